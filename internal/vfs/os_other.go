@@ -1,0 +1,10 @@
+//go:build !linux
+
+package vfs
+
+import "os"
+
+// syncData relies on os.File.Sync, which flushes the drive's cache on macOS too.
+func syncData(file *os.File) error { return file.Sync() }
+
+func populate([]byte) bool { return false }
