@@ -1,0 +1,90 @@
+package simfs
+
+import (
+	"maps"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+)
+
+// node is a file or a directory.
+type node struct {
+	contents
+	children, durableChildren map[string]*node // Nil for a file.
+
+	at      slot // Its latest name; zero for the root.
+	removed bool
+	locked  bool
+	users   int // Open files, mappings and locks.
+}
+
+// slot is a name in a directory.
+type slot struct {
+	dir  *node
+	name string
+}
+
+func newDir() *node {
+	return &node{children: map[string]*node{}, durableChildren: map[string]*node{}}
+}
+
+func (n *node) isDir() bool { return n.children != nil }
+
+func (n *node) path() string {
+	if n.at.dir == nil {
+		return "/"
+	}
+	return path.Join(n.at.dir.path(), n.at.name)
+}
+
+func (n *node) isWithin(dir *node) bool {
+	for n != nil && n != dir {
+		n = n.at.dir
+	}
+	return n != nil
+}
+
+func sortedNames(children map[string]*node) []string { return slices.Sorted(maps.Keys(children)) }
+
+func clean(name string) string { return path.Join("/", filepath.ToSlash(name)) }
+
+// resolve returns a path's slot and the node in it, which is nil if the name is free.
+func (s *FS) resolve(name string) (slot, *node, error) {
+	at, found := slot{}, s.root
+	for part := range strings.FieldsFuncSeq(clean(name), func(r rune) bool { return r == '/' }) {
+		if found == nil {
+			return slot{}, nil, syscall.ENOENT
+		}
+		if !found.isDir() {
+			return slot{}, nil, syscall.ENOTDIR
+		}
+		at, found = slot{found, part}, found.children[part]
+	}
+	return at, found, nil
+}
+
+func (s *FS) find(name string) (*node, error) {
+	_, found, err := s.resolve(name)
+	if err == nil && found == nil {
+		err = syscall.ENOENT
+	}
+	return found, err
+}
+
+func (s *FS) findFile(name string) (*node, error) {
+	found, err := s.find(name)
+	if err == nil && found.isDir() {
+		err = syscall.EISDIR
+	}
+	return found, err
+}
+
+func (s *FS) findDir(name string) (*node, error) {
+	found, err := s.find(name)
+	if err == nil && !found.isDir() {
+		err = syscall.ENOTDIR
+	}
+	return found, err
+}
