@@ -1,0 +1,248 @@
+package segment
+
+import (
+	"container/list"
+	"errors"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+
+	"github.com/warrenmq/warren/internal/vfs"
+)
+
+// ErrRetired reports a use of a file that is being deleted or has been rewritten.
+var ErrRetired = errors.New("segment file is retired")
+
+// File is one segment file. It holds a descriptor only while the store's cap allows.
+type File struct {
+	Name
+	dir   string
+	table *descriptors
+
+	// Guarded by table.mu.
+	handle   vfs.File
+	users    int
+	mappings int
+	idle     *list.Element
+	retired  bool
+
+	// syncing orders syncs, since the kernel reports a failure to just one of them.
+	syncing sync.Mutex
+	failure atomic.Pointer[error]
+}
+
+// descriptors caps the node's open segment files.
+type descriptors struct {
+	fs    vfs.FS
+	limit int
+
+	mu       sync.Mutex
+	released sync.Cond
+	open     int
+	idle     list.List // Of *File, least recently used first.
+}
+
+func newDescriptors(fsys vfs.FS, limit int) *descriptors {
+	d := &descriptors{fs: fsys, limit: limit}
+	d.released.L = &d.mu
+	return d
+}
+
+// Path is where the file is.
+func (f *File) Path() string { return filepath.Join(f.dir, f.String()) }
+
+// SidePath names a companion of the file, such as its index.
+func (f *File) SidePath(extension string) string { return filepath.Join(f.dir, f.Stem()+extension) }
+
+// acquire returns an open handle. Unless it fails, release must follow.
+func (f *File) acquire() (vfs.File, error) {
+	d := f.table
+	d.mu.Lock()
+	if f.retired {
+		d.mu.Unlock()
+		return nil, ErrRetired
+	}
+	f.users++
+	f.leaveIdle()
+	handle := f.handle
+	d.mu.Unlock()
+	if handle != nil {
+		return handle, nil
+	}
+	opened, err := d.fs.Open(f.Path())
+	if err != nil {
+		f.release()
+		return nil, err
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if f.handle != nil {
+		_ = opened.Close() // Another user won; nothing was written through this one.
+		return f.handle, nil
+	}
+	f.handle = opened
+	d.open++
+	return opened, nil
+}
+
+func (f *File) release() {
+	d := f.table
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if f.users--; f.users > 0 {
+		return
+	}
+	if f.handle != nil {
+		f.idle = d.idle.PushBack(f)
+	}
+	if f.retired {
+		d.released.Broadcast()
+	}
+	for d.open > d.limit && d.idle.Len() > 0 {
+		d.idle.Front().Value.(*File).closeHandle()
+	}
+}
+
+func (f *File) leaveIdle() {
+	if f.idle != nil {
+		f.table.idle.Remove(f.idle)
+		f.idle = nil
+	}
+}
+
+func (f *File) closeHandle() {
+	if f.handle == nil || f.users > 0 {
+		return
+	}
+	f.leaveIdle()
+	if err := f.handle.Close(); err != nil {
+		f.fail(err) // Some file systems report a failed write only here.
+	}
+	f.handle = nil
+	f.table.open--
+}
+
+// Rest gives the file's descriptor up until its next use.
+func (f *File) Rest() {
+	f.table.mu.Lock()
+	defer f.table.mu.Unlock()
+	f.closeHandle()
+}
+
+// Retire refuses all further use of the file.
+func (f *File) Retire() {
+	f.table.mu.Lock()
+	defer f.table.mu.Unlock()
+	f.retired = true
+}
+
+// awaitUnused retires the file, and waits until it is neither open nor mapped.
+func (f *File) awaitUnused() {
+	d := f.table
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	f.retired = true
+	for f.users > 0 || f.mappings > 0 {
+		d.released.Wait()
+	}
+	f.closeHandle()
+}
+
+func (f *File) use(action func(vfs.File) error) error {
+	handle, err := f.acquire()
+	if err != nil {
+		return err
+	}
+	defer f.release()
+	return action(handle)
+}
+
+// ReadAt reads unverified bytes.
+func (f *File) ReadAt(dst []byte, offset int64) (n int, err error) {
+	err = f.use(func(handle vfs.File) error {
+		n, err = handle.ReadAt(dst, offset)
+		return err
+	})
+	return n, err
+}
+
+// Size is the file's length, which includes any stale bytes after its records.
+func (f *File) Size() (size int64, err error) {
+	err = f.use(func(handle vfs.File) error {
+		size, err = handle.Size()
+		return err
+	})
+	return size, err
+}
+
+func (f *File) writeAt(raw []byte, offset int64) error {
+	return f.use(func(handle vfs.File) error {
+		_, err := handle.WriteAt(raw, offset)
+		return err
+	})
+}
+
+// Trim drops the bytes past end, which an earlier use of the file left there.
+func (f *File) Trim(end int64) error {
+	return f.use(func(handle vfs.File) error {
+		if size, err := handle.Size(); err != nil || size <= end {
+			return err
+		}
+		return handle.Truncate(end)
+	})
+}
+
+func (f *File) fail(err error) { f.failure.CompareAndSwap(nil, &err) }
+
+func (f *File) failed() error {
+	if err := f.failure.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// sync makes the file durable. After one failure it always fails: the kernel
+// forgets which pages it could not write, so a later success would be a lie.
+func (f *File) sync() error {
+	f.syncing.Lock()
+	defer f.syncing.Unlock()
+	err := f.use(vfs.File.Sync)
+	if errors.Is(err, ErrRetired) {
+		return nil
+	}
+	if err != nil {
+		f.fail(err)
+	}
+	return f.failed()
+}
+
+// Map maps part of the file, which is not reused until the mapping is closed.
+func (f *File) Map(offset int64, length int) (mapping vfs.Mapping, err error) {
+	err = f.use(func(handle vfs.File) error {
+		mapped, err := handle.Map(offset, length)
+		if err == nil {
+			f.countMapping(1)
+			mapping = countedMapping{mapped, f}
+		}
+		return err
+	})
+	return mapping, err
+}
+
+func (f *File) countMapping(delta int) {
+	f.table.mu.Lock()
+	defer f.table.mu.Unlock()
+	if f.mappings += delta; f.retired {
+		f.table.released.Broadcast()
+	}
+}
+
+type countedMapping struct {
+	vfs.Mapping
+	file *File
+}
+
+func (m countedMapping) Close() error {
+	defer m.file.countMapping(-1)
+	return m.Mapping.Close()
+}

@@ -1,0 +1,92 @@
+package segment
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// FormatVersion is the newest file format that this code reads, and the one it writes.
+const FormatVersion = 1
+
+// ErrNewerFormat reports a file that a later release wrote.
+var ErrNewerFormat = errors.New("written in a newer format than this release reads")
+
+const (
+	headerMagic      = "WARRENSG"
+	headerFixedBytes = 52
+	// Extension ends the name of every segment file.
+	Extension = ".seg"
+)
+
+// Name is a file's name within its log. It holds the checksum seed, so reusing
+// a file changes the seed in one atomic rename, and no damage inside loses it.
+type Name struct {
+	Number uint64
+	// Generation counts how often the file has been rewritten.
+	Generation uint32
+	Seed       uint64
+}
+
+func newName(number uint64, generation uint32) Name {
+	var seed [8]byte
+	_, _ = rand.Read(seed[:]) // It never fails.
+	return Name{Number: number, Generation: generation, Seed: le.Uint64(seed[:])}
+}
+
+// Stem is the name without an extension.
+func (n Name) Stem() string { return fmt.Sprintf("%012d-%04d-%016x", n.Number, n.Generation, n.Seed) }
+
+func (n Name) String() string { return n.Stem() + Extension }
+
+// ParseName reads what String wrote.
+func ParseName(text string) (n Name, ok bool) {
+	_, err := fmt.Sscanf(strings.TrimSuffix(text, Extension), "%d-%d-%x", &n.Number, &n.Generation, &n.Seed)
+	return n, err == nil && n.String() == text
+}
+
+// Header opens every file, twice.
+type Header struct {
+	Log  LogID
+	Name Name
+	// Independent says that recovery must not replay the previous file in order
+	// to reach this one, as that file ended in a crash or a fault.
+	Independent bool
+	// Descriptor says whose log this is, so that repair needs no metadata.
+	Descriptor []byte
+}
+
+// appendTo starts a file. Of stamp, the index, term, synced index and time count.
+func (h Header) appendTo(dst []byte, stamp Record) []byte {
+	payload := le.AppendUint32([]byte(headerMagic), FormatVersion)
+	payload = append(payload, h.Log[:]...)
+	payload = le.AppendUint64(payload, h.Name.Number)
+	payload = le.AppendUint64(payload, h.Name.Seed)
+	payload = le.AppendUint32(payload, h.Name.Generation)
+	payload = append(payload, 0, 0, 0, 0)
+	if h.Independent {
+		payload[48] = 1
+	}
+	stamp.Kind, stamp.Payload = KindHeader, append(payload, h.Descriptor...)
+	return appendRecord(appendRecord(dst, stamp, h.Name.Seed, 0), stamp, h.Name.Seed, 0)
+}
+
+// DecodeHeader reads a header record's payload. The descriptor aliases it.
+func DecodeHeader(payload []byte) (Header, error) {
+	if len(payload) < len(headerMagic)+4 || string(payload[:len(headerMagic)]) != headerMagic {
+		return Header{}, ErrCorrupt
+	}
+	if version := le.Uint32(payload[8:]); version > FormatVersion {
+		return Header{}, fmt.Errorf("%w: version %d, not %d", ErrNewerFormat, version, FormatVersion)
+	}
+	if len(payload) < headerFixedBytes {
+		return Header{}, ErrCorrupt
+	}
+	return Header{
+		Log:         LogID(payload[12:28]),
+		Name:        Name{Number: le.Uint64(payload[28:]), Seed: le.Uint64(payload[36:]), Generation: le.Uint32(payload[44:])},
+		Independent: payload[48]&1 != 0,
+		Descriptor:  payload[headerFixedBytes:],
+	}, nil
+}

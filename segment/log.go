@@ -1,0 +1,278 @@
+package segment
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/warrenmq/warren/internal/vfs"
+)
+
+// Machine is the state that a log's entries drive. The log calls it while it
+// opens, and from within its owner's calls.
+type Machine interface {
+	// Restore replaces the state with one that Snapshot returned.
+	Restore(state []byte) error
+	Snapshot() []byte
+	// AddFile announces the next file. If followed, Apply will see all its records.
+	AddFile(file *File, followed bool)
+	// Apply takes each record of the last file added, entry or not, and a KindGap
+	// for damage. The payload lasts until it returns.
+	Apply(r *Record)
+}
+
+// LogConfig identifies a log.
+type LogConfig struct {
+	Class      Class
+	ID         LogID
+	Descriptor []byte
+}
+
+// Log is one queue's sequence of entries. It has no files until its first append.
+type Log struct {
+	store   *Store
+	config  LogConfig
+	dir     string
+	machine Machine
+
+	nextNumber uint64
+	// entriesFrom is where the active file's first checkpoint ends.
+	entriesFrom int64
+	sealed      bool
+	scratch     []byte
+	applied     Record
+
+	mu sync.Mutex
+	// written changes under both mu and the owner's lock; either is enough to read it.
+	written position
+	broken  error
+	commit  groupCommit
+}
+
+// position is a point in a log.
+type position struct {
+	file   *File
+	offset int64
+	index  uint64
+}
+
+// Active is the file that takes appends, or nil, and its used size.
+func (l *Log) Active() (*File, int64) { return l.written.file, l.written.offset }
+
+// Broken returns why the log takes no entries, or nil. Any goroutine may call it.
+func (l *Log) Broken() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.broken
+}
+
+// Abandon refuses entries until Heal. The owner calls it when it changes the
+// machine without an entry, or no longer trusts the active file.
+func (l *Log) Abandon(reason error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.broken == nil {
+		l.broken = reason
+	}
+}
+
+// Heal makes a broken log usable again, by a checkpoint in a new file.
+func (l *Log) Heal() error {
+	if l.Broken() == nil {
+		return nil
+	}
+	return l.startFile(true, false)
+}
+
+// AppendCommand appends and applies an entry of at most MaxPayloadBytes.
+func (l *Log) AppendCommand(command []byte) error {
+	if len(command) > MaxPayloadBytes {
+		return fmt.Errorf("a command of %d bytes does not fit in a record", len(command))
+	}
+	if err := l.makeRoom(len(command)); err != nil {
+		return err
+	}
+	return l.writeCopy(Record{Kind: KindCommand, Time: time.Now().UnixMilli(), Payload: command})
+}
+
+// AppendBatch appends and applies a batch whose messages are numbered from
+// first. After an error the bytes may still be there, so the numbers are spent.
+func (l *Log) AppendBatch(batch *Batch, first MessageID) error {
+	if l.store.Full() {
+		return ErrFull
+	}
+	if err := l.makeRoom(batch.Size() + len(batch.spill)); err != nil {
+		return err
+	}
+	// The publish comes last: a crash in between leaves chunks that nothing refers to.
+	for position, rest := uint32(0), batch.spill; len(rest) > 0; position++ {
+		piece := rest[:min(len(rest), MaxPayloadBytes)]
+		rest = rest[len(piece):]
+		chunk := Record{Kind: KindChunk, Count: position, First: first, Time: batch.Time(), Payload: piece}
+		if err := l.writeCopy(chunk); err != nil {
+			return err
+		}
+	}
+	return l.write(batch.record(first), batch.raw)
+}
+
+func (l *Log) writeCopy(r Record) error {
+	const keptScratchBytes = 1 << 10
+	raw := l.scratch[:0]
+	if len(r.Payload) > keptScratchBytes {
+		buffer := scanBuffers.Get().(*[scanBufferBytes]byte)
+		defer scanBuffers.Put(buffer)
+		raw = buffer[:0]
+	}
+	raw = append(append(raw, make([]byte, FramingBytes)...), r.Payload...)
+	if len(r.Payload) <= keptScratchBytes {
+		l.scratch = raw
+	}
+	return l.write(r, raw)
+}
+
+// stamp returns a record with the log's current index and synced index.
+func (l *Log) stamp() Record {
+	return Record{Index: l.written.index, Synced: l.commit.syncedIndex.Load(), Time: time.Now().UnixMilli()}
+}
+
+// write frames raw as r, appends it to the active file, and applies it.
+func (l *Log) write(r Record, raw []byte) error {
+	r.Index, r.Synced = l.written.index, l.commit.syncedIndex.Load()
+	if r.Kind.IsEntry() {
+		r.Index++
+	}
+	r.frame(raw, l.written.file.Seed, l.written.offset)
+	if err := l.writeRaw(raw, r.Index); err != nil {
+		return err
+	}
+	l.applied = r
+	l.machine.Apply(&l.applied)
+	l.applied.Payload = nil
+	return nil
+}
+
+func (l *Log) writeRaw(raw []byte, index uint64) error {
+	l.sealed = false
+	if err := l.written.file.writeAt(raw, l.written.offset); err != nil {
+		return l.failed(err)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.written.offset += int64(len(raw))
+	l.written.index = index
+	return nil
+}
+
+func (l *Log) failed(err error) error {
+	l.Abandon(err)
+	l.store.noteFailure(err)
+	return err
+}
+
+// makeRoom starts a new file if the active one has no room for size more bytes.
+func (l *Log) makeRoom(size int) error {
+	l.mu.Lock()
+	broken, rolling := l.broken, l.commit.rolling()
+	l.mu.Unlock()
+	// Entries get at least as much of a file as its checkpoint, however large that is.
+	limit := max(l.store.options.SegmentBytes, 2*l.entriesFrom)
+	switch {
+	case broken != nil:
+		return broken
+	case l.written.file == nil:
+		return l.startFile(true, false)
+	case l.written.offset+int64(size) <= limit || l.written.offset == l.entriesFrom:
+		return nil
+	case rolling:
+		// The file grows past its size rather than wait. That way a crash leaves
+		// at most the last two files to replay.
+		return nil
+	}
+	return l.roll(true)
+}
+
+// Roll starts a new file, so that the active one can be rewritten or deleted.
+// It does nothing while the previous roll is still being synced.
+func (l *Log) Roll() error {
+	l.mu.Lock()
+	broken, rolling := l.broken, l.commit.rolling()
+	l.mu.Unlock()
+	if broken != nil || rolling || l.written.file == nil {
+		return broken
+	}
+	return l.roll(false)
+}
+
+func (l *Log) roll(reuse bool) error {
+	end := l.stamp()
+	end.Kind = KindEnd
+	if err := l.writeCopy(end); err != nil {
+		return err
+	}
+	return l.startFile(false, reuse)
+}
+
+// startFile makes a new file the active one, and has it synced in the background.
+func (l *Log) startFile(independent, reuse bool) error {
+	if l.written.file == nil {
+		if err := l.store.fs.Mkdir(l.dir); err != nil && !errors.Is(err, fs.ErrExist) {
+			return l.failed(err)
+		}
+	}
+	name := newName(l.nextNumber, 0)
+	l.nextNumber++
+	file, err := l.store.createFile(l.dir, name, reuse)
+	if err != nil {
+		return l.failed(err)
+	}
+	header := Header{Log: l.config.ID, Name: name, Independent: independent, Descriptor: l.config.Descriptor}
+	raw := appendCheckpoint(header.appendTo(nil, l.stamp()), l.machine.Snapshot(), l.stamp(), name.Seed, 0)
+	if err = file.writeAt(raw, 0); err != nil {
+		file.awaitUnused()
+		l.store.warn("removing an unfinished segment", l.store.fs.Remove(file.Path()))
+		return l.failed(err)
+	}
+	l.entriesFrom, l.sealed = int64(len(raw)), false
+	l.machine.AddFile(file, true)
+	l.applied = Record{Kind: KindCheckpoint, End: l.entriesFrom}
+	l.machine.Apply(&l.applied)
+
+	l.mu.Lock()
+	if independent {
+		l.broken = nil
+	} else if l.broken != nil {
+		// A sync failed meanwhile, and recovery would reach this file through the hole.
+		l.commit.failedFile = file
+	}
+	if l.written.file != l.commit.failedFile && l.written.file != nil && l.config.Class != Transient {
+		l.commit.leftBehind = append(l.commit.leftBehind, l.written.file)
+	}
+	l.written.file, l.written.offset = file, l.entriesFrom
+	l.commit.newFile = l.config.Class != Transient
+	l.mu.Unlock()
+	if l.config.Class != Transient {
+		l.AfterSync(WaiterFunc(func(error) {}))
+	}
+	return l.Broken()
+}
+
+// Remove deletes files other than the active one, once nothing reads them. The
+// caller has first synced the entries that made them dead. Any goroutine may call it.
+func (l *Log) Remove(files ...*File) error {
+	return l.store.dispose(l.dir, files, l.config.Class != Transient)
+}
+
+// Quarantine is Remove for a damaged file, whose bytes are kept for the operator.
+func (l *Log) Quarantine(file *File) error {
+	file.awaitUnused()
+	dir := l.store.QuarantineDir()
+	if err := vfs.MkdirAll(l.store.fs, dir); err != nil {
+		return err
+	}
+	kept := filepath.Join(dir, l.config.ID.String()+"-"+file.Stem()+".bad")
+	return vfs.IgnoreMissing(l.store.fs.Rename(file.Path(), kept))
+}

@@ -1,0 +1,125 @@
+package segment
+
+import "encoding/binary"
+
+// Message is one stored message. Its properties stay in wire form.
+type Message struct {
+	// Time is when it arrived, in Unix milliseconds.
+	Time int64
+	// TTL is its own time to live in milliseconds, if HasTTL.
+	TTL                  int64
+	HasTTL               bool
+	Priority             uint8
+	Exchange, RoutingKey []byte
+	Properties           []byte
+	Body                 []byte
+}
+
+// A message leaves out the route, properties and time that it shares with the
+// one before it in the record.
+const (
+	hasTime = 1 << iota
+	hasTTL
+	hasPriority
+	hasRoute
+	hasProperties
+)
+
+// publishPrefixBytes precede the messages of a publish record, uncompressed.
+const publishPrefixBytes = 24
+
+// Publish is what a publish record says about its messages as a whole.
+type Publish struct {
+	// Source and Sequence identify a batch that may be sent again after a
+	// failover. Source is zero for one that never is.
+	Source, Sequence uint64
+	BodyBytes        int64
+}
+
+func (p Publish) put(prefix []byte) {
+	le.PutUint64(prefix, p.Source)
+	le.PutUint64(prefix[8:], p.Sequence)
+	le.PutUint64(prefix[16:], uint64(p.BodyBytes))
+}
+
+// Publish decodes the prefix of a publish record.
+func (r *Record) Publish() (Publish, error) {
+	if len(r.Payload) < publishPrefixBytes || r.Count == 0 || r.Count > MaxPayloadBytes ||
+		r.First > r.First.Lane().Limit()-MessageID(r.Count) || int64(le.Uint64(r.Payload[16:])) < 0 {
+		return Publish{}, ErrCorrupt
+	}
+	return Publish{le.Uint64(r.Payload), le.Uint64(r.Payload[8:]), int64(le.Uint64(r.Payload[16:]))}, nil
+}
+
+// Chunks is how many chunk records hold a spilled body of this size.
+func Chunks(bodyBytes int64) int64 { return (bodyBytes + MaxPayloadBytes - 1) / MaxPayloadBytes }
+
+// Messages walks the messages of one publish record.
+type Messages struct {
+	// Message is the current one. Its slices alias the record.
+	Message
+	rest []byte
+	bad  bool
+}
+
+// Messages returns a walk over a publish record. A compressed one is expanded
+// into scratch, which should have room for MaxPayloadBytes. A spilled message
+// comes with an empty body.
+func (r *Record) Messages(scratch []byte) (Messages, error) {
+	if _, err := r.Publish(); err != nil {
+		return Messages{}, err
+	}
+	entries, err := r.expand(r.Payload[publishPrefixBytes:], scratch)
+	return Messages{rest: entries}, err
+}
+
+// Chunk returns a chunk record's part of a body, using scratch as Messages does.
+func (r *Record) Chunk(scratch []byte) ([]byte, error) { return r.expand(r.Payload, scratch) }
+
+// Next moves to the next message. It is false at the end, or at malformed bytes.
+func (m *Messages) Next() bool {
+	if len(m.rest) == 0 || m.bad {
+		return false
+	}
+	present := m.rest[0]
+	m.rest = m.rest[1:]
+	if present&hasTime != 0 {
+		m.Time = int64(m.number())
+	}
+	m.TTL, m.HasTTL, m.Priority = 0, present&hasTTL != 0, 0
+	if m.HasTTL {
+		m.TTL = int64(m.number())
+	}
+	if present&hasPriority != 0 {
+		m.Priority = uint8(m.number())
+	}
+	if present&hasRoute != 0 {
+		m.Exchange, m.RoutingKey = m.field(), m.field()
+	}
+	if present&hasProperties != 0 {
+		m.Properties = m.field()
+	}
+	m.Body = m.field()
+	return !m.bad
+}
+
+func (m *Messages) number() uint64 {
+	value, size := binary.Uvarint(m.rest)
+	if size <= 0 {
+		m.bad = true
+		return 0
+	}
+	m.rest = m.rest[size:]
+	return value
+}
+
+func (m *Messages) field() []byte {
+	size := m.number()
+	if size > uint64(len(m.rest)) {
+		m.bad = true
+		return nil
+	}
+	field := m.rest[:size:size]
+	m.rest = m.rest[size:]
+	return field
+}

@@ -1,0 +1,175 @@
+package segment
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/warrenmq/warren/internal/vfs"
+)
+
+const (
+	// rewrittenRecordBytes is large enough to compress well, and small enough to
+	// expand quickly for one message.
+	rewrittenRecordBytes = 64 << 10
+	rewriteBufferBytes   = 256 << 10
+	// rewriteSyncBytes keeps a rewrite's last sync from holding up confirms.
+	rewriteSyncBytes = 2 << 20
+)
+
+// Rewrite says how to copy a file that is no longer the active one.
+type Rewrite struct {
+	// Live picks the messages to keep.
+	Live     func(MessageID) bool
+	Compress bool
+	// SkipDamage copies what surrounds bad bytes, where the default is to fail.
+	SkipDamage bool
+	// Written sees each record of the new file. An error stops the rewrite.
+	Written func(*Record) error
+}
+
+// Rewrite durably writes the next generation of a file, with only its live
+// messages. The caller has synced the entries that made the others dead, and
+// then removes the old file. Any goroutine may call it.
+func (l *Log) Rewrite(old *File, how Rewrite) (*File, error) {
+	fsys := l.store.fs
+	file := l.store.file(l.dir, newName(old.Number, old.Generation+1))
+	temporary := file.SidePath(".tmp")
+	handle, err := fsys.Create(temporary)
+	if err != nil {
+		return nil, err
+	}
+	w := rewriter{Rewrite: how, out: handle, seed: file.Seed, durable: l.config.Class != Transient}
+	header := Header{Log: l.config.ID, Name: file.Name, Descriptor: l.config.Descriptor}
+	if err = errors.Join(w.copy(old, header), handle.Close()); err == nil {
+		err = fsys.Rename(temporary, file.Path())
+	}
+	if err != nil {
+		l.store.warn("removing an unfinished rewrite", fsys.Remove(temporary))
+		return nil, err
+	}
+	if w.durable {
+		if err = fsys.SyncDir(l.dir); err != nil {
+			if removal := fsys.Remove(file.Path()); !errors.Is(removal, fs.ErrNotExist) {
+				l.store.warn("removing an unfinished rewrite", removal)
+			}
+			return nil, err
+		}
+	}
+	return file, nil
+}
+
+type rewriter struct {
+	Rewrite
+	out     vfs.File
+	seed    uint64
+	durable bool
+
+	buffer            []byte
+	flushed, syncedTo int64
+	expanded, packed  []byte
+	// stamp has the index and term of the last record read.
+	stamp Record
+	batch Batch
+	first MessageID
+	err   error
+}
+
+func (w *rewriter) copy(old *File, header Header) error {
+	w.expanded = make([]byte, MaxPayloadBytes)
+	w.buffer = header.appendTo(make([]byte, 0, 2*rewriteBufferBytes), Record{})
+	for r, err := range old.Records() {
+		if err == nil {
+			err = w.take(&r)
+		}
+		if errors.Is(err, ErrCorrupt) && w.SkipDamage {
+			continue
+		}
+		if err = errors.Join(err, w.err); err != nil {
+			return err
+		}
+	}
+	w.endBatch()
+	w.emit(Record{Kind: KindEnd}, 0)
+	w.flush(true)
+	return w.err
+}
+
+func (w *rewriter) take(r *Record) (err error) {
+	if r.Kind == KindGap {
+		return fmt.Errorf("offset %d: %w", r.Offset, ErrCorrupt)
+	}
+	w.stamp = Record{Index: r.Index, Term: r.Term}
+	switch {
+	case r.Kind == KindChunk && w.Live(r.First):
+		w.endBatch()
+		if r.Payload, err = r.Chunk(w.expanded); err == nil {
+			r.Flags &^= FlagCompressed
+			w.emit(*r, 0)
+		}
+	case r.Kind == KindPublish && r.Flags&FlagSpilled != 0:
+		if w.Live(r.First) {
+			w.emit(*r, len(r.Payload))
+		}
+	case r.Kind == KindPublish:
+		err = w.takeMessages(r)
+	}
+	return err
+}
+
+func (w *rewriter) takeMessages(r *Record) error {
+	messages, err := r.Messages(w.expanded)
+	if err != nil {
+		return err
+	}
+	for id := r.First; id < r.First+MessageID(r.Count); id++ {
+		if !messages.Next() {
+			return fmt.Errorf("offset %d: %w", r.Offset, ErrCorrupt)
+		}
+		if !w.Live(id) {
+			continue
+		}
+		follows := w.batch.Len() > 0 && id == w.first+MessageID(w.batch.Len())
+		if !follows || w.batch.Size() >= rewrittenRecordBytes || !w.batch.Add(&messages.Message) {
+			w.endBatch()
+			w.first = id
+			w.batch.Add(&messages.Message) // It fitted in a record before.
+		}
+	}
+	return nil
+}
+
+func (w *rewriter) endBatch() {
+	if w.batch.Len() > 0 {
+		w.emit(w.batch.record(w.first), publishPrefixBytes)
+		w.batch.Reset()
+	}
+}
+
+// emit appends a record, compressing its payload past the first keep bytes.
+func (w *rewriter) emit(r Record, keep int) {
+	if w.err != nil {
+		return
+	}
+	if w.Compress && keep < len(r.Payload) {
+		w.packed = r.compress(keep, w.packed)
+	}
+	r.Index, r.Term, r.Synced = w.stamp.Index, w.stamp.Term, w.stamp.Index
+	r.Offset = w.flushed + int64(len(w.buffer))
+	w.buffer = appendRecord(w.buffer, r, w.seed, w.flushed)
+	r.End = w.flushed + int64(len(w.buffer))
+	if w.err = w.Written(&r); len(w.buffer) >= rewriteBufferBytes {
+		w.flush(false)
+	}
+}
+
+func (w *rewriter) flush(last bool) {
+	if w.err != nil {
+		return
+	}
+	_, w.err = w.out.WriteAt(w.buffer, w.flushed)
+	w.flushed, w.buffer = w.flushed+int64(len(w.buffer)), w.buffer[:0]
+	if w.err == nil && w.durable && (last || w.flushed-w.syncedTo >= rewriteSyncBytes) {
+		w.err, w.syncedTo = w.out.Sync(), w.flushed
+	}
+}

@@ -1,0 +1,253 @@
+package segment
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/warrenmq/warren/internal/vfs"
+)
+
+const (
+	metadataDir   = "metadata"
+	queuesDir     = "queues"
+	transientDir  = "transient"
+	journalDir    = "journal"
+	poolDir       = "pool"
+	quarantineDir = "quarantine"
+	lockFile      = "lock"
+)
+
+// Options tune a store. A zero field takes its default.
+type Options struct {
+	// SegmentBytes is the size at which a log or the journal starts a new file: 16 MiB.
+	SegmentBytes int64
+	// DirectSyncs is how many logs sync their own files at once; more share the journal: 4.
+	DirectSyncs int
+	// MaxOpenFiles caps idle descriptors: a quarter of the process's limit, at most 4096.
+	MaxOpenFiles int
+	// ReserveBytes is the space held back for draining a full disk: 1 MiB.
+	ReserveBytes int64
+	Logger       *slog.Logger
+}
+
+// Class is the kind of data in a log.
+type Class uint8
+
+const (
+	// Durable is a durable queue's log.
+	Durable Class = iota
+	// Transient is never synced, and is gone after a restart.
+	Transient
+	// Metadata is the node's one log of declarations. Its ID is zero.
+	Metadata
+)
+
+// Store is a data directory, held by one process.
+type Store struct {
+	fs          vfs.FS
+	dir         string
+	options     Options
+	lock        io.Closer
+	descriptors *descriptors
+	pool        pool
+	syncer      syncer
+	journal     journal
+	full        atomic.Bool
+
+	closing    chan struct{}
+	background sync.WaitGroup
+}
+
+// OpenStore locks a data directory, creating it if need be, and replays its journal.
+func OpenStore(fsys vfs.FS, dir string, options Options) (*Store, error) {
+	options.SegmentBytes = cmp.Or(options.SegmentBytes, 16<<20)
+	options.DirectSyncs = cmp.Or(options.DirectSyncs, 4)
+	options.MaxOpenFiles = cmp.Or(options.MaxOpenFiles, min(vfs.DescriptorLimit()/4, 4096))
+	options.ReserveBytes = cmp.Or(options.ReserveBytes, 1<<20)
+	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	s := &Store{
+		fs: fsys, dir: filepath.Clean(dir), options: options,
+		descriptors: newDescriptors(fsys, options.MaxOpenFiles), closing: make(chan struct{}),
+	}
+	s.syncer.init(s)
+	s.journal.store = s
+	err := vfs.MkdirAll(fsys, s.dir)
+	if err == nil {
+		s.lock, err = fsys.Lock(filepath.Join(s.dir, lockFile))
+	}
+	if err == nil {
+		if err = s.prepare(); err != nil {
+			err = errors.Join(err, s.lock.Close())
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("data directory %s: %w", dir, err)
+	}
+	s.background.Go(s.tend)
+	return s, nil
+}
+
+func (s *Store) prepare() error {
+	if err := s.checkFormat(); err != nil {
+		return err
+	}
+	s.warn("removing spare files", vfs.RemoveAll(s.fs, filepath.Join(s.dir, poolDir)))
+	for _, name := range []string{queuesDir, transientDir, journalDir, poolDir} {
+		if err := vfs.MkdirAll(s.fs, filepath.Join(s.dir, name)); vfs.IsFull(err) {
+			s.noteFailure(err)
+		} else if err != nil {
+			return err
+		}
+	}
+	if err := s.journal.replayAll(); err != nil {
+		return err
+	}
+	s.noteFailure(s.makeReserve())
+	leftovers, err := s.Logs(Transient)
+	s.background.Go(func() {
+		for _, id := range leftovers {
+			s.warn("removing a transient queue", s.DeleteLog(Transient, id))
+		}
+	})
+	return err
+}
+
+// checkFormat refuses a later release's directory before anything is written to it.
+func (s *Store) checkFormat() error {
+	for _, name := range []string{metadataDir, journalDir} {
+		files, _, err := s.listFiles(filepath.Join(s.dir, name))
+		if err != nil {
+			return err
+		}
+		for _, file := range files {
+			_, err := file.Header()
+			file.Rest()
+			if errors.Is(err, ErrNewerFormat) {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// tend does the store's slow chores.
+func (s *Store) tend() {
+	ticker := time.NewTicker(500 * time.Millisecond)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-s.closing:
+			return
+		case <-ticker.C:
+			s.Tend()
+		}
+	}
+}
+
+// Tend retires a quiet journal, empties an unused pool and looks for freed
+// space. The store calls it twice a second by itself.
+func (s *Store) Tend() {
+	s.journal.retireIfQuiet()
+	s.emptyPool(poolIdleTime)
+	s.checkSpace()
+}
+
+// Close releases the directory. Every log must be closed first.
+func (s *Store) Close() error {
+	close(s.closing)
+	s.background.Wait()
+	s.syncer.running.Wait()
+	err := s.journal.close()
+	s.warn("removing spare files", vfs.RemoveAll(s.fs, filepath.Join(s.dir, poolDir)))
+	return errors.Join(err, s.lock.Close())
+}
+
+// FS is the file system that the store is on.
+func (s *Store) FS() vfs.FS { return s.fs }
+
+// SegmentBytes is the size at which a log starts a new file.
+func (s *Store) SegmentBytes() int64 { return s.options.SegmentBytes }
+
+// QuarantineDir is where damaged bytes are kept.
+func (s *Store) QuarantineDir() string { return filepath.Join(s.dir, quarantineDir) }
+
+func (s *Store) classDir(class Class) string {
+	return filepath.Join(s.dir, [...]string{Durable: queuesDir, Transient: transientDir, Metadata: metadataDir}[class])
+}
+
+// LogDir is the directory of a log's files.
+func (s *Store) LogDir(class Class, id LogID) string {
+	if class == Metadata {
+		return s.classDir(class)
+	}
+	return filepath.Join(s.classDir(class), id.String())
+}
+
+// Logs lists the queue logs of a class that have a directory.
+func (s *Store) Logs(class Class) ([]LogID, error) {
+	entries, err := s.fs.List(s.classDir(class))
+	var ids []LogID
+	for _, entry := range entries {
+		if id, ok := ParseLogID(entry.Name); ok && entry.IsDir {
+			ids = append(ids, id)
+		}
+	}
+	return ids, vfs.IgnoreMissing(err)
+}
+
+// DeleteLog durably removes a log that is not open.
+func (s *Store) DeleteLog(class Class, id LogID) error {
+	if err := vfs.RemoveAll(s.fs, s.LogDir(class, id)); err != nil || class == Transient {
+		return err
+	}
+	return s.fs.SyncDir(s.classDir(class))
+}
+
+// Files lists a log's segment files, oldest first, without opening the log.
+func (s *Store) Files(class Class, id LogID) ([]*File, error) {
+	files, _, err := s.listFiles(s.LogDir(class, id))
+	return files, err
+}
+
+func (s *Store) file(dir string, name Name) *File {
+	return &File{Name: name, dir: dir, table: s.descriptors}
+}
+
+// listFiles returns the newest generation of each segment, in order, and the
+// paths that an interrupted rewrite or deletion left behind.
+func (s *Store) listFiles(dir string) (files []*File, litter []string, err error) {
+	entries, err := s.fs.List(dir)
+	newest := map[uint64]Name{}
+	for _, entry := range entries {
+		if name, ok := ParseName(entry.Name); ok && name.Generation >= newest[name.Number].Generation {
+			newest[name.Number] = name
+		}
+	}
+	for _, entry := range entries {
+		extension := filepath.Ext(entry.Name)
+		name, ours := ParseName(entry.Name[:len(entry.Name)-len(extension)] + Extension)
+		switch {
+		case !ours:
+		case name != newest[name.Number]:
+			litter = append(litter, filepath.Join(dir, entry.Name))
+		case extension == Extension:
+			files = append(files, s.file(dir, name))
+		}
+	}
+	slices.SortFunc(files, func(a, b *File) int { return cmp.Compare(a.Number, b.Number) })
+	return files, litter, vfs.IgnoreMissing(err)
+}
+
+func (s *Store) warn(doing string, err error) {
+	if err != nil {
+		s.options.Logger.Warn(doing+" failed", "error", err)
+	}
+}

@@ -1,0 +1,133 @@
+package segment
+
+import "sync"
+
+// maxBlockedSyncs bounds the threads that wait in the kernel for syncs.
+const maxBlockedSyncs = 64
+
+// syncer runs every log's sync rounds. A few busy logs sync their own files in
+// parallel; more than that share one write and one sync of the journal.
+type syncer struct {
+	store   *Store
+	threads chan struct{}
+	running sync.WaitGroup
+
+	mu         sync.Mutex
+	direct     int
+	journaling bool
+	queued     []*Log
+}
+
+func (s *syncer) init(store *Store) {
+	s.store, s.threads = store, make(chan struct{}, maxBlockedSyncs)
+}
+
+// schedule runs the log's next round.
+func (s *syncer) schedule(l *Log) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.journaling && s.direct < s.store.options.DirectSyncs {
+		s.startDirect(l)
+		return
+	}
+	s.queued = append(s.queued, l)
+	if !s.journaling {
+		s.journaling = true
+		s.running.Go(s.runJournal)
+	}
+}
+
+func (s *syncer) startDirect(l *Log) {
+	s.direct++
+	s.running.Go(func() {
+		again := true
+		for crowded := false; again && !crowded; {
+			r := l.beginRound()
+			again = r.finish(s.syncFiles(&r))
+			s.mu.Lock()
+			if crowded = s.journaling; crowded || !again {
+				s.direct--
+			}
+			s.mu.Unlock()
+		}
+		if again {
+			s.schedule(l)
+		}
+	})
+}
+
+func (s *syncer) syncFiles(r *round) error {
+	s.threads <- struct{}{}
+	defer func() { <-s.threads }()
+	return r.syncFiles()
+}
+
+func (s *syncer) runJournal() {
+	var logs []*Log
+	var rounds []round
+	for s.takeQueued(&logs) {
+		rounds = rounds[:0]
+		for _, l := range logs {
+			if r := l.beginRound(); journalable(&r) {
+				rounds = append(rounds, r)
+			} else {
+				s.bypassJournal(r)
+			}
+		}
+		written := len(rounds) > 0 && s.store.journal.commit(rounds)
+		for i := range rounds {
+			if written {
+				s.finish(&rounds[i], nil)
+			} else {
+				s.bypassJournal(rounds[i])
+			}
+		}
+	}
+}
+
+// takeQueued swaps in the waiting logs. When they are few, it sends them to
+// sync their own files instead, and ends the journal's turn.
+func (s *syncer) takeQueued(logs *[]*Log) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	*logs, s.queued = s.queued, (*logs)[:0]
+	if len(*logs) > 0 && len(*logs)+s.direct > s.store.options.DirectSyncs {
+		return true
+	}
+	s.journaling = false
+	for _, l := range *logs {
+		s.startDirect(l)
+	}
+	return false
+}
+
+func (s *syncer) bypassJournal(r round) {
+	s.running.Go(func() { s.finish(&r, s.syncFiles(&r)) })
+}
+
+func (s *syncer) finish(r *round, err error) {
+	if r.finish(err) {
+		s.schedule(r.log)
+	}
+}
+
+// inParallel calls action for each file, several at a time, and returns the files it failed for.
+func inParallel(files []*File, action func(*File) error) map[*File]error {
+	var mu sync.Mutex
+	var group sync.WaitGroup
+	failures := map[*File]error{}
+	slots := make(chan struct{}, 16)
+	for _, file := range files {
+		slots <- struct{}{}
+		group.Go(func() {
+			defer func() { <-slots }()
+			if err := action(file); err != nil {
+				mu.Lock()
+				defer mu.Unlock()
+				failures[file] = err
+			}
+		})
+	}
+	group.Wait()
+	return failures
+}
