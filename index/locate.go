@@ -1,0 +1,102 @@
+package index
+
+import (
+	"slices"
+
+	"github.com/warrenmq/warren/segment"
+)
+
+// Outcome is how a look-up ended.
+type Outcome uint8
+
+const (
+	// Found comes with the segment and the span.
+	Found Outcome = iota
+	// Unloaded comes with a segment to Load before asking again.
+	Unloaded
+	// Absent comes with a span whose run is all absent.
+	Absent
+)
+
+// Location is the answer to a look-up.
+type Location struct {
+	Outcome Outcome
+	Segment *Segment
+	Span    Span
+	// End is where the segment's records stop, and Active says that it may grow.
+	End    int64
+	Active bool
+}
+
+// Locate finds a message without touching the disk.
+func (c *Catalog) Locate(id segment.MessageID) Location {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, likely := range [...]*Segment{c.lastHit, c.active()} {
+		if likely != nil {
+			if hull, ok := likely.hull(id.Lane()); ok && hull.Contains(id) {
+				return c.locateIn(likely, id)
+			}
+		}
+	}
+	absent := Run{id, id.Lane().Limit()}
+	var unknown *Segment
+	for _, s := range c.segments {
+		hull, ok := s.hull(id.Lane())
+		if s.table == nil && !s.summary.Known && unknown == nil {
+			unknown = s
+		}
+		if ok && hull.Contains(id) {
+			return c.locateIn(s, id)
+		} else if ok && hull.First > id {
+			absent.Next = hull.First
+			break
+		} else if ok {
+			unknown = nil
+		}
+	}
+	if unknown != nil {
+		return Location{Outcome: Unloaded, Segment: unknown}
+	}
+	return Location{Outcome: Absent, Span: Span{Run: absent}}
+}
+
+func (s *Segment) hull(lane segment.Lane) (Run, bool) {
+	if s.table != nil {
+		if at, found := s.table.findLane(lane); found {
+			return s.table.lanes[at].hull(), true
+		}
+		return Run{}, false
+	}
+	at := slices.IndexFunc(s.summary.Hulls, func(hull Run) bool { return hull.First.Lane() == lane })
+	if at < 0 {
+		return Run{}, false
+	}
+	return s.summary.Hulls[at], true
+}
+
+func (c *Catalog) locateIn(s *Segment, id segment.MessageID) Location {
+	if s.table == nil {
+		return Location{Outcome: Unloaded, Segment: s}
+	}
+	c.lastHit = s
+	s.reads++
+	if s != c.active() {
+		c.touch(s)
+	}
+	span, _ := s.table.Seek(id) // The hull has id, so some span ends after it.
+	if span.First > id {
+		return Location{Outcome: Absent, Span: Span{Run: Run{id, span.First}}}
+	}
+	return Location{Outcome: Found, Segment: s, Span: span, End: s.table.End, Active: s == c.active()}
+}
+
+// After returns the segment that follows s, or nil.
+func (c *Catalog) After(s *Segment) *Segment {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if at := slices.Index(c.segments, s); at >= 0 && at+1 < len(c.segments) {
+		return c.segments[at+1]
+	}
+	return nil
+}

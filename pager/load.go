@@ -1,0 +1,253 @@
+package pager
+
+import (
+	"bytes"
+	"errors"
+	"sync"
+
+	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/segment"
+)
+
+// readAhead is how many windows past the cursor's are loaded, by mode.
+var readAhead = [...]int64{Default: 4, Lazy: 1}
+
+// background is what a reader's one job at a time hands back to it.
+type background struct {
+	mu      sync.Mutex
+	running bool
+	err     error
+	// pinned cannot be evicted before the read that asked for it, however small the budget.
+	pinned      *window
+	spilledUsed bool
+	spilled     *segment.Message
+	spilledID   segment.MessageID
+}
+
+// run does a job that waits for the disk, in the background if the reader has a wake function.
+func (r *Reader) run(job func() error) error {
+	if r.wake == nil {
+		return ignoreRetired(job())
+	}
+	b := &r.background
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if err := b.err; err != nil {
+		b.err = nil
+		return err
+	}
+	if !b.running {
+		b.running = true
+		r.loads.Go(func() {
+			err := ignoreRetired(job())
+			b.mu.Lock()
+			b.running, b.err = false, err
+			b.mu.Unlock()
+			r.wake()
+		})
+	}
+	return ErrPending
+}
+
+// ignoreRetired drops the error from a file that was replaced: the next look-up finds the new one.
+func ignoreRetired(err error) error {
+	if errors.Is(err, segment.ErrRetired) {
+		return nil
+	}
+	return err
+}
+
+func (r *Reader) tableJob(s *index.Segment) func() error {
+	return func() error {
+		_, err := r.catalog.Load(s)
+		return err
+	}
+}
+
+func (r *Reader) rescanJob(s *index.Segment) func() error {
+	return func() error { return r.catalog.Rescan(s) }
+}
+
+func (r *Reader) windowJob(at index.Location) func() error {
+	r.mapped = true
+	return func() error {
+		w, isNew := r.pager.claim(r, keyFor(at.Segment.File, at.Span.Offset), at.Span.End, at.End, false)
+		if isNew {
+			r.pager.load(w)
+		}
+		<-w.loaded
+		if w.err != nil {
+			r.pager.release(w)
+			return r.explain(at, w.err)
+		}
+		r.background.pin(r.pager, w)
+		return nil
+	}
+}
+
+// explain rescans a segment after an error that looks like damage. The error
+// stands only if the message is still listed there.
+func (r *Reader) explain(at index.Location, err error) error {
+	if !isDamage(err) {
+		return err
+	}
+	if rescanErr := r.catalog.Rescan(at.Segment); rescanErr != nil {
+		return rescanErr
+	}
+	if now := r.catalog.Locate(at.Span.First); now.Segment != at.Segment || now.Span != at.Span {
+		return nil
+	}
+	return err
+}
+
+func (r *Reader) spillJob(at index.Location) func() error {
+	return func() error {
+		m, err := readSpilled(at.Segment.File, at.Span)
+		if err != nil {
+			return r.explain(at, err)
+		}
+		r.background.mu.Lock()
+		defer r.background.mu.Unlock()
+		r.background.spilled, r.background.spilledID, r.background.spilledUsed = m, at.Span.First, false
+		return nil
+	}
+}
+
+// readSpilled verifies a whole large message before any of it can be sent.
+func readSpilled(file *segment.File, span index.Span) (*segment.Message, error) {
+	body := make([]byte, 0, span.Bytes)
+	var scratch []byte
+	for record, err := range file.RecordsFrom(span.Offset) {
+		if err != nil {
+			return nil, err
+		}
+		if record.First != span.First {
+			break
+		}
+		if record.Kind == segment.KindChunk {
+			piece, err := record.Chunk(scratch)
+			if err != nil {
+				return nil, err
+			}
+			if body = append(body, piece...); record.Flags&segment.FlagCompressed != 0 {
+				scratch = piece
+			}
+			continue
+		}
+		record.Payload = bytes.Clone(record.Payload)
+		publish, _ := record.Publish() // Messages gives the same error.
+		walk, err := record.Messages(nil)
+		if err != nil || record.Kind != segment.KindPublish || !walk.Next() || publish.BodyBytes != int64(len(body)) {
+			break
+		}
+		walk.Body = body
+		return &walk.Message, nil
+	}
+	return nil, segment.ErrCorrupt
+}
+
+// moveWindow drops the window that a cursor has finished, and reads ahead of its new one.
+func (r *Reader) moveWindow(c *cursor, at index.Location, key windowKey) {
+	if key == c.window {
+		return
+	}
+	previous := c.window
+	c.window = key
+	// A jump is a requeued message, after which the cursor comes back.
+	if previous.file == key.file && previous.start+windowStride == key.start ||
+		previous.file != nil && previous.file.Number < key.file.Number && key.start == 0 {
+		r.pager.discard(previous)
+	}
+	r.readAhead(at, key.start+windowStride)
+}
+
+// readAhead loads the windows from an offset on, running into the next segment.
+func (r *Reader) readAhead(at index.Location, from int64) {
+	r.mapped = true
+	s, end := at.Segment, at.End
+	for range readAhead[r.Mode] {
+		if from >= end {
+			if s = r.catalog.After(s); s == nil {
+				return
+			}
+			summary := r.catalog.Summary(s)
+			if from, end = 0, summary.End; !summary.Known {
+				job := r.tableJob(s)
+				r.loads.Go(func() { _ = job() }) // The read that needs it reports a failure.
+				return
+			}
+		}
+		if w, isNew := r.pager.claim(r, keyFor(s.File, from), 0, end, true); isNew {
+			r.loads.Go(func() {
+				r.pager.load(w)
+				r.pager.release(w)
+			})
+		}
+		from += windowStride
+	}
+}
+
+// Warm loads the messages from id on, as far as the mode and free budget allow.
+func (r *Reader) Warm(id segment.MessageID) {
+	if r.Mode == Lazy {
+		return
+	}
+	if at := r.catalog.Locate(id); at.Outcome == index.Found {
+		r.readAhead(at, at.Span.Offset/windowStride*windowStride)
+	} else if at.Outcome == index.Unloaded {
+		job := r.tableJob(at.Segment)
+		r.loads.Go(func() { _ = job() }) // The read that needs it reports a failure.
+	}
+}
+
+func (b *background) pin(p *Pager, w *window) {
+	b.mu.Lock()
+	previous := b.pinned
+	b.pinned = w
+	b.mu.Unlock()
+	if previous != nil {
+		p.release(previous)
+	}
+}
+
+// window hands the pinned window over, if it is the one wanted. The caller releases it.
+func (b *background) window(key windowKey, end int64) *window {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	w := b.pinned
+	if w == nil || w.windowKey != key || w.end < end {
+		return nil
+	}
+	b.pinned = nil
+	return w
+}
+
+func (b *background) takeSpilled(id segment.MessageID) *segment.Message {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.spilled == nil || b.spilledID != id {
+		return nil
+	}
+	b.spilledUsed = true
+	return b.spilled
+}
+
+// releaseUsed lets go of what the last job loaded, once a turn has had its chance at it.
+func (b *background) releaseUsed(p *Pager) {
+	b.mu.Lock()
+	w := b.pinned
+	if b.pinned = nil; b.spilledUsed {
+		b.spilled, b.spilledUsed = nil, false
+	}
+	b.mu.Unlock()
+	if w != nil {
+		p.release(w)
+	}
+}
+
+func (b *background) releaseAll(p *Pager) {
+	b.mu.Lock()
+	b.spilledUsed = true
+	b.mu.Unlock()
+	b.releaseUsed(p)
+}
