@@ -1,0 +1,126 @@
+package suite
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+const (
+	backlogBodyBytes = 16
+	// rateSampleMessages is how many are published to measure one rate.
+	rateSampleMessages = 1_000_000
+)
+
+func (s *session) backlog(ctx context.Context) error {
+	s.table.Method = fmt.Sprintf("One queue is filled with persistent, confirmed 16 B messages. "+
+		"Each round publishes %s more to it and as many to an empty queue, then consumes as many from each. "+
+		"A restart is timed from starting the process, after kill -9, to the first delivery; the page cache stays warm. "+
+		"After the restarts the queue is drained, and must hold exactly the unacked messages, intact and in order.",
+		number(float64(s.scaled(rateSampleMessages))))
+	for _, depth := range []uint64{s.scaled(10_000_000), s.scaled(100_000_000)} {
+		column := number(float64(depth)) + " queued"
+		err := s.withServer(ctx, nil, func(srv *server) error {
+			return s.measureBacklog(ctx, newQueue(srv, "backlog", s.config(backlogBodyBytes)), depth, column)
+		})
+		if err != nil {
+			return fmt.Errorf("%s: %w", column, err)
+		}
+	}
+	return nil
+}
+
+func (s *session) measureBacklog(ctx context.Context, q *queue, depth uint64, column string) error {
+	s.announce(column + ", fill")
+	filled, err := q.fill(ctx, depth)
+	if err != nil {
+		return err
+	}
+	s.table.add("Fill", column, perSecond, filled.PublishRate)
+	if cost := filled.BrokerCost; cost != nil {
+		s.table.addBytes("Anonymous memory when full", column, cost.AnonymousBytes)
+		s.table.addBytes("Anonymous memory, peak while filling", column, cost.PeakAnonymousBytes)
+	}
+	for round := range s.Rounds {
+		s.announce(fmt.Sprintf("%s, publish rates, round %d of %d", column, round+1, s.Rounds))
+		if err := s.comparePublishRates(ctx, q, round, column); err != nil {
+			return err
+		}
+	}
+	if err := s.measureRestarts(ctx, q, column); err != nil {
+		return err
+	}
+	s.announce(column + ", drain and check")
+	drained, err := q.finish(ctx)
+	if err != nil {
+		return err
+	}
+	s.table.add("Drain", column, perSecond, drained.ConsumeRate)
+	return nil
+}
+
+// comparePublishRates leaves the backlog as deep as it found it.
+func (s *session) comparePublishRates(ctx context.Context, full *queue, round int, column string) error {
+	sample := s.scaled(rateSampleMessages)
+	empty := newQueue(full.server, "empty", full.config)
+	queues := [2]*queue{empty, full}
+	var rates [2]float64
+	for turn := range queues {
+		i := (turn + round) % len(queues) // Neither always runs in the other's wake.
+		result, err := queues[i].fill(ctx, sample)
+		if err != nil {
+			return err
+		}
+		rates[i] = result.PublishRate
+	}
+	s.table.add("Publish to an empty queue", column, perSecond, rates[0])
+	s.table.add("Publish to the backlog", column, perSecond, rates[1])
+	s.table.add("Backlog's rate against the empty queue's", column, percent, 100*rates[1]/rates[0])
+	if _, err := empty.finish(ctx); err != nil {
+		return err
+	}
+	_, err := full.drain(ctx, sample)
+	return err
+}
+
+func (s *session) measureRestarts(ctx context.Context, q *queue, column string) error {
+	for _, keepIndexes := range []bool{true, false} {
+		for round := range s.Rounds {
+			s.announce(fmt.Sprintf("%s, restart %d of %d, keeping indexes: %t", column, round+1, s.Rounds, keepIndexes))
+			if err := s.measureRestart(ctx, q, column, keepIndexes); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (s *session) measureRestart(ctx context.Context, q *queue, column string, keepIndexes bool) error {
+	// A crash may forget acks, but not those logged before a confirmed publish.
+	if _, err := q.fill(ctx, 1); err != nil {
+		return err
+	}
+	srv, event := q.server, "kill -9"
+	srv.kill()
+	if !keepIndexes {
+		event += " and deleting every .idx"
+		deleted, err := deleteIndexes(srv.dataDir())
+		if err != nil {
+			return err
+		}
+		s.announce(fmt.Sprint("deleted ", deleted, " index files"))
+	}
+	start := time.Now()
+	if err := srv.start(ctx); err != nil {
+		return err
+	}
+	conn, err := srv.holdFirst(ctx, q.name())
+	if err != nil {
+		return err
+	}
+	s.table.addTime("First delivery after "+event, column, time.Since(start))
+	if usage, ok := srv.usage(); ok {
+		s.table.addBytes("Anonymous memory after "+event, column, usage.AnonymousBytes)
+	}
+	return conn.Close()
+}

@@ -1,0 +1,93 @@
+package suite
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/dustin/go-humanize"
+)
+
+const (
+	jsonMessages  = 1 << 30 / bulkBodyBytes
+	compressAfter = "1s"
+	onlyColumn    = "Warren"
+)
+
+func (s *session) compression(ctx context.Context) error {
+	messages := s.scaled(jsonMessages)
+	s.table.Method = fmt.Sprintf("One queue is filled with generated 1 KiB JSON order events, with --compress-after %s, "+
+		"and left until the whole data directory's disk use has held still for %s. It is then drained and checked.",
+		compressAfter, s.Settle)
+	config := s.config(bulkBodyBytes)
+	config.JSONBodies = true
+	return s.withServer(ctx, []string{"--compress-after", compressAfter}, func(srv *server) error {
+		s.announce("fill")
+		q := newQueue(srv, "json", config)
+		if _, err := q.fill(ctx, messages); err != nil {
+			return err
+		}
+		if err := s.measureDisk(ctx, srv, messages*bulkBodyBytes); err != nil {
+			return err
+		}
+		s.announce("drain and check")
+		drained, err := q.finish(ctx)
+		if err == nil {
+			s.table.add("Drain", onlyColumn, perSecond, drained.ConsumeRate)
+		}
+		return err
+	})
+}
+
+func (s *session) pinned(ctx context.Context) error {
+	messages := s.scaled(bulkMessages)
+	s.table.Method = fmt.Sprintf("One consumer leaves a queue's first message unacked while %s of incompressible 1 KiB messages "+
+		"flow past it to another. The whole data directory is measured once its disk use has held still for %s. "+
+		"The first message must then still be there, intact.", humanize.IBytes(messages*bulkBodyBytes), s.Settle)
+	return s.withServer(ctx, nil, func(srv *server) error {
+		return s.measurePinned(ctx, newQueue(srv, "pinned", s.config(bulkBodyBytes)), messages)
+	})
+}
+
+func (s *session) measurePinned(ctx context.Context, q *queue, messages uint64) error {
+	if _, err := q.fill(ctx, 1); err != nil {
+		return err
+	}
+	pin := *q // The queue as it must be again at the end.
+	holder, err := q.server.holdFirst(ctx, q.name())
+	if err != nil {
+		return err
+	}
+	defer holder.Abort()
+	s.announce("flow")
+	flowed, err := q.flow(ctx, messages)
+	if err != nil {
+		return err
+	}
+	s.table.add("Flow", onlyColumn, perSecond, flowed.ConsumeRate)
+	if err := s.measureDisk(ctx, q.server, messages*bulkBodyBytes); err != nil {
+		return err
+	}
+	if err := holder.Close(); err != nil {
+		return err
+	}
+	_, err = pin.finish(ctx)
+	return err
+}
+
+func (s *session) measureDisk(ctx context.Context, srv *server, bodyBytes uint64) error {
+	s.announce("wait for disk use to settle")
+	before, err := diskUse(srv.dataDir())
+	if err != nil {
+		return err
+	}
+	settled, took, err := settledDiskUse(ctx, srv.dataDir(), s.Settle)
+	if err != nil {
+		return err
+	}
+	s.table.addBytes("Bodies published", onlyColumn, bodyBytes)
+	s.table.addBytes("On disk when publishing ends", onlyColumn, before)
+	s.table.addBytes("On disk once settled", onlyColumn, settled)
+	s.table.add("Settled size against the bodies", onlyColumn, percent, 100*float64(settled)/float64(bodyBytes))
+	s.table.addTime("Time to settle", onlyColumn, took)
+	return nil
+}

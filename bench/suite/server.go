@@ -1,0 +1,146 @@
+package suite
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"time"
+
+	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/bench/internal/client"
+	"github.com/warrenmq/warren/bench/internal/process"
+)
+
+const (
+	startTimeout = 5 * time.Minute
+	startPoll    = time.Millisecond
+	logTailBytes = 2000
+)
+
+// server is a `warren serve` child, with its data and log under root.
+type server struct {
+	executable string
+	flags      []string
+	root       string
+	endpoint   client.Endpoint
+	child      *exec.Cmd
+	exited     chan struct{}
+}
+
+// withServer runs work against a new server, which it then removes.
+func (s *session) withServer(ctx context.Context, flags []string, work func(*server) error) (err error) {
+	srv := &server{executable: s.Executable, flags: flags}
+	if srv.endpoint, err = freeEndpoint(); err != nil {
+		return err
+	}
+	if srv.root, err = os.MkdirTemp(s.Dir, "warren-bench-"); err != nil {
+		return err
+	}
+	if err = srv.start(ctx); err == nil {
+		err = work(srv)
+	}
+	srv.kill()
+	if err != nil && ctx.Err() == nil {
+		err = fmt.Errorf("%w%s", err, srv.logTail())
+	}
+	return errors.Join(err, os.RemoveAll(srv.root))
+}
+
+func freeEndpoint() (client.Endpoint, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return client.Endpoint{}, err
+	}
+	endpoint, err := client.ParseURL("amqp://" + listener.Addr().String())
+	return endpoint, errors.Join(err, listener.Close())
+}
+
+func (s *server) url() string     { return "amqp://" + s.endpoint.Address }
+func (s *server) pid() int        { return s.child.Process.Pid }
+func (s *server) dataDir() string { return filepath.Join(s.root, "data") }
+func (s *server) logPath() string { return filepath.Join(s.root, "log") }
+
+// start returns once the server lets a client in.
+func (s *server) start(ctx context.Context) error {
+	log, err := os.Create(s.logPath())
+	if err != nil {
+		return err
+	}
+	arguments := append([]string{"serve", "--data-dir", s.dataDir(), "--amqp-listen", s.endpoint.Address}, s.flags...)
+	child, exited := exec.Command(s.executable, arguments...), make(chan struct{})
+	child.Stdout, child.Stderr = log, log
+	err = child.Start()
+	_ = log.Close() // The child has its own descriptor, and nothing was written to this one.
+	if err != nil {
+		return err
+	}
+	s.child, s.exited = child, exited
+	go func() {
+		_ = child.Wait() // ProcessState has the outcome.
+		close(exited)
+	}()
+	return s.awaitReady(ctx)
+}
+
+func (s *server) awaitReady(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	for {
+		conn, err := client.Dial(ctx, s.endpoint)
+		if err == nil {
+			return conn.Close()
+		}
+		select {
+		case <-s.exited:
+			return fmt.Errorf("the server ended as it started: %s", s.child.ProcessState)
+		case <-ctx.Done():
+			return fmt.Errorf("the server did not come up: %w", err)
+		case <-time.After(startPoll):
+		}
+	}
+}
+
+// kill is kill -9.
+func (s *server) kill() {
+	if s.child != nil {
+		_ = s.child.Process.Kill() // It may have ended already.
+		<-s.exited
+	}
+}
+
+func (s *server) logTail() string {
+	log, err := os.ReadFile(s.logPath())
+	if err != nil || len(log) == 0 {
+		return ""
+	}
+	return "\nthe server's log ends:\n" + string(log[max(len(log)-logTailBytes, 0):])
+}
+
+// usage returns false on a platform where it cannot be read.
+func (s *server) usage() (process.Usage, bool) {
+	usage, err := process.Read(s.pid())
+	return usage, err == nil
+}
+
+// holdFirst returns a connection that has been delivered a queue's first
+// message, and leaves it unacked until it closes.
+func (s *server) holdFirst(ctx context.Context, queue string) (*client.Conn, error) {
+	conn, err := client.Dial(ctx, s.endpoint)
+	if err != nil {
+		return nil, err
+	}
+	timeout := time.AfterFunc(startTimeout, conn.Abort)
+	defer timeout.Stop()
+	if _, err = client.Call[*wire.BasicQosOk](conn, &wire.BasicQos{PrefetchCount: 1}); err == nil {
+		_, err = client.Call[*wire.BasicDeliver](conn, &wire.BasicConsume{Queue: queue})
+	}
+	if err != nil {
+		conn.Abort()
+		return nil, fmt.Errorf("wait for the first message of %s: %w", queue, err)
+	}
+	return conn, nil
+}

@@ -1,0 +1,55 @@
+package suite
+
+import (
+	"crypto/rand"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestTableShowsMedianAndSpread(t *testing.T) {
+	var table Table
+	for _, sample := range []float64{4000, 1000, 9000, 2000} {
+		table.add("Rate", "A", perSecond, sample)
+	}
+	table.addBytes("Memory", "B", 3<<19)
+	want := "| | A | B |\n|---|---:|---:|\n| Rate | 3,000 msg/s (1,000–9,000) |  |\n| Memory |  | 1.50 MiB |\n"
+	if got := table.markdown(); got != want {
+		t.Errorf("got\n%swant\n%s", got, want)
+	}
+}
+
+func TestDeletingIndexesLeavesSegments(t *testing.T) {
+	const fileBytes = 1 << 20
+	dir, contents := t.TempDir(), make([]byte, fileBytes)
+	_, _ = rand.Read(contents) // So that a compressing file system stores it all.
+	if err := os.Mkdir(filepath.Join(dir, "q"), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	for _, name := range []string{"a.idx", "q/1.idx", "q/1.seg"} {
+		if err := os.WriteFile(filepath.Join(dir, name), contents, 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if deleted, err := deleteIndexes(dir); deleted != 2 || err != nil {
+		t.Fatalf("deleted %d: %v", deleted, err)
+	}
+	if used, _, err := settledDiskUse(t.Context(), dir, time.Nanosecond); err != nil || used/fileBytes != 1 {
+		t.Errorf("%d bytes are left: %v", used, err)
+	}
+}
+
+func TestFailedRunLeavesNothingBehind(t *testing.T) {
+	options := DefaultOptions()
+	options.Dir = t.TempDir()
+	options.Executable = filepath.Join(options.Dir, "absent")
+	for scenario, cause := range map[string]string{"pinned": "absent", "pined": "choose from throughput"} {
+		options.Scenarios = []string{scenario}
+		_, err := Run(t.Context(), options)
+		if left, _ := os.ReadDir(options.Dir); err == nil || !strings.Contains(err.Error(), cause) || len(left) > 0 {
+			t.Errorf("%s gave %v and left %v", scenario, err, left)
+		}
+	}
+}
