@@ -67,8 +67,10 @@ func listeningSockets(address string) (names []string, err error) {
 	if err != nil {
 		return nil, err
 	}
-	v4, _ := fs.NetTCP() // Either family may be turned off.
-	v6, _ := fs.NetTCP6()
+	// Either family may be turned off. These are deprecated as slow for regular
+	// polling, but one look does not justify a netlink client.
+	v4, _ := fs.NetTCP()  //nolint:staticcheck
+	v6, _ := fs.NetTCP6() //nolint:staticcheck
 	for _, socket := range append(v4, v6...) {
 		reachable := socket.LocalAddr.IsUnspecified() || socket.LocalAddr.Equal(target.IP)
 		if reachable && socket.St == tcpListen && socket.LocalPort == uint64(target.Port) {
