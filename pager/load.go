@@ -172,12 +172,11 @@ func (r *Reader) readAhead(at index.Location, from int64) {
 			}
 			summary := r.catalog.Summary(s)
 			if from, end = 0, summary.End; !summary.Known {
-				job := r.tableJob(s)
-				r.loads.Go(func() { _ = job() }) // The read that needs it reports a failure.
+				r.loadTableAhead(s)
 				return
 			}
 		}
-		if w, isNew := r.pager.claim(r, keyFor(s.File, from), 0, end, true); isNew {
+		if w, isNew := r.pager.claim(r, keyFor(s.File, from), min(from+windowBytes, end), end, true); isNew {
 			r.loads.Go(func() {
 				r.pager.load(w)
 				r.pager.release(w)
@@ -187,17 +186,28 @@ func (r *Reader) readAhead(at index.Location, from int64) {
 	}
 }
 
-// Warm loads the messages from id on, as far as the mode and free budget allow.
-func (r *Reader) Warm(id segment.MessageID) {
+// Warm starts to load the messages from id on, as far as the mode and the free
+// budget allow. It returns false if a later call could load more.
+func (r *Reader) Warm(id segment.MessageID) bool {
 	if r.Mode == Lazy {
-		return
+		return false
 	}
-	if at := r.catalog.Locate(id); at.Outcome == index.Found {
-		r.readAhead(at, at.Span.Offset/windowStride*windowStride)
-	} else if at.Outcome == index.Unloaded {
-		job := r.tableJob(at.Segment)
-		r.loads.Go(func() { _ = job() }) // The read that needs it reports a failure.
+	at := r.catalog.Locate(id)
+	switch at.Outcome {
+	case index.Unloaded:
+		r.loadTableAhead(at.Segment)
+		return false
+	case index.Found:
+		from := keyFor(at.Segment.File, at.Span.Offset).start
+		r.readAhead(at, from)
+		return !at.Active || at.End-from >= readAhead[Default]*windowStride
 	}
+	return true
+}
+
+func (r *Reader) loadTableAhead(s *index.Segment) {
+	job := r.tableJob(s)
+	r.loads.Go(func() { _ = job() }) // The read that needs it reports a failure.
 }
 
 func (b *background) pin(p *Pager, w *window) {

@@ -106,9 +106,10 @@ func (p *Pager) claim(fetcher *Reader, key windowKey, end, fileEnd int64, option
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	existing := p.windows[key]
-	if existing != nil && optional {
-		return nil, false
-	} else if existing != nil && existing.end >= end {
+	if existing != nil && existing.end >= end {
+		if optional {
+			return nil, false
+		}
 		existing.users++
 		return existing, false
 	} else if existing != nil {

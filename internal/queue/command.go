@@ -1,0 +1,123 @@
+package queue
+
+import (
+	"encoding/binary"
+
+	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/segment"
+)
+
+// opcode is a command's first byte. Then come two numbers, and runs of messages.
+type opcode uint8
+
+const (
+	// opSettle ends the messages' lives. The first number is their bodies' size.
+	opSettle opcode = 1
+	// opDoom sets messages aside for dead-lettering: their size, and the reason.
+	opDoom opcode = 2
+	// opReturn counts one more delivery of each message.
+	opReturn opcode = 3
+	// opMark moves a lane's delivery mark to the ID in the first number.
+	opMark opcode = 4
+	// opStage makes the first number the staging lane, and settles the messages.
+	opStage opcode = 5
+)
+
+// command is a decoded entry, less its runs.
+type command struct {
+	op            opcode
+	first, second uint64
+}
+
+func (c command) appendTo(dst []byte) []byte {
+	return binary.AppendUvarint(binary.AppendUvarint(append(dst, byte(c.op)), c.first), c.second)
+}
+
+func decodeCommand(raw []byte) (c command, runs []byte, ok bool) {
+	d := decoder{rest: raw}
+	c = command{opcode(d.number()), d.number(), d.number()}
+	return c, d.rest, !d.bad && index.DecodeRuns(d.rest, func(index.Run) {}) == nil
+}
+
+func (s *state) applyCommand(raw []byte) {
+	c, runs, ok := decodeCommand(raw)
+	if !ok {
+		return
+	}
+	each := func(visit func(index.Run)) { _ = index.DecodeRuns(runs, visit) } // They are checked.
+	switch {
+	case c.op == opSettle:
+		each(s.settle)
+		s.shrink(c.first)
+	case c.op == opDoom && c.second < uint64(reasons):
+		each(func(run index.Run) { s.doom(run, Reason(c.second)) })
+		s.shrink(c.first)
+	case c.op == opReturn:
+		each(s.countReturn)
+	case c.op == opMark:
+		mark := segment.MessageID(c.first)
+		s.setLane(mark.Lane(), laneState{s.lane(mark.Lane()).next, mark})
+	case c.op == opStage:
+		each(s.settle)
+		s.staging = segment.Lane(c.first)
+	}
+}
+
+func (s *state) doom(run index.Run, reason Reason) {
+	for live := range s.live.Within(run) {
+		for other := range s.doomed {
+			s.doomed[other].Remove(live)
+		}
+		s.doomed[reason].Add(live)
+	}
+}
+
+func (s *state) countReturn(run index.Run) {
+	if s.returns == nil {
+		s.returns = map[segment.MessageID]uint32{}
+	}
+	for live := range s.live.Within(run) {
+		for id := live.First; id < live.Next; id++ {
+			s.returns[id]++
+		}
+	}
+}
+
+// shrink takes settled bytes off the total. The size of a lost message is only
+// an estimate, so an empty queue starts again from zero.
+func (s *state) shrink(bytes uint64) {
+	s.bytes -= int64(min(bytes, uint64(s.bytes)))
+	if s.live.Len() == s.doomedCount() {
+		s.bytes, s.expiring = 0, false
+	}
+	if s.live.Len() == 0 {
+		s.returns = nil
+	}
+}
+
+// decoder reads numbers and fields, and remembers whether any was malformed.
+type decoder struct {
+	rest []byte
+	bad  bool
+}
+
+func (d *decoder) number() uint64 {
+	value, size := binary.Uvarint(d.rest)
+	if size <= 0 {
+		d.rest, d.bad = nil, true
+		return 0
+	}
+	d.rest = d.rest[size:]
+	return value
+}
+
+func (d *decoder) field() []byte {
+	size := d.number()
+	if size > uint64(len(d.rest)) {
+		d.rest, d.bad = nil, true
+		return nil
+	}
+	field := d.rest[:size]
+	d.rest = d.rest[size:]
+	return field
+}

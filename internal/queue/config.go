@@ -1,0 +1,59 @@
+package queue
+
+import "github.com/warrenmq/warren/pager"
+
+// Limit is a number that may be unset.
+type Limit struct {
+	Value int64
+	Set   bool
+}
+
+// Lower returns the stricter of two limits.
+func (l Limit) Lower(other Limit) Limit {
+	if !l.Set || other.Set && other.Value < l.Value {
+		return other
+	}
+	return l
+}
+
+// Overflow is what a queue at its length limit does.
+type Overflow uint8
+
+// The overflow modes.
+const (
+	DropHead Overflow = iota
+	RejectPublish
+	RejectPublishDLX
+)
+
+// Config is a queue's behaviour. All but MaxPriority and Scheduled may change while it serves.
+type Config struct {
+	// MessageTTL is in milliseconds.
+	MessageTTL          Limit
+	MaxLength, MaxBytes Limit
+	DeliveryLimit       Limit
+	Mode                pager.Mode
+	Overflow            Overflow
+	MaxPriority         uint8
+	// DeadLetters sends dead messages to the Forwarder, where the default is to drop them.
+	DeadLetters bool
+	// CountsDeliveries keeps Delivery.Returns even with no DeliveryLimit.
+	CountsDeliveries     bool
+	SingleActiveConsumer bool
+	// Scheduled makes a queue without consumers, in which a message's time to
+	// live is a delay. The Forwarder gets each when it is due, earliest first.
+	Scheduled bool
+}
+
+func (c *Config) limited() bool { return c.MaxLength.Set || c.MaxBytes.Set }
+
+func (c *Config) exceeded(count uint64, bytes int64) bool {
+	return c.MaxLength.Set && count > uint64(c.MaxLength.Value) || c.MaxBytes.Set && bytes > c.MaxBytes.Value
+}
+
+func (c *Config) alarmTTL() int64 {
+	if !c.MessageTTL.Set {
+		return 0
+	}
+	return c.MessageTTL.Value + 1
+}

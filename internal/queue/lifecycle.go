@@ -1,0 +1,166 @@
+package queue
+
+import (
+	"errors"
+	"time"
+
+	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/segment"
+)
+
+// Survey is a stored queue's first look after a boot. If it was closed cleanly
+// and nothing is due, it stays closed and notes when to wake.
+func (q *Queue) Survey() {
+	raw, sealed := q.node.store.ReadSeal(q.spec.Class, q.spec.ID)
+	found, wake, err := restore(raw)
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.ended != nil || q.opened != nil {
+		return
+	}
+	expires := found.live.Len() > 0 && (found.expiring || q.config.MessageTTL.Set)
+	overflows := q.config.Overflow == DropHead && q.config.exceeded(found.live.Len(), found.bytes)
+	if !sealed || err != nil || found.doomedCount() > 0 || overflows ||
+		expires && (wake.at <= time.Now().UnixMilli() || wake.ttl != q.config.alarmTTL()) {
+		if q.open() != nil {
+			q.wakeAt(time.Now().Add(openRetryTime).UnixMilli())
+		}
+		return
+	}
+	q.surveyed = &Status{Ready: int(found.live.Len()), ReadyBytes: found.bytes}
+	if expires {
+		q.wakeAt(wake.at)
+	}
+}
+
+const openRetryTime = 10 * time.Second
+
+// Shut is the first half of deleting the queue: it stops serving, cancels its
+// consumers and returns how many messages were ready. Destroy must follow.
+func (q *Queue) Shut(ifUnused, ifEmpty bool) (int, error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	var status Status
+	if q.surveyed != nil {
+		status = *q.surveyed
+	} else if q.opened != nil || q.spec.Stored {
+		// A queue too damaged to open can still be deleted, unless it has to be empty.
+		if err := q.open(); err == nil {
+			status = q.status()
+		} else if ifEmpty {
+			return 0, err
+		}
+	}
+	switch {
+	case q.ended != nil:
+		return 0, q.ended
+	case ifEmpty && status.Ready > 0:
+		return 0, ErrNotEmpty
+	case ifUnused && status.Consumers > 0:
+		return 0, ErrInUse
+	}
+	q.end(ErrDeleted)
+	if q.opened != nil {
+		for c := range q.consumers.all() {
+			c.sink.Cancelled()
+		}
+	}
+	return status.Ready, nil
+}
+
+func (q *Queue) end(reason error) {
+	q.ended = reason
+	q.ending.Store(true)
+	q.wakeAt(0)
+	if q.opened != nil {
+		q.keeper.stop()
+		q.progress.Broadcast()
+	}
+}
+
+// quiesce waits for an ended queue's background work, and frees its memory.
+func (q *Queue) quiesce() {
+	q.keeper.running.Wait()
+	q.forwarding.running.Wait()
+	q.reader.Wait()
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.reader.Rest()
+}
+
+// Destroy durably deletes the files of a queue that has been shut.
+func (q *Queue) Destroy() error {
+	if q.opened == nil && !q.spec.Stored {
+		return nil
+	}
+	if q.opened != nil {
+		q.quiesce()
+		files := filesOf(q.machine.catalog.Segments())
+		if len(files) == 0 && !q.spec.Stored && q.log.Broken() == nil {
+			return nil
+		}
+		q.node.pager.Forget(files...)
+		_ = q.log.Remove(files...) // It waits for the readers; DeleteLog takes what is left.
+	}
+	return q.node.store.DeleteLog(q.spec.Class, q.spec.ID)
+}
+
+func filesOf(segments []*index.Segment) []*segment.File {
+	files := make([]*segment.File, len(segments))
+	for i, s := range segments {
+		files[i] = s.File
+	}
+	return files
+}
+
+// Close stops the queue and seals its log. Its consumers have been cancelled.
+func (q *Queue) Close() error {
+	q.mu.Lock()
+	if q.ended != nil {
+		q.mu.Unlock()
+		return nil
+	}
+	q.end(ErrClosed)
+	q.mu.Unlock()
+	if q.opened == nil {
+		return nil
+	}
+	q.quiesce()
+	defer q.machine.catalog.Rest()
+	if q.spec.Class == segment.Transient {
+		return nil
+	}
+	q.mu.Lock()
+	err := q.seal()
+	q.mu.Unlock()
+	if err == nil {
+		q.saveIndexes()
+	}
+	return err
+}
+
+// seal closes the log cleanly. It releases the lock while it waits for the disk.
+func (q *Queue) seal() error {
+	if err := q.heal(); err != nil {
+		return err
+	}
+	q.lowerMarks()
+	q.machine.alarm = alarm{q.nextExpiry, q.config.alarmTTL()}
+	q.keeper.indexDue = q.keeper.indexDue || !q.log.Sealed()
+	return q.log.Seal(&q.mu)
+}
+
+// saveIndexes writes the index files that can be written without a scan.
+func (q *Queue) saveIndexes() {
+	catalog := q.machine.catalog
+	segments := catalog.Segments()
+	for i, s := range segments {
+		active := i == len(segments)-1
+		if summary := catalog.Summary(s); summary.Known && !summary.Saved && (!active || q.keeper.indexDue) {
+			if err := catalog.Save(s); !errors.Is(err, segment.ErrRetired) {
+				q.warn("writing an index", err)
+			}
+		}
+	}
+	q.keeper.indexDue = false
+}

@@ -1,0 +1,162 @@
+package queue
+
+import (
+	"errors"
+	"sync"
+
+	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/segment"
+)
+
+// Receipt learns what became of a batch.
+type Receipt interface {
+	// Refused names a message that a length limit kept out, by its position in
+	// the batch. It is called before Publish returns.
+	Refused(position int)
+	// Synced is called once, with nil if the other messages are safe.
+	segment.Waiter
+}
+
+// Publish appends a batch, which the caller may reuse afterwards. The receipt
+// may be nil; it waits for a sync if the batch is persistent and the queue durable.
+func (q *Queue) Publish(batch *segment.Batch, persistent bool, receipt Receipt) {
+	waiting, err := q.publish(batch, persistent, receipt)
+	if errors.Is(err, ErrDeleted) {
+		err = nil // It was routed, and then deleted with the queue.
+	}
+	if receipt != nil && !waiting {
+		receipt.Synced(err)
+	}
+}
+
+func (q *Queue) publish(batch *segment.Batch, persistent bool, receipt Receipt) (waiting bool, err error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if err = q.open(); err != nil {
+		return false, err
+	}
+	switch {
+	case q.machine.isResend(batch.Publish):
+	case q.config.MaxPriority > 0 || q.config.limited() && q.config.Overflow != DropHead:
+		err = q.appendSorted(batch, receipt)
+	default:
+		err = q.appendReady(batch, 0)
+	}
+	file, _ := q.log.Active()
+	if waiting = err == nil && receipt != nil && persistent && q.spec.Class != segment.Transient && file != nil; waiting {
+		q.log.AfterSync(receipt)
+	}
+	q.turn(batch.Time())
+	return waiting, err
+}
+
+// append gives a batch the next numbers of a lane.
+func (q *Queue) append(batch *segment.Batch, lane segment.Lane) (index.Run, error) {
+	first := q.machine.lane(lane).next
+	run := index.Run{First: first, Next: first + segment.MessageID(batch.Len())}
+	before, _ := q.log.Active()
+	usable := q.log.Broken() == nil
+	err := q.log.AppendBatch(batch, first)
+	if err != nil && usable {
+		q.machine.spend(run.Next)
+	}
+	q.appended(before, err)
+	q.reader.Fresh = q.reader.Fresh || err == nil
+	return run, err
+}
+
+func (q *Queue) appendReady(batch *segment.Batch, lane segment.Lane) error {
+	run, err := q.append(batch, lane)
+	if err == nil {
+		q.ready.Add(run)
+	}
+	return err
+}
+
+// sorter holds one batch for each priority, and a last one for refused messages.
+type sorter [257]segment.Batch
+
+const refusedLane = 256
+
+var sorters = sync.Pool{New: func() any { return new(sorter) }}
+
+// appendSorted splits a batch by priority, and leaves out what a length limit refuses.
+func (q *Queue) appendSorted(batch *segment.Batch, receipt Receipt) (err error) {
+	parts := sorters.Get().(*sorter)
+	defer sorters.Put(parts)
+	flush := func(lane int) {
+		if part := &parts[lane]; part.Len() > 0 {
+			if err == nil && lane == refusedLane {
+				err = q.appendRefused(part)
+			} else if err == nil {
+				err = q.appendReady(part, segment.Lane(lane))
+			}
+			part.Reset()
+		}
+	}
+	room, last := q.room(), 0
+	batch.Each(func(position int, m *segment.Message) {
+		lane := int(min(m.Priority, q.config.MaxPriority))
+		if room.admit(&q.config, len(m.Body)) {
+			last = lane
+		} else if lane = refusedLane; receipt != nil {
+			receipt.Refused(position)
+		}
+		if lane == refusedLane && (q.config.Overflow != RejectPublishDLX || !q.config.DeadLetters) {
+			return
+		}
+		if !parts[lane].Add(m) {
+			flush(lane)
+			parts[lane].Add(m)
+		}
+	})
+	for lane := range int(q.config.MaxPriority) + 1 {
+		if lane != last {
+			flush(lane)
+		}
+	}
+	// Only the last record names the source: a resend is dropped only if all of it is there.
+	parts[last].Source, parts[last].Sequence = batch.Source, batch.Sequence
+	flush(last)
+	parts[last].Reset()
+	flush(refusedLane)
+	return err
+}
+
+// appendRefused stores refused messages only so that they can be dead-lettered.
+// They have a lane of their own, which no consumer reads while they are doomed.
+func (q *Queue) appendRefused(batch *segment.Batch) error {
+	run, err := q.append(batch, refusedLane)
+	if err == nil {
+		q.recordRun(command{opDoom, uint64(batch.BodyBytes), uint64(Overflowed)}, run)
+	}
+	return err
+}
+
+// room tracks a length limit through a batch.
+type room struct {
+	count uint64
+	bytes int64
+	// credit is how many more messages the consumers will take at once.
+	credit int
+}
+
+func (q *Queue) room() room {
+	r := room{count: q.ready.Len(), bytes: q.readyBytes()}
+	if q.config.limited() {
+		r.credit = q.credit() - int(r.count)
+	}
+	return r
+}
+
+func (r *room) admit(config *Config, size int) bool {
+	if r.credit > 0 || config.Overflow == DropHead {
+		r.credit--
+		return true
+	}
+	if config.exceeded(r.count+1, r.bytes+int64(size)) {
+		return false
+	}
+	r.count, r.bytes = r.count+1, r.bytes+int64(size)
+	return true
+}

@@ -1,0 +1,246 @@
+package queue
+
+import (
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/pager"
+	"github.com/warrenmq/warren/segment"
+)
+
+// Errors from a queue's calls.
+var (
+	ErrDeleted   = errors.New("the queue has been deleted")
+	ErrClosed    = errors.New("the node is stopping")
+	ErrInUse     = errors.New("in use")
+	ErrNotEmpty  = errors.New("not empty")
+	ErrExclusive = errors.New("in exclusive use")
+)
+
+// Owner is the queue as the layer above knows it.
+type Owner interface {
+	// Label names the queue in logs.
+	Label() string
+	// Descriptor goes in each segment's header.
+	Descriptor() []byte
+	// Forward routes dead or due messages, and returns once they are safe where
+	// they went. After an error they are offered again later.
+	Forward(reason Reason, messages []segment.Message) error
+}
+
+// Spec identifies a queue.
+type Spec struct {
+	Class segment.Class
+	ID    segment.LogID
+	// Stored says that it has a directory from an earlier run.
+	Stored bool
+	Owner  Owner
+}
+
+// Queue is one queue. It is safe for concurrent use, and opens its log on first use.
+type Queue struct {
+	node *Node
+	spec Spec
+	// ending tells background work to stop without taking the lock.
+	ending atomic.Bool
+
+	mu     sync.Mutex
+	config Config
+	// ended is nil, ErrDeleted or ErrClosed.
+	ended error
+	// surveyed is what the seal said of a stored queue that is not open yet.
+	surveyed *Status
+	expiry   *time.Timer
+	expiryAt int64
+	*opened
+}
+
+// opened is the part of a queue that exists once its log is open.
+type opened struct {
+	log     *segment.Log
+	machine machine
+	reader  *pager.Reader
+	// progress is signalled after each turn.
+	progress sync.Cond
+
+	// ready is the live messages that no consumer holds.
+	ready     index.Set
+	unacked   int
+	heldBytes int64
+	lanes     map[segment.Lane]*lane
+	consumers consumers
+	turnState
+	keeper     keeper
+	forwarding forwarding
+	scratch    []byte
+}
+
+// New returns a queue. It does no I/O.
+func (n *Node) New(spec Spec, config Config) *Queue {
+	return &Queue{node: n, spec: spec, config: config}
+}
+
+// open makes sure that the log is open. The caller holds the lock.
+func (q *Queue) open() error {
+	if q.ended != nil || q.opened != nil {
+		return q.ended
+	}
+	o := &opened{lanes: map[segment.Lane]*lane{}}
+	o.progress.L = &q.mu
+	o.machine.catalog = index.NewCatalog(q.node.store.FS(), q.foundDamage)
+	config := segment.LogConfig{Class: q.spec.Class, ID: q.spec.ID, Descriptor: q.spec.Owner.Descriptor()}
+	log, recovery, err := q.node.store.OpenLog(config, &o.machine)
+	if err != nil {
+		q.warn("opening a queue", err)
+		return err
+	}
+	o.log, o.reader, o.machine.damaged = log, q.node.pager.NewReader(o.machine.catalog, q.Wake), false
+	o.reader.Mode = q.config.Mode
+	o.ready = o.machine.waiting()
+	q.opened, q.surveyed = o, nil
+	q.reportRecovery(recovery)
+	for _, lane := range o.machine.lanes {
+		o.machine.spend(lane.mark) // A delivered message may have been lost with a torn tail.
+	}
+	q.warn("starting a segment", q.heal())
+	q.finishInterrupted()
+	q.touch()
+	q.turn(time.Now().UnixMilli())
+	return nil
+}
+
+// finishInterrupted completes the steps that take two entries, if a crash came between them.
+func (q *Queue) finishInterrupted() {
+	if staging := q.machine.staging; staging != 0 {
+		q.recordRun(command{op: opStage}, wholeLane(staging))
+	}
+	if q.config.Scheduled {
+		return
+	}
+	for run := range q.ready.Within(wholeLane(refusedLane)) {
+		q.ready.Remove(run)
+		q.recordRun(command{op: opDoom, second: uint64(Overflowed)}, run)
+	}
+}
+
+func (q *Queue) reportRecovery(recovery segment.Recovery) {
+	for _, d := range recovery.Damage {
+		q.node.Report(Damage{Queue: q.spec.Owner.Label(), File: d.File.Path(), Offset: d.Offset, End: d.End})
+	}
+	file, end := q.log.Active()
+	if recovery.Clean || file == nil {
+		return
+	}
+	q.node.options.Logger.Debug("recovered a queue", "queue", q.spec.Owner.Label(), "messages", q.ready.Len(), "cut_bytes", recovery.CutBytes)
+	// An index file is written after a sync, so it is proof of what the file once held.
+	if stored, err := index.ReadFile(q.node.store.FS(), file); err == nil && stored.End > end {
+		q.node.Report(Damage{Queue: q.spec.Owner.Label(), File: file.Path(), Offset: end, End: stored.End})
+	}
+}
+
+// foundDamage hears of bad bytes from a scan, with no lock held.
+func (q *Queue) foundDamage(file *segment.File, gaps []index.Gap) {
+	for _, gap := range gaps {
+		q.node.Report(Damage{Queue: q.spec.Owner.Label(), File: file.Path(), Offset: gap.Offset, End: gap.End})
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if active, _ := q.log.Active(); active == file && q.ended == nil {
+		// Its checkpoint may be among the damage, so write another.
+		q.log.Abandon(segment.ErrCorrupt)
+		q.warn("starting a segment", q.heal())
+		q.touch()
+	}
+}
+
+func (q *Queue) warn(doing string, err error) {
+	if err != nil && !errors.Is(err, segment.ErrFull) {
+		q.node.options.Logger.Warn(doing+" failed", "queue", q.spec.Owner.Label(), "error", err)
+	}
+}
+
+// Configure changes the queue's behaviour, and applies it to the messages already there.
+func (q *Queue) Configure(config Config) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if config == q.config {
+		return
+	}
+	q.config = config
+	if q.opened == nil && !q.spec.Stored || q.open() != nil {
+		return
+	}
+	q.reader.Mode = config.Mode
+	if config.Mode == pager.Lazy {
+		q.reader.Rest()
+	}
+	for _, lane := range q.lanes {
+		lane.head = head{}
+	}
+	q.touch()
+	q.turn(time.Now().UnixMilli())
+}
+
+// Status is a queue's counts at one moment.
+type Status struct {
+	Ready, Unacked, Consumers int
+	// ReadyBytes and UnackedBytes count bodies.
+	ReadyBytes, UnackedBytes int64
+	// Forwarding counts messages that wait to be dead-lettered.
+	Forwarding int
+}
+
+// Status returns the counts, with the messages at the head that are due to go already gone.
+func (q *Queue) Status() (Status, error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	switch {
+	case q.ended != nil:
+		return Status{}, q.ended
+	case q.surveyed != nil:
+		return *q.surveyed, nil
+	case q.opened == nil && !q.spec.Stored:
+		return Status{}, nil
+	}
+	if err := q.open(); err != nil {
+		return Status{}, err
+	}
+	if q.expiryAt != 0 && q.expiryAt <= time.Now().UnixMilli() {
+		q.turn(time.Now().UnixMilli())
+	}
+	// A few turns are enough for one cold head. A long expiry is seen in progress.
+	for waits := 0; q.trimming && q.ended == nil && waits < 4; waits++ {
+		q.progress.Wait()
+	}
+	return q.status(), nil
+}
+
+func (q *Queue) status() Status {
+	return Status{
+		Ready: int(q.ready.Len()), Unacked: q.unacked, Consumers: q.consumers.count,
+		ReadyBytes: q.readyBytes(), UnackedBytes: q.heldBytes, Forwarding: int(q.machine.doomedCount()),
+	}
+}
+
+func (q *Queue) readyBytes() int64 { return max(0, q.machine.bytes-q.heldBytes-q.dying.bytes()) }
+
+// Purge drops the ready messages, durably, and returns how many there were.
+func (q *Queue) Purge() (int, error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if err := q.open(); err != nil || q.ready.Len() == 0 {
+		return 0, err
+	}
+	count := int(q.ready.Len())
+	q.record(command{op: opSettle, first: uint64(q.readyBytes())}, &q.ready)
+	q.ready.Clear()
+	q.touch()
+	q.turn(time.Now().UnixMilli())
+	// If this fails the purge still stands, and the next checkpoint has it.
+	q.warn("syncing a purge", q.log.SyncUnlocked(&q.mu))
+	q.kick()
+	return count, nil
+}

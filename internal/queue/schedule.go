@@ -1,0 +1,228 @@
+package queue
+
+import (
+	"container/heap"
+	"errors"
+	"math"
+	"time"
+
+	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/pager"
+	"github.com/warrenmq/warren/segment"
+)
+
+// A scheduled queue is an external sort. Messages arrive in lane 0, the inbox,
+// where each has an entry in a heap. When those are too many, the oldest are
+// copied in order of due time to a lane of their own, which needs one entry.
+const (
+	inbox         segment.Lane = 0
+	maxInboxCount              = 1 << 16
+)
+
+type dueEntry struct {
+	at int64
+	id segment.MessageID
+}
+
+// before orders by due time, and then by age: sorted lanes are older than the inbox.
+func (e dueEntry) before(other dueEntry) bool {
+	if e.at != other.at {
+		return e.at < other.at
+	}
+	return e.id-1<<48 < other.id-1<<48
+}
+
+// dueHeap implements heap.Interface without boxing: push and pop edit the slice, and call Fix.
+type dueHeap []dueEntry
+
+func (h dueHeap) Len() int           { return len(h) }
+func (h dueHeap) Less(i, j int) bool { return h[i].before(h[j]) }
+func (h dueHeap) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
+func (h *dueHeap) Push(entry any)    { *h = append(*h, entry.(dueEntry)) }
+
+func (h *dueHeap) Pop() any {
+	*h = (*h)[:len(*h)-1]
+	return nil
+}
+
+// schedule belongs to the forwarding goroutine.
+type schedule struct {
+	due dueHeap
+	// unseen is the first inbox message that has no entry, and seenUntil when the last one arrived.
+	unseen     segment.MessageID
+	seenUntil  int64
+	inboxCount int
+	inboxLimit int
+}
+
+func (s *schedule) push(e dueEntry) {
+	s.due = append(s.due, e)
+	heap.Fix(&s.due, len(s.due)-1)
+}
+
+// advanceSchedule takes one step, and reports whether another is due now.
+func (q *Queue) advanceSchedule(reader *pager.Reader) (more bool, err error) {
+	f := &q.forwarding
+	defer func() {
+		if err != nil {
+			f.schedule = nil // It may be ahead of the log, so build it again.
+		}
+	}()
+	if q.nextExpiry = 0; f.schedule == nil {
+		f.schedule = &schedule{inboxLimit: maxInboxCount}
+		return true, q.seeSortedLanes(reader, f.schedule)
+	}
+	s := f.schedule
+	if err = q.seeInbox(reader, s); err != nil {
+		return false, err
+	}
+	horizon := time.Now().UnixMilli()
+	run, behind := q.ready.Seek(s.unseen)
+	if behind = behind && run.First.Lane() == inbox; behind {
+		horizon = min(horizon, s.seenUntil) // An unseen message may be due at any time after that.
+	}
+	for len(s.due) > 0 && s.due[0].at <= horizon && err == nil && q.ended == nil {
+		err, more = q.forwardDue(reader, s, horizon), true
+		reader.Release()
+	}
+	if err == nil && s.inboxCount >= s.inboxLimit && !q.node.store.Full() && q.ended == nil {
+		return true, q.sortInbox(reader, s)
+	}
+	if !more && !behind && len(s.due) > 0 && q.ended == nil {
+		q.nextExpiry = s.due[0].at
+		q.wakeAt(q.nextExpiry)
+	}
+	return more || behind, err
+}
+
+// readReady reads a message, waiting for the disk with the lock released. It
+// returns nil for one that is lost.
+func (q *Queue) readReady(reader *pager.Reader, id segment.MessageID) (m *segment.Message, err error) {
+	err = q.unlocked(func() (err error) {
+		m, err = reader.Read(id)
+		return err
+	})
+	if errors.Is(q.ended, ErrDeleted) {
+		return nil, q.ended
+	}
+	lost, err := asLost(err)
+	q.lose(&q.ready, lost)
+	return m, err
+}
+
+// seeHead gives a sorted lane's first message at or after from its entry.
+func (q *Queue) seeHead(reader *pager.Reader, s *schedule, from segment.MessageID) error {
+	for {
+		run, found := q.ready.Seek(from)
+		if !found || run.First.Lane() != from.Lane() {
+			return nil
+		}
+		m, err := q.readReady(reader, run.First)
+		if m != nil {
+			s.push(dueEntry{deadlineOf(m, Limit{}), run.First})
+		}
+		if m != nil || err != nil {
+			return err
+		}
+	}
+}
+
+func (q *Queue) seeSortedLanes(reader *pager.Reader, s *schedule) error {
+	for run, found := q.ready.Seek(inbox.Limit()); found; run, found = q.ready.Seek(run.First.Lane().Limit()) {
+		if err := q.seeHead(reader, s, run.First); err != nil {
+			return err
+		}
+		reader.Release()
+	}
+	return nil
+}
+
+// seeInbox gives entries to some of the new arrivals.
+func (q *Queue) seeInbox(reader *pager.Reader, s *schedule) error {
+	ids := firstOf(&q.ready, index.Run{First: s.unseen, Next: inbox.Limit()}, forwardMessages)
+	return q.readEach(reader, ids, func(id segment.MessageID, m *segment.Message) bool {
+		s.push(dueEntry{deadlineOf(m, Limit{}), id})
+		s.unseen, s.seenUntil = id+1, m.Time
+		s.inboxCount++
+		return true
+	})
+}
+
+// readEach visits ready messages with the lock released, until visit returns
+// false or one is lost. A message lasts only for its visit.
+func (q *Queue) readEach(reader *pager.Reader, ids []segment.MessageID, visit func(segment.MessageID, *segment.Message) bool) error {
+	if len(ids) == 0 {
+		return nil
+	}
+	lost, err := asLost(q.unlocked(func() error {
+		for _, id := range ids {
+			m, err := reader.Read(id)
+			if err != nil || !visit(id, m) {
+				return err
+			}
+			reader.Release()
+		}
+		return nil
+	}))
+	if errors.Is(q.ended, ErrDeleted) {
+		return q.ended
+	}
+	q.lose(&q.ready, lost)
+	return err
+}
+
+// forwardDue sends on one parcel of the messages that are due by the horizon.
+func (q *Queue) forwardDue(reader *pager.Reader, s *schedule, horizon int64) error {
+	var out parcel
+	for len(s.due) > 0 && s.due[0].at <= horizon && !out.full() {
+		id := s.due[0].id
+		heap.Pop(&s.due)
+		m, err := q.readReady(reader, id)
+		if m != nil {
+			// Neighbours in time are strangers on disk, so keep a copy and not its whole span.
+			kept := cloneMessage(m)
+			out.put(id, &kept)
+		}
+		if id.Lane() == inbox {
+			s.inboxCount--
+		} else if err == nil {
+			err = q.seeHead(reader, s, id+1)
+		}
+		if reader.Release(); err != nil {
+			return err
+		}
+	}
+	err := q.unlocked(func() error { return q.spec.Owner.Forward(Expired, out.messages) })
+	if err != nil || out.set.Len() == 0 || errors.Is(q.ended, ErrDeleted) {
+		return err
+	}
+	for run := range out.set.Runs() {
+		q.ready.Remove(run)
+	}
+	q.record(command{op: opSettle, first: uint64(out.bytes)}, &out.set)
+	return nil
+}
+
+func cloneMessage(m *segment.Message) segment.Message {
+	clone := *m
+	raw := make([]byte, 0, m.EnvelopeBytes()+len(m.Body))
+	for _, field := range [...]*[]byte{&clone.Exchange, &clone.RoutingKey, &clone.Properties, &clone.Body} {
+		raw = append(raw, *field...)
+		*field = raw[len(raw)-len(*field):]
+	}
+	return clone
+}
+
+// freeLane returns a sorted lane with no messages: the one after the highest in
+// use if it can, so that equal due times keep their order of arrival.
+func (q *Queue) freeLane() (segment.Lane, bool) {
+	if last, _ := q.ready.Last(); last.Lane() < math.MaxUint16 {
+		return last.Lane() + 1, true
+	}
+	for lane := inbox + 1; lane < math.MaxUint16; lane++ {
+		if q.ready.CountWithin(wholeLane(lane)) == 0 {
+			return lane, true
+		}
+	}
+	return 0, false
+}

@@ -1,0 +1,103 @@
+package queue
+
+import (
+	"encoding/binary"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/segment"
+)
+
+// A snapshot is a series of sections: a tag, a length, and that many bytes.
+// Unknown tags are skipped, so that a later release can add some.
+const (
+	tagLive = iota + 1
+	tagTotals
+	tagLane
+	tagReturns
+	tagSource
+	tagAlarm
+	tagDoomed = 16 // Plus the reason.
+)
+
+var errBadSnapshot = errors.New("malformed queue state")
+
+// alarm tells a queue that is closed when to wake. It is the owner's note in a
+// checkpoint, and no part of the machine's state.
+type alarm struct {
+	// at is the next expiry in Unix milliseconds, or zero if unknown.
+	at int64
+	// ttl is the queue's time to live that it was worked out for, plus one.
+	ttl int64
+}
+
+func appendSection(dst []byte, tag uint64, content []byte) []byte {
+	return append(appendNumbers(dst, tag, uint64(len(content))), content...)
+}
+
+func appendNumbers(dst []byte, numbers ...uint64) []byte {
+	for _, number := range numbers {
+		dst = binary.AppendUvarint(dst, number)
+	}
+	return dst
+}
+
+func (s *state) snapshot(wake alarm) []byte {
+	var expiring uint64
+	if s.expiring {
+		expiring = 1
+	}
+	raw := appendSection(nil, tagLive, s.live.AppendTo(nil))
+	raw = appendSection(raw, tagTotals, appendNumbers(nil, uint64(s.bytes), expiring, uint64(s.staging)))
+	for _, lane := range slices.Sorted(maps.Keys(s.lanes)) {
+		raw = appendSection(raw, tagLane, appendNumbers(nil, uint64(s.lanes[lane].next), uint64(s.lanes[lane].mark)))
+	}
+	var returns []byte
+	for _, id := range slices.Sorted(maps.Keys(s.returns)) {
+		returns = appendNumbers(returns, uint64(id), uint64(s.returns[id]))
+	}
+	raw = appendSection(raw, tagReturns, returns)
+	for _, source := range slices.Sorted(maps.Keys(s.sources)) {
+		raw = appendSection(raw, tagSource, appendNumbers(nil, source, s.sources[source].sequence, s.sources[source].index))
+	}
+	for reason := range s.doomed {
+		if s.doomed[reason].Len() > 0 {
+			raw = appendSection(raw, tagDoomed+uint64(reason), s.doomed[reason].AppendTo(nil))
+		}
+	}
+	return appendSection(raw, tagAlarm, appendNumbers(nil, uint64(wake.at), uint64(wake.ttl)))
+}
+
+func restore(raw []byte) (s state, wake alarm, err error) {
+	sections := decoder{rest: raw}
+	for len(sections.rest) > 0 {
+		tag := sections.number()
+		d := decoder{rest: sections.field()}
+		switch {
+		case tag == tagLive:
+			err = index.DecodeRuns(d.rest, s.live.Add)
+		case tag >= tagDoomed && tag < tagDoomed+uint64(reasons):
+			err = index.DecodeRuns(d.rest, func(run index.Run) { s.doom(run, Reason(tag-tagDoomed)) })
+		case tag == tagTotals:
+			s.bytes, s.expiring, s.staging = max(0, int64(d.number())), d.number() == 1, segment.Lane(d.number())
+		case tag == tagLane:
+			lane := laneState{segment.MessageID(d.number()), segment.MessageID(d.number())}
+			s.setLane(lane.next.Lane(), lane)
+		case tag == tagReturns && len(d.rest) > 0:
+			for s.returns = map[segment.MessageID]uint32{}; len(d.rest) > 0; {
+				id := segment.MessageID(d.number())
+				s.returns[id] = uint32(d.number())
+			}
+		case tag == tagSource:
+			s.noteSource(d.number(), sourceState{d.number(), d.number()})
+		case tag == tagAlarm:
+			wake = alarm{int64(d.number()), int64(d.number())}
+		}
+		if err != nil || d.bad || sections.bad {
+			return state{}, alarm{}, errBadSnapshot
+		}
+	}
+	return s, wake, nil
+}
