@@ -1,6 +1,8 @@
 package segment
 
 import (
+	"errors"
+	"io/fs"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -121,6 +123,9 @@ func (r *round) syncFiles() error {
 	}
 	if err == nil && r.newDir {
 		err = r.log.store.fs.SyncDir(filepath.Dir(r.log.dir))
+	}
+	if errors.Is(err, fs.ErrNotExist) && r.to.file.isRetired() {
+		return nil // The log was deleted meanwhile, and its directory with it.
 	}
 	return err
 }

@@ -136,6 +136,12 @@ func (f *File) Retire() {
 	f.retired = true
 }
 
+func (f *File) isRetired() bool {
+	f.table.mu.Lock()
+	defer f.table.mu.Unlock()
+	return f.retired
+}
+
 // awaitUnused retires the file, and waits until it is neither open nor mapped.
 func (f *File) awaitUnused() {
 	d := f.table

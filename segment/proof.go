@@ -63,15 +63,20 @@ func inspectStart(file *File, followsAnother bool) (usable, standsAlone bool, er
 	standsAlone = !followsAnother
 	var checkpoint checkpointReader
 	var baseIndex uint64
+	var independent, holed bool
 	for r, err := range file.Records() {
 		switch {
 		case err != nil:
 			return false, false, err
 		case r.Kind == KindHeader:
 			header, _ := DecodeHeader(r.Payload) // The scan has checked it.
-			standsAlone = standsAlone || header.Independent
+			independent = header.Independent
+		case !usable && r.Kind == KindGap:
+			holed = true
 		case !usable && r.Kind == KindCheckpoint:
 			usable, baseIndex = checkpoint.add(r), r.Index
+			// A hole may be a tear, which cuts the whole file, so the previous one is needed.
+			standsAlone = standsAlone || usable && independent && !holed
 		case usable && (r.Synced > baseIndex || r.Kind == KindSeal):
 			standsAlone = true
 		}

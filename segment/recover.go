@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 )
 
@@ -155,6 +156,9 @@ func (p *replay) take(i int, r *Record) error {
 }
 
 func (p *replay) provenSynced(i int, gap *Record) (proven bool, err error) {
+	if !p.restored && p.files[i].Number > 1 {
+		return true, nil // The file before is gone or needless only once this one is synced.
+	}
 	if p.proof == nil {
 		if p.proof, err = gatherProof(p.files[i:], gap.End); err != nil {
 			return false, err
@@ -171,6 +175,8 @@ func (p *replay) finish(litter []string) error {
 		if err := l.Remove(torn...); err != nil {
 			return err
 		}
+		// Their numbers are used again, as a missing number says that the next file was synced.
+		l.nextNumber = torn[0].Number
 	}
 	if p.announced == p.start {
 		if p.start > 0 {
@@ -193,14 +199,14 @@ func (p *replay) finish(litter []string) error {
 			return err
 		}
 	}
-	if len(litter) > 0 {
-		// A rewritten file's name must be durable before the original goes.
-		if err = fsys.SyncDir(l.dir); err != nil {
+	// So may its names. A rewritten file's must be durable before the original goes.
+	if !p.Clean || len(litter) > 0 {
+		if err = errors.Join(fsys.SyncDir(l.dir), fsys.SyncDir(filepath.Dir(l.dir))); err != nil {
 			return err
 		}
-		for _, path := range litter {
-			l.store.warn("removing a leftover file", fsys.Remove(path))
-		}
+	}
+	for _, path := range litter {
+		l.store.warn("removing a leftover file", fsys.Remove(path))
 	}
 	l.sealed, l.commit.durable = p.Clean, l.written
 	l.commit.syncedIndex.Store(l.written.index)

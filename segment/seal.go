@@ -68,7 +68,7 @@ func (s *Store) ReadSeal(class Class, id LogID) (state []byte, sealed bool) {
 	}
 	seal, decodeErr := DecodeRecord(raw, last.Seed, size-sealBytes)
 	_, headerErr := last.Header()
-	if errors.Join(err, decodeErr, headerErr) != nil || seal.Kind != KindSeal || seal.End != size {
+	if errors.Join(err, decodeErr, headerErr) != nil || seal.Kind != KindSeal || seal.End != size || len(seal.Payload) != 8 {
 		return nil, false
 	}
 	var checkpoint checkpointReader
