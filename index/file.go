@@ -81,7 +81,8 @@ func decode(raw []byte, seed uint64) (Stored, error) {
 			Bytes: int64(le.Uint64(raw[32:]) &^ spilledBit), Spilled: le.Uint64(raw[32:])&spilledBit != 0,
 		}
 		if span.First >= span.Next || span.Next > span.First.Lane().Limit() || span.Offset < 0 ||
-			span.End <= span.Offset || span.End > t.End || !span.Spilled && span.End-span.Offset > MaxSpanBytes {
+			span.End <= span.Offset || span.End > t.End || span.Bytes > span.End-span.Offset ||
+			!span.Spilled && span.End-span.Offset > MaxSpanBytes {
 			return Stored{}, ErrMalformed
 		}
 		t.add(span, false)

@@ -87,6 +87,7 @@ func (r *Reader) open(c *cursor, id segment.MessageID) (*segment.Message, error)
 // spend sets a buffer aside until Release, as messages already returned may point into it.
 func (r *Reader) spend(b **buffer) {
 	if *b != nil {
+		r.spentBytes += cap((*b).bytes)
 		r.spent, *b = append(r.spent, *b), nil
 	}
 }

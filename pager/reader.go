@@ -34,6 +34,9 @@ const (
 // freshBytes is how much of a log's tail is taken to be in the page cache.
 const freshBytes = 2 << 20
 
+// ladenBytes is how much finished copies may hold before Laden says so.
+const ladenBytes = 2 << 20
+
 // Reader reads one log's messages.
 type Reader struct {
 	// Mode may be changed between calls.
@@ -48,6 +51,8 @@ type Reader struct {
 	current *cursor
 	lane    segment.Lane
 	spent   []*buffer
+	// spentBytes is the size of the spent buffers.
+	spentBytes int
 	// suspect is the message whose segment was last rescanned for it.
 	suspect *segment.MessageID
 	mapped  bool
@@ -172,6 +177,10 @@ func (r *Reader) copySpan(c *cursor, at index.Location, id segment.MessageID) (b
 	return true, err
 }
 
+// Laden reports that Release is due: each message keeps its whole span in
+// memory until then, so a few scattered ones can hold a lot.
+func (r *Reader) Laden() bool { return r.spentBytes >= ladenBytes }
+
 // Release ends the life of the messages read so far.
 func (r *Reader) Release() {
 	crowded := r.pager.cursorBytes.Load() > r.pager.cursorBudget
@@ -187,7 +196,7 @@ func (r *Reader) Release() {
 		r.pager.freeBuffer(b)
 		r.spent[i] = nil
 	}
-	r.spent = r.spent[:0]
+	r.spent, r.spentBytes = r.spent[:0], 0
 	r.background.releaseUsed(r.pager)
 }
 

@@ -24,7 +24,7 @@ func (q *Queue) head() (index.Run, bool) {
 // read returns a ready message. It returns neither it nor an error if it is
 // lost, in which case it is no longer ready.
 func (q *Queue) read(id segment.MessageID) (*segment.Message, error) {
-	if q.messagesLeft <= 0 || q.bytesLeft <= 0 {
+	if q.messagesLeft <= 0 || q.bytesLeft <= 0 || q.reader.Laden() {
 		return nil, errBudget
 	}
 	m, err := q.reader.Read(id)

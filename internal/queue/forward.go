@@ -106,7 +106,7 @@ func (q *Queue) forwardDoomed(reader *pager.Reader) (bool, error) {
 			if lost, err = asLost(readErr); readErr != nil {
 				break
 			}
-			if out.put(id, m); out.full() {
+			if out.put(id, m); out.full() || reader.Laden() {
 				break
 			}
 		}

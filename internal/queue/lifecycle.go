@@ -18,9 +18,9 @@ func (q *Queue) Survey() {
 	if q.ended != nil || q.opened != nil {
 		return
 	}
-	expires := found.live.Len() > 0 && (found.expiring || q.config.MessageTTL.Set)
+	expires := found.live.Len() > 0 && (found.expiring || q.config.MessageTTL.Set || q.config.Scheduled)
 	overflows := q.config.Overflow == DropHead && q.config.exceeded(found.live.Len(), found.bytes)
-	if !sealed || err != nil || found.doomedCount() > 0 || overflows ||
+	if !sealed || err != nil || found.doomedCount() > 0 || found.staging != 0 || overflows ||
 		expires && (wake.at <= time.Now().UnixMilli() || wake.ttl != q.config.alarmTTL()) {
 		if q.open() != nil {
 			q.wakeAt(time.Now().Add(openRetryTime).UnixMilli())
@@ -80,12 +80,13 @@ func (q *Queue) end(reason error) {
 
 // quiesce waits for an ended queue's background work, and frees its memory.
 func (q *Queue) quiesce() {
-	q.keeper.running.Wait()
-	q.forwarding.running.Wait()
+	// The reader goes first: the keeper may be waiting to remove a file that it has mapped.
 	q.reader.Wait()
 	q.mu.Lock()
-	defer q.mu.Unlock()
 	q.reader.Rest()
+	q.mu.Unlock()
+	q.keeper.running.Wait()
+	q.forwarding.running.Wait()
 }
 
 // Destroy durably deletes the files of a queue that has been shut.
@@ -131,8 +132,8 @@ func (q *Queue) Close() error {
 		return nil
 	}
 	q.mu.Lock()
+	defer q.mu.Unlock()
 	err := q.seal()
-	q.mu.Unlock()
 	if err == nil {
 		q.saveIndexes()
 	}
@@ -146,21 +147,37 @@ func (q *Queue) seal() error {
 	}
 	q.lowerMarks()
 	q.machine.alarm = alarm{q.nextExpiry, q.config.alarmTTL()}
+	if q.unacked > 0 {
+		q.machine.alarm.at = 0 // A restart makes them ready, and they may expire sooner.
+	}
 	q.keeper.indexDue = q.keeper.indexDue || !q.log.Sealed()
 	return q.log.Seal(&q.mu)
 }
 
-// saveIndexes writes the index files that can be written without a scan.
+// saveIndexes writes a sealed log's index files, where that takes no scan. It
+// releases the lock meanwhile.
 func (q *Queue) saveIndexes() {
 	catalog := q.machine.catalog
 	segments := catalog.Segments()
-	for i, s := range segments {
-		active := i == len(segments)-1
-		if summary := catalog.Summary(s); summary.Known && !summary.Saved && (!active || q.keeper.indexDue) {
-			if err := catalog.Save(s); !errors.Is(err, segment.ErrRetired) {
-				q.warn("writing an index", err)
-			}
-		}
+	if len(segments) == 0 {
+		return
+	}
+	// An index file vouches for what it lists, so it must leave out what is appended from here on.
+	active := segments[len(segments)-1]
+	var encoded []byte
+	if table, err := catalog.Load(active); err == nil && q.keeper.indexDue {
+		encoded = index.Stored{Table: table}.Encode(active.File.Seed)
 	}
 	q.keeper.indexDue = false
+	q.warn("writing an index", q.unlocked(func() (err error) {
+		for _, s := range segments[:len(segments)-1] {
+			if summary := catalog.Summary(s); summary.Known && !summary.Saved {
+				err = errors.Join(err, catalog.Save(s))
+			}
+		}
+		if encoded != nil {
+			err = errors.Join(err, index.WriteFile(q.node.store.FS(), active.File, encoded))
+		}
+		return err
+	}))
 }

@@ -36,7 +36,7 @@ func (q *Queue) publish(batch *segment.Batch, persistent bool, receipt Receipt) 
 		return false, err
 	}
 	switch {
-	case q.machine.isResend(batch.Publish):
+	case batch.Len() == 0, q.machine.isResend(batch.Publish):
 	case q.config.MaxPriority > 0 || q.config.limited() && q.config.Overflow != DropHead:
 		err = q.appendSorted(batch, receipt)
 	default:

@@ -237,6 +237,7 @@ func (q *Queue) Purge() (int, error) {
 	count := int(q.ready.Len())
 	q.record(command{op: opSettle, first: uint64(q.readyBytes())}, &q.ready)
 	q.ready.Clear()
+	q.forwarding.schedule = nil
 	q.touch()
 	q.turn(time.Now().UnixMilli())
 	// If this fails the purge still stands, and the next checkpoint has it.

@@ -45,7 +45,16 @@ func (h *dueHeap) Pop() any {
 	return nil
 }
 
-// schedule belongs to the forwarding goroutine.
+// dueTime is when a scheduled message goes. One with no delay is due as it arrives.
+func dueTime(m *segment.Message) int64 {
+	if !m.HasTTL {
+		return m.Time
+	}
+	return deadlineOf(m, Limit{})
+}
+
+// schedule belongs to the forwarding goroutine. A purge drops it from the
+// queue, so a step that has released the lock checks that it is still current.
 type schedule struct {
 	due dueHeap
 	// unseen is the first inbox message that has no entry, and seenUntil when the last one arrived.
@@ -81,9 +90,12 @@ func (q *Queue) advanceSchedule(reader *pager.Reader) (more bool, err error) {
 	if behind = behind && run.First.Lane() == inbox; behind {
 		horizon = min(horizon, s.seenUntil) // An unseen message may be due at any time after that.
 	}
-	for len(s.due) > 0 && s.due[0].at <= horizon && err == nil && q.ended == nil {
+	for len(s.due) > 0 && s.due[0].at <= horizon && err == nil && q.ended == nil && f.schedule == s {
 		err, more = q.forwardDue(reader, s, horizon), true
 		reader.Release()
+	}
+	if f.schedule != s {
+		return true, err
 	}
 	if err == nil && s.inboxCount >= s.inboxLimit && !q.node.store.Full() && q.ended == nil {
 		return true, q.sortInbox(reader, s)
@@ -119,7 +131,7 @@ func (q *Queue) seeHead(reader *pager.Reader, s *schedule, from segment.MessageI
 		}
 		m, err := q.readReady(reader, run.First)
 		if m != nil {
-			s.push(dueEntry{deadlineOf(m, Limit{}), run.First})
+			s.push(dueEntry{dueTime(m), run.First})
 		}
 		if m != nil || err != nil {
 			return err
@@ -141,7 +153,7 @@ func (q *Queue) seeSortedLanes(reader *pager.Reader, s *schedule) error {
 func (q *Queue) seeInbox(reader *pager.Reader, s *schedule) error {
 	ids := firstOf(&q.ready, index.Run{First: s.unseen, Next: inbox.Limit()}, forwardMessages)
 	return q.readEach(reader, ids, func(id segment.MessageID, m *segment.Message) bool {
-		s.push(dueEntry{deadlineOf(m, Limit{}), id})
+		s.push(dueEntry{dueTime(m), id})
 		s.unseen, s.seenUntil = id+1, m.Time
 		s.inboxCount++
 		return true
@@ -192,8 +204,11 @@ func (q *Queue) forwardDue(reader *pager.Reader, s *schedule, horizon int64) err
 			return err
 		}
 	}
+	if out.set.Len() == 0 || q.forwarding.schedule != s {
+		return nil
+	}
 	err := q.unlocked(func() error { return q.spec.Owner.Forward(Expired, out.messages) })
-	if err != nil || out.set.Len() == 0 || errors.Is(q.ended, ErrDeleted) {
+	if err != nil || q.forwarding.schedule != s || errors.Is(q.ended, ErrDeleted) {
 		return err
 	}
 	for run := range out.set.Runs() {

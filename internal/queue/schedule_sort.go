@@ -19,7 +19,7 @@ const (
 
 // sortedMessage is a message in a sort's arena, with no pointers for the collector to follow.
 type sortedMessage struct {
-	time, ttl int64
+	time, due int64
 	// ends has the arena offsets that bound its exchange, key, properties and body.
 	ends [5]uint32
 }
@@ -36,7 +36,7 @@ func (q *Queue) sortInbox(reader *pager.Reader, s *schedule) error {
 	arena, sorted := make([]byte, 0, sortBytes), make([]sortedMessage, 0, len(ids))
 	var moved index.Run
 	err := q.readEach(reader, ids, func(id segment.MessageID, m *segment.Message) bool {
-		entry := sortedMessage{time: m.Time, ttl: m.TTL, ends: [5]uint32{uint32(len(arena))}}
+		entry := sortedMessage{time: m.Time, due: dueTime(m), ends: [5]uint32{uint32(len(arena))}}
 		for i, field := range [...][]byte{m.Exchange, m.RoutingKey, m.Properties, m.Body} {
 			arena = append(arena, field...)
 			entry.ends[i+1] = uint32(len(arena))
@@ -49,12 +49,16 @@ func (q *Queue) sortInbox(reader *pager.Reader, s *schedule) error {
 		return err
 	}
 	_ = q.unlocked(func() error {
-		slices.SortStableFunc(sorted, func(a, b sortedMessage) int { return cmp.Compare(a.time+a.ttl, b.time+b.ttl) })
+		slices.SortStableFunc(sorted, func(a, b sortedMessage) int { return cmp.Compare(a.due, b.due) })
 		return nil
 	})
 	copies, err := q.stage(lane, arena, sorted)
 	if err != nil {
 		return err
+	}
+	if q.forwarding.schedule != s {
+		q.recordRun(command{op: opStage}, copies) // The originals were purged meanwhile.
+		return nil
 	}
 	q.recordRun(command{op: opStage}, moved)
 	q.ready.Remove(moved)
@@ -63,7 +67,7 @@ func (q *Queue) sortInbox(reader *pager.Reader, s *schedule) error {
 	s.due = slices.DeleteFunc(s.due, func(e dueEntry) bool { return moved.Contains(e.id) })
 	s.inboxCount, s.inboxLimit = s.inboxCount-(before-len(s.due)), maxInboxCount
 	heap.Init(&s.due)
-	s.push(dueEntry{sorted[0].time + sorted[0].ttl, copies.First})
+	s.push(dueEntry{sorted[0].due, copies.First})
 	return nil
 }
 
@@ -80,7 +84,7 @@ func (q *Queue) stage(lane segment.Lane, arena []byte, sorted []sortedMessage) (
 			for batch.Reset(); len(sorted) > 0 && batch.Size() < sortedRecordBytes; sorted = sorted[1:] {
 				e, ends := sorted[0], sorted[0].ends
 				if !batch.Add(&segment.Message{
-					Time: e.time, TTL: e.ttl, HasTTL: true, Exchange: arena[ends[0]:ends[1]],
+					Time: e.time, TTL: e.due - e.time, HasTTL: true, Exchange: arena[ends[0]:ends[1]],
 					RoutingKey: arena[ends[1]:ends[2]], Properties: arena[ends[2]:ends[3]], Body: arena[ends[3]:ends[4]],
 				}) {
 					break

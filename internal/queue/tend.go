@@ -143,10 +143,10 @@ func (q *Queue) sleep() bool {
 	if k.used || q.ended != nil || !q.log.Sealed() {
 		return false
 	}
+	if q.spec.Class != segment.Transient {
+		q.saveIndexes()
+	}
 	_ = q.unlocked(func() error {
-		if q.spec.Class != segment.Transient {
-			q.saveIndexes()
-		}
 		q.machine.catalog.Rest()
 		return nil
 	})

@@ -73,6 +73,8 @@ func (q *Queue) turn(arrived int64) {
 			q.clock = 0
 			err = q.trim()
 			q.trimming = errors.Is(err, errBudget) || errors.Is(err, pager.ErrPending)
+		} else {
+			q.nextExpiry = 0 // The head may have changed since it was last looked at.
 		}
 		q.endRound()
 	}
