@@ -34,8 +34,11 @@ func (c command) appendTo(dst []byte) []byte {
 }
 
 func decodeCommand(raw []byte) (c command, runs []byte, ok bool) {
-	d := decoder{rest: raw}
-	c = command{opcode(d.number()), d.number(), d.number()}
+	if len(raw) == 0 {
+		return command{}, nil, false
+	}
+	d := decoder{rest: raw[1:]}
+	c = command{opcode(raw[0]), d.number(), d.number()}
 	return c, d.rest, !d.bad && index.DecodeRuns(d.rest, func(index.Run) {}) == nil
 }
 

@@ -1,0 +1,367 @@
+package queue
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/warrenmq/warren/internal/vfs/simfs"
+	"github.com/warrenmq/warren/segment"
+)
+
+func limit(value int64) Limit { return Limit{value, true} }
+
+func expiring(body string, ttl time.Duration) segment.Message {
+	return segment.Message{Body: []byte(body), HasTTL: true, TTL: ttl.Milliseconds()}
+}
+
+func (r *rig) isOpen() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.opened != nil
+}
+
+func TestResendIsDropped(t *testing.T) {
+	for _, priorities := range []uint8{0, 2} {
+		r := start(t, setup{config: Config{MaxPriority: priorities}})
+		send := func(source, sequence uint64, body string) {
+			batch := segment.Batch{Publish: segment.Publish{Source: source, Sequence: sequence}}
+			batch.Add(&words(body)[0])
+			receipt := newReceipt()
+			r.Publish(&batch, true, receipt)
+			check(t, <-receipt.done)
+		}
+		send(7, 1, "a")
+		send(7, 1, "again")
+		send(8, 1, "b")
+		r.restartOn(r.disk.PowerCut())
+		send(7, 1, "replayed")
+		r.restart()
+		send(8, 1, "restored")
+		send(7, 2, "c")
+		equal(t, "contents", bodies(r.getAll()), "a b c")
+	}
+}
+
+func TestEmptyBatchIsConfirmed(t *testing.T) {
+	r, receipt := start(t, setup{}), newReceipt()
+	r.Publish(new(segment.Batch), true, receipt)
+	check(t, <-receipt.done)
+	equal(t, "status", r.counts(), Status{})
+}
+
+func TestFailedSyncIsRefusedAndHeals(t *testing.T) {
+	r := start(t, setup{})
+	r.confirm(words("a")...)
+	var failed atomic.Bool
+	r.disk.SetHook(func(op simfs.Op) error {
+		if op.Kind == simfs.OpSync && failed.CompareAndSwap(false, true) {
+			return errors.New("disk fault")
+		}
+		return nil
+	})
+	if <-r.send(words("b")...)[0].done == nil {
+		t.Fatal("a failed sync was confirmed")
+	}
+	r.Tend()
+	r.confirm(words("c")...)
+	r.restartOn(r.disk.PowerCut())
+	equal(t, "contents", strings.Replace(bodies(r.getAll()), " b", "", 1), "a c")
+}
+
+func queueGoroutines() int {
+	stacks := make([]byte, 1<<20)
+	stacks = stacks[:runtime.Stack(stacks, true)]
+	return len(slices.DeleteFunc(strings.Split(string(stacks), "\n\n"), func(stack string) bool {
+		return !strings.Contains(stack, "warrenmq/warren") || strings.Contains(stack, "testing.") || strings.Contains(stack, "(*Store).tend")
+	}))
+}
+
+func TestIdleQueueHoldsNothing(t *testing.T) {
+	r := start(t, setup{
+		store: segment.Options{SegmentBytes: 4 << 10},
+		node:  Options{TendEvery: time.Millisecond, CompactAfter: 1, CompressAfter: 1, SleepAfter: 1},
+	})
+	for range 20 {
+		r.confirm(segment.Message{Body: make([]byte, 1000)})
+	}
+	c, sink := r.consume(ConsumerOptions{}, 3)
+	held := sink.take(t, 3)
+	eventually(t, "the queue to give everything up", func() bool {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		_, paged := r.Queue.node.pager.Usage()
+		const lockFile = 1
+		return !r.keeper.awake && r.disk.OpenFiles() == lockFile && r.disk.Mappings() == 0 && paged == 0 && queueGoroutines() == 0
+	})
+	r.settle(c, Ack, held...)
+	equal(t, "deliveries after waking", len(sink.take(t, 3)), 3)
+}
+
+func TestStuckMessagesPinNoDisk(t *testing.T) {
+	const segmentBytes = 32 << 10
+	r := start(t, setup{store: segment.Options{SegmentBytes: segmentBytes}, node: Options{CompactAfter: 1}})
+	var stuck []string
+	for i := range 2000 {
+		r.confirm(segment.Message{Body: fmt.Appendf(nil, "%01000d", i)})
+		if d, _ := r.get(); i%500 == 0 {
+			stuck = append(stuck, string(d.Body))
+		} else {
+			r.settle(nil, Ack, d)
+		}
+	}
+	for range 4 {
+		r.Tend()
+	}
+	var used int64
+	for _, file := range filesEnding(r.disk, "") {
+		size, _ := r.disk.Size(file)
+		used += size
+	}
+	if used > segmentBytes/2 {
+		t.Errorf("4 messages of 1,000 bytes take %d bytes", used)
+	}
+	r.restart()
+	equal(t, "contents", bodies(r.getAll()), strings.Join(stuck, " "))
+}
+
+func TestDamageLosesOnlyItsRecord(t *testing.T) {
+	r := start(t, setup{})
+	for _, m := range words("first second third") {
+		r.confirm(m)
+	}
+	r.stop()
+	file := filesEnding(r.disk, segment.Extension)[0]
+	raw, _ := r.disk.Bytes(file)
+	check(t, r.disk.Flip(file, int64(strings.Index(string(raw), "second"))))
+	r.restart()
+	equal(t, "contents", bodies(r.getAll()), "first third")
+	if !slices.ContainsFunc(r.damage(), func(d Damage) bool { return d.Lost == 1 && d.First == 1 }) {
+		t.Errorf("the loss is not among %+v", r.damage())
+	}
+}
+
+func TestDeleteCancelsAndRemoves(t *testing.T) {
+	r := start(t, setup{})
+	r.confirm(words("a b")...)
+	_, sink := r.consume(ConsumerOptions{}, 1)
+	sink.take(t, 1)
+	_, err := r.Shut(true, false)
+	equal(t, "if unused", err, ErrInUse)
+	_, err = r.Shut(false, true)
+	equal(t, "if empty", err, ErrNotEmpty)
+	ready, err := r.Shut(false, false)
+	check(t, errors.Join(err, r.Destroy()))
+	equal(t, "ready", ready, 1)
+	equal(t, "cancelled", sink.cancelled, true)
+	equal(t, "files left", len(filesEnding(r.disk.PowerCut(), "")), 0)
+}
+
+func TestDeleteDuringFirstSyncConfirms(t *testing.T) {
+	r, deleted := start(t, setup{}), make(chan struct{})
+	r.disk.SetHook(func(op simfs.Op) error {
+		if op.Kind == simfs.OpSyncDir && queueIsSyncing() {
+			<-deleted
+		}
+		return nil
+	})
+	receipts := r.send(words("a")...)
+	_, err := r.Shut(false, false)
+	check(t, errors.Join(err, r.Destroy()))
+	close(deleted)
+	check(t, <-receipts[0].done)
+}
+
+// queueIsSyncing reports whether the caller is a log's sync round.
+func queueIsSyncing() bool {
+	stack := make([]byte, 8<<10)
+	return strings.Contains(string(stack[:runtime.Stack(stack, false)]), "syncFiles")
+}
+
+func TestTransientQueueIsNeverSynced(t *testing.T) {
+	r := start(t, setup{class: segment.Transient, store: segment.Options{SegmentBytes: 1 << 10}, node: Options{CompactAfter: 1, SleepAfter: 1}})
+	r.disk.SetHook(func(op simfs.Op) error {
+		if op.Kind == simfs.OpSync || op.Kind == simfs.OpSyncDir {
+			t.Errorf("%s of %s", op.Kind, op.Path)
+		}
+		return nil
+	})
+	for i := range 100 {
+		r.confirm(words(fmt.Sprint(i, " ", i))...)
+		r.Tend()
+		got := r.getAll()
+		equal(t, "contents", bodies(got), fmt.Sprint(i, " ", i))
+		r.settle(nil, Ack, got...)
+	}
+	r.disk.SetHook(nil)
+}
+
+func TestExpiryNeedsNoConsumer(t *testing.T) {
+	r := start(t, setup{config: Config{DeadLetters: true, MessageTTL: limit(time.Hour.Milliseconds())}})
+	old := segment.Message{Body: []byte("old"), Time: time.Now().Add(-2 * time.Hour).UnixMilli()}
+	r.confirm(old, expiring("brief", 10*time.Millisecond), expiring("long", 1<<62))
+	equal(t, "dead letters", r.owner.await(t, 2), "old/expired brief/expired")
+	equal(t, "ready", r.counts().Ready, 1)
+	r.Configure(Config{DeadLetters: true, MessageTTL: limit(0)})
+	equal(t, "dead letters", r.owner.await(t, 3), "old/expired brief/expired long/expired")
+}
+
+func TestExpiryGoesOnAfterTheHeadLeaves(t *testing.T) {
+	r := start(t, setup{config: Config{DeadLetters: true}})
+	r.confirm(expiring("head", time.Hour), expiring("next", 10*time.Millisecond))
+	r.get()
+	equal(t, "dead letters", r.owner.await(t, 1), "next/expired")
+}
+
+func TestClosedQueueWakesToExpire(t *testing.T) {
+	for _, held := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			r := start(t, setup{config: Config{DeadLetters: true}})
+			r.confirm(expiring("soon", time.Minute), expiring("late", time.Hour))
+			if held {
+				r.get()
+			}
+			r.restart()
+			equal(t, "open", r.isOpen(), held)
+			time.Sleep(time.Minute)
+			synctest.Wait()
+			equal(t, "dead letters", r.owner.await(t, 0), "soon/expired")
+		})
+	}
+}
+
+func TestZeroTTLReachesOnlyAWaitingConsumer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t, setup{config: Config{DeadLetters: true, MessageTTL: limit(0)}})
+		_, sink := r.consume(ConsumerOptions{}, 1)
+		r.confirm(words("a b")...)
+		equal(t, "delivered", bodies(sink.take(t, 1)), "a")
+		equal(t, "dead letters", r.owner.await(t, 1), "b/expired")
+	})
+}
+
+func TestSurveyLeavesQueueClosed(t *testing.T) {
+	r := start(t, setup{})
+	r.confirm(expiring("late", time.Hour))
+	r.restart()
+	equal(t, "status", r.counts(), Status{Ready: 1, ReadyBytes: 4})
+	equal(t, "open", r.isOpen(), false)
+}
+
+func TestLengthLimits(t *testing.T) {
+	cases := []struct {
+		overflow            Overflow
+		kept, refused, dead string
+	}{
+		{DropHead, "cc dd", "[]", "aa/maxlen bb/maxlen"},
+		{RejectPublish, "aa bb", "[2 3]", ""},
+		{RejectPublishDLX, "aa bb", "[2 3]", "cc/maxlen dd/maxlen"},
+	}
+	for _, c := range cases {
+		for _, config := range []Config{{MaxLength: limit(2)}, {MaxBytes: limit(5)}} {
+			config.Overflow, config.DeadLetters = c.overflow, true
+			r := start(t, setup{config: config})
+			equal(t, "refused", fmt.Sprint(r.confirm(words("aa bb cc dd")...)), c.refused)
+			eventually(t, "forwarding", func() bool { return r.counts() == Status{Ready: 2, ReadyBytes: 4} })
+			equal(t, "dead letters", r.owner.await(t, 0), c.dead)
+			r.restart()
+			equal(t, "kept", bodies(r.getAll()), c.kept)
+		}
+	}
+}
+
+func TestWaitingConsumerBeatsLengthLimit(t *testing.T) {
+	for _, overflow := range []Overflow{DropHead, RejectPublish} {
+		r := start(t, setup{config: Config{MaxLength: limit(0), Overflow: overflow}})
+		_, sink := r.consume(ConsumerOptions{}, 2)
+		r.confirm(words("a b c")...)
+		equal(t, "delivered", bodies(sink.take(t, 2)), "a b")
+		eventually(t, "the third to go", func() bool { return r.counts().Ready == 0 })
+	}
+}
+
+func TestDeadLetterSurvivesPowerCut(t *testing.T) {
+	for seed := range uint64(20) {
+		down := errors.New("the target is down")
+		r := boot(t, simfs.New(seed), setup{config: Config{DeadLetters: true}, beforeForward: func() error { return down }})
+		r.confirm(words("a b")...)
+		r.settle(nil, Reject, r.getAll()[0])
+		if seed%2 == 0 {
+			r.Tend()
+		}
+		r.beforeForward = nil
+		r.restartOn(r.disk.PowerCut())
+		if kept := bodies(r.getAll()); kept != "a b" || seed%2 == 0 {
+			equal(t, "kept", kept, "b")
+			equal(t, "dead letters", r.owner.await(t, 1), "a/rejected")
+		}
+		r.stop()
+	}
+}
+
+func TestFailedForwardIsOfferedAgain(t *testing.T) {
+	var calls atomic.Int64
+	r := start(t, setup{config: Config{DeadLetters: true}, node: Options{TendEvery: time.Millisecond}, beforeForward: func() error {
+		if calls.Add(1) < 3 {
+			return errors.New("the target is down")
+		}
+		return nil
+	}})
+	r.confirm(words("a")...)
+	r.settle(nil, Reject, r.getAll()...)
+	equal(t, "dead letters", r.owner.await(t, 1), "a/rejected")
+}
+
+func TestDeliveryLimit(t *testing.T) {
+	r := start(t, setup{config: Config{DeadLetters: true, DeliveryLimit: limit(2)}})
+	r.confirm(words("a")...)
+	for returns := range uint32(3) {
+		r.restart()
+		r.settle(nil, Unsent, r.getAll()...)
+		d, _ := r.get()
+		equal(t, "returns", d.Returns, returns)
+		r.settle(nil, Requeue, d)
+	}
+	equal(t, "dead letters", r.owner.await(t, 1), "a/delivery_limit")
+	equal(t, "ready", r.counts().Ready, 0)
+}
+
+func TestSingleActiveConsumer(t *testing.T) {
+	r := start(t, setup{config: Config{SingleActiveConsumer: true}})
+	first, firstSink := r.consume(ConsumerOptions{}, 2)
+	second, secondSink := r.consume(ConsumerOptions{}, 2)
+	r.confirm(words("a b c")...)
+	held := firstSink.take(t, 2)
+	equal(t, "deliveries to the waiting consumer", secondSink.count(), 0)
+	r.Cancel(first)
+	r.settle(first, Requeue, held[0])
+	held = secondSink.take(t, 2)
+	equal(t, "after the takeover", bodies(held), "c a")
+
+	_, urgentSink := r.consume(ConsumerOptions{Priority: 1}, 0)
+	r.confirm(words("d")...)
+	r.settle(second, Ack, held[0])
+	equal(t, "deliveries while the active one holds a message", secondSink.count()+urgentSink.count(), 0)
+	r.settle(second, Ack, held[1])
+	equal(t, "after the second takeover", bodies(urgentSink.take(t, 1)), "d")
+}
+
+func TestConsumerPriorityAndTurns(t *testing.T) {
+	r := start(t, setup{})
+	_, low := r.consume(ConsumerOptions{Priority: -1, NoAck: true}, 0)
+	_, left := r.consume(ConsumerOptions{Priority: 5}, 2)
+	_, right := r.consume(ConsumerOptions{Priority: 5}, 2)
+	r.confirm(words("a b c d e f")...)
+	equal(t, "left", bodies(left.take(t, 2)), "a c")
+	equal(t, "right", bodies(right.take(t, 2)), "b d")
+	equal(t, "low", bodies(low.take(t, 2)), "e f")
+	equal(t, "status", r.counts(), Status{Unacked: 4, UnackedBytes: 4, Consumers: 3})
+	_, err := r.Consume(ConsumerOptions{Exclusive: true}, new(sink))
+	equal(t, "an exclusive consumer", err, ErrExclusive)
+}
