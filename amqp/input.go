@@ -1,0 +1,61 @@
+package amqp
+
+import (
+	"io"
+	"sync"
+	"sync/atomic"
+)
+
+const (
+	smallInputBytes = 2 << 10
+	largeInputBytes = 256 << 10
+)
+
+var largeInputs = sync.Pool{New: func() any { return new([largeInputBytes]byte) }}
+
+// input is a read buffer that is small while the connection is quiet.
+type input struct {
+	small      [smallInputBytes]byte
+	large      *[largeInputBytes]byte
+	start, end int
+	// pinned keeps the buffer in place while a frame in it is half handled.
+	pinned bool
+	// grown tells other goroutines whether large is set.
+	grown atomic.Bool
+}
+
+func (in *input) buffer() []byte {
+	if in.large != nil {
+		return in.large[:]
+	}
+	return in.small[:]
+}
+
+// unread returns the bytes not yet parsed. They stay in place until fill or shrink.
+func (in *input) unread() []byte { return in.buffer()[in.start:in.end] }
+
+func (in *input) skip(n int) { in.start += n }
+
+// fill reads once more.
+func (in *input) fill(src io.Reader) error {
+	unread := in.unread()
+	if in.large == nil && in.end == smallInputBytes {
+		in.large = largeInputs.Get().(*[largeInputBytes]byte)
+		in.grown.Store(true)
+	}
+	in.start, in.end = 0, copy(in.buffer(), unread)
+	n, err := src.Read(in.buffer()[in.end:])
+	if in.end += n; n > 0 {
+		return nil
+	}
+	return err
+}
+
+func (in *input) shrink() {
+	if unread := in.unread(); in.large != nil && !in.pinned && len(unread) < smallInputBytes {
+		in.start, in.end = 0, copy(in.small[:], unread)
+		largeInputs.Put(in.large)
+		in.large = nil
+		in.grown.Store(false)
+	}
+}

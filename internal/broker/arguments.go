@@ -1,0 +1,182 @@
+package broker
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/queue"
+)
+
+// maxMilliseconds is RabbitMQ's bound on a time to live: a hundred years.
+const maxMilliseconds = 100 * 365 * 24 * 3600 * 1000
+
+func milliseconds(count int64) time.Duration {
+	return time.Duration(min(count, maxMilliseconds)) * time.Millisecond
+}
+
+// rule returns what is wrong with a value, as RabbitMQ puts it, or nothing.
+type rule func(wire.Value) string
+
+// argument is one that Warren knows. Others are accepted and ignored.
+type argument struct {
+	name string
+	rule rule
+}
+
+func wrongType(v wire.Value) string { return fmt.Sprintf("{unacceptable_type,%s}", v.TypeName()) }
+
+func anyInteger(v wire.Value) string {
+	if _, ok := v.AsInt(); !ok {
+		return fmt.Sprintf("\"expected integer, got %s\"", v.TypeName())
+	}
+	return ""
+}
+
+func nonNegative(v wire.Value) string {
+	if n, _ := v.AsInt(); n < 0 {
+		return fmt.Sprintf("{value_negative,%d}", n)
+	}
+	return anyInteger(v)
+}
+
+func positive(v wire.Value) string {
+	if n, ok := v.AsInt(); ok && n == 0 {
+		return "{value_zero,0}"
+	}
+	return nonNegative(v)
+}
+
+func priorityCount(v wire.Value) string {
+	if n, _ := v.AsInt(); n > 255 {
+		return fmt.Sprintf("{max_value_exceeded,%d}", n)
+	}
+	return nonNegative(v)
+}
+
+func anyText(v wire.Value) string {
+	if _, ok := v.AsString(); !ok {
+		return wrongType(v)
+	}
+	return ""
+}
+
+// shortText is for names and keys, which travel as AMQP short strings.
+func shortText(v wire.Value) string {
+	if text, _ := v.AsString(); len(text) > 255 {
+		return "{value_too_long," + strconv.Itoa(len(text)) + "}"
+	}
+	return anyText(v)
+}
+
+func anyBool(v wire.Value) string {
+	if _, ok := v.AsBool(); !ok {
+		return wrongType(v)
+	}
+	return ""
+}
+
+func oneOf(complaint string, allowed ...string) rule {
+	return func(v wire.Value) string {
+		if text, ok := v.AsString(); ok && !slices.Contains(allowed, text) {
+			return complaint
+		}
+		return anyText(v)
+	}
+}
+
+func queueTypeRule(v wire.Value) string {
+	text, _ := v.AsString()
+	return oneOf(fmt.Sprintf("\"unsupported queue type '%s'\"", text), classic, quorum)(v)
+}
+
+var overflowModes = []string{queue.DropHead: "drop-head", queue.RejectPublish: "reject-publish", queue.RejectPublishDLX: "reject-publish-dlx"}
+
+// queueArguments must all match when a queue is declared again.
+var queueArguments = []argument{
+	{"x-expires", positive},
+	{"x-message-ttl", nonNegative},
+	{"x-dead-letter-exchange", shortText},
+	{"x-dead-letter-routing-key", shortText},
+	{"x-dead-letter-strategy", oneOf("invalid_dlx_strategy", "at-most-once", "at-least-once")},
+	{"x-max-length", nonNegative},
+	{"x-max-length-bytes", nonNegative},
+	{"x-max-in-memory-length", nonNegative},
+	{"x-max-in-memory-bytes", nonNegative},
+	{"x-max-priority", priorityCount},
+	{"x-overflow", oneOf("invalid_overflow", overflowModes...)},
+	{"x-queue-mode", oneOf("invalid_queue_mode", "default", "lazy")},
+	{"x-single-active-consumer", anyBool},
+	{"x-delivery-limit", anyInteger},
+	{"x-quorum-initial-group-size", positive},
+}
+
+// looseQueueArguments are checked, but may differ between declarations.
+var looseQueueArguments = []argument{{"x-queue-type", queueTypeRule}, {"x-consumer-timeout", nonNegative}}
+
+var consumerArguments = []argument{{"x-priority", anyInteger}, {"x-consumer-timeout", nonNegative}}
+
+var exchangeArguments = []argument{{"alternate-exchange", shortText}}
+
+func invalidArgument(r resource, name, problem string) error {
+	return wire.Errorf(wire.PreconditionFailed, "invalid arg '%s' for %s: %s", name, r, problem)
+}
+
+func validateArguments(r resource, given wire.Table, known []argument) error {
+	for _, a := range known {
+		if value, present := given.Get(a.name); present && a.rule(value) != "" {
+			return invalidArgument(r, a.name, a.rule(value))
+		}
+	}
+	return nil
+}
+
+func inequivalent(r resource, name, received, current string) error {
+	return wire.Errorf(wire.PreconditionFailed, "inequivalent arg '%s' for %s: received %s but current is %s", name, r, received, current)
+}
+
+func sameFlag(r resource, name string, received, current bool) error {
+	return sameText(r, name, strconv.FormatBool(received), strconv.FormatBool(current))
+}
+
+func sameText(r resource, name, received, current string) error {
+	if received != current {
+		return inequivalent(r, name, "'"+received+"'", "'"+current+"'")
+	}
+	return nil
+}
+
+func sameArguments(r resource, received, current wire.Table, known []argument) error {
+	for _, a := range known {
+		got, given := received.Get(a.name)
+		have, had := current.Get(a.name)
+		switch {
+		case given == had && (!given || got.Equal(have)):
+		case given && had && got.Kind() == have.Kind():
+			return inequivalent(r, a.name, "'"+got.String()+"'", "'"+have.String()+"'")
+		default:
+			return inequivalent(r, a.name, describe(got, given), describe(have, had))
+		}
+	}
+	return nil
+}
+
+func describe(v wire.Value, present bool) string {
+	if !present {
+		return "none"
+	}
+	return fmt.Sprintf("the value '%s' of type '%s'", v, v.TypeName())
+}
+
+func integer(t wire.Table, name string) queue.Limit {
+	value, _ := t.Get(name)
+	n, ok := value.AsInt()
+	return queue.Limit{Value: n, Set: ok}
+}
+
+func text(t wire.Table, name string) (string, bool) {
+	value, _ := t.Get(name)
+	return value.AsString()
+}

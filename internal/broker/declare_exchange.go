@@ -1,0 +1,179 @@
+package broker
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/segment"
+)
+
+// standardExchanges returns those that every virtual host has.
+func standardExchanges(vhost string) (exchanges []meta.Entity) {
+	for _, x := range []meta.Exchange{
+		{Name: "amq.direct", Type: directType}, {Name: "amq.fanout", Type: fanoutType}, {Name: "amq.topic", Type: topicType},
+		{Name: "amq.headers", Type: headersType}, {Name: "amq.match", Type: headersType},
+		{Name: "amq.rabbitmq.trace", Type: topicType, Internal: true},
+	} {
+		x.VHost, x.Durable = vhost, true
+		exchanges = append(exchanges, &x)
+	}
+	return exchanges
+}
+
+// completeExchange checks a new exchange's declaration, and gives it a log if it delays.
+func completeExchange(x *meta.Exchange) error {
+	r := exchangeNamed(x.VHost, x.Name)
+	if x.Type != delayedType && newMatcher(x.Type, nil) == nil {
+		return wire.Errorf(wire.PreconditionFailed, "unknown exchange type '%s'", x.Type)
+	}
+	if x.Type == delayedType {
+		if x.Log = segment.NewLogID(); newMatcher(routingType(x), nil) == nil {
+			return wire.Errorf(wire.PreconditionFailed, "Invalid argument, 'x-delayed-type' must be an existing exchange type")
+		}
+	}
+	if routingType(x) == hashType {
+		if err := validateHashArguments(x.Arguments); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(validateArguments(r, x.Arguments, exchangeArguments), checkArgumentSize(r, x.Arguments))
+}
+
+// DeclareExchange creates an exchange, or checks the one that is there.
+func (s *Session) DeclareExchange(m *wire.ExchangeDeclare) error {
+	b, r := s.broker, exchangeNamed(s.vhost.name, cleanName(m.Exchange))
+	if r.name == "" {
+		return errDefaultExchange()
+	}
+	b.meta.Lock()
+	defer b.meta.Unlock()
+	x := s.vhost.exchanges[r.name]
+	if m.Passive && x == nil {
+		return r.notFound()
+	} else if m.Passive {
+		return nil
+	}
+	wanted := &meta.Exchange{
+		VHost: r.vhost, Name: r.name, Type: m.Type, Durable: m.Durable, AutoDelete: m.AutoDelete, Internal: m.Internal, Arguments: m.Arguments,
+	}
+	err := cmp.Or(completeExchange(wanted), s.check(configure, r))
+	if err == nil && x != nil {
+		err = x.checkEquivalent(wanted)
+	} else if err == nil {
+		err = s.createExchange(r, wanted)
+	}
+	if err != nil || !m.Durable {
+		return err
+	}
+	return r.explain(b.meta.Sync())
+}
+
+func (s *Session) createExchange(r resource, wanted *meta.Exchange) error {
+	err := r.checkUnreserved()
+	if alternate, set := text(wanted.Arguments, "alternate-exchange"); set {
+		err = cmp.Or(err, s.check(read, r), s.check(write, exchangeNamed(r.vhost, alternate)))
+	}
+	if err == nil {
+		s.broker.commit(meta.Change{Op: meta.Declare, Entity: wanted})
+	}
+	return err
+}
+
+func (x *exchange) checkEquivalent(wanted *meta.Exchange) error {
+	r := x.resource()
+	return cmp.Or(
+		sameText(r, "type", wanted.Type, x.Type),
+		sameFlag(r, "durable", wanted.Durable, x.Durable),
+		sameFlag(r, "auto_delete", wanted.AutoDelete, x.AutoDelete),
+		sameFlag(r, "internal", wanted.Internal, x.Internal),
+		sameArguments(r, wanted.Arguments, x.Arguments, exchangeArguments),
+		sameText(r, "x-delayed-type", routingType(wanted), x.routingType),
+	)
+}
+
+// DeleteExchange deletes an exchange and its bindings. A missing one is no error.
+func (s *Session) DeleteExchange(m *wire.ExchangeDelete) error {
+	b, r := s.broker, exchangeNamed(s.vhost.name, cleanName(m.Exchange))
+	if r.name == "" {
+		return errDefaultExchange()
+	} else if strings.HasPrefix(r.name, reservedPrefix) {
+		return wire.Errorf(wire.AccessRefused, "deletion of system %s not allowed", r)
+	}
+	b.meta.Lock()
+	defer b.meta.Unlock()
+	x := s.vhost.exchanges[r.name]
+	if err := s.check(configure, r); err != nil || x == nil {
+		return err
+	}
+	if m.IfUnused && b.meta.HasBindings(x.Key()) {
+		return wire.Errorf(wire.PreconditionFailed, "%s in use", r)
+	}
+	b.commit(meta.Change{Op: meta.Delete, Entity: x.Exchange})
+	b.syncDeletion(x.Durable)
+	return nil
+}
+
+// Bind adds a binding, whose virtual host is the session's.
+func (s *Session) Bind(binding meta.Binding) error { return s.changeBinding(meta.Declare, &binding) }
+
+// Unbind removes a binding. A missing one is no error.
+func (s *Session) Unbind(binding meta.Binding) error { return s.changeBinding(meta.Delete, &binding) }
+
+func (s *Session) changeBinding(op meta.Op, binding *meta.Binding) error {
+	b, v := s.broker, s.vhost
+	binding.VHost, binding.Source, binding.Destination = v.name, cleanName(binding.Source), cleanName(binding.Destination)
+	source, destination := exchangeNamed(v.name, binding.Source), queueNamed(v.name, binding.Destination)
+	if binding.ToExchange {
+		destination = exchangeNamed(v.name, binding.Destination)
+	}
+	b.meta.Lock()
+	defer b.meta.Unlock()
+	if err := s.check(write, destination); err != nil {
+		return err
+	}
+	if source.name == "" || binding.ToExchange && destination.name == "" {
+		return errDefaultExchange()
+	}
+	if err := s.check(read, source); err != nil {
+		return err
+	}
+	x, target := v.exchanges[source.name], b.meta.Get(binding.Parents()[1])
+	switch {
+	case op == meta.Delete && (x == nil || target == nil):
+		return nil
+	case x == nil:
+		return source.notFound()
+	case target == nil:
+		return destination.notFound()
+	}
+	durable, err := x.Durable, s.checkTopic(read, x, binding.RoutingKey)
+	if q, isQueue := target.(*meta.Queue); isQueue {
+		_, locked := s.findQueue(q.Name)
+		durable, err = durable && q.Survives(), cmp.Or(err, locked)
+	}
+	if err == nil && op == meta.Declare {
+		err = validateBinding(x.routingType, binding)
+	}
+	if err != nil {
+		return err
+	}
+	if exists := b.meta.Get(binding.Key()) != nil; exists == (op == meta.Delete) {
+		b.commit(meta.Change{Op: op, Entity: binding})
+	}
+	if !durable {
+		return nil
+	}
+	return source.explain(b.meta.Sync())
+}
+
+func validateBinding(routingType string, binding *meta.Binding) (err error) {
+	switch routingType {
+	case headersType:
+		_, err = parseHeaderRule(binding.Arguments)
+	case hashType:
+		_, err = parseWeight(binding.RoutingKey)
+	}
+	return cmp.Or(err, checkArgumentSize(exchangeNamed(binding.VHost, binding.Source), binding.Arguments))
+}

@@ -1,0 +1,192 @@
+package broker
+
+import (
+	"cmp"
+	"errors"
+	"strings"
+
+	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/segment"
+)
+
+// DeclareQueue creates a queue, or checks the one that is there.
+func (s *Session) DeclareQueue(m *wire.QueueDeclare) (*wire.QueueDeclareOk, error) {
+	name := cleanName(m.Queue)
+	if strings.HasPrefix(name, ReplyQueue) {
+		return s.declareReplyQueue(name)
+	}
+	for {
+		q, err := s.findOrCreateQueue(m, name)
+		if err != nil {
+			return nil, err
+		}
+		q.renew()
+		if !m.Passive {
+			err = q.awaitDeclared()
+		}
+		var status queue.Status
+		if err == nil {
+			status, err = q.Status()
+		}
+		if !errors.Is(err, queue.ErrDeleted) || m.Passive {
+			return &wire.QueueDeclareOk{Queue: q.name, MessageCount: uint32(status.Ready), ConsumerCount: uint32(status.Consumers)}, q.explain(err)
+		}
+	}
+}
+
+func (s *Session) findOrCreateQueue(m *wire.QueueDeclare, name string) (*Queue, error) {
+	b := s.broker
+	if m.Passive {
+		b.mu.RLock()
+		defer b.mu.RUnlock()
+		return s.findQueue(name)
+	}
+	r := queueNamed(s.vhost.name, name)
+	if err := r.checkUnreserved(); err != nil {
+		return nil, err
+	}
+	if name == "" {
+		r.name = GenerateName("amq.gen-")
+	}
+	wanted := &meta.Queue{VHost: r.vhost, Name: r.name, Durable: m.Durable, AutoDelete: m.AutoDelete, Arguments: m.Arguments}
+	if m.Exclusive {
+		wanted.Owner = s.id
+	}
+	b.meta.Lock()
+	defer b.meta.Unlock()
+	if err := s.check(configure, r); err != nil {
+		return nil, err
+	}
+	if q := s.vhost.queues[r.name]; q != nil {
+		return q, q.checkEquivalent(wanted)
+	}
+	if err := s.checkCreation(r, wanted); err != nil {
+		return nil, err
+	}
+	b.commit(meta.Change{Op: meta.Declare, Entity: wanted})
+	q := s.vhost.queues[r.name]
+	if m.Exclusive {
+		if s.exclusive == nil {
+			s.exclusive = map[*Queue]struct{}{}
+		}
+		q.owner, s.exclusive[q] = s, struct{}{}
+	}
+	return q, nil
+}
+
+func (s *Session) checkCreation(r resource, wanted *meta.Queue) error {
+	if err := s.broker.completeQueue(wanted, s.vhost.defaultQueueType); err != nil {
+		return err
+	}
+	if limit := s.vhost.limits.MaxQueues; reached(limit, len(s.vhost.queues)) {
+		return wire.Errorf(wire.PreconditionFailed, "cannot declare queue '%s': queue limit in vhost '%s' (%d) is reached", r.name, r.vhost, *limit)
+	}
+	if exchange, set := text(wanted.Arguments, "x-dead-letter-exchange"); set {
+		return cmp.Or(s.check(read, r), s.check(write, exchangeNamed(r.vhost, exchange)))
+	}
+	return nil
+}
+
+// maxArgumentBytes leaves room for a declaration in a segment's header.
+const maxArgumentBytes = 128 << 10
+
+func checkArgumentSize(r resource, arguments wire.Table) error {
+	if size := len(wire.AppendTable(nil, arguments)); size > maxArgumentBytes {
+		return wire.Errorf(wire.PreconditionFailed, "arguments for %s take %d bytes, and the limit is %d", r, size, maxArgumentBytes)
+	}
+	return nil
+}
+
+func validateQueueArguments(r resource, arguments wire.Table) error {
+	if err := cmp.Or(validateArguments(r, arguments, queueArguments), validateArguments(r, arguments, looseQueueArguments)); err != nil {
+		return err
+	}
+	_, hasKey := arguments.Get("x-dead-letter-routing-key")
+	if _, hasExchange := arguments.Get("x-dead-letter-exchange"); hasKey && !hasExchange {
+		return invalidArgument(r, "x-dead-letter-routing-key", "routing_key_but_no_dlx_defined")
+	}
+	return checkArgumentSize(r, arguments)
+}
+
+// completeQueue checks a new queue's declaration, and gives it its type and its log.
+func (b *Broker) completeQueue(q *meta.Queue, vhostDefault string) error {
+	r := queueNamed(q.VHost, q.Name)
+	if err := validateQueueArguments(r, q.Arguments); err != nil {
+		return err
+	}
+	var unfit string
+	switch {
+	case q.AutoDelete:
+		unfit = "auto-delete"
+	case q.Owner != "":
+		unfit = "exclusive-owner"
+	case !q.Durable:
+		unfit = "non-durable"
+	}
+	named, _ := text(q.Arguments, "x-queue-type")
+	q.Type, q.Log = cmp.Or(named, vhostDefault, b.options.DefaultQueueType), segment.NewLogID()
+	if q.Type == quorum && unfit != "" {
+		if named != "" {
+			return wire.Errorf(wire.PreconditionFailed, "invalid property '%s' for %s", unfit, r)
+		}
+		q.Type = classic
+	}
+	return nil
+}
+
+func (q *Queue) checkEquivalent(wanted *meta.Queue) error {
+	current := q.definition
+	if wanted.Owner != current.Owner {
+		return q.locked()
+	}
+	completed := *wanted
+	if err := cmp.Or(
+		sameFlag(q.resource, "durable", wanted.Durable || current.Owner != "", current.Durable || current.Owner != ""),
+		sameFlag(q.resource, "auto_delete", wanted.AutoDelete, current.AutoDelete),
+		q.broker.completeQueue(&completed, q.host.defaultQueueType),
+		sameArguments(q.resource, wanted.Arguments, current.Arguments, queueArguments),
+	); err != nil {
+		return err
+	}
+	_, named := wanted.Arguments.Get("x-queue-type")
+	_, wasNamed := current.Arguments.Get("x-queue-type")
+	switch {
+	case completed.Type == current.Type, !named && !wasNamed: // A default that changed since breaks no client.
+		return nil
+	case named:
+		return sameText(q.resource, "x-queue-type", completed.Type, current.Type)
+	}
+	return inequivalent(q.resource, "x-queue-type", "none", describe(wire.String(current.Type), true))
+}
+
+// DeleteQueue returns how many messages were ready. A missing queue is no error.
+func (s *Session) DeleteQueue(m *wire.QueueDelete) (int, error) {
+	b, r := s.broker, queueNamed(s.vhost.name, cleanName(m.Queue))
+	b.meta.Lock()
+	defer b.meta.Unlock()
+	if err := s.check(configure, r); err != nil || s.vhost.queues[r.name] == nil {
+		return 0, err
+	}
+	q, err := s.findQueue(r.name)
+	if err != nil {
+		return 0, err
+	}
+	count, err := b.deleteQueue(q, m.IfUnused, m.IfEmpty)
+	if err == nil {
+		b.syncDeletion(q.class == segment.Durable)
+	}
+	return count, r.explain(err)
+}
+
+// syncDeletion does not fail a deletion that is already in effect: deleting is
+// how a full disk gets space, and the metadata is synced again shortly.
+func (b *Broker) syncDeletion(durable bool) {
+	if !durable {
+		return
+	}
+	if err := b.meta.Sync(); err != nil {
+		b.logger.Warn("a deletion is not durable yet", "error", err)
+	}
+}

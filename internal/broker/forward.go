@@ -1,0 +1,131 @@
+package broker
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/segment"
+)
+
+var (
+	errRefused    = errors.New("a queue at its length limit refused a dead letter")
+	errUnroutable = errors.New("a dead letter has no queue to go to")
+)
+
+// forwarder publishes messages on a queue's behalf, and waits for them to be safe.
+type forwarder struct {
+	staging
+	from    *Queue
+	route   route
+	insists bool
+	now     time.Time
+	err     error
+}
+
+// Confirmed implements Confirmer.
+func (f *forwarder) Confirmed(_ uint64, nacks []Nack) {
+	for _, nack := range nacks {
+		if nack.Err != nil {
+			f.err = nack.Err
+		} else if f.insists {
+			f.err = errRefused
+		}
+	}
+}
+
+// Forward implements queue.Owner.
+func (q *Queue) Forward(reason queue.Reason, messages []segment.Message) error {
+	f := &forwarder{from: q, now: time.Now()}
+	settings := q.settings.Load()
+	f.insists = q.delayer == nil && settings.insists
+	f.Confirm(f)
+	var err error
+	for i := 0; i < len(messages) && err == nil; i++ {
+		m := messages[i]
+		if m.Time = f.now.UnixMilli(); q.delayer != nil {
+			f.release(&m)
+		} else if settings.deadLetters {
+			err = f.deadLetter(&m, reason, settings)
+		}
+	}
+	f.Await()
+	return errors.Join(err, f.err)
+}
+
+// find routes from the named exchange, if there is one.
+func (f *forwarder) find(name string, due bool) {
+	b, v := f.from.broker, f.from.host
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	if x := v.exchanges[name]; x != nil {
+		f.route.find(v, x, due)
+	} else {
+		f.route.queues, f.route.replies = nil, nil
+	}
+}
+
+// send stores a message even if it is transient: its source is about to forget it.
+func (f *forwarder) send(m *segment.Message, original []byte) {
+	f.stage(m, &f.route, original, true)
+	for _, name := range f.route.replies {
+		f.from.broker.replies.deliver(f.from.host, name, m)
+	}
+}
+
+// release routes a delayed message that is due. Its x-delay turns negative, as
+// with RabbitMQ's plugin, so that no other exchange delays it again.
+func (f *forwarder) release(m *segment.Message) {
+	r, delay, stored := &f.route, m.TTL, m.Properties
+	if _, err := r.read(m); err != nil {
+		return // It passed this check when it was published.
+	}
+	m.Properties = EditHeaders(r.properties, func(headers wire.Table) wire.Table {
+		return withoutBCC(headers).With(delayHeader, wire.Int64(-delay))
+	})
+	if m.EnvelopeBytes() > segment.MaxEnvelopeBytes {
+		m.Properties = EditHeaders(r.properties, func(headers wire.Table) wire.Table { return withoutBCC(headers).Without(delayHeader) })
+	}
+	if r.properties.Parse(m.Properties) == nil {
+		f.find(f.from.delayer.Name, true)
+		f.send(m, stored)
+	}
+}
+
+func (f *forwarder) deadLetter(m *segment.Message, reason queue.Reason, settings *settings) error {
+	r := &f.route
+	if _, err := r.read(m); err != nil {
+		return nil // It passed this check when it was published.
+	}
+	event := death{queue: f.from.name, reason: reason.String(), exchange: string(m.Exchange), time: f.now}
+	for _, key := range r.keys {
+		event.keys = append(event.keys, wire.String(string(key)))
+	}
+	if r.properties.Has(wire.FlagExpiration) {
+		event.expiration = string(r.properties.Expiration)
+		r.properties.Flags &^= wire.FlagExpiration
+	}
+	var history []wire.Value
+	m.Properties = EditHeaders(r.properties, func(headers wire.Table) wire.Table {
+		if headers, history = event.record(headers); settings.replacesKey {
+			return headers.Without("CC")
+		}
+		return headers
+	})
+	if m.Exchange = []byte(settings.deadLetterExchange); settings.replacesKey {
+		m.RoutingKey = []byte(settings.deadLetterKey)
+	}
+	if _, err := r.read(m); err != nil || m.EnvelopeBytes() > segment.MaxEnvelopeBytes {
+		f.from.broker.logger.Error("dropping a dead letter whose headers have outgrown a record", "queue", f.from.Label())
+		return nil
+	}
+	f.find(settings.deadLetterExchange, false)
+	if f.insists && len(r.queues)+len(r.replies) == 0 {
+		return errUnroutable
+	}
+	r.queues = slices.DeleteFunc(r.queues, func(q *Queue) bool { return q.delayer == nil && isCycle(history, q.name) })
+	f.send(m, m.Properties)
+	return nil
+}

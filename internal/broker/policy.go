@@ -1,0 +1,211 @@
+package broker
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/meta"
+)
+
+// PolicyValue is the JSON of a policy's or an operator policy's parameter.
+type PolicyValue struct {
+	Pattern    *string                    `json:"pattern"`
+	ApplyTo    string                     `json:"apply-to"`
+	Definition map[string]json.RawMessage `json:"definition"`
+	Priority   int64                      `json:"priority"`
+}
+
+type policy struct {
+	name, applyTo string
+	priority      int64
+	matches       pattern
+	// definition has its whole numbers and texts; the keys with other values do nothing on one node.
+	definition wire.Table
+}
+
+func anything(wire.Value) string { return "" }
+
+// policyKeys are those that either RabbitMQ 3 or 4 accepts, with whether an operator policy may have them.
+var policyKeys = map[string]struct {
+	rule     rule
+	operator bool
+}{
+	"message-ttl":                   {nonNegative, true},
+	"expires":                       {positive, true},
+	"max-length":                    {nonNegative, true},
+	"max-length-bytes":              {nonNegative, true},
+	"max-in-memory-length":          {nonNegative, true},
+	"max-in-memory-bytes":           {nonNegative, true},
+	"delivery-limit":                {anyInteger, true},
+	"overflow":                      {oneOf("invalid_overflow", overflowModes...), true},
+	"queue-version":                 {positive, true},
+	"target-group-size":             {positive, true},
+	"ha-mode":                       {oneOf("invalid_ha_mode", "all", "exactly", "nodes"), true},
+	"ha-params":                     {anything, true},
+	"ha-sync-mode":                  {oneOf("invalid_sync_mode", "manual", "automatic"), true},
+	"ha-sync-batch-size":            {positive, false},
+	"ha-promote-on-shutdown":        {oneOf("invalid_promotion", "always", "when-synced"), false},
+	"ha-promote-on-failure":         {oneOf("invalid_promotion", "always", "when-synced"), false},
+	"alternate-exchange":            {shortText, false},
+	"dead-letter-exchange":          {shortText, false},
+	"dead-letter-routing-key":       {shortText, false},
+	"dead-letter-strategy":          {oneOf("invalid_dlx_strategy", "at-most-once", "at-least-once"), false},
+	"queue-mode":                    {oneOf("invalid_queue_mode", "default", "lazy"), false},
+	"consumer-timeout":              {nonNegative, false},
+	"queue-master-locator":          {anyText, false},
+	"queue-leader-locator":          {anyText, false},
+	"federation-upstream":           {anyText, false},
+	"federation-upstream-set":       {anyText, false},
+	"federation-upstream-pattern":   {anyText, false},
+	"initial-cluster-size":          {positive, false},
+	"max-age":                       {anyText, false},
+	"stream-max-segment-size-bytes": {nonNegative, false},
+	"stream-filter-size-bytes":      {nonNegative, false},
+}
+
+var policyTargets = []string{"all", "exchanges", "queues", "classic_queues", "quorum_queues", "streams"}
+
+func parsePolicy(p *meta.Parameter) (*policy, error) {
+	var value PolicyValue
+	if err := json.Unmarshal([]byte(p.JSON), &value); err != nil {
+		return nil, fmt.Errorf("not a policy: %w", err)
+	}
+	parsed := &policy{name: p.Name, applyTo: cmp.Or(value.ApplyTo, "all"), priority: value.Priority}
+	switch {
+	case value.Pattern == nil:
+		return nil, errors.New("pattern is missing")
+	case len(value.Definition) == 0:
+		return nil, errors.New("no policy provided")
+	case !slices.Contains(policyTargets, parsed.applyTo):
+		return nil, fmt.Errorf("apply-to '%s' unrecognised; should be one of: %s", parsed.applyTo, strings.Join(policyTargets, ", "))
+	}
+	var unknown []string
+	for _, key := range slices.Sorted(maps.Keys(value.Definition)) {
+		known, setting := policyKeys[key], settingOf(value.Definition[key])
+		if known.rule == nil || p.Component == meta.OperatorPolicyComponent && !known.operator {
+			unknown = append(unknown, fmt.Sprintf("{<<%q>>,%s}", key, value.Definition[key]))
+		} else if problem := known.rule(setting); problem != "" {
+			return nil, fmt.Errorf("%s is not a valid %s: %s", value.Definition[key], key, problem)
+		}
+		parsed.definition = append(parsed.definition, wire.Field{Name: key, Value: setting})
+	}
+	if len(unknown) > 0 {
+		return nil, fmt.Errorf("[%s] are not recognised policy settings", strings.Join(unknown, ","))
+	}
+	var err error
+	parsed.matches, err = compilePattern(*value.Pattern)
+	return parsed, err
+}
+
+func settingOf(raw json.RawMessage) wire.Value {
+	var text *string
+	if n, err := strconv.ParseInt(string(raw), 10, 64); err == nil {
+		return wire.Int64(n)
+	} else if json.Unmarshal(raw, &text) == nil && text != nil {
+		return wire.String(*text)
+	}
+	return wire.Void()
+}
+
+// choose returns the definition of the first policy that fits. Target is
+// "exchanges", or a queue's type followed by "_queues".
+func choose(policies []*policy, target, name string) wire.Table {
+	for _, p := range policies {
+		if (p.applyTo == "all" || p.applyTo == target || p.applyTo == "queues" && target != "exchanges") && p.matches(name) {
+			return p.definition
+		}
+	}
+	return nil
+}
+
+// queuePolicy merges a queue's policy and operator policy: the lower of two
+// limits wins, and otherwise the operator.
+func (v *vhost) queuePolicy(q *meta.Queue) wire.Table {
+	merged := choose(v.policies, q.Type+"_queues", q.Name)
+	for _, field := range choose(v.operatorPolicies, q.Type+"_queues", q.Name) {
+		if imposed, isLimit := field.Value.AsInt(); isLimit {
+			if own := integer(merged, field.Name); own.Set && own.Value >= 0 && (own.Value < imposed || imposed < 0) {
+				continue
+			}
+		}
+		merged = merged.With(field.Name, field.Value)
+	}
+	return merged
+}
+
+// vhostLimits is the JSON of a virtual host's limits. A negative one is none.
+type vhostLimits struct {
+	MaxConnections *int `json:"max-connections"`
+	MaxQueues      *int `json:"max-queues"`
+}
+
+func reached(limit *int, count int) bool { return limit != nil && *limit >= 0 && count >= *limit }
+
+func parseVHostLimits(p *meta.Parameter) (limits vhostLimits, err error) {
+	decoder := json.NewDecoder(strings.NewReader(p.JSON))
+	decoder.DisallowUnknownFields()
+	if err = decoder.Decode(&limits); err != nil {
+		return vhostLimits{}, fmt.Errorf("limits are the integers max-connections and max-queues: %w", err)
+	}
+	return limits, nil
+}
+
+// parameterChanged applies a parameter that has been put, or else removed.
+func (b *Broker) parameterChanged(p *meta.Parameter, put bool) {
+	v := b.vhosts[p.VHost]
+	switch p.Component {
+	case meta.VHostLimitsComponent:
+		if v.limits = (vhostLimits{}); put {
+			v.limits, _ = parseVHostLimits(p) // It was checked when it was defined.
+		}
+	case meta.PolicyComponent:
+		v.policies = replacePolicy(v.policies, p, put)
+		b.applyPolicies(v)
+	case meta.OperatorPolicyComponent:
+		v.operatorPolicies = replacePolicy(v.operatorPolicies, p, put)
+		b.applyPolicies(v)
+	}
+}
+
+func replacePolicy(policies []*policy, p *meta.Parameter, put bool) []*policy {
+	policies = slices.DeleteFunc(policies, func(other *policy) bool { return other.name == p.Name })
+	if parsed, err := parsePolicy(p); put && err == nil {
+		policies = append(policies, parsed)
+	}
+	slices.SortFunc(policies, func(a, b *policy) int {
+		return cmp.Or(cmp.Compare(b.priority, a.priority), strings.Compare(a.name, b.name))
+	})
+	return policies
+}
+
+// applyPolicies waits for the end of the command: between two of its changes a
+// queue could meet a limit that neither the old policies nor the new ones set.
+func (b *Broker) applyPolicies(v *vhost) {
+	if b.repoliced == nil {
+		b.repoliced = map[*vhost]struct{}{}
+	}
+	b.repoliced[v] = struct{}{}
+}
+
+// commit makes changes, and then applies the policies that they leave.
+func (b *Broker) commit(changes ...meta.Change) {
+	b.meta.Commit(changes...)
+	for v := range b.repoliced {
+		for _, x := range v.exchanges {
+			if alternate := x.alternateUnder(v); alternate != x.alternate {
+				b.publish(func() { x.alternate = alternate })
+			}
+		}
+		for _, q := range v.queues {
+			q.Configure(q.adopt(v.queuePolicy(q.definition)))
+		}
+	}
+	b.repoliced = nil
+}

@@ -1,0 +1,79 @@
+package broker
+
+import (
+	"strconv"
+
+	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/segment"
+)
+
+// read takes what routing and queues need from a message's properties, and
+// reports whether it has a BCC header.
+func (r *route) read(m *segment.Message) (hasBCC bool, err error) {
+	p := &r.properties
+	if err = p.Parse(m.Properties); err != nil {
+		return false, err
+	}
+	m.Priority, m.HasTTL, m.TTL = p.Priority, p.Has(wire.FlagExpiration), 0
+	if m.HasTTL {
+		if m.TTL, err = parseExpiration(p.Expiration); err != nil {
+			return false, err
+		}
+	}
+	r.keys = append(r.keys[:0], m.RoutingKey)
+	if len(p.Headers) == 0 {
+		return false, nil
+	}
+	if _, err = r.addKeys("CC"); err != nil {
+		return false, err
+	}
+	return r.addKeys("BCC")
+}
+
+func parseExpiration(digits []byte) (int64, error) {
+	ttl, err := strconv.ParseInt(string(digits), 10, 64)
+	problem := "no_integer"
+	switch {
+	case err == nil && ttl >= 0:
+		return ttl, nil
+	case ttl > 0:
+		problem = "{value_too_large," + string(digits) + "}"
+	case ttl < 0:
+		problem = "{value_negative," + string(digits) + "}"
+	default:
+		end := 0
+		for end < len(digits) && digits[end] >= '0' && digits[end] <= '9' {
+			end++
+		}
+		if end > 0 {
+			problem = "{leftover_string," + strconv.Quote(string(digits[end:])) + "}"
+		}
+	}
+	return 0, wire.Errorf(wire.PreconditionFailed, "invalid expiration '%s': %s", digits, problem)
+}
+
+func (r *route) addKeys(header string) (present bool, err error) {
+	value, present := wire.FindField(r.properties.Headers, header)
+	if !present {
+		return false, nil
+	}
+	keys, isArray := value.AsArray()
+	if !isArray {
+		return true, wire.Errorf(wire.PreconditionFailed, "invalid message: {unacceptable_type_in_header,%q,%s}", header, value.TypeName())
+	}
+	for _, key := range keys {
+		if text, isText := key.AsString(); isText {
+			r.keys = append(r.keys, []byte(text))
+		}
+	}
+	return true, nil
+}
+
+// EditHeaders returns encoded properties with their headers changed.
+func EditHeaders(p wire.Properties, edit func(wire.Table) wire.Table) []byte {
+	headers, _ := wire.DecodeTable(p.Headers) // Parsing the properties checked them.
+	p.Flags, p.Headers = p.Flags|wire.FlagHeaders, wire.AppendTable(nil, edit(headers))
+	return p.Append(nil)
+}
+
+func withoutBCC(headers wire.Table) wire.Table { return headers.Without("BCC") }

@@ -1,0 +1,127 @@
+package broker
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/segment"
+)
+
+// Publisher routes one channel's messages, and gathers them in a batch for each
+// queue until Flush. One goroutine uses it.
+type Publisher struct {
+	session *Session
+	// ReplyTo replaces the direct reply-to address, once the channel consumes from it.
+	ReplyTo string
+	staging
+
+	route route
+	// What route was last found for, which holds until the broker's version changes.
+	version  uint64
+	exchange *exchange
+	key      []byte
+	keyKnown bool
+}
+
+// NewPublisher returns a publisher with the session's permissions.
+func (s *Session) NewPublisher() *Publisher { return &Publisher{session: s} }
+
+// Check reports the error that Publish would, and stores nothing.
+func (p *Publisher) Check(m *segment.Message) error {
+	copied := *m
+	_, err := p.prepare(&copied)
+	return err
+}
+
+// Publish routes a message, whose time, exchange, key, properties and body are
+// set, and reports whether it has anywhere to go. It keeps none of the bytes.
+// After Confirm, each call that does not fail takes the next tag, from 1.
+func (p *Publisher) Publish(m *segment.Message) (routed bool, err error) {
+	original, err := p.prepare(m)
+	if err != nil {
+		return false, err
+	}
+	r := &p.route
+	p.stage(m, r, original, r.properties.DeliveryMode == wire.Persistent)
+	routed = len(r.queues) > 0
+	for _, name := range r.replies {
+		routed = p.session.broker.replies.deliver(p.session.vhost, name, m) || routed
+	}
+	return routed, nil
+}
+
+// prepare checks and routes a message. It returns its properties with BCC still in them.
+func (p *Publisher) prepare(m *segment.Message) (original []byte, err error) {
+	r := &p.route
+	hasBCC, err := r.read(m)
+	if err != nil {
+		return nil, err
+	}
+	current := p.version == p.session.broker.version.Load() && p.exchange != nil && p.exchange.Name == string(m.Exchange)
+	if !current || !p.keyKnown || len(r.keys) > 1 || !bytes.Equal(p.key, m.RoutingKey) {
+		if err = p.find(m); err != nil {
+			return nil, err
+		}
+	}
+	if r.properties.Flags&(wire.FlagUserID|wire.FlagReplyTo) != 0 {
+		if err = p.checkSender(m); err != nil {
+			return nil, err
+		}
+	}
+	if original = m.Properties; m.EnvelopeBytes() > segment.MaxEnvelopeBytes {
+		return nil, wire.Errorf(wire.PreconditionFailed, "message properties take %d bytes, and the limit is %d", m.EnvelopeBytes(), segment.MaxEnvelopeBytes)
+	}
+	if hasBCC {
+		m.Properties = EditHeaders(r.properties, withoutBCC)
+	}
+	return original, nil
+}
+
+func (p *Publisher) find(m *segment.Message) error {
+	s, b := p.session, p.session.broker
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	p.keyKnown = false
+	if version := b.version.Load(); version != p.version || p.exchange == nil || p.exchange.Name != string(m.Exchange) {
+		r := exchangeNamed(s.vhost.name, string(m.Exchange))
+		x := s.vhost.exchanges[r.name]
+		if err := s.check(write, r); err != nil {
+			return err
+		} else if x == nil {
+			return r.notFound()
+		} else if x.Internal {
+			return wire.Errorf(wire.AccessRefused, "cannot publish to internal %s", r)
+		}
+		p.version, p.exchange = version, x
+	}
+	if len(s.user.topics) > 0 {
+		for _, key := range p.route.keys {
+			if err := s.checkTopic(write, p.exchange, string(key)); err != nil {
+				return err
+			}
+		}
+	}
+	p.route.find(s.vhost, p.exchange, false)
+	p.key, p.keyKnown = append(p.key[:0], m.RoutingKey...), p.route.byKeyAlone
+	return nil
+}
+
+func (p *Publisher) checkSender(m *segment.Message) error {
+	properties, s := &p.route.properties, p.session
+	if properties.Has(wire.FlagUserID) && string(properties.UserID) != s.user.name {
+		s.broker.mu.RLock()
+		defer s.broker.mu.RUnlock()
+		if !slices.Contains(s.user.definition.Tags, "impersonator") {
+			return wire.Errorf(wire.PreconditionFailed, "user_id property set to '%s' but authenticated user was '%s'", properties.UserID, s.user.name)
+		}
+	}
+	if string(properties.ReplyTo) == ReplyQueue {
+		if p.ReplyTo == "" {
+			return wire.Errorf(wire.PreconditionFailed, "fast reply consumer does not exist")
+		}
+		properties.ReplyTo = []byte(p.ReplyTo)
+		m.Properties = properties.Append(nil)
+	}
+	return nil
+}

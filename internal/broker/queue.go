@@ -1,0 +1,224 @@
+package broker
+
+import (
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/pager"
+	"github.com/warrenmq/warren/segment"
+)
+
+// The queue types.
+const (
+	classic = "classic"
+	quorum  = "quorum"
+)
+
+const quorumDeliveryLimit = 20
+
+// Queue is a declared queue, or the pending messages of an exchange that delays.
+type Queue struct {
+	*queue.Queue
+	resource
+	broker *Broker
+	host   *vhost
+	// One of definition and delayer is set.
+	definition *meta.Queue
+	delayer    *exchange
+	class      segment.Class
+	log        segment.LogID
+	stored     bool
+	// serial orders queues, so that a route can drop its repeats.
+	serial uint64
+	// declared says that its declaration is durable. Nothing is confirmed into it before.
+	declared atomic.Bool
+	settings atomic.Pointer[settings]
+	// owner is guarded by the metadata lock.
+	owner *Session
+
+	expiring sync.Mutex
+	expiry   *time.Timer
+	lastUsed time.Time
+}
+
+// settings is what the arguments and policies ask of the broker, beyond queue.Config.
+type settings struct {
+	deadLetterExchange, deadLetterKey string
+	deadLetters, replacesKey          bool
+	// insists keeps a dead letter until a queue takes it.
+	insists                  bool
+	expires, consumerTimeout time.Duration
+}
+
+func (b *Broker) startQueue(q *Queue, durable bool, config queue.Config) *Queue {
+	b.nextSerial++
+	q.broker, q.serial, q.class, q.stored = b, b.nextSerial, segment.Transient, b.stored[q.log]
+	if delete(b.stored, q.log); durable {
+		q.class = segment.Durable
+	}
+	q.declared.Store(!durable)
+	q.Queue = b.node.New(queue.Spec{Class: q.class, ID: q.log, Stored: q.stored, Owner: q}, config)
+	return q
+}
+
+func (b *Broker) newQueue(definition *meta.Queue) *Queue {
+	v := b.vhosts[definition.VHost]
+	q := &Queue{resource: queueNamed(v.name, definition.Name), broker: b, host: v, definition: definition, log: definition.Log}
+	return b.startQueue(q, definition.Survives(), q.adopt(v.queuePolicy(definition)))
+}
+
+// Label implements queue.Owner.
+func (q *Queue) Label() string { return q.String() }
+
+// Descriptor implements queue.Owner.
+func (q *Queue) Descriptor() []byte {
+	if q.delayer != nil {
+		return meta.Encode(q.delayer.Exchange)
+	}
+	return meta.Encode(q.definition)
+}
+
+// ConsumerTimeout is how long a delivery from the queue may stay unacked, or zero.
+func (q *Queue) ConsumerTimeout() time.Duration { return q.settings.Load().consumerTimeout }
+
+func (q *Queue) locked() error {
+	return wire.Errorf(wire.ResourceLocked, "cannot obtain exclusive access to locked %s. It could be originally declared on another "+
+		"connection or the exclusive property value does not match that of the original declaration.", q.resource)
+}
+
+// terms are a queue's arguments and its policy. The lower of two limits wins, and otherwise the argument.
+type terms struct{ arguments, policy wire.Table }
+
+func (t terms) limit(key string) queue.Limit {
+	own, imposed := integer(t.arguments, "x-"+key), integer(t.policy, key)
+	// A negative delivery limit means none, so any other is lower.
+	if own.Value < 0 && imposed.Set {
+		return imposed
+	} else if imposed.Value < 0 && own.Set {
+		return own
+	}
+	return own.Lower(imposed)
+}
+
+func (t terms) text(key string) (string, bool) {
+	if own, set := text(t.arguments, "x-"+key); set {
+		return own, true
+	}
+	return text(t.policy, key)
+}
+
+// adopt takes the queue's settings from a policy, and returns its configuration.
+func (q *Queue) adopt(policy wire.Table) queue.Config {
+	t, isQuorum := terms{q.definition.Arguments, policy}, q.definition.Type == quorum
+	s := &settings{expires: milliseconds(t.limit("expires").Value), consumerTimeout: q.broker.options.ConsumerTimeout}
+	s.deadLetterExchange, s.deadLetters = t.text("dead-letter-exchange")
+	s.deadLetterKey, s.replacesKey = t.text("dead-letter-routing-key")
+	strategy, _ := t.text("dead-letter-strategy")
+	s.insists = strategy == "at-least-once"
+	if timeout := t.limit("consumer-timeout"); timeout.Set {
+		s.consumerTimeout = milliseconds(timeout.Value)
+	}
+	if before := q.settings.Swap(s); before == nil && s.expires > 0 || before != nil && before.expires != s.expires {
+		q.renew()
+	}
+
+	overflow, _ := t.text("overflow")
+	single, _ := t.arguments.Get("x-single-active-consumer")
+	config := queue.Config{
+		MessageTTL: t.limit("message-ttl"), MaxLength: t.limit("max-length"), MaxBytes: t.limit("max-length-bytes"),
+		DeliveryLimit: t.limit("delivery-limit"), Overflow: queue.Overflow(max(0, slices.Index(overflowModes, overflow))),
+		MaxPriority: uint8(integer(t.arguments, "x-max-priority").Value), DeadLetters: s.deadLetters, CountsDeliveries: isQuorum,
+	}
+	config.SingleActiveConsumer, _ = single.AsBool()
+	if mode, _ := t.text("queue-mode"); mode == "lazy" {
+		config.Mode = pager.Lazy
+	}
+	if config.DeliveryLimit.Value < 0 {
+		config.DeliveryLimit = queue.Limit{}
+	} else if isQuorum && !config.DeliveryLimit.Set {
+		config.DeliveryLimit = queue.Limit{Value: quorumDeliveryLimit, Set: true}
+	}
+	return config
+}
+
+// renew restarts the time after which an unused queue is deleted.
+func (q *Queue) renew() {
+	expires := q.settings.Load().expires
+	if expires == 0 {
+		return
+	}
+	q.expiring.Lock()
+	defer q.expiring.Unlock()
+	if q.lastUsed = time.Now(); q.expiry == nil {
+		q.expiry = time.AfterFunc(expires, q.expire)
+	} else {
+		q.expiry.Reset(expires)
+	}
+}
+
+func (q *Queue) stopExpiry() {
+	q.expiring.Lock()
+	defer q.expiring.Unlock()
+	if q.expiry != nil {
+		q.expiry.Stop()
+	}
+}
+
+// expire deletes the queue unless it has consumers, the last of which will renew it.
+func (q *Queue) expire() {
+	b := q.broker
+	b.meta.Lock()
+	defer b.meta.Unlock()
+	q.expiring.Lock()
+	unused := time.Since(q.lastUsed)
+	q.expiring.Unlock()
+	if expires := q.settings.Load().expires; expires > 0 && unused >= expires && !b.stopping.Load() {
+		_, _ = b.deleteQueue(q, true, false) // It is refused only if it is in use or gone.
+	}
+}
+
+// deleteQueue returns how many messages were ready. The caller holds the metadata lock.
+func (b *Broker) deleteQueue(q *Queue, ifUnused, ifEmpty bool) (int, error) {
+	count, err := q.Shut(ifUnused, ifEmpty)
+	if err == nil {
+		b.commit(meta.Change{Op: meta.Delete, Entity: q.definition})
+	}
+	return count, err
+}
+
+// condemn stops a queue that the metadata no longer has, and sees to its files.
+func (b *Broker) condemn(q *Queue) {
+	if q.stopExpiry(); q.owner != nil {
+		delete(q.owner.exclusive, q)
+	}
+	if _, err := q.Shut(false, false); errors.Is(err, queue.ErrClosed) {
+		return
+	}
+	if q.class == segment.Durable {
+		b.condemned[q.log] = q.Queue
+		return
+	}
+	b.background.Go(func() {
+		if err := q.Destroy(); err != nil {
+			b.logger.Warn("deleting a queue's files failed", "queue", q.Label(), "error", err)
+		}
+	})
+}
+
+// awaitDeclared returns once the queue is certain to be there after a crash.
+func (q *Queue) awaitDeclared() error {
+	if q.declared.Load() {
+		return nil
+	}
+	q.broker.meta.Lock()
+	defer q.broker.meta.Unlock()
+	err := q.broker.meta.Sync()
+	q.declared.Store(err == nil)
+	return err
+}

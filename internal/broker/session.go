@@ -1,0 +1,195 @@
+package broker
+
+import (
+	"crypto/rand"
+	"encoding/base64"
+	"errors"
+	"time"
+
+	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/queue"
+)
+
+// Client is a connection as the broker sees it. Its methods neither block nor call the broker.
+type Client interface {
+	Disconnect(reason *wire.Error)
+	AlarmChanged()
+}
+
+// Session is one connection's user and virtual host. Its errors are *wire.Error.
+type Session struct {
+	broker *Broker
+	id     string
+	user   *user
+	vhost  *vhost
+	client Client
+
+	// Guarded by the metadata lock.
+	channels      int
+	exclusive     map[*Queue]struct{}
+	subscriptions map[*Subscription]struct{}
+}
+
+// GenerateName returns a unique name with a prefix, in RabbitMQ's style.
+func GenerateName(prefix string) string {
+	var random [16]byte
+	_, _ = rand.Read(random[:]) // It never fails.
+	return prefix + base64.RawURLEncoding.EncodeToString(random[:])
+}
+
+// Connect opens a session for a user who has been authenticated.
+func (b *Broker) Connect(userName, vhostName string, client Client) (*Session, error) {
+	b.meta.Lock()
+	defer b.meta.Unlock()
+	u, v := b.users[userName], b.vhosts[vhostName]
+	const refused = "access to vhost '%s' refused for user '%s'"
+	switch {
+	case v == nil:
+		return nil, wire.Errorf(wire.NotAllowed, "vhost %s not found", vhostName)
+	case u == nil || u.access[vhostName] == nil:
+		return nil, wire.Errorf(wire.NotAllowed, refused, vhostName, userName)
+	case reached(v.limits.MaxConnections, v.connections):
+		return nil, wire.Errorf(wire.NotAllowed, refused+": connection limit (%d) is reached", vhostName, userName, *v.limits.MaxConnections)
+	}
+	if limit, set := u.limit("max-connections"); set && u.connections >= limit {
+		return nil, wire.Errorf(wire.NotAllowed, "connection refused for user '%s': user connection limit (%d) is reached", userName, limit)
+	}
+	s := &Session{broker: b, id: GenerateName(""), user: u, vhost: v, client: client}
+	b.sessions[s] = struct{}{}
+	u.connections++
+	v.connections++
+	return s, nil
+}
+
+// Close ends the session and deletes its exclusive queues. Its subscriptions have been ended.
+func (s *Session) Close() {
+	b := s.broker
+	b.meta.Lock()
+	defer b.meta.Unlock()
+	for q := range s.exclusive {
+		_, _ = b.deleteQueue(q, false, false) // Without conditions it cannot be refused.
+	}
+	delete(b.sessions, s)
+	s.user.connections--
+	s.user.channels -= s.channels
+	s.vhost.connections--
+}
+
+// OpenChannel counts a channel against the user's limit.
+func (s *Session) OpenChannel() error {
+	s.broker.meta.Lock()
+	defer s.broker.meta.Unlock()
+	if limit, set := s.user.limit("max-channels"); set && s.user.channels >= limit {
+		return wire.Errorf(wire.NotAllowed, "number of channels opened for user '%s' has reached the maximum allowed user limit of (%d)", s.user.name, limit)
+	}
+	s.channels++
+	s.user.channels++
+	return nil
+}
+
+// CloseChannel undoes OpenChannel.
+func (s *Session) CloseChannel() {
+	s.broker.meta.Lock()
+	defer s.broker.meta.Unlock()
+	s.channels--
+	s.user.channels--
+}
+
+// findQueue returns a queue that the session may use. The caller holds a lock on the view.
+func (s *Session) findQueue(name string) (*Queue, error) {
+	q := s.vhost.queues[name]
+	if q == nil {
+		return nil, queueNamed(s.vhost.name, name).notFound()
+	}
+	if q.definition.Owner != "" && q.definition.Owner != s.id {
+		return nil, q.locked()
+	}
+	return q, nil
+}
+
+// readable returns a queue that the session may read.
+func (s *Session) readable(name string) (*Queue, error) {
+	name = cleanName(name)
+	s.broker.mu.RLock()
+	defer s.broker.mu.RUnlock()
+	if err := s.check(read, queueNamed(s.vhost.name, name)); err != nil {
+		return nil, err
+	}
+	return s.findQueue(name)
+}
+
+// Purge drops a queue's ready messages.
+func (s *Session) Purge(name string) (int, error) {
+	q, err := s.readable(name)
+	if err != nil {
+		return 0, err
+	}
+	count, err := q.Purge()
+	return count, q.explain(err)
+}
+
+// Get delivers one message, as queue.Queue.Get does.
+func (s *Session) Get(name string, noAck bool, deliver func(from *Queue, d *queue.Delivery, left int)) (bool, error) {
+	q, err := s.readable(name)
+	if err != nil {
+		return false, err
+	}
+	q.renew()
+	found, err := q.Get(noAck, func(d *queue.Delivery, left int) { deliver(q, d, left) })
+	return found, q.explain(err)
+}
+
+// Subscription is a consumer on a queue.
+type Subscription struct {
+	Queue    *Queue
+	Consumer *queue.Consumer
+	// Timeout is how long a delivery may stay unacked, or zero.
+	Timeout time.Duration
+	sink    queue.Sink
+}
+
+// Subscribe adds a consumer, which gets nothing until the queue's Start.
+func (s *Session) Subscribe(m *wire.BasicConsume, sink queue.Sink) (*Subscription, error) {
+	q, err := s.readable(m.Queue)
+	if err != nil {
+		return nil, err
+	}
+	if err = validateArguments(q.resource, m.Arguments, consumerArguments); err != nil {
+		return nil, err
+	}
+	options := queue.ConsumerOptions{Priority: integer(m.Arguments, "x-priority").Value, NoAck: m.NoAck, Exclusive: m.Exclusive}
+	consumer, err := q.Consume(options, sink)
+	if err != nil {
+		return nil, q.explain(err)
+	}
+	subscription := &Subscription{Queue: q, Consumer: consumer, Timeout: q.ConsumerTimeout(), sink: sink}
+	if own := integer(m.Arguments, "x-consumer-timeout"); own.Set {
+		subscription.Timeout = milliseconds(own.Value)
+	}
+	s.broker.meta.Lock()
+	defer s.broker.meta.Unlock()
+	if err = s.check(read, q.resource); err != nil { // It may have been taken away meanwhile.
+		q.Cancel(consumer)
+		return nil, err
+	}
+	if s.subscriptions == nil {
+		s.subscriptions = map[*Subscription]struct{}{}
+	}
+	s.subscriptions[subscription] = struct{}{}
+	return subscription, nil
+}
+
+// Unsubscribe removes a consumer, and with the last one an auto-delete queue.
+func (s *Session) Unsubscribe(subscription *Subscription) {
+	b, q := s.broker, subscription.Queue
+	q.renew()
+	left := q.Cancel(subscription.Consumer)
+	b.meta.Lock()
+	defer b.meta.Unlock()
+	delete(s.subscriptions, subscription)
+	if left == 0 && q.definition.AutoDelete && !b.stopping.Load() {
+		if _, err := b.deleteQueue(q, true, false); err != nil && !errors.Is(err, queue.ErrInUse) && !errors.Is(err, queue.ErrDeleted) {
+			b.logger.Warn("deleting an auto-delete queue failed", "queue", q.Label(), "error", err)
+		}
+	}
+}

@@ -1,0 +1,132 @@
+package broker
+
+import (
+	"sync"
+
+	"github.com/warrenmq/warren/segment"
+)
+
+// maxStagedBytes bounds what one publisher holds before it flushes by itself.
+const maxStagedBytes = 1 << 20
+
+// staging gathers routed messages by queue.
+type staging struct {
+	stages  []*stage
+	byQueue map[*Queue]*stage
+	bytes   int
+	// confirms is nil unless the publisher wants them.
+	confirms *confirms
+	tag      uint64
+	flight   *flight
+}
+
+// stage is one queue's batch.
+type stage struct {
+	queue      *Queue
+	batch      segment.Batch
+	persistent bool
+	receipt    *receipt
+}
+
+var stagePool = sync.Pool{New: func() any { return new(stage) }}
+
+// stage adds a message to the batches of its route's queues. One that an
+// exchange delays keeps its original properties, to be routed again.
+func (s *staging) stage(m *segment.Message, r *route, original []byte, persistent bool) {
+	if s.confirms != nil {
+		if s.tag++; s.flight == nil {
+			s.flight = s.confirms.begin()
+		}
+	}
+	for _, q := range r.queues {
+		if q.delayer == nil {
+			s.add(q, m, persistent || q.definition.Type == quorum)
+			continue
+		}
+		delayed := *m
+		delayed.Properties, delayed.TTL, delayed.HasTTL = original, r.delay, true
+		s.add(q, &delayed, persistent)
+	}
+	if s.bytes >= maxStagedBytes {
+		s.Flush()
+	}
+}
+
+func (s *staging) stageFor(q *Queue) *stage {
+	if last := len(s.stages) - 1; last >= 0 && s.stages[last].queue == q {
+		return s.stages[last]
+	}
+	st := s.byQueue[q]
+	if st == nil {
+		if s.byQueue == nil {
+			s.byQueue = map[*Queue]*stage{}
+		}
+		st = stagePool.Get().(*stage)
+		st.queue, s.byQueue[q], s.stages = q, st, append(s.stages, st)
+	}
+	return st
+}
+
+func (s *staging) add(q *Queue, m *segment.Message, persistent bool) {
+	st := s.stageFor(q)
+	before := st.batch.Size()
+	if !st.batch.Add(m) {
+		s.send(st)
+		before = 0
+		st.batch.Add(m) // Its envelope has been checked, so an empty batch takes it.
+	}
+	s.bytes += st.batch.Size() - before
+	if st.persistent = st.persistent || persistent; s.confirms != nil {
+		if st.receipt == nil {
+			st.receipt = s.flight.newReceipt()
+		}
+		st.receipt.add(s.tag)
+	}
+	if st.batch.Spilled() {
+		s.send(st) // It only points to the caller's body.
+	}
+}
+
+func (s *staging) send(st *stage) {
+	if st.batch.Len() == 0 {
+		return
+	}
+	s.bytes -= st.batch.Size()
+	if st.receipt == nil {
+		st.queue.Publish(&st.batch, st.persistent, nil)
+	} else if err := st.queue.awaitDeclared(); err != nil {
+		st.receipt.Synced(err)
+	} else {
+		st.queue.Publish(&st.batch, st.persistent, st.receipt)
+	}
+	st.batch.Reset()
+	st.persistent, st.receipt = false, nil
+}
+
+// Flush hands the gathered messages to their queues. It waits only if very
+// many earlier flushes are still unconfirmed.
+func (s *staging) Flush() {
+	for i, st := range s.stages {
+		s.send(st)
+		st.queue, s.stages[i] = nil, nil
+		stagePool.Put(st)
+	}
+	clear(s.byQueue)
+	s.stages, s.bytes = s.stages[:0], 0
+	if f := s.flight; f != nil {
+		s.flight = nil
+		s.confirms.launch(f, s.tag)
+	}
+}
+
+// Confirm has every later message's outcome reported. It is called at most once.
+func (s *staging) Confirm(report Confirmer) {
+	s.Flush()
+	s.confirms = newConfirms(report)
+}
+
+// Await flushes, and waits until every message so far has been reported.
+func (s *staging) Await() {
+	s.Flush()
+	s.confirms.awaitBelow(1)
+}

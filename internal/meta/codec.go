@@ -1,0 +1,127 @@
+package meta
+
+import (
+	"encoding/binary"
+	"errors"
+
+	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/segment"
+)
+
+var errMalformed = errors.New("malformed metadata")
+
+// codec writes or reads a series of fields, each a length and that many bytes.
+// Fields missing at the end read as empty, so a later release can add some.
+type codec struct {
+	raw      []byte
+	decoding bool
+	bad      bool
+}
+
+// field appends value when encoding, and returns the next field when decoding.
+func (c *codec) field(value []byte) []byte {
+	if !c.decoding {
+		c.raw = append(binary.AppendUvarint(c.raw, uint64(len(value))), value...)
+		return nil
+	}
+	if len(c.raw) == 0 {
+		return nil
+	}
+	size, n := binary.Uvarint(c.raw)
+	if n <= 0 || size > uint64(len(c.raw)-n) {
+		c.raw, c.bad = nil, true
+		return nil
+	}
+	value, c.raw = c.raw[n:n+int(size)], c.raw[n+int(size):]
+	return value
+}
+
+func (c *codec) text(values ...*string) {
+	for _, value := range values {
+		if read := c.field([]byte(*value)); c.decoding {
+			*value = string(read)
+		}
+	}
+}
+
+func (c *codec) flags(values ...*bool) {
+	var bits byte
+	for i, value := range values {
+		if *value {
+			bits |= 1 << i
+		}
+	}
+	if read := c.field([]byte{bits}); len(read) > 0 {
+		for i, value := range values {
+			*value = read[0]&(1<<i) != 0
+		}
+	}
+}
+
+func (c *codec) list(values *[]string) {
+	var inner codec
+	for i := range *values {
+		inner.text(&(*values)[i])
+	}
+	for inner = (codec{raw: c.field(inner.raw), decoding: true}); len(inner.raw) > 0; {
+		*values = append(*values, string(inner.field(nil)))
+	}
+	c.bad = c.bad || inner.bad
+}
+
+func (c *codec) table(value *wire.Table) {
+	if read := c.field(wire.AppendTable(nil, *value)); len(read) > 0 {
+		var err error
+		*value, err = wire.DecodeTable(append([]byte(nil), read...))
+		c.bad = c.bad || err != nil
+	}
+}
+
+func (c *codec) logID(id *segment.LogID) { copy(id[:], c.field(id[:])) }
+
+// Encode returns an entity's stored form: its kind, and then its fields.
+func Encode(entity Entity) []byte { return appendEntity(nil, entity) }
+
+func appendEntity(dst []byte, entity Entity) []byte {
+	c := codec{raw: append(dst, byte(KindOf(entity)))}
+	entity.fields(&c)
+	return c.raw
+}
+
+// Decode reads what Encode wrote.
+func Decode(raw []byte) (Entity, error) {
+	if len(raw) == 0 || newEntity(Kind(raw[0])) == nil {
+		return nil, errMalformed
+	}
+	entity, c := newEntity(Kind(raw[0])), codec{raw: raw[1:], decoding: true}
+	if entity.fields(&c); c.bad {
+		return nil, errMalformed
+	}
+	return entity, nil
+}
+
+// encodeChanges writes one field per change: its operation, and then its entity.
+func encodeChanges(changes []Change) []byte {
+	var c codec
+	var one []byte
+	for _, change := range changes {
+		one = appendEntity(append(one[:0], byte(change.Op)), change.Entity)
+		c.field(one)
+	}
+	return c.raw
+}
+
+func decodeChanges(raw []byte) (changes []Change, err error) {
+	for c := (codec{raw: raw, decoding: true}); len(c.raw) > 0; {
+		one := c.field(nil)
+		if len(one) == 0 || Op(one[0]) < Put || Op(one[0]) > Delete {
+			return nil, errMalformed
+		}
+		entity, err := Decode(one[1:])
+		if err != nil {
+			return nil, err
+		}
+		changes = append(changes, Change{Op(one[0]), entity})
+	}
+	return changes, nil
+}

@@ -1,0 +1,199 @@
+package meta
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
+
+// Op is what a change does. The values are stored.
+type Op uint8
+
+const (
+	// Put adds an entity, or replaces the one with its key.
+	Put Op = iota + 1
+	// Declare adds an entity unless its key is taken.
+	Declare
+	// Delete removes the entity with the same key, and all that depends on it.
+	Delete
+)
+
+// Change is one step. A command is a list of them, applied together.
+type Change struct {
+	Op     Op
+	Entity Entity
+}
+
+// Observer hears of each entity that appears, is replaced or goes: a parent is
+// added before its dependants, and removed after them.
+type Observer interface {
+	Added(Entity)
+	Removed(Entity)
+}
+
+type node struct {
+	key        Key
+	entity     Entity
+	dependants map[*node]struct{}
+	// bindings counts those that an exchange is the source of.
+	bindings int
+	deleting bool
+}
+
+// State is every entity. The zero value is empty.
+type State struct {
+	nodes    [kinds]map[Key]*node
+	observer Observer
+}
+
+// Get returns the entity with a key, or nil.
+func (s *State) Get(key Key) Entity {
+	if n := s.nodes[key.Kind][key]; n != nil {
+		return n.entity
+	}
+	return nil
+}
+
+// Count is the number of entities of a kind.
+func (s *State) Count(kind Kind) int { return len(s.nodes[kind]) }
+
+// HasBindings reports whether an exchange is the source of any binding.
+func (s *State) HasBindings(exchange Key) bool {
+	n := s.nodes[KindExchange][exchange]
+	return n != nil && n.bindings > 0
+}
+
+// List returns the entities of a kind, in order of key.
+func (s *State) List(kind Kind) []Entity {
+	nodes := make([]*node, 0, len(s.nodes[kind]))
+	for _, n := range s.nodes[kind] {
+		nodes = append(nodes, n)
+	}
+	slices.SortFunc(nodes, compareNodes)
+	entities := make([]Entity, len(nodes))
+	for i, n := range nodes {
+		entities[i] = n.entity
+	}
+	return entities
+}
+
+func compareNodes(a, b *node) int {
+	return cmp.Or(cmp.Compare(a.key.Kind, b.key.Kind), strings.Compare(a.key.VHost, b.key.VHost),
+		strings.Compare(a.key.Name, b.key.Name), strings.Compare(a.key.Detail, b.key.Detail))
+}
+
+// Observe tells an observer of every entity there is, and then of each change.
+func (s *State) Observe(observer Observer) {
+	for kind := range kinds {
+		for _, entity := range s.List(kind) {
+			observer.Added(entity)
+		}
+	}
+	s.observer = observer
+}
+
+// Apply makes the changes, in order.
+func (s *State) Apply(changes []Change) {
+	for _, change := range changes {
+		key := change.Entity.Key()
+		switch existing := s.nodes[key.Kind][key]; {
+		case existing == nil && change.Op != Delete:
+			s.add(key, change.Entity)
+		case existing != nil && change.Op == Delete:
+			s.remove(existing)
+		case existing != nil && change.Op == Put && key.Kind < KindExchange:
+			existing.entity = change.Entity
+			s.notify(Observer.Added, change.Entity)
+		}
+	}
+}
+
+func (s *State) notify(event func(Observer, Entity), entity Entity) {
+	if s.observer != nil {
+		event(s.observer, entity)
+	}
+}
+
+func (s *State) parents(entity Entity) (parents []*node, complete bool) {
+	for _, key := range entity.Parents() {
+		parent := s.nodes[key.Kind][key]
+		if parent == nil {
+			return nil, false
+		}
+		parents = append(parents, parent)
+	}
+	return parents, true
+}
+
+func (s *State) add(key Key, entity Entity) {
+	parents, complete := s.parents(entity)
+	if !complete {
+		return
+	}
+	n := &node{key: key, entity: entity}
+	for _, parent := range parents {
+		if parent.dependants == nil {
+			parent.dependants = map[*node]struct{}{}
+		}
+		parent.dependants[n] = struct{}{}
+	}
+	if key.Kind == KindBinding {
+		parents[0].bindings++
+	}
+	if s.nodes[key.Kind] == nil {
+		s.nodes[key.Kind] = map[Key]*node{}
+	}
+	s.nodes[key.Kind][key] = n
+	s.notify(Observer.Added, entity)
+}
+
+// remove deletes a node and its dependants, and then each auto-delete exchange
+// that so lost its last binding.
+func (s *State) remove(n *node) {
+	for unused := []*node{n}; len(unused) > 0; {
+		unused = s.removeTree(unused[0], unused[1:])
+	}
+}
+
+func (s *State) removeTree(n *node, unused []*node) []*node {
+	if n.deleting {
+		return unused
+	}
+	n.deleting = true
+	dependants := make([]*node, 0, len(n.dependants))
+	for dependant := range n.dependants {
+		dependants = append(dependants, dependant)
+	}
+	slices.SortFunc(dependants, compareNodes)
+	for _, dependant := range dependants {
+		unused = s.removeTree(dependant, unused)
+	}
+	parents, _ := s.parents(n.entity)
+	for _, parent := range parents {
+		delete(parent.dependants, n)
+	}
+	delete(s.nodes[n.key.Kind], n.key)
+	s.notify(Observer.Removed, n.entity)
+	if log, durable := DurableLog(n.entity); durable {
+		tombstone := &Tombstone{log}
+		s.add(tombstone.Key(), tombstone)
+	}
+	if n.key.Kind == KindBinding {
+		source := parents[0]
+		if source.bindings--; source.bindings == 0 && source.entity.(*Exchange).AutoDelete {
+			unused = append(unused, source)
+		}
+	}
+	return unused
+}
+
+// snapshot is the command that builds the state from nothing.
+func (s *State) snapshot() []byte {
+	var changes []Change
+	for kind := range kinds {
+		for _, entity := range s.List(kind) {
+			changes = append(changes, Change{Put, entity})
+		}
+	}
+	return encodeChanges(changes)
+}
