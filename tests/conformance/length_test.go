@@ -1,0 +1,84 @@
+package conformance
+
+import (
+	"slices"
+	"testing"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warrenmq/warren/tests/internal/client"
+)
+
+func TestDropHead(t *testing.T) {
+	eachType(t, func(t *testing.T, s *session) {
+		for _, args := range []amqp.Table{{"x-max-length": 2}, {"x-max-length-bytes": 5, "x-overflow": "drop-head"}} {
+			queue, dead := s.deadLettering(args)
+			s.Fill(queue, "aa", "bb", "cc", "dd")
+			s.Holds(queue, "cc", "dd")
+			client.Equal(t, "reason", s.Holds(dead, "aa", "bb")[0].Headers["x-first-death-reason"], "maxlen")
+		}
+	})
+}
+
+func TestLengthLimitsCountReadyMessagesOnly(t *testing.T) {
+	eachType(t, func(t *testing.T, s *session) {
+		queue, dead := s.deadLettering(amqp.Table{"x-max-length": 2})
+		s.Fill(queue, "a")
+		held := s.Take(queue)
+		s.Fill(queue, "b", "c")
+		s.Holds(dead)
+		s.Must(held.Reject(true))
+		if s.queueType == classic || differs(t, "exact-length-limits") {
+			s.Holds(dead, "a")
+			s.Holds(queue, "b", "c")
+		}
+	})
+}
+
+func TestZeroLengthQueueReachesOnlyAWaitingConsumer(t *testing.T) {
+	s := begin(t)
+	queue := s.queue(amqp.Table{"x-max-length": 0}, "dropped")
+	deliveries := s.Subscribe(queue, "", nil)
+	s.Fill(queue, "a")
+	s.Expect(deliveries, "a")
+}
+
+func TestDropHeadDropsTheHighestPriority(t *testing.T) {
+	nativeTo(t, classic, func(_ *testing.T, s *session) {
+		queue := s.queue(amqp.Table{"x-max-length": 2, "x-max-priority": 5}, "a")
+		s.Send("", queue, amqp.Publishing{Priority: 5, Body: []byte("urgent")})
+		s.Fill(queue, "b")
+		s.Holds(queue, "a", "b")
+	})
+}
+
+// accepted offers each body to a queue, and returns those that were acked.
+func (s *session) accepted(queue string, bodies ...string) []string {
+	return slices.DeleteFunc(bodies, func(body string) bool { return !s.Offer("", queue, false, client.Text(body)) })
+}
+
+func TestRejectPublish(t *testing.T) {
+	eachType(t, func(t *testing.T, s *session) {
+		byCount, byBytes := []string{"a", "b"}, []string{"aaa", "c"}
+		if s.queueType == quorum && !differs(t, "exact-length-limits") {
+			byCount, byBytes = []string{"a", "b", "c"}, []string{"aaa", "bbb"}
+		}
+		queue, dead := s.deadLettering(amqp.Table{"x-max-length": 2, "x-overflow": "reject-publish"})
+		client.Equal(t, "accepted by count", s.accepted(queue, "a", "b", "c", "d"), byCount)
+		s.Holds(queue, byCount...)
+		s.Holds(dead)
+		client.Eventually(t, "room again", func() bool { return len(s.accepted(queue, "e")) == 1 })
+
+		queue = s.queue(amqp.Table{"x-max-length-bytes": 5, "x-overflow": "reject-publish"})
+		client.Equal(t, "accepted by bytes", s.accepted(queue, "aaa", "bbb", "c"), byBytes)
+	})
+}
+
+func TestRejectPublishDLX(t *testing.T) {
+	nativeTo(t, classic, func(t *testing.T, s *session) {
+		queue, dead := s.deadLettering(amqp.Table{"x-max-length": 1, "x-overflow": "reject-publish-dlx"})
+		client.Equal(t, "accepted", s.accepted(queue, "a", "b"), []string{"a"})
+		client.Equal(t, "reason", s.Holds(dead, "b")[0].Headers["x-first-death-reason"], "maxlen")
+		s.Holds(queue, "a")
+	})
+}
