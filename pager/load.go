@@ -38,7 +38,7 @@ func (r *Reader) run(job func() error) error {
 	}
 	if !b.running {
 		b.running = true
-		r.loads.Go(func() {
+		r.start(func() {
 			err := ignoreRetired(job())
 			b.mu.Lock()
 			b.running, b.err = false, err
@@ -47,6 +47,15 @@ func (r *Reader) run(job func() error) error {
 		})
 	}
 	return ErrPending
+}
+
+// start runs a load in the background.
+func (r *Reader) start(load func()) {
+	r.loading.Add(1)
+	r.loads.Go(func() {
+		defer r.loading.Add(-1)
+		load()
+	})
 }
 
 // ignoreRetired drops the error from a file that was replaced: the next look-up finds the new one.
@@ -177,7 +186,7 @@ func (r *Reader) readAhead(at index.Location, from int64) {
 			}
 		}
 		if w, isNew := r.pager.claim(r, keyFor(s.File, from), min(from+windowBytes, end), end, true); isNew {
-			r.loads.Go(func() {
+			r.start(func() {
 				r.pager.load(w)
 				r.pager.release(w)
 			})
@@ -207,7 +216,7 @@ func (r *Reader) Warm(id segment.MessageID) bool {
 
 func (r *Reader) loadTableAhead(s *index.Segment) {
 	job := r.tableJob(s)
-	r.loads.Go(func() { _ = job() }) // The read that needs it reports a failure.
+	r.start(func() { _ = job() }) // The read that needs it reports a failure.
 }
 
 func (b *background) pin(p *Pager, w *window) {

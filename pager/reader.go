@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"sync"
+	"sync/atomic"
 
 	"github.com/warrenmq/warren/index"
 	"github.com/warrenmq/warren/segment"
@@ -58,6 +59,7 @@ type Reader struct {
 	mapped  bool
 
 	loads      sync.WaitGroup
+	loading    atomic.Int32
 	background background
 }
 
@@ -213,6 +215,9 @@ func (r *Reader) Rest() {
 		r.pager.discardWhere(func(w *window) bool { return w.fetcher == r })
 	}
 }
+
+// Loading reports whether a load is under way, which may yet open a file.
+func (r *Reader) Loading() bool { return r.loading.Load() > 0 }
 
 // Wait returns once no load is under way. The caller holds no lock that wake takes.
 func (r *Reader) Wait() { r.loads.Wait() }

@@ -146,6 +146,9 @@ func (q *Queue) sleep() bool {
 	if q.spec.Class != segment.Transient {
 		q.saveIndexes()
 	}
+	if q.reader.Loading() {
+		return false
+	}
 	_ = q.unlocked(func() error {
 		q.machine.catalog.Rest()
 		return nil
