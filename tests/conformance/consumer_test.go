@@ -151,3 +151,12 @@ func TestPriorityNeedsAPriorityQueue(t *testing.T) {
 	s.Send("", queue, amqp.Publishing{Priority: 9, Body: []byte("b")})
 	s.Holds(queue, "a", "b")
 }
+
+func TestQuorumQueueFavoursHighPriorityUnasked(t *testing.T) {
+	s := begin(t)
+	queue := s.queue(amqp.Table{"x-queue-type": quorum}, "low 1", "low 2")
+	for _, body := range []string{"high 1", "high 2", "high 3"} {
+		s.Send("", queue, amqp.Publishing{Priority: 5, Body: []byte(body)})
+	}
+	s.Holds(queue, "high 1", "high 2", "low 1", "high 3", "low 2")
+}

@@ -273,4 +273,9 @@ func TestRabbitMQRefusesFeaturesOfTheOtherType(t *testing.T) {
 	s.refuses(540, q+" does not support global qos", &wire.BasicQos{PrefetchCount: 1, Global: true}, &wire.BasicConsume{Queue: queue})
 	_, _, err := s.Sibling().Get(queue, false)
 	client.Equal(t, "code for a get with a single active consumer", client.Code(err), 405)
+	for range 2 {
+		_, err = s.Consume(queue, "", false, true, false, false, nil)
+		s.Must(err)
+	}
+	client.Equal(t, "consumers, of which one waits and both asked to be exclusive", s.Inspect(queue).Consumers, 1)
 }

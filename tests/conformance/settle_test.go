@@ -75,7 +75,7 @@ func TestRecover(t *testing.T) {
 		queue := s.queue(nil, "a", "b")
 		deliveries := s.Subscribe(queue, "", nil)
 		s.Expect(deliveries, "a", "b")
-		s.Must(s.Recover(true))
+		s.Must(s.Recover(true)) //nolint:staticcheck // Deprecated, but old clients send it.
 		for i, d := range s.Expect(deliveries, "a", "b") {
 			client.Equal(t, "redelivered", d.Redelivered, true)
 			client.Equal(t, "tag", d.DeliveryTag, uint64(3+i))

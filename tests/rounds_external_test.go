@@ -1,0 +1,5 @@
+//go:build external
+
+package tests
+
+const killRounds = 100
