@@ -65,8 +65,9 @@ func (f *flow) round(tb testing.TB) {
 
 func TestNothingIsAllocatedPerMessage(t *testing.T) {
 	f := newFlow(t, 16)
-	if perBatch := testing.AllocsPerRun(50, func() { f.round(t) }); perBatch > flowBatch/10 {
-		t.Errorf("%v allocations for a batch of %d", perBatch, flowBatch)
+	perBatch := testing.AllocsPerRun(50, func() { f.round(t) })
+	if t.Logf("%v allocations for a batch of %d", perBatch, flowBatch); perBatch > flowBatch/10 {
+		t.Error("that is more than a batch's own")
 	}
 }
 
