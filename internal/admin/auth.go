@@ -1,0 +1,102 @@
+package admin
+
+import (
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+
+	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/meta"
+)
+
+const (
+	tagAdministrator = "administrator"
+	tagMonitoring    = "monitoring"
+	tagPolicymaker   = "policymaker"
+	tagManagement    = "management"
+)
+
+// authenticate admits a user who has any of the four tags.
+func (c *call) authenticate() error {
+	// The spelling differs from require's, as it does in RabbitMQ.
+	failed := &Error{http.StatusUnauthorized, "not_authorized", "Login failed"}
+	name, password, given := c.request.BasicAuth()
+	if !given {
+		c.writer.Header().Set("WWW-Authenticate", `Basic realm="Warren Management"`)
+		return failed
+	}
+	user, err := c.broker.Authenticate(broker.Credentials{User: name, Password: password, Loopback: isLocal(c.request)})
+	if err != nil {
+		c.options.Logger.Warn("HTTP login refused", "client", c.request.RemoteAddr, "error", err)
+		return failed
+	}
+	c.caller = user
+	return require(c.has(tagManagement) || c.has(tagPolicymaker) || c.has(tagMonitoring), "Not management user")
+}
+
+// isLocal reports whether a request comes from this machine: not through a
+// proxy, nor from a web page whose own host name has been pointed here.
+func isLocal(r *http.Request) bool {
+	for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Real-Ip"} {
+		if r.Header[name] != nil {
+			return false
+		}
+	}
+	if r.Header["Origin"] != nil || r.Header["Referer"] != nil {
+		host := (&url.URL{Host: r.Host}).Hostname()
+		if address, _ := netip.ParseAddr(host); host != "localhost" && !address.IsLoopback() {
+			return false
+		}
+	}
+	peer, err := netip.ParseAddrPort(r.RemoteAddr)
+	return err == nil && peer.Addr().IsLoopback()
+}
+
+// has reports whether the user has a tag, as an administrator has them all.
+func (c *call) has(tag string) bool {
+	return slices.Contains(c.caller.Tags, tag) || slices.Contains(c.caller.Tags, tagAdministrator)
+}
+
+func (c *call) mayUse(vhost string) bool {
+	return c.has(tagAdministrator) || c.broker.Lookup(permissionKey(vhost, c.caller.Name)) != nil
+}
+
+func (c *call) mayObserve(vhost string) bool { return c.has(tagMonitoring) || c.mayUse(vhost) }
+
+// vhostMissing lets a request through to its 404.
+func (c *call) vhostMissing() bool { return c.broker.Lookup(meta.VHostKey(c.vhost)) == nil }
+
+func require(allowed bool, reason string) error {
+	if allowed {
+		return nil
+	}
+	return &Error{http.StatusUnauthorized, "not_authorised", reason}
+}
+
+// The rules of routes follow.
+
+func anyTag(*call) error { return nil }
+
+func administrator(c *call) error { return require(c.has(tagAdministrator), "Not administrator user") }
+
+func vhostMember(c *call) error {
+	return require(c.mayUse(c.vhost) || c.vhostMissing(), "User not authorised to access virtual host")
+}
+
+func vhostObserver(c *call) error {
+	return require(c.mayObserve(c.vhost) || c.vhostMissing(), "User not authorised to access virtual host")
+}
+
+func policymaker(c *call) error {
+	allowed := c.has(tagPolicymaker) && (c.vhost == "" || c.mayUse(c.vhost) || c.vhostMissing())
+	return require(allowed, "User not authorised to access object")
+}
+
+// parameterWriter keeps a policymaker from lifting, as parameters, the limits that an administrator set.
+func parameterWriter(c *call) error {
+	if err := policymaker(c); err != nil || c.component != meta.OperatorPolicyComponent && c.component != meta.VHostLimitsComponent {
+		return err
+	}
+	return administrator(c)
+}

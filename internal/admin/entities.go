@@ -1,0 +1,71 @@
+package admin
+
+import (
+	"net/http"
+
+	"github.com/warrenmq/warren/internal/definitions"
+	"github.com/warrenmq/warren/internal/meta"
+)
+
+// replyWith answers with the entry of the entity that has a key.
+func replyWith[E meta.Entity, T any](c *call, key meta.Key, entry func(E) T) error {
+	entity, found := c.broker.Lookup(key).(E)
+	if !found {
+		return errNotFound
+	}
+	return reply(c, http.StatusOK, entry(entity))
+}
+
+// replyWithAll answers with the entries of the entities that keep accepts.
+func replyWithAll[E meta.Entity, T any](c *call, kind meta.Kind, keep func(E) bool, entry func(E) T) error {
+	if c.vhost != "" && c.vhostMissing() || c.user != "" && c.broker.Lookup(meta.UserKey(c.user)) == nil {
+		return errNotFound
+	}
+	entries := []T{}
+	for _, entity := range c.broker.List(kind) {
+		if keep(entity.(E)) {
+			entries = append(entries, entry(entity.(E)))
+		}
+	}
+	return reply(c, http.StatusOK, entries)
+}
+
+// fits reports whether a name is the one in the path, or the path has none.
+func fits(inPath, name string) bool { return inPath == "" || inPath == name }
+
+// define stores an entity, after adjust, if there is one, has seen the one that it replaces.
+func (c *call) define(entity meta.Entity, adjust func(present meta.Entity)) (created bool, err error) {
+	err = c.broker.Update(entity.Key(), func(present meta.Entity) (meta.Entity, error) {
+		if created = present == nil; !created && adjust != nil {
+			adjust(present)
+		}
+		return entity, nil
+	})
+	if err == nil {
+		definitions.LogInactive(c.options.Logger, entity)
+	}
+	return created, refusal(err)
+}
+
+// answerPut takes define's results.
+func (c *call) answerPut(created bool, err error) error {
+	if err != nil {
+		return err
+	}
+	if !created {
+		return c.noContent()
+	}
+	c.writer.WriteHeader(http.StatusCreated)
+	return nil
+}
+
+func (c *call) remove(key meta.Key) error {
+	found, err := c.broker.Undefine(key)
+	if err != nil {
+		return err
+	}
+	if !found {
+		return errNotFound
+	}
+	return c.noContent()
+}

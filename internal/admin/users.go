@@ -1,0 +1,67 @@
+package admin
+
+import (
+	"net/http"
+
+	"github.com/warrenmq/warren/internal/definitions"
+	"github.com/warrenmq/warren/internal/meta"
+)
+
+// Identity is the answer of whoami.
+type Identity struct {
+	Name     definitions.Text `json:"name"`
+	Tags     definitions.Tags `json:"tags"`
+	Internal bool             `json:"is_internal_user"`
+}
+
+func whoami(c *call) error {
+	return reply(c, http.StatusOK, Identity{definitions.Text(c.caller.Name), c.caller.Tags, true})
+}
+
+func listUsers(c *call) error {
+	return replyWithAll(c, meta.KindUser, func(*meta.User) bool { return true }, definitions.UserOf)
+}
+
+func listUsersWithoutPermissions(c *call) error {
+	permitted := map[string]bool{}
+	for _, entity := range c.broker.List(meta.KindPermission) {
+		permitted[entity.(*meta.Permission).User] = true
+	}
+	return replyWithAll(c, meta.KindUser, func(u *meta.User) bool { return !permitted[u.Name] }, definitions.UserOf)
+}
+
+func getUser(c *call) error { return replyWith(c, meta.UserKey(c.user), definitions.UserOf) }
+
+// putUser keeps an existing user's limits. As in RabbitMQ, a body with no password clears the password.
+func putUser(c *call) error {
+	entry, err := readObject[definitions.User](c)
+	if err != nil {
+		return err
+	}
+	if entry.Tags == nil {
+		return badRequest("tags_not_present")
+	}
+	entry.Name = definitions.Text(c.user)
+	user, err := entry.Entity()
+	if err != nil {
+		return badRequest(err.Error())
+	}
+	return c.answerPut(c.define(user, func(present meta.Entity) { user.Limits = present.(*meta.User).Limits }))
+}
+
+func deleteUser(c *call) error { return c.remove(meta.UserKey(c.user)) }
+
+func deleteUsers(c *call) error {
+	body, err := readObject[struct {
+		Users []definitions.Text `json:"users"`
+	}](c, "users")
+	if err != nil {
+		return err
+	}
+	for _, name := range body.Users {
+		if _, err = c.broker.Undefine(meta.UserKey(string(name))); err != nil {
+			return err
+		}
+	}
+	return c.noContent()
+}
