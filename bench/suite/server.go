@@ -70,7 +70,7 @@ func (s *server) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	arguments := append([]string{"serve", "--data-dir", s.dataDir(), "--amqp-listen", s.endpoint.Address}, s.flags...)
+	arguments := append([]string{"serve", "--data-dir", s.dataDir(), "--amqp-listen", s.endpoint.Address, "--http-listen", "127.0.0.1:0"}, s.flags...)
 	child, exited := exec.Command(s.executable, arguments...), make(chan struct{})
 	child.Stdout, child.Stderr = log, log
 	err = child.Start()

@@ -1,82 +1,114 @@
 package main
 
 import (
+	"errors"
+	"fmt"
 	"log/slog"
-	"net"
 	"os"
 	"os/signal"
 	"runtime/pprof"
 	"syscall"
-	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
-	"github.com/warrenmq/warren/amqp"
-	"github.com/warrenmq/warren/internal/broker"
-	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/config"
+	"github.com/warrenmq/warren/internal/server"
 )
 
 func newServeCommand() *cobra.Command {
-	var dir, listen, format, budget, profile string
-	var options broker.Options
+	sources := config.Sources{Flags: map[string]string{}}
+	var checkOnly bool
 	cmd := &cobra.Command{
 		Use: "serve", Short: "Run the broker", Args: cobra.NoArgs,
+		Long: "Run the broker.\n\nA flag overrides its variable (WARREN_DATA_DIR for --data-dir), which overrides the configuration file.",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
-			defer stop()
-			logger := slog.New(slog.NewTextHandler(os.Stderr, nil))
-			if format == "json" {
-				logger = slog.New(slog.NewJSONHandler(os.Stderr, nil))
-			}
-			if profile != "" {
-				file, err := os.Create(profile)
-				if err == nil {
-					err = pprof.StartCPUProfile(file)
-				}
-				if err != nil {
-					return err
-				}
-				defer pprof.StopCPUProfile()
-			}
-			size, err := humanize.ParseBytes(budget)
+			sources.Environment = os.Environ()
+			cmd.Flags().Visit(func(f *pflag.Flag) { sources.Flags[f.Name] = f.Value.String() })
+			settings, err := config.Load(sources)
 			if err != nil {
 				return err
 			}
-			hash, err := broker.HashPassword("", "guest")
-			if err != nil {
-				return err
+			if checkOnly {
+				return checkSettings(cmd, settings)
 			}
-			options.Dir, options.Logger, options.Queues.PagerBudget = dir, logger, int64(size)
-			options.LoopbackUsers, options.ConsumerTimeout = []string{"guest"}, 30*time.Minute
-			options.FirstBoot = []meta.Entity{
-				&meta.VHost{Name: "/"}, &meta.User{Name: "guest", PasswordHash: hash, Tags: []string{"administrator"}},
-				&meta.Permission{VHost: "/", User: "guest", Configure: ".*", Write: ".*", Read: ".*"},
-			}
-			listener, err := net.Listen("tcp", listen)
-			if err != nil {
-				return err
-			}
-			b, err := broker.Open(options)
-			if err != nil {
-				return err
-			}
-			limits := amqp.DefaultOptions()
-			limits.Logger, limits.Version = logger, version
-			server := amqp.NewServer(b, limits)
-			server.Serve(amqp.Listener{Listener: listener})
-			logger.Info("listening", "protocol", "amqp", "address", listener.Addr().String())
-			logger.Info("ready")
-			<-ctx.Done()
-			server.Shutdown()
-			return b.Close()
+			return serve(settings)
 		},
 	}
-	cmd.Flags().StringVar(&dir, "data-dir", "warren-data", "where messages and declarations are kept")
-	cmd.Flags().StringVar(&listen, "amqp-listen", "127.0.0.1:5672", "address for AMQP clients")
-	cmd.Flags().StringVar(&format, "log-format", "text", "text or json")
-	cmd.Flags().StringVar(&budget, "pager-budget", "64MiB", "memory for reading queues' logs")
-	cmd.Flags().StringVar(&profile, "cpu-profile", "", "write a CPU profile of the whole run to this file")
-	cmd.Flags().DurationVar(&options.Queues.CompressAfter, "compress-after", 30*time.Second, "how long a segment stays unread before it is compressed")
+	cmd.Flags().StringVar(&sources.Path, "config", "", "the `path` of a file in rabbitmq.conf's syntax, or a directory of *.conf files")
+	cmd.Flags().BoolVar(&checkOnly, "check", false, "check the settings, print those in effect, and exit")
+	for _, flag := range config.Flags() {
+		cmd.Flags().String(flag.Name, flag.Default, flag.Usage)
+	}
 	return cmd
+}
+
+func checkSettings(cmd *cobra.Command, settings *config.Config) error {
+	for _, warning := range settings.Warnings {
+		cmd.PrintErrln("warning:", warning)
+	}
+	if err := server.Check(settings); err != nil {
+		return err
+	}
+	_, err := fmt.Fprint(cmd.OutOrStdout(), settings.Describe())
+	return err
+}
+
+func serve(settings *config.Config) (err error) {
+	logger := newServeLogger(settings)
+	stop := awaitStopSignal(logger)
+	for _, file := range settings.Files {
+		logger.Info("read the configuration", "file", file)
+	}
+	for _, warning := range settings.Warnings {
+		logger.Warn(warning)
+	}
+	if settings.CPUProfile != "" {
+		finish, failure := startProfile(settings.CPUProfile)
+		if failure != nil {
+			return fmt.Errorf("starting the CPU profile: %w", failure)
+		}
+		defer func() { err = errors.Join(err, finish()) }()
+	}
+	node, err := server.Start(settings, version, logger)
+	if err != nil {
+		return err
+	}
+	<-stop
+	return node.Stop()
+}
+
+func newServeLogger(settings *config.Config) *slog.Logger {
+	options := &slog.HandlerOptions{Level: settings.LogLevel}
+	if settings.LogFormat == "json" {
+		return slog.New(slog.NewJSONHandler(os.Stderr, options))
+	}
+	return slog.New(slog.NewTextHandler(os.Stderr, options))
+}
+
+// awaitStopSignal returns a channel that the first signal closes. The second ends the process.
+func awaitStopSignal(logger *slog.Logger) <-chan struct{} {
+	signals, stop := make(chan os.Signal, 2), make(chan struct{})
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		logger.Info("stopping", "signal", (<-signals).String())
+		close(stop)
+		logger.Warn("exiting at once", "signal", (<-signals).String())
+		os.Exit(1)
+	}()
+	return stop
+}
+
+func startProfile(path string) (finish func() error, err error) {
+	file, err := os.Create(path)
+	if err != nil {
+		return nil, err
+	}
+	if err = pprof.StartCPUProfile(file); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return func() error {
+		pprof.StopCPUProfile()
+		return file.Close()
+	}, nil
 }

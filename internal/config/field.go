@@ -1,0 +1,64 @@
+package config
+
+import (
+	"fmt"
+	"slices"
+)
+
+// shape is how a file spells a setting.
+type shape int
+
+const (
+	single     shape = iota // key = value
+	byValue                 // key.anything = member
+	bySwitches              // key.member = true
+)
+
+// field is a part of a Config, read from text and shown as text.
+type field struct {
+	shape shape
+	// set replaces a single value, or adds a member to a list.
+	set  func(text string) error
+	show func() []string
+	// clear empties a list.
+	clear func()
+}
+
+// parser reads a value. Its error says what is wanted, and does not quote the text.
+type parser[T comparable] func(text string) (T, error)
+
+func scalar[T comparable](target *T, parse parser[T]) field {
+	return field{
+		set: func(text string) (err error) {
+			*target, err = parse(text)
+			return err
+		},
+		show: func() []string { return []string{fmt.Sprint(*target)} },
+	}
+}
+
+func list[T comparable](target *[]T, parse parser[T]) field {
+	return field{
+		shape: byValue,
+		set: func(text string) error {
+			member, err := parse(text)
+			if err == nil && !slices.Contains(*target, member) {
+				*target = append(*target, member)
+			}
+			return err
+		},
+		show: func() (members []string) {
+			for _, member := range *target {
+				members = append(members, fmt.Sprint(member))
+			}
+			return members
+		},
+		clear: func() { *target = nil },
+	}
+}
+
+func switches(target *[]string) field {
+	f := list(target, nonEmpty)
+	f.shape = bySwitches
+	return f
+}

@@ -1,0 +1,148 @@
+package config
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// guard is a key of RabbitMQ's that protects something in a way that Warren cannot.
+type guard struct {
+	pattern string
+	// harmless are the values that ask for what Warren does anyway.
+	harmless []string
+}
+
+var guards = slices.Concat([]guard{
+	{"auth_backends.*", []string{"internal", "rabbit_auth_backend_internal"}},
+	{"auth_ldap.*", nil}, {"auth_oauth2.*", nil}, {"auth_http.*", nil}, {"auth_cache.*", nil}, {"trust_store.*", nil},
+	{"credential_validator.*", []string{"rabbit_credential_validator_accept_everything"}},
+	{"password_hashing_module", []string{"rabbit_password_hashing_sha256"}},
+	{"ssl_cert_login_san_type", []string{"dns"}},
+	{"ssl_cert_login_san_index", []string{"0"}},
+	{"definitions.import_backend", []string{"local_filesystem", "local", "rabbit_definitions_import_local_filesystem"}},
+	{"definitions.https.url", nil},
+	{"management.oauth_*", []string{"false"}},
+	{"management.enable_uaa", []string{"false"}},
+	{"management.disable_basic_auth", []string{"false"}},
+	{"management.restrictions.*", []string{"false"}},
+	{"management.listener.ssl", []string{"false"}},
+	{"management.listener.ssl_opts*", nil},
+}, tlsGuards("ssl_options."), tlsGuards("management.ssl."))
+
+func tlsGuards(prefix string) []guard {
+	return []guard{
+		{prefix + "crl_check", []string{"false"}},
+		{prefix + "crl_sources.*", nil}, {prefix + "psk_identity", nil}, {prefix + "cert", nil}, {prefix + "key.*", nil},
+	}
+}
+
+// inapplicable are patterns for the rest of the keys of RabbitMQ 3 and 4, by prefix.
+var inapplicable = slices.Concat(
+	keys("", `
+		anonymous_login_user anonymous_login_pass aws.* background_gc_enabled background_gc_target_interval
+		channel_max_per_node channel_tick_interval classic_queue.* cluster_exchange_limit cluster_formation.*
+		cluster_keepalive_interval cluster_partition_handling* cluster_queue_limit cluster_tags.* collect_statistics
+		collect_statistics_interval credentials_obfuscation.* default_limits.* default_policies.* default_users.*
+		default_worker_pool_size delegate_count deprecated_features.* distributed_cookie distribution.* erlang.*
+		event_exchange.* exchange_types.* federation.* hipe_compile http_dispatch.* incoming_message_interceptors.*
+		initial_frame_max lazy_queue_explicit_gc_run_operation_threshold link_max_per_session management_agent.*
+		memory_monitor_interval message_interceptors.* message_store_shutdown_timeout metadata_store.*
+		mirroring_sync_batch_size mirroring_sync_max_throughput mnesia_table_loading_retry_limit
+		mnesia_table_loading_retry_timeout motd_file mqtt.* amqp1_0.* net_ticktime node_tags.* nodename num_acceptors.*
+		prevent_startup_if_node_was_reset product.* prometheus.* queue_index_embed_msgs_below queue_leader_locator
+		queue_master_locator queue_types.* quorum_queue.* raft.* ranch_connection_max reverse_dns_lookups
+		runtime_parameters.* session_max_per_connection shovel.* socket_writer.* ssl_allow_poodle_attack
+		ssl_handshake_timeout ssl_options stomp.* stream.* sysmon_handler.* tcp_listen_options* tracing.* vhost_max
+		vhost_restart_strategy vm_memory_calculation_strategy vm_memory_high_watermark_paging_ratio web_mqtt.* web_stomp.*`),
+	keys("definitions.", "hashing.algorithm skip_if_unchanged tls.*"),
+	keys("log.", `
+		channel.* connection.* console console.color_esc_seqs.* console.formatter.* console.stdio console.use_colors
+		default.rotation.* dir error_logger_format_depth exchange* federation.* file* journald* mirroring.* queue.* ra.*
+		summarize_process_state syslog* upgrade.*`),
+	keys("management.", `
+		cors.* csp.policy db_cache_multiplier delegate_count disable_stats enable_queue_totals headers.* hsts.policy
+		http.max_body_size http_log_dir listener.server.* login_session_timeout path_prefix rates_mode
+		require_auth_for_api_reference sample_retention_policies.*`),
+	keys("management.tcp.", httpTuning), keys("management.ssl.", httpTuning),
+	keys("ssl_options.", tlsTuning), keys("management.ssl.", tlsTuning),
+)
+
+const (
+	httpTuning = "backlog compress idle_timeout inactivity_timeout max_keepalive request_timeout shutdown_timeout"
+	tlsTuning  = `bypass_pem_cache client_renegotiation dh dhfile honor_cipher_order honor_ecc_order log_alert log_level
+		password reuse_sessions secure_renegotiate`
+)
+
+func keys(prefix, names string) (all []string) {
+	for name := range strings.FieldsSeq(names) {
+		all = append(all, prefix+name)
+	}
+	return all
+}
+
+// matches takes a * at the end of a pattern for any text.
+func matches(pattern, key string) bool {
+	prefix, open := strings.CutSuffix(pattern, "*")
+	return key == pattern || open && strings.HasPrefix(key, prefix)
+}
+
+// judgeForeign deals with a key that is no setting of Warren's. Its value may be a secret.
+func (l *loader) judgeForeign(line line) {
+	if at := slices.IndexFunc(guards, func(g guard) bool { return matches(g.pattern, line.key) }); at >= 0 {
+		if value, err := l.valueOf(line, false); err != nil || !slices.Contains(guards[at].harmless, value) {
+			l.fail("%s: %s is a security setting that Warren does not support%s", line.place, line.key, guards[at].exception())
+		}
+	} else if !slices.ContainsFunc(inapplicable, func(pattern string) bool { return matches(pattern, line.key) }) {
+		l.fail("%s: unknown key %s%s", line.place, line.key, l.suggestion(line.key))
+	} else if !l.ignored[line.key] {
+		l.ignored[line.key] = true
+		l.warn(fmt.Sprintf("%s: %s does not apply to Warren, and is ignored", line.place, line.key))
+	}
+}
+
+func (g guard) exception() string {
+	if len(g.harmless) == 0 {
+		return ""
+	}
+	return ", except as " + g.harmless[0]
+}
+
+func (l *loader) suggestion(key string) string {
+	var known []string
+	for _, s := range l.table {
+		if s.field.shape != single {
+			known = append(known, s.key+".*")
+		}
+		known = append(append(known, s.key), s.aliases...)
+	}
+	for _, g := range guards {
+		known = append(known, g.pattern)
+	}
+	known = append(known, inapplicable...)
+	parts := strings.Split(key, ".")
+	for i, pattern := range known {
+		// Fill in a pattern with the key's own ending.
+		stem, open := strings.CutSuffix(pattern, "*")
+		if known[i] = stem; open && strings.HasSuffix(stem, ".") {
+			known[i] += strings.Join(parts[min(strings.Count(stem, "."), len(parts)-1):], ".")
+		}
+	}
+	meant := nearest(strings.ToLower(key), known, max(2, len(key)/3))
+	if meant == "" {
+		return ""
+	}
+	return "; did you mean " + meant + "?"
+}
+
+// nearest returns the first of the names that are fewest edits away, or nothing if that is too many.
+func nearest(typed string, names []string, mostEdits int) (best string) {
+	for _, name := range names {
+		if edits := levenshtein.ComputeDistance(typed, name); edits <= mostEdits {
+			best, mostEdits = name, edits-1
+		}
+	}
+	return best
+}

@@ -1,0 +1,161 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+const (
+	fileVariable = "WARREN_CONFIG"
+	// maxProblems is how many errors are reported before the rest of the files is given up.
+	maxProblems = 20
+)
+
+// Sources are where settings come from.
+type Sources struct {
+	// Flags has the flags that were given, by name.
+	Flags map[string]string
+	// Environment is a list of NAME=value. An empty WARREN_* variable counts as unset.
+	Environment []string
+	// Path is a file or a directory. If it is empty, WARREN_CONFIG may name one.
+	Path string
+}
+
+// source ranks Sources, weakest first.
+type source int
+
+const (
+	fromDefault source = iota
+	fromFile
+	fromVariable
+	fromFlag
+)
+
+// entry is one value for a setting, or one member for a list.
+type entry struct {
+	// place says where it was written, for errors.
+	place         string
+	member, value string
+}
+
+type loader struct {
+	config      *Config
+	table       table
+	environment map[string]string
+	ignored     map[string]bool
+	problems    []error
+}
+
+// Load reads and checks the settings. Its error has a line for each mistake.
+func Load(sources Sources) (*Config, error) {
+	l := newLoader(sources.Environment)
+	if path := cmp.Or(sources.Path, l.environment[fileVariable]); path != "" {
+		if err := l.readFiles(path); err != nil {
+			return nil, fmt.Errorf("reading the configuration: %w", err)
+		}
+	}
+	return l.finish(sources.Flags)
+}
+
+func newLoader(environment []string) *loader {
+	c := defaults()
+	l := &loader{config: c, table: newTable(c), environment: map[string]string{}, ignored: map[string]bool{}}
+	for _, variable := range environment {
+		name, value, _ := strings.Cut(variable, "=")
+		l.environment[name] = value
+	}
+	return l
+}
+
+func (l *loader) finish(flags map[string]string) (*Config, error) {
+	l.noteMistypedVariables()
+	for _, s := range l.table {
+		if value, given := flags[s.flag]; given {
+			s.override(fromFlag, "--"+s.flag, value)
+		} else if value := l.environment[s.variable()]; value != "" {
+			s.override(fromVariable, s.variable(), value)
+		}
+		l.apply(s)
+	}
+	if len(l.problems) == 0 {
+		l.derive()
+	}
+	if len(l.problems) > 0 {
+		return nil, errors.Join(l.problems[:min(len(l.problems), maxProblems)]...)
+	}
+	return l.config, nil
+}
+
+func (l *loader) fail(format string, arguments ...any) {
+	l.problems = append(l.problems, fmt.Errorf(format, arguments...))
+}
+
+func (l *loader) warn(warning string) { l.config.Warnings = append(l.config.Warnings, warning) }
+
+func (l *loader) readFiles(path string) (err error) {
+	if l.config.Files, err = filesAt(path); err != nil {
+		return err
+	}
+	if len(l.config.Files) == 0 {
+		l.warn(path + " has no *.conf file")
+	}
+	for _, name := range l.config.Files {
+		content, err := readText(name)
+		if err != nil {
+			return err
+		}
+		l.read(name, content)
+	}
+	return nil
+}
+
+func (l *loader) read(name, content string) {
+	lines, problems := splitLines(name, content)
+	l.problems = append(l.problems, problems...)
+	for _, line := range lines {
+		if len(l.problems) >= maxProblems {
+			return
+		}
+		if s, member := l.table.find(line.key); s == nil {
+			l.judgeForeign(line)
+		} else if value, err := l.valueOf(line, s.secret); err != nil {
+			l.fail("%s: %s: %w", line.place, line.key, err)
+		} else if !s.add(entry{line.place + ": " + line.key, member, value}) {
+			l.fail("%s: %s has more than %d members", line.place, s.key, maxMembers)
+		}
+	}
+}
+
+func (l *loader) valueOf(line line, secret bool) (string, error) {
+	value, err := unquote(line.raw, secret)
+	if err != nil {
+		return "", err
+	}
+	if secret && strings.Contains(line.raw, " #") && strings.HasPrefix(strings.TrimSpace(line.raw), value) {
+		l.warn(fmt.Sprintf("%s: %s: a # that stands alone starts a comment, and any other is kept; put the value in quotes to be sure", line.place, line.key))
+	}
+	if value, err = expand(value, l.environment); err != nil && secret {
+		// The reference may be a part of the secret that only looks like one.
+		return "", errors.New("the value refers to a variable that is not set, or a file that cannot be read")
+	}
+	return value, err
+}
+
+func (l *loader) noteMistypedVariables() {
+	known := []string{fileVariable}
+	for _, s := range l.table {
+		known = append(known, s.variable())
+	}
+	for _, name := range slices.Sorted(maps.Keys(l.environment)) {
+		// Others are left alone: Kubernetes makes WARREN_PORT and more for a service of that name.
+		if strings.HasPrefix(name, "WARREN_") && !slices.Contains(known, name) {
+			if meant := nearest(name, known, 2); meant != "" {
+				l.warn(fmt.Sprintf("%s is not a setting; did you mean %s?", name, meant))
+			}
+		}
+	}
+}

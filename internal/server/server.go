@@ -1,0 +1,157 @@
+// Package server runs a node: a broker, with its AMQP and HTTP listeners.
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/config"
+	"github.com/warrenmq/warren/internal/definitions"
+	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/vfs"
+)
+
+const (
+	httpHeaderTimeout = 10 * time.Second
+	httpBodyTimeout   = 5 * time.Minute
+	httpIdleTimeout   = 2 * time.Minute
+	httpStopTimeout   = 3 * time.Second
+	httpHeaderBytes   = 64 << 10
+)
+
+// Server is a running node.
+type Server struct {
+	logger    *slog.Logger
+	listeners []listener
+	broker    *broker.Broker
+	amqp      *amqp.Server
+	http      *http.Server
+
+	stopWatching context.CancelFunc
+	background   sync.WaitGroup
+}
+
+// Start returns once the node serves. It takes its ports before it touches the
+// data directory, and accepts no client until the definitions are loaded.
+func Start(c *config.Config, version string, logger *slog.Logger) (*Server, error) {
+	s := &Server{logger: logger}
+	services, err := servicesOf(c, logger)
+	if err == nil {
+		s.listeners, err = listen(services)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if s.broker, err = openBroker(c, logger); err != nil {
+		closeAll(s.listeners)
+		return nil, err
+	}
+	options := c.AMQP
+	options.Logger, options.Version = logger, version
+	s.amqp = amqp.NewServer(s.broker, options)
+	s.http = &http.Server{
+		Handler:           admin.NewHandler(s.broker, admin.Options{Version: version, Logger: logger}),
+		ReadHeaderTimeout: httpHeaderTimeout, ReadTimeout: httpBodyTimeout, WriteTimeout: httpBodyTimeout,
+		IdleTimeout: httpIdleTimeout, MaxHeaderBytes: httpHeaderBytes,
+		ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
+	}
+	s.watchCertificates(services)
+	for _, l := range s.listeners {
+		s.serve(l, c)
+		s.announce("listening", slog.String("protocol", l.protocol), slog.String("address", l.Addr().String()))
+	}
+	s.announce("ready", slog.String("node", c.NodeName), slog.String("version", version))
+	return s, nil
+}
+
+// Check reports what would stop Start in the TLS files. It takes no port and no lock.
+func Check(c *config.Config) error {
+	_, err := servicesOf(c, slog.New(slog.DiscardHandler))
+	return err
+}
+
+func openBroker(c *config.Config, logger *slog.Logger) (b *broker.Broker, err error) {
+	options := c.Broker
+	if options.Logger = logger; c.Definitions == "" {
+		if options.FirstBoot, err = seedEntities(c.Seed); err != nil {
+			return nil, err
+		}
+	}
+	b, err = broker.Open(options)
+	if errors.Is(err, vfs.ErrLocked) {
+		return nil, fmt.Errorf("%w: stop that one, or give this one another --data-dir", err)
+	} else if err != nil || c.Definitions == "" {
+		return b, err
+	}
+	if err = definitions.Load(b, c.Definitions, logger); err != nil {
+		return nil, errors.Join(fmt.Errorf("loading definitions: %w", err), b.Close())
+	}
+	return b, nil
+}
+
+func seedEntities(seed config.Seed) ([]meta.Entity, error) {
+	hash, err := broker.HashPassword("", seed.Password)
+	return []meta.Entity{
+		&meta.VHost{Name: seed.VHost},
+		&meta.User{Name: seed.User, PasswordHash: hash, Tags: seed.Tags},
+		&meta.Permission{VHost: seed.VHost, User: seed.User, Configure: seed.Configure, Write: seed.Write, Read: seed.Read},
+	}, err
+}
+
+func (s *Server) watchCertificates(services []service) {
+	var ctx context.Context
+	ctx, s.stopWatching = context.WithCancel(context.Background())
+	for _, service := range services {
+		if service.certificates != nil {
+			s.background.Go(func() { service.certificates.watch(ctx) })
+		}
+	}
+}
+
+func (s *Server) serve(l listener, c *config.Config) {
+	var secure *tls.Config
+	if l.certificates != nil {
+		secure = l.certificates.listenerConfig()
+	}
+	if l.protocol == "amqp" || l.protocol == "amqps" {
+		s.amqp.Serve(amqp.Listener{Listener: l.Listener, TLS: secure, Proxies: c.TrustedProxies})
+		return
+	}
+	if secure != nil {
+		l.Listener = tls.NewListener(l.Listener, secure)
+	}
+	s.background.Go(func() {
+		if err := s.http.Serve(l.Listener); !errors.Is(err, http.ErrServerClosed) {
+			s.logger.Error("the HTTP listener failed", "address", l.Addr().String(), "error", err)
+		}
+	})
+}
+
+// announce logs at every log level, as scripts wait for these lines.
+func (s *Server) announce(message string, attributes ...slog.Attr) {
+	record := slog.NewRecord(time.Now(), slog.LevelInfo, message, 0)
+	record.AddAttrs(attributes...)
+	_ = s.logger.Handler().Handle(context.Background(), record) // There is nowhere else to report it.
+}
+
+// Stop disconnects the clients, lets HTTP requests finish, and closes the broker.
+func (s *Server) Stop() error {
+	s.stopWatching()
+	s.amqp.Shutdown()
+	ctx, cancel := context.WithTimeout(context.Background(), httpStopTimeout)
+	defer cancel()
+	if s.http.Shutdown(ctx) != nil {
+		_ = s.http.Close() // It reports only on the listeners, which are closed already.
+	}
+	s.background.Wait()
+	return s.broker.Close()
+}
