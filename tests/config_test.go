@@ -29,7 +29,7 @@ func TestConfiguredProtocolLimits(t *testing.T) {
 }
 
 func TestConsumerTimeout(t *testing.T) {
-	n, c := start(t, node.Options{Config: "consumer_timeout = 200\nchannel_tick_interval = 100\n"})
+	n, c := start(t, node.Options{Config: "consumer_timeout = 200\n"})
 	c.Declare("q", nil)
 	c.Fill("q", "a")
 	slow := raw.Dial(t, n.URL(), raw.Options{})
@@ -42,7 +42,7 @@ func TestConsumerTimeout(t *testing.T) {
 }
 
 func TestConsumerTimeoutOfAQueue(t *testing.T) {
-	n, c := start(t, node.Options{Config: "channel_tick_interval = 100\n"})
+	n, c := start(t, node.Options{})
 	client.API{T: t, URL: n.HTTPURL()}.Put(client.Path("policies", "/", "p"),
 		client.Object{"pattern": "by policy", "definition": client.Object{"consumer-timeout": 200}})
 	for queue, args := range map[string]amqp.Table{"by argument": {"x-consumer-timeout": 200}, "by policy": nil} {
