@@ -29,6 +29,9 @@ type LogConfig struct {
 	Class      Class
 	ID         LogID
 	Descriptor []byte
+	// SyncedTo, if set, knows from outside the log how much of a file was once
+	// durable. That shows damage to the last bytes, which no later record can.
+	SyncedTo func(*File) int64
 }
 
 // Log is one queue's sequence of entries. It has no files until its first append.
@@ -222,6 +225,10 @@ func (l *Log) startFile(independent, reuse bool) error {
 		if err := l.store.fs.Mkdir(l.dir); err != nil && !errors.Is(err, fs.ErrExist) {
 			return l.failed(err)
 		}
+	}
+	if independent && l.written.file != nil {
+		// No end record will hide what a failed write or an earlier use left there.
+		l.store.warn("trimming a segment", vfs.IgnoreMissing(l.written.file.Trim(l.written.offset)))
 	}
 	name := newName(l.nextNumber, 0)
 	l.nextNumber++

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 )
 
 var errUnclean = errors.New("the log was not closed cleanly")
@@ -23,6 +24,8 @@ type Recovery struct {
 	Damage []Damage
 	// CutBytes is the size of the torn or stale tail that was dropped.
 	CutBytes int64
+	// BrokenSeal says that the tail had the size and the place of a seal.
+	BrokenSeal bool
 }
 
 // Header reads the first intact copy of the file's header.
@@ -52,10 +55,11 @@ func (s *Store) OpenLog(config LogConfig, machine Machine) (*Log, Recovery, erro
 		return nil, Recovery{}, err
 	}
 	files, litter, err := s.listFiles(l.dir)
-	if err != nil || len(files) == 0 {
-		return l, Recovery{Clean: true}, err
-	}
 	p := &replay{log: l, files: slices.Clone(files)}
+	if p.noteVanished(litter); err != nil || len(files) == 0 {
+		p.Clean = len(p.Damage) == 0
+		return l, p.Recovery, err
+	}
 	defer func() {
 		for _, file := range files {
 			file.Rest()
@@ -86,6 +90,24 @@ type replay struct {
 	torn       bool
 }
 
+// noteVanished reports the newest segments if only their companions are left.
+// Nothing here removes the newest, and nothing else would miss it.
+func (p *replay) noteVanished(litter []string) {
+	for _, path := range litter {
+		name, _ := ParseName(strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)) + Extension)
+		if len(p.files) == 0 || name.Number > p.files[len(p.files)-1].Number {
+			p.Damage = append(p.Damage, Damage{File: p.log.store.file(p.log.dir, name)})
+		}
+	}
+}
+
+func (p *replay) syncedTo(file *File) int64 {
+	if p.log.config.SyncedTo == nil {
+		return 0
+	}
+	return p.log.config.SyncedTo(file)
+}
+
 func (p *replay) run() (err error) {
 	p.log.nextNumber = p.files[len(p.files)-1].Number + 1
 	if p.start, err = chooseStart(p.files); err != nil {
@@ -112,7 +134,9 @@ func (p *replay) replayFile(i int) error {
 		}
 		end = r.End
 	}
-	if i == len(p.files)-1 {
+	if synced := p.syncedTo(p.files[i]); synced > end {
+		return p.take(i, &Record{Kind: KindGap, Offset: end, End: synced})
+	} else if i == len(p.files)-1 {
 		return nil
 	}
 	// The file stops short of its end record, which is expected only after a crash or a fault.
@@ -159,6 +183,9 @@ func (p *replay) provenSynced(i int, gap *Record) (proven bool, err error) {
 	if !p.restored && p.files[i].Number > 1 {
 		return true, nil // The file before is gone or needless only once this one is synced.
 	}
+	if gap.Offset < p.syncedTo(p.files[i]) {
+		return true, nil
+	}
 	if p.proof == nil {
 		if p.proof, err = gatherProof(p.files[i:], gap.End); err != nil {
 			return false, err
@@ -188,7 +215,8 @@ func (p *replay) finish(litter []string) error {
 	if err != nil {
 		return err
 	}
-	p.CutBytes = size - l.written.offset
+	p.CutBytes = max(0, size-l.written.offset)
+	p.BrokenSeal = p.last.Kind == KindCheckpoint && p.CutBytes == sealBytes
 	p.Clean = p.last.Kind == KindSeal && p.CutBytes == 0 && p.announced == len(p.files)
 	if err = l.written.file.Trim(l.written.offset); err != nil {
 		return err

@@ -95,6 +95,15 @@ func OpenStore(fsys vfs.FS, dir string, options Options) (*Store, error) {
 	return s, nil
 }
 
+// CheckUnlocked reports a data directory that another process holds.
+func CheckUnlocked(fsys vfs.FS, dir string) error {
+	lock, err := fsys.Lock(filepath.Join(dir, lockFile))
+	if err != nil {
+		return fmt.Errorf("data directory %s: %w", dir, err)
+	}
+	return lock.Close()
+}
+
 func (s *Store) prepare() error {
 	if err := s.checkFormat(); err != nil {
 		return err

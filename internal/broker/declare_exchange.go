@@ -9,8 +9,8 @@ import (
 	"github.com/warrenmq/warren/segment"
 )
 
-// standardExchanges returns those that every virtual host has.
-func standardExchanges(vhost string) (exchanges []meta.Entity) {
+// StandardExchanges returns those that every virtual host has.
+func StandardExchanges(vhost string) (exchanges []meta.Entity) {
 	for _, x := range []meta.Exchange{
 		{Name: "amq.direct", Type: directType}, {Name: "amq.fanout", Type: fanoutType}, {Name: "amq.topic", Type: topicType},
 		{Name: "amq.headers", Type: headersType}, {Name: "amq.match", Type: headersType},

@@ -77,7 +77,7 @@ func (s *Session) findOrCreateQueue(m *wire.QueueDeclare, name string) (*Queue, 
 }
 
 func (s *Session) checkCreation(r resource, wanted *meta.Queue) error {
-	if err := s.broker.completeQueue(wanted, s.vhost.defaultQueueType); err != nil {
+	if err := completeQueue(wanted, s.broker.defaultType(s.vhost.defaultQueueType)); err != nil {
 		return err
 	}
 	if limit := s.vhost.limits.MaxQueues; reached(limit, len(s.vhost.queues)) {
@@ -110,8 +110,12 @@ func validateQueueArguments(r resource, arguments wire.Table) error {
 	return checkArgumentSize(r, arguments)
 }
 
+func (b *Broker) defaultType(ofVHost string) string {
+	return cmp.Or(ofVHost, b.options.DefaultQueueType)
+}
+
 // completeQueue checks a new queue's declaration, and gives it its type and its log.
-func (b *Broker) completeQueue(q *meta.Queue, vhostDefault string) error {
+func completeQueue(q *meta.Queue, defaultType string) error {
 	r := queueNamed(q.VHost, q.Name)
 	if err := validateQueueArguments(r, q.Arguments); err != nil {
 		return err
@@ -126,7 +130,7 @@ func (b *Broker) completeQueue(q *meta.Queue, vhostDefault string) error {
 		unfit = "non-durable"
 	}
 	named, _ := text(q.Arguments, "x-queue-type")
-	q.Type, q.Log = cmp.Or(named, vhostDefault, b.options.DefaultQueueType), segment.NewLogID()
+	q.Type, q.Log = cmp.Or(named, defaultType), segment.NewLogID()
 	if q.Type == quorum && unfit != "" {
 		if named != "" {
 			return wire.Errorf(wire.PreconditionFailed, "invalid property '%s' for %s", unfit, r)
@@ -145,7 +149,7 @@ func (q *Queue) checkEquivalent(wanted *meta.Queue) error {
 	if err := cmp.Or(
 		sameFlag(q.resource, "durable", wanted.Durable || current.Owner != "", current.Durable || current.Owner != ""),
 		sameFlag(q.resource, "auto_delete", wanted.AutoDelete, current.AutoDelete),
-		q.broker.completeQueue(&completed, q.host.defaultQueueType),
+		completeQueue(&completed, q.broker.defaultType(q.host.defaultQueueType)),
 		sameArguments(q.resource, wanted.Arguments, current.Arguments, queueArguments),
 	); err != nil {
 		return err

@@ -66,7 +66,7 @@ func (b *Broker) define(entities []meta.Entity) error {
 	var changes []meta.Change
 	for _, entity := range entities {
 		if v, isVHost := entity.(*meta.VHost); isVHost {
-			for _, x := range standardExchanges(v.Name) {
+			for _, x := range StandardExchanges(v.Name) {
 				changes = append(changes, meta.Change{Op: meta.Put, Entity: x})
 			}
 		}
@@ -129,7 +129,7 @@ func (b *Broker) complete(entity meta.Entity, lookup func(meta.Key) meta.Entity)
 	case *meta.Exchange:
 		return completeExchange(e)
 	case *meta.Queue:
-		return b.completeQueue(e, lookup(meta.VHostKey(e.VHost)).(*meta.VHost).DefaultQueueType)
+		return completeQueue(e, b.defaultType(lookup(meta.VHostKey(e.VHost)).(*meta.VHost).DefaultQueueType))
 	case *meta.Binding:
 		if len(e.RoutingKey) > maxNameBytes {
 			return fmt.Errorf("a routing key has at most %d bytes", maxNameBytes)

@@ -133,7 +133,7 @@ func (q *Queue) adopt(policy wire.Table) queue.Config {
 	config := queue.Config{
 		MessageTTL: t.limit("message-ttl"), MaxLength: t.limit("max-length"), MaxBytes: t.limit("max-length-bytes"),
 		DeliveryLimit: t.limit("delivery-limit"), Overflow: queue.Overflow(max(0, slices.Index(overflowModes, overflow))),
-		MaxPriority: uint8(integer(t.arguments, "x-max-priority").Value), DeadLetters: s.deadLetters, CountsDeliveries: isQuorum,
+		MaxPriority: MaxPriority(q.definition), DeadLetters: s.deadLetters, CountsDeliveries: isQuorum,
 	}
 	config.SingleActiveConsumer, _ = single.AsBool()
 	if mode, _ := t.text("queue-mode"); mode == "lazy" {

@@ -3,6 +3,7 @@ package meta
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/warrenmq/warren/segment"
@@ -110,8 +111,22 @@ func (s *Store) Close() error {
 	if err == nil && len(s.files) > 0 {
 		s.removeBefore(s.files[len(s.files)-1])
 	}
+	s.Rest()
+	return err
+}
+
+// Rest gives up the log's descriptors.
+func (s *Store) Rest() {
 	for _, file := range s.files {
 		file.Rest()
 	}
-	return err
+}
+
+// Files are the log's segments, oldest first.
+func (s *Store) Files() []*segment.File { return slices.Clone(s.files) }
+
+// Rewrite replaces all of them with one that holds the present state, and closes the log.
+func (s *Store) Rewrite() error {
+	s.log.Abandon(segment.ErrCorrupt)
+	return s.Close()
 }

@@ -73,7 +73,7 @@ func (o *owner) Forward(reason Reason, messages []segment.Message) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for i := range messages {
-		o.forwarded, o.reasons = append(o.forwarded, cloneMessage(&messages[i])), append(o.reasons, reason)
+		o.forwarded, o.reasons = append(o.forwarded, messages[i].Clone()), append(o.reasons, reason)
 	}
 	return nil
 }
@@ -112,7 +112,7 @@ func (s *sink) Deliver(deliveries []Delivery) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, d := range deliveries {
-		d.Message = cloneMessage(&d.Message)
+		d.Message = d.Message.Clone()
 		s.got = append(s.got, d)
 	}
 }
@@ -260,7 +260,7 @@ func (r *rig) get() (got Delivery, found bool) {
 	r.t.Helper()
 	found, err := r.Get(false, func(d *Delivery, _ int) {
 		got = *d
-		got.Message = cloneMessage(&d.Message)
+		got.Message = d.Message.Clone()
 	})
 	check(r.t, err)
 	return got, found

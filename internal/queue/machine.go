@@ -37,3 +37,12 @@ func (m *machine) Apply(r *segment.Record) {
 	}
 	m.apply(r)
 }
+
+// expect counts as live the messages that an index lists past the end of what
+// is left of the log. Their settlements, if any, were lost with them.
+func (m *machine) expect(spans []index.Span) {
+	for _, span := range spans {
+		m.live.Add(index.Run{First: max(span.First, m.lane(span.First.Lane()).next), Next: span.Next})
+		m.spend(span.Next)
+	}
+}

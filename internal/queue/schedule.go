@@ -192,7 +192,7 @@ func (q *Queue) forwardDue(reader *pager.Reader, s *schedule, horizon int64) err
 		m, err := q.readReady(reader, id)
 		if m != nil {
 			// Neighbours in time are strangers on disk, so keep a copy and not its whole span.
-			kept := cloneMessage(m)
+			kept := m.Clone()
 			out.put(id, &kept)
 		}
 		if id.Lane() == inbox {
@@ -216,16 +216,6 @@ func (q *Queue) forwardDue(reader *pager.Reader, s *schedule, horizon int64) err
 	}
 	q.record(command{op: opSettle, first: uint64(out.bytes)}, &out.set)
 	return nil
-}
-
-func cloneMessage(m *segment.Message) segment.Message {
-	clone := *m
-	raw := make([]byte, 0, m.EnvelopeBytes()+len(m.Body))
-	for _, field := range [...]*[]byte{&clone.Exchange, &clone.RoutingKey, &clone.Properties, &clone.Body} {
-		raw = append(raw, *field...)
-		*field = raw[len(raw)-len(*field):]
-	}
-	return clone
 }
 
 // freeLane returns a sorted lane with no messages: the one after the highest in

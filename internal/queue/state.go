@@ -25,6 +25,16 @@ func (r Reason) String() string {
 	return [...]string{"rejected", "expired", "maxlen", "delivery_limit"}[r]
 }
 
+// ParseReason reads what String wrote.
+func ParseReason(name string) (Reason, bool) {
+	for reason := range reasons {
+		if reason.String() == name {
+			return reason, true
+		}
+	}
+	return 0, false
+}
+
 // maxSources bounds the publishers whose last batch is remembered.
 const maxSources = 1024
 

@@ -1,0 +1,28 @@
+package broker
+
+import (
+	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/segment"
+)
+
+// These let a tool write to a stopped node's store by the broker's own rules.
+
+// CompleteStored checks a queue's or an exchange's declaration from another store, and gives it a new log.
+func CompleteStored(entity meta.Entity) error {
+	q, isQueue := entity.(*meta.Queue)
+	if !isQueue {
+		return completeExchange(entity.(*meta.Exchange))
+	} else if q.Type == quorum {
+		return completeQueue(q, quorum)
+	}
+	return completeQueue(q, classic)
+}
+
+// ReadProperties checks a message's properties, and sets its priority and time to live from them.
+func ReadProperties(m *segment.Message) error {
+	_, err := new(route).read(m)
+	return err
+}
+
+// MaxPriority is the highest priority that a queue tells apart.
+func MaxPriority(q *meta.Queue) uint8 { return uint8(integer(q.Arguments, "x-max-priority").Value) }

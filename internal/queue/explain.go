@@ -1,0 +1,52 @@
+package queue
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/segment"
+)
+
+// Explain says in words what a record of a queue's log does.
+func Explain(r *segment.Record) string {
+	switch r.Kind {
+	case segment.KindPublish:
+		return "messages " + describeRun(index.Run{First: r.First, Next: r.First + segment.MessageID(r.Count)})
+	case segment.KindChunk:
+		return fmt.Sprintf("part %d of message %s", r.Count+1, r.First)
+	case segment.KindCommand:
+		return explainCommand(r.Payload)
+	}
+	return ""
+}
+
+func describeRun(run index.Run) string {
+	if run.Len() == 1 {
+		return run.First.String()
+	}
+	return run.First.String() + " to " + (run.Next - 1).String()
+}
+
+func explainCommand(raw []byte) string {
+	c, encoded, ok := decodeCommand(raw)
+	var runs []string
+	_ = index.DecodeRuns(encoded, func(run index.Run) { runs = append(runs, describeRun(run)) }) // They are checked.
+	messages := strings.Join(runs, ", ")
+	switch {
+	case !ok:
+	case c.op == opSettle:
+		return "settle " + messages
+	case c.op == opDoom && c.second < uint64(reasons):
+		return fmt.Sprintf("dead-letter (%s) %s", Reason(c.second), messages)
+	case c.op == opReturn:
+		return "count a delivery of " + messages
+	case c.op == opMark:
+		return "delivery mark at " + segment.MessageID(c.first).String()
+	case c.op == opStage && c.first != 0:
+		return fmt.Sprintf("begin sorting into lane %d", c.first)
+	case c.op == opStage:
+		return "end sorting, and settle " + messages
+	}
+	return "malformed"
+}

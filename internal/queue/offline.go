@@ -1,0 +1,134 @@
+package queue
+
+import (
+	"errors"
+
+	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/pager"
+	"github.com/warrenmq/warren/segment"
+)
+
+// Offline is a queue's log and state with no loop, for tools that work on a
+// stopped node. Nothing expires, and nothing is written unless asked for. One
+// goroutine uses it, though any may scan its files.
+type Offline struct {
+	Recovery segment.Recovery
+	q        *Queue
+}
+
+// Fate is what the state says of a live message.
+type Fate struct {
+	// Delivered says that it may have been delivered before.
+	Delivered bool
+	Returns   uint32
+	// Doomed says that it waits to be dead-lettered, for Reason.
+	Doomed bool
+	Reason Reason
+}
+
+// OpenOffline recovers a queue's log as a boot would.
+func (n *Node) OpenOffline(spec Spec) (*Offline, error) {
+	q := n.New(spec, Config{})
+	q.ended = ErrClosed // It keeps turns and the keeper from running.
+	recovery, err := q.load()
+	return &Offline{recovery, q}, err
+}
+
+// Log is the queue's log.
+func (o *Offline) Log() *segment.Log { return o.q.log }
+
+// Files are its segments, oldest first.
+func (o *Offline) Files() []*segment.File { return filesOf(o.q.machine.catalog.Segments()) }
+
+// Live returns the messages that are not settled, without any half-made copies of them.
+func (o *Offline) Live() index.Set {
+	live := o.q.machine.live.Clone()
+	if staging := o.q.machine.staging; staging != 0 {
+		live.Remove(wholeLane(staging))
+	}
+	return live
+}
+
+// Each visits the live messages in order of ID, and returns how many were unreadable.
+func (o *Offline) Each(visit func(*segment.Message, Fate) error) (lost uint64, err error) {
+	reader := o.q.node.pager.NewReader(o.q.machine.catalog, nil)
+	defer reader.Rest()
+	defer reader.Wait()
+	live := o.Live()
+	for run := range live.Runs() {
+		for id := run.First; id < run.Next; id++ {
+			m, err := reader.Read(id)
+			if missing, isLost := errors.AsType[*pager.LostError](err); isLost {
+				next := min(missing.Run.Next, run.Next)
+				lost, id = lost+uint64(next-id), next-1
+				continue
+			} else if err == nil {
+				err = visit(m, o.fate(id))
+			}
+			if reader.Release(); err != nil {
+				return lost, err
+			}
+		}
+	}
+	return lost, nil
+}
+
+func (o *Offline) fate(id segment.MessageID) Fate {
+	state := &o.q.machine.state
+	fate := Fate{Delivered: id < state.lane(id.Lane()).mark, Returns: state.returns[id]}
+	for reason := range reasons {
+		if state.doomed[reason].Contains(id) {
+			fate.Doomed, fate.Reason = true, reason
+		}
+	}
+	return fate
+}
+
+// Append adds messages that share a lane and a fate.
+func (o *Offline) Append(batch *segment.Batch, lane segment.Lane, fate Fate) error {
+	q := o.q
+	if err := q.heal(); err != nil {
+		return err
+	}
+	run, err := q.append(batch, lane)
+	if err != nil {
+		return err
+	}
+	if fate.Delivered {
+		q.recordRun(command{op: opMark, first: uint64(run.Next)}, index.Run{})
+	}
+	for range fate.Returns {
+		q.recordRun(command{op: opReturn}, run)
+	}
+	if fate.Doomed {
+		q.recordRun(command{opDoom, uint64(batch.BodyBytes), uint64(fate.Reason)}, run)
+	}
+	return q.log.Broken()
+}
+
+// Restart settles lost messages, and durably starts a new segment, after which
+// any of the present ones may be rewritten or removed.
+func (o *Offline) Restart(lost *index.Set) error {
+	q := o.q
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.log.Abandon(segment.ErrCorrupt)
+	if lost.Len() > 0 {
+		q.record(command{op: opSettle, first: uint64(q.machine.bytes) / q.machine.live.Len() * lost.Len()}, lost)
+	}
+	if err := q.heal(); err != nil {
+		return err
+	}
+	return q.log.SyncUnlocked(&q.mu)
+}
+
+// Seal closes the log cleanly.
+func (o *Offline) Seal() error {
+	o.q.mu.Lock()
+	defer o.q.mu.Unlock()
+	o.q.machine.alarm = alarm{} // The head may have changed, so the next boot has to look at it.
+	return o.q.log.Seal(&o.q.mu)
+}
+
+// Close gives up the queue's descriptors.
+func (o *Offline) Close() { o.q.machine.catalog.Rest() }

@@ -1,0 +1,64 @@
+package repair
+
+import (
+	"fmt"
+
+	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/segment"
+)
+
+// adopt declares a log that the metadata lacks, under another name if its own
+// is taken, and says which in the finding.
+func (s *store) adopt(t *target, finding *Finding) error {
+	s.meta.Lock()
+	defer s.meta.Unlock()
+	entity := t.entity
+	if entity == nil {
+		entity = &meta.Queue{VHost: "/", Name: recoveredName(t.id), Type: "classic", Durable: true, Log: t.id}
+	}
+	if s.meta.Get(entity.Key()) != nil {
+		name := entity.Key().Name
+		name = name[:min(len(name), 200)] + "." + recoveredName(t.id)
+		switch e := entity.(type) {
+		case *meta.Queue:
+			e.Name = name
+		case *meta.Exchange:
+			e.Name = name
+		}
+	}
+	if key := entity.Key(); Text(key.Name) != t.Queue {
+		finding.Action = fmt.Sprintf("declared as %q in vhost %q", key.Name, key.VHost)
+	}
+	return s.declare(entity)
+}
+
+// declare durably adds a queue or an exchange, and its virtual host if need be.
+// The caller holds the metadata lock.
+func (s *store) declare(entity meta.Entity) error {
+	vhost := entity.Key().VHost
+	changes := []meta.Change{{Op: meta.Declare, Entity: &meta.VHost{Name: vhost}}}
+	for _, standard := range append(broker.StandardExchanges(vhost), entity) {
+		changes = append(changes, meta.Change{Op: meta.Declare, Entity: standard})
+	}
+	s.meta.Commit(changes...)
+	s.declared = true
+	return s.meta.Sync()
+}
+
+func recoveredName(id segment.LogID) string { return "recovered-" + id.String() }
+
+// withLog returns a copy of a queue's or an exchange's declaration with another log.
+func withLog(entity meta.Entity, id segment.LogID) meta.Entity {
+	if q, isQueue := entity.(*meta.Queue); isQueue {
+		copied := *q
+		copied.Log = id
+		return &copied
+	}
+	copied := *entity.(*meta.Exchange)
+	copied.Log = id
+	return &copied
+}
+
+// portable encodes a declaration without its log, which means nothing in another store.
+func portable(entity meta.Entity) []byte { return meta.Encode(withLog(entity, segment.LogID{})) }

@@ -1,0 +1,149 @@
+package repair
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"slices"
+	"sync"
+
+	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/segment"
+)
+
+// examination is what reading every byte of a log found.
+type examination struct {
+	Report
+	files []examinedFile
+	live  index.Set
+	// lost starts as live, and loses each message that is found.
+	lost index.Set
+}
+
+type examinedFile struct {
+	*segment.File
+	gaps       []index.Gap
+	end        int64
+	liveBytes  int64
+	liveCount  uint64
+	compressed bool
+	wrongIndex bool
+}
+
+// indexCheck is given each segment's table as it is built, and reports whether its index file is wrong.
+type indexCheck func(file *segment.File, built index.Stored) (wrong bool, err error)
+
+// examine scans a log's files, several at once, keeping no table in memory.
+func (s *store) examine(who Identity, files []*segment.File, recovery segment.Recovery, live index.Set, check indexCheck) (*examination, error) {
+	e := &examination{files: make([]examinedFile, len(files)), live: live, lost: live.Clone()}
+	var mu sync.Mutex
+	err := inParallel(len(files), s.scanners, func(i int) error {
+		defer files[i].Rest()
+		table, err := index.Build(files[i], files[i].Seed)
+		if err != nil {
+			return err
+		}
+		s.Progress.Advance(table.End)
+		f := &e.files[i]
+		*f = examinedFile{File: files[i], gaps: table.Gaps, end: table.End, liveBytes: table.LiveBytes(&e.live), compressed: table.Compressed}
+		if stored, err := index.ReadFile(s.FS, f.File); err == nil && stored.End > table.End {
+			f.gaps = append(slices.Clip(f.gaps), index.Gap{Offset: table.End, End: stored.End})
+		}
+		mu.Lock()
+		for _, span := range table.Spans() {
+			f.liveCount += e.lost.Remove(span.Run)
+		}
+		mu.Unlock()
+		f.wrongIndex, err = check(f.File, index.Stored{Table: table, Final: i < len(files)-1})
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	e.addRecoveryDamage(recovery)
+	s.summarise(who, e)
+	return e, nil
+}
+
+// addRecoveryDamage adds what a scan cannot see: bytes and files that are no longer there.
+func (e *examination) addRecoveryDamage(recovery segment.Recovery) {
+	for _, d := range recovery.Damage {
+		at := slices.IndexFunc(e.files, func(f examinedFile) bool { return f.Name == d.File.Name })
+		if at < 0 {
+			at, e.files = len(e.files), append(e.files, examinedFile{File: d.File})
+		}
+		if f := &e.files[at]; !slices.ContainsFunc(f.gaps, func(g index.Gap) bool { return g.Offset == d.Offset }) {
+			f.gaps = append(f.gaps, index.Gap{Offset: d.Offset, End: d.End})
+		}
+	}
+}
+
+func (s *store) summarise(who Identity, e *examination) {
+	e.Segments, e.Lost, e.Messages = len(e.files), e.lost.Len(), e.live.Len()-e.lost.Len()
+	for _, f := range e.files {
+		e.Bytes += f.end
+		for _, gap := range f.gaps {
+			e.Findings = append(e.Findings, Finding{Problem: DamagedBytes, Identity: who, File: s.relative(f.Path()), Offset: gap.Offset, Bytes: gap.End - gap.Offset})
+		}
+		if f.wrongIndex && len(f.gaps) == 0 {
+			e.Findings = append(e.Findings, Finding{Problem: WrongIndex, Identity: who, File: s.relative(f.SidePath(index.Extension))})
+		}
+	}
+	// One finding for each lane: the live messages of one record may be thousands of runs.
+	for run, found := e.lost.Seek(0); found; run, found = e.lost.Seek(run.First.Lane().Limit()) {
+		finding := Finding{Problem: LostMessages, Identity: who, First: run.First.String()}
+		for part := range e.lost.Within(index.Run{First: run.First, Next: run.First.Lane().Limit()}) {
+			finding.Count, finding.Last = finding.Count+part.Len(), (part.Next - 1).String()
+		}
+		e.Findings = append(e.Findings, finding)
+	}
+}
+
+// compareIndex is the indexCheck of verify. A missing index is no fault, as the broker rebuilds it.
+func (s *store) compareIndex(file *segment.File, built index.Stored) (wrong bool, err error) {
+	stored, err := index.ReadFile(s.FS, file)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return false, nil
+	case errors.Is(err, index.ErrMalformed):
+		return true, nil
+	case err != nil:
+		return false, err
+	case !stored.Final && stored.End < built.End:
+		return false, nil // It was written before the segment grew, and is not used for look-ups.
+	}
+	built.Final = stored.Final
+	return !bytes.Equal(stored.Encode(file.Seed), built.Encode(file.Seed)), nil
+}
+
+func noIndex(*segment.File, index.Stored) (bool, error) { return false, nil }
+
+func (s *store) examineQueue(t *target, q *queue.Offline, check indexCheck) (*examination, error) {
+	e, err := s.examine(t.Identity, q.Files(), q.Recovery, q.Live(), check)
+	if err != nil {
+		return nil, err
+	}
+	if e.Queues = 1; !t.declared {
+		e.Findings = append(e.Findings, Finding{Problem: Undeclared, Identity: t.Identity})
+	}
+	return e, nil
+}
+
+func (s *store) examineMetadata(targets []*target) (*examination, error) {
+	who := Identity{Directory: s.relative(s.disk.LogDir(segment.Metadata, segment.LogID{}))}
+	e, err := s.examine(who, s.meta.Files(), s.recovery, index.Set{}, noIndex)
+	if err != nil {
+		return nil, err
+	}
+	if len(e.files) == 0 && len(targets) > 0 {
+		e.Findings = append(e.Findings, Finding{Problem: NoMetadata, Identity: who})
+	}
+	// The metadata has no index to vouch for its last bytes, but a seal is all that follows a closing checkpoint.
+	if last := len(e.files) - 1; s.recovery.BrokenSeal && last >= 0 {
+		f := &e.files[last]
+		f.gaps = append(f.gaps, index.Gap{Offset: f.end, End: f.end + s.recovery.CutBytes})
+		e.Findings = append(e.Findings, Finding{Problem: DamagedBytes, Identity: who, File: s.relative(f.Path()), Offset: f.end, Bytes: s.recovery.CutBytes})
+	}
+	return e, nil
+}

@@ -1,0 +1,103 @@
+package repair
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"io"
+
+	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/segment"
+)
+
+// exportVersion is on every line, so that any lines of an export are an export.
+const exportVersion = 1
+
+// Content is a message in JSON. Its properties, in wire form, and its body are base64.
+type Content struct {
+	Exchange   Text `json:"exchange"`
+	RoutingKey Text `json:"routing_key"`
+	// Time is when it arrived, and TTL its own time to live or delay, both in milliseconds.
+	Time       int64  `json:"time"`
+	TTL        *int64 `json:"ttl,omitempty"`
+	Properties []byte `json:"properties"`
+	Body       []byte `json:"body"`
+}
+
+func contentOf(m *segment.Message) Content {
+	c := Content{Text(m.Exchange), Text(m.RoutingKey), m.Time, nil, m.Properties, m.Body}
+	if ttl := m.TTL; m.HasTTL {
+		c.TTL = &ttl
+	}
+	if c.Body == nil {
+		c.Body = []byte{}
+	}
+	return c
+}
+
+// line is one message of an export.
+type line struct {
+	Version int  `json:"version"`
+	VHost   Text `json:"vhost"`
+	Queue   Text `json:"queue"`
+	Delayed bool `json:"delayed_exchange,omitempty"`
+	// Declaration is on a queue's first line, in the metadata's encoding.
+	Declaration []byte `json:"declaration,omitempty"`
+	Redelivered bool   `json:"redelivered,omitempty"`
+	Returns     uint32 `json:"delivery_count,omitempty"`
+	// DeadLetter is the reason, for a message that waits to be dead-lettered.
+	DeadLetter string `json:"dead_letter,omitempty"`
+	Content
+}
+
+// Transfer counts what Export or Import did.
+type Transfer struct {
+	Queues   int    `json:"queues"`
+	Messages uint64 `json:"messages"`
+	// Lost counts the live messages that Export could not read.
+	Lost uint64 `json:"lost"`
+}
+
+// Export writes the chosen queues' live messages as JSON lines.
+func Export(options Options, out io.Writer) (done Transfer, err error) {
+	buffered := bufio.NewWriterSize(out, 256<<10)
+	encoder := json.NewEncoder(buffered)
+	encoder.SetEscapeHTML(false)
+	err = withStore(options, reading, func(s *store) error {
+		targets, failures := s.targets()
+		s.beginProgress(targets)
+		for _, t := range targets {
+			failures = errors.Join(failures, s.withQueue(t, func(q *queue.Offline) error { return s.exportQueue(t, q, encoder, &done) }))
+			if err := buffered.Flush(); err != nil {
+				return err
+			}
+		}
+		return failures
+	})
+	return done, err
+}
+
+func (s *store) exportQueue(t *target, q *queue.Offline, encoder *json.Encoder, done *Transfer) error {
+	next := line{Version: exportVersion, VHost: t.VHost, Queue: t.Queue, Delayed: t.Delayed}
+	if t.entity == nil {
+		next.VHost, next.Queue = "/", Text(recoveredName(t.id))
+	} else {
+		next.Declaration = portable(t.entity)
+	}
+	before := done.Messages
+	lost, err := q.Each(func(m *segment.Message, fate queue.Fate) error {
+		next.Redelivered, next.Returns, next.DeadLetter, next.Content = fate.Delivered, fate.Returns, "", contentOf(m)
+		if fate.Doomed {
+			next.DeadLetter = fate.Reason.String()
+		}
+		err := encoder.Encode(&next)
+		next.Declaration = nil
+		done.Messages++
+		s.Progress.Advance(int64(len(m.Body)))
+		return err
+	})
+	if done.Lost += lost; done.Messages > before {
+		done.Queues++
+	}
+	return err
+}

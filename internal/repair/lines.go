@@ -1,0 +1,129 @@
+package repair
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/segment"
+)
+
+const (
+	// maxLineBytes has room for a body of 512 MiB.
+	maxLineBytes = 700 << 20
+	maxNameBytes = 255
+	maxReturns   = 1 << 16
+)
+
+// imported is a line that has been checked.
+type imported struct {
+	key meta.Key
+	// declaration is nil unless the line has one.
+	declaration meta.Entity
+	message     segment.Message
+	fate        queue.Fate
+}
+
+// readLines visits the messages of an export, which may have passed through a Windows editor.
+func readLines(src io.Reader, visit func(*imported) error) error {
+	scanner := bufio.NewScanner(transform.NewReader(src, unicode.BOMOverride(transform.Nop)))
+	scanner.Buffer(make([]byte, 256<<10), maxLineBytes)
+	number := 1
+	for ; scanner.Scan(); number++ {
+		if len(bytes.TrimSpace(scanner.Bytes())) == 0 {
+			continue
+		}
+		one, err := parseLine(scanner.Bytes())
+		if err == nil {
+			err = visit(one)
+		}
+		if err != nil {
+			return fmt.Errorf("line %d: %w", number, err)
+		}
+	}
+	if errors.Is(scanner.Err(), bufio.ErrTooLong) {
+		return fmt.Errorf("line %d is longer than %d bytes", number, maxLineBytes)
+	}
+	return scanner.Err()
+}
+
+func parseLine(raw []byte) (*imported, error) {
+	var l line
+	decoder := json.NewDecoder(bytes.NewReader(raw))
+	decoder.DisallowUnknownFields()
+	err := decoder.Decode(&l)
+	switch {
+	case l.Version > exportVersion:
+		return nil, fmt.Errorf("export version %d is newer than this release reads", l.Version)
+	case err != nil:
+		return nil, fmt.Errorf("not a message of an export, one JSON object to a line: %w", err)
+	case len(bytes.TrimSpace(raw[decoder.InputOffset():])) > 0:
+		return nil, errors.New("there is more after the JSON object")
+	case l.Version < 1 || l.VHost == "" || l.Queue == "" || l.Body == nil:
+		return nil, errors.New("version, vhost, queue and body are required")
+	case max(len(l.VHost), len(l.Queue), len(l.Exchange), len(l.RoutingKey)) > maxNameBytes:
+		return nil, fmt.Errorf("a name or a routing key has at most %d bytes", maxNameBytes)
+	case l.Time < 0 || l.TTL != nil && *l.TTL < 0 || l.Returns > maxReturns:
+		return nil, fmt.Errorf("time and ttl are not negative, and delivery_count is at most %d", maxReturns)
+	}
+	one := &imported{key: meta.QueueKey(string(l.VHost), string(l.Queue)), fate: queue.Fate{Delivered: l.Redelivered, Returns: l.Returns}}
+	if l.Delayed {
+		one.key.Kind = meta.KindExchange
+	}
+	if l.DeadLetter != "" {
+		if one.fate.Reason, one.fate.Doomed = queue.ParseReason(l.DeadLetter); !one.fate.Doomed || l.Delayed {
+			return nil, fmt.Errorf("unknown dead_letter reason %q", l.DeadLetter)
+		}
+	}
+	if one.message, err = l.message(); err == nil && len(l.Declaration) > 0 {
+		one.declaration, err = l.declaration(one.key)
+	}
+	return one, err
+}
+
+func (c *Content) message() (segment.Message, error) {
+	m := segment.Message{Time: c.Time, Exchange: []byte(c.Exchange), RoutingKey: []byte(c.RoutingKey), Properties: c.Properties, Body: c.Body}
+	if m.Time == 0 {
+		m.Time = time.Now().UnixMilli()
+	}
+	properties := wire.Properties{Flags: wire.FlagDeliveryMode, DeliveryMode: wire.Persistent}
+	if len(m.Properties) == 0 {
+		m.Properties = properties.Append(nil)
+	}
+	if m.EnvelopeBytes() > segment.MaxEnvelopeBytes {
+		return m, segment.ErrEnvelopeTooLarge
+	}
+	if err := broker.ReadProperties(&m); err != nil {
+		return m, fmt.Errorf("properties: %w", err)
+	}
+	if c.TTL != nil {
+		m.TTL, m.HasTTL = *c.TTL, true
+	}
+	return m, nil
+}
+
+// declaration takes the line's own names, so that editing them moves the messages.
+func (l *line) declaration(key meta.Key) (meta.Entity, error) {
+	entity, err := meta.Decode(l.Declaration)
+	switch e := entity.(type) {
+	case *meta.Queue:
+		e.VHost, e.Name, e.Durable, e.Owner = key.VHost, key.Name, true, ""
+	case *meta.Exchange:
+		e.VHost, e.Name, e.Durable = key.VHost, key.Name, true
+	}
+	if err != nil || entity.Key() != key {
+		return nil, errors.New("the declaration is damaged, or is not a queue's")
+	}
+	return entity, nil
+}

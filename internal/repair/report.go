@@ -1,0 +1,99 @@
+package repair
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+)
+
+// Problem is a kind of finding.
+type Problem string
+
+// The problems. Scripts match on these names.
+const (
+	DamagedBytes Problem = "damaged-bytes"
+	LostMessages Problem = "lost-messages"
+	WrongIndex   Problem = "wrong-index"
+	Undeclared   Problem = "undeclared-queue"
+	NoMetadata   Problem = "no-metadata"
+)
+
+// Finding is one thing that is not sound.
+type Finding struct {
+	Problem Problem `json:"problem"`
+	Identity
+	// File is within the data directory. Offset and Bytes place damage in it.
+	File   string `json:"file,omitempty"`
+	Offset int64  `json:"offset,omitempty"`
+	Bytes  int64  `json:"bytes,omitempty"`
+	// Count messages are lost, from First to Last, each written lane:number.
+	First string `json:"first,omitempty"`
+	Last  string `json:"last,omitempty"`
+	Count uint64 `json:"count,omitempty"`
+	// Action is what repair did about it, or would do.
+	Action string `json:"action,omitempty"`
+}
+
+func (f Finding) String() string {
+	var what string
+	switch f.Problem {
+	case DamagedBytes:
+		if what = fmt.Sprintf("%d damaged bytes at offset %d of %s", f.Bytes, f.Offset, f.File); f.Bytes == 0 {
+			what = fmt.Sprintf("%s is missing from offset %d on", f.File, f.Offset)
+		}
+	case LostMessages:
+		what = fmt.Sprintf("%d messages lost, from %s to %s", f.Count, f.First, f.Last)
+	case WrongIndex:
+		what = f.File + " does not match its segment"
+	case Undeclared:
+		what = f.Directory + " is not declared in the metadata"
+	case NoMetadata:
+		what = "it is missing or empty"
+	}
+	if f.Action != "" {
+		what += "; " + f.Action
+	}
+	return f.Identity.String() + ": " + what
+}
+
+// Report is the outcome of Verify, Repair or RebuildIndex.
+type Report struct {
+	Queues   int   `json:"queues"`
+	Segments int   `json:"segments"`
+	Bytes    int64 `json:"bytes"`
+	// Messages counts the live ones that are intact, and Lost those that are not.
+	Messages uint64    `json:"messages"`
+	Lost     uint64    `json:"lost"`
+	Findings []Finding `json:"findings"`
+}
+
+// Sound reports whether nothing was found.
+func (r *Report) Sound() bool { return len(r.Findings) == 0 }
+
+func merge(parts []Report) Report {
+	total := Report{Findings: []Finding{}}
+	for _, part := range parts {
+		total.Queues += part.Queues
+		total.Segments += part.Segments
+		total.Bytes += part.Bytes
+		total.Messages += part.Messages
+		total.Lost += part.Lost
+		total.Findings = append(total.Findings, part.Findings...)
+	}
+	return total
+}
+
+// String is one line for each finding, and then the totals.
+func (r *Report) String() string {
+	var text strings.Builder
+	for _, finding := range r.Findings {
+		text.WriteString(finding.String() + "\n")
+	}
+	outcome := "all sound"
+	if !r.Sound() {
+		outcome = fmt.Sprintf("%d findings, %d messages lost", len(r.Findings), r.Lost)
+	}
+	fmt.Fprintf(&text, "%d queues, %d segments, %s, %d messages: %s\n", r.Queues, r.Segments, humanize.IBytes(uint64(r.Bytes)), r.Messages, outcome)
+	return text.String()
+}

@@ -1,0 +1,170 @@
+// Package repair works on a stopped node's data directory: it verifies,
+// repairs, indexes, inspects, exports and imports it.
+//
+// It opens logs with the broker's own recovery, so it sees what a boot would,
+// the journal included. Commands that only read do that on an overlay, which
+// keeps recovery's writes in memory.
+package repair
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"runtime"
+	"slices"
+	"sync"
+
+	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/vfs"
+	"github.com/warrenmq/warren/internal/vfs/overlay"
+	"github.com/warrenmq/warren/segment"
+)
+
+// Options say what to work on.
+type Options struct {
+	// FS is the real file system by default.
+	FS  vfs.FS
+	Dir string
+	// Queue, if set, picks one queue by its name or its directory's. VHost narrows the choice.
+	VHost, Queue string
+	// Progress, if set, is told the total and then each step. It is called from many goroutines.
+	Progress Progress
+	// Store is for tests, which use small segments.
+	Store segment.Options
+
+	// only narrows the choice of queues further, and create allows a new directory.
+	only   func(*target) bool
+	create bool
+}
+
+// Progress counts bytes.
+type Progress interface {
+	Begin(total int64)
+	Advance(bytes int64)
+}
+
+type silent struct{}
+
+func (silent) Begin(int64)   {}
+func (silent) Advance(int64) {}
+
+// store is an open data directory.
+type store struct {
+	Options
+	disk     *segment.Store
+	node     *queue.Node
+	meta     *meta.Store
+	recovery segment.Recovery
+	// declared says that the metadata has been changed, under its lock.
+	declared bool
+	// scanners bounds the files being read at once.
+	scanners chan struct{}
+}
+
+type access bool
+
+const (
+	reading access = false
+	writing access = true
+)
+
+// withStore runs work on an existing data directory.
+func withStore(options Options, mode access, work func(*store) error) (err error) {
+	options.FS, options.Progress = options.fs(), cmp.Or[Progress](options.Progress, silent{})
+	if err = checkIsStore(options.FS, options.Dir); err != nil && !options.create {
+		return err
+	}
+	if options.Store.ReserveBytes = 1; mode == reading {
+		options.FS = overlay.New(options.FS)
+	}
+	s := &store{Options: options, scanners: make(chan struct{}, max(4, runtime.GOMAXPROCS(0)))}
+	if s.disk, err = segment.OpenStore(options.FS, options.Dir, options.Store); err != nil {
+		return explainLock(err)
+	}
+	defer func() { err = errors.Join(err, s.disk.Close()) }()
+	if s.meta, s.recovery, err = meta.Open(s.disk); err != nil {
+		return err
+	}
+	defer func() {
+		if s.meta.Rest(); s.declared {
+			err = errors.Join(err, s.meta.Close())
+		}
+	}()
+	s.node = queue.NewNode(s.disk, queue.Options{PagerBudget: 16 << 20})
+	return work(s)
+}
+
+func (o Options) fs() vfs.FS { return cmp.Or[vfs.FS](o.FS, vfs.OS{}) }
+
+func explainLock(err error) error {
+	if errors.Is(err, vfs.ErrLocked) {
+		return fmt.Errorf("%w: stop the broker first", err)
+	}
+	return err
+}
+
+// checkIsStore keeps a mistyped path from being reported as sound, or made into a store.
+func checkIsStore(fsys vfs.FS, dir string) error {
+	entries, err := fsys.List(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("there is no data directory at %s", dir)
+	} else if err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(entries, func(e vfs.Entry) bool { return e.IsDir && (e.Name == "queues" || e.Name == "metadata") }) {
+		return fmt.Errorf("%s is not a Warren data directory: it has neither queues nor metadata", dir)
+	}
+	return nil
+}
+
+// whole reports whether the metadata is included: no one queue or vhost was chosen.
+func (s *store) whole() bool { return s.Queue == "" && s.VHost == "" }
+
+func (s *store) withQueue(t *target, work func(*queue.Offline) error) error {
+	q, err := s.node.OpenOffline(queue.Spec{Class: segment.Durable, ID: t.id, Stored: true, Owner: t})
+	if err == nil {
+		defer q.Close()
+		err = work(q)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", t, err)
+	}
+	return nil
+}
+
+// beginProgress announces the size of the targets' files.
+func (s *store) beginProgress(targets []*target) {
+	var total int64
+	for _, t := range targets {
+		files, _ := s.disk.Files(segment.Durable, t.id) // Opening the log reports the error.
+		for _, file := range files {
+			size, _ := file.Size()
+			total += size
+			file.Rest()
+		}
+	}
+	s.Progress.Begin(total)
+}
+
+// inParallel calls work with 0 to count-1, taking one of the slots for each.
+func inParallel(count int, slots chan struct{}, work func(i int) error) error {
+	failures := make([]error, count)
+	var group sync.WaitGroup
+	for i := range count {
+		slots <- struct{}{}
+		group.Go(func() {
+			defer func() { <-slots }()
+			failures[i] = work(i)
+		})
+	}
+	group.Wait()
+	return errors.Join(failures...)
+}
+
+// eachTarget works on several queues at once. One that fails does not stop the others.
+func (s *store) eachTarget(targets []*target, work func(i int) error) error {
+	s.beginProgress(targets)
+	return inParallel(len(targets), make(chan struct{}, cap(s.scanners)), work)
+}

@@ -1,0 +1,106 @@
+// Package overlay is a file system that reads a real one and keeps every change
+// in memory. On it, a tool can recover a store as a boot would, and write nothing.
+package overlay
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/warrenmq/warren/internal/vfs"
+)
+
+// FS implements vfs.FS. It suits few and small changes, and cannot rename.
+type FS struct {
+	base vfs.FS
+
+	mu sync.Mutex
+	// changed has the files and directories that differ from the base. Nil is a removed one.
+	changed map[string]*content
+}
+
+// New returns a view of base, which it only ever reads.
+func New(base vfs.FS) *FS { return &FS{base: base, changed: map[string]*content{}} }
+
+// Create implements vfs.FS.
+func (o *FS) Create(path string) (vfs.File, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.changed[path] = new(content)
+	return &file{fs: o, path: path}, nil
+}
+
+// Open implements vfs.FS.
+func (o *FS) Open(path string) (vfs.File, error) {
+	o.mu.Lock()
+	c, changed := o.changed[path]
+	o.mu.Unlock()
+	if changed && c == nil {
+		return nil, &fs.PathError{Op: "open", Path: path, Err: fs.ErrNotExist}
+	} else if changed && !c.inBase {
+		return &file{fs: o, path: path}, nil
+	}
+	base, err := o.base.OpenReadOnly(path)
+	if err != nil {
+		return nil, err
+	}
+	return &file{fs: o, path: path, base: base}, nil
+}
+
+// OpenReadOnly implements vfs.FS.
+func (o *FS) OpenReadOnly(path string) (vfs.File, error) { return o.Open(path) }
+
+// Remove implements vfs.FS.
+func (o *FS) Remove(path string) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.changed[path] = nil
+	return nil
+}
+
+// Rename implements vfs.FS.
+func (*FS) Rename(oldPath, _ string) error {
+	return &fs.PathError{Op: "rename", Path: oldPath, Err: errors.ErrUnsupported}
+}
+
+// Mkdir implements vfs.FS.
+func (o *FS) Mkdir(path string) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.changed[path] = &content{isDir: true}
+	return nil
+}
+
+// List implements vfs.FS.
+func (o *FS) List(dir string) ([]vfs.Entry, error) {
+	entries, err := o.base.List(dir)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.changed[dir] != nil {
+		err = vfs.IgnoreMissing(err)
+	}
+	entries = slices.DeleteFunc(entries, func(e vfs.Entry) bool {
+		_, changed := o.changed[filepath.Join(dir, e.Name)]
+		return changed
+	})
+	for path, c := range o.changed {
+		if name, inside := strings.CutPrefix(path, dir+string(filepath.Separator)); c != nil && inside && filepath.Base(name) == name {
+			entries = append(entries, vfs.Entry{Name: name, IsDir: c.isDir})
+		}
+	}
+	slices.SortFunc(entries, func(a, b vfs.Entry) int { return strings.Compare(a.Name, b.Name) })
+	return entries, err
+}
+
+// SyncDir implements vfs.FS.
+func (*FS) SyncDir(string) error { return nil }
+
+// Lock implements vfs.FS. It locks nothing, as nothing is written.
+func (*FS) Lock(string) (io.Closer, error) { return io.NopCloser(nil), nil }
+
+// FreeBytes implements vfs.FS.
+func (o *FS) FreeBytes(dir string) (int64, error) { return o.base.FreeBytes(dir) }
