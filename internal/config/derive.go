@@ -41,9 +41,13 @@ func (l *loader) deriveListeners() {
 	}
 	if len(c.ListenAMQPS) > 0 {
 		l.deriveTLS("ssl_options.", &c.AMQPTLS)
+	} else if c.AMQPTLS.CertFile != "" {
+		l.warn("ssl_options has no effect without listeners.ssl")
 	}
 	if len(c.ListenHTTPS) > 0 {
 		l.deriveTLS("management.ssl.", &c.HTTPTLS)
+	} else if c.HTTPTLS.CertFile != "" {
+		l.warn("management.ssl has no effect without management.ssl.port")
 	}
 }
 

@@ -15,9 +15,7 @@ func (c *Config) Describe() string {
 			continue
 		case s.secret:
 			value = "(hidden)"
-		case value == "" && s.field.shape != single:
-			value = "none"
-		case value == levelNone.String():
+		case value == "" && s.field.shape != single, value == levelNone.String():
 			value = "none"
 		case value == "":
 			value = `""`
