@@ -12,12 +12,15 @@ import (
 
 // The units of measurements.
 const (
-	perSecond    = "msg/s"
-	mebibytes    = "MiB"
-	milliseconds = "ms"
-	microseconds = "µs"
-	times        = "×"
-	percent      = "%"
+	perSecond       = "msg/s"
+	mebibytes       = "MiB"
+	milliseconds    = "ms"
+	microseconds    = "µs"
+	times           = "×"
+	percent         = "%"
+	kibibytes       = "KiB"
+	count           = "messages"
+	queuesPerSecond = "queues/s"
 )
 
 // Report is all that a run of the suite measured.

@@ -112,6 +112,17 @@ func (s *server) kill() {
 	}
 }
 
+// stop is a graceful stop.
+func (s *server) stop() error {
+	if err := s.child.Process.Signal(os.Interrupt); err != nil {
+		return err
+	}
+	if <-s.exited; !s.child.ProcessState.Success() {
+		return fmt.Errorf("the server did not stop cleanly: %s", s.child.ProcessState)
+	}
+	return nil
+}
+
 func (s *server) logTail() string {
 	log, err := os.ReadFile(s.logPath())
 	if err != nil || len(log) == 0 {

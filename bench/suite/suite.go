@@ -47,6 +47,9 @@ var scenarios = []scenario{
 	{"paging", (*session).paging},
 	{"compression", (*session).compression},
 	{"pinned", (*session).pinned},
+	{"features", (*session).features},
+	{"topics", (*session).topics},
+	{"idle", (*session).idle},
 }
 
 // Names lists the scenarios in the order in which they run.
