@@ -30,6 +30,17 @@ func Import(b *broker.Broker, data []byte, vhost string, logger *slog.Logger) er
 	return all.define(b, logger)
 }
 
+// Skipped says, a line each, what a successful [Import] of the data leaves out.
+func Skipped(data []byte, vhost string) []string {
+	var all batch
+	_ = all.read("", data, vhost) // Import reports the error.
+	lines := []string{}
+	for _, w := range all.warnings {
+		lines = append(lines, fmt.Sprintf("%s: %s", w.place, w.text))
+	}
+	return lines
+}
+
 // Load imports a file, or a directory's .json files as one. Where two of them
 // define the same user or policy, the later name wins.
 func Load(b *broker.Broker, path string, logger *slog.Logger) error {

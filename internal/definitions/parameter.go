@@ -10,8 +10,8 @@ import (
 	"github.com/warrenmq/warren/internal/meta"
 )
 
-// LimitsName is the name of the one parameter that holds a virtual host's limits.
-const LimitsName = "limits"
+// limitsName is the name of the one parameter that holds a virtual host's limits.
+const limitsName = "limits"
 
 // Parameter is a named JSON value. A global one has no virtual host and no component.
 type Parameter struct {
@@ -47,15 +47,15 @@ func (p Parameter) Entity() (*meta.Parameter, error) {
 	switch p.Component {
 	case meta.PolicyComponent, meta.OperatorPolicyComponent:
 		var policy Policy
-		err = Unmarshal(p.Value, &policy)
+		err = unmarshal(p.Value, &policy)
 		policy.VHost, policy.Name = p.VHost, p.Name
 		return policy.Entity(p.Component), err
 	case meta.VHostLimitsComponent:
-		if p.Name != LimitsName {
-			return nil, fmt.Errorf("the name of a vhost's limits must be %q", LimitsName)
+		if p.Name != limitsName {
+			return nil, fmt.Errorf("the name of a vhost's limits must be %q", limitsName)
 		}
 		var limits Table
-		err = Unmarshal(p.Value, &limits)
+		err = unmarshal(p.Value, &limits)
 		return LimitsEntity(entity.VHost, limits), err
 	}
 	if inactiveComponents[p.Component] == "" {
@@ -67,7 +67,7 @@ func (p Parameter) Entity() (*meta.Parameter, error) {
 // LimitsEntity returns the parameter that holds a virtual host's limits.
 func LimitsEntity(vhost string, limits Table) *meta.Parameter {
 	value, _ := limits.MarshalJSON() // Any table can be written.
-	return &meta.Parameter{VHost: vhost, Component: meta.VHostLimitsComponent, Name: LimitsName, JSON: string(value)}
+	return &meta.Parameter{VHost: vhost, Component: meta.VHostLimitsComponent, Name: limitsName, JSON: string(value)}
 }
 
 // LimitsOf is the reverse of [LimitsEntity].

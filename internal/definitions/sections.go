@@ -31,7 +31,7 @@ var sections = map[string]section{
 func entries[T any](defaults T, add func(*reader, T) error) func(*reader, []byte) error {
 	return func(r *reader, data []byte) error {
 		entry := defaults
-		if err := Unmarshal(data, &entry); err != nil {
+		if err := unmarshal(data, &entry); err != nil {
 			return err
 		}
 		return add(r, entry)

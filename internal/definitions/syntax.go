@@ -37,7 +37,7 @@ func DecodeObject[T any](data []byte, entry *T, required ...string) error {
 	if missing := missingKeys(data, required); len(missing) > 0 {
 		return fmt.Errorf("[{key_missing,%s}]", strings.Join(missing, "},{key_missing,"))
 	}
-	return Unmarshal(data, entry)
+	return unmarshal(data, entry)
 }
 
 func missingKeys(object []byte, required []string) (missing []string) {
@@ -51,8 +51,8 @@ func missingKeys(object []byte, required []string) (missing []string) {
 	return missing
 }
 
-// Unmarshal is json.Unmarshal with errors in JSON's terms, not Go's.
-func Unmarshal[T any](data []byte, into *T) error {
+// unmarshal is json.Unmarshal with errors in JSON's terms, not Go's.
+func unmarshal[T any](data []byte, into *T) error {
 	err := json.Unmarshal(data, into)
 	mismatch, isMismatch := errors.AsType[*json.UnmarshalTypeError](err)
 	if !isMismatch {

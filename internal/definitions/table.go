@@ -82,6 +82,9 @@ func appendFloat(out []byte, number string) []byte {
 
 // UnmarshalJSON implements json.Unmarshaler. RabbitMQ writes some empty objects as [].
 func (t *Table) UnmarshalJSON(data []byte) error {
+	if tooDeepAt(data, wire.MaxTableDepth) >= 0 {
+		return fmt.Errorf("arguments are nested more than %d deep", wire.MaxTableDepth)
+	}
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.UseNumber()
 	value, err := readValue(decoder)

@@ -1,0 +1,134 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/warrenmq/warren/internal/admin"
+)
+
+const (
+	defaultAdminURL  = "http://127.0.0.1:15672"
+	maxPasswordBytes = 4096
+)
+
+func newAdminCommands() []*cobra.Command {
+	return []*cobra.Command{
+		newStatusCommand(), newVHostsCommand(), newUsersCommand(), newPermissionsCommand(),
+		newPoliciesCommand(), newLimitsCommand(), newDefinitionsCommand(),
+	}
+}
+
+// remote is one run of a command that calls a broker's management API.
+type remote struct {
+	*cobra.Command
+	ctx    context.Context
+	client *admin.Client
+	stdin  *bufio.Reader
+	json   bool
+}
+
+type remoteFlags struct {
+	url, user, password string
+	passwordStdin, json bool
+	timeout             time.Duration
+}
+
+func remoteCommand(use, short string, args cobra.PositionalArgs, run func(r *remote, args []string) error) *cobra.Command {
+	var f remoteFlags
+	cmd := &cobra.Command{Use: use, Short: short, Args: args}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ctx, cancel := context.WithTimeout(cmd.Context(), f.timeout)
+		defer cancel()
+		r := &remote{Command: cmd, ctx: ctx, stdin: bufio.NewReaderSize(cmd.InOrStdin(), maxPasswordBytes+len("\r\n")), json: f.json}
+		if err := r.connect(f); err != nil {
+			return err
+		}
+		return explainRefusal(run(r, args), args)
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&f.url, "url", "", "the management API (WARREN_URL, or else "+defaultAdminURL+")")
+	flags.StringVarP(&f.user, "user", "u", "", "who logs in (WARREN_USER, or else guest)")
+	flags.StringVar(&f.password, "password", "", "their password (WARREN_PASSWORD, or else guest)")
+	flags.BoolVar(&f.passwordStdin, "password-stdin", false, "read their password from the first line of standard input")
+	flags.BoolVar(&f.json, "json", false, "print JSON in place of a table")
+	flags.DurationVar(&f.timeout, "timeout", 5*time.Minute, "give up after this long")
+	cmd.MarkFlagsMutuallyExclusive("password", "password-stdin")
+	return cmd
+}
+
+// remoteGroup lists when it is given no subcommand.
+func remoteGroup(use, short string, list func(r *remote, args []string) error, subcommands ...*cobra.Command) *cobra.Command {
+	cmd := remoteCommand(use, short, cobra.NoArgs, list)
+	cmd.AddCommand(remoteCommand("list", "List them, as with no subcommand", cobra.NoArgs, list))
+	cmd.AddCommand(subcommands...)
+	return cmd
+}
+
+func (r *remote) connect(f remoteFlags) (err error) {
+	if f.passwordStdin {
+		if f.password, err = r.readPassword(); err != nil {
+			return err
+		}
+	}
+	r.client, err = admin.NewClient(cmp.Or(f.url, os.Getenv("WARREN_URL"), defaultAdminURL),
+		cmp.Or(f.user, os.Getenv("WARREN_USER")), cmp.Or(f.password, os.Getenv("WARREN_PASSWORD")))
+	return err
+}
+
+// readPassword takes the next line of standard input.
+func (r *remote) readPassword() (string, error) {
+	line, err := r.stdin.ReadSlice('\n')
+	if errors.Is(err, bufio.ErrBufferFull) {
+		return "", fmt.Errorf("a password on standard input has at most %d bytes", maxPasswordBytes)
+	} else if err != nil && err != io.EOF {
+		return "", err
+	}
+	password := strings.TrimPrefix(strings.TrimRight(string(line), "\r\n"), "\uFEFF")
+	if password == "" {
+		return "", errors.New("standard input has no password")
+	}
+	return password, nil
+}
+
+func (r *remote) delete(path ...string) error {
+	_, err := r.client.Do(r.ctx, http.MethodDelete, nil, path...)
+	return err
+}
+
+// plainReasons replace those of RabbitMQ's reasons that are written for programs.
+var plainReasons = map[string]string{
+	"Not Found":               "not found",
+	"vhost_not_found":         "the vhost does not exist",
+	"vhost_or_user_not_found": "the vhost or the user does not exist",
+	"no_such_user":            "the user does not exist",
+	"Login failed":            "login failed: check --user and the password; guest may log in only from the broker's machine",
+}
+
+// explainRefusal puts the API's refusal on one line that is safe for a terminal.
+func explainRefusal(err error, args []string) error {
+	refusal, refused := errors.AsType[*admin.Error](err)
+	if !refused {
+		return err
+	}
+	reason := cmp.Or(plainReasons[refusal.Reason], strings.TrimSpace(strings.TrimPrefix(refusal.Reason, "Validation failed\n\n")))
+	if len(args) > 0 && refusal.Status != http.StatusUnauthorized {
+		reason = args[0] + ": " + reason
+	}
+	return fmt.Errorf("%s (HTTP %d)", printable(reason), refusal.Status)
+}
+
+func addVHostFlag(cmd *cobra.Command, vhost *string) *cobra.Command {
+	cmd.Flags().StringVarP(vhost, "vhost", "p", "/", "the virtual host")
+	return cmd
+}

@@ -1,0 +1,93 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/warrenmq/warren/internal/admin"
+)
+
+// unhealthyError tells a broker that fails a check from one that cannot be asked.
+type unhealthyError struct{}
+
+func (unhealthyError) Error() string { return "the broker is running, but a health check failed" }
+
+func (unhealthyError) ExitCode() int { return 2 }
+
+type brokerStatus struct {
+	URL      string           `json:"url"`
+	User     admin.Identity   `json:"user"`
+	Alarms   admin.Health     `json:"alarms"`
+	Storage  admin.Health     `json:"storage"`
+	Inactive []admin.Inactive `json:"inactive"`
+}
+
+func newStatusCommand() *cobra.Command {
+	return remoteCommand("status", "Check a running broker's alarms and storage", cobra.NoArgs, func(r *remote, _ []string) error {
+		status, err := fetchStatus(r)
+		if err != nil {
+			return err
+		}
+		if r.json {
+			err = printIndented(r.OutOrStdout(), status)
+		} else {
+			err = printRows(r.OutOrStdout(), status.rows())
+		}
+		if err == nil && (!status.Alarms.OK() || !status.Storage.OK()) {
+			return unhealthyError{}
+		}
+		return err
+	})
+}
+
+func fetchStatus(r *remote) (s brokerStatus, err error) {
+	s.URL = r.client.Address()
+	if s.User, err = admin.Get[admin.Identity](r.ctx, r.client, "whoami"); err != nil {
+		return s, err
+	}
+	if s.Alarms, err = r.client.Check(r.ctx, "alarms"); err != nil {
+		return s, err
+	}
+	if s.Storage, err = r.client.Check(r.ctx, "storage"); err != nil {
+		return s, err
+	}
+	s.Inactive, err = admin.Get[[]admin.Inactive](r.ctx, r.client, "inactive")
+	return s, err
+}
+
+func (s brokerStatus) rows() [][]string {
+	rows := [][]string{
+		{"Broker", s.URL},
+		{"User", fmt.Sprintf("%s (%s)", s.User.Name, strings.Join(s.User.Tags, ", "))},
+		{"Alarms", cmp.Or(s.Alarms.Reason, "none")},
+		{"Storage", cmp.Or(s.Storage.Reason, "no damage found")},
+	}
+	for _, finding := range s.Storage.Findings {
+		rows = append(rows, []string{"Damage", describeFinding(finding)})
+	}
+	return append(rows, inactiveRows(s.Inactive)...)
+}
+
+func describeFinding(f admin.Finding) string {
+	text := string(f.Queue)
+	if f.File != "" {
+		text += ": " + f.File
+	}
+	if f.End > f.Offset {
+		text += fmt.Sprintf(", bytes %d to %d", f.Offset, f.End)
+	}
+	if f.LostMessages > 0 {
+		text += fmt.Sprintf(", messages lost: %d", f.LostMessages)
+	}
+	return text
+}
+
+func inactiveRows(all []admin.Inactive) (rows [][]string) {
+	for _, i := range all {
+		rows = append(rows, []string{"Inactive", fmt.Sprintf("%s '%s' in vhost '%s': %s", i.Component, i.Name, i.VHost, i.Reason)})
+	}
+	return rows
+}

@@ -1,0 +1,112 @@
+package admin
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+)
+
+// maxAnswerBytes bounds what a wrong address can make a client hold.
+const maxAnswerBytes = 1 << 30
+
+// Client calls a management API.
+type Client struct {
+	base, user, password string
+	http                 http.Client
+}
+
+// NewClient returns a client of the API at an address such as http://127.0.0.1:15672.
+// A user or a password that is empty comes from the address, or else is guest.
+func NewClient(address, user, password string) (*Client, error) {
+	parsed, err := url.Parse(address)
+	if err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.Host == "" || parsed.RawQuery+parsed.Fragment != "" {
+		// The address is not quoted, as it may hold a password.
+		return nil, errors.New("the URL must look like http://HOST:PORT or https://USER:PASSWORD@HOST:PORT, with special characters percent-encoded")
+	}
+	inAddress, _ := parsed.User.Password()
+	c := &Client{user: cmp.Or(user, parsed.User.Username(), "guest"), password: cmp.Or(password, inAddress, "guest")}
+	parsed.User = nil
+	c.base = strings.TrimSuffix(strings.TrimSuffix(parsed.String(), "/"), "/api")
+	// Following a redirect would turn a PUT into a GET, and report success.
+	c.http.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	return c, nil
+}
+
+// Address is the API's, without credentials.
+func (c *Client) Address() string { return c.base }
+
+// Do sends a request to /api/ and the segments of a path, and returns the
+// answer's body. If the status is not a success, it also returns an *Error.
+func (c *Client) Do(ctx context.Context, method string, body []byte, path ...string) ([]byte, error) {
+	target := c.base + "/api"
+	for _, segment := range path {
+		if segment == "" {
+			return nil, errors.New("a name cannot be empty")
+		}
+		target += "/" + url.PathEscape(segment)
+	}
+	request, err := http.NewRequestWithContext(ctx, method, target, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	request.SetBasicAuth(c.user, c.password)
+	request.Header.Set("Content-Type", "application/json")
+	response, err := c.http.Do(request)
+	if err != nil {
+		return nil, fmt.Errorf("no answer from %s: %w", c.base, cmp.Or(errors.Unwrap(err), err))
+	}
+	answer, err := io.ReadAll(http.MaxBytesReader(nil, response.Body, maxAnswerBytes))
+	if err = errors.Join(err, response.Body.Close()); err != nil {
+		return nil, fmt.Errorf("reading the answer from %s: %w", c.base, err)
+	}
+	if response.StatusCode < http.StatusMultipleChoices {
+		return answer, nil
+	}
+	failure := &Error{Status: response.StatusCode}
+	_ = json.Unmarshal(answer, failure) // A proxy's error page has only its status.
+	failure.Reason = cmp.Or(failure.Reason, http.StatusText(failure.Status))
+	return answer, failure
+}
+
+// Get returns the object or the list at a path.
+func Get[T any](ctx context.Context, c *Client, path ...string) (value T, err error) {
+	answer, err := c.Do(ctx, http.MethodGet, nil, path...)
+	if err != nil {
+		return value, err
+	}
+	if err = json.Unmarshal(answer, &value); err != nil {
+		return value, fmt.Errorf("%s does not answer as a management API: %w", c.base, err)
+	}
+	return value, nil
+}
+
+// Put creates or replaces the object at a path.
+func Put[T any](ctx context.Context, c *Client, value T, path ...string) error {
+	body, err := json.Marshal(value)
+	if err == nil {
+		_, err = c.Do(ctx, http.MethodPut, body, path...)
+	}
+	return err
+}
+
+// Check runs a health check. One that fails is a result, not an error.
+func (c *Client) Check(ctx context.Context, name string) (health Health, err error) {
+	answer, err := c.Do(ctx, http.MethodGet, nil, "health", "checks", name)
+	if json.Unmarshal(answer, &health) == nil && health.Status != "" {
+		return health, nil
+	}
+	return Health{}, cmp.Or(err, fmt.Errorf("%s does not answer as a management API", c.base))
+}
+
+// IsNotFound reports whether the API said that an object does not exist.
+func IsNotFound(err error) bool {
+	failure, answered := errors.AsType[*Error](err)
+	return answered && failure.Status == http.StatusNotFound
+}
