@@ -21,11 +21,12 @@ var ErrEnvelopeTooLarge = errors.New("message properties do not fit in a record"
 // Batch builds one publish record in place. The zero value is empty.
 type Batch struct {
 	Publish
-	raw      []byte
-	count    int
-	flags    Flags
-	spill    []byte
-	previous Message
+	raw         []byte
+	count       int
+	flags       Flags
+	spill       []byte
+	previous    Message
+	topPriority uint8
 }
 
 // EnvelopeBytes is the size of all but the body.
@@ -43,6 +44,9 @@ func (b *Batch) Spilled() bool { return b.flags&FlagSpilled != 0 }
 
 // Time is when the last message arrived.
 func (b *Batch) Time() int64 { return b.previous.Time }
+
+// TopPriority is the highest of its messages' priorities.
+func (b *Batch) TopPriority() uint8 { return b.topPriority }
 
 // Reset empties the batch and keeps its buffer.
 func (b *Batch) Reset() { *b = Batch{raw: b.raw[:0]} }
@@ -86,6 +90,7 @@ func (b *Batch) appendEnvelope(m *Message) {
 	}
 	if m.Priority != 0 {
 		present |= hasPriority
+		b.topPriority = max(b.topPriority, m.Priority)
 		b.raw = binary.AppendUvarint(b.raw, uint64(m.Priority))
 	}
 	if first || !bytes.Equal(m.RoutingKey, previous.RoutingKey) || !bytes.Equal(m.Exchange, previous.Exchange) {

@@ -87,9 +87,11 @@ func oneOf(complaint string, allowed ...string) rule {
 	}
 }
 
-func queueTypeRule(v wire.Value) string {
-	text, _ := v.AsString()
-	return oneOf(fmt.Sprintf("\"unsupported queue type '%s'\"", text), classic, quorum)(v)
+func supported(what string, allowed ...string) rule {
+	return func(v wire.Value) string {
+		text, _ := v.AsString()
+		return oneOf(fmt.Sprintf("\"unsupported %s '%s'\"", what, text), allowed...)(v)
+	}
 }
 
 var overflowModes = []string{queue.DropHead: "drop-head", queue.RejectPublish: "reject-publish", queue.RejectPublishDLX: "reject-publish-dlx"}
@@ -107,14 +109,14 @@ var queueArguments = []argument{
 	{"x-max-in-memory-bytes", nonNegative},
 	{"x-max-priority", priorityCount},
 	{"x-overflow", oneOf("invalid_overflow", overflowModes...)},
-	{"x-queue-mode", oneOf("invalid_queue_mode", "default", "lazy")},
+	{"x-queue-mode", supported("queue mode", "default", "lazy")},
 	{"x-single-active-consumer", anyBool},
 	{"x-delivery-limit", anyInteger},
 	{"x-quorum-initial-group-size", positive},
 }
 
 // looseQueueArguments are checked, but may differ between declarations.
-var looseQueueArguments = []argument{{"x-queue-type", queueTypeRule}, {"x-consumer-timeout", nonNegative}}
+var looseQueueArguments = []argument{{"x-queue-type", supported("queue type", classic, quorum)}, {"x-consumer-timeout", nonNegative}}
 
 var consumerArguments = []argument{{"x-priority", anyInteger}, {"x-consumer-timeout", nonNegative}}
 

@@ -35,7 +35,7 @@ func (b *Broker) boot() error {
 		b.node.Report(queue.Damage{Queue: "no declared queue (warren store repair recovers it)", File: b.store.LogDir(segment.Durable, id)})
 	}
 	b.stored, b.repoliced = nil, nil
-	fresh := b.meta.Get(clusterID().Key()) == nil
+	fresh := b.meta.Get(clusterID().Key()) == nil || b.meta.Count(meta.KindUser)+b.meta.Count(meta.KindVHost) == 0
 	b.meta.Unlock()
 	if fresh {
 		if err = b.Define(append([]meta.Entity{clusterID()}, b.options.FirstBoot...)...); err != nil {

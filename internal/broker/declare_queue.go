@@ -156,13 +156,10 @@ func (q *Queue) checkEquivalent(wanted *meta.Queue) error {
 	}
 	_, named := wanted.Arguments.Get("x-queue-type")
 	_, wasNamed := current.Arguments.Get("x-queue-type")
-	switch {
-	case completed.Type == current.Type, !named && !wasNamed: // A default that changed since breaks no client.
-		return nil
-	case named:
-		return sameText(q.resource, "x-queue-type", completed.Type, current.Type)
+	if !named && !wasNamed {
+		return nil // A default that has changed since breaks no client.
 	}
-	return inequivalent(q.resource, "x-queue-type", "none", describe(wire.String(current.Type), true))
+	return sameText(q.resource, "x-queue-type", completed.Type, current.Type)
 }
 
 // DeleteQueue returns how many messages were ready. A missing queue is no error.

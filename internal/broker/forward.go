@@ -109,9 +109,7 @@ func (f *forwarder) deadLetter(m *segment.Message, reason queue.Reason, settings
 	}
 	var history []wire.Value
 	m.Properties = EditHeaders(r.properties, func(headers wire.Table) wire.Table {
-		if headers, history = event.record(headers); settings.replacesKey {
-			return headers.Without("CC")
-		}
+		headers, history = event.record(headers)
 		return headers
 	})
 	if m.Exchange = []byte(settings.deadLetterExchange); settings.replacesKey {
@@ -120,6 +118,9 @@ func (f *forwarder) deadLetter(m *segment.Message, reason queue.Reason, settings
 	if _, err := r.read(m); err != nil || m.EnvelopeBytes() > segment.MaxEnvelopeBytes {
 		f.from.broker.logger.Error("dropping a dead letter whose headers have outgrown a record", "queue", f.from.Label())
 		return nil
+	}
+	if settings.replacesKey {
+		r.keys = r.keys[:1] // The CC header stays, but no longer routes.
 	}
 	f.find(settings.deadLetterExchange, false)
 	if f.insists && len(r.queues)+len(r.replies) == 0 {

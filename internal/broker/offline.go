@@ -2,6 +2,7 @@ package broker
 
 import (
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -24,5 +25,8 @@ func ReadProperties(m *segment.Message) error {
 	return err
 }
 
-// MaxPriority is the highest priority that a queue tells apart.
-func MaxPriority(q *meta.Queue) uint8 { return uint8(integer(q.Arguments, "x-max-priority").Value) }
+// LaneOf is where a queue keeps the messages of a priority.
+func LaneOf(q *meta.Queue, priority uint8) segment.Lane {
+	config := queue.Config{MaxPriority: maxPriority(q), FavoursUrgent: favoursUrgent(q)}
+	return config.Lane(priority)
+}

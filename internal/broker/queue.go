@@ -70,7 +70,8 @@ func (b *Broker) startQueue(q *Queue, durable bool, config queue.Config) *Queue 
 func (b *Broker) newQueue(definition *meta.Queue) *Queue {
 	v := b.vhosts[definition.VHost]
 	q := &Queue{resource: queueNamed(v.name, definition.Name), broker: b, host: v, definition: definition, log: definition.Log}
-	return b.startQueue(q, definition.Survives(), q.adopt(v.queuePolicy(definition)))
+	b.startQueue(q, definition.Survives(), q.adopt(v.queuePolicy(definition))).renew()
+	return q
 }
 
 // Label implements queue.Owner.
@@ -124,7 +125,7 @@ func (q *Queue) adopt(policy wire.Table) queue.Config {
 	if timeout := t.limit("consumer-timeout"); timeout.Set {
 		s.consumerTimeout = milliseconds(timeout.Value)
 	}
-	if before := q.settings.Swap(s); before == nil && s.expires > 0 || before != nil && before.expires != s.expires {
+	if before := q.settings.Swap(s); before != nil && before.expires != s.expires {
 		q.renew()
 	}
 
@@ -133,7 +134,8 @@ func (q *Queue) adopt(policy wire.Table) queue.Config {
 	config := queue.Config{
 		MessageTTL: t.limit("message-ttl"), MaxLength: t.limit("max-length"), MaxBytes: t.limit("max-length-bytes"),
 		DeliveryLimit: t.limit("delivery-limit"), Overflow: queue.Overflow(max(0, slices.Index(overflowModes, overflow))),
-		MaxPriority: MaxPriority(q.definition), DeadLetters: s.deadLetters, CountsDeliveries: isQuorum,
+		MaxPriority: maxPriority(q.definition), FavoursUrgent: favoursUrgent(q.definition),
+		DeadLetters: s.deadLetters, CountsDeliveries: isQuorum,
 	}
 	config.SingleActiveConsumer, _ = single.AsBool()
 	if mode, _ := t.text("queue-mode"); mode == "lazy" {
@@ -146,6 +148,10 @@ func (q *Queue) adopt(policy wire.Table) queue.Config {
 	}
 	return config
 }
+
+func maxPriority(q *meta.Queue) uint8 { return uint8(integer(q.Arguments, "x-max-priority").Value) }
+
+func favoursUrgent(q *meta.Queue) bool { return q.Type == quorum && maxPriority(q) == 0 }
 
 // renew restarts the time after which an unused queue is deleted.
 func (q *Queue) renew() {

@@ -323,7 +323,6 @@ func TestDeliveryLimit(t *testing.T) {
 	r.confirm(words("a")...)
 	for returns := range uint32(3) {
 		r.restart()
-		r.settle(nil, Unsent, r.getAll()...)
 		d, _ := r.get()
 		equal(t, "returns", d.Returns, returns)
 		r.settle(nil, Requeue, d)

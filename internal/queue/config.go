@@ -1,6 +1,9 @@
 package queue
 
-import "github.com/warrenmq/warren/pager"
+import (
+	"github.com/warrenmq/warren/pager"
+	"github.com/warrenmq/warren/segment"
+)
 
 // Limit is a number that may be unset.
 type Limit struct {
@@ -26,7 +29,7 @@ const (
 	RejectPublishDLX
 )
 
-// Config is a queue's behaviour. All but MaxPriority and Scheduled may change while it serves.
+// Config is a queue's behaviour. All but the priorities and Scheduled may change while it serves.
 type Config struct {
 	// MessageTTL is in milliseconds.
 	MessageTTL          Limit
@@ -35,6 +38,9 @@ type Config struct {
 	Mode                pager.Mode
 	Overflow            Overflow
 	MaxPriority         uint8
+	// FavoursUrgent is a RabbitMQ 4 quorum queue's order, for a queue with no
+	// MaxPriority: two messages of priority 5 or more go for each of the others.
+	FavoursUrgent bool
 	// DeadLetters sends dead messages to the Forwarder, where the default is to drop them.
 	DeadLetters bool
 	// CountsDeliveries keeps Delivery.Returns even with no DeliveryLimit.
@@ -43,6 +49,19 @@ type Config struct {
 	// Scheduled makes a queue without consumers, in which a message's time to
 	// live is a delay. The Forwarder gets each when it is due, earliest first.
 	Scheduled bool
+}
+
+const (
+	urgentPriority = 5
+	urgentInARow   = 2
+)
+
+// Lane is where the messages of a priority go.
+func (c *Config) Lane(priority uint8) segment.Lane {
+	if c.FavoursUrgent && priority >= urgentPriority {
+		return 1
+	}
+	return segment.Lane(min(priority, c.MaxPriority))
 }
 
 func (c *Config) limited() bool { return c.MaxLength.Set || c.MaxBytes.Set }

@@ -18,6 +18,9 @@ func (q *Queue) head() (index.Run, bool) {
 	if !found {
 		return index.Run{}, false
 	}
+	if q.config.FavoursUrgent && q.urgentStreak >= urgentInARow {
+		return q.ready.Seek(0)
+	}
 	return q.ready.Seek(last.Lane().Start())
 }
 
@@ -92,6 +95,9 @@ func (q *Queue) take(d *Delivery, m *segment.Message, id segment.MessageID, lane
 		d.Returns = q.machine.returns[id]
 	} else {
 		lane.undelivered = id + 1
+	}
+	if q.urgentStreak++; id.Lane() == 0 {
+		q.urgentStreak = 0
 	}
 	q.ready.Remove(index.One(id))
 	if noAck {

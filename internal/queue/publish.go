@@ -37,7 +37,7 @@ func (q *Queue) publish(batch *segment.Batch, persistent bool, receipt Receipt) 
 	}
 	switch {
 	case batch.Len() == 0, q.machine.isResend(batch.Publish):
-	case q.config.MaxPriority > 0 || q.config.limited() && q.config.Overflow != DropHead:
+	case q.config.Lane(batch.TopPriority()) > 0 || q.config.limited() && q.config.Overflow != DropHead:
 		err = q.appendSorted(batch, receipt)
 	default:
 		err = q.appendReady(batch, 0)
@@ -96,7 +96,7 @@ func (q *Queue) appendSorted(batch *segment.Batch, receipt Receipt) (err error) 
 	}
 	room, last := q.room(), 0
 	batch.Each(func(position int, m *segment.Message) {
-		lane := int(min(m.Priority, q.config.MaxPriority))
+		lane := int(q.config.Lane(m.Priority))
 		if room.admit(&q.config, len(m.Body)) {
 			last = lane
 		} else if lane = refusedLane; receipt != nil {
@@ -110,7 +110,7 @@ func (q *Queue) appendSorted(batch *segment.Batch, receipt Receipt) (err error) 
 			parts[lane].Add(m)
 		}
 	})
-	for lane := range int(q.config.MaxPriority) + 1 {
+	for lane := range int(q.config.Lane(batch.TopPriority())) + 1 {
 		if lane != last {
 			flush(lane)
 		}

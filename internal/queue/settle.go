@@ -22,8 +22,6 @@ const (
 	Ack Outcome = iota
 	Requeue
 	Reject
-	// Unsent returns a message that never reached the client, and is not counted against it.
-	Unsent
 )
 
 // Settle ends deliveries, each of which the caller settles once. The consumer
@@ -48,7 +46,7 @@ func (q *Queue) Settle(c *Consumer, held []Held, outcome Outcome) {
 		for _, h := range held {
 			q.kill(h.ID, h.Size, Rejected)
 		}
-	case outcome == Requeue && (q.config.CountsDeliveries || q.config.DeliveryLimit.Set):
+	case q.config.CountsDeliveries || q.config.DeliveryLimit.Set:
 		q.countAndRequeue(held)
 	default:
 		eachRun(held, func(run index.Run, _ int64) { q.ready.Add(run) })

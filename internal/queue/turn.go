@@ -32,6 +32,8 @@ type turnState struct {
 	continuing bool
 	nextExpiry int64
 	readFailed bool
+	// urgentStreak counts the deliveries since the last from the lowest lane.
+	urgentStreak int
 
 	planned      []*Consumer
 	messagesLeft int

@@ -116,7 +116,7 @@ func (w *importer) add(one *imported) (err error) {
 	}
 	var lane segment.Lane
 	if q, isQueue := t.entity.(*meta.Queue); isQueue {
-		lane = segment.Lane(min(one.message.Priority, broker.MaxPriority(q)))
+		lane = broker.LaneOf(q, one.message.Priority)
 	}
 	if lane != w.lane || one.fate != w.fate || !w.batch.Add(&one.message) {
 		if err = w.flush(); err != nil {
