@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -102,7 +103,7 @@ func (t *storeTool) repairCommand() *cobra.Command {
 	var dryRun bool
 	cmd := t.command("repair", "Keep all that is intact, and quarantine what is not", 0, func(cmd *cobra.Command, _ []string) error {
 		report, err := repair.Repair(t.Options, dryRun)
-		verdict := unsoundIf(report.Lost > 0, fmt.Sprintf("the store is repaired, and %d messages are lost", report.Lost))
+		verdict := unsoundIf(report.Lost > 0, "the store is repaired, with "+repair.Count(report.Lost, "message")+" lost")
 		if dryRun {
 			verdict = unsoundIf(!report.Sound(), "the store is not sound, and nothing was changed")
 		}
@@ -131,6 +132,16 @@ func (t *storeTool) report(cmd *cobra.Command, report repair.Report, failure, ve
 			repair.Report
 		}{report.Sound() && failure == nil, report}), verdict)
 	}
-	_, err := io.WriteString(cmd.OutOrStdout(), report.String())
+	var text strings.Builder
+	for _, finding := range report.Findings {
+		text.WriteString(finding.String() + "\n")
+	}
+	outcome := "all sound"
+	if failure != nil {
+		outcome = "not finished"
+	} else if !report.Sound() {
+		outcome = repair.Count(len(report.Findings), "finding") + ", " + repair.Count(report.Lost, "message") + " lost"
+	}
+	_, err := fmt.Fprintf(cmd.OutOrStdout(), "%s%s: %s\n", text.String(), report.Totals(), outcome)
 	return cmp.Or(failure, err, verdict)
 }

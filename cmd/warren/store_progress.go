@@ -10,14 +10,19 @@ import (
 
 // progressBar implements repair.Progress. It draws only on a terminal.
 type progressBar struct {
-	label string
-	bar   *progressbar.ProgressBar
+	label  string
+	hidden bool
+	bar    *progressbar.ProgressBar
 }
 
-func newProgressBar(label string) *progressBar { return &progressBar{label: label} }
+func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
+
+func newProgressBar(label string) *progressBar {
+	return &progressBar{label: label, hidden: !isTerminal(os.Stderr)}
+}
 
 func (p *progressBar) Begin(total int64) {
-	if p.clear(); total > 0 && term.IsTerminal(int(os.Stderr.Fd())) {
+	if p.clear(); total > 0 && !p.hidden {
 		p.bar = progressbar.NewOptions64(total, progressbar.OptionSetDescription(p.label), progressbar.OptionSetWriter(os.Stderr),
 			progressbar.OptionShowBytes(true), progressbar.OptionUseIECUnits(true), progressbar.OptionClearOnFinish(),
 			progressbar.OptionThrottle(100*time.Millisecond))

@@ -21,12 +21,14 @@ func (t *storeTool) exportCommand() *cobra.Command {
 			summary = cmd.OutOrStdout()
 			done, err = t.exportFile(args[0])
 		} else {
+			// A bar would run through the lines on a terminal.
+			t.Progress.(*progressBar).hidden = isTerminal(os.Stdout)
 			done, err = repair.Export(t.Options, cmd.OutOrStdout())
 		}
 		if err != nil {
 			return err
 		}
-		return cmp.Or(t.printTransfer(summary, "exported", done), unsoundIf(done.Lost > 0, fmt.Sprintf("%d messages are damaged, and were left out", done.Lost)))
+		return cmp.Or(t.printTransfer(summary, "exported", done), unsoundIf(done.Lost > 0, "left out "+repair.Count(done.Lost, "damaged message")))
 	})
 }
 
@@ -83,6 +85,6 @@ func (t *storeTool) printTransfer(out io.Writer, verb string, done repair.Transf
 	if t.Progress.(*progressBar).clear(); t.json {
 		return printStoreJSON(out, done)
 	}
-	_, err := fmt.Fprintf(out, "%s %d messages of %d queues\n", verb, done.Messages, done.Queues)
+	_, err := fmt.Fprintf(out, "%s %s of %s\n", verb, repair.Count(done.Messages, "message"), repair.Count(done.Queues, "queue"))
 	return err
 }

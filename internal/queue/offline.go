@@ -2,6 +2,7 @@ package queue
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/warrenmq/warren/index"
 	"github.com/warrenmq/warren/pager"
@@ -33,9 +34,6 @@ func (n *Node) OpenOffline(spec Spec) (*Offline, error) {
 	recovery, err := q.load()
 	return &Offline{recovery, q}, err
 }
-
-// Log is the queue's log.
-func (o *Offline) Log() *segment.Log { return o.q.log }
 
 // Files are its segments, oldest first.
 func (o *Offline) Files() []*segment.File { return filesOf(o.q.machine.catalog.Segments()) }
@@ -122,12 +120,54 @@ func (o *Offline) Restart(lost *index.Set) error {
 	return q.log.SyncUnlocked(&q.mu)
 }
 
-// Seal closes the log cleanly.
+// Salvage replaces a file that is not the active one with its intact live messages, compressed if asked.
+func (o *Offline) Salvage(old *segment.File, compress bool) error {
+	live, table := o.Live(), new(index.Table)
+	file, err := o.q.log.Rewrite(old, segment.Rewrite{
+		Live: live.Contains, Compress: compress, SkipDamage: true,
+		Written: func(r *segment.Record) error {
+			table.Note(r)
+			return nil
+		},
+	})
+	if err != nil {
+		return err
+	}
+	for _, s := range o.segmentsOf(old) {
+		o.q.machine.catalog.Replace(s, file, table)
+	}
+	return o.Remove(old)
+}
+
+// Remove deletes a file that is not the active one, and its index.
+func (o *Offline) Remove(file *segment.File) error {
+	o.q.machine.catalog.Remove(o.segmentsOf(file))
+	// An index without its segment would say that the segment has vanished.
+	if err := index.RemoveFile(o.q.node.store.FS(), file); err != nil {
+		return err
+	}
+	return o.q.log.Remove(file)
+}
+
+func (o *Offline) segmentsOf(file *segment.File) []*index.Segment {
+	return slices.DeleteFunc(o.q.machine.catalog.Segments(), func(s *index.Segment) bool { return s.File != file })
+}
+
+// Seal closes the log cleanly, and writes the indexes that vouch for what was appended.
 func (o *Offline) Seal() error {
-	o.q.mu.Lock()
-	defer o.q.mu.Unlock()
-	o.q.machine.alarm = alarm{} // The head may have changed, so the next boot has to look at it.
-	return o.q.log.Seal(&o.q.mu)
+	q := o.q
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.machine.alarm = alarm{} // The head may have changed, so the next boot has to look at it.
+	if q.log.Sealed() {
+		return nil
+	}
+	if err := q.log.Seal(&q.mu); err != nil {
+		return err
+	}
+	q.keeper.indexDue = true
+	q.saveIndexes()
+	return nil
 }
 
 // Close gives up the queue's descriptors.

@@ -40,16 +40,13 @@ func (s *store) examine(who Identity, files []*segment.File, recovery segment.Re
 	var mu sync.Mutex
 	err := inParallel(len(files), s.scanners, func(i int) error {
 		defer files[i].Rest()
-		table, err := index.Build(files[i], files[i].Seed)
+		table, err := s.scan(files[i], i == len(files)-1)
 		if err != nil {
 			return err
 		}
 		s.Progress.Advance(table.End)
 		f := &e.files[i]
 		*f = examinedFile{File: files[i], gaps: table.Gaps, end: table.End, liveBytes: table.LiveBytes(&e.live), compressed: table.Compressed}
-		if stored, err := index.ReadFile(s.FS, f.File); err == nil && stored.End > table.End {
-			f.gaps = append(slices.Clip(f.gaps), index.Gap{Offset: table.End, End: stored.End})
-		}
 		mu.Lock()
 		for _, span := range table.Spans() {
 			f.liveCount += e.lost.Remove(span.Run)
@@ -66,14 +63,57 @@ func (s *store) examine(who Identity, files []*segment.File, recovery segment.Re
 	return e, nil
 }
 
+// scan builds a file's table, whose gaps have the bytes that its index says are
+// missing, and none that an earlier use of the file left past its end.
+func (s *store) scan(file *segment.File, active bool) (*index.Table, error) {
+	table, err := index.Build(file, file.Seed)
+	if err != nil {
+		return nil, err
+	}
+	stored, indexErr := index.ReadFile(s.FS, file)
+	last := len(table.Gaps) - 1
+	endsInGap := last >= 0 && table.Gaps[last].End == table.End
+	switch missing := indexErr == nil && stored.End > table.End; {
+	case missing && endsInGap:
+		table.Gaps[last].End, table.End = stored.End, stored.End
+	case missing:
+		table.Gaps, table.End = append(table.Gaps, index.Gap{Offset: table.End, End: stored.End}), stored.End
+	case !endsInGap || active || file.Generation > 0:
+	case indexErr == nil && stored.Final && stored.End > table.Gaps[last].Offset:
+		table.Gaps[last].End, table.End = stored.End, stored.End
+	default:
+		table.End = min(table.End, ownEnd(file, table.Gaps[last].Offset))
+		table.Gaps[last].End = table.End
+	}
+	return table, nil
+}
+
+// ownEnd follows the framing of damaged records as far as it is this file's,
+// and then allows for the end record, past which a recycled file is stale.
+func ownEnd(file *segment.File, offset int64) int64 {
+	for framing := make([]byte, segment.FramingBytes); ; {
+		n, _ := file.ReadAt(framing, offset) // Too few bytes are no record.
+		r, err := segment.PeekRecord(framing[:n], file.Seed, offset)
+		if err != nil || r.Kind == segment.KindEnd || r.End-r.Offset == segment.FramingBytes {
+			return offset + segment.FramingBytes
+		}
+		offset = r.End
+	}
+}
+
 // addRecoveryDamage adds what a scan cannot see: bytes and files that are no longer there.
 func (e *examination) addRecoveryDamage(recovery segment.Recovery) {
+	// With no index to vouch for it, a bad seal is cut as a torn tail, but nothing else follows a closing checkpoint.
+	if last := len(e.files) - 1; recovery.BrokenSeal && last >= 0 {
+		f := &e.files[last]
+		f.gaps = append(f.gaps, index.Gap{Offset: f.end, End: f.end + recovery.CutBytes})
+	}
 	for _, d := range recovery.Damage {
 		at := slices.IndexFunc(e.files, func(f examinedFile) bool { return f.Name == d.File.Name })
 		if at < 0 {
 			at, e.files = len(e.files), append(e.files, examinedFile{File: d.File})
 		}
-		if f := &e.files[at]; !slices.ContainsFunc(f.gaps, func(g index.Gap) bool { return g.Offset == d.Offset }) {
+		if f := &e.files[at]; !slices.ContainsFunc(f.gaps, func(g index.Gap) bool { return g.Offset <= d.Offset && d.Offset <= g.End }) {
 			f.gaps = append(f.gaps, index.Gap{Offset: d.Offset, End: d.End})
 		}
 	}
@@ -138,12 +178,6 @@ func (s *store) examineMetadata(targets []*target) (*examination, error) {
 	}
 	if len(e.files) == 0 && len(targets) > 0 {
 		e.Findings = append(e.Findings, Finding{Problem: NoMetadata, Identity: who})
-	}
-	// The metadata has no index to vouch for its last bytes, but a seal is all that follows a closing checkpoint.
-	if last := len(e.files) - 1; s.recovery.BrokenSeal && last >= 0 {
-		f := &e.files[last]
-		f.gaps = append(f.gaps, index.Gap{Offset: f.end, End: f.end + s.recovery.CutBytes})
-		e.Findings = append(e.Findings, Finding{Problem: DamagedBytes, Identity: who, File: s.relative(f.Path()), Offset: f.end, Bytes: s.recovery.CutBytes})
 	}
 	return e, nil
 }

@@ -74,7 +74,7 @@ func (s *store) destinations(declarations map[meta.Key]meta.Entity) (map[meta.Ke
 		}
 		id, durable := meta.DurableLog(entity)
 		if !durable {
-			return nil, fmt.Errorf("%s exists, and does not keep messages across a restart", broker.Describe(key))
+			return nil, fmt.Errorf("%s does not keep messages across a restart", broker.Describe(key))
 		}
 		targets[key] = s.newTarget(id, entity, present != nil)
 	}

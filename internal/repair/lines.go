@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"time"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -24,6 +25,8 @@ const (
 	maxLineBytes = 700 << 20
 	maxNameBytes = 255
 	maxReturns   = 1 << 16
+	// maxDeclarationBytes keeps a declaration within a segment's header.
+	maxDeclarationBytes = 200 << 10
 )
 
 // imported is a line that has been checked.
@@ -59,6 +62,9 @@ func readLines(src io.Reader, visit func(*imported) error) error {
 }
 
 func parseLine(raw []byte) (*imported, error) {
+	if !utf8.Valid(raw) {
+		return nil, errors.New("the text is not UTF-8: save the file as UTF-8")
+	}
 	var l line
 	decoder := json.NewDecoder(bytes.NewReader(raw))
 	decoder.DisallowUnknownFields()
@@ -74,6 +80,8 @@ func parseLine(raw []byte) (*imported, error) {
 		return nil, errors.New("version, vhost, queue and body are required")
 	case max(len(l.VHost), len(l.Queue), len(l.Exchange), len(l.RoutingKey)) > maxNameBytes:
 		return nil, fmt.Errorf("a name or a routing key has at most %d bytes", maxNameBytes)
+	case len(l.Declaration) > maxDeclarationBytes:
+		return nil, fmt.Errorf("a declaration has at most %d bytes", maxDeclarationBytes)
 	case l.Time < 0 || l.TTL != nil && *l.TTL < 0 || l.Returns > maxReturns:
 		return nil, fmt.Errorf("time and ttl are not negative, and delivery_count is at most %d", maxReturns)
 	}
@@ -125,5 +133,5 @@ func (l *line) declaration(key meta.Key) (meta.Entity, error) {
 	if err != nil || entity.Key() != key {
 		return nil, errors.New("the declaration is damaged, or is not a queue's")
 	}
-	return entity, nil
+	return withLog(entity, segment.LogID{}), nil
 }

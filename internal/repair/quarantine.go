@@ -1,51 +1,80 @@
 package repair
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/warrenmq/warren/internal/vfs"
+	"github.com/warrenmq/warren/segment"
 )
 
-// quarantine durably copies a log's bad bytes aside, with the findings: if
+// quarantine durably copies each log's bad bytes aside, with its findings: if
 // repair is interrupted, its next run no longer knows what was lost.
-func (s *store) quarantine(prefix string, e *examination) error {
-	dir := s.disk.QuarantineDir()
-	if err := vfs.MkdirAll(s.FS, dir); err != nil {
-		return err
+func (s *store) quarantine(logs map[string][]Finding) error {
+	dir, kept := s.disk.QuarantineDir(), false
+	for _, log := range slices.Sorted(maps.Keys(logs)) {
+		if !slices.ContainsFunc(logs[log], func(f Finding) bool { return f.Problem == DamagedBytes || f.Problem == LostMessages }) {
+			continue
+		}
+		if err := vfs.MkdirAll(s.FS, dir); err != nil {
+			return err
+		}
+		if err := s.keepEvidence(filepath.Join(dir, filepath.Base(log)), logs[log]); err != nil {
+			return err
+		}
+		kept = true
 	}
-	for _, f := range e.files {
-		for _, gap := range f.gaps {
-			path := filepath.Join(dir, fmt.Sprintf("%s-%s-%d.bad", prefix, f.Stem(), gap.Offset))
-			if err := s.keep(path, func(out io.Writer) error {
-				_, err := io.Copy(out, io.NewSectionReader(f.File, gap.Offset, gap.End-gap.Offset))
-				return vfs.IgnoreMissing(err)
-			}); err != nil {
+	if !kept {
+		return nil
+	}
+	return s.FS.SyncDir(dir)
+}
+
+func (s *store) keepEvidence(prefix string, findings []Finding) error {
+	for _, f := range findings {
+		if f.Problem == DamagedBytes {
+			if err := s.keepBytes(prefix, f); err != nil {
 				return err
 			}
 		}
 	}
-	findings, err := json.MarshalIndent(struct {
+	text, err := json.MarshalIndent(struct {
 		Version  int       `json:"version"`
 		Findings []Finding `json:"findings"`
-	}{1, e.Findings}, "", "  ")
-	if err == nil {
-		err = s.keep(filepath.Join(dir, fmt.Sprintf("%s-%016x.json", prefix, xxhash.Sum64(findings))), func(out io.Writer) error {
-			_, err := out.Write(append(findings, '\n'))
-			return err
-		})
+	}{1, findings}, "", "  ")
+	if err != nil {
+		return err
 	}
-	return errors.Join(err, s.FS.SyncDir(dir))
+	return s.keep(fmt.Sprintf("%s-%016x.json", prefix, xxhash.Sum64(text)), bytes.NewReader(append(text, '\n')))
+}
+
+// keepBytes copies what is left of a damaged stretch.
+func (s *store) keepBytes(prefix string, f Finding) (err error) {
+	file, err := s.FS.OpenReadOnly(filepath.Join(s.Dir, f.File))
+	if err != nil {
+		return vfs.IgnoreMissing(err)
+	}
+	defer func() { err = errors.Join(err, file.Close()) }()
+	size, err := file.Size()
+	if err != nil || min(f.Bytes, size-f.Offset) <= 0 {
+		return err
+	}
+	stem := strings.TrimSuffix(filepath.Base(f.File), segment.Extension)
+	return s.keep(fmt.Sprintf("%s-%s-%d.bad", prefix, stem, f.Offset), io.NewSectionReader(file, f.Offset, f.Bytes))
 }
 
 // keep writes a file over any that an interrupted run began.
-func (s *store) keep(path string, write func(io.Writer) error) error {
+func (s *store) keep(path string, src io.Reader) error {
 	file, err := s.FS.Create(path)
 	if errors.Is(err, fs.ErrExist) {
 		file, err = s.FS.Open(path)
@@ -53,5 +82,6 @@ func (s *store) keep(path string, write func(io.Writer) error) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(write(io.NewOffsetWriter(file, 0)), file.Sync(), file.Close())
+	_, err = io.Copy(io.NewOffsetWriter(file, 0), src)
+	return errors.Join(err, file.Sync(), file.Close())
 }

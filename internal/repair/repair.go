@@ -23,21 +23,30 @@ func Repair(options Options, dryRun bool) (Report, error) {
 		}
 	}
 	plan, err := Verify(options)
-	if dryRun || plan.Sound() && err == nil {
+	if dryRun || plan.Sound() {
 		for i := range plan.Findings {
 			plan.Findings[i].Action = "would " + remedies[plan.Findings[i].Problem].planned
 		}
 		return plan, err
 	}
-	unsound := map[string]bool{}
-	for _, finding := range plan.Findings {
-		unsound[finding.Directory] = true
-	}
+	unsound := byDirectory(plan.Findings)
 	// The sound queues have just been read, and are not opened again.
-	options.only = func(t *target) bool { return unsound[t.Directory] }
+	options.only = func(t *target) bool { return unsound[t.Directory] != nil }
+	// Opening a log may already cut bad bytes off, so they are copied first.
+	options.beforeRecovery = func(s *store) error { return s.quarantine(unsound) }
 	done, repairErr := survey(options, writing, (*store).repairMetadata, (*store).repairQueue)
-	plan.Findings, plan.Lost = done.Findings, done.Lost
+	// What a failure kept it from reaching is still reported, with no action.
+	reached := byDirectory(done.Findings)
+	plan.Findings = append(done.Findings, slices.DeleteFunc(plan.Findings, func(f Finding) bool { return reached[f.Directory] != nil })...)
 	return plan, errors.Join(err, repairErr)
+}
+
+func byDirectory(findings []Finding) map[string][]Finding {
+	groups := map[string][]Finding{}
+	for _, finding := range findings {
+		groups[finding.Directory] = append(groups[finding.Directory], finding)
+	}
+	return groups
 }
 
 var remedies = map[Problem]struct{ planned, done string }{
@@ -63,9 +72,7 @@ func (e *examination) damaged() bool {
 func (s *store) repairMetadata(targets []*target) (*examination, error) {
 	e, err := s.examineMetadata(targets)
 	if err == nil && e.damaged() {
-		if err = s.quarantine("metadata", e); err == nil {
-			err = s.meta.Rewrite()
-		}
+		err = s.meta.Rewrite()
 	}
 	if err == nil {
 		e.markRepaired()
@@ -84,14 +91,10 @@ func (s *store) repairQueue(t *target, q *queue.Offline) (*examination, error) {
 		}
 	}
 	if e.damaged() {
-		if err = s.salvage(t, q, e); err != nil {
-			return e, err
-		}
+		err = salvage(q, e)
 	}
-	for _, f := range e.files {
-		if f.wrongIndex && len(f.gaps) == 0 {
-			err = errors.Join(err, s.reindex(f.File, f.File != q.Files()[len(q.Files())-1], q))
-		}
+	if err == nil {
+		err = s.reindex(q, e)
 	}
 	if err == nil {
 		e.markRepaired()
@@ -99,53 +102,38 @@ func (s *store) repairQueue(t *target, q *queue.Offline) (*examination, error) {
 	return e, err
 }
 
-func (s *store) reindex(file *segment.File, final bool, q *queue.Offline) error {
+// salvage replaces each damaged segment with one that has its intact live messages.
+func salvage(q *queue.Offline, e *examination) error {
+	err := q.Restart(&e.lost)
+	for _, f := range e.files {
+		switch {
+		case err != nil || len(f.gaps) == 0:
+		case f.liveCount > 0:
+			err = q.Salvage(f.File, f.compressed)
+		default:
+			err = q.Remove(f.File)
+		}
+	}
+	return err
+}
+
+// reindex seals the log, as an index vouches for synced bytes, and replaces the wrong indexes.
+func (s *store) reindex(q *queue.Offline, e *examination) error {
 	if err := q.Seal(); err != nil {
 		return err
 	}
-	table, err := index.Build(file, file.Seed)
-	if err != nil {
-		return err
-	}
-	return index.WriteFile(s.FS, file, index.Stored{Table: table, Final: final}.Encode(file.Seed))
-}
-
-// salvage replaces each damaged segment with one that has its intact live messages.
-func (s *store) salvage(t *target, q *queue.Offline, e *examination) error {
-	if err := s.quarantine(t.id.String(), e); err != nil {
-		return err
-	}
-	if err := q.Restart(&e.lost); err != nil {
-		return err
-	}
-	live := q.Live()
+	files := q.Files()
 	for _, f := range e.files {
-		if len(f.gaps) == 0 {
+		if !f.wrongIndex || len(f.gaps) > 0 {
 			continue
 		}
-		if f.liveCount > 0 {
-			if err := s.rewrite(q.Log(), f, &live); err != nil {
-				return err
-			}
+		table, err := index.Build(f.File, f.Seed)
+		if err == nil {
+			err = index.WriteFile(s.FS, f.File, index.Stored{Table: table, Final: f.File != files[len(files)-1]}.Encode(f.Seed))
 		}
-		if err := errors.Join(q.Log().Remove(f.File), index.RemoveFile(s.FS, f.File)); err != nil {
+		if err != nil {
 			return err
 		}
 	}
-	return q.Seal()
-}
-
-func (s *store) rewrite(log *segment.Log, old examinedFile, live *index.Set) error {
-	table := new(index.Table)
-	file, err := log.Rewrite(old.File, segment.Rewrite{
-		Live: live.Contains, Compress: old.compressed, SkipDamage: true,
-		Written: func(r *segment.Record) error {
-			table.Note(r)
-			return nil
-		},
-	})
-	if err != nil {
-		return err
-	}
-	return index.WriteFile(s.FS, file, index.Stored{Table: table, Final: true}.Encode(file.Seed))
+	return nil
 }

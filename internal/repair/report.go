@@ -43,7 +43,7 @@ func (f Finding) String() string {
 			what = fmt.Sprintf("%s is missing from offset %d on", f.File, f.Offset)
 		}
 	case LostMessages:
-		what = fmt.Sprintf("%d messages lost, from %s to %s", f.Count, f.First, f.Last)
+		what = fmt.Sprintf("%s lost, from %s to %s", Count(f.Count, "message"), f.First, f.Last)
 	case WrongIndex:
 		what = f.File + " does not match its segment"
 	case Undeclared:
@@ -84,16 +84,15 @@ func merge(parts []Report) Report {
 	return total
 }
 
-// String is one line for each finding, and then the totals.
-func (r *Report) String() string {
-	var text strings.Builder
-	for _, finding := range r.Findings {
-		text.WriteString(finding.String() + "\n")
+// Totals says in one line how much was read.
+func (r *Report) Totals() string {
+	return strings.Join([]string{Count(r.Queues, "queue"), Count(r.Segments, "segment"), humanize.IBytes(uint64(r.Bytes)), Count(r.Messages, "message")}, ", ")
+}
+
+// Count writes a number and its noun, such as "1 queue" or "2 queues".
+func Count[N int | uint64](n N, noun string) string {
+	if n != 1 {
+		noun += "s"
 	}
-	outcome := "all sound"
-	if !r.Sound() {
-		outcome = fmt.Sprintf("%d findings, %d messages lost", len(r.Findings), r.Lost)
-	}
-	fmt.Fprintf(&text, "%d queues, %d segments, %s, %d messages: %s\n", r.Queues, r.Segments, humanize.IBytes(uint64(r.Bytes)), r.Messages, outcome)
-	return text.String()
+	return fmt.Sprint(n, " ", noun)
 }

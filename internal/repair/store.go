@@ -37,6 +37,8 @@ type Options struct {
 	// only narrows the choice of queues further, and create allows a new directory.
 	only   func(*target) bool
 	create bool
+	// beforeRecovery runs once the directory is locked, and before any log is opened.
+	beforeRecovery func(*store) error
 }
 
 // Progress counts bytes.
@@ -84,6 +86,12 @@ func withStore(options Options, mode access, work func(*store) error) (err error
 		return explainLock(err)
 	}
 	defer func() { err = errors.Join(err, s.disk.Close()) }()
+	if err = s.checkFormat(); err == nil && s.beforeRecovery != nil {
+		err = s.beforeRecovery(s)
+	}
+	if err != nil {
+		return err
+	}
 	if s.meta, s.recovery, err = meta.Open(s.disk); err != nil {
 		return err
 	}
@@ -117,6 +125,28 @@ func checkIsStore(fsys vfs.FS, dir string) error {
 		return fmt.Errorf("%s is not a Warren data directory: it has neither queues nor metadata", dir)
 	}
 	return nil
+}
+
+// checkFormat refuses the whole store if a later release wrote any queue's file.
+func (s *store) checkFormat() error {
+	logs, err := s.disk.Logs(segment.Durable)
+	if err != nil {
+		return err
+	}
+	var files []*segment.File
+	for _, id := range logs {
+		own, _ := s.disk.Files(segment.Durable, id) // Opening the log reports the error.
+		files = append(files, own...)
+	}
+	failures := make([]error, len(files))
+	err = inParallel(len(files), s.scanners, func(i int) error {
+		defer files[i].Rest()
+		if _, err := files[i].Header(); errors.Is(err, segment.ErrNewerFormat) {
+			failures[i] = err
+		}
+		return nil
+	})
+	return cmp.Or(append(failures, err)...)
 }
 
 // whole reports whether the metadata is included: no one queue or vhost was chosen.

@@ -23,15 +23,13 @@ func RebuildIndex(options Options) (Report, error) {
 		if err := q.Seal(); err != nil {
 			return nil, err
 		}
+		q.Recovery.BrokenSeal = false // The new seal has taken its place.
 		return s.examineQueue(t, q, s.writeIndex)
 	})
 }
 
-// writeIndex keeps an index that proves a truncation, which repair has yet to deal with.
+// writeIndex is the indexCheck of rebuild-index.
 func (s *store) writeIndex(file *segment.File, built index.Stored) (wrong bool, err error) {
-	if stored, err := index.ReadFile(s.FS, file); err == nil && stored.End > built.End {
-		built.Gaps, built.End = append(built.Gaps, index.Gap{Offset: built.End, End: stored.End}), stored.End
-	}
 	return false, index.WriteFile(s.FS, file, built.Encode(file.Seed))
 }
 

@@ -77,6 +77,7 @@ func (o *FS) Mkdir(path string) error {
 
 // List implements vfs.FS.
 func (o *FS) List(dir string) ([]vfs.Entry, error) {
+	dir = filepath.Clean(dir)
 	entries, err := o.base.List(dir)
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -88,8 +89,8 @@ func (o *FS) List(dir string) ([]vfs.Entry, error) {
 		return changed
 	})
 	for path, c := range o.changed {
-		if name, inside := strings.CutPrefix(path, dir+string(filepath.Separator)); c != nil && inside && filepath.Base(name) == name {
-			entries = append(entries, vfs.Entry{Name: name, IsDir: c.isDir})
+		if c != nil && path != dir && filepath.Dir(path) == dir {
+			entries = append(entries, vfs.Entry{Name: filepath.Base(path), IsDir: c.isDir})
 		}
 	}
 	slices.SortFunc(entries, func(a, b vfs.Entry) int { return strings.Compare(a.Name, b.Name) })
