@@ -229,10 +229,15 @@ type Binding struct {
 	Arguments                              wire.Table
 }
 
-// Key implements Entity. The arguments count, in any order.
+// Key implements Entity. The arguments count, in any order and at any integer width.
 func (b *Binding) Key() Key {
 	sorted := *b
 	sorted.VHost, sorted.Source, sorted.Arguments = "", "", b.Arguments.Sorted()
+	for i, field := range sorted.Arguments {
+		if n, isInteger := field.Value.AsInt(); isInteger {
+			sorted.Arguments[i].Value = wire.Int64(n)
+		}
+	}
 	var c codec
 	sorted.fields(&c)
 	return Key{KindBinding, b.VHost, b.Source, string(c.raw)}

@@ -180,3 +180,12 @@ func FuzzChanges(f *testing.F) {
 		}
 	})
 }
+
+func TestABindingsKeyIgnoresOrderAndIntegerWidth(t *testing.T) {
+	declared := &Binding{Arguments: wire.Table{{Name: "b", Value: wire.Int32(1)}, {Name: "a", Value: wire.Void()}}}
+	imported := &Binding{Arguments: wire.Table{{Name: "a", Value: wire.Void()}, {Name: "b", Value: wire.Int64(1)}}}
+	other := &Binding{Arguments: imported.Arguments.With("b", wire.Int64(2))}
+	if declared.Key() != imported.Key() || declared.Key() == other.Key() || declared.Arguments[0].Value.Kind() != wire.Int32(1).Kind() {
+		t.Fatal("keys do not follow the arguments' values, or taking one changed them")
+	}
+}
