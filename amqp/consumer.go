@@ -21,6 +21,7 @@ type consumer struct {
 	queue        *broker.Queue
 	subscription *broker.Subscription
 	timeout      time.Duration
+	prefetch     int
 	// starved says that it is in the output's list.
 	starved atomic.Bool
 	// held gathers its part of a settlement.
@@ -54,6 +55,25 @@ func (c *consumer) Take() bool {
 		}
 	}
 	return true
+}
+
+// Shared implements broker.SharedSink.
+func (c *consumer) Shared() bool { return !c.noAck && c.channel.shared.limit.Load() > 0 }
+
+// Claim implements broker.SharedSink.
+func (c *consumer) Claim(count int) {
+	ch := c.channel
+	if c.noAck {
+		return
+	}
+	used := ch.shared.used.Add(int64(count))
+	// Room that was all reserved is free again, and another consumer may have been refused it.
+	if count < 0 && ch.shared.exceededBy(used-int64(count)+1) {
+		ch.post(func() error {
+			ch.wakeConsumers()
+			return nil
+		})
+	}
 }
 
 // Deliver implements queue.Sink.
@@ -124,8 +144,8 @@ func (ch *channel) consume(m *wire.BasicConsume) (err error) {
 		ch.send(&wire.BasicConsumeOk{ConsumerTag: c.tag})
 	}
 	if s := c.subscription; s != nil {
-		c.queue, c.timeout = s.Queue, s.Timeout
-		c.queue.Start(s.Consumer, ch.prefetch)
+		c.queue, c.timeout, c.prefetch = s.Queue, s.Timeout, ch.prefetch
+		c.queue.Start(s.Consumer, c.prefetch)
 	}
 	return nil
 }
@@ -204,11 +224,13 @@ func (ch *channel) setPrefetch(m *wire.BasicQos) error {
 		ch.shared.limit.Store(0) // RabbitMQ lifts the global limit here too.
 	}
 	for _, c := range ch.consumers {
-		if c.subscription != nil && ch.client.livePrefetch {
-			c.queue.Start(c.subscription.Consumer, ch.prefetch)
+		if ch.client.livePrefetch {
+			c.prefetch = ch.prefetch
+		}
+		if c.subscription != nil {
+			c.queue.Start(c.subscription.Consumer, c.prefetch)
 		}
 	}
-	ch.wakeConsumers()
 	return nil
 }
 

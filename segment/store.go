@@ -17,6 +17,7 @@ import (
 
 const (
 	metadataDir   = "metadata"
+	clusterDir    = "cluster"
 	queuesDir     = "queues"
 	transientDir  = "transient"
 	journalDir    = "journal"
@@ -48,6 +49,8 @@ const (
 	Transient
 	// Metadata is the node's one log of declarations. Its ID is zero.
 	Metadata
+	// Cluster is the node's one log of its identity and its Raft state. Its ID is zero.
+	Cluster
 )
 
 // Store is a data directory, held by one process.
@@ -131,7 +134,7 @@ func (s *Store) prepare() error {
 
 // checkFormat refuses a later release's directory before anything is written to it.
 func (s *Store) checkFormat() error {
-	for _, name := range []string{metadataDir, journalDir} {
+	for _, name := range []string{metadataDir, clusterDir, journalDir} {
 		files, _, err := s.listFiles(filepath.Join(s.dir, name))
 		if err != nil {
 			return err
@@ -189,12 +192,12 @@ func (s *Store) SegmentBytes() int64 { return s.options.SegmentBytes }
 func (s *Store) QuarantineDir() string { return filepath.Join(s.dir, quarantineDir) }
 
 func (s *Store) classDir(class Class) string {
-	return filepath.Join(s.dir, [...]string{Durable: queuesDir, Transient: transientDir, Metadata: metadataDir}[class])
+	return filepath.Join(s.dir, [...]string{Durable: queuesDir, Transient: transientDir, Metadata: metadataDir, Cluster: clusterDir}[class])
 }
 
 // LogDir is the directory of a log's files.
 func (s *Store) LogDir(class Class, id LogID) string {
-	if class == Metadata {
+	if class == Metadata || class == Cluster {
 		return s.classDir(class)
 	}
 	return filepath.Join(s.classDir(class), id.String())

@@ -61,13 +61,13 @@ func (b *Broker) putTopicPermission(p *meta.TopicPermission) {
 // reviewAccess stops the consumers that a user may no longer have. Everything
 // else is checked each time it is done.
 func (b *Broker) reviewAccess(userName, vhostName string) {
-	for s := range b.sessions {
+	for _, s := range b.sessions {
 		if s.user.name != userName || s.vhost.name != vhostName {
 			continue
 		}
 		for subscription := range s.subscriptions {
 			if s.check(read, subscription.Queue.resource) != nil {
-				subscription.Queue.Cancel(subscription.Consumer)
+				subscription.Queue.withdraw(subscription.Consumer)
 				subscription.sink.Cancelled()
 			}
 		}

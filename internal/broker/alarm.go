@@ -1,17 +1,24 @@
 package broker
 
 import (
+	"cmp"
 	"runtime/debug"
 	"runtime/metrics"
+	"sync/atomic"
 	"time"
 )
 
 const alarmInterval = 200 * time.Millisecond
 
 // Alarm returns why publishers are blocked, in RabbitMQ's words, or nothing.
-func (b *Broker) Alarm() string {
-	if reason := b.alarm.Load(); reason != nil {
-		return *reason
+func (b *Broker) Alarm() string { return textOf(&b.alarm) }
+
+// OwnAlarm is Alarm without the other nodes' alarms.
+func (b *Broker) OwnAlarm() string { return textOf(&b.ownAlarm) }
+
+func textOf(p *atomic.Pointer[string]) string {
+	if text := p.Load(); text != nil {
+		return *text
 	}
 	return ""
 }
@@ -32,6 +39,15 @@ func (b *Broker) checkAlarms() {
 	case disk:
 		reason = "low on disk"
 	}
+	if b.ownAlarm.Store(&reason); b.cluster != nil {
+		if reason = cmp.Or(reason, b.cluster.Alarm()); b.cluster.Paused() {
+			b.meta.Lock()
+			for _, session := range b.sessions {
+				session.client.Disconnect(errPaused())
+			}
+			b.meta.Unlock()
+		}
+	}
 	if reason == b.Alarm() {
 		return
 	}
@@ -44,7 +60,7 @@ func (b *Broker) checkAlarms() {
 	}
 	b.meta.Lock()
 	defer b.meta.Unlock()
-	for session := range b.sessions {
+	for _, session := range b.sessions {
 		session.client.AlarmChanged()
 	}
 }

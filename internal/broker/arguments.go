@@ -116,7 +116,12 @@ var queueArguments = []argument{
 }
 
 // looseQueueArguments are checked, but may differ between declarations.
-var looseQueueArguments = []argument{{"x-queue-type", supported("queue type", classic, quorum)}, {"x-consumer-timeout", nonNegative}}
+var looseQueueArguments = []argument{
+	{"x-queue-type", supported("queue type", classic, quorum)}, {"x-consumer-timeout", nonNegative},
+	{"x-queue-leader-locator", locatorRule}, {"x-queue-master-locator", locatorRule},
+}
+
+var locatorRule = oneOf("invalid_queue_locator_arg", QueueLocators...)
 
 var consumerArguments = []argument{{"x-priority", anyInteger}, {"x-consumer-timeout", nonNegative}}
 

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"crypto/rand"
+	"errors"
 	"slices"
 	"strconv"
 
@@ -27,26 +28,25 @@ func (b *Broker) boot() error {
 	for _, id := range logs {
 		b.stored[id] = true
 	}
-	b.meta.Lock()
-	b.dropTransient()
-	b.meta.Observe((*view)(b))
-	stored := slices.DeleteFunc(b.allQueues(), func(q *Queue) bool { return !q.stored })
-	for id := range b.stored {
-		b.node.Report(queue.Damage{Queue: "no declared queue (warren store repair recovers it)", File: b.store.LogDir(segment.Durable, id)})
+	if err = b.join(recovery); err != nil {
+		return err
 	}
-	b.stored, b.repoliced = nil, nil
-	fresh := b.meta.Get(clusterID().Key()) == nil || b.meta.Count(meta.KindUser)+b.meta.Count(meta.KindVHost) == 0
+	b.meta.Lock()
+	b.meta.Observe((*view)(b))
+	b.meta.AfterCommit, b.repoliced = b.repolice, nil
+	stored := slices.DeleteFunc(b.allQueues(), func(q *Queue) bool { return !q.stored })
+	if b.booted = true; b.cluster == nil {
+		b.reportUndeclared()
+	}
 	b.meta.Unlock()
-	if fresh {
-		if err = b.Define(append([]meta.Entity{clusterID()}, b.options.FirstBoot...)...); err != nil {
-			return err
-		}
+	if b.cluster != nil {
+		b.cluster.Serve(b)
 	}
 	b.checkAlarms()
 	b.background.Go(func() {
 		eachInParallel(stored, 4, func(q *Queue) {
 			if !b.stopping.Load() {
-				q.Survey()
+				q.local.Survey()
 			}
 		})
 	})
@@ -54,6 +54,50 @@ func (b *Broker) boot() error {
 	b.background.Go(b.doChores)
 	b.background.Go(b.scrub)
 	return nil
+}
+
+// join readies the metadata, which in a cluster the other nodes may have changed meanwhile.
+func (b *Broker) join(recovery segment.Recovery) error {
+	if cluster := b.options.Cluster; cluster != nil {
+		err := cluster.Join(b.store, b.meta, recovery, b.seed)
+		if err == nil {
+			b.cluster, b.self = cluster, cluster.Self()
+		}
+		return err
+	}
+	if err := CheckStandalone(b.store); err != nil {
+		return err
+	}
+	return b.seed()
+}
+
+// CheckStandalone refuses a store whose metadata only its cluster may change.
+func CheckStandalone(store *segment.Store) error {
+	files, err := store.Files(segment.Cluster, segment.LogID{})
+	if err == nil && len(files) > 0 {
+		return errors.New("the data directory is a cluster member's: serve it with --cluster-listen, " +
+			"or take it out of a cluster that is lost for good with warren cluster recover")
+	}
+	return err
+}
+
+// seed drops what does not outlive a restart, and defines what a first boot has.
+func (b *Broker) seed() error {
+	b.meta.Lock()
+	defer b.meta.Unlock()
+	b.dropTransient()
+	if b.meta.Get(clusterID().Key()) != nil && b.meta.Count(meta.KindUser)+b.meta.Count(meta.KindVHost) > 0 {
+		return nil
+	}
+	return b.define(append([]meta.Entity{clusterID()}, b.options.FirstBoot...))
+}
+
+// reportUndeclared tells of the logs that the metadata, now that it is current, does not know.
+func (b *Broker) reportUndeclared() {
+	for id := range b.stored {
+		b.node.Report(queue.Damage{Queue: "no declared queue (warren store repair recovers it)", File: b.store.LogDir(segment.Durable, id)})
+	}
+	b.stored = nil
 }
 
 // clusterID also marks metadata that has had its first boot.

@@ -43,6 +43,11 @@ type Options struct {
 	MemoryLimit, DiskFreeLimit int64
 	// ScrubEvery is the pause between background checks of all stored bytes. Zero is never.
 	ScrubEvery time.Duration
+
+	// Cluster is nil for a node on its own.
+	Cluster Cluster
+	// QueueLocator places the queues that name no way themselves: one of QueueLocators, client-local by default.
+	QueueLocator string
 }
 
 // Broker is one node.
@@ -52,21 +57,31 @@ type Broker struct {
 	store   *segment.Store
 	node    *queue.Node
 	meta    *meta.Store
+	// cluster is set once the node is a member.
+	cluster Cluster
+	self    Incarnation
 
 	// version changes whenever a route or a permission may have.
 	version  atomic.Uint64
 	stopping atomic.Bool
-	alarm    atomic.Pointer[string]
+	// alarm is any node's, and ownAlarm this one's.
+	alarm, ownAlarm atomic.Pointer[string]
 
 	// Changed under the metadata lock and mu together, so either is enough to read them.
-	mu     sync.RWMutex
-	vhosts map[string]*vhost
-	users  map[string]*user
+	mu          sync.RWMutex
+	vhosts      map[string]*vhost
+	users       map[string]*user
+	localQueues map[segment.LogID]*Queue
 
 	// Guarded by the metadata lock.
-	sessions map[*Session]struct{}
+	sessions map[string]*Session
+	// queueCounts has each node's number of queues.
+	queueCounts map[string]int
+	// defunct has the queues that are shut, but still declared.
+	defunct map[*Queue]struct{}
 	// stored has the logs found at boot that no declaration has claimed.
 	stored map[segment.LogID]bool
+	booted bool
 	// condemned has the shut queues whose tombstones are not durable yet.
 	condemned map[segment.LogID]*queue.Queue
 	// repoliced has the virtual hosts whose policies the present command changed.
@@ -94,7 +109,8 @@ func Open(options Options) (*Broker, error) {
 	}
 	b := &Broker{
 		options: options, logger: options.Logger, store: store, node: queue.NewNode(store, options.Queues),
-		vhosts: map[string]*vhost{}, users: map[string]*user{}, sessions: map[*Session]struct{}{},
+		vhosts: map[string]*vhost{}, users: map[string]*user{}, sessions: map[string]*Session{},
+		localQueues: map[segment.LogID]*Queue{}, queueCounts: map[string]int{}, defunct: map[*Queue]struct{}{},
 		stored: map[segment.LogID]bool{}, condemned: map[segment.LogID]*queue.Queue{},
 		chores: make(chan struct{}, 1), done: make(chan struct{}),
 	}
@@ -115,34 +131,41 @@ func (b *Broker) Close() error {
 	if b.meta == nil {
 		return b.store.Close()
 	}
+	var failures error
+	if b.options.Cluster != nil {
+		failures = b.options.Cluster.Close()
+	}
 	b.meta.Lock()
 	queues := b.allQueues()
 	b.meta.Unlock()
 	b.background.Wait()
 	var mu sync.Mutex
-	var failures error
 	eachInParallel(queues, 32, func(q *Queue) {
 		q.stopExpiry()
-		if err := q.Close(); err != nil {
+		if err := q.local.Close(); err != nil {
 			mu.Lock()
 			defer mu.Unlock()
 			failures = errors.Join(failures, err)
 		}
 	})
-	failures = errors.Join(failures, b.bury())
+	if b.options.Cluster == nil && b.meta.AfterCommit != nil {
+		failures = errors.Join(failures, b.bury())
+	}
 	for _, q := range queues {
 		if q.class == segment.Transient {
-			failures = errors.Join(failures, q.Destroy())
+			failures = errors.Join(failures, q.local.Destroy())
 		}
 	}
 	return errors.Join(failures, b.meta.Close(), b.store.Close())
 }
 
-// allQueues includes those of delaying exchanges. The caller holds a lock on the view.
+// allQueues returns this node's queues, and includes those of delaying exchanges. The caller holds a lock on the view.
 func (b *Broker) allQueues() (queues []*Queue) {
 	for _, v := range b.vhosts {
 		for _, q := range v.queues {
-			queues = append(queues, q)
+			if q.local != nil {
+				queues = append(queues, q)
+			}
 		}
 		for _, x := range v.exchanges {
 			if x.pending != nil {

@@ -2,6 +2,8 @@ package broker
 
 import (
 	"errors"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/warrenmq/warren/internal/meta"
@@ -56,11 +58,19 @@ func (b *Broker) doChores() {
 func (b *Broker) bury() error {
 	b.meta.Lock()
 	defer b.meta.Unlock()
-	tombstones := b.meta.List(meta.KindTombstone)
+	if b.cluster != nil && !b.cluster.Fresh() {
+		return b.meta.Sync()
+	}
+	b.reportUndeclared()
+	if err := b.undeclare(slices.Collect(maps.Keys(b.defunct))); err != nil {
+		return err
+	}
+	tombstones := slices.DeleteFunc(b.meta.List(meta.KindTombstone), func(t meta.Entity) bool { return t.(*meta.Tombstone).Node != b.self.Node })
 	failures := b.meta.Sync()
 	if failures != nil {
 		return failures
 	}
+	var buried []meta.Change
 	for _, tombstone := range tombstones {
 		id := tombstone.(*meta.Tombstone).Log
 		q := b.condemned[id]
@@ -74,8 +84,11 @@ func (b *Broker) bury() error {
 		}
 		b.meta.Lock()
 		if failures = errors.Join(failures, err); err == nil {
-			b.meta.Commit(meta.Change{Op: meta.Delete, Entity: tombstone})
+			buried = append(buried, meta.Change{Op: meta.Delete, Entity: tombstone})
 		}
+	}
+	if len(buried) > 0 {
+		failures = errors.Join(failures, b.commit(buried...))
 	}
 	return failures
 }
@@ -93,7 +106,7 @@ func (b *Broker) scrub() {
 			if b.stopping.Load() {
 				return
 			}
-			q.Scrub(func(bytes int64) bool {
+			q.local.Scrub(func(bytes int64) bool {
 				return b.pause(time.Duration(max(bytes, 64<<10)) * time.Second / scrubBytesPerSecond)
 			})
 		}

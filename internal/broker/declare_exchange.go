@@ -59,24 +59,23 @@ func (s *Session) DeclareExchange(m *wire.ExchangeDeclare) error {
 		VHost: r.vhost, Name: r.name, Type: m.Type, Durable: m.Durable, AutoDelete: m.AutoDelete, Internal: m.Internal, Arguments: m.Arguments,
 	}
 	err := cmp.Or(completeExchange(wanted), s.check(configure, r))
-	if err == nil && x != nil {
-		err = x.checkEquivalent(wanted)
-	} else if err == nil {
-		err = s.createExchange(r, wanted)
-	}
-	if err != nil || !m.Durable {
-		return err
-	}
-	return r.explain(b.meta.Sync())
-}
-
-func (s *Session) createExchange(r resource, wanted *meta.Exchange) error {
-	err := r.checkUnreserved()
-	if alternate, set := text(wanted.Arguments, "alternate-exchange"); set {
-		err = cmp.Or(err, s.check(read, r), s.check(write, exchangeNamed(r.vhost, alternate)))
+	var changes []meta.Change
+	if err == nil && x == nil {
+		changes, err = []meta.Change{{Op: meta.Declare, Entity: wanted}}, s.checkExchangeCreation(r, wanted)
 	}
 	if err == nil {
-		s.broker.commit(meta.Change{Op: meta.Declare, Entity: wanted})
+		err = r.explain(b.declare(m.Durable, changes...))
+	}
+	if x = s.vhost.exchanges[r.name]; err != nil || x == nil {
+		return err
+	}
+	return x.checkEquivalent(wanted)
+}
+
+func (s *Session) checkExchangeCreation(r resource, wanted *meta.Exchange) error {
+	err := r.checkUnreserved()
+	if alternate, set := text(wanted.Arguments, "alternate-exchange"); set {
+		return cmp.Or(err, s.check(read, r), s.check(write, exchangeNamed(r.vhost, alternate)))
 	}
 	return err
 }
@@ -110,7 +109,9 @@ func (s *Session) DeleteExchange(m *wire.ExchangeDelete) error {
 	if m.IfUnused && b.meta.HasBindings(x.Key()) {
 		return wire.Errorf(wire.PreconditionFailed, "%s in use", r)
 	}
-	b.commit(meta.Change{Op: meta.Delete, Entity: x.Exchange})
+	if err := b.commit(meta.Change{Op: meta.Delete, Entity: x.Exchange}); err != nil {
+		return r.explain(err)
+	}
 	b.syncDeletion(x.Durable)
 	return nil
 }
@@ -159,13 +160,10 @@ func (s *Session) changeBinding(op meta.Op, binding *meta.Binding) error {
 	if err != nil {
 		return err
 	}
-	if exists := b.meta.Get(binding.Key()) != nil; exists == (op == meta.Delete) {
-		b.commit(meta.Change{Op: op, Entity: binding})
+	if exists := b.meta.Get(binding.Key()) != nil; exists == (op == meta.Declare) {
+		return source.explain(b.declare(durable))
 	}
-	if !durable {
-		return nil
-	}
-	return source.explain(b.meta.Sync())
+	return source.explain(b.declare(durable, meta.Change{Op: op, Entity: binding}))
 }
 
 func validateBinding(routingType string, binding *meta.Binding) (err error) {

@@ -17,12 +17,13 @@ func (s *Session) DeclareQueue(m *wire.QueueDeclare) (*wire.QueueDeclareOk, erro
 	if strings.HasPrefix(name, ReplyQueue) {
 		return s.declareReplyQueue(name)
 	}
-	for {
+	for range maxDeclareAttempts {
 		q, err := s.findOrCreateQueue(m, name)
 		if err != nil {
 			return nil, err
+		} else if q == nil {
+			continue
 		}
-		q.renew()
 		if !m.Passive {
 			err = q.awaitDeclared()
 		}
@@ -30,11 +31,20 @@ func (s *Session) DeclareQueue(m *wire.QueueDeclare) (*wire.QueueDeclareOk, erro
 		if err == nil {
 			status, err = q.Status()
 		}
-		if !errors.Is(err, queue.ErrDeleted) || m.Passive {
+		gone := errors.Is(err, queue.ErrDeleted) || errors.Is(err, ErrNodeDown) && !q.definition.Survives()
+		if !gone || m.Passive {
 			return &wire.QueueDeclareOk{Queue: q.name, MessageCount: uint32(status.Ready), ConsumerCount: uint32(status.Consumers)}, q.explain(err)
 		}
+		s.broker.meta.Lock()
+		err = s.broker.undeclare([]*Queue{q})
+		if s.broker.meta.Unlock(); err != nil {
+			return nil, q.explain(err)
+		}
 	}
+	return nil, wire.Errorf(wire.ResourceLocked, "%s is being deleted as fast as it is declared", queueNamed(s.vhost.name, name))
 }
+
+const maxDeclareAttempts = 20
 
 func (s *Session) findOrCreateQueue(m *wire.QueueDeclare, name string) (*Queue, error) {
 	b := s.broker
@@ -59,21 +69,28 @@ func (s *Session) findOrCreateQueue(m *wire.QueueDeclare, name string) (*Queue, 
 	if err := s.check(configure, r); err != nil {
 		return nil, err
 	}
-	if q := s.vhost.queues[r.name]; q != nil {
+	var changes []meta.Change
+	if s.vhost.queues[r.name] == nil {
+		if err := s.checkCreation(r, wanted); err != nil {
+			return nil, err
+		}
+		b.place(wanted, s.vhost)
+		changes = append(changes, meta.Change{Op: meta.Declare, Entity: wanted})
+	}
+	if err := b.declare(false, changes...); err != nil {
+		return nil, r.explain(err)
+	}
+	// In a cluster another node's client may have declared or deleted it first.
+	switch q := s.vhost.queues[r.name]; {
+	case q == nil:
+		return nil, nil
+	case q.log == wanted.Log:
+		return q, nil
+	case !q.definition.Survives() && !q.Reachable():
+		return q, nil // It went with its node, and any declaration may take its name.
+	default:
 		return q, q.checkEquivalent(wanted)
 	}
-	if err := s.checkCreation(r, wanted); err != nil {
-		return nil, err
-	}
-	b.commit(meta.Change{Op: meta.Declare, Entity: wanted})
-	q := s.vhost.queues[r.name]
-	if m.Exclusive {
-		if s.exclusive == nil {
-			s.exclusive = map[*Queue]struct{}{}
-		}
-		q.owner, s.exclusive[q] = s, struct{}{}
-	}
-	return q, nil
 }
 
 func (s *Session) checkCreation(r resource, wanted *meta.Queue) error {
@@ -165,26 +182,27 @@ func (q *Queue) checkEquivalent(wanted *meta.Queue) error {
 // DeleteQueue returns how many messages were ready. A missing queue is no error.
 func (s *Session) DeleteQueue(m *wire.QueueDelete) (int, error) {
 	b, r := s.broker, queueNamed(s.vhost.name, cleanName(m.Queue))
-	b.meta.Lock()
-	defer b.meta.Unlock()
-	if err := s.check(configure, r); err != nil || s.vhost.queues[r.name] == nil {
+	b.mu.RLock()
+	q, err := s.vhost.queues[r.name], s.check(configure, r)
+	if q != nil && err == nil {
+		_, err = s.findQueue(r.name)
+	}
+	if b.mu.RUnlock(); q == nil || err != nil {
 		return 0, err
 	}
-	q, err := s.findQueue(r.name)
-	if err != nil {
-		return 0, err
+	count, err := q.Delete(m.IfUnused, m.IfEmpty)
+	if errors.Is(err, queue.ErrDeleted) || errors.Is(err, ErrNodeDown) && !q.definition.Survives() {
+		b.meta.Lock()
+		defer b.meta.Unlock()
+		return 0, r.explain(b.undeclare([]*Queue{q}))
 	}
-	count, err := b.deleteQueue(q, m.IfUnused, m.IfEmpty)
-	if err == nil {
-		b.syncDeletion(q.class == segment.Durable)
-	}
-	return count, r.explain(err)
+	return count, q.explain(err)
 }
 
 // syncDeletion does not fail a deletion that is already in effect: deleting is
 // how a full disk gets space, and the metadata is synced again shortly.
 func (b *Broker) syncDeletion(durable bool) {
-	if !durable {
+	if !durable || b.cluster != nil {
 		return
 	}
 	if err := b.meta.Sync(); err != nil {

@@ -33,6 +33,7 @@ func Describe(key meta.Key) string {
 		meta.KindVHost: "vhost", meta.KindUser: "user", meta.KindPermission: "permission of user",
 		meta.KindTopicPermission: "topic permission of user", meta.KindParameter: cmp.Or(key.Detail, "global parameter"),
 		meta.KindExchange: "exchange", meta.KindQueue: "queue", meta.KindBinding: "binding from exchange", meta.KindTombstone: "deleted log",
+		meta.KindNode: "node", meta.KindDeparted: "removed node", meta.KindProgress: "progress",
 	}[key.Kind]
 	if key.VHost == "" {
 		return fmt.Sprintf("%s '%s'", what, key.Name)
@@ -104,8 +105,7 @@ func (b *Broker) define(entities []meta.Entity) error {
 	if len(changes) == 0 {
 		return nil
 	}
-	b.commit(changes...)
-	return b.meta.Sync()
+	return b.declare(true, changes...)
 }
 
 // complete checks an entity whose parents exist.
@@ -129,7 +129,9 @@ func (b *Broker) complete(entity meta.Entity, lookup func(meta.Key) meta.Entity)
 	case *meta.Exchange:
 		return completeExchange(e)
 	case *meta.Queue:
-		return completeQueue(e, b.defaultType(lookup(meta.VHostKey(e.VHost)).(*meta.VHost).DefaultQueueType))
+		err := completeQueue(e, b.defaultType(lookup(meta.VHostKey(e.VHost)).(*meta.VHost).DefaultQueueType))
+		b.place(e, b.vhosts[e.VHost])
+		return err
 	case *meta.Binding:
 		if len(e.RoutingKey) > maxNameBytes {
 			return fmt.Errorf("a routing key has at most %d bytes", maxNameBytes)
@@ -181,8 +183,7 @@ func (b *Broker) Undefine(key meta.Key) (bool, error) {
 	if entity == nil {
 		return false, nil
 	}
-	b.commit(meta.Change{Op: meta.Delete, Entity: entity})
-	return true, b.meta.Sync()
+	return true, b.declare(true, meta.Change{Op: meta.Delete, Entity: entity})
 }
 
 // Lookup returns the entity with a key, or nil. The caller must not change it.

@@ -21,8 +21,10 @@ type forwarder struct {
 	from    *Queue
 	route   route
 	insists bool
-	now     time.Time
-	err     error
+	// rehearsing routes the messages, and sends none.
+	rehearsing bool
+	now        time.Time
+	err        error
 }
 
 // Confirmed implements Confirmer.
@@ -41,18 +43,29 @@ func (q *Queue) Forward(reason queue.Reason, messages []segment.Message) error {
 	f := &forwarder{from: q, now: time.Now()}
 	settings := q.settings.Load()
 	f.insists = q.delayer == nil && settings.insists
+	// A parcel that fails halfway is sent again whole, so look for trouble first where it is likely.
+	if f.rehearsing = f.insists || q.broker.cluster != nil; f.rehearsing {
+		if err := f.each(messages, reason, settings); err != nil {
+			return err
+		}
+	}
+	f.rehearsing = false
 	f.Confirm(f)
-	var err error
+	err := f.each(messages, reason, settings)
+	f.Await()
+	return errors.Join(err, f.err)
+}
+
+func (f *forwarder) each(messages []segment.Message, reason queue.Reason, settings *settings) (err error) {
 	for i := 0; i < len(messages) && err == nil; i++ {
 		m := messages[i]
-		if m.Time = f.now.UnixMilli(); q.delayer != nil {
-			f.release(&m)
+		if m.Time = f.now.UnixMilli(); f.from.delayer != nil {
+			err = f.release(&m)
 		} else if settings.deadLetters {
 			err = f.deadLetter(&m, reason, settings)
 		}
 	}
-	f.Await()
-	return errors.Join(err, f.err)
+	return err
 }
 
 // find routes from the named exchange, if there is one.
@@ -68,19 +81,27 @@ func (f *forwarder) find(name string, due bool) {
 }
 
 // send stores a message even if it is transient: its source is about to forget it.
-func (f *forwarder) send(m *segment.Message, original []byte) {
+func (f *forwarder) send(m *segment.Message, original []byte) error {
+	if len(f.route.queues)+len(f.route.replies) == 0 && !f.from.broker.fresh() {
+		return errStale
+	} else if slices.ContainsFunc(f.route.queues, func(q *Queue) bool { return !q.Reachable() }) {
+		return ErrNodeDown
+	} else if f.rehearsing {
+		return nil
+	}
 	f.stage(m, &f.route, original, true)
 	for _, name := range f.route.replies {
-		f.from.broker.replies.deliver(f.from.host, name, m)
+		f.from.broker.Reply(f.from.host.name, name, m)
 	}
+	return nil
 }
 
 // release routes a delayed message that is due. Its x-delay turns negative, as
 // with RabbitMQ's plugin, so that no other exchange delays it again.
-func (f *forwarder) release(m *segment.Message) {
+func (f *forwarder) release(m *segment.Message) error {
 	r, delay, stored := &f.route, m.TTL, m.Properties
 	if _, err := r.read(m); err != nil {
-		return // It passed this check when it was published.
+		return nil // It passed this check when it was published.
 	}
 	m.Properties = EditHeaders(r.properties, func(headers wire.Table) wire.Table {
 		return withoutBCC(headers).With(delayHeader, wire.Int64(-delay))
@@ -88,10 +109,11 @@ func (f *forwarder) release(m *segment.Message) {
 	if m.EnvelopeBytes() > segment.MaxEnvelopeBytes {
 		m.Properties = EditHeaders(r.properties, func(headers wire.Table) wire.Table { return withoutBCC(headers).Without(delayHeader) })
 	}
-	if r.properties.Parse(m.Properties) == nil {
-		f.find(f.from.delayer.Name, true)
-		f.send(m, stored)
+	if err := r.properties.Parse(m.Properties); err != nil {
+		return err
 	}
+	f.find(f.from.delayer.Name, true)
+	return f.send(m, stored)
 }
 
 func (f *forwarder) deadLetter(m *segment.Message, reason queue.Reason, settings *settings) error {
@@ -127,6 +149,5 @@ func (f *forwarder) deadLetter(m *segment.Message, reason queue.Reason, settings
 		return errUnroutable
 	}
 	r.queues = slices.DeleteFunc(r.queues, func(q *Queue) bool { return q.delayer == nil && isCycle(history, q.name) })
-	f.send(m, m.Properties)
-	return nil
+	return f.send(m, m.Properties)
 }

@@ -59,8 +59,8 @@ var policyKeys = map[string]struct {
 	"dead-letter-strategy":          {oneOf("invalid_dlx_strategy", "at-most-once", "at-least-once"), false},
 	"queue-mode":                    {oneOf("invalid_queue_mode", "default", "lazy"), false},
 	"consumer-timeout":              {nonNegative, false},
-	"queue-master-locator":          {anyText, false},
-	"queue-leader-locator":          {anyText, false},
+	"queue-master-locator":          {locatorRule, false},
+	"queue-leader-locator":          {locatorRule, false},
 	"federation-upstream":           {anyText, false},
 	"federation-upstream-set":       {anyText, false},
 	"federation-upstream-pattern":   {anyText, false},
@@ -194,9 +194,8 @@ func (b *Broker) applyPolicies(v *vhost) {
 	b.repoliced[v] = struct{}{}
 }
 
-// commit makes changes, and then applies the policies that they leave.
-func (b *Broker) commit(changes ...meta.Change) {
-	b.meta.Commit(changes...)
+// repolice applies the policies that a command has left.
+func (b *Broker) repolice() {
 	for v := range b.repoliced {
 		for _, x := range v.exchanges {
 			if alternate := x.alternateUnder(v); alternate != x.alternate {
@@ -204,7 +203,9 @@ func (b *Broker) commit(changes ...meta.Change) {
 			}
 		}
 		for _, q := range v.queues {
-			q.Configure(q.adopt(v.queuePolicy(q.definition)))
+			if config := q.adopt(v.queuePolicy(q.definition)); q.local != nil {
+				q.local.Configure(config)
+			}
 		}
 	}
 	b.repoliced = nil

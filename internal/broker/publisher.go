@@ -2,11 +2,14 @@ package broker
 
 import (
 	"bytes"
+	"errors"
 	"slices"
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/segment"
 )
+
+var errStale = errors.New("this node may not know all the routes")
 
 // Publisher routes one channel's messages, and gathers them in a batch for each
 // queue until Flush. One goroutine uses it.
@@ -43,11 +46,16 @@ func (p *Publisher) Publish(m *segment.Message) (routed bool, err error) {
 		return false, err
 	}
 	r := &p.route
-	p.stage(m, r, original, r.properties.DeliveryMode == wire.Persistent)
 	routed = len(r.queues) > 0
 	for _, name := range r.replies {
-		routed = p.session.broker.replies.deliver(p.session.vhost, name, m) || routed
+		routed = p.session.broker.Reply(p.session.vhost.name, name, m) || routed
 	}
+	// It may have a route that this node has not heard of, so it must not be confirmed and dropped.
+	if !routed && p.confirms != nil && !p.session.broker.fresh() {
+		p.refuse(errStale)
+		return true, nil
+	}
+	p.stage(m, r, original, r.properties.DeliveryMode == wire.Persistent)
 	return routed, nil
 }
 

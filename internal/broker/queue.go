@@ -24,7 +24,9 @@ const quorumDeliveryLimit = 20
 
 // Queue is a declared queue, or the pending messages of an exchange that delays.
 type Queue struct {
-	*queue.Queue
+	Home
+	// local is nil for another node's queue.
+	local *queue.Queue
 	resource
 	broker *Broker
 	host   *vhost
@@ -62,15 +64,31 @@ func (b *Broker) startQueue(q *Queue, durable bool, config queue.Config) *Queue 
 	if delete(b.stored, q.log); durable {
 		q.class = segment.Durable
 	}
-	q.declared.Store(!durable)
-	q.Queue = b.node.New(queue.Spec{Class: q.class, ID: q.log, Stored: q.stored, Owner: q}, config)
+	q.declared.Store(!durable || b.cluster != nil)
+	q.local = b.node.New(queue.Spec{Class: q.class, ID: q.log, Stored: q.stored, Owner: q}, config)
+	if q.Home = (localHome{q.local, q}); q.stored && b.booted {
+		b.background.Go(q.local.Survey) // The node has only now caught up with its declaration.
+	}
 	return q
 }
 
 func (b *Broker) newQueue(definition *meta.Queue) *Queue {
 	v := b.vhosts[definition.VHost]
 	q := &Queue{resource: queueNamed(v.name, definition.Name), broker: b, host: v, definition: definition, log: definition.Log}
-	b.startQueue(q, definition.Survives(), q.adopt(v.queuePolicy(definition))).renew()
+	config := q.adopt(v.queuePolicy(definition))
+	if definition.Node != b.self.Node {
+		b.nextSerial++
+		q.Home, q.serial = b.cluster.Remote(definition), b.nextSerial
+		q.declared.Store(true)
+		return q
+	}
+	b.startQueue(q, definition.Survives(), config).renew()
+	if q.owner = b.sessions[definition.Owner]; q.owner != nil {
+		q.owner.exclusive[q] = struct{}{}
+	} else if definition.Owner != "" || !definition.Survives() && definition.Boot != b.self.Boot {
+		b.retire(q) // Its connection has gone, or the run of this node that had it.
+		b.requestChores()
+	}
 	return q
 }
 
@@ -156,7 +174,7 @@ func favoursUrgent(q *meta.Queue) bool { return q.Type == quorum && maxPriority(
 // renew restarts the time after which an unused queue is deleted.
 func (q *Queue) renew() {
 	expires := q.settings.Load().expires
-	if expires == 0 {
+	if expires == 0 || q.local == nil {
 		return
 	}
 	q.expiring.Lock()
@@ -185,36 +203,52 @@ func (q *Queue) expire() {
 	unused := time.Since(q.lastUsed)
 	q.expiring.Unlock()
 	if expires := q.settings.Load().expires; expires > 0 && unused >= expires && !b.stopping.Load() {
-		_, _ = b.deleteQueue(q, true, false) // It is refused only if it is in use or gone.
+		if _, err := b.deleteQueue(q, true, false); err != nil && !errors.Is(err, queue.ErrInUse) && !errors.Is(err, queue.ErrDeleted) {
+			q.renew() // The cluster cannot delete it now.
+		}
 	}
-}
-
-// deleteQueue returns how many messages were ready. The caller holds the metadata lock.
-func (b *Broker) deleteQueue(q *Queue, ifUnused, ifEmpty bool) (int, error) {
-	count, err := q.Shut(ifUnused, ifEmpty)
-	if err == nil {
-		b.commit(meta.Change{Op: meta.Delete, Entity: q.definition})
-	}
-	return count, err
 }
 
 // condemn stops a queue that the metadata no longer has, and sees to its files.
 func (b *Broker) condemn(q *Queue) {
+	delete(b.defunct, q)
 	if q.stopExpiry(); q.owner != nil {
 		delete(q.owner.exclusive, q)
 	}
-	if _, err := q.Shut(false, false); errors.Is(err, queue.ErrClosed) {
+	if _, err := q.local.Shut(false, false); errors.Is(err, queue.ErrClosed) {
 		return
 	}
 	if q.class == segment.Durable {
-		b.condemned[q.log] = q.Queue
+		b.condemned[q.log] = q.local
 		return
 	}
 	b.background.Go(func() {
-		if err := q.Destroy(); err != nil {
+		if err := q.local.Destroy(); err != nil {
 			b.logger.Warn("deleting a queue's files failed", "queue", q.Label(), "error", err)
 		}
 	})
+}
+
+// withdraw stops a consumer at once, if that takes no other node. Unsubscribe still follows.
+func (q *Queue) withdraw(c *queue.Consumer) {
+	if q.local != nil {
+		q.local.Cancel(c)
+	}
+}
+
+// explain turns an error from the queue into a reply.
+func (q *Queue) explain(err error) error {
+	if !errors.Is(err, ErrNodeDown) {
+		return q.resource.explain(err)
+	}
+	name, durable := q.definition.Node, ""
+	if node, known := q.broker.Lookup(meta.NodeKey(name)).(*meta.Node); known {
+		name = node.Name
+	}
+	if q.definition.Durable {
+		durable = "durable "
+	}
+	return wire.Errorf(wire.NotFound, "home node '%s' of %s%s is down or inaccessible", name, durable, q.resource)
 }
 
 // awaitDeclared returns once the queue is certain to be there after a crash.

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"sync"
 
 	"github.com/warrenmq/warren/amqp/wire"
@@ -15,8 +16,7 @@ const ReplyQueue = "amq.rabbitmq.reply-to"
 type ReplySink func(*segment.Message) bool
 
 type replyAddress struct {
-	vhost *vhost
-	name  string
+	vhost, name string
 }
 
 // replies has the channels that consume from ReplyQueue.
@@ -27,13 +27,13 @@ type replies struct {
 
 // ListenForReplies returns the address at which a sink now gets replies.
 func (s *Session) ListenForReplies(sink ReplySink) string {
-	r, name := &s.broker.replies, GenerateName(ReplyQueue+".")
+	r, name := &s.broker.replies, GenerateName(ReplyQueue+"."+cmp.Or(s.broker.self.Node, "local")+".")
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.sinks == nil {
 		r.sinks = map[replyAddress]ReplySink{}
 	}
-	r.sinks[replyAddress{s.vhost, name}] = sink
+	r.sinks[replyAddress{s.vhost.name, name}] = sink
 	return name
 }
 
@@ -42,22 +42,33 @@ func (s *Session) StopReplies(name string) {
 	r := &s.broker.replies
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	delete(r.sinks, replyAddress{s.vhost, name})
+	delete(r.sinks, replyAddress{s.vhost.name, name})
 }
 
-func (r *replies) deliver(v *vhost, name string, m *segment.Message) bool {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	sink := r.sinks[replyAddress{v, name}]
+// Reply delivers a direct reply, on whichever node its address is, and reports whether it may have a taker.
+func (b *Broker) Reply(vhost, name string, m *segment.Message) bool {
+	if node, elsewhere := b.replyNode(name); elsewhere {
+		return b.cluster.Reply(node, vhost, name, m)
+	}
+	b.replies.mu.RLock()
+	defer b.replies.mu.RUnlock()
+	sink := b.replies.sinks[replyAddress{vhost, name}]
 	return sink != nil && sink(m)
+}
+
+// Listening reports whether a direct reply-to address has its consumer.
+func (b *Broker) Listening(vhost, name string) bool {
+	if node, elsewhere := b.replyNode(name); elsewhere {
+		return b.cluster.Listening(node, vhost, name)
+	}
+	b.replies.mu.RLock()
+	defer b.replies.mu.RUnlock()
+	return b.replies.sinks[replyAddress{vhost, name}] != nil
 }
 
 // declareReplyQueue is how a server asks whether its client is still there.
 func (s *Session) declareReplyQueue(name string) (*wire.QueueDeclareOk, error) {
-	r := &s.broker.replies
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	if name != ReplyQueue && r.sinks[replyAddress{s.vhost, name}] == nil {
+	if name != ReplyQueue && !s.broker.Listening(s.vhost.name, name) {
 		return nil, queueNamed(s.vhost.name, name).notFound()
 	}
 	return &wire.QueueDeclareOk{Queue: name, ConsumerCount: 1}, nil

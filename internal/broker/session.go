@@ -3,7 +3,8 @@ package broker
 import (
 	"crypto/rand"
 	"encoding/base64"
-	"errors"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/warrenmq/warren/amqp/wire"
@@ -39,6 +40,10 @@ func GenerateName(prefix string) string {
 
 // Connect opens a session for a user who has been authenticated.
 func (b *Broker) Connect(userName, vhostName string, client Client) (*Session, error) {
+	if b.cluster != nil && b.cluster.Paused() {
+		return nil, errPaused()
+	}
+	elsewhere := b.usageElsewhere(vhostName, userName)
 	b.meta.Lock()
 	defer b.meta.Unlock()
 	u, v := b.users[userName], b.vhosts[vhostName]
@@ -48,14 +53,14 @@ func (b *Broker) Connect(userName, vhostName string, client Client) (*Session, e
 		return nil, wire.Errorf(wire.NotAllowed, "vhost %s not found", vhostName)
 	case u == nil || u.access[vhostName] == nil:
 		return nil, wire.Errorf(wire.NotAllowed, refused, vhostName, userName)
-	case reached(v.limits.MaxConnections, v.connections):
+	case reached(v.limits.MaxConnections, v.connections+elsewhere.VHostConnections):
 		return nil, wire.Errorf(wire.NotAllowed, refused+": connection limit (%d) is reached", vhostName, userName, *v.limits.MaxConnections)
 	}
-	if limit, set := u.limit("max-connections"); set && u.connections >= limit {
+	if limit, set := u.limit("max-connections"); set && u.connections+elsewhere.UserConnections >= limit {
 		return nil, wire.Errorf(wire.NotAllowed, "connection refused for user '%s': user connection limit (%d) is reached", userName, limit)
 	}
-	s := &Session{broker: b, id: GenerateName(""), user: u, vhost: v, client: client}
-	b.sessions[s] = struct{}{}
+	s := &Session{broker: b, id: GenerateName(""), user: u, vhost: v, client: client, exclusive: map[*Queue]struct{}{}}
+	b.sessions[s.id] = s
 	u.connections++
 	v.connections++
 	return s, nil
@@ -66,20 +71,22 @@ func (s *Session) Close() {
 	b := s.broker
 	b.meta.Lock()
 	defer b.meta.Unlock()
-	for q := range s.exclusive {
-		_, _ = b.deleteQueue(q, false, false) // Without conditions it cannot be refused.
-	}
-	delete(b.sessions, s)
+	delete(b.sessions, s.id)
 	s.user.connections--
 	s.user.channels -= s.channels
 	s.vhost.connections--
+	for q := range s.exclusive {
+		b.retire(q)
+	}
+	_ = b.undeclare(slices.Collect(maps.Keys(s.exclusive))) // If it fails, the chores try again.
 }
 
 // OpenChannel counts a channel against the user's limit.
 func (s *Session) OpenChannel() error {
+	elsewhere := s.broker.usageElsewhere(s.vhost.name, s.user.name)
 	s.broker.meta.Lock()
 	defer s.broker.meta.Unlock()
-	if limit, set := s.user.limit("max-channels"); set && s.user.channels >= limit {
+	if limit, set := s.user.limit("max-channels"); set && s.user.channels+elsewhere.UserChannels >= limit {
 		return wire.Errorf(wire.NotAllowed, "number of channels opened for user '%s' has reached the maximum allowed user limit of (%d)", s.user.name, limit)
 	}
 	s.channels++
@@ -134,7 +141,6 @@ func (s *Session) Get(name string, noAck bool, deliver func(from *Queue, d *queu
 	if err != nil {
 		return false, err
 	}
-	q.renew()
 	found, err := q.Get(noAck, func(d *queue.Delivery, left int) { deliver(q, d, left) })
 	return found, q.explain(err)
 }
@@ -166,30 +172,31 @@ func (s *Session) Subscribe(m *wire.BasicConsume, sink queue.Sink) (*Subscriptio
 	if own := integer(m.Arguments, "x-consumer-timeout"); own.Set {
 		subscription.Timeout = milliseconds(own.Value)
 	}
+	if err = s.keep(subscription); err != nil {
+		q.Unsubscribe(consumer)
+		return nil, err
+	}
+	return subscription, nil
+}
+
+// keep lists a subscription, unless its permission was taken away while it began.
+func (s *Session) keep(subscription *Subscription) error {
 	s.broker.meta.Lock()
 	defer s.broker.meta.Unlock()
-	if err = s.check(read, q.resource); err != nil { // It may have been taken away meanwhile.
-		q.Cancel(consumer)
-		return nil, err
+	if err := s.check(read, subscription.Queue.resource); err != nil {
+		return err
 	}
 	if s.subscriptions == nil {
 		s.subscriptions = map[*Subscription]struct{}{}
 	}
 	s.subscriptions[subscription] = struct{}{}
-	return subscription, nil
+	return nil
 }
 
 // Unsubscribe removes a consumer, and with the last one an auto-delete queue.
 func (s *Session) Unsubscribe(subscription *Subscription) {
-	b, q := s.broker, subscription.Queue
-	q.renew()
-	left := q.Cancel(subscription.Consumer)
-	b.meta.Lock()
-	defer b.meta.Unlock()
+	subscription.Queue.Unsubscribe(subscription.Consumer)
+	s.broker.meta.Lock()
+	defer s.broker.meta.Unlock()
 	delete(s.subscriptions, subscription)
-	if left == 0 && q.definition.AutoDelete && !b.stopping.Load() {
-		if _, err := b.deleteQueue(q, true, false); err != nil && !errors.Is(err, queue.ErrInUse) && !errors.Is(err, queue.ErrDeleted) {
-			b.logger.Warn("deleting an auto-delete queue failed", "queue", q.Label(), "error", err)
-		}
-	}
 }

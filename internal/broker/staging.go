@@ -34,9 +34,7 @@ var stagePool = sync.Pool{New: func() any { return new(stage) }}
 // exchange delays keeps its original properties, to be routed again.
 func (s *staging) stage(m *segment.Message, r *route, original []byte, persistent bool) {
 	if s.confirms != nil {
-		if s.tag++; s.flight == nil {
-			s.flight = s.confirms.begin()
-		}
+		s.nextTag()
 	}
 	for _, q := range r.queues {
 		if q.delayer == nil {
@@ -50,6 +48,20 @@ func (s *staging) stage(m *segment.Message, r *route, original []byte, persisten
 	if s.bytes >= maxStagedBytes {
 		s.Flush()
 	}
+}
+
+func (s *staging) nextTag() {
+	if s.tag++; s.flight == nil {
+		s.flight = s.confirms.begin()
+	}
+}
+
+// refuse takes a message's tag, and has it nacked.
+func (s *staging) refuse(reason error) {
+	s.nextTag()
+	r := s.flight.newReceipt()
+	r.add(s.tag)
+	r.Synced(reason)
 }
 
 func (s *staging) stageFor(q *Queue) *stage {

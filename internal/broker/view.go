@@ -50,12 +50,19 @@ func (w *view) Added(entity meta.Entity) {
 		b.publish(func() { b.vhosts[e.VHost].exchanges[e.Name] = x })
 	case *meta.Queue:
 		q := b.newQueue(e)
-		b.publish(func() { b.vhosts[e.VHost].queues[e.Name] = q })
+		b.queueCounts[e.Node]++
+		b.publish(func() {
+			if b.vhosts[e.VHost].queues[e.Name] = q; q.local != nil {
+				b.localQueues[e.Log] = q
+			}
+		})
 	case *meta.Binding:
 		b.publish(func() { b.vhosts[e.VHost].bind(e) })
 	case *meta.Tombstone:
-		delete(b.stored, e.Log)
-		b.requestChores()
+		if e.Node == b.self.Node {
+			delete(b.stored, e.Log)
+			b.requestChores()
+		}
 	}
 }
 
@@ -82,15 +89,21 @@ func (w *view) Removed(entity meta.Entity) {
 		}
 	case *meta.Queue:
 		q := b.vhosts[e.VHost].queues[e.Name]
-		b.publish(func() { delete(b.vhosts[e.VHost].queues, e.Name) })
-		b.condemn(q)
+		b.queueCounts[e.Node]--
+		b.publish(func() {
+			delete(b.vhosts[e.VHost].queues, e.Name)
+			delete(b.localQueues, e.Log)
+		})
+		if q.local != nil {
+			b.condemn(q)
+		}
 	case *meta.Binding:
 		b.publish(func() { b.vhosts[e.VHost].unbind(e) })
 	}
 }
 
 func (b *Broker) disconnect(matches func(*Session) bool, format, name string) {
-	for s := range b.sessions {
+	for _, s := range b.sessions {
 		if matches(s) {
 			s.client.Disconnect(wire.Errorf(wire.ConnectionForced, format, name))
 		}

@@ -100,8 +100,8 @@ func Decode(raw []byte) (Entity, error) {
 	return entity, nil
 }
 
-// encodeChanges writes one field per change: its operation, and then its entity.
-func encodeChanges(changes []Change) []byte {
+// EncodeChanges writes one field per change: its operation, and then its entity.
+func EncodeChanges(changes []Change) []byte {
 	var c codec
 	var one []byte
 	for _, change := range changes {
@@ -111,7 +111,8 @@ func encodeChanges(changes []Change) []byte {
 	return c.raw
 }
 
-func decodeChanges(raw []byte) (changes []Change, err error) {
+// DecodeChanges reads what EncodeChanges wrote, or several such commands joined.
+func DecodeChanges(raw []byte) (changes []Change, err error) {
 	for c := (codec{raw: raw, decoding: true}); len(c.raw) > 0; {
 		one := c.field(nil)
 		if len(one) == 0 || Op(one[0]) < Put || Op(one[0]) > Delete {

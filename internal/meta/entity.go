@@ -12,7 +12,7 @@ import (
 	"github.com/warrenmq/warren/segment"
 )
 
-// Kind is a type of entity. The values are stored, and an entity depends only on lower ones.
+// Kind is a type of entity. The values are stored.
 type Kind uint8
 
 // The kinds.
@@ -26,8 +26,20 @@ const (
 	KindQueue
 	KindBinding
 	KindTombstone
+	KindNode
+	KindDeparted
+	KindProgress
 	kinds
 )
+
+// dependencyOrder has each kind after those that it may depend on.
+var dependencyOrder = [...]Kind{
+	KindProgress, KindDeparted, KindNode, KindVHost, KindUser, KindPermission, KindTopicPermission,
+	KindParameter, KindExchange, KindQueue, KindBinding, KindTombstone,
+}
+
+// replaceable reports whether Put changes an entity that is already there.
+func (k Kind) replaceable() bool { return k < KindExchange || k > KindTombstone }
 
 // Key identifies an entity.
 type Key struct {
@@ -63,6 +75,12 @@ func newEntity(kind Kind) Entity {
 		return new(Binding)
 	case KindTombstone:
 		return new(Tombstone)
+	case KindNode:
+		return new(Node)
+	case KindDeparted:
+		return new(Departed)
+	case KindProgress:
+		return new(Progress)
 	}
 	return nil
 }
@@ -204,6 +222,8 @@ type Queue struct {
 	Durable, AutoDelete bool
 	Arguments           wire.Table
 	Log                 segment.LogID
+	// Node has its messages, in a cluster. Boot is that node's run, for a queue that ends with it.
+	Node, Boot string
 }
 
 // Survives reports whether the queue outlives a restart.
@@ -213,13 +233,14 @@ func (q *Queue) Survives() bool { return q.Durable && q.Owner == "" }
 func (q *Queue) Key() Key { return QueueKey(q.VHost, q.Name) }
 
 // Parents implements Entity.
-func (q *Queue) Parents() []Key { return []Key{VHostKey(q.VHost)} }
+func (q *Queue) Parents() []Key { return onNode(q.Node, VHostKey(q.VHost)) }
 
 func (q *Queue) fields(c *codec) {
 	c.text(&q.VHost, &q.Name, &q.Type, &q.Owner)
 	c.flags(&q.Durable, &q.AutoDelete)
 	c.table(&q.Arguments)
 	c.logID(&q.Log)
+	c.text(&q.Node, &q.Boot)
 }
 
 // Binding leads from an exchange to a queue or another exchange.
@@ -259,15 +280,22 @@ func (b *Binding) fields(c *codec) {
 
 // Tombstone names a deleted log whose files may still be there. Without one, a
 // directory that nothing declares is never deleted.
-type Tombstone struct{ Log segment.LogID }
+type Tombstone struct {
+	Log segment.LogID
+	// Node has the files, in a cluster.
+	Node string
+}
 
 // Key implements Entity.
-func (t *Tombstone) Key() Key { return Key{Kind: KindTombstone, Name: t.Log.String()} }
+func (t *Tombstone) Key() Key { return Key{Kind: KindTombstone, Name: t.Log.String(), Detail: t.Node} }
 
 // Parents implements Entity.
-func (*Tombstone) Parents() []Key { return nil }
+func (t *Tombstone) Parents() []Key { return onNode(t.Node) }
 
-func (t *Tombstone) fields(c *codec) { c.logID(&t.Log) }
+func (t *Tombstone) fields(c *codec) {
+	c.logID(&t.Log)
+	c.text(&t.Node)
+}
 
 // DurableLog returns the log on disk that belongs to an entity, if it has one.
 func DurableLog(entity Entity) (segment.LogID, bool) {

@@ -37,7 +37,7 @@ var samples = []Entity{
 	&Exchange{VHost: "v", Name: "x\xff", Type: "topic", Durable: true, Internal: true, Log: segment.LogID{1}},
 	&Queue{VHost: "v", Name: "q", Type: "classic", Durable: true, AutoDelete: true, Arguments: wire.Table{{Name: "k", Value: wire.Int32(1)}}, Log: segment.LogID{2}},
 	&Binding{VHost: "v", Source: "x\xff", Destination: "q", RoutingKey: "\x00"},
-	&Tombstone{segment.LogID{3}},
+	&Tombstone{Log: segment.LogID{3}},
 }
 
 func TestEveryKindSurvivesEncoding(t *testing.T) {
@@ -101,7 +101,7 @@ func TestASnapshotAndTheSameChangesGiveTheSameHistory(t *testing.T) {
 		changes := rapid.SliceOfN(rapid.Custom(drawChange), 40, 120).Draw(t, "changes")
 		var first, second State
 		first.Apply(changes[:30])
-		restored, err := decodeChanges(first.snapshot())
+		restored, err := DecodeChanges(first.Snapshot())
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -111,7 +111,7 @@ func TestASnapshotAndTheSameChangesGiveTheSameHistory(t *testing.T) {
 		second.Observe(&b)
 		first.Apply(changes[30:])
 		second.Apply(changes[30:])
-		if !slices.Equal(a, b) || !bytes.Equal(first.snapshot(), second.snapshot()) {
+		if !slices.Equal(a, b) || !bytes.Equal(first.Snapshot(), second.Snapshot()) {
 			t.Fatalf("the replicas differ:\n%q\n%q", a, b)
 		}
 		for _, binding := range first.List(KindBinding) {
@@ -169,13 +169,13 @@ func TestACommandLargerThanARecordIsAllOrNothing(t *testing.T) {
 }
 
 func FuzzChanges(f *testing.F) {
-	f.Add(encodeChanges(put(samples...)))
+	f.Add(EncodeChanges(put(samples...)))
 	f.Fuzz(func(t *testing.T, raw []byte) {
-		changes, _ := decodeChanges(raw)
+		changes, _ := DecodeChanges(raw)
 		var first, second State
 		first.Apply(changes)
-		again, err := decodeChanges(first.snapshot())
-		if second.Apply(again); err != nil || !bytes.Equal(first.snapshot(), second.snapshot()) {
+		again, err := DecodeChanges(first.Snapshot())
+		if second.Apply(again); err != nil || !bytes.Equal(first.Snapshot(), second.Snapshot()) {
 			t.Fatalf("the state did not survive its snapshot: %v", err)
 		}
 	})

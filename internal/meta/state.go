@@ -1,9 +1,12 @@
 package meta
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 	"strings"
+
+	"github.com/warrenmq/warren/segment"
 )
 
 // Op is what a change does. The values are stored.
@@ -44,6 +47,8 @@ type node struct {
 type State struct {
 	nodes    [kinds]map[Key]*node
 	observer Observer
+	// replacing turns off the consequences of a removal, which a snapshot has already.
+	replacing bool
 }
 
 // Get returns the entity with a key, or nil.
@@ -84,7 +89,7 @@ func compareNodes(a, b *node) int {
 
 // Observe tells an observer of every entity there is, and then of each change.
 func (s *State) Observe(observer Observer) {
-	for kind := range kinds {
+	for _, kind := range dependencyOrder {
 		for _, entity := range s.List(kind) {
 			observer.Added(entity)
 		}
@@ -99,13 +104,19 @@ func (s *State) Apply(changes []Change) {
 		switch existing := s.nodes[key.Kind][key]; {
 		case existing == nil && change.Op != Delete:
 			s.add(key, change.Entity)
-		case existing != nil && change.Op == Delete:
+		case existing != nil && change.Op == Delete && sameIncarnation(existing.entity, change.Entity):
 			s.remove(existing)
-		case existing != nil && change.Op == Put && key.Kind < KindExchange:
+		case existing != nil && change.Op == Put && key.Kind.replaceable():
 			existing.entity = change.Entity
 			s.notify(Observer.Added, change.Entity)
 		}
 	}
+}
+
+// sameIncarnation keeps a late deletion from taking a queue that was declared again meanwhile.
+func sameIncarnation(existing, deleted Entity) bool {
+	q, isQueue := deleted.(*Queue)
+	return !isQueue || q.Log == segment.LogID{} || q.Log == existing.(*Queue).Log
 }
 
 func (s *State) notify(event func(Observer, Entity), entity Entity) {
@@ -174,26 +185,70 @@ func (s *State) removeTree(n *node, unused []*node) []*node {
 	}
 	delete(s.nodes[n.key.Kind], n.key)
 	s.notify(Observer.Removed, n.entity)
-	if log, durable := DurableLog(n.entity); durable {
-		tombstone := &Tombstone{log}
-		s.add(tombstone.Key(), tombstone)
+	if !s.replacing {
+		s.addTombstones(n.entity)
 	}
 	if n.key.Kind == KindBinding {
 		source := parents[0]
-		if source.bindings--; source.bindings == 0 && source.entity.(*Exchange).AutoDelete {
+		if source.bindings--; source.bindings == 0 && !s.replacing && source.entity.(*Exchange).AutoDelete {
 			unused = append(unused, source)
 		}
 	}
 	return unused
 }
 
-// snapshot is the command that builds the state from nothing.
-func (s *State) snapshot() []byte {
+// addTombstones notes the files of a removed entity. Each node has its own of a delaying exchange.
+func (s *State) addTombstones(entity Entity) {
+	log, durable := DurableLog(entity)
+	if !durable {
+		return
+	}
+	nodes := []string{""}
+	if q, isQueue := entity.(*Queue); isQueue {
+		nodes[0] = q.Node
+	} else if s.Count(KindNode) > 0 {
+		nodes = nil
+		for _, member := range s.List(KindNode) {
+			nodes = append(nodes, member.Key().Name)
+		}
+	}
+	for _, id := range nodes {
+		if member := s.nodes[KindNode][NodeKey(id)]; id == "" || member != nil && !member.deleting {
+			s.Apply([]Change{{Declare, &Tombstone{log, id}}})
+		}
+	}
+}
+
+// replace makes the state that of a snapshot. The observer hears only of what differs.
+func (s *State) replace(snapshot []Change) {
+	s.replacing = true
+	defer func() { s.replacing = false }()
+	wanted := make(map[Key]Entity, len(snapshot))
+	for _, change := range snapshot {
+		wanted[change.Entity.Key()] = change.Entity
+	}
+	same := func(a, b Entity) bool { return a != nil && b != nil && bytes.Equal(Encode(a), Encode(b)) }
+	for _, kind := range slices.Backward(dependencyOrder[:]) {
+		for _, entity := range s.List(kind) {
+			if other := wanted[entity.Key()]; other == nil || !kind.replaceable() && !same(entity, other) {
+				s.Apply([]Change{{Delete, entity}})
+			}
+		}
+	}
+	for _, change := range snapshot {
+		if !same(s.Get(change.Entity.Key()), change.Entity) {
+			s.Apply([]Change{change})
+		}
+	}
+}
+
+// Snapshot is the command that builds the state from nothing.
+func (s *State) Snapshot() []byte {
 	var changes []Change
-	for kind := range kinds {
+	for _, kind := range dependencyOrder {
 		for _, entity := range s.List(kind) {
 			changes = append(changes, Change{Put, entity})
 		}
 	}
-	return encodeChanges(changes)
+	return EncodeChanges(changes)
 }

@@ -36,6 +36,9 @@ func (s *store) adopt(t *target, finding *Finding) error {
 // declare durably adds a queue or an exchange, and its virtual host if need be.
 // The caller holds the metadata lock.
 func (s *store) declare(entity meta.Entity) error {
+	if err := broker.CheckStandalone(s.disk); err != nil {
+		return fmt.Errorf("cannot declare %s: %w", broker.Describe(entity.Key()), err)
+	}
 	vhost := entity.Key().VHost
 	changes := []meta.Change{{Op: meta.Declare, Entity: &meta.VHost{Name: vhost}}}
 	for _, standard := range append(broker.StandardExchanges(vhost), entity) {

@@ -1,0 +1,123 @@
+package broker
+
+import (
+	"errors"
+
+	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/segment"
+)
+
+// Home is a queue's messages, on this node or another. Its methods are those of
+// queue.Queue, with the queue's expiry and auto-deletion added. The caller holds no lock of the broker's.
+type Home interface {
+	Publish(batch *segment.Batch, persistent bool, receipt queue.Receipt)
+	Status() (queue.Status, error)
+	Purge() (int, error)
+	Get(noAck bool, deliver func(d *queue.Delivery, left int)) (bool, error)
+	Consume(options queue.ConsumerOptions, sink queue.Sink) (*queue.Consumer, error)
+	Start(c *queue.Consumer, prefetch int)
+	Unsubscribe(c *queue.Consumer)
+	Settle(c *queue.Consumer, held []queue.Held, outcome queue.Outcome)
+	Wake()
+	// Delete returns how many messages were ready.
+	Delete(ifUnused, ifEmpty bool) (int, error)
+	// Reachable is false while the queue's node is down.
+	Reachable() bool
+}
+
+// SharedSink is a sink whose room other consumers draw on too. A queue on
+// another node cannot ask it as it delivers, and so reserves room ahead.
+type SharedSink interface {
+	queue.Sink
+	// Shared reports whether such a limit is in force.
+	Shared() bool
+	// Claim takes room whether or not there is any, or gives it back if count is negative.
+	Claim(count int)
+}
+
+// Home returns a queue of this node by its log, or nil.
+func (b *Broker) Home(log segment.LogID) Home {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	if q := b.localQueues[log]; q != nil {
+		return q.Home
+	}
+	return nil
+}
+
+// localHome is a queue on this node.
+type localHome struct {
+	*queue.Queue
+	declared *Queue
+}
+
+func (localHome) Reachable() bool { return true }
+
+func (h localHome) Status() (queue.Status, error) {
+	h.declared.renew()
+	return h.Queue.Status()
+}
+
+func (h localHome) Get(noAck bool, deliver func(*queue.Delivery, int)) (bool, error) {
+	h.declared.renew()
+	return h.Queue.Get(noAck, deliver)
+}
+
+func (h localHome) Unsubscribe(c *queue.Consumer) {
+	q, b := h.declared, h.declared.broker
+	q.renew()
+	if h.Cancel(c) > 0 || !q.definition.AutoDelete || b.stopping.Load() {
+		return
+	}
+	b.meta.Lock()
+	defer b.meta.Unlock()
+	if _, err := b.deleteQueue(q, true, false); err != nil && !errors.Is(err, queue.ErrInUse) && !errors.Is(err, queue.ErrDeleted) {
+		b.logger.Warn("deleting an auto-delete queue failed", "queue", q.Label(), "error", err)
+	}
+}
+
+func (h localHome) Delete(ifUnused, ifEmpty bool) (int, error) {
+	q, b := h.declared, h.declared.broker
+	b.meta.Lock()
+	defer b.meta.Unlock()
+	count, err := b.deleteQueue(q, ifUnused, ifEmpty)
+	if err == nil {
+		b.syncDeletion(q.class == segment.Durable)
+	}
+	return count, err
+}
+
+// deleteQueue deletes a queue of this node. The caller holds the metadata lock.
+func (b *Broker) deleteQueue(q *Queue, ifUnused, ifEmpty bool) (int, error) {
+	// A queue that is shut stays shut, so first see that the cluster can delete it.
+	if b.cluster != nil && q.class == segment.Durable {
+		if err := b.commit(); err != nil {
+			return 0, err
+		}
+	}
+	count, err := q.local.Shut(ifUnused, ifEmpty)
+	if err != nil {
+		return 0, err
+	}
+	b.defunct[q] = struct{}{}
+	return count, b.commit(meta.Change{Op: meta.Delete, Entity: q.definition})
+}
+
+// retire shuts a queue that has lost its reason to exist. The caller holds the metadata lock.
+func (b *Broker) retire(q *Queue) {
+	_, _ = q.local.Shut(false, false) // Without conditions it is refused only if it is shut already.
+	b.defunct[q] = struct{}{}
+}
+
+// undeclare deletes the declarations of queues that are shut. The caller holds the metadata lock.
+func (b *Broker) undeclare(queues []*Queue) error {
+	if len(queues) == 0 {
+		return nil
+	}
+	changes := make([]meta.Change, len(queues))
+	for i, q := range queues {
+		changes[i] = meta.Change{Op: meta.Delete, Entity: q.definition}
+	}
+	return b.commit(changes...)
+}

@@ -1,0 +1,74 @@
+package meta
+
+import "strconv"
+
+// NodeKey is a cluster member's key.
+func NodeKey(id string) Key { return Key{Kind: KindNode, Name: id} }
+
+// DepartedKey is the key of the note that a node has been removed.
+func DepartedKey(id string) Key { return Key{Kind: KindDeparted, Name: id} }
+
+// onNode adds a node to an entity's parents, unless there is no cluster.
+func onNode(id string, parents ...Key) []Key {
+	if id == "" {
+		return parents
+	}
+	return append(parents, NodeKey(id))
+}
+
+// Node is a member of the cluster. Its queues go when it does.
+type Node struct {
+	// ID is random, and belongs to its data directory.
+	ID, Name, Address string
+	// RAM says that it holds the metadata in memory only, and never votes.
+	RAM bool
+}
+
+// Key implements Entity.
+func (n *Node) Key() Key { return NodeKey(n.ID) }
+
+// Parents implements Entity.
+func (*Node) Parents() []Key { return nil }
+
+func (n *Node) fields(c *codec) {
+	c.text(&n.ID, &n.Name, &n.Address)
+	c.flags(&n.RAM)
+}
+
+// Departed is a node that was removed, and may not come back.
+type Departed struct{ ID string }
+
+// Key implements Entity.
+func (d *Departed) Key() Key { return DepartedKey(d.ID) }
+
+// Parents implements Entity.
+func (*Departed) Parents() []Key { return nil }
+
+func (d *Departed) fields(c *codec) { c.text(&d.ID) }
+
+// Progress is the index of the last Raft entry that the state reflects. It is
+// put in the same command as that entry's changes, so none is applied twice.
+type Progress struct{ Index uint64 }
+
+// Key implements Entity.
+func (*Progress) Key() Key { return Key{Kind: KindProgress} }
+
+// Parents implements Entity.
+func (*Progress) Parents() []Key { return nil }
+
+func (p *Progress) fields(c *codec) {
+	digits := strconv.FormatUint(p.Index, 10)
+	if c.text(&digits); c.decoding {
+		var err error
+		p.Index, err = strconv.ParseUint(digits, 10, 64)
+		c.bad = c.bad || err != nil
+	}
+}
+
+// Applied is the state's Progress, or zero.
+func (s *State) Applied() uint64 {
+	if p, known := s.Get(Key{Kind: KindProgress}).(*Progress); known {
+		return p.Index
+	}
+	return 0
+}

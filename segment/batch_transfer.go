@@ -1,0 +1,41 @@
+package segment
+
+import "encoding/binary"
+
+// AppendTo encodes the batch for another node: its flags, the size of its
+// messages, the messages as a record has them, and any spilled body.
+func (b *Batch) AppendTo(dst []byte) []byte {
+	messages := b.raw[min(len(b.raw), batchPrefixBytes):]
+	dst = binary.AppendUvarint(append(dst, byte(b.flags&FlagSpilled)), uint64(len(messages)))
+	return append(append(dst, messages...), b.spill...)
+}
+
+// Decode replaces the batch with one that AppendTo encoded, and checks every
+// message. A spilled body aliases encoded. Nothing can be added afterwards.
+func (b *Batch) Decode(encoded []byte) error {
+	b.Reset()
+	if len(encoded) == 0 {
+		return ErrCorrupt
+	}
+	outer := Messages{rest: encoded[1:]}
+	messages := outer.field()
+	b.flags, b.spill = Flags(encoded[0])&FlagSpilled, outer.rest
+	if outer.bad || len(messages) > MaxRecordBytes-batchPrefixBytes {
+		return ErrCorrupt
+	}
+	b.raw = append(append(b.raw, make([]byte, batchPrefixBytes)...), messages...)
+	walk := Messages{rest: messages}
+	for ; walk.Next(); b.count++ {
+		if walk.HasTTL {
+			b.flags |= FlagExpiring
+		}
+		b.BodyBytes, b.topPriority = b.BodyBytes+int64(len(walk.Body)), max(b.topPriority, walk.Priority)
+	}
+	if walk.bad || b.Spilled() != (len(b.spill) > 0) || b.Spilled() && (b.count != 1 || b.BodyBytes != 0) {
+		b.Reset()
+		return ErrCorrupt
+	}
+	b.BodyBytes += int64(len(b.spill))
+	b.previous.Time = walk.Time
+	return nil
+}
