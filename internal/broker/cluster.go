@@ -13,6 +13,9 @@ import (
 // ErrNodeDown reports that the node which has a queue cannot be reached.
 var ErrNodeDown = errors.New("the queue's node is down")
 
+// ErrNoMajority reports that the metadata cannot be changed from this node now.
+var ErrNoMajority = errors.New("changing the metadata needs a majority of the cluster's disc nodes")
+
 // Cluster is the rest of the cluster, as a broker sees it. Only Join, Propose,
 // Settle and Usage wait, or take the metadata lock.
 type Cluster interface {

@@ -54,6 +54,8 @@ func (r resource) explain(err error) error {
 		return wire.Errorf(wire.PreconditionFailed, "%s %v", r, err)
 	case errors.Is(err, queue.ErrExclusive):
 		return wire.Errorf(wire.AccessRefused, "%s %v", r, err)
+	case errors.Is(err, ErrNoMajority):
+		return wire.Errorf(wire.InternalError, "%v (%s)", err, r)
 	case errors.Is(err, queue.ErrClosed):
 		return ErrStopping()
 	}

@@ -114,7 +114,7 @@ func (q *Queue) dispatch() error {
 		return nil
 	}
 	clock := max(q.clock, time.Now().UnixMilli()-maxClockLag)
-	for {
+	for q.ready.Len() > 0 {
 		c, group := q.consumers.pick(q.config.SingleActiveConsumer)
 		if c == nil {
 			return nil
@@ -138,6 +138,7 @@ func (q *Queue) dispatch() error {
 			group.next++
 		}
 	}
+	return nil
 }
 
 func (q *Queue) flushPlanned() {

@@ -1,0 +1,252 @@
+// Package cluster joins brokers into one: membership, metadata on Raft, and
+// forwarding to a queue's node.
+//
+// The metadata is one hashicorp/raft group whose state machine is each node's
+// own meta.Store, so a disc node boots and serves its queues with no majority.
+// The members are entities in that state, and the leader makes Raft's
+// configuration follow them (membership.go).
+//
+// Each pair of nodes has one link (peer.go) with three streams each way: calls,
+// bulk calls, and the ordered messages of queue operations (protocol.go).
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/mesh"
+	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/segment"
+)
+
+// DefaultTickTime is how long a node may be silent before it counts as down.
+const DefaultTickTime = 5 * time.Second
+
+// MinTickTime is the shortest that Raft's timers allow for.
+const MinTickTime = 200 * time.Millisecond
+
+// Options configure a node.
+type Options struct {
+	// Name is unique in the cluster.
+	Name string
+	// Listener is the cluster port, and Address how other nodes reach it.
+	Listener net.Listener
+	Address  string
+	// Join lists the nodes to form a cluster with, or to join. With none, a new node founds its own.
+	Join   []string
+	Cookie *mesh.Cookie
+	// RAM is the type that a new node joins as. SetType changes it later.
+	RAM bool
+	// PauseMinority disconnects clients while a majority of disc nodes is out of reach.
+	PauseMinority bool
+	TickTime      time.Duration
+	Logger        *slog.Logger
+}
+
+// Node is this process's part in a cluster. It implements broker.Cluster.
+type Node struct {
+	options Options
+	logger  *slog.Logger
+	boot    string
+	started time.Time
+	// starting ends the wait for a cluster, and running everything.
+	starting, running context.Context
+	stop              context.CancelFunc
+	background        sync.WaitGroup
+	removed           chan struct{}
+	removedOnce       sync.Once
+
+	meta   *meta.Store
+	store  *raftStore
+	group  group
+	broker atomic.Pointer[broker.Broker]
+	// serving closes when the broker is set.
+	serving chan struct{}
+
+	// greeting is what this node says of itself, and members what its metadata says of all.
+	greeting atomic.Pointer[greeting]
+	members  atomic.Pointer[[]*meta.Node]
+	applied  atomic.Uint64
+	progress signal
+
+	peers     peers
+	proposals proposals
+	// leading says that this node leads, and has applied all that earlier leaders committed.
+	leading atomic.Bool
+	// membership orders the leader's changes to it, and retyping this node's changes of type.
+	membership, retyping sync.Mutex
+	// freshUntil and changedAt are times since started.
+	freshUntil, changedAt atomic.Int64
+}
+
+// New returns a node for broker.Options. Ending ctx ends its wait for a cluster at boot.
+func New(ctx context.Context, options Options) *Node {
+	options.TickTime = max(cmp.Or(options.TickTime, DefaultTickTime), MinTickTime)
+	n := &Node{
+		options: options, logger: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), boot: segment.NewLogID().String(),
+		started: time.Now(), starting: ctx, removed: make(chan struct{}), serving: make(chan struct{}),
+	}
+	n.running, n.stop = context.WithCancel(context.Background())
+	n.members.Store(new([]*meta.Node))
+	n.peers.links, n.peers.dialling, n.peers.lostAt = map[string]*peer{}, map[string]bool{}, map[string]time.Time{}
+	return n
+}
+
+// pace is how often nodes ping, redial and retry.
+func (n *Node) pace() time.Duration { return min(n.options.TickTime/10, 200*time.Millisecond) }
+
+func (n *Node) clock() int64 { return int64(time.Since(n.started)) }
+
+func (n *Node) id() string { return n.greeting.Load().ID }
+
+// pause waits for a time or a signal, and reports whether the node is still running.
+func (n *Node) pause(d time.Duration, wake <-chan struct{}) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-n.running.Done():
+		return false
+	case <-wake:
+	case <-timer.C:
+	}
+	return true
+}
+
+// await waits until a condition on the node's progress holds, and reports whether it did in time.
+func (n *Node) await(timeout time.Duration, holds func() bool) bool {
+	for deadline := time.Now().Add(timeout); ; {
+		changed := n.progress.next()
+		if holds() {
+			return true
+		} else if left := time.Until(deadline); left <= 0 || !n.pause(min(left, n.pace()), changed) {
+			return false
+		}
+	}
+}
+
+// signal wakes all who wait for the next change.
+type signal struct {
+	mu      sync.Mutex
+	waiting chan struct{}
+}
+
+func (s *signal) next() <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.waiting == nil {
+		s.waiting = make(chan struct{})
+	}
+	return s.waiting
+}
+
+func (s *signal) raise() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.waiting != nil {
+		close(s.waiting)
+		s.waiting = nil
+	}
+}
+
+// Serve implements broker.Cluster.
+func (n *Node) Serve(b *broker.Broker) {
+	n.broker.Store(b)
+	close(n.serving)
+}
+
+// ErrRemoved is why a node that the cluster has removed does not serve.
+var ErrRemoved = errors.New("this node has been removed from its cluster: empty its data directory to join again, " +
+	"or run warren cluster recover on it to serve alone")
+
+// Removed closes when the node learns that it is no longer a member. It should then stop.
+func (n *Node) Removed() <-chan struct{} { return n.removed }
+
+func (n *Node) noteRemoved() { n.removedOnce.Do(func() { close(n.removed) }) }
+
+// Close implements broker.Cluster.
+func (n *Node) Close() error {
+	n.handOver()
+	n.stop()
+	_ = n.options.Listener.Close() // It fails only if it is closed already.
+	n.group.close()
+	n.background.Wait()
+	if n.store == nil {
+		return nil
+	} else if err := n.store.Close(); err != nil {
+		return fmt.Errorf("closing the cluster's log: %w", err)
+	}
+	return nil
+}
+
+// Self implements broker.Cluster.
+func (n *Node) Self() broker.Incarnation { return broker.Incarnation{Node: n.id(), Boot: n.boot} }
+
+// Peers implements broker.Cluster.
+func (n *Node) Peers() (all []broker.Incarnation) {
+	for _, p := range n.peers.all() {
+		if n.member(p.ID) != nil {
+			all = append(all, broker.Incarnation{Node: p.ID, Boot: p.Boot})
+		}
+	}
+	return all
+}
+
+func (n *Node) member(id string) *meta.Node {
+	for _, member := range *n.members.Load() {
+		if member.ID == id {
+			return member
+		}
+	}
+	return nil
+}
+
+// discNodes counts the disc nodes, and those of them that are in reach, this one included.
+func (n *Node) discNodes() (total, reachable int) {
+	for _, member := range *n.members.Load() {
+		if !member.RAM {
+			if total++; member.ID == n.id() || n.peers.get(member.ID) != nil {
+				reachable++
+			}
+		}
+	}
+	return total, reachable
+}
+
+func (n *Node) inMinority() bool {
+	total, reachable := n.discNodes()
+	return 2*reachable <= total
+}
+
+// Paused implements broker.Cluster.
+func (n *Node) Paused() bool { return n.options.PauseMinority && n.inMinority() }
+
+// Fresh implements broker.Cluster.
+func (n *Node) Fresh() bool { return n.leading.Load() || n.clock() < n.freshUntil.Load() }
+
+// Alarm implements broker.Cluster.
+func (n *Node) Alarm() (alarm string) {
+	for _, p := range n.peers.all() {
+		alarm = max(alarm, p.heard.Load().Alarm)
+	}
+	return alarm
+}
+
+// Usage implements broker.Cluster.
+func (n *Node) Usage(vhost, user string) (total broker.Usage) {
+	for _, p := range n.peers.all() {
+		if usage, err := call[broker.Usage](p, "Usage", &UsageQuery{vhost, user}, n.options.TickTime); err == nil {
+			total.VHostConnections += usage.VHostConnections
+			total.UserConnections += usage.UserConnections
+			total.UserChannels += usage.UserChannels
+		}
+	}
+	return total
+}

@@ -1,0 +1,180 @@
+package cluster
+
+import (
+	"context"
+	"maps"
+	"net/rpc"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/warrenmq/warren/internal/mesh"
+)
+
+// peer is a live link to another node.
+type peer struct {
+	greeting
+	link    *mesh.Link
+	clients [queueStream]*rpc.Client
+	// remote is this node's use of the peer's queues.
+	remote *remoteQueues
+	heard  atomic.Pointer[Ping]
+	// lagging says that the leader has stopped waiting for it, until it has caught up.
+	lagging atomic.Bool
+	nudge   chan struct{}
+}
+
+type peers struct {
+	mu    sync.RWMutex
+	links map[string]*peer
+	// dialling has the nodes with which a link is being set up.
+	dialling map[string]bool
+	lostAt   map[string]time.Time
+}
+
+func (ps *peers) get(id string) *peer {
+	ps.mu.RLock()
+	defer ps.mu.RUnlock()
+	return ps.links[id]
+}
+
+func (ps *peers) all() []*peer {
+	ps.mu.RLock()
+	defer ps.mu.RUnlock()
+	return slices.SortedFunc(maps.Values(ps.links), func(a, b *peer) int { return strings.Compare(a.Name, b.Name) })
+}
+
+// claim reserves the setting up of a link, unless there is one or it is under way.
+func (ps *peers) claim(id string) bool {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	if ps.links[id] != nil || ps.dialling[id] {
+		return false
+	}
+	ps.dialling[id] = true
+	return true
+}
+
+func (ps *peers) unclaim(id string) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	delete(ps.dialling, id)
+}
+
+// runLink serves a link until it fails. It calls linked once the peer is listed, or cannot be.
+func (n *Node) runLink(conn *mesh.Conn, dialled bool, who greeting, linked func()) {
+	defer context.AfterFunc(n.running, conn.Close)()
+	link, err := conn.Link(dialled, int(streams), n.options.TickTime)
+	if err != nil {
+		linked()
+		return
+	}
+	p := &peer{greeting: who, link: link, nudge: make(chan struct{}, 1), remote: newRemoteQueues(link.Opened[queueStream])}
+	p.heard.Store(new(Ping))
+	p.lagging.Store(true)
+	server := rpc.NewServer()
+	_ = server.RegisterName(serviceName, service{n, p}) // It fails only for a type with no methods.
+	var workers sync.WaitGroup
+	for s := range queueStream {
+		p.clients[s] = rpc.NewClient(link.Opened[s])
+		workers.Go(func() { server.ServeConn(link.Accepted[s]) })
+	}
+	n.list(p)
+	linked()
+	workers.Go(func() { n.ping(p) })
+	workers.Go(func() { n.endLink(p, n.serveQueues(link)) })
+	workers.Go(func() { n.endLink(p, p.remote.run()) })
+	<-link.Done()
+	n.unlist(p)
+	workers.Wait()
+}
+
+func (n *Node) endLink(p *peer, cause error) {
+	select {
+	case <-p.link.Done():
+	default:
+		n.logger.Debug("closing the link to a node", "node", p.Name, "reason", cause)
+	}
+	p.link.Close()
+}
+
+func (n *Node) list(p *peer) {
+	n.peers.mu.Lock()
+	if previous := n.peers.links[p.ID]; previous != nil {
+		previous.link.Close()
+	}
+	n.peers.links[p.ID] = p
+	n.peers.mu.Unlock()
+	n.logger.Info("a node is in contact", "node", p.Name)
+	n.progress.raise()
+}
+
+func (n *Node) unlist(p *peer) {
+	n.peers.mu.Lock()
+	current := n.peers.links[p.ID] == p
+	if current {
+		delete(n.peers.links, p.ID)
+		n.peers.lostAt[p.ID] = time.Now()
+	}
+	n.peers.mu.Unlock()
+	if p.heard.Load().Leads {
+		n.freshUntil.Store(0) // The leader no longer waits for this node.
+	}
+	if current && n.running.Err() == nil {
+		n.logger.Warn("lost contact with a node", "node", p.Name)
+	}
+	n.progress.raise()
+}
+
+// Ping is what nodes keep telling each other.
+type Ping struct {
+	Alarm   string
+	Applied uint64
+	Leads   bool
+	// Awaited says that the leader answers no change before the receiver has applied it.
+	Awaited bool
+}
+
+func (n *Node) ping(p *peer) {
+	for {
+		ping := &Ping{Leads: n.leading.Load(), Awaited: !p.lagging.Load(), Applied: n.applied.Load()}
+		if b := n.broker.Load(); b != nil {
+			ping.Alarm = b.OwnAlarm()
+		}
+		if _, err := callOn[Empty](n.running, p, callStream, "Ping", ping); err != nil || !n.pause(n.pace(), p.nudge) {
+			return
+		}
+	}
+}
+
+func (p *peer) pingNow() {
+	select {
+	case p.nudge <- struct{}{}:
+	default:
+	}
+}
+
+func (n *Node) pingAll() {
+	for _, p := range n.peers.all() {
+		p.pingNow()
+	}
+}
+
+// hear takes a ping. A node is fresh for half a tick after it has all that the
+// leader had, and the leader waits a whole tick for it before going on without.
+func (n *Node) hear(from *peer, ping *Ping) {
+	received := n.clock()
+	from.heard.Store(ping)
+	if ping.Applied+catchUpSlack >= n.applied.Load() && from.lagging.CompareAndSwap(true, false) {
+		from.pingNow()
+	}
+	if ping.Leads && ping.Awaited && n.await(n.pace(), func() bool { return n.applied.Load() >= ping.Applied }) {
+		n.freshUntil.Store(received + int64(n.options.TickTime/2))
+	}
+	n.progress.raise()
+}
+
+// catchUpSlack is how many entries behind a node may be, and still be waited for.
+const catchUpSlack = 256

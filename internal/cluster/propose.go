@@ -1,0 +1,175 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/meta"
+)
+
+const (
+	// maxBatchBytes bounds the commands that share a Raft entry.
+	maxBatchBytes = 128 << 10
+	// settleTime is how long after a change other nodes may still be applying it.
+	settleTime = 100 * time.Millisecond
+)
+
+// Request is something that only the leader can do: a command, or one change of membership.
+type Request struct {
+	Command []byte
+	// Enrol adds or updates a member. New says that it is joining.
+	Enrol *meta.Node
+	New   bool
+	// Remove names a member, whose durable queues go with it if Force is set.
+	Remove string
+	Force  bool
+}
+
+// Outcome is the leader's answer.
+type Outcome struct {
+	// Index is of the entry that did it.
+	Index uint64
+	// Retry says that it may work later or elsewhere, and Refusal why it never will.
+	Retry   bool
+	Refusal string
+}
+
+// RefusedError is the leader's reason for not changing the membership.
+type RefusedError struct{ Reason string }
+
+func (e *RefusedError) Error() string { return e.Reason }
+
+// patience covers noticing that the leader is down, and an election.
+func (n *Node) patience() time.Duration { return 2*n.options.TickTime + time.Second }
+
+// ask has the leader do something. Every request may be repeated, so one whose outcome is unknown is.
+func (n *Node) ask(request *Request) error {
+	ctx, cancel := context.WithTimeout(n.running, n.patience())
+	defer cancel()
+	for ctx.Err() == nil {
+		// Just after a boot the links are still coming up.
+		if n.inMinority() && !n.await(max(n.pace(), 5*n.pace()-time.Since(n.started)), func() bool { return !n.inMinority() }) {
+			total, reachable := n.discNodes()
+			return fmt.Errorf("%w: this node reaches %d of %d", broker.ErrNoMajority, reachable, total)
+		}
+		changed, outcome := n.progress.next(), Outcome{Retry: true}
+		if p := n.peers.get(n.leader()); n.leading.Load() {
+			outcome = n.lead(request)
+		} else if p != nil {
+			if answer, err := callOn[Outcome](ctx, p, streamFor(len(request.Command)), "Lead", request); err == nil {
+				outcome = *answer
+			}
+		}
+		if outcome.Refusal != "" {
+			return &RefusedError{outcome.Refusal}
+		} else if !outcome.Retry && n.await(n.patience(), func() bool { return n.applied.Load() >= outcome.Index }) {
+			return nil
+		}
+		n.pause(n.pace()/4, changed)
+	}
+	return fmt.Errorf("%w: no leader answered in %s, and the change may or may not take effect", broker.ErrNoMajority, n.patience())
+}
+
+// Propose implements broker.Cluster.
+func (n *Node) Propose(changes []meta.Change) error {
+	return n.ask(&Request{Command: meta.EncodeChanges(changes)})
+}
+
+// Settle implements broker.Cluster.
+func (n *Node) Settle() {
+	if changedAt := n.changedAt.Load(); changedAt != 0 && n.clock()-changedAt < int64(settleTime) && n.Fresh() {
+		_ = n.Propose(nil) // What it would wait for is committed already.
+	}
+}
+
+// lead carries out a request on the leader.
+func (n *Node) lead(request *Request) Outcome {
+	if !n.leading.Load() {
+		return Outcome{Retry: true}
+	}
+	var index uint64
+	var err error
+	if request.Enrol != nil || request.Remove != "" {
+		index, err = n.changeMembership(request)
+	} else {
+		index, err = n.replicate(request.Command)
+	}
+	if refusal, refused := errors.AsType[*RefusedError](err); refused {
+		return Outcome{Refusal: refusal.Reason}
+	}
+	return Outcome{Index: index, Retry: err != nil}
+}
+
+// proposals gathers the commands that arrive while one entry is being committed, for the next.
+type proposals struct {
+	mu      sync.Mutex
+	waiting []*batch
+	running bool
+}
+
+type batch struct {
+	command []byte
+	done    chan struct{}
+	index   uint64
+	err     error
+}
+
+// replicate returns once every node in contact has applied the command.
+func (n *Node) replicate(command []byte) (uint64, error) {
+	ps := &n.proposals
+	ps.mu.Lock()
+	if last := len(ps.waiting) - 1; last < 0 || len(ps.waiting[last].command)+len(command) > maxBatchBytes {
+		ps.waiting = append(ps.waiting, &batch{done: make(chan struct{})})
+	}
+	b := ps.waiting[len(ps.waiting)-1]
+	if b.command = append(b.command, command...); !ps.running {
+		ps.running = true
+		go n.commitBatches()
+	}
+	ps.mu.Unlock()
+	<-b.done
+	return b.index, b.err
+}
+
+func (n *Node) commitBatches() {
+	ps := &n.proposals
+	for ps.mu.Lock(); len(ps.waiting) > 0; ps.mu.Lock() {
+		b := ps.waiting[0]
+		ps.waiting[0], ps.waiting = nil, ps.waiting[1:]
+		ps.mu.Unlock()
+		m := n.group.get()
+		future := m.Apply(b.command, n.patience())
+		if b.err = m.wait(future); b.err != nil {
+			close(b.done)
+			continue
+		}
+		b.index = future.Index()
+		go func() {
+			n.pushAll(&Push{future.Response().(uint64), b.index, b.command})
+			close(b.done)
+		}()
+	}
+	ps.running = false
+	ps.mu.Unlock()
+}
+
+// pushAll waits a tick at most, by when a node that has not answered knows that it is not fresh.
+func (n *Node) pushAll(push *Push) {
+	ctx, cancel := context.WithTimeout(n.running, n.options.TickTime)
+	defer cancel()
+	var group sync.WaitGroup
+	for _, p := range n.peers.all() {
+		if !p.lagging.Load() {
+			group.Go(func() {
+				if _, err := callOn[Empty](ctx, p, streamFor(len(push.Command)), "Push", push); err != nil {
+					p.lagging.Store(true)
+				}
+			})
+		}
+	}
+	group.Wait()
+}
