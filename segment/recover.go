@@ -56,7 +56,7 @@ func (s *Store) OpenLog(config LogConfig, machine Machine) (*Log, Recovery, erro
 	}
 	files, litter, err := s.listFiles(l.dir)
 	p := &replay{log: l, files: slices.Clone(files)}
-	if p.noteVanished(litter); err != nil || len(files) == 0 {
+	if litter = p.noteVanished(litter); err != nil || len(files) == 0 {
 		p.Clean = len(p.Damage) == 0
 		return l, p.Recovery, err
 	}
@@ -91,14 +91,18 @@ type replay struct {
 }
 
 // noteVanished reports the newest segments if only their companions are left.
-// Nothing here removes the newest, and nothing else would miss it.
-func (p *replay) noteVanished(litter []string) {
+// Nothing here removes the newest, and nothing else would miss it. It returns
+// the other litter: these companions stay for now, as they say what was lost.
+func (p *replay) noteVanished(litter []string) (rest []string) {
 	for _, path := range litter {
 		name, _ := ParseName(strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)) + Extension)
 		if len(p.files) == 0 || name.Number > p.files[len(p.files)-1].Number {
 			p.Damage = append(p.Damage, Damage{File: p.log.store.file(p.log.dir, name)})
+		} else {
+			rest = append(rest, path)
 		}
 	}
+	return rest
 }
 
 func (p *replay) syncedTo(file *File) int64 {
