@@ -50,6 +50,7 @@ var scenarios = []scenario{
 	{"features", (*session).features},
 	{"topics", (*session).topics},
 	{"idle", (*session).idle},
+	{"rebuild", (*session).rebuild},
 }
 
 // Names lists the scenarios in the order in which they run.

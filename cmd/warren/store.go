@@ -68,10 +68,10 @@ func (t *storeTool) command(use, short string, maxArgs int, run func(cmd *cobra.
 		bar := newProgressBar(cmd.Name())
 		defer bar.clear()
 		t.Progress = bar
-		err := cobra.MaximumNArgs(maxArgs)(cmd, args)
-		if err == nil {
-			err = run(cmd, args)
+		if len(args) > maxArgs {
+			return storeError{fmt.Errorf("unexpected argument %q: the data directory goes after --data-dir", args[maxArgs]), exitFailed}
 		}
+		err := run(cmd, args)
 		if _, coded := errors.AsType[storeError](err); err != nil && !coded {
 			return storeError{err, exitFailed}
 		}

@@ -2,6 +2,7 @@ package repair
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -95,7 +96,7 @@ func Records(options Options, number uint64, offset int64, visit func(RecordInfo
 		if err != nil {
 			return err
 		} else if len(targets) != 1 || s.Queue == "" {
-			return fmt.Errorf("a segment belongs to one queue, but %d match: name the queue and its vhost", len(targets))
+			return errors.New("a segment belongs to one queue: name it with --queue, and --vhost if need be")
 		}
 		return s.withQueue(targets[0], func(q *queue.Offline) error { return visitRecords(q, number, offset, visit) })
 	})

@@ -1,0 +1,5 @@
+//go:build external
+
+package repair
+
+const byteStride = 1
