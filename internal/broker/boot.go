@@ -51,6 +51,7 @@ func (b *Broker) boot() error {
 		})
 	})
 	b.background.Go(b.watchAlarms)
+	b.requestChores() // After a crash the metadata is due a checkpoint.
 	b.background.Go(b.doChores)
 	b.background.Go(b.scrub)
 	return nil
