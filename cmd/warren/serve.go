@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -12,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/warrenmq/warren/internal/cluster"
 	"github.com/warrenmq/warren/internal/config"
 	"github.com/warrenmq/warren/internal/server"
 )
@@ -56,7 +58,7 @@ func checkSettings(cmd *cobra.Command, settings *config.Config) error {
 
 func serve(settings *config.Config) (err error) {
 	logger := newServeLogger(settings)
-	stop := awaitStopSignal(logger)
+	running := awaitStopSignal(logger)
 	for _, file := range settings.Files {
 		logger.Info("read the configuration", "file", file)
 	}
@@ -70,11 +72,17 @@ func serve(settings *config.Config) (err error) {
 		}
 		defer func() { err = errors.Join(err, finish()) }()
 	}
-	node, err := server.Start(settings, version, logger)
-	if err != nil {
+	node, err := server.Start(running, settings, version, logger)
+	if errors.Is(err, context.Canceled) {
+		return nil // It was stopped while it waited for its cluster.
+	} else if err != nil {
 		return err
 	}
-	<-stop
+	select {
+	case <-running.Done():
+	case <-node.Removed():
+		logger.Warn("stopping", "reason", cluster.ErrRemoved)
+	}
 	return node.Stop()
 }
 
@@ -86,17 +94,18 @@ func newServeLogger(settings *config.Config) *slog.Logger {
 	return slog.New(slog.NewTextHandler(os.Stderr, options))
 }
 
-// awaitStopSignal returns a channel that the first signal closes. The second ends the process.
-func awaitStopSignal(logger *slog.Logger) <-chan struct{} {
-	signals, stop := make(chan os.Signal, 2), make(chan struct{})
+// awaitStopSignal returns a context that the first signal ends. The second ends the process.
+func awaitStopSignal(logger *slog.Logger) context.Context {
+	signals := make(chan os.Signal, 2)
+	running, stop := context.WithCancel(context.Background())
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	go func() {
 		logger.Info("stopping", "signal", (<-signals).String())
-		close(stop)
+		stop()
 		logger.Warn("exiting at once", "signal", (<-signals).String())
 		os.Exit(1)
 	}()
-	return stop
+	return running
 }
 
 func startProfile(path string) (finish func() error, err error) {

@@ -128,12 +128,12 @@ func (b *Broker) BeginStop() { b.stopping.Store(true) }
 func (b *Broker) Close() error {
 	b.BeginStop()
 	close(b.done)
-	if b.meta == nil {
-		return b.store.Close()
-	}
 	var failures error
 	if b.options.Cluster != nil {
 		failures = b.options.Cluster.Close()
+	}
+	if b.meta == nil {
+		return errors.Join(failures, b.store.Close())
 	}
 	b.meta.Lock()
 	queues := b.allQueues()

@@ -29,6 +29,8 @@ type Config struct {
 	// TrustedProxies is empty unless the PROXY protocol is on.
 	TrustedProxies []netip.Prefix
 
+	Cluster Cluster
+
 	Seed Seed
 	// Definitions is a file or directory to load at each boot, in place of Seed.
 	Definitions string
@@ -59,13 +61,16 @@ type Seed struct {
 // endpoint is an address as the management keys give it. Either half may be empty.
 type endpoint struct{ ip, port string }
 
-func defaults() *Config {
-	host, err := os.Hostname()
-	if err != nil {
-		host = "localhost"
+func hostname() string {
+	if host, err := os.Hostname(); err == nil {
+		return host
 	}
+	return "localhost"
+}
+
+func defaults() *Config {
 	c := &Config{
-		NodeName: "warren@" + host, AMQP: amqp.DefaultOptions(), LogFormat: "text",
+		NodeName: "warren@" + hostname(), Cluster: defaultCluster(), AMQP: amqp.DefaultOptions(), LogFormat: "text",
 		ListenAMQP: []string{"127.0.0.1:5672"}, ListenHTTP: []string{"127.0.0.1:15672"},
 		AMQPTLS: defaultTLS(), HTTPTLS: defaultTLS(), memoryRatio: 0.6,
 		Seed: Seed{VHost: "/", User: "guest", Password: "guest", Tags: []string{"administrator"}, Configure: ".*", Write: ".*", Read: ".*"},

@@ -29,6 +29,7 @@ func (l *loader) derive() {
 	l.deriveProxies()
 	l.deriveMechanisms()
 	l.deriveAlarms()
+	l.deriveCluster()
 }
 
 func (l *loader) deriveListeners() {

@@ -44,16 +44,16 @@ var inapplicable = slices.Concat(
 	keys("", `
 		anonymous_login_user anonymous_login_pass aws.* background_gc_enabled background_gc_target_interval
 		channel_max_per_node channel_tick_interval classic_queue.* cluster_exchange_limit cluster_formation.*
-		cluster_keepalive_interval cluster_partition_handling* cluster_queue_limit cluster_tags.* collect_statistics
+		cluster_keepalive_interval cluster_partition_handling.* cluster_queue_limit cluster_tags.* collect_statistics
 		collect_statistics_interval credentials_obfuscation.* default_limits.* default_policies.* default_users.*
 		default_worker_pool_size delegate_count deprecated_features.* distributed_cookie distribution.* erlang.*
 		event_exchange.* exchange_types.* federation.* hipe_compile http_dispatch.* incoming_message_interceptors.*
 		initial_frame_max lazy_queue_explicit_gc_run_operation_threshold link_max_per_session management_agent.*
 		memory_monitor_interval message_interceptors.* message_store_shutdown_timeout metadata_store.*
 		mirroring_sync_batch_size mirroring_sync_max_throughput mnesia_table_loading_retry_limit
-		mnesia_table_loading_retry_timeout motd_file mqtt.* amqp1_0.* net_ticktime node_tags.* nodename num_acceptors.*
-		prevent_startup_if_node_was_reset product.* prometheus.* queue_index_embed_msgs_below queue_leader_locator
-		queue_master_locator queue_types.* quorum_queue.* raft.* ranch_connection_max reverse_dns_lookups
+		mnesia_table_loading_retry_timeout motd_file mqtt.* amqp1_0.* node_tags.* nodename num_acceptors.*
+		prevent_startup_if_node_was_reset product.* prometheus.* queue_index_embed_msgs_below
+		queue_types.* quorum_queue.* raft.* ranch_connection_max reverse_dns_lookups
 		runtime_parameters.* session_max_per_connection shovel.* socket_writer.* ssl_allow_poodle_attack
 		ssl_handshake_timeout ssl_options stomp.* stream.* sysmon_handler.* tcp_listen_options* tracing.* vhost_max
 		vhost_restart_strategy vm_memory_calculation_strategy vm_memory_high_watermark_paging_ratio web_mqtt.* web_stomp.*`),

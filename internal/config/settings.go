@@ -33,7 +33,7 @@ func (s *setting) variable() string {
 type table []*setting
 
 func newTable(c *Config) table {
-	return slices.Concat(nodeSettings(c), listenerSettings(c), accessSettings(c), protocolSettings(c), resourceSettings(c),
+	return slices.Concat(nodeSettings(c), listenerSettings(c), accessSettings(c), protocolSettings(c), resourceSettings(c), clusterSettings(c),
 		tlsSettings("ssl_options.", &c.AMQPTLS), tlsSettings("management.ssl.", &c.HTTPTLS))
 }
 

@@ -93,7 +93,7 @@ func (n *node) tryStart(settings string) error {
 	const base = "data_dir = $(DIR)/data\nlisteners.tcp = 127.0.0.1:0\nlisteners.http = 127.0.0.1:0\n"
 	c, err := config.Load(config.Sources{Path: n.write("warren.conf", []byte(base+settings)), Environment: []string{"DIR=" + n.dir}})
 	must(n.t, err)
-	s, err := Start(c, "test", slog.New(slog.NewTextHandler(n, &slog.HandlerOptions{Level: c.LogLevel})))
+	s, err := Start(n.t.Context(), c, "test", slog.New(slog.NewTextHandler(n, &slog.HandlerOptions{Level: c.LogLevel})))
 	if err == nil {
 		n.Server = s
 		n.t.Cleanup(func() { must(n.t, s.Stop()) })

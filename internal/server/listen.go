@@ -37,7 +37,7 @@ func servicesOf(c *config.Config, logger *slog.Logger) (services []service, err 
 	}
 	return []service{
 		{protocol: "amqp", addresses: c.ListenAMQP, option: "--amqp-listen"}, amqps,
-		{protocol: "http", addresses: c.ListenHTTP, option: "--http-listen"}, https,
+		{protocol: "http", addresses: c.ListenHTTP, option: "--http-listen"}, https, clusterService(c),
 	}, err
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/internal/admin"
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/cluster"
 	"github.com/warrenmq/warren/internal/config"
 	"github.com/warrenmq/warren/internal/definitions"
 	"github.com/warrenmq/warren/internal/meta"
@@ -33,8 +34,10 @@ type Server struct {
 	logger    *slog.Logger
 	listeners []listener
 	broker    *broker.Broker
-	amqp      *amqp.Server
-	http      *http.Server
+	// cluster is nil for a node on its own.
+	cluster *cluster.Node
+	amqp    *amqp.Server
+	http    *http.Server
 
 	stopWatching context.CancelFunc
 	background   sync.WaitGroup
@@ -42,7 +45,8 @@ type Server struct {
 
 // Start returns once the node serves. It takes its ports before it touches the
 // data directory, and accepts no client until the definitions are loaded.
-func Start(c *config.Config, version string, logger *slog.Logger) (*Server, error) {
+// Ending ctx ends its wait for a cluster.
+func Start(ctx context.Context, c *config.Config, version string, logger *slog.Logger) (*Server, error) {
 	s := &Server{logger: logger}
 	services, err := servicesOf(c, logger)
 	if err == nil {
@@ -51,7 +55,17 @@ func Start(c *config.Config, version string, logger *slog.Logger) (*Server, erro
 	if err != nil {
 		return nil, err
 	}
-	if s.broker, err = openBroker(c, logger); err != nil {
+	name := c.NodeName
+	if last := len(s.listeners) - 1; c.Cluster.Listen != "" {
+		s.announce("listening", slog.String("protocol", clusterProtocol), slog.String("address", s.listeners[last].Addr().String()))
+		if s.cluster, name, err = newClusterNode(ctx, c, s.listeners[last], logger); err == nil {
+			s.listeners = s.listeners[:last] // The cluster closes its own.
+		}
+	}
+	if err == nil {
+		s.broker, err = openBroker(c, s.cluster, logger)
+	}
+	if err != nil {
 		closeAll(s.listeners)
 		return nil, err
 	}
@@ -69,7 +83,7 @@ func Start(c *config.Config, version string, logger *slog.Logger) (*Server, erro
 		s.serve(l, c)
 		s.announce("listening", slog.String("protocol", l.protocol), slog.String("address", l.Addr().String()))
 	}
-	s.announce("ready", slog.String("node", c.NodeName), slog.String("version", version))
+	s.announce("ready", slog.String("node", name), slog.String("version", version))
 	return s, nil
 }
 
@@ -79,8 +93,11 @@ func Check(c *config.Config) error {
 	return err
 }
 
-func openBroker(c *config.Config, logger *slog.Logger) (b *broker.Broker, err error) {
+func openBroker(c *config.Config, node *cluster.Node, logger *slog.Logger) (b *broker.Broker, err error) {
 	options := c.Broker
+	if node != nil {
+		options.Cluster = node
+	}
 	if options.Logger = logger; c.Definitions == "" {
 		if options.FirstBoot, err = seedEntities(c.Seed); err != nil {
 			return nil, err

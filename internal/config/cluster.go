@@ -1,0 +1,91 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"net"
+	"net/netip"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/cluster"
+)
+
+// Cluster is how a node joins others. Listen is empty for one on its own.
+type Cluster struct {
+	// Advertise is how the others reach Listen. Its port is 0 if Listen's is.
+	Listen, Advertise string
+	Join              []string
+	CookieFile        string
+	// NodeType is disc or ram.
+	NodeType string
+	// PartitionHandling is ignore, autoheal or pause_minority.
+	PartitionHandling string
+	TickTime          time.Duration
+	// NamedByDefault says that the node's name is to be told apart by its port.
+	NamedByDefault bool
+}
+
+func defaultCluster() Cluster {
+	return Cluster{NodeType: "disc", PartitionHandling: "ignore", TickTime: cluster.DefaultTickTime}
+}
+
+func clusterSettings(c *Config) table {
+	own := &c.Cluster
+	return table{
+		{key: "cluster_listen", field: scalar(&own.Listen, address), flag: "cluster-listen", usage: "the `address` for other nodes, without which the node is on its own"},
+		{key: "cluster_advertise", field: scalar(&own.Advertise, peerAddress), flag: "cluster-advertise", usage: "the `address` at which other nodes reach this one, if not --cluster-listen"},
+		{key: "join", field: list(&own.Join, peerAddress), flag: "join", usage: "the cluster `addresses` of the nodes to form a cluster with, or to join"},
+		{key: "cookie_file", field: scalar(&own.CookieFile, nonEmpty), flag: "cookie-file", usage: "the `path` of the cluster's shared secret (default: cookie in the data directory)"},
+		{key: "cluster_formation.node_type", field: scalar(&own.NodeType, oneOf("disc", "disk", "ram")), flag: "node-type", usage: "the `type` that a new node joins as: disc or ram"},
+		{key: "cluster_partition_handling", field: scalar(&own.PartitionHandling, oneOf("ignore", "autoheal", "pause_minority"))},
+		{key: "net_ticktime", field: scalar(&own.TickTime, seconds(cluster.MinTickTime)), flag: "net-ticktime", usage: "the `time` that a node may be silent before it counts as down"},
+		{key: "queue_leader_locator", aliases: []string{"queue_master_locator"}, field: scalar(&c.Broker.QueueLocator, oneOf(broker.QueueLocators...))},
+	}
+}
+
+// seconds takes a duration, or a bare number of seconds as RabbitMQ does.
+func seconds(least time.Duration) parser[time.Duration] {
+	return func(value string) (time.Duration, error) {
+		if _, err := strconv.ParseUint(value, 10, 32); err == nil {
+			value += "s"
+		}
+		return duration(least)(value)
+	}
+}
+
+func unspecified(address string) bool {
+	host, _, _ := net.SplitHostPort(address)
+	ip, err := netip.ParseAddr(host)
+	return host == "" || err == nil && ip.IsUnspecified()
+}
+
+var errNotDialable = errors.New("want a host and a port that other nodes can connect to")
+
+// peerAddress is an address that can be dialled.
+func peerAddress(value string) (string, error) {
+	parsed, err := address(value)
+	if _, port, _ := net.SplitHostPort(parsed); err == nil && (unspecified(parsed) || port == "0") {
+		return "", errNotDialable
+	}
+	return parsed, err
+}
+
+func (l *loader) deriveCluster() {
+	c := &l.config.Cluster
+	if c.Listen == "" {
+		if len(c.Join) > 0 || c.NodeType == "ram" {
+			l.fail("a node needs --cluster-listen to join others, or to be a RAM node")
+		}
+		return
+	}
+	c.CookieFile = cmp.Or(c.CookieFile, filepath.Join(l.config.Broker.Dir, "cookie"))
+	c.NamedByDefault, c.Join = l.table.sourceOf("node_name") == fromDefault, slices.Compact(slices.Sorted(slices.Values(c.Join)))
+	if _, port, _ := net.SplitHostPort(c.Listen); c.Advertise == "" && unspecified(c.Listen) {
+		c.Advertise = net.JoinHostPort(hostname(), port)
+	}
+	c.Advertise = cmp.Or(c.Advertise, c.Listen)
+}
