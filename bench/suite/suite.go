@@ -17,10 +17,11 @@ import (
 
 // Options say what to run, and how large. Start from [DefaultOptions].
 type Options struct {
-	Executable string   `json:"-"` // The warren binary.
-	Dir        string   `json:"-"` // Where data directories go: the disk under test.
-	PeerURL    string   `json:"-"` // A RabbitMQ to compare with, if any.
-	Scenarios  []string `json:"-"` // Empty means all.
+	Executable  string   `json:"-"` // The warren binary.
+	Dir         string   `json:"-"` // Where data directories go: the disk under test.
+	PeerURL     string   `json:"-"` // A RabbitMQ to compare with, if any.
+	PeerCluster []string `json:"-"` // The nodes of a RabbitMQ cluster, if any.
+	Scenarios   []string `json:"-"` // Empty means all.
 
 	Seed   uint64  `json:"seed"`
 	Scale  float64 `json:"scale"`  // Multiplies message counts and run times.
@@ -43,6 +44,7 @@ type scenario struct {
 
 var scenarios = []scenario{
 	{"throughput", (*session).throughput},
+	{"cluster", (*session).cluster},
 	{"backlog", (*session).backlog},
 	{"paging", (*session).paging},
 	{"compression", (*session).compression},
