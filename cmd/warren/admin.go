@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"strconv"
 	"strings"
 	"time"
 
@@ -25,7 +26,7 @@ const (
 func newAdminCommands() []*cobra.Command {
 	return []*cobra.Command{
 		newStatusCommand(), newVHostsCommand(), newUsersCommand(), newPermissionsCommand(),
-		newPoliciesCommand(), newLimitsCommand(), newDefinitionsCommand(),
+		newPoliciesCommand(), newLimitsCommand(), newDefinitionsCommand(), newClusterCommand(),
 	}
 }
 
@@ -122,7 +123,7 @@ func explainRefusal(err error, args []string) error {
 		return err
 	}
 	reason := cmp.Or(plainReasons[refusal.Reason], strings.TrimSpace(strings.TrimPrefix(refusal.Reason, "Validation failed\n\n")))
-	if len(args) > 0 && refusal.Status != http.StatusUnauthorized {
+	if len(args) > 0 && refusal.Status != http.StatusUnauthorized && !strings.Contains(reason, strconv.Quote(args[0])) {
 		reason = args[0] + ": " + reason
 	}
 	return fmt.Errorf("%s (HTTP %d)", printable(reason), refusal.Status)

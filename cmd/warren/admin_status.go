@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -23,10 +24,12 @@ type brokerStatus struct {
 	Alarms   admin.Health     `json:"alarms"`
 	Storage  admin.Health     `json:"storage"`
 	Inactive []admin.Inactive `json:"inactive"`
+	// Cluster is nil for a user who may not see it.
+	Cluster *admin.ClusterStatus `json:"cluster,omitempty"`
 }
 
 func newStatusCommand() *cobra.Command {
-	return remoteCommand("status", "Check a running broker's alarms and storage", cobra.NoArgs, func(r *remote, _ []string) error {
+	return remoteCommand("status", "Check a running broker's alarms, storage and cluster", cobra.NoArgs, func(r *remote, _ []string) error {
 		status, err := fetchStatus(r)
 		if err != nil {
 			return err
@@ -36,7 +39,7 @@ func newStatusCommand() *cobra.Command {
 		} else {
 			err = printRows(r.OutOrStdout(), status.rows())
 		}
-		if err == nil && (!status.Alarms.OK() || !status.Storage.OK()) {
+		if err == nil && (!status.Alarms.OK() || !status.Storage.OK() || status.Cluster != nil && !status.Cluster.Majority) {
 			return unhealthyError{}
 		}
 		return err
@@ -54,6 +57,11 @@ func fetchStatus(r *remote) (s brokerStatus, err error) {
 	if s.Storage, err = r.client.Check(r.ctx, "storage"); err != nil {
 		return s, err
 	}
+	if slices.Contains(s.User.Tags, "monitoring") || slices.Contains(s.User.Tags, "administrator") {
+		if s.Cluster, err = admin.Get[*admin.ClusterStatus](r.ctx, r.client, "cluster"); err != nil {
+			return s, err
+		}
+	}
 	s.Inactive, err = admin.Get[[]admin.Inactive](r.ctx, r.client, "inactive")
 	return s, err
 }
@@ -67,6 +75,9 @@ func (s brokerStatus) rows() [][]string {
 	}
 	for _, finding := range s.Storage.Findings {
 		rows = append(rows, []string{"Damage", describeFinding(finding)})
+	}
+	if s.Cluster != nil {
+		rows = append(rows, clusterRows(*s.Cluster)...)
 	}
 	return append(rows, inactiveRows(s.Inactive)...)
 }

@@ -80,6 +80,8 @@ func anyTag(*call) error { return nil }
 
 func administrator(c *call) error { return require(c.has(tagAdministrator), "Not administrator user") }
 
+func monitor(c *call) error { return require(c.has(tagMonitoring), "Not monitor user") }
+
 func vhostMember(c *call) error {
 	return require(c.mayUse(c.vhost) || c.vhostMissing(), "User not authorised to access virtual host")
 }

@@ -17,8 +17,9 @@ var access = func() map[string][2]string {
 	for who, lines := range map[[2]string]string{
 		{tagged, tagged}: `GET whoami, GET health/checks/alarms, GET health/checks/storage, GET inactive, GET vhosts, GET vhost-limits,
 			GET user-limits, GET user-limits/{user}, GET policies, GET operator-policies`,
-		{tagged, "monitoring"}: `GET vhost-limits/{vhost}`,
-		{tagged, ""}:           `GET policies/{vhost}, GET operator-policies/{vhost}`,
+		{tagged, "monitoring"}:       `GET vhost-limits/{vhost}`,
+		{"monitoring", "monitoring"}: `GET cluster, GET nodes, GET nodes/{name}`,
+		{tagged, ""}:                 `GET policies/{vhost}, GET operator-policies/{vhost}`,
 		{"policymaker", "policymaker"}: `GET parameters, GET parameters/{component}, GET global-parameters,
 			GET global-parameters/{name}, PUT global-parameters/{name}, DELETE global-parameters/{name}`,
 		{"policymaker", ""}: `GET policies/{vhost}/{name}, PUT policies/{vhost}/{name}, DELETE policies/{vhost}/{name},
@@ -32,7 +33,7 @@ var access = func() map[string][2]string {
 	return all
 }()
 
-const anyBody = `{"tags": "", "configure": "", "write": "", "read": "", "exchange": "x", "value": 1, "users": [], "pattern": "", "definition": {"expires": 1}}`
+const anyBody = `{"type": "ram", "tags": "", "configure": "", "write": "", "read": "", "exchange": "x", "value": 1, "users": [], "pattern": "", "definition": {"expires": 1}}`
 
 func TestEveryRouteAsEachKindOfUser(t *testing.T) {
 	for _, route := range routes {

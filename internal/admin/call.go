@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/cluster"
 	"github.com/warrenmq/warren/internal/definitions"
 	"github.com/warrenmq/warren/internal/meta"
 )
@@ -60,12 +61,27 @@ func (c *call) noContent() error {
 }
 
 func (c *call) fail(err error) {
-	failure, expected := errors.AsType[*Error](err)
-	if !expected {
+	failure := failureOf(err)
+	if failure == nil {
 		c.options.Logger.Error("an API request failed", "path", c.request.URL.EscapedPath(), "error", err)
 		failure = &Error{http.StatusInternalServerError, "internal_server_error", "The broker's log has the cause"}
 	}
 	_ = reply(c, failure.Status, failure) // Strings can always be encoded.
+}
+
+// failureOf returns what a client is told of an error, or nil if the error is the broker's own fault.
+func failureOf(err error) *Error {
+	if refused, is := errors.AsType[*cluster.RefusedError](err); is {
+		return &Error{http.StatusBadRequest, "bad_request", refused.Reason}
+	}
+	switch {
+	case errors.Is(err, broker.ErrNoMajority):
+		return &Error{http.StatusServiceUnavailable, "service_unavailable", err.Error()}
+	case errors.Is(err, cluster.ErrNoSuchNode):
+		return &Error{http.StatusNotFound, "not_found", err.Error()}
+	}
+	failure, _ := errors.AsType[*Error](err)
+	return failure
 }
 
 // limitBody makes reading the body fail past a size or a deadline.

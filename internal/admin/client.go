@@ -45,6 +45,16 @@ func (c *Client) Address() string { return c.base }
 // Do sends a request to /api/ and the segments of a path, and returns the
 // answer's body. If the status is not a success, it also returns an *Error.
 func (c *Client) Do(ctx context.Context, method string, body []byte, path ...string) ([]byte, error) {
+	return c.send(ctx, method, body, "", path)
+}
+
+// RemoveNode takes a node out of the cluster. If forced, its durable queues go with it.
+func (c *Client) RemoveNode(ctx context.Context, name string, force bool) error {
+	_, err := c.send(ctx, http.MethodDelete, nil, fmt.Sprintf("?force=%t", force), []string{"cluster", "nodes", name})
+	return err
+}
+
+func (c *Client) send(ctx context.Context, method string, body []byte, query string, path []string) ([]byte, error) {
 	target := c.base + "/api"
 	for _, segment := range path {
 		if segment == "" {
@@ -52,7 +62,7 @@ func (c *Client) Do(ctx context.Context, method string, body []byte, path ...str
 		}
 		target += "/" + url.PathEscape(segment)
 	}
-	request, err := http.NewRequestWithContext(ctx, method, target, bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, method, target+query, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}

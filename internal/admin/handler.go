@@ -20,6 +20,9 @@ type Options struct {
 	// Version is Warren's.
 	Version string
 	Logger  *slog.Logger
+	// Cluster is nil for a node on its own, whose name is NodeName.
+	Cluster  Membership
+	NodeName string
 }
 
 type handler struct {
@@ -31,6 +34,9 @@ type handler struct {
 // NewHandler returns the management API of a broker.
 func NewHandler(b *broker.Broker, options Options) http.Handler {
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	if options.Cluster == nil {
+		options.Cluster = loneNode{options.NodeName, b}
+	}
 	return &handler{broker: b, options: options, origins: http.NewCrossOriginProtection()}
 }
 

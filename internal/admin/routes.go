@@ -25,6 +25,13 @@ var routes = []route{
 	{"GET", "health/checks/storage", anyTag, checkStorage},
 	{"GET", "inactive", anyTag, listInactive},
 
+	{"GET", "nodes", monitor, listNodes},
+	{"GET", "nodes/{name}", monitor, getNode},
+	{"GET", "cluster", monitor, getCluster},
+	{"DELETE", "cluster/nodes/{name}", administrator, removeNode},
+	{"POST", "cluster/nodes/{name}/forget", administrator, forgetNode},
+	{"PUT", "cluster/nodes/{name}/type", administrator, setNodeType},
+
 	{"GET", "definitions", administrator, exportDefinitions},
 	{"POST", "definitions", administrator, importDefinitions},
 	{"GET", "definitions/{vhost}", administrator, exportDefinitions},

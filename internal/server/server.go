@@ -72,8 +72,12 @@ func Start(ctx context.Context, c *config.Config, version string, logger *slog.L
 	options := c.AMQP
 	options.Logger, options.Version = logger, version
 	s.amqp = amqp.NewServer(s.broker, options)
+	api := admin.Options{Version: version, Logger: logger, NodeName: name}
+	if s.cluster != nil {
+		api.Cluster = s.cluster
+	}
 	s.http = &http.Server{
-		Handler:           admin.NewHandler(s.broker, admin.Options{Version: version, Logger: logger}),
+		Handler:           admin.NewHandler(s.broker, api),
 		ReadHeaderTimeout: httpHeaderTimeout, ReadTimeout: httpBodyTimeout, WriteTimeout: httpBodyTimeout,
 		IdleTimeout: httpIdleTimeout, MaxHeaderBytes: httpHeaderBytes,
 		ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),

@@ -1,0 +1,122 @@
+package admin
+
+import (
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/cluster"
+	"github.com/warrenmq/warren/internal/meta"
+)
+
+// Membership is what the API uses of a [cluster.Node].
+type Membership interface {
+	Status() cluster.Status
+	Remove(name string, force bool) error
+	Forget(name string) error
+	SetType(name string, ram bool) error
+}
+
+// ClusterStatus is the cluster as the node that answers sees it.
+type ClusterStatus struct {
+	// Clustered is false for a node on its own, which is then the one member.
+	Clustered bool `json:"clustered"`
+	cluster.Status
+}
+
+// NodeType is the body that changes a node's type.
+type NodeType struct {
+	Type string `json:"type"`
+}
+
+// nodeStatus is the part of RabbitMQ's description of a node that Warren has.
+type nodeStatus struct {
+	Name        string `json:"name"`
+	Type        string `json:"type"`
+	Running     bool   `json:"running"`
+	MemoryAlarm bool   `json:"mem_alarm"`
+	DiskAlarm   bool   `json:"disk_free_alarm"`
+}
+
+// loneNode is the membership of a node that has no cluster port.
+type loneNode struct {
+	name   string
+	broker *broker.Broker
+}
+
+func (n loneNode) Status() cluster.Status {
+	self := cluster.Member{Name: n.name, Type: "disc", Running: true, Votes: true, Queues: len(n.broker.List(meta.KindQueue)), Alarm: n.broker.OwnAlarm()}
+	return cluster.Status{Node: n.name, Leader: n.name, Members: []cluster.Member{self}, Majority: true, Current: true}
+}
+
+func (n loneNode) Remove(name string, _ bool) error  { return n.Forget(name) }
+func (n loneNode) SetType(name string, _ bool) error { return n.Forget(name) }
+
+func (n loneNode) Forget(name string) error {
+	if name != n.name {
+		return fmt.Errorf("%w: %q", cluster.ErrNoSuchNode, name)
+	}
+	return &cluster.RefusedError{Reason: "this node is on its own: it was started without --cluster-listen"}
+}
+
+func getCluster(c *call) error {
+	_, alone := c.options.Cluster.(loneNode)
+	return reply(c, http.StatusOK, ClusterStatus{!alone, c.options.Cluster.Status()})
+}
+
+func describeNode(m cluster.Member) nodeStatus {
+	return nodeStatus{m.Name, m.Type, m.Running, strings.Contains(m.Alarm, "memory"), strings.Contains(m.Alarm, "disk")}
+}
+
+func listNodes(c *call) error {
+	nodes := []nodeStatus{}
+	for _, member := range c.options.Cluster.Status().Members {
+		nodes = append(nodes, describeNode(member))
+	}
+	return reply(c, http.StatusOK, nodes)
+}
+
+func getNode(c *call) error {
+	for _, member := range c.options.Cluster.Status().Members {
+		if member.Name == c.name {
+			return reply(c, http.StatusOK, describeNode(member))
+		}
+	}
+	return errNotFound
+}
+
+func removeNode(c *call) (err error) {
+	var force bool
+	if query := c.request.URL.Query(); query.Has("force") {
+		if force, err = strconv.ParseBool(query.Get("force")); err != nil {
+			return badRequest("force is true or false")
+		}
+	}
+	if err = c.options.Cluster.Remove(c.name, force); err != nil {
+		return err
+	}
+	return c.noContent()
+}
+
+func forgetNode(c *call) error {
+	if err := c.options.Cluster.Forget(c.name); err != nil {
+		return err
+	}
+	return c.noContent()
+}
+
+func setNodeType(c *call) error {
+	wanted, err := readObject[NodeType](c, "type")
+	if err != nil {
+		return err
+	}
+	if wanted.Type != "ram" && wanted.Type != "disc" && wanted.Type != "disk" {
+		return badRequest(fmt.Sprintf("a node's type is disc or ram, not %.40q", wanted.Type))
+	}
+	if err = c.options.Cluster.SetType(c.name, wanted.Type == "ram"); err != nil {
+		return err
+	}
+	return c.noContent()
+}
