@@ -21,7 +21,7 @@ const maxGreetingBytes = 1 << 20
 
 // Conn is an authenticated connection whose ends have yet to agree on a link.
 type Conn struct {
-	raw     net.Conn
+	raw     *gatherer
 	secured *tls.Conn
 }
 
@@ -31,15 +31,17 @@ func Dial(ctx context.Context, address string, cookie *Cookie, timeout time.Dura
 	if err != nil {
 		return nil, err
 	}
-	return secure(ctx, &Conn{raw, tls.Client(raw, cookie.tlsConfig())}, timeout)
+	return secure(ctx, raw, tls.Client, cookie, timeout)
 }
 
 // Accept is Dial's other end.
 func Accept(ctx context.Context, raw net.Conn, cookie *Cookie, timeout time.Duration) (*Conn, error) {
-	return secure(ctx, &Conn{raw, tls.Server(raw, cookie.tlsConfig())}, timeout)
+	return secure(ctx, raw, tls.Server, cookie, timeout)
 }
 
-func secure(ctx context.Context, c *Conn, timeout time.Duration) (*Conn, error) {
+func secure(ctx context.Context, raw net.Conn, end func(net.Conn, *tls.Config) *tls.Conn, cookie *Cookie, timeout time.Duration) (*Conn, error) {
+	c := &Conn{raw: newGatherer(raw)}
+	c.secured = end(c.raw, cookie.tlsConfig())
 	if err := errors.Join(c.Allow(timeout), explainTLS(c.secured.HandshakeContext(ctx))); err != nil {
 		c.Close()
 		return nil, err

@@ -50,6 +50,7 @@ func (c *Conn) Link(dialled bool, streams int, silence time.Duration) (*Link, er
 		start = yamux.Client
 	}
 	l := &Link{conn: c}
+	c.raw.start()
 	err := c.raw.SetDeadline(time.Time{})
 	if err == nil {
 		l.session, err = start(watched{c.secured, c.raw, silence}, config)
