@@ -39,7 +39,8 @@ func (b *Broker) checkAlarms() {
 	case disk:
 		reason = "low on disk"
 	}
-	if b.ownAlarm.Store(&reason); b.cluster != nil {
+	own := reason // A copy, or nodes would keep each other's alarms going.
+	if b.ownAlarm.Store(&own); b.cluster != nil {
 		if reason = cmp.Or(reason, b.cluster.Alarm()); b.cluster.Paused() {
 			b.meta.Lock()
 			for _, session := range b.sessions {

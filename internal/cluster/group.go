@@ -133,8 +133,11 @@ func (n *Node) leader() string {
 
 // voters returns the members of Raft's configuration, with whether each votes.
 func (n *Node) voters() map[string]bool {
-	voters := map[string]bool{}
-	for _, server := range n.group.get().GetConfiguration().Configuration().Servers {
+	voters, m := map[string]bool{}, n.group.get()
+	if m == nil {
+		return voters
+	}
+	for _, server := range m.GetConfiguration().Configuration().Servers {
 		voters[string(server.ID)] = server.Suffrage == raft.Voter
 	}
 	return voters
@@ -164,7 +167,11 @@ func (n *Node) installSnapshot(request *raft.InstallSnapshotRequest, data []byte
 	if g.closed || g.current == nil {
 		return nil, raft.ErrRaftShutdown
 	}
+	if term := g.current.CurrentTerm(); request.Term < term {
+		return &raft.InstallSnapshotResponse{RPCHeader: request.RPCHeader, Term: term}, nil // A deposed leader restarts nothing.
+	}
 	g.current.halt()
+	n.logger.Info("catching up from a snapshot of the metadata")
 	s.Lock()
 	response := &raft.InstallSnapshotResponse{RPCHeader: request.RPCHeader, Term: max(s.term, request.Term), Success: request.Term >= s.term}
 	held, found := s.entry(request.LastLogIndex)

@@ -21,7 +21,7 @@ func (n *Node) Join(disk *segment.Store, store *meta.Store, recovery segment.Rec
 	n.meta = store
 	hasData, err := holdsData(disk, store)
 	if err == nil {
-		err = n.openStore(disk, len(recovery.Damage) > 0)
+		err = n.openStore(disk, hasData, len(recovery.Damage) > 0)
 	}
 	if err != nil {
 		return err
@@ -63,7 +63,7 @@ func holdsData(disk *segment.Store, store *meta.Store) (bool, error) {
 		store.Count(meta.KindParameter) > 1 || store.Count(meta.KindExchange) > len(broker.StandardExchanges("")), err
 }
 
-func (n *Node) openStore(disk *segment.Store, metadataDamaged bool) error {
+func (n *Node) openStore(disk *segment.Store, hasData, metadataDamaged bool) error {
 	store, recovery, err := openRaftStore(disk)
 	if err != nil {
 		return err
@@ -73,6 +73,9 @@ func (n *Node) openStore(disk *segment.Store, metadataDamaged bool) error {
 	switch {
 	case who.ID == "" && n.meta.Count(meta.KindNode) > 0:
 		return errors.New("the node's cluster identity is missing or damaged: run warren cluster recover on its data directory to serve it alone")
+	case who.ID == "" && hasData:
+		// It can only found a cluster, which stores this. If it is refused, it can go on serving alone.
+		store.identity = identity{ID: segment.NewLogID().String(), RAM: n.options.RAM}
 	case who.ID == "":
 		return store.rewrite(func() { store.identity = identity{ID: segment.NewLogID().String(), RAM: n.options.RAM} })
 	case who.Cluster == "":

@@ -173,8 +173,11 @@ func (n *Node) noteRemoved() { n.removedOnce.Do(func() { close(n.removed) }) }
 
 // Close implements broker.Cluster.
 func (n *Node) Close() error {
+	// A leader that has removed itself must also leave Raft's configuration, or the rest may lack a majority.
+	n.membership.Lock()
 	n.handOver()
 	n.stop()
+	n.membership.Unlock()
 	_ = n.options.Listener.Close() // It fails only if it is closed already.
 	n.group.close()
 	n.background.Wait()
@@ -208,10 +211,12 @@ func (n *Node) member(id string) *meta.Node {
 	return nil
 }
 
-// discNodes counts the disc nodes, and those of them that are in reach, this one included.
+// discNodes counts the disc nodes, and those of them that are in reach, this one
+// included. One that is still joining has no vote, and does not count.
 func (n *Node) discNodes() (total, reachable int) {
+	voters := n.voters()
 	for _, member := range *n.members.Load() {
-		if !member.RAM {
+		if !member.RAM && (voters[member.ID] || len(voters) == 0) {
 			if total++; member.ID == n.id() || n.peers.get(member.ID) != nil {
 				reachable++
 			}
