@@ -5,6 +5,7 @@ package node
 import (
 	"runtime"
 	"testing"
+	"time"
 )
 
 // Node is a broker that belongs to one test, and is killed when that ends. A
@@ -42,6 +43,46 @@ func TryStart(t testing.TB, options Options) (*Node, error) {
 	return n, nil
 }
 
+// New returns a broker that has yet to Begin.
+func New(t testing.TB, options Options) *Node {
+	n := &Node{Options: options, t: t, dir: t.TempDir()}
+	t.Cleanup(n.cleanUp)
+	return n
+}
+
+// Begin starts a broker that is not running, and does not wait for it.
+func (n *Node) Begin() {
+	n.t.Helper()
+	process, err := spawn(Binary(n.t), n.dir, n.Options)
+	if err != nil {
+		n.t.Fatal(err)
+	}
+	n.adopt(process)
+}
+
+// AwaitReady waits for a broker that has begun.
+func (n *Node) AwaitReady() {
+	n.t.Helper()
+	if err := n.process.awaitReady(); err != nil {
+		n.t.Fatal(err)
+	}
+}
+
+// AwaitExit waits for the broker to end by itself, and returns that run's log and exit error.
+func (n *Node) AwaitExit() (log string, exit error) {
+	n.t.Helper()
+	select {
+	case <-n.process.exited:
+	case <-time.After(patience):
+		n.t.Fatalf("warren did not exit within %v", patience)
+	}
+	n.running = false
+	if err := n.process.crash(); err != nil {
+		n.t.Error(err)
+	}
+	return n.process.Log(), n.process.exitErr
+}
+
 func (n *Node) launch() error {
 	n.t.Helper()
 	process, err := Launch(Binary(n.t), n.dir, n.Options)
@@ -51,15 +92,22 @@ func (n *Node) launch() error {
 		}
 		return err
 	}
+	n.adopt(process)
+	return nil
+}
+
+func (n *Node) adopt(process *Process) {
 	if n.process != nil {
 		n.pastLog += n.process.Log()
 	}
 	n.process, n.running = process, true
-	return nil
 }
 
 func (n *Node) cleanUp() {
 	const tailBytes = 4000
+	if n.process == nil {
+		return
+	}
 	n.Kill()
 	if log := n.Log(); n.t.Failed() {
 		n.t.Logf("end of warren's log:\n%s", log[max(0, len(log)-tailBytes):])

@@ -35,6 +35,17 @@ type Process struct {
 // Launch starts a broker whose files go in dir, and waits until it is ready.
 // If it never is, the error holds its log and wraps its exit status.
 func Launch(binary, dir string, options Options) (*Process, error) {
+	p, err := spawn(binary, dir, options)
+	if err == nil {
+		err = p.awaitReady()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func spawn(binary, dir string, options Options) (*Process, error) {
 	args, err := options.arguments(dir)
 	if err != nil {
 		return nil, err
@@ -51,14 +62,18 @@ func Launch(binary, dir string, options Options) (*Process, error) {
 		p.exitErr = p.cmd.Wait()
 		close(p.exited)
 	}()
+	return p, nil
+}
+
+func (p *Process) awaitReady() error {
 	select {
 	case <-p.log.ready:
-		return p, nil
+		return nil
 	case <-p.exited:
-		return nil, fmt.Errorf("warren exited before it was ready: %w\n%s", p.exitErr, p.Log())
+		return fmt.Errorf("warren exited before it was ready: %w\n%s", p.exitErr, p.Log())
 	case <-time.After(patience):
 		_ = p.Kill()
-		return nil, fmt.Errorf("warren was not ready within %v\n%s", patience, p.Log())
+		return fmt.Errorf("warren was not ready within %v\n%s", patience, p.Log())
 	}
 }
 

@@ -1,0 +1,168 @@
+package cluster
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/warrenmq/warren/tests/internal/node"
+)
+
+// fault is how a partition shows.
+type fault string
+
+const (
+	// blackHole holds all bytes, and the close too, as lost packets do.
+	blackHole fault = "black hole"
+	reset     fault = "reset"
+)
+
+// network is a proxy in front of each member's cluster port.
+type network struct {
+	mu      sync.Mutex
+	changed sync.Cond
+	// isolated is cut off from all the others, unless it is nil.
+	isolated *node.Member
+	fault    fault
+	wires    map[*wire]struct{}
+}
+
+// wire is one proxied connection.
+type wire struct {
+	to             *node.Member
+	caller, callee *net.TCPConn
+	// from is the ID of the process that dialled, or 0.
+	from int
+}
+
+func newNetwork(t *testing.T, members ...*node.Member) *network {
+	if runtime.GOOS != "linux" {
+		t.Skip("telling which node dialled needs /proc")
+	}
+	n := &network{wires: map[*wire]struct{}{}}
+	n.changed.L = &n.mu
+	t.Cleanup(n.heal)
+	for _, m := range members {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { _ = listener.Close() })
+		m.Advertise = listener.Addr().String()
+		go func() {
+			for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+				go n.carry(&wire{to: m, caller: conn.(*net.TCPConn)})
+			}
+		}()
+	}
+	return n
+}
+
+func (n *network) carry(w *wire) {
+	defer func() { _ = w.caller.Close() }()
+	callee, err := net.Dial("tcp", w.to.Listen)
+	if err != nil {
+		return
+	}
+	w.callee, w.from = callee.(*net.TCPConn), dialler(w.caller)
+	defer w.drop()
+	n.mu.Lock()
+	n.wires[w] = struct{}{}
+	n.mu.Unlock()
+	if w.from != 0 {
+		go n.copy(w, w.caller, w.callee)
+		n.copy(w, w.callee, w.caller)
+	}
+	n.mu.Lock()
+	delete(n.wires, w)
+	n.mu.Unlock()
+}
+
+func (n *network) copy(w *wire, to, from net.Conn) {
+	defer func() { _ = to.Close() }()
+	buffer := make([]byte, 64<<10)
+	for {
+		count, err := from.Read(buffer)
+		if !n.passes(w) || err != nil {
+			return
+		} else if _, err = to.Write(buffer[:count]); err != nil {
+			return
+		}
+	}
+}
+
+// passes waits out a black hole, and is false for a wire that is reset.
+func (n *network) passes(w *wire) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for n.cuts(w) {
+		if n.fault == reset {
+			w.drop()
+			return false
+		}
+		n.changed.Wait()
+	}
+	return true
+}
+
+func (n *network) cuts(w *wire) bool {
+	return n.isolated != nil && (w.to == n.isolated || w.from == n.isolated.Pid())
+}
+
+func (w *wire) drop() {
+	_, _ = w.caller.SetLinger(0), w.callee.SetLinger(0)
+	_, _ = w.caller.Close(), w.callee.Close()
+}
+
+func (n *network) isolate(m *node.Member, how fault) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.isolated, n.fault = m, how
+	for w := range n.wires {
+		if how == reset && n.cuts(w) {
+			w.drop()
+		}
+	}
+	n.changed.Broadcast()
+}
+
+func (n *network) heal() { n.isolate(nil, "") }
+
+// dialler finds which of this process's children has the other end of a connection.
+func dialler(conn net.Conn) (pid int) {
+	ends := fmt.Sprintf(":%04X 0100007F:%04X 01 ", conn.RemoteAddr().(*net.TCPAddr).Port, conn.LocalAddr().(*net.TCPAddr).Port)
+	table, _ := os.ReadFile("/proc/net/tcp") // Whatever goes wrong here drops the connection, and the node dials again.
+	_, row, found := strings.Cut(string(table), ends)
+	if !found {
+		return 0
+	}
+	row, _, _ = strings.Cut(row, "\n")
+	socket := "socket:[" + strings.Fields(row)[5] + "]"
+	for _, child := range children() {
+		descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", child))
+		for _, descriptor := range descriptors {
+			if target, _ := os.Readlink(descriptor); target == socket {
+				return child
+			}
+		}
+	}
+	return 0
+}
+
+func children() (pids []int) {
+	stats, _ := filepath.Glob("/proc/[0-9]*/stat")
+	for _, path := range stats {
+		var pid, parent int
+		var name, state string
+		stat, _ := os.ReadFile(path)
+		if _, err := fmt.Sscan(string(stat), &pid, &name, &state, &parent); err == nil && parent == os.Getpid() {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}

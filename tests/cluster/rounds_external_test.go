@@ -1,0 +1,5 @@
+//go:build external
+
+package cluster
+
+const firstBoots = 50
