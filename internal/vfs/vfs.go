@@ -11,6 +11,7 @@ import (
 	"io"
 	"io/fs"
 	"path/filepath"
+	"syscall"
 )
 
 // ErrLocked reports that another process holds a lock file.
@@ -68,21 +69,24 @@ type Mapping interface {
 // MkdirAll durably creates a directory and its missing parents.
 func MkdirAll(fsys FS, dir string) error {
 	parent := filepath.Dir(dir)
-	err := fsys.Mkdir(dir)
-	if errors.Is(err, fs.ErrNotExist) && parent != dir {
-		if err = MkdirAll(fsys, parent); err == nil {
-			err = fsys.Mkdir(dir)
+	if _, err := fsys.List(dir); errors.Is(err, fs.ErrNotExist) && parent != dir {
+		// The parent is durable before it has children, so no later call need look further up.
+		if err = MkdirAll(fsys, parent); err != nil {
+			return err
 		}
-	}
-	if err != nil && !errors.Is(err, fs.ErrExist) {
+		if err = fsys.Mkdir(dir); err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+	} else if err != nil && !errors.Is(err, fs.ErrPermission) {
 		return err
 	}
 	// An existing directory may be one that a killed process never synced. Its
-	// parent, though, need not be ours to open.
-	if syncErr := fsys.SyncDir(parent); !errors.Is(syncErr, fs.ErrPermission) {
-		return syncErr
+	// parent, though, need not be ours to open, nor on a volume that can be written.
+	err := fsys.SyncDir(parent)
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.EROFS) {
+		return nil
 	}
-	return nil
+	return err
 }
 
 // RemoveAll deletes a directory and all below it. A missing one is no error.

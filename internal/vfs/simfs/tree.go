@@ -36,7 +36,15 @@ func (n *node) path() string {
 	if n.at.dir == nil {
 		return "/"
 	}
-	return path.Join(n.at.dir.path(), n.at.name)
+	var buffer [160]byte
+	return string(n.appendPath(buffer[:0]))
+}
+
+func (n *node) appendPath(dst []byte) []byte {
+	if n.at.dir == nil {
+		return dst
+	}
+	return append(append(n.at.dir.appendPath(dst), '/'), n.at.name...)
 }
 
 func (n *node) isWithin(dir *node) bool {
@@ -48,12 +56,20 @@ func (n *node) isWithin(dir *node) bool {
 
 func sortedNames(children map[string]*node) []string { return slices.Sorted(maps.Keys(children)) }
 
-func clean(name string) string { return path.Join("/", filepath.ToSlash(name)) }
+func clean(name string) string {
+	if name = filepath.ToSlash(name); !path.IsAbs(name) {
+		name = "/" + name
+	}
+	return path.Clean(name)
+}
 
 // resolve returns a path's slot and the node in it, which is nil if the name is free.
 func (s *FS) resolve(name string) (slot, *node, error) {
 	at, found := slot{}, s.root
-	for part := range strings.FieldsFuncSeq(clean(name), func(r rune) bool { return r == '/' }) {
+	for part := range strings.SplitSeq(clean(name), "/") {
+		if part == "" {
+			continue
+		}
 		if found == nil {
 			return slot{}, nil, syscall.ENOENT
 		}
