@@ -101,10 +101,17 @@ func (b *Broker) define(entities []meta.Entity) error {
 		present := b.meta.Get(key)
 		return staged[key] != c.Entity || present != nil && (key.Kind >= meta.KindExchange || slices.Equal(meta.Encode(present), meta.Encode(c.Entity)))
 	})
-	if len(changes) == 0 {
+	if len(changes) > 0 {
+		b.commit(changes...)
+	}
+	return b.syncChanges()
+}
+
+// syncChanges also serves a call that changed nothing, as it may repeat one whose sync failed.
+func (b *Broker) syncChanges() error {
+	if !b.meta.Unsynced() {
 		return nil
 	}
-	b.commit(changes...)
 	return b.meta.Sync()
 }
 
@@ -179,7 +186,7 @@ func (b *Broker) Undefine(key meta.Key) (bool, error) {
 	defer b.meta.Unlock()
 	entity := b.meta.Get(key)
 	if entity == nil {
-		return false, nil
+		return false, b.syncChanges()
 	}
 	b.commit(meta.Change{Op: meta.Delete, Entity: entity})
 	return true, b.meta.Sync()

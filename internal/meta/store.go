@@ -91,6 +91,9 @@ func (s *Store) Sync() error {
 	return nil
 }
 
+// Unsynced reports whether a command since Open is not known to be durable. The caller holds the lock.
+func (s *Store) Unsynced() bool { return s.committed > max(s.synced, 1) }
+
 // removeBefore deletes the files that a durable checkpoint has replaced. One
 // that stays behind is harmless, and is tried again after the next boot.
 func (s *Store) removeBefore(newest *segment.File) {
