@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 )
@@ -31,6 +32,8 @@ type groupCommit struct {
 	newFile    bool
 	resized    bool
 
+	// trail has the ends of the earlier files that are not known to be durable.
+	trail []position
 	// failedFile's failure has reached every waiter so far, so no later round owes it a sync.
 	failedFile     *File
 	syncingNewFile bool
@@ -141,6 +144,7 @@ func (r *round) finish(err error) (again bool) {
 	if err == nil {
 		c.durable, c.dirDurable = r.to, true
 		c.syncedIndex.Store(r.to.index)
+		c.trail = slices.DeleteFunc(c.trail, func(end position) bool { return end.file.Number < r.to.file.Number })
 	} else {
 		// What was appended since lies behind the hole, so it fails too.
 		l.broken, c.failedFile = err, l.written.file

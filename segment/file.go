@@ -49,10 +49,12 @@ func newDescriptors(fsys vfs.FS, limit int) *descriptors {
 }
 
 // Path is where the file is.
-func (f *File) Path() string { return filepath.Join(f.dir, f.String()) }
+func (f *File) Path() string { return f.dir + string(filepath.Separator) + f.String() }
 
 // SidePath names a companion of the file, such as its index.
-func (f *File) SidePath(extension string) string { return filepath.Join(f.dir, f.Stem()+extension) }
+func (f *File) SidePath(extension string) string {
+	return f.dir + string(filepath.Separator) + f.Stem() + extension
+}
 
 // acquire returns an open handle. Unless it fails, release must follow.
 func (f *File) acquire() (vfs.File, error) {

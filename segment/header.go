@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 )
 
@@ -36,14 +37,31 @@ func newName(number uint64, generation uint32) Name {
 }
 
 // Stem is the name without an extension.
-func (n Name) Stem() string { return fmt.Sprintf("%012d-%04d-%016x", n.Number, n.Generation, n.Seed) }
+func (n Name) Stem() string { return strings.TrimSuffix(n.String(), Extension) }
 
-func (n Name) String() string { return n.Stem() + Extension }
+func (n Name) String() string {
+	var buffer [64]byte
+	text := append(appendPadded(buffer[:0], n.Number, 10, 12), '-')
+	text = append(appendPadded(text, uint64(n.Generation), 10, 4), '-')
+	return string(append(appendPadded(text, n.Seed, 16, 16), Extension...))
+}
+
+func appendPadded(dst []byte, value uint64, base, width int) []byte {
+	var buffer [20]byte
+	digits := strconv.AppendUint(buffer[:0], value, base)
+	return append(append(dst, "0000000000000000"[:max(0, width-len(digits))]...), digits...)
+}
 
 // ParseName reads what String wrote.
 func ParseName(text string) (n Name, ok bool) {
-	_, err := fmt.Sscanf(strings.TrimSuffix(text, Extension), "%d-%d-%x", &n.Number, &n.Generation, &n.Seed)
-	return n, err == nil && n.String() == text
+	number, rest, _ := strings.Cut(strings.TrimSuffix(text, Extension), "-")
+	generation, seed, _ := strings.Cut(rest, "-")
+	// Whatever is malformed fails the comparison.
+	n.Number, _ = strconv.ParseUint(number, 10, 64)
+	n.Seed, _ = strconv.ParseUint(seed, 16, 64)
+	rewrites, _ := strconv.ParseUint(generation, 10, 32)
+	n.Generation = uint32(rewrites)
+	return n, n.String() == text
 }
 
 // Header opens every file, twice.

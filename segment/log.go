@@ -47,6 +47,9 @@ type Log struct {
 	sealed      bool
 	scratch     []byte
 	applied     Record
+	// unfinished has the files that could not be started, and may be there in part.
+	unfinished   []*File
+	mendAttempts int
 
 	mu sync.Mutex
 	// written changes under both mu and the owner's lock; either is enough to read it.
@@ -80,14 +83,6 @@ func (l *Log) Abandon(reason error) {
 	if l.broken == nil {
 		l.broken = reason
 	}
-}
-
-// Heal makes a broken log usable again, by a checkpoint in a new file.
-func (l *Log) Heal() error {
-	if l.Broken() == nil {
-		return nil
-	}
-	return l.startFile(true, false)
 }
 
 // AppendCommand appends and applies an entry of at most MaxPayloadBytes.
@@ -188,6 +183,10 @@ func (l *Log) makeRoom(size int) error {
 		return broken
 	case l.written.file == nil:
 		return l.startFile(true, false)
+	case l.written.file.failed() != nil:
+		// A sync on the journal's behalf failed, which no publisher need suffer from.
+		l.Abandon(l.written.file.failed())
+		return l.Heal()
 	case l.written.offset+int64(size) <= limit || l.written.offset == l.entriesFrom:
 		return nil
 	case rolling:
@@ -226,20 +225,20 @@ func (l *Log) startFile(independent, reuse bool) error {
 			return l.failed(err)
 		}
 	}
-	if independent && l.written.file != nil {
-		// No end record will hide what a failed write or an earlier use left there.
-		l.store.warn("trimming a segment", vfs.IgnoreMissing(l.written.file.Trim(l.written.offset)))
-	}
 	name := newName(l.nextNumber, 0)
-	l.nextNumber++
 	file, err := l.store.createFile(l.dir, name, reuse)
-	if err != nil {
+	if file == nil {
 		return l.failed(err)
 	}
+	l.nextNumber++
 	header := Header{Log: l.config.ID, Name: name, Independent: independent, Descriptor: l.config.Descriptor}
 	raw := appendCheckpoint(header.appendTo(nil, l.stamp()), l.machine.Snapshot(), l.stamp(), name.Seed, 0)
-	if err = file.writeAt(raw, 0); err != nil {
+	if err == nil {
+		err = file.writeAt(raw, 0)
+	}
+	if err != nil {
 		file.awaitUnused()
+		l.unfinished = append(l.unfinished, file)
 		l.store.warn("removing an unfinished segment", l.store.fs.Remove(file.Path()))
 		return l.failed(err)
 	}
@@ -257,6 +256,9 @@ func (l *Log) startFile(independent, reuse bool) error {
 	}
 	if l.written.file != l.commit.failedFile && l.written.file != nil && l.config.Class != Transient {
 		l.commit.leftBehind = append(l.commit.leftBehind, l.written.file)
+	}
+	if l.written.file != nil && l.config.Class != Transient {
+		l.commit.trail = append(l.commit.trail, l.written)
 	}
 	l.written.file, l.written.offset = file, l.entriesFrom
 	l.commit.newFile = l.config.Class != Transient

@@ -24,7 +24,7 @@ type Recovery struct {
 	Damage []Damage
 	// CutBytes is the size of the torn or stale tail that was dropped.
 	CutBytes int64
-	// BrokenSeal says that the tail had the size and the place of a seal.
+	// BrokenSeal says that the tail had the size and the place of a seal, and was not torn.
 	BrokenSeal bool
 }
 
@@ -220,7 +220,13 @@ func (p *replay) finish(litter []string) error {
 		return err
 	}
 	p.CutBytes = max(0, size-l.written.offset)
-	p.BrokenSeal = p.last.Kind == KindCheckpoint && p.CutBytes == sealBytes
+	if p.last.Kind == KindCheckpoint && p.CutBytes == sealBytes {
+		torn, err := l.written.file.tornSeal(l.written.offset)
+		if err != nil {
+			return err
+		}
+		p.BrokenSeal = !torn
+	}
 	p.Clean = p.last.Kind == KindSeal && p.CutBytes == 0 && p.announced == len(p.files)
 	if err = l.written.file.Trim(l.written.offset); err != nil {
 		return err
@@ -233,7 +239,7 @@ func (p *replay) finish(litter []string) error {
 	}
 	// So may its names. A rewritten file's must be durable before the original goes.
 	if !p.Clean || len(litter) > 0 {
-		if err = errors.Join(fsys.SyncDir(l.dir), fsys.SyncDir(filepath.Dir(l.dir))); err != nil {
+		if err = fsys.SyncDir(l.dir); err != nil {
 			return err
 		}
 	}

@@ -135,12 +135,13 @@ func TestWhatAKillLeftIsMadeDurable(t *testing.T) {
 		disk := simfs.New(seed)
 		l := open(t, disk, Options{})
 		disk.SetHook(func(op simfs.Op) error {
-			if op.Kind == simfs.OpSync || op.Kind == simfs.OpSyncDir {
+			// The log's own directory needs no name until its first confirm, whose round sees to that.
+			if op.Kind == simfs.OpSync || op.Kind == simfs.OpSyncDir && op.Path != "/data/queues" {
 				return simfs.ErrSkip
 			}
 			return nil
 		})
-		l.append("a")
+		l.confirm("a")
 		killed := open(t, disk.Kill(), Options{})
 		killed.expect("a", 0)
 		open(t, killed.disk.PowerCut(), Options{}).expect("a", 0)

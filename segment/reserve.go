@@ -49,7 +49,9 @@ func (s *Store) checkSpace() {
 	if !s.Full() {
 		return
 	}
-	if free, err := s.FreeBytes(); err == nil && free >= 2*s.options.ReserveBytes && s.makeReserve() == nil {
+	free, err := s.FreeBytes()
+	// A boot on a full disk may have had no room for the directories either.
+	if err == nil && free >= 2*s.options.ReserveBytes && s.makeDirectories() == nil && s.makeReserve() == nil {
 		s.full.Store(false)
 		s.options.Logger.Info("the disk has space again", "dir", s.dir)
 	}

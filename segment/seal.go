@@ -1,6 +1,7 @@
 package segment
 
 import (
+	"bytes"
 	"errors"
 	"sync"
 )
@@ -33,6 +34,13 @@ func (l *Log) Seal(owner sync.Locker) error {
 	if err := l.writeRaw(raw, l.written.index); err != nil {
 		return err
 	}
+	// The seal then extends the file, so a part of it that a power cut drops reads as zeros.
+	if err := l.written.file.Trim(l.written.offset); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	l.commit.resized = true
+	l.mu.Unlock()
 	checkpointed := l.written
 	if err := l.SyncUnlocked(owner); err != nil || l.written != checkpointed || l.Broken() != nil {
 		return err
@@ -42,14 +50,23 @@ func (l *Log) Seal(owner sync.Locker) error {
 	if err := l.writeCopy(seal); err != nil {
 		return err
 	}
-	if err := l.written.file.Trim(l.written.offset); err != nil {
-		return err
-	}
 	l.sealed = true
-	l.mu.Lock()
-	l.commit.resized = true
-	l.mu.Unlock()
 	return l.SyncUnlocked(owner)
+}
+
+// tornSeal reports whether the bad bytes in a seal's place lack a whole sector's
+// share of it, as after a power cut. Otherwise they are damage.
+func (f *File) tornSeal(offset int64) (bool, error) {
+	const sectorBytes = 512
+	raw := make([]byte, sealBytes)
+	if _, err := f.ReadAt(raw, offset); err != nil {
+		return false, err
+	}
+	blank := func(part []byte) bool { return bytes.Count(part, []byte{0}) == len(part) }
+	split := min(sectorBytes-offset%sectorBytes, sealBytes)
+	// A seal ends with an offset below its own, whose high bytes are zero anyway.
+	telling := offset>>(8*max(0, split-FramingBytes)) > 0
+	return blank(raw[:split]) || telling && blank(raw[split:]), nil
 }
 
 // ReadSeal returns the state of a sealed log without opening it, and writes

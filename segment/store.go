@@ -63,6 +63,7 @@ type Store struct {
 	full        atomic.Bool
 
 	closing    chan struct{}
+	closed     sync.Once
 	background sync.WaitGroup
 }
 
@@ -109,17 +110,17 @@ func (s *Store) prepare() error {
 		return err
 	}
 	s.warn("removing spare files", vfs.RemoveAll(s.fs, filepath.Join(s.dir, poolDir)))
-	for _, name := range []string{queuesDir, transientDir, journalDir, poolDir} {
-		if err := vfs.MkdirAll(s.fs, filepath.Join(s.dir, name)); vfs.IsFull(err) {
-			s.noteFailure(err)
-		} else if err != nil {
-			return err
-		}
+	if err := s.makeDirectories(); vfs.IsFull(err) {
+		s.noteFailure(err)
+	} else if err != nil {
+		return err
 	}
 	if err := s.journal.replayAll(); err != nil {
 		return err
 	}
-	s.noteFailure(s.makeReserve())
+	if !s.Full() {
+		s.noteFailure(s.makeReserve())
+	}
 	leftovers, err := s.Logs(Transient)
 	s.background.Go(func() {
 		for _, id := range leftovers {
@@ -127,6 +128,15 @@ func (s *Store) prepare() error {
 		}
 	})
 	return err
+}
+
+func (s *Store) makeDirectories() error {
+	for _, name := range []string{queuesDir, transientDir, journalDir, poolDir} {
+		if err := vfs.MkdirAll(s.fs, filepath.Join(s.dir, name)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // checkFormat refuses a later release's directory before anything is written to it.
@@ -169,8 +179,13 @@ func (s *Store) Tend() {
 	s.checkSpace()
 }
 
-// Close releases the directory. Every log must be closed first.
-func (s *Store) Close() error {
+// Close releases the directory. Every log must be closed first. A second call does nothing.
+func (s *Store) Close() (err error) {
+	s.closed.Do(func() { err = s.close() })
+	return err
+}
+
+func (s *Store) close() error {
 	close(s.closing)
 	s.background.Wait()
 	s.syncer.running.Wait()

@@ -331,9 +331,15 @@ func (m *model) crash(t *rapid.T) {
 	probe.stop()
 	noDamage(probe)
 	m.bootOn(t, disk)
-	m.counts() // Opening the queue makes what survived durable.
+	m.counts() // Opening the queue makes what survived durable, by the end of its first sync.
 	if m.opened == nil {
 		m.Wake()
+	}
+	m.mu.Lock()
+	err := m.log.SyncUnlocked(&m.mu)
+	m.mu.Unlock()
+	if err != nil {
+		t.Fatal(err)
 	}
 	m.synced()
 }

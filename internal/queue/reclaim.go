@@ -2,6 +2,7 @@ package queue
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/warrenmq/warren/index"
@@ -40,21 +41,30 @@ func (q *Queue) sweep() (survivors []*index.Segment, live index.Set, synced bool
 		k.unsynced = false
 		err = q.log.SyncUnlocked(&q.mu)
 	}
+	sealed := segments[:max(0, len(segments)-1)]
 	if err != nil {
 		k.unsynced = true
 		// With no room even for a checkpoint, deleting is the only way out. A crash
 		// before the next one would report these settled messages as missing.
-		if !full || !q.log.Settled() {
+		if full && q.isDrained(segments) && q.log.Detach() {
+			sealed, live = segments, index.Set{}
+			catalog.Remove(segments[len(segments)-1:]) // The next file may come while the lock is released.
+		} else if !full || !q.log.Settled() {
 			return nil, live, false
 		}
 	} else {
 		k.faulted = false
 	}
 	_ = q.unlocked(func() error {
-		survivors = q.removeDead(segments[:max(0, len(segments)-1)], &live)
+		survivors = q.removeDead(sealed, &live)
 		return nil
 	})
 	return survivors, live, err == nil
+}
+
+// isDrained reports whether the given segments are all there are, and hold only settled messages.
+func (q *Queue) isDrained(segments []*index.Segment) bool {
+	return q.machine.live.Len() == 0 && q.hasDeadBytes() && slices.Equal(segments, q.machine.catalog.Segments())
 }
 
 func (q *Queue) hasDeadBytes() bool {
