@@ -1,0 +1,198 @@
+package faults
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/repair"
+	"github.com/warrenmq/warren/internal/vfs/simfs"
+	"github.com/warrenmq/warren/segment"
+)
+
+// stopped is a cleanly closed store.
+type stopped struct {
+	*node
+	// owners names the queue of each log's directory.
+	owners map[string]string
+}
+
+func (s *simulation) stoppedStore() (stopped, error) {
+	store := stopped{s.fresh(s.seed), map[string]string{}}
+	err := store.live(workloadSteps, func() {
+		if store.broker == nil {
+			return
+		}
+		for _, entity := range store.broker.List(meta.KindQueue, meta.KindExchange) {
+			if id, durable := meta.DurableLog(entity); durable {
+				store.owners[id.String()] = entity.Key().Name
+			}
+		}
+	})
+	outwait()
+	return store, errors.Join(err, flush(store.disk))
+}
+
+// flush does what the kernel does within a minute, for the index files.
+func flush(disk *simfs.FS) error {
+	for _, name := range disk.Files() {
+		file, err := disk.Open(name)
+		if err == nil {
+			err = errors.Join(file.Sync(), file.Close(), disk.SyncDir(path.Dir(name)))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// injury is a copy of a store with one file damaged.
+type injury struct {
+	image
+	// harmed has the queues that may have lost messages, and forgetful says that declarations may be lost.
+	harmed    map[string]bool
+	forgetful bool
+}
+
+func (s stopped) injure() (injury, error) {
+	hurt := injury{image: image{knowledge: s.clone(), disk: s.disk.PowerCut()}, harmed: map[string]bool{}}
+	file := pick(s.node, slices.DeleteFunc(hurt.disk.Files(), func(file string) bool {
+		size, _ := hurt.disk.Size(file)
+		return size == 0 || strings.Contains(file, "/pool/") || strings.Contains(file, "/transient/")
+	})...)
+	size, err := hurt.disk.Size(file)
+	offset, kind := s.rng.Int64N(size), pick(s.node, "flip", "zero", "truncate")
+	length := min(size-offset, pick[int64](s.node, 8, 512, 4096))
+	switch kind {
+	case "flip":
+		err = errors.Join(err, hurt.disk.Flip(file, offset))
+	case "zero":
+		err = errors.Join(err, hurt.disk.Zero(file, offset, length))
+	default:
+		err = errors.Join(err, hurt.disk.Cut(file, offset))
+	}
+	owner := s.owners[path.Base(path.Dir(file))]
+	hurt.history = append(hurt.history, fmt.Sprintf("DAMAGE: %s %s (%s) at %d of %d, length %d", kind, file, owner, offset, size, length))
+	if hurt.forgetful = strings.Contains(file, "/metadata/") && kind != "flip"; hurt.forgetful {
+		for _, name := range append(slices.Clone(durableQueues), delaying) {
+			hurt.harmed[name] = true
+		}
+		clear(hurt.declared)
+	} else if path.Ext(file) == segment.Extension {
+		hurt.harmed[owner] = true
+	}
+	return hurt, err
+}
+
+// examine boots on a copy of a damaged store, and returns what it no longer has.
+func (s *simulation) examine(hurt injury) ([]entry, error) {
+	copied := hurt.image
+	copied.disk = hurt.disk.Kill()
+	n := s.resume(copied)
+	defer n.end()
+	n.harmed = hurt.harmed
+	if err := n.boot(); err != nil {
+		return nil, n.explain(err)
+	}
+	missing, err := n.findMissing()
+	for _, e := range missing {
+		if !hurt.harmed[e.home] && !hurt.harmed[e.next] {
+			err = errors.Join(err, fmt.Errorf("%s is lost, though its files are intact", e))
+		}
+	}
+	if len(missing) > 0 && len(n.broker.Damage()) == 0 {
+		err = errors.Join(err, fmt.Errorf("the loss of %v is not reported", missing))
+	}
+	if !hurt.forgetful {
+		err = errors.Join(err, n.checkDeclarations())
+	}
+	if err = errors.Join(err, n.setUp()); err == nil && !n.confirm(plain, 50) {
+		err = errors.New("a publish is refused")
+	}
+	return missing, n.explain(err)
+}
+
+func (s *simulation) damageBytes() error {
+	const injuries = 60
+	store, err := s.stoppedStore()
+	for i := 0; i < injuries && err == nil; i++ {
+		var hurt injury
+		if hurt, err = store.injure(); err == nil {
+			_, err = s.examine(hurt)
+		}
+	}
+	return err
+}
+
+// cutRepair cuts the power at each sync point of a repair, and runs it again.
+func (s *simulation) cutRepair() error {
+	const injuries = 4
+	store, err := s.stoppedStore()
+	for i := 0; i < injuries && err == nil; i++ {
+		var hurt injury
+		if hurt, err = store.injure(); err == nil {
+			err = s.cutRepairOf(hurt)
+		}
+	}
+	return err
+}
+
+func (s *simulation) cutRepairOf(hurt injury) error {
+	lost, err := s.examine(hurt)
+	if err != nil {
+		return err
+	}
+	for _, e := range lost {
+		hurt.entries[e.id].released = true
+	}
+	n := s.start(hurt.image)
+	n.watch(n.cutAroundSyncs(2, 1))
+	report, err := repair.Repair(repairOptions(n.disk), false)
+	if err != nil {
+		return n.explain(fmt.Errorf("repair: %w", err))
+	}
+	n.cut(2, "after the repair")
+	for _, cut := range n.taken {
+		again := s.resume(cut)
+		again.harmed = hurt.harmed
+		if err = again.repairAgain(report, n.disk); err != nil {
+			return again.explain(err)
+		}
+	}
+	return nil
+}
+
+// repairAgain must end where the repair that was never interrupted did.
+func (n *node) repairAgain(first repair.Report, finished *simfs.FS) error {
+	defer n.end()
+	if _, err := repair.Repair(repairOptions(n.disk), false); err != nil {
+		return fmt.Errorf("the second repair: %w", err)
+	}
+	if report, err := repair.Verify(repairOptions(n.disk)); err != nil || !report.Sound() || report.Messages != first.Messages {
+		return errors.Join(err, fmt.Errorf("the first repair found %+v, and after the second, verify says %+v", first, report))
+	}
+	if err := errors.Join(checkQuarantine(n.disk, finished), n.boot()); err != nil {
+		return err
+	}
+	return errors.Join(n.checkContents(), n.checkNoDamage())
+}
+
+// checkQuarantine requires the same bad bytes and findings as an uninterrupted repair kept.
+func checkQuarantine(disk, finished *simfs.FS) error {
+	for _, file := range finished.Files() {
+		if !strings.Contains(file, "/quarantine/") {
+			continue
+		}
+		wanted, _ := finished.Bytes(file)
+		kept, err := disk.Bytes(file)
+		if err != nil || !slices.Equal(kept, wanted) || path.Ext(file) == ".json" && !json.Valid(kept) {
+			return errors.Join(err, fmt.Errorf("%s has %d bytes, and not the right %d", file, len(kept), len(wanted)))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,318 @@
+package faults
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"testing/synctest"
+
+	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/vfs"
+	"github.com/warrenmq/warren/internal/vfs/simfs"
+	"github.com/warrenmq/warren/segment"
+)
+
+// These are storage faults that other brokers have shipped, each as a small case.
+
+// scenario is a node whose failures end its test.
+type scenario struct {
+	*node
+	t *testing.T
+}
+
+func play(t *testing.T, script func(*scenario)) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &scenario{(&simulation{seed: *firstSeed}).fresh(*firstSeed), t}
+		defer func() { s.end() }()
+		s.must(s.boot())
+		s.must(s.setUp())
+		script(s)
+	})
+}
+
+func (s *scenario) must(err error) {
+	s.t.Helper()
+	check(s.t, s.explain(err))
+}
+
+func (s *scenario) publish(count, size int) {
+	s.t.Helper()
+	for range count {
+		if !s.confirm(plain, size) {
+			s.must(errors.New("a publish was refused"))
+		}
+	}
+}
+
+// restart goes on after a crash, and returns the IDs that are then delivered. Tamper sees the disk first.
+func (s *scenario) restart(crash func(*simfs.FS) *simfs.FS, tamper func()) (ids []int) {
+	s.t.Helper()
+	s.take(func() *simfs.FS { return crash(s.disk) }, "restart")
+	s.end()
+	s.node = s.sim.resume(s.taken[0])
+	tamper()
+	s.must(verifyCrashed(s.disk))
+	s.must(s.boot())
+	s.must(errors.Join(s.checkContents(), s.checkNoDamage()))
+	for _, d := range s.held {
+		ids = append(ids, d.id)
+	}
+	s.settle(queue.Requeue, every)
+	return ids
+}
+
+func (s *scenario) cutPower() []int { return s.restart((*simfs.FS).PowerCut, func() {}) }
+
+// segments returns the paths of the queues' segments, of which only one queue has any.
+func (s *scenario) segments() []string {
+	return slices.DeleteFunc(s.disk.Files(), func(file string) bool {
+		return !strings.Contains(file, "/queues/") || path.Ext(file) != segment.Extension
+	})
+}
+
+func (s *scenario) newest() string { return slices.Max(s.segments()) }
+
+func (s *scenario) takeAll() []delivery {
+	got, err := s.consume(plain, 0)
+	s.must(errors.Join(err, s.wrong))
+	return got
+}
+
+func TestKnownFaultDiskFillsDuringAppendRollOrCheckpoint(t *testing.T) {
+	// The limit moves through a segment, so that each kind of write is the one that meets it.
+	for room := int64(0); room < segmentBytes+700; room += 97 {
+		play(t, func(s *scenario) {
+			s.publish(40, 500)
+			s.shaky = true
+			for s.disk.SetCapacity(s.disk.UsedBytes() + room); s.confirm(plain, 500); {
+			}
+			s.must(s.drainAndResume())
+		})
+	}
+}
+
+func TestKnownFaultDiskIsFullOfOneActiveSegmentAtBoot(t *testing.T) {
+	play(t, func(s *scenario) {
+		s.publish(1, 10*reserveBytes)
+		s.must(s.stop())
+		s.shaky = true
+		s.disk.SetCapacity(s.disk.UsedBytes())
+		s.must(s.boot())
+		if s.broker.Alarm() == "" || s.confirm(plain, 10) {
+			t.Error("a full disk takes publishes")
+		}
+		s.must(s.drainAndResume())
+		outwait()
+		s.must(s.sim.auditAll(s.taken))
+	})
+}
+
+func TestKnownFaultNewestSegmentIsEmptyOrHalfAHeader(t *testing.T) {
+	for _, size := range []int{0, 40, 100} {
+		play(t, func(s *scenario) {
+			s.publish(20, 500)
+			s.restart((*simfs.FS).PowerCut, func() {
+				name, _ := segment.ParseName(path.Base(s.newest()))
+				raw, err := s.disk.Bytes(s.newest())
+				name.Number++
+				s.must(errors.Join(err, writeFile(s.disk, path.Dir(s.newest())+"/"+name.String(), raw[:size])))
+			})
+			s.publish(1, 10)
+			s.cutPower()
+		})
+	}
+}
+
+func TestKnownFaultTornRecordThenPublishAndRestartAgain(t *testing.T) {
+	play(t, func(s *scenario) {
+		s.publish(3, 100)
+		s.entries[2].confirmed = false // It stands for a write that the crash interrupted.
+		s.restart((*simfs.FS).PowerCut, func() {
+			size, err := s.disk.Size(s.newest())
+			s.must(errors.Join(err, s.disk.Cut(s.newest(), size-30)))
+		})
+		s.publish(2, 100)
+		if ids := s.cutPower(); !slices.Equal(ids, []int{0, 1, 3, 4}) {
+			t.Errorf("the queue has %v", ids)
+		}
+	})
+}
+
+func TestKnownFaultPartlyAckedSegmentAcrossTwoRestarts(t *testing.T) {
+	play(t, func(s *scenario) {
+		s.publish(6, 100)
+		s.takeAll()
+		s.settle(queue.Ack, func(d delivery) bool { return d.id%2 == 0 })
+		s.publish(1, 100) // Its sync covers the acks.
+		for range 2 {
+			if ids := s.cutPower(); !slices.Equal(ids, []int{1, 3, 5, 6}) {
+				t.Errorf("the queue has %v", ids)
+			}
+		}
+	})
+}
+
+func TestKnownFaultMessageEndsAtOrPassesASegmentsEnd(t *testing.T) {
+	for _, excess := range []int{-1, 0, 1, 3 * segmentBytes, 3 * segment.MaxRecordBytes} {
+		play(t, func(s *scenario) {
+			const body = 1000
+			s.publish(1, body)
+			records := recordsOf(s.disk, s.newest())
+			first := records[len(records)-1]
+			s.publish(1, segmentBytes-int(first.End)-int(first.End-first.Offset-body)+excess)
+			if size, _ := s.disk.Size(s.segments()[0]); excess == 0 && size != segmentBytes {
+				t.Fatalf("the segment ends at %d", size)
+			}
+			s.publish(1, 10)
+			if before, after := s.takeAll(), s.cutPower(); len(before) != 3 || len(after) != 3 {
+				t.Errorf("%d messages before the restart, and %d after", len(before), len(after))
+			}
+		})
+	}
+}
+
+func TestKnownFaultOneLiveMessageInEachSegment(t *testing.T) {
+	play(t, func(s *scenario) {
+		for range 30 {
+			s.publish(1, 20)
+			s.publish(3, 1100)
+		}
+		s.takeAll()
+		before := s.disk.UsedBytes()
+		s.settle(queue.Ack, func(d delivery) bool { return len(d.body) > 20 })
+		s.idle(3 * settleTime)
+		// What is left is mostly the headers and indexes of these tiny segments.
+		if after := s.disk.UsedBytes(); after > before/3 || len(s.cutPower()) != 30 {
+			t.Errorf("%d of %d bytes are left", after, before)
+		}
+	})
+}
+
+func TestKnownFaultPurgeOrDeleteWhileABodyIsBeingSent(t *testing.T) {
+	play(t, func(s *scenario) {
+		var sending [][]byte
+		for _, name := range []string{plain, temporary} {
+			s.confirm(name, 2*segment.MaxRecordBytes)
+			s.confirm(name, 10)
+			_, err := s.session.Get(name, true, func(_ *broker.Queue, d *queue.Delivery, _ int) { sending = append(sending, d.Body) })
+			s.must(err)
+		}
+		s.must(errors.Join(s.purge(plain), s.replaceTemporary()))
+		s.idle(settleTime)
+		s.publish(2, 2*segment.MaxRecordBytes)
+		s.takeAll()
+		for i, name := range []string{plain, temporary} {
+			_, err := s.identify(name, sending[i])
+			s.must(err)
+		}
+	})
+}
+
+func TestKnownFaultDrainedBacklogReleasesItsMappings(t *testing.T) {
+	play(t, func(s *scenario) {
+		s.publish(200, 1000)
+		if s.cutPower(); s.disk.Mappings() == 0 {
+			t.Fatal("reading the backlog mapped nothing")
+		}
+		s.takeAll()
+		s.settle(queue.Ack, every)
+		if s.idle(settleTime); s.disk.Mappings() > 0 || len(s.segments()) > 1 {
+			t.Errorf("%d mappings and %d segments are left", s.disk.Mappings(), len(s.segments()))
+		}
+	})
+}
+
+func TestKnownFaultMoreQueuesAndSegmentsThanDescriptors(t *testing.T) {
+	play(t, func(s *scenario) {
+		for i := range 100 {
+			name := fmt.Sprint("queue-", i)
+			s.must(s.declare(name))
+			if !s.confirm(name, 3000) || !s.confirm(name, 3000) {
+				t.Fatal("a publish was refused")
+			}
+			_, err := s.consume(name, 0)
+			s.must(errors.Join(err, s.wrong))
+			// One more than the cap is the lock file.
+			if open := s.disk.OpenFiles(); open > brokerOptions(nil).Store.MaxOpenFiles+1 || len(s.held) != 2*(i+1) {
+				t.Fatalf("%d files are open, and %d messages came", open, len(s.held))
+			}
+		}
+	})
+}
+
+func TestKnownFaultSyncFailsOnceThenSucceeds(t *testing.T) {
+	play(t, func(s *scenario) {
+		s.publish(1, 100)
+		var failed atomic.Bool
+		s.watch(func(op simfs.Op) error {
+			if op.Kind == simfs.OpSync && failed.CompareAndSwap(false, true) {
+				return syscall.EIO
+			}
+			return nil
+		})
+		if s.confirm(plain, 2000) {
+			t.Error("what the failed sync covered was confirmed")
+		}
+		s.idle(settleTime)
+		s.publish(1, 100)
+		s.cutPower()
+	})
+}
+
+func TestQueueGoesOnPastAFileThatNeverSyncs(t *testing.T) {
+	play(t, func(s *scenario) {
+		s.publish(1, 100)
+		bad := s.newest()
+		s.watch(func(op simfs.Op) error {
+			if op.Kind == simfs.OpSync && op.Path == bad {
+				return syscall.EIO
+			}
+			return nil
+		})
+		s.confirm(plain, 100)
+		s.idle(settleTime)
+		s.publish(1, 100)
+	})
+}
+
+func TestRepeatedDefinitionIsDurableOnlyOnceSynced(t *testing.T) {
+	play(t, func(s *scenario) {
+		s.watch(func(simfs.Op) error { return syscall.EIO })
+		for range 2 {
+			if s.broker.Define(&meta.Parameter{Name: "p", JSON: "1"}) == nil {
+				t.Error("a definition succeeded on a failing disk")
+			}
+		}
+	})
+}
+
+func TestDirectoriesThatAKillLeftAreMadeDurable(t *testing.T) {
+	const deep = "/a/b/c"
+	disk := simfs.New(*firstSeed)
+	var killed []*simfs.FS
+	disk.SetHook(func(simfs.Op) error {
+		killed = append(killed, disk.Kill())
+		return nil
+	})
+	check(t, vfs.MkdirAll(disk, deep))
+	for _, left := range killed {
+		check(t, vfs.MkdirAll(left, deep))
+		for range 20 {
+			_, err := left.PowerCut().List(deep)
+			check(t, err)
+		}
+	}
+}
+
+func TestStoreMayBeClosedTwice(t *testing.T) {
+	store, err := segment.OpenStore(simfs.New(0), dataDir, segment.Options{})
+	check(t, err)
+	check(t, errors.Join(store.Close(), store.Close()))
+}

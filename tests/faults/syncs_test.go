@@ -1,0 +1,122 @@
+package faults
+
+import (
+	"fmt"
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"io/fs"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// site is a place in the source that syncs a file or a directory.
+type site struct {
+	file, function, call string
+	line                 int
+}
+
+func (s *site) String() string { return fmt.Sprintf("%s.%s", s.function, s.call) }
+
+// isCaller reports whether the site is on this goroutine's stack.
+func (s *site) isCaller() bool {
+	var callers [24]uintptr
+	frames := runtime.CallersFrames(callers[:runtime.Callers(2, callers[:])])
+	for {
+		frame, more := frames.Next()
+		if frame.Line == s.line && strings.HasSuffix(frame.File, "/"+s.file) {
+			return true
+		} else if !more {
+			return false
+		}
+	}
+}
+
+// outsideTheSeam has the sources whose syncs are not the store's: the file
+// systems themselves, the benchmarks, the tests, and the commands, which write exports.
+var outsideTheSeam = []string{"internal/vfs/os", "internal/vfs/simfs/", "internal/vfs/overlay/", "bench/", "tests/", "cmd/"}
+
+func findSites(root string) (sites []*site, err error) {
+	err = filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
+		name := filepath.ToSlash(strings.TrimPrefix(path, root+string(filepath.Separator)))
+		if err != nil || !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go") ||
+			slices.ContainsFunc(outsideTheSeam, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) {
+			return err
+		}
+		positions := token.NewFileSet()
+		file, err := parser.ParseFile(positions, path, nil, parser.SkipObjectResolution)
+		if err != nil {
+			return err
+		}
+		for _, declaration := range file.Decls {
+			// The wrapper File.sync counts by its callers.
+			if function, ok := declaration.(*ast.FuncDecl); ok && function.Name.Name != "sync" {
+				for _, call := range syncsIn(function) {
+					sites = append(sites, &site{name, function.Name.Name, call.Name, positions.Position(call.Pos()).Line})
+				}
+			}
+		}
+		return nil
+	})
+	return sites, err
+}
+
+func syncsIn(function *ast.FuncDecl) (calls []*ast.Ident) {
+	ast.Inspect(function, func(n ast.Node) bool {
+		if selector, ok := n.(*ast.SelectorExpr); ok && slices.Contains([]string{"Sync", "SyncDir", "sync"}, selector.Sel.Name) {
+			// The metadata store's Sync touches no file: it waits for its log's syncs, which are sites.
+			if receiver, ok := selector.X.(*ast.SelectorExpr); !ok || receiver.Sel.Name != "meta" {
+				calls = append(calls, selector.Sel)
+			}
+		}
+		return true
+	})
+	return calls
+}
+
+// likeliest has the mode that soonest misses a function's syncs, where that is not a plain power cut.
+var likeliest = map[string]mode{
+	"finish": kills, "applyPatches": kills, "mend": failures, "secure": failures, "quarantine": repairs, "keep": repairs,
+}
+
+func TestEverySyncIsNeeded(t *testing.T) {
+	root, err := filepath.Abs("../..")
+	check(t, err)
+	sites, err := findSites(root)
+	check(t, err)
+	if len(sites) == 0 {
+		t.Fatal("no sync call was found")
+	}
+	if testing.Short() {
+		sites = sites[:1]
+	}
+	for _, skipped := range sites {
+		t.Run(skipped.String(), func(t *testing.T) {
+			t.Parallel()
+			const seeds = 60
+			m, special := likeliest[skipped.function]
+			if !special {
+				m = powerCuts
+			}
+			for s := (&simulation{seed: *firstSeed, without: skipped}); s.seed < *firstSeed+seeds; s.seed++ {
+				s.sinceSkip.Store(1 << 30)
+				if err := s.simulate(t, m); err != nil {
+					cause, _, _ := strings.Cut(err.Error(), "\n")
+					t.Logf("%s:%d is missed after %d crashes: %.200s", skipped.file, skipped.line, s.crashes, cause)
+					return
+				}
+			}
+			t.Errorf("the simulator passes without the sync at %s:%d", skipped.file, skipped.line)
+		})
+	}
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
