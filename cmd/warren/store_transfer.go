@@ -21,8 +21,9 @@ func (t *storeTool) exportCommand() *cobra.Command {
 			summary = cmd.OutOrStdout()
 			done, err = t.exportFile(args[0])
 		} else {
-			// A bar would run through the lines on a terminal.
-			t.Progress.(*progressBar).hidden = isTerminal(os.Stdout)
+			if isTerminal(os.Stdout) {
+				t.Progress.(*progressBar).hidden = true // It would run through the lines.
+			}
 			done, err = repair.Export(t.Options, cmd.OutOrStdout())
 		}
 		if err != nil {

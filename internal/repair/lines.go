@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -69,13 +70,16 @@ func parseLine(raw []byte) (*imported, error) {
 	decoder := json.NewDecoder(bytes.NewReader(raw))
 	decoder.DisallowUnknownFields()
 	err := decoder.Decode(&l)
+	mistyped, isMistyped := errors.AsType[*json.UnmarshalTypeError](err)
 	switch {
 	case l.Version > exportVersion:
 		return nil, fmt.Errorf("export version %d is newer than this release reads", l.Version)
+	case isMistyped && mistyped.Field != "":
+		return nil, fmt.Errorf("%s cannot be a JSON %.40s", strings.TrimPrefix(mistyped.Field, "Content."), mistyped.Value)
 	case err != nil:
 		return nil, fmt.Errorf("not a message of an export, one JSON object to a line: %w", err)
 	case len(bytes.TrimSpace(raw[decoder.InputOffset():])) > 0:
-		return nil, errors.New("there is more after the JSON object")
+		return nil, errors.New("there is more after the JSON object: each needs a line of its own, ended by LF or CRLF")
 	case l.Version < 1 || l.VHost == "" || l.Queue == "" || l.Body == nil:
 		return nil, errors.New("version, vhost, queue and body are required")
 	case max(len(l.VHost), len(l.Queue), len(l.Exchange), len(l.RoutingKey)) > maxNameBytes:

@@ -101,6 +101,7 @@ var badLines = map[string]string{
 	with(`"bdy":""`):                `"bdy"`,
 	with(`"body":"hello!"`):         "base64",
 	with(`"queue":"caf` + "\xe9\""): "not UTF-8",
+	with(`"time":1.5`):              "line 3: time cannot be a JSON number 1.5",
 	with(`"ttl":-1`):                "not negative",
 	with(`"delivery_count":70000`):  "at most 65536",
 	with(`"dead_letter":"bored"`):   `"bored"`,

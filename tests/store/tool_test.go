@@ -94,7 +94,9 @@ func TestExportAndImport(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "orders.jsonl")
 	w.run(0, "export", path).says("exported 3 messages of 1 queue")
 	w.run(2, "export", path).says("exists")
-	lines := w.run(0, "export").stdout
+	piped := w.run(0, "export")
+	client.Equal(t, "standard error", piped.stderr, "exported 3 messages of 1 queue\n")
+	lines := piped.stdout
 
 	other := tool{t, filepath.Join(t.TempDir(), "new"), lines + "{oops\n"}
 	other.run(2, "import").says("line 4: ")
