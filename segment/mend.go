@@ -112,10 +112,14 @@ func (f *File) secure(from, end int64) error {
 	return err
 }
 
-// Detach lets go of a broken log's active file, so that it too can be removed,
+// Detach lets go of a broken log's only file, so that it too can be removed,
 // and reports whether it did. It is for a log with nothing live, on a disk with
 // no room for a checkpoint.
 func (l *Log) Detach() bool {
+	// An earlier file must be durably gone, or it could outlive the entries that settled its messages.
+	if files, _, err := l.store.listFiles(l.dir); err != nil || len(files) != 1 || l.Remove() != nil {
+		return false
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	c := &l.commit

@@ -48,7 +48,7 @@ func (q *Queue) sweep() (survivors []*index.Segment, live index.Set, synced bool
 		// before the next one would report these settled messages as missing.
 		if full && q.isDrained(segments) && q.log.Detach() {
 			sealed, live = segments, index.Set{}
-			catalog.Remove(segments[len(segments)-1:]) // The next file may come while the lock is released.
+			catalog.Remove(segments) // The next file may come while the lock is released.
 		} else if !full || !q.log.Settled() {
 			return nil, live, false
 		}
@@ -62,9 +62,9 @@ func (q *Queue) sweep() (survivors []*index.Segment, live index.Set, synced bool
 	return survivors, live, err == nil
 }
 
-// isDrained reports whether the given segments are all there are, and hold only settled messages.
+// isDrained reports whether the queue is down to the one given segment, and all in it is settled.
 func (q *Queue) isDrained(segments []*index.Segment) bool {
-	return q.machine.live.Len() == 0 && q.hasDeadBytes() && slices.Equal(segments, q.machine.catalog.Segments())
+	return len(segments) == 1 && q.machine.live.Len() == 0 && q.hasDeadBytes() && slices.Equal(segments, q.machine.catalog.Segments())
 }
 
 func (q *Queue) hasDeadBytes() bool {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
+	"github.com/warrenmq/warren/segment"
 )
 
 // fillTheDisk publishes until the disk is full. Draining alone must let publishing resume.
@@ -31,8 +32,9 @@ func (s *simulation) fillTheDisk() error {
 		n = s.resume(n.taken[0])
 		defer n.end()
 		n.shaky = true
-		n.disk.SetCapacity(n.disk.UsedBytes() - reserveOn(n.disk))
-		err = n.boot()
+		if err = leaveNoRoom(n.disk); err == nil {
+			err = n.boot()
+		}
 	}
 	if n.watch(n.cutAroundSyncs(1, 0)); err == nil {
 		err = n.drainAndResume()
@@ -47,14 +49,15 @@ func (s *simulation) fillTheDisk() error {
 	return s.auditAll(outages[1].excuse(n.taken))
 }
 
-// reserveOn is the size of the spare files, which a boot deletes.
-func reserveOn(disk *simfs.FS) (bytes int64) {
-	entries, _ := disk.List(dataDir + "/pool")
-	for _, entry := range entries {
-		size, _ := disk.Size(dataDir + "/pool/" + entry.Name)
-		bytes += size
+// leaveNoRoom replays the journal first, as a queue stays closed while its patches do not fit.
+func leaveNoRoom(disk *simfs.FS) error {
+	disk.SetCapacity(1 << 30)
+	store, err := segment.OpenStore(disk, dataDir, segment.Options{ReserveBytes: 1})
+	if err == nil {
+		err = store.Close()
 	}
-	return bytes
+	disk.SetCapacity(disk.UsedBytes())
+	return err
 }
 
 // fill leaves either many small messages, or a single one in the active segment.

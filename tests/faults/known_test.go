@@ -266,6 +266,30 @@ func TestKnownFaultSyncFailsOnceThenSucceeds(t *testing.T) {
 	})
 }
 
+func TestPurgeHoldsWhileAFullDiskGivesUpSegments(t *testing.T) {
+	play(t, func(s *scenario) {
+		s.publish(12, 1000)
+		// No name's change is synced from here on, so the removals may land in any order.
+		s.watch(func(op simfs.Op) error {
+			if op.Kind == simfs.OpSyncDir {
+				return syscall.ENOSPC
+			}
+			return nil
+		})
+		s.must(s.purge(plain))
+		s.watch(func(op simfs.Op) error {
+			if needsSpace(op) {
+				return syscall.ENOSPC
+			}
+			return nil
+		})
+		s.confirm(plain, 10)
+		s.idle(settleTime)
+		s.cut(40, "on a full disk")
+		s.must(s.sim.auditAll(outages[1].excuse(s.taken)[:39]))
+	})
+}
+
 func TestQueueGoesOnPastAFileThatNeverSyncs(t *testing.T) {
 	play(t, func(s *scenario) {
 		s.publish(1, 100)

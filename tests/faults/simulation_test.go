@@ -156,7 +156,9 @@ func (n *node) cut(images int, when string) {
 	}
 }
 
-func describe(op simfs.Op) string { return fmt.Sprintf("operation %d, %s %s", op.Number, op.Kind, op.Path) }
+func describe(op simfs.Op) string {
+	return fmt.Sprintf("operation %d, %s %s", op.Number, op.Kind, op.Path)
+}
 
 // cutAroundSyncs returns an observer that cuts the power before each sync, and after it.
 func (n *node) cutAroundSyncs(before, after int) func(simfs.Op) error {
