@@ -55,12 +55,15 @@ func (l *Log) Seal(owner sync.Locker) error {
 }
 
 // tornSeal reports whether the bad bytes in a seal's place lack a whole sector's
-// share of it, as after a power cut. Otherwise they are damage.
+// share of it, as after a power cut, or begin a longer record. Otherwise they are damage.
 func (f *File) tornSeal(offset int64) (bool, error) {
 	const sectorBytes = 512
 	raw := make([]byte, sealBytes)
 	if _, err := f.ReadAt(raw, offset); err != nil {
 		return false, err
+	}
+	if le.Uint32(raw[4:]) != sealBytes-FramingBytes && Kind(raw[16]) != KindSeal {
+		return true, nil
 	}
 	blank := func(part []byte) bool { return bytes.Count(part, []byte{0}) == len(part) }
 	split := min(sectorBytes-offset%sectorBytes, sealBytes)

@@ -112,7 +112,7 @@ func (s *sink) Deliver(deliveries []Delivery) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, d := range deliveries {
-		d.Message = d.Message.Clone()
+		d.Message = d.Clone()
 		s.got = append(s.got, d)
 	}
 }
@@ -260,7 +260,7 @@ func (r *rig) get() (got Delivery, found bool) {
 	r.t.Helper()
 	found, err := r.Get(false, func(d *Delivery, _ int) {
 		got = *d
-		got.Message = d.Message.Clone()
+		got.Message = d.Clone()
 	})
 	check(r.t, err)
 	return got, found

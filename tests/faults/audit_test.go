@@ -3,6 +3,7 @@ package faults
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 
 	"github.com/warrenmq/warren/internal/broker"
@@ -19,7 +20,7 @@ func repairOptions(disk *simfs.FS) repair.Options {
 
 // verifyCrashed runs the offline check. A crash may tear an index file, and nothing else.
 func verifyCrashed(disk *simfs.FS) error {
-	if _, err := disk.List(dataDir + "/queues"); err != nil {
+	if _, err := disk.List(dataDir + "/queues"); errors.Is(err, fs.ErrNotExist) {
 		return nil // The first boot had not got that far, and the ledger will tell.
 	}
 	report, err := repair.Verify(repairOptions(disk))

@@ -90,7 +90,10 @@ func (s *simulation) sawFiles(disk *simfs.FS) {
 func recordsOf(disk *simfs.FS, file string) (records []segment.Record) {
 	name, _ := segment.ParseName(path.Base(file))
 	raw, _ := disk.Bytes(file)
-	for r := range segment.Scan(bytes.NewReader(raw), name.Seed, 0) {
+	for r, err := range segment.Scan(bytes.NewReader(raw), name.Seed, 0) {
+		if err != nil {
+			break
+		}
 		r.Payload = nil
 		records = append(records, r)
 	}

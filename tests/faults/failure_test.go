@@ -52,7 +52,7 @@ func (s *simulation) failCall(nth int, o outage) (reached bool, err error) {
 			began.Store(true)
 			return o.err
 		}
-		if stepsLeft.Load() > 0 && (o.err != syscall.ENOSPC || needsSpace(op)) {
+		if stepsLeft.Load() > 0 && (!errors.Is(o.err, syscall.ENOSPC) || needsSpace(op)) {
 			return o.err
 		}
 		if began.Load() && isSync(op) && (syncs.Add(1) <= cutSyncs || s.without != nil && syncs.Load() <= 4*cutSyncs) {
@@ -89,7 +89,7 @@ func needsSpace(op simfs.Op) bool {
 
 // excuse allows for a broker that had no room for a checkpoint, and deleted drained segments without one.
 func (o outage) excuse(images []image) []image {
-	for i := 0; o.err == syscall.ENOSPC && i < len(images)-1; i++ {
+	for i := 0; errors.Is(o.err, syscall.ENOSPC) && i < len(images)-1; i++ {
 		images[i].mayReport = true
 	}
 	return images

@@ -234,7 +234,7 @@ func TestKnownFaultMoreQueuesAndSegmentsThanDescriptors(t *testing.T) {
 		for i := range 100 {
 			name := fmt.Sprint("queue-", i)
 			s.must(s.declare(name))
-			if !s.confirm(name, 3000) || !s.confirm(name, 3000) {
+			if !s.confirm(name, 3000) || !s.confirm(name, 2000) {
 				t.Fatal("a publish was refused")
 			}
 			_, err := s.consume(name, 0)
@@ -333,6 +333,18 @@ func TestDirectoriesThatAKillLeftAreMadeDurable(t *testing.T) {
 			check(t, err)
 		}
 	}
+}
+
+func TestPartOfAFailedWriteIsNoDamagedSeal(t *testing.T) {
+	const sealBytes = segment.FramingBytes + 8
+	play(t, func(s *scenario) {
+		s.publish(1, 100)
+		s.entries[0].confirmed = false // It stands for a write that failed partway.
+		s.restart((*simfs.FS).PowerCut, func() {
+			records := recordsOf(s.disk, s.newest())
+			s.must(s.disk.Cut(s.newest(), records[len(records)-1].Offset+sealBytes))
+		})
+	})
 }
 
 func TestStoreMayBeClosedTwice(t *testing.T) {

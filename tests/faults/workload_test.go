@@ -136,7 +136,7 @@ func (n *node) step() (err error) {
 	case roll < 87:
 		err = n.changeMetadata()
 	default:
-		n.idle(pick[time.Duration](n, 110, 110, 350, 900, 1700) * time.Millisecond)
+		n.idle(time.Duration(pick(n, 110, 110, 350, 900, 1700)) * time.Millisecond)
 	}
 	return err
 }
