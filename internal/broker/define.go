@@ -102,10 +102,18 @@ func (b *Broker) define(entities []meta.Entity) error {
 		present := b.meta.Get(key)
 		return staged[key] != c.Entity || present != nil && (key.Kind >= meta.KindExchange || slices.Equal(meta.Encode(present), meta.Encode(c.Entity)))
 	})
-	if len(changes) == 0 {
+	if len(changes) > 0 {
+		return b.declare(true, changes...)
+	}
+	return b.syncChanges()
+}
+
+// syncChanges also serves a call that changed nothing, as it may repeat one whose sync failed.
+func (b *Broker) syncChanges() error {
+	if b.cluster != nil || !b.meta.Unsynced() {
 		return nil
 	}
-	return b.declare(true, changes...)
+	return b.meta.Sync()
 }
 
 // complete checks an entity whose parents exist.
@@ -181,7 +189,7 @@ func (b *Broker) Undefine(key meta.Key) (bool, error) {
 	defer b.meta.Unlock()
 	entity := b.meta.Get(key)
 	if entity == nil {
-		return false, nil
+		return false, b.syncChanges()
 	}
 	return true, b.declare(true, meta.Change{Op: meta.Delete, Entity: entity})
 }
