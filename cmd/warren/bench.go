@@ -116,7 +116,7 @@ func newBenchSuiteCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&options.PeerURL, "peer-url", "", "a running RabbitMQ to compare throughput with")
 	flags.StringSliceVar(&options.PeerCluster, "peer-cluster", nil, "the URLs of a running RabbitMQ cluster's nodes, to compare with")
-	flags.StringVar(&options.Dir, "dir", options.Dir, "where to put temporary data directories; needs about 7 GiB at scale 1")
+	flags.StringVar(&options.Dir, "dir", options.Dir, "where to put temporary data directories; needs about 11 GiB at scale 1")
 	flags.Float64Var(&options.Scale, "scale", options.Scale, "multiplies message counts and run times")
 	flags.IntVar(&options.Rounds, "rounds", options.Rounds, "how often to repeat a measurement")
 	flags.DurationVar(&options.Settle, "settle", options.Settle, "how long disk use must hold still to count as final")

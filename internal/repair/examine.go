@@ -164,7 +164,7 @@ func (s *store) examineQueue(t *target, q *queue.Offline, check indexCheck) (*ex
 	if err != nil {
 		return nil, err
 	}
-	if e.Queues = 1; !t.declared {
+	if e.Queues = 1; !t.declared && !s.member() {
 		e.Findings = append(e.Findings, Finding{Problem: Undeclared, Identity: t.Identity})
 	}
 	return e, nil
@@ -176,7 +176,7 @@ func (s *store) examineMetadata(targets []*target) (*examination, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(e.files) == 0 && len(targets) > 0 {
+	if len(e.files) == 0 && len(targets) > 0 && !s.member() {
 		e.Findings = append(e.Findings, Finding{Problem: NoMetadata, Identity: who})
 	}
 	return e, nil

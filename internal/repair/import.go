@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/meta"
@@ -59,6 +60,10 @@ func Import(options Options, src io.ReadSeeker) (done Transfer, err error) {
 func (s *store) destinations(declarations map[meta.Key]meta.Entity) (map[meta.Key]*target, error) {
 	s.meta.Lock()
 	defer s.meta.Unlock()
+	logs, err := s.disk.Logs(segment.Durable)
+	if err != nil {
+		return nil, err
+	}
 	targets := map[meta.Key]*target{}
 	for key, entity := range declarations {
 		present := s.meta.Get(key)
@@ -71,6 +76,9 @@ func (s *store) destinations(declarations map[meta.Key]meta.Entity) (map[meta.Ke
 			entity = present
 		} else if err := broker.CompleteStored(entity); err != nil {
 			return nil, fmt.Errorf("%s: %w", broker.Describe(key), err)
+		}
+		if q, isQueue := present.(*meta.Queue); isQueue && q.Node != "" && !slices.Contains(logs, q.Log) {
+			return nil, fmt.Errorf("%s has no files here, and may be another node's", broker.Describe(key))
 		}
 		id, durable := meta.DurableLog(entity)
 		if !durable {

@@ -1,6 +1,7 @@
 package repair
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -25,7 +26,7 @@ func Repair(options Options, dryRun bool) (Report, error) {
 	plan, err := Verify(options)
 	if dryRun || plan.Sound() {
 		for i := range plan.Findings {
-			plan.Findings[i].Action = "would " + remedies[plan.Findings[i].Problem].planned
+			plan.Findings[i].Action = cmp.Or(plan.Findings[i].Action, "would "+remedies[plan.Findings[i].Problem].planned)
 		}
 		return plan, err
 	}
@@ -72,6 +73,9 @@ func (e *examination) damaged() bool {
 func (s *store) repairMetadata(targets []*target) (*examination, error) {
 	e, err := s.examineMetadata(targets)
 	if err == nil && e.damaged() {
+		if s.member() {
+			s.dropMetadata()
+		}
 		err = s.meta.Rewrite()
 	}
 	if err == nil {
@@ -85,7 +89,7 @@ func (s *store) repairQueue(t *target, q *queue.Offline) (*examination, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !t.declared {
+	if !t.declared && !s.member() {
 		if err = s.adopt(t, &e.Findings[len(e.Findings)-1]); err != nil {
 			return e, err
 		}

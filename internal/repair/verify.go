@@ -52,7 +52,11 @@ func survey(options Options, mode access, visitMetadata func(*store, []*target) 
 			if err != nil {
 				return err
 			}
-			parts[0] = e.Report
+			if parts[0] = e.Report; s.member() {
+				if err = s.examineClusterLog(&parts[0]); err != nil {
+					return err
+				}
+			}
 		}
 		return s.eachTarget(targets, func(i int) error {
 			return s.withQueue(targets[i], func(q *queue.Offline) error {
