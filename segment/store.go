@@ -235,7 +235,7 @@ func (s *Store) DeleteLog(class Class, id LogID) error {
 	if err := vfs.RemoveAll(s.fs, s.LogDir(class, id)); err != nil || class == Transient {
 		return err
 	}
-	return s.fs.SyncDir(s.classDir(class))
+	return s.fs.SyncDir(filepath.Dir(s.LogDir(class, id)))
 }
 
 // Files lists a log's segment files, oldest first, without opening the log.

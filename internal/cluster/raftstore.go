@@ -65,7 +65,7 @@ func (s *raftStore) change(command []byte) error {
 		return nil
 	}
 	s.Append(command)
-	return s.Sync()
+	return s.Log.Sync()
 }
 
 // rewrite edits the store, and durably writes all of it.
@@ -74,14 +74,14 @@ func (s *raftStore) rewrite(edit func()) error {
 	defer s.Unlock()
 	edit()
 	s.Changed()
-	return s.Sync()
+	return s.Log.Sync()
 }
 
 // durable returns once all that Raft has stored is on disk.
 func (s *raftStore) durable() error {
 	s.Lock()
 	defer s.Unlock()
-	return s.Sync()
+	return s.Log.Sync()
 }
 
 func (s *raftStore) whoami() identity {

@@ -47,7 +47,7 @@ func Recover(fsys vfs.FS, dir string) (done Recovered, err error) {
 		}
 	}
 	n.store.Rest()
-	return done, errors.Join(vfs.RemoveAll(fsys, disk.LogDir(segment.Cluster, segment.LogID{})), fsys.SyncDir(dir))
+	return done, disk.DeleteLog(segment.Cluster, segment.LogID{})
 }
 
 func (n *Node) secede(disk *segment.Store) (done Recovered, err error) {

@@ -36,8 +36,8 @@ func (s *site) isCaller() bool {
 }
 
 // outsideTheSeam has the sources whose syncs are not the store's: the file
-// systems themselves, the benchmarks, the tests, and the commands, which write exports.
-var outsideTheSeam = []string{"internal/vfs/os", "internal/vfs/simfs/", "internal/vfs/overlay/", "bench/", "tests/", "cmd/"}
+// systems themselves, the benchmarks, the tests, and what writes a user's own files: exports and the cookie.
+var outsideTheSeam = []string{"internal/vfs/os", "internal/vfs/simfs/", "internal/vfs/overlay/", "bench/", "tests/", "cmd/", "internal/mesh/cookie"}
 
 func findSites(root string) (sites []*site, err error) {
 	err = filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
@@ -67,8 +67,8 @@ func findSites(root string) (sites []*site, err error) {
 func syncsIn(function *ast.FuncDecl) (calls []*ast.Ident) {
 	ast.Inspect(function, func(n ast.Node) bool {
 		if selector, ok := n.(*ast.SelectorExpr); ok && slices.Contains([]string{"Sync", "SyncDir", "sync"}, selector.Sel.Name) {
-			// The metadata store's Sync touches no file: it waits for its log's syncs, which are sites.
-			if receiver, ok := selector.X.(*ast.SelectorExpr); !ok || receiver.Sel.Name != "meta" {
+			// A state log's Sync touches no file: it waits for its segment log's syncs, which are sites.
+			if receiver, ok := selector.X.(*ast.SelectorExpr); !ok || receiver.Sel.Name != "meta" && receiver.Sel.Name != "Log" {
 				calls = append(calls, selector.Sel)
 			}
 		}
