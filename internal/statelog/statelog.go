@@ -87,6 +87,9 @@ func (l *Log) Sync() error {
 	return nil
 }
 
+// Unsynced reports whether a change since Open is not known to be durable.
+func (l *Log) Unsynced() bool { return l.committed > max(l.synced, 1) }
+
 // removeBefore deletes the files that a durable checkpoint has replaced. One
 // that stays behind is harmless, and is tried again after the next boot.
 func (l *Log) removeBefore(newest *segment.File) {
