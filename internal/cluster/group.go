@@ -8,6 +8,7 @@ import (
 	"io"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -19,9 +20,9 @@ const keptEntries = 4096
 
 // group is the node's member of the metadata's Raft group.
 type group struct {
-	// mu is held across a restart.
+	// mu is held across a restart, during which current is the halted member.
 	mu      sync.Mutex
-	current *member
+	current atomic.Pointer[member]
 	closed  bool
 }
 
@@ -32,11 +33,7 @@ type member struct {
 	cancel    context.CancelFunc
 }
 
-func (g *group) get() *member {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.current
-}
+func (g *group) get() *member { return g.current.Load() }
 
 func (m *member) halt() {
 	m.cancel()
@@ -46,8 +43,8 @@ func (m *member) halt() {
 func (g *group) close() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.closed = true; g.current != nil {
-		g.current.halt()
+	if g.closed = true; g.get() != nil {
+		g.get().halt()
 	}
 }
 
@@ -87,7 +84,7 @@ func (n *Node) startRaft() error {
 		return fmt.Errorf("starting Raft: %w", err)
 	}
 	m := &member{r, t, cancel}
-	n.group.current = m
+	n.group.current.Store(m)
 	n.background.Go(func() { n.followLeadership(m) })
 	m.campaign()
 	return nil
@@ -119,6 +116,24 @@ func (n *Node) followLeadership(m *member) {
 			n.progress.raise()
 		}
 	}
+}
+
+// stalled reports that Raft has waited a whole tick for the disk. Its main loop
+// can then neither commit nor step down, though its heartbeats would go on.
+func (n *Node) stalled() bool {
+	since := n.store.storingSince.Load()
+	return since != nil && time.Since(*since) > n.options.TickTime
+}
+
+// surelyLeads does not take Raft's word alone, which is old after a stall or a freeze of the process.
+func (n *Node) surelyLeads() bool {
+	if !n.leading.Load() || n.stalled() {
+		return false
+	} else if n.clock() < n.answeredUntil.Load() {
+		return true
+	}
+	total, _ := n.discNodes()
+	return total == 1
 }
 
 // leader returns the ID of the node that leads, as far as this one knows.
@@ -164,13 +179,13 @@ func (n *Node) installSnapshot(request *raft.InstallSnapshotRequest, data []byte
 	g, s := &n.group, n.store
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.closed || g.current == nil {
+	if g.closed || g.get() == nil {
 		return nil, raft.ErrRaftShutdown
 	}
-	if term := g.current.CurrentTerm(); request.Term < term {
+	if term := g.get().CurrentTerm(); request.Term < term {
 		return &raft.InstallSnapshotResponse{RPCHeader: request.RPCHeader, Term: term}, nil // A deposed leader restarts nothing.
 	}
-	g.current.halt()
+	g.get().halt()
 	n.logger.Info("catching up from a snapshot of the metadata")
 	s.Lock()
 	response := &raft.InstallSnapshotResponse{RPCHeader: request.RPCHeader, Term: max(s.term, request.Term), Success: request.Term >= s.term}

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"sync/atomic"
@@ -94,6 +95,9 @@ func (h *host) guest(id uint64) *guest {
 }
 
 func (h *host) consume(id uint64, home broker.Home, options queue.ConsumerOptions) (err error) {
+	if h.guest(id) != nil {
+		return fmt.Errorf("consumer %d exists already", id)
+	}
 	g := &guest{host: h, id: id, home: home, noAck: options.NoAck}
 	g.window.Store(consumerWindowBytes)
 	if g.consumer, err = home.Consume(options, g); err != nil {

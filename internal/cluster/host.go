@@ -104,20 +104,32 @@ func (r *hostedReceipt) Refused(position int) { r.refused = append(r.refused, ui
 func (r *hostedReceipt) Synced(err error) { r.host.answer(r.call, err, r.refused...) }
 
 func (h *host) publish(call uint64, m *field.Reader) error {
-	home, persistent := h.broker.Home(readLog(m)), m.Flag()
+	log, persistent := readLog(m), m.Flag()
+	home := h.broker.Home(log)
 	if err := errors.Join(m.Err(), h.batch.Decode(m.Rest)); err != nil {
 		return fmt.Errorf("a forwarded batch: %w", err)
 	}
 	defer h.batch.Reset()
 	switch {
+	case home == nil && call != 0:
+		h.calls.Go(func() { h.answerUnknown(call, log) })
 	case home == nil:
-		h.answer(call, errUnknownQueue) // It is gone, or this node has yet to hear of it.
 	case call == 0:
 		home.Publish(&h.batch, persistent, nil)
 	default:
 		home.Publish(&h.batch, persistent, &hostedReceipt{host: h, call: call})
 	}
 	return nil
+}
+
+// answerUnknown acks a publish to a queue that has just been deleted, as a
+// single node does. One that came before its queue's declaration is nacked.
+func (h *host) answerUnknown(call uint64, log segment.LogID) {
+	if _, err := h.find(log); errors.Is(err, queue.ErrDeleted) {
+		h.answer(call, nil)
+	} else {
+		h.answer(call, errUnknownQueue)
+	}
 }
 
 // find tells a queue that is gone from one whose declaration has yet to arrive here.

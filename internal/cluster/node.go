@@ -83,8 +83,8 @@ type Node struct {
 	leading atomic.Bool
 	// membership orders the leader's changes to it, and retyping this node's changes of type.
 	membership, retyping sync.Mutex
-	// freshUntil and changedAt are times since started.
-	freshUntil, changedAt atomic.Int64
+	// These are times since started. answeredUntil is half a tick after the last ping that was answered.
+	freshUntil, answeredUntil, changedAt atomic.Int64
 }
 
 // New returns a node for broker.Options. Ending ctx ends its wait for a cluster at boot.
@@ -234,7 +234,7 @@ func (n *Node) inMinority() bool {
 func (n *Node) Paused() bool { return n.options.PauseMinority && n.inMinority() }
 
 // Fresh implements broker.Cluster.
-func (n *Node) Fresh() bool { return n.leading.Load() || n.clock() < n.freshUntil.Load() }
+func (n *Node) Fresh() bool { return n.surelyLeads() || n.clock() < n.freshUntil.Load() }
 
 // Alarm implements broker.Cluster.
 func (n *Node) Alarm() (alarm string) {

@@ -139,11 +139,18 @@ type Ping struct {
 
 func (n *Node) ping(p *peer) {
 	for {
-		ping := &Ping{Leads: n.leading.Load(), Awaited: !p.lagging.Load(), Applied: n.applied.Load()}
+		ping := &Ping{Leads: n.surelyLeads(), Awaited: !p.lagging.Load(), Applied: n.applied.Load()}
 		if b := n.broker.Load(); b != nil {
 			ping.Alarm = b.OwnAlarm()
 		}
-		if _, err := callOn[Empty](n.running, p, callStream, "Ping", ping); err != nil || !n.pause(n.pace(), p.nudge) {
+		sent := n.clock()
+		if _, err := callOn[Empty](n.running, p, callStream, "Ping", ping); err != nil {
+			return
+		}
+		if until := sent + int64(n.options.TickTime/2); until > n.answeredUntil.Load() {
+			n.answeredUntil.Store(until) // Losing a race with another link's ping only shortens it.
+		}
+		if !n.pause(n.pace(), p.nudge) {
 			return
 		}
 	}

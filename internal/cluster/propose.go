@@ -43,8 +43,8 @@ type RefusedError struct{ Reason string }
 
 func (e *RefusedError) Error() string { return e.Reason }
 
-// patience covers noticing that the leader is down, and an election.
-func (n *Node) patience() time.Duration { return 2*n.options.TickTime + time.Second }
+// patience covers noticing that the leader is down or stalled, an election, and a push that is not answered.
+func (n *Node) patience() time.Duration { return 3*n.options.TickTime + time.Second }
 
 // ask has the leader do something. Every request may be repeated, so one whose outcome is unknown is.
 func (n *Node) ask(request *Request) error {
@@ -60,9 +60,7 @@ func (n *Node) ask(request *Request) error {
 		if p := n.peers.get(n.leader()); n.leading.Load() {
 			outcome = n.lead(request)
 		} else if p != nil {
-			if answer, err := callOn[Outcome](ctx, p, streamFor(len(request.Command)), "Lead", request); err == nil {
-				outcome = *answer
-			}
+			outcome = n.askPeer(ctx, p, request)
 		}
 		if outcome.Refusal != "" {
 			return &RefusedError{outcome.Refusal}
@@ -72,6 +70,22 @@ func (n *Node) ask(request *Request) error {
 		n.pause(n.pace()/4, changed)
 	}
 	return fmt.Errorf("%w: no leader answered in %s, and the change may or may not take effect", broker.ErrNoMajority, n.patience())
+}
+
+// askPeer gives up once another node leads, as a leader whose disk hangs never answers.
+func (n *Node) askPeer(ctx context.Context, leader *peer, request *Request) Outcome {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	watch := time.AfterFunc(n.options.TickTime, func() {
+		n.await(n.patience(), func() bool { return ctx.Err() != nil || n.leader() != leader.ID })
+		cancel()
+	})
+	defer watch.Stop()
+	answer, err := callOn[Outcome](ctx, leader, streamFor(len(request.Command)), "Lead", request)
+	if err != nil {
+		return Outcome{Retry: true}
+	}
+	return *answer
 }
 
 // Propose implements broker.Cluster.

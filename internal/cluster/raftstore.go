@@ -2,6 +2,8 @@ package cluster
 
 import (
 	"fmt"
+	"sync/atomic"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -47,6 +49,8 @@ type raftStore struct {
 	raftState
 	// heldVoteTerm is half of a vote: Raft writes it in two steps, which must be stored as one.
 	heldVoteTerm uint64
+	// storingSince is set while Raft waits for entries to be stored.
+	storingSince atomic.Pointer[time.Time]
 }
 
 func openRaftStore(disk *segment.Store) (*raftStore, segment.Recovery, error) {
@@ -137,6 +141,8 @@ func (s *raftStore) StoreLogs(logs []*raft.Log) error {
 	for _, log := range logs {
 		command = appendEntry(command, log)
 	}
+	s.storingSince.Store(new(time.Now()))
+	defer s.storingSince.Store(nil)
 	s.Lock()
 	defer s.Unlock()
 	return s.change(command)

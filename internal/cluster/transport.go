@@ -9,7 +9,10 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-var errAmnesiac = errors.New("this node lost Raft state, and does not vote until it has caught up")
+var (
+	errAmnesiac = errors.New("this node lost Raft state, and does not vote until it has caught up")
+	errStalled  = errors.New("this node's disk does not answer")
+)
 
 // appendPatience is long because each failed append lengthens the library's
 // back-off, which a peer's return does not cut short.
@@ -70,6 +73,9 @@ func streamFor(size int) stream {
 }
 
 func (t *transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
+	if t.node.stalled() {
+		return errStalled // Without heartbeats, the others elect a leader that can write.
+	}
 	size := 0
 	for _, entry := range request.Entries {
 		size += len(entry.Data)

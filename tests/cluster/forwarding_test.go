@@ -34,6 +34,33 @@ func TestRouteHoldsEverywhereOnceAnswered(t *testing.T) {
 	}
 }
 
+func TestPublishToAQueueBeingDeletedElsewhereIsAcked(t *testing.T) {
+	a, b, _ := three(t)
+	publisher, owner := a.Dial(), b.Dial()
+	const window = 20
+	publisher.Must(publisher.Confirm(false))
+	confirms := publisher.NotifyPublish(make(chan amqp.Confirmation, window))
+	for _, name := range numbers(40) {
+		owner.Declare(name, nil)
+		deleted := make(chan error, 1)
+		go func() {
+			_, err := owner.QueueDelete(name, false, false, false)
+			deleted <- err
+		}()
+		for len(deleted) == 0 {
+			for range window {
+				publisher.Must(publisher.Publish("", name, false, false, client.Text("m")))
+			}
+			for range window {
+				if !client.Receive(t, confirms).Ack {
+					t.Fatalf("a publish to queue %s was nacked", name)
+				}
+			}
+		}
+		owner.Must(<-deleted)
+	}
+}
+
 func TestLocatorsPlaceQueues(t *testing.T) {
 	a, _, _ := three(t)
 	c := a.Dial()

@@ -1,0 +1,78 @@
+package cluster
+
+import (
+	"fmt"
+	"runtime"
+	"testing"
+
+	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/segment"
+)
+
+// idleSink takes everything.
+type idleSink struct{}
+
+func (idleSink) Ready() bool              { return true }
+func (idleSink) Take() bool               { return true }
+func (idleSink) Deliver([]queue.Delivery) {}
+func (idleSink) Cancelled()               {}
+
+// visit is one connection's life: an exclusive queue with a message, and a consumer on a shared queue.
+func (n *testNode) visit(name string) {
+	s := n.connect()
+	defer s.Close()
+	_, err := s.DeclareQueue(&wire.QueueDeclare{Queue: name, Exclusive: true})
+	must(n.t, err)
+	publisher := s.NewPublisher()
+	_, err = publisher.Publish(&segment.Message{RoutingKey: []byte(name), Properties: (&wire.Properties{}).Append(nil), Body: make([]byte, 300<<10)})
+	must(n.t, err)
+	publisher.Flush()
+	subscription, err := s.Subscribe(&wire.BasicConsume{Queue: "shared"}, idleSink{})
+	must(n.t, err)
+	subscription.Queue.Start(subscription.Consumer, 0)
+	s.Unsubscribe(subscription)
+}
+
+func (n *testNode) holdsNothingOfVisitors() bool {
+	for _, p := range n.peers.all() {
+		p.remote.mu.Lock()
+		left := len(p.remote.calls) + len(p.remote.consumers)
+		if p.remote.mu.Unlock(); left > 0 {
+			return false
+		}
+	}
+	return n.queues() == 1 && n.directories(dataDir) <= fixedDirectories
+}
+
+// fixedDirectories covers those that a data directory has with one queue.
+const fixedDirectories = 8
+
+func (n *testNode) directories(under string) int {
+	entries, err := n.disk.List(under)
+	if err != nil {
+		return 0 // It is a file.
+	}
+	count := 1
+	for _, entry := range entries {
+		count += n.directories(under + "/" + entry.Name)
+	}
+	return count
+}
+
+func TestChurnWithExclusiveQueuesLeaksNothing(t *testing.T) {
+	a, b, c := bootThree(t)
+	nodes := []*testNode{a, b, c}
+	a.declare("shared")
+	open := func() int { return a.disk.OpenFiles() + b.disk.OpenFiles() + c.disk.OpenFiles() }
+	const visits, slack = 300, 8
+	goroutines, files := runtime.NumGoroutine(), open()
+	for i := range visits {
+		nodes[i%3].visit(fmt.Sprint(i))
+	}
+	for _, n := range nodes {
+		eventually(t, "queues, calls and directories to go", n.holdsNothingOfVisitors)
+	}
+	eventually(t, "goroutines to end", func() bool { return runtime.NumGoroutine() <= goroutines+slack })
+	eventually(t, "files to close", func() bool { return open() <= files+slack })
+}
