@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/warrenmq/warren/tests/internal/client"
@@ -41,15 +42,17 @@ func TestNodesLeaveDownToTheLast(t *testing.T) {
 	isRefused(t, last, "PUT", nodePath(last.Name, "type"), client.Object{"type": "ram"}, "last disc node")
 }
 
-func TestLeaderRemovesItself(t *testing.T) {
-	members := byRole(three(t))
-	for len(members) > 1 {
-		leaves(t, members[0], members[0], "")
-		node.AwaitCluster(members[1:]...)
-		members = byRole(members[1:]...)
-		stock(members[0], "q")
-		_, err := members[0].Dial().QueueDelete("q", false, false, false)
-		client.Equal(t, "deleting", err, nil)
+func TestNodeRemovesItself(t *testing.T) {
+	t.Parallel()
+	for role, at := range map[string]int{"leader": 0, "follower": 1} {
+		t.Run(role, func(t *testing.T) {
+			for members := byRole(three(t)); len(members) > 1; members = byRole(members...) {
+				leaves(t, members[at], members[at], "")
+				members = slices.Delete(members, at, at+1)
+				node.AwaitCluster(members...)
+				members[0].API().Put(fmt.Sprint("/api/vhosts/", len(members)), nil)
+			}
+		})
 	}
 }
 
