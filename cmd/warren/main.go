@@ -16,7 +16,7 @@ func main() {
 		Use: "warren", Short: "A message broker that replaces RabbitMQ for AMQP 0-9-1 clients", Version: version,
 		SilenceUsage: true, SilenceErrors: true,
 	}
-	root.AddCommand(newServeCommand(), newStoreCommand(), newBenchCommand())
+	root.AddCommand(newServeCommand(), newDevClusterCommand(), newStoreCommand(), newBenchCommand())
 	root.AddCommand(newAdminCommands()...)
 	if err := root.Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, "warren:", err)

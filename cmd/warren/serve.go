@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -18,9 +19,12 @@ import (
 	"github.com/warrenmq/warren/internal/server"
 )
 
+// supervisedFlag makes a node stop when its standard input closes.
+const supervisedFlag = "stop-with-stdin"
+
 func newServeCommand() *cobra.Command {
 	sources := config.Sources{Flags: map[string]string{}}
-	var checkOnly bool
+	var checkOnly, supervised bool
 	cmd := &cobra.Command{
 		Use: "serve", Short: "Run the broker", Args: cobra.NoArgs,
 		Long: "Run the broker.\n\nA flag overrides its variable (WARREN_DATA_DIR for --data-dir), which overrides the configuration file.",
@@ -34,11 +38,12 @@ func newServeCommand() *cobra.Command {
 			if checkOnly {
 				return checkSettings(cmd, settings)
 			}
-			return serve(settings)
+			return serve(settings, supervised)
 		},
 	}
 	cmd.Flags().StringVar(&sources.Path, "config", "", "the `path` of a file in rabbitmq.conf's syntax, or a directory of *.conf files")
 	cmd.Flags().BoolVar(&checkOnly, "check", false, "check the settings, print those in effect, and exit")
+	cmd.Flags().BoolVar(&supervised, supervisedFlag, false, "stop when standard input closes, as it does when the parent process ends")
 	for _, flag := range config.Flags() {
 		cmd.Flags().String(flag.Name, flag.Default, flag.Usage)
 	}
@@ -56,9 +61,12 @@ func checkSettings(cmd *cobra.Command, settings *config.Config) error {
 	return err
 }
 
-func serve(settings *config.Config) (err error) {
+func serve(settings *config.Config, supervised bool) (err error) {
 	logger := newServeLogger(settings)
 	running := awaitStopSignal(logger)
+	if supervised {
+		running = awaitEndOfInput(running, logger)
+	}
 	for _, file := range settings.Files {
 		logger.Info("read the configuration", "file", file)
 	}
@@ -104,6 +112,20 @@ func awaitStopSignal(logger *slog.Logger) context.Context {
 		stop()
 		logger.Warn("exiting at once", "signal", (<-signals).String())
 		os.Exit(1)
+	}()
+	return running
+}
+
+// awaitEndOfInput returns a context that also ends when standard input does.
+func awaitEndOfInput(parent context.Context, logger *slog.Logger) context.Context {
+	signal.Ignore(syscall.SIGPIPE) // The log's reader may have gone too, and the stop should still be clean.
+	running, stop := context.WithCancel(parent)
+	go func() {
+		defer stop()
+		_, _ = io.Copy(io.Discard, os.Stdin) // An error ends the input as well.
+		if parent.Err() == nil {
+			logger.Info("stopping", "reason", "standard input has closed")
+		}
 	}()
 	return running
 }
