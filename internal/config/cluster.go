@@ -27,6 +27,10 @@ type Cluster struct {
 	TickTime          time.Duration
 	// NamedByDefault says that the node's name is to be told apart by its port.
 	NamedByDefault bool
+
+	// discovery and classicNodes are how RabbitMQ finds its nodes.
+	discovery    string
+	classicNodes []string
 }
 
 func defaultCluster() Cluster {
@@ -39,6 +43,8 @@ func clusterSettings(c *Config) table {
 		{key: "cluster_listen", field: scalar(&own.Listen, address), flag: "cluster-listen", usage: "the `address` for other nodes, without which the node is on its own"},
 		{key: "cluster_advertise", field: scalar(&own.Advertise, peerAddress), flag: "cluster-advertise", usage: "the `address` at which other nodes reach this one, if not --cluster-listen"},
 		{key: "join", field: list(&own.Join, peerAddress), flag: "join", usage: "the cluster `addresses` of the nodes to form a cluster with, or to join"},
+		{key: discoveryKey, field: scalar(&own.discovery, nonEmpty)},
+		{key: classicNodesKey, field: list(&own.classicNodes, nonEmpty)},
 		{key: "cookie_file", field: scalar(&own.CookieFile, nonEmpty), flag: "cookie-file", usage: "the `path` of the cluster's shared secret (default: cookie in the data directory)"},
 		{key: "cluster_formation.node_type", field: scalar(&own.NodeType, oneOf("disc", "disk", "ram")), flag: "node-type", usage: "the `type` that a new node joins as: disc or ram"},
 		{key: "cluster_partition_handling", field: scalar(&own.PartitionHandling, oneOf("ignore", "autoheal", "pause_minority"))},
@@ -80,12 +86,15 @@ func (l *loader) deriveCluster() {
 		if len(c.Join) > 0 || c.NodeType == "ram" {
 			l.fail("a node needs --cluster-listen to join others, or to be a RAM node")
 		}
+		l.deriveJoin()
 		return
 	}
 	c.CookieFile = cmp.Or(c.CookieFile, filepath.Join(l.config.Broker.Dir, "cookie"))
-	c.NamedByDefault, c.Join = l.table.sourceOf("node_name") == fromDefault, slices.Compact(slices.Sorted(slices.Values(c.Join)))
+	c.NamedByDefault = l.table.sourceOf("node_name") == fromDefault
 	if _, port, _ := net.SplitHostPort(c.Listen); c.Advertise == "" && unspecified(c.Listen) {
 		c.Advertise = net.JoinHostPort(hostname(), port)
 	}
 	c.Advertise = cmp.Or(c.Advertise, c.Listen)
+	l.deriveJoin()
+	slices.Sort(c.Join)
 }

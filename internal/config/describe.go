@@ -28,7 +28,7 @@ func (c *Config) Describe() string {
 // isMoot reports whether a setting has no effect, or shows in another's value.
 func (c *Config) isMoot(key string) bool {
 	switch {
-	case strings.HasSuffix(key, ".relative"), strings.HasSuffix(key, ".ip"), strings.HasSuffix(key, ".port"):
+	case strings.HasSuffix(key, ".relative"), strings.HasSuffix(key, ".ip"), strings.HasSuffix(key, ".port"), key == discoveryKey, key == classicNodesKey:
 		return true
 	case strings.HasPrefix(key, "ssl_options."):
 		return len(c.ListenAMQPS) == 0

@@ -2,15 +2,26 @@ package server
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"log/slog"
 	"net"
+	"os"
+	"time"
 
+	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/cluster"
 	"github.com/warrenmq/warren/internal/config"
+	"github.com/warrenmq/warren/internal/definitions"
 	"github.com/warrenmq/warren/internal/mesh"
 )
 
-const clusterProtocol = "cluster"
+const (
+	clusterProtocol = "cluster"
+
+	definitionsRetryInterval = 500 * time.Millisecond
+	waitingWarningInterval   = 30 * time.Second
+)
 
 func clusterService(c *config.Config) service {
 	s := service{protocol: clusterProtocol, option: "--cluster-listen"}
@@ -39,6 +50,36 @@ func newClusterNode(ctx context.Context, c *config.Config, l listener, logger *s
 		RAM: c.Cluster.NodeType == "ram", PauseMinority: c.Cluster.PartitionHandling == "pause_minority",
 		TickTime: c.Cluster.TickTime, Logger: logger,
 	}), name, nil
+}
+
+// checkCookie leaves a missing file for the boot to generate.
+func checkCookie(c *config.Config) error {
+	if _, err := os.Stat(c.Cluster.CookieFile); c.Cluster.Listen == "" || errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	_, err := mesh.LoadCookie(c.Cluster.CookieFile)
+	return err
+}
+
+// loadDefinitions waits for a majority if they change anything, as a cluster's nodes start in any order.
+func (s *Server) loadDefinitions(ctx context.Context, b *broker.Broker, path string) error {
+	var warnedAt time.Time
+	for {
+		err := definitions.Load(b, path, s.logger)
+		if !errors.Is(err, broker.ErrNoMajority) {
+			return err
+		} else if time.Since(warnedAt) > waitingWarningInterval {
+			s.logger.Warn("waiting to load the definitions", "reason", err)
+			warnedAt = time.Now()
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-s.Removed():
+			return cluster.ErrRemoved
+		case <-time.After(definitionsRetryInterval):
+		}
+	}
 }
 
 // Removed closes if the cluster removes this node, which should then stop.

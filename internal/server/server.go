@@ -16,7 +16,6 @@ import (
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/cluster"
 	"github.com/warrenmq/warren/internal/config"
-	"github.com/warrenmq/warren/internal/definitions"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/vfs"
 )
@@ -63,7 +62,7 @@ func Start(ctx context.Context, c *config.Config, version string, logger *slog.L
 		}
 	}
 	if err == nil {
-		s.broker, err = openBroker(c, s.cluster, logger)
+		s.broker, err = s.openBroker(ctx, c)
 	}
 	if err != nil {
 		closeAll(s.listeners)
@@ -91,18 +90,18 @@ func Start(ctx context.Context, c *config.Config, version string, logger *slog.L
 	return s, nil
 }
 
-// Check reports what would stop Start in the TLS files. It takes no port and no lock.
+// Check reports what would stop Start in the TLS files and the cookie file. It takes no port and no lock.
 func Check(c *config.Config) error {
 	_, err := servicesOf(c, slog.New(slog.DiscardHandler))
-	return err
+	return errors.Join(err, checkCookie(c))
 }
 
-func openBroker(c *config.Config, node *cluster.Node, logger *slog.Logger) (b *broker.Broker, err error) {
+func (s *Server) openBroker(ctx context.Context, c *config.Config) (b *broker.Broker, err error) {
 	options := c.Broker
-	if node != nil {
-		options.Cluster = node
+	if s.cluster != nil {
+		options.Cluster = s.cluster
 	}
-	if options.Logger = logger; c.Definitions == "" {
+	if options.Logger = s.logger; c.Definitions == "" {
 		if options.FirstBoot, err = seedEntities(c.Seed); err != nil {
 			return nil, err
 		}
@@ -113,7 +112,7 @@ func openBroker(c *config.Config, node *cluster.Node, logger *slog.Logger) (b *b
 	} else if err != nil || c.Definitions == "" {
 		return b, err
 	}
-	if err = definitions.Load(b, c.Definitions, logger); err != nil {
+	if err = s.loadDefinitions(ctx, b, c.Definitions); err != nil {
 		return nil, errors.Join(fmt.Errorf("loading definitions: %w", err), b.Close())
 	}
 	return b, nil
