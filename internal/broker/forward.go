@@ -96,12 +96,20 @@ func (f *forwarder) send(m *segment.Message, original []byte) error {
 	return nil
 }
 
+// drop gives up a message that no later try could forward, and that would hold up all behind it.
+func (f *forwarder) drop(cause error) error {
+	if !f.rehearsing {
+		f.from.broker.logger.Error("dropping a message that cannot be forwarded", "queue", f.from.Label(), "error", cause)
+	}
+	return nil
+}
+
 // release routes a delayed message that is due. Its x-delay turns negative, as
 // with RabbitMQ's plugin, so that no other exchange delays it again.
 func (f *forwarder) release(m *segment.Message) error {
 	r, delay, stored := &f.route, m.TTL, m.Properties
 	if _, err := r.read(m); err != nil {
-		return nil // It passed this check when it was published.
+		return f.drop(err)
 	}
 	m.Properties = EditHeaders(r.properties, func(headers wire.Table) wire.Table {
 		return withoutBCC(headers).With(delayHeader, wire.Int64(-delay))
@@ -119,7 +127,7 @@ func (f *forwarder) release(m *segment.Message) error {
 func (f *forwarder) deadLetter(m *segment.Message, reason queue.Reason, settings *settings) error {
 	r := &f.route
 	if _, err := r.read(m); err != nil {
-		return nil // It passed this check when it was published.
+		return f.drop(err)
 	}
 	event := death{queue: f.from.name, reason: reason.String(), exchange: string(m.Exchange), time: f.now}
 	for _, key := range r.keys {
@@ -137,9 +145,10 @@ func (f *forwarder) deadLetter(m *segment.Message, reason queue.Reason, settings
 	if m.Exchange = []byte(settings.deadLetterExchange); settings.replacesKey {
 		m.RoutingKey = []byte(settings.deadLetterKey)
 	}
-	if _, err := r.read(m); err != nil || m.EnvelopeBytes() > segment.MaxEnvelopeBytes {
-		f.from.broker.logger.Error("dropping a dead letter whose headers have outgrown a record", "queue", f.from.Label())
-		return nil
+	if _, err := r.read(m); err != nil {
+		return f.drop(err)
+	} else if m.EnvelopeBytes() > segment.MaxEnvelopeBytes {
+		return f.drop(segment.ErrEnvelopeTooLarge)
 	}
 	if settings.replacesKey {
 		r.keys = r.keys[:1] // The CC header stays, but no longer routes.

@@ -51,7 +51,7 @@ type raftStore struct {
 
 func openRaftStore(disk *segment.Store) (*raftStore, segment.Recovery, error) {
 	s := new(raftStore)
-	recovery, err := s.Log.Open(disk, segment.Cluster, keptRaft{s})
+	recovery, err := s.Open(disk, segment.Cluster, keptRaft{s})
 	if err != nil {
 		return nil, recovery, fmt.Errorf("opening the cluster's log: %w", err)
 	}
@@ -65,7 +65,7 @@ func (s *raftStore) change(command []byte) error {
 		return nil
 	}
 	s.Append(command)
-	return s.Log.Sync()
+	return s.Sync()
 }
 
 // rewrite edits the store, and durably writes all of it.
@@ -74,14 +74,14 @@ func (s *raftStore) rewrite(edit func()) error {
 	defer s.Unlock()
 	edit()
 	s.Changed()
-	return s.Log.Sync()
+	return s.Sync()
 }
 
 // durable returns once all that Raft has stored is on disk.
 func (s *raftStore) durable() error {
 	s.Lock()
 	defer s.Unlock()
-	return s.Log.Sync()
+	return s.Sync()
 }
 
 func (s *raftStore) whoami() identity {

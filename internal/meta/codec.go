@@ -1,10 +1,10 @@
 package meta
 
 import (
-	"encoding/binary"
 	"errors"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -21,18 +21,15 @@ type codec struct {
 // field appends value when encoding, and returns the next field when decoding.
 func (c *codec) field(value []byte) []byte {
 	if !c.decoding {
-		c.raw = append(binary.AppendUvarint(c.raw, uint64(len(value))), value...)
+		c.raw = field.AppendBytes(c.raw, value)
 		return nil
 	}
 	if len(c.raw) == 0 {
 		return nil
 	}
-	size, n := binary.Uvarint(c.raw)
-	if n <= 0 || size > uint64(len(c.raw)-n) {
-		c.raw, c.bad = nil, true
-		return nil
-	}
-	value, c.raw = c.raw[n:n+int(size)], c.raw[n+int(size):]
+	r := field.Reader{Rest: c.raw}
+	value = r.Bytes()
+	c.raw, c.bad = r.Rest, c.bad || r.Err() != nil
 	return value
 }
 

@@ -59,7 +59,7 @@ func TestReplaceTouchesOnlyWhatDiffers(t *testing.T) {
 		t.Fatal(err)
 	}
 	for name, got := range map[string]*Store{"in memory": s, "after a power cut": storeOn(t, fs.PowerCut())} {
-		if !bytes.Equal(got.State.Snapshot(), wanted.Snapshot()) {
+		if !bytes.Equal(got.Snapshot(), wanted.Snapshot()) {
 			t.Errorf("the state %s is not the snapshot's", name)
 		}
 	}

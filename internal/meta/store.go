@@ -41,7 +41,7 @@ func (k kept) Execute(command []byte) {
 // Open reads the metadata of a data directory.
 func Open(disk *segment.Store) (*Store, segment.Recovery, error) {
 	s := new(Store)
-	recovery, err := s.Log.Open(disk, segment.Metadata, kept{s})
+	recovery, err := s.Open(disk, segment.Metadata, kept{s})
 	if err != nil {
 		return nil, recovery, fmt.Errorf("opening the metadata: %w", err)
 	}

@@ -1,9 +1,8 @@
 package queue
 
 import (
-	"encoding/binary"
-
 	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -30,16 +29,16 @@ type command struct {
 }
 
 func (c command) appendTo(dst []byte) []byte {
-	return binary.AppendUvarint(binary.AppendUvarint(append(dst, byte(c.op)), c.first), c.second)
+	return field.AppendNumbers(append(dst, byte(c.op)), c.first, c.second)
 }
 
 func decodeCommand(raw []byte) (c command, runs []byte, ok bool) {
 	if len(raw) == 0 {
 		return command{}, nil, false
 	}
-	d := decoder{rest: raw[1:]}
-	c = command{opcode(raw[0]), d.number(), d.number()}
-	return c, d.rest, !d.bad && index.DecodeRuns(d.rest, func(index.Run) {}) == nil
+	d := field.Reader{Rest: raw[1:]}
+	c = command{opcode(raw[0]), d.Number(), d.Number()}
+	return c, d.Rest, d.Err() == nil && index.DecodeRuns(d.Rest, func(index.Run) {}) == nil
 }
 
 func (s *state) applyCommand(raw []byte) {
@@ -96,31 +95,4 @@ func (s *state) shrink(bytes uint64) {
 	if s.live.Len() == 0 {
 		s.returns = nil
 	}
-}
-
-// decoder reads numbers and fields, and remembers whether any was malformed.
-type decoder struct {
-	rest []byte
-	bad  bool
-}
-
-func (d *decoder) number() uint64 {
-	value, size := binary.Uvarint(d.rest)
-	if size <= 0 {
-		d.rest, d.bad = nil, true
-		return 0
-	}
-	d.rest = d.rest[size:]
-	return value
-}
-
-func (d *decoder) field() []byte {
-	size := d.number()
-	if size > uint64(len(d.rest)) {
-		d.rest, d.bad = nil, true
-		return nil
-	}
-	field := d.rest[:size]
-	d.rest = d.rest[size:]
-	return field
 }

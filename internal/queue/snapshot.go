@@ -1,12 +1,12 @@
 package queue
 
 import (
-	"encoding/binary"
 	"errors"
 	"maps"
 	"slices"
 
 	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -34,68 +34,57 @@ type alarm struct {
 }
 
 func appendSection(dst []byte, tag uint64, content []byte) []byte {
-	return append(appendNumbers(dst, tag, uint64(len(content))), content...)
-}
-
-func appendNumbers(dst []byte, numbers ...uint64) []byte {
-	for _, number := range numbers {
-		dst = binary.AppendUvarint(dst, number)
-	}
-	return dst
+	return field.AppendBytes(field.AppendNumbers(dst, tag), content)
 }
 
 func (s *state) snapshot(wake alarm) []byte {
-	var expiring uint64
-	if s.expiring {
-		expiring = 1
-	}
 	raw := appendSection(nil, tagLive, s.live.AppendTo(nil))
-	raw = appendSection(raw, tagTotals, appendNumbers(nil, uint64(s.bytes), expiring, uint64(s.staging)))
+	raw = appendSection(raw, tagTotals, field.AppendNumbers(nil, uint64(s.bytes), field.Flag(s.expiring), uint64(s.staging)))
 	for _, lane := range slices.Sorted(maps.Keys(s.lanes)) {
-		raw = appendSection(raw, tagLane, appendNumbers(nil, uint64(s.lanes[lane].next), uint64(s.lanes[lane].mark)))
+		raw = appendSection(raw, tagLane, field.AppendNumbers(nil, uint64(s.lanes[lane].next), uint64(s.lanes[lane].mark)))
 	}
 	var returns []byte
 	for _, id := range slices.Sorted(maps.Keys(s.returns)) {
-		returns = appendNumbers(returns, uint64(id), uint64(s.returns[id]))
+		returns = field.AppendNumbers(returns, uint64(id), uint64(s.returns[id]))
 	}
 	raw = appendSection(raw, tagReturns, returns)
 	for _, source := range slices.Sorted(maps.Keys(s.sources)) {
-		raw = appendSection(raw, tagSource, appendNumbers(nil, source, s.sources[source].sequence, s.sources[source].index))
+		raw = appendSection(raw, tagSource, field.AppendNumbers(nil, source, s.sources[source].sequence, s.sources[source].index))
 	}
 	for reason := range s.doomed {
 		if s.doomed[reason].Len() > 0 {
 			raw = appendSection(raw, tagDoomed+uint64(reason), s.doomed[reason].AppendTo(nil))
 		}
 	}
-	return appendSection(raw, tagAlarm, appendNumbers(nil, uint64(wake.at), uint64(wake.ttl)))
+	return appendSection(raw, tagAlarm, field.AppendNumbers(nil, uint64(wake.at), uint64(wake.ttl)))
 }
 
 func restore(raw []byte) (s state, wake alarm, err error) {
-	sections := decoder{rest: raw}
-	for len(sections.rest) > 0 {
-		tag := sections.number()
-		d := decoder{rest: sections.field()}
+	sections := field.Reader{Rest: raw}
+	for len(sections.Rest) > 0 {
+		tag := sections.Number()
+		d := field.Reader{Rest: sections.Bytes()}
 		switch {
 		case tag == tagLive:
-			err = index.DecodeRuns(d.rest, s.live.Add)
+			err = index.DecodeRuns(d.Rest, s.live.Add)
 		case tag >= tagDoomed && tag < tagDoomed+uint64(reasons):
-			err = index.DecodeRuns(d.rest, func(run index.Run) { s.doom(run, Reason(tag-tagDoomed)) })
+			err = index.DecodeRuns(d.Rest, func(run index.Run) { s.doom(run, Reason(tag-tagDoomed)) })
 		case tag == tagTotals:
-			s.bytes, s.expiring, s.staging = max(0, int64(d.number())), d.number() == 1, segment.Lane(d.number())
+			s.bytes, s.expiring, s.staging = max(0, int64(d.Number())), d.Flag(), segment.Lane(d.Number())
 		case tag == tagLane:
-			lane := laneState{segment.MessageID(d.number()), segment.MessageID(d.number())}
+			lane := laneState{segment.MessageID(d.Number()), segment.MessageID(d.Number())}
 			s.setLane(lane.next.Lane(), lane)
-		case tag == tagReturns && len(d.rest) > 0:
-			for s.returns = map[segment.MessageID]uint32{}; len(d.rest) > 0; {
-				id := segment.MessageID(d.number())
-				s.returns[id] = uint32(d.number())
+		case tag == tagReturns && len(d.Rest) > 0:
+			for s.returns = map[segment.MessageID]uint32{}; len(d.Rest) > 0; {
+				id := segment.MessageID(d.Number())
+				s.returns[id] = uint32(d.Number())
 			}
 		case tag == tagSource:
-			s.noteSource(d.number(), sourceState{d.number(), d.number()})
+			s.noteSource(d.Number(), sourceState{d.Number(), d.Number()})
 		case tag == tagAlarm:
-			wake = alarm{int64(d.number()), int64(d.number())}
+			wake = alarm{int64(d.Number()), int64(d.Number())}
 		}
-		if err != nil || d.bad || sections.bad {
+		if err != nil || d.Err() != nil || sections.Err() != nil {
 			return state{}, alarm{}, errBadSnapshot
 		}
 	}

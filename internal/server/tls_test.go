@@ -53,8 +53,8 @@ func trusting(authority, own *tls.Certificate) *tls.Config {
 
 func (n *node) dialTLS(c *tls.Config) net.Conn { return tls.Client(n.dial("amqps", nil), c) }
 
-// get returns the response to a request over HTTPS, with its body closed.
-func (n *node) get(c *tls.Config, user, padding string) (*http.Response, error) {
+// get makes a request over HTTPS, and returns what its handshake agreed.
+func (n *node) get(c *tls.Config, user, padding string) (*tls.ConnectionState, error) {
 	request, err := http.NewRequest(http.MethodGet, "https://"+n.address("https")+"/api/whoami", nil)
 	must(n.t, err)
 	request.SetBasicAuth(user, "guest")
@@ -66,14 +66,14 @@ func (n *node) get(c *tls.Config, user, padding string) (*http.Response, error) 
 	if err = response.Body.Close(); response.StatusCode != http.StatusOK {
 		return nil, fmt.Errorf("status %s", response.Status)
 	}
-	return response, err
+	return response.TLS, err
 }
 
 func (n *node) httpsName(authority *tls.Certificate) string {
 	n.t.Helper()
-	response, err := n.get(trusting(authority, nil), "guest", "")
+	state, err := n.get(trusting(authority, nil), "guest", "")
 	must(n.t, err)
-	return response.TLS.PeerCertificates[0].Subject.CommonName
+	return state.PeerCertificates[0].Subject.CommonName
 }
 
 func TestHTTPHeaderLimit(t *testing.T) {
