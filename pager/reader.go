@@ -151,7 +151,7 @@ func (r *Reader) copySpan(c *cursor, at index.Location, id segment.MessageID) (b
 	file := at.Segment.File
 	key := keyFor(file, at.Span.Offset)
 	var w *window
-	// A consumer that keeps up reads each page once, and pread is cheaper than mapping it.
+	// The tail is still growing, so a window on it would have to be loaded again for each record.
 	if fresh := r.Fresh && at.Active && at.End-at.Span.Offset <= freshBytes; !fresh {
 		if w = r.background.window(key, at.Span.End); w == nil {
 			w = r.pager.warm(key, at.Span.End)
