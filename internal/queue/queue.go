@@ -96,8 +96,11 @@ func (q *Queue) Configure(config Config) {
 	if config == q.config {
 		return
 	}
+	// One policy may change every queue, so those that it takes no message from stay closed.
+	s := q.surveyed
+	unaffected := s != nil && (s.Ready == 0 || config.MessageTTL == q.config.MessageTTL && !config.exceeded(uint64(s.Ready), s.ReadyBytes))
 	q.config = config
-	if q.opened == nil && !q.spec.Stored || q.open() != nil {
+	if unaffected || q.opened == nil && !q.spec.Stored || q.open() != nil {
 		return
 	}
 	q.reader.Mode = config.Mode
