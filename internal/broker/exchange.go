@@ -152,4 +152,4 @@ func (m directMatcher) remove(b *binding) {
 	}
 }
 
-func (m directMatcher) match(r *route, key []byte) { r.matched = append(r.matched, m[string(key)]...) }
+func (m directMatcher) match(r *route, key []byte) { r.take(m[string(key)]) }

@@ -94,7 +94,7 @@ func (n *topicNode) match(r *route, key []byte) {
 		current, next = next, current
 	}
 	for _, at := range current {
-		r.matched = append(r.matched, at.bindings...)
+		r.take(at.bindings)
 	}
 	r.topicNodes = [2][]*topicNode{current, next}
 }

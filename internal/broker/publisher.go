@@ -59,6 +59,13 @@ func (p *Publisher) Publish(m *segment.Message) (routed bool, err error) {
 	return routed, nil
 }
 
+// Flush hands the gathered messages to their queues, and lets go of the caller's bytes.
+func (p *Publisher) Flush() {
+	p.staging.Flush()
+	clear(p.route.keys)
+	p.route.properties = wire.Properties{}
+}
+
 // prepare checks and routes a message. It returns its properties with BCC still in them.
 func (p *Publisher) prepare(m *segment.Message) (original []byte, err error) {
 	r := &p.route

@@ -47,6 +47,8 @@ type Queue struct {
 	expiring sync.Mutex
 	expiry   *time.Timer
 	lastUsed time.Time
+	// ended keeps a late renewal from setting a timer that would hold on to a deleted queue.
+	ended bool
 }
 
 // settings is what the arguments and policies ask of the broker, beyond queue.Config.
@@ -179,6 +181,9 @@ func (q *Queue) renew() {
 	}
 	q.expiring.Lock()
 	defer q.expiring.Unlock()
+	if q.ended {
+		return
+	}
 	if q.lastUsed = time.Now(); q.expiry == nil {
 		q.expiry = time.AfterFunc(expires, q.expire)
 	} else {
@@ -189,7 +194,7 @@ func (q *Queue) renew() {
 func (q *Queue) stopExpiry() {
 	q.expiring.Lock()
 	defer q.expiring.Unlock()
-	if q.expiry != nil {
+	if q.ended = true; q.expiry != nil {
 		q.expiry.Stop()
 	}
 }

@@ -24,9 +24,11 @@ type route struct {
 	// byKeyAlone says that any message with the same key goes the same way.
 	byKeyAlone bool
 
-	exchanges  []*exchange
-	seen       map[*exchange]struct{}
-	matched    []*binding
+	exchanges []*exchange
+	seen      map[*exchange]struct{}
+	matched   []*binding
+	// taken has the first binding of each list in matched, if there are several keys.
+	taken      map[*binding]struct{}
 	topicNodes [2][]*topicNode
 }
 
@@ -50,6 +52,10 @@ func (r *route) find(v *vhost, from *exchange, due bool) {
 		slices.SortFunc(r.queues, func(a, b *Queue) int { return cmp.Compare(a.serial, b.serial) })
 		r.queues = slices.Compact(r.queues)
 	}
+	if len(r.replies) > 1 {
+		slices.Sort(r.replies)
+		r.replies = slices.Compact(r.replies)
+	}
 }
 
 func (r *route) byName(v *vhost) {
@@ -64,6 +70,7 @@ func (r *route) byName(v *vhost) {
 
 func (r *route) byBindings(v *vhost, x *exchange) {
 	r.matched = r.matched[:0]
+	clear(r.taken)
 	for _, key := range r.keys {
 		if x.matcher.match(r, key); x.routingType != directType && x.routingType != topicType {
 			break
@@ -79,6 +86,20 @@ func (r *route) byBindings(v *vhost, x *exchange) {
 	if len(r.matched) == 0 && x.alternate != "" {
 		r.visit(v.exchanges[x.alternate])
 	}
+}
+
+// take adds the bindings that a key matched, unless another key has: a long CC
+// list would otherwise cost its length times theirs.
+func (r *route) take(list bindingList) {
+	if len(r.keys) > 1 && len(list) > 0 {
+		if _, taken := r.taken[list[0]]; taken {
+			return
+		} else if r.taken == nil {
+			r.taken = map[*binding]struct{}{}
+		}
+		r.taken[list[0]] = struct{}{}
+	}
+	r.matched = append(r.matched, list...)
 }
 
 // visit queues an exchange unless it has been reached before, so cycles end.

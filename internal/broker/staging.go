@@ -37,6 +37,9 @@ func (s *staging) stage(m *segment.Message, r *route, original []byte, persisten
 		s.nextTag()
 	}
 	for _, q := range r.queues {
+		if s.bytes >= maxStagedBytes {
+			s.sendAll() // The flight stays open, as the message has more queues to reach.
+		}
 		if q.delayer == nil {
 			s.add(q, m, persistent || q.definition.Type == quorum)
 			continue
@@ -115,9 +118,7 @@ func (s *staging) send(st *stage) {
 	st.persistent, st.receipt = false, nil
 }
 
-// Flush hands the gathered messages to their queues. It waits only if very
-// many earlier flushes are still unconfirmed.
-func (s *staging) Flush() {
+func (s *staging) sendAll() {
 	for i, st := range s.stages {
 		s.send(st)
 		st.queue, s.stages[i] = nil, nil
@@ -125,6 +126,12 @@ func (s *staging) Flush() {
 	}
 	clear(s.byQueue)
 	s.stages, s.bytes = s.stages[:0], 0
+}
+
+// Flush hands the gathered messages to their queues. It waits only if very
+// many earlier flushes are still unconfirmed.
+func (s *staging) Flush() {
+	s.sendAll()
 	if f := s.flight; f != nil {
 		s.flight = nil
 		s.confirms.launch(f, s.tag)

@@ -1,0 +1,126 @@
+package broker
+
+import (
+	"strconv"
+	"testing"
+
+	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/vfs/simfs"
+	"github.com/warrenmq/warren/segment"
+)
+
+type idleClient struct{}
+
+func (idleClient) Disconnect(*wire.Error)   {}
+func (idleClient) AlarmChanged()            {}
+func (idleClient) Ready() bool              { return false }
+func (idleClient) Take() bool               { return false }
+func (idleClient) Deliver([]queue.Delivery) {}
+func (idleClient) Cancelled()               {}
+
+// sessionWithQueues has queues named from "0" up, each bound to an exchange by a key.
+func sessionWithQueues(t *testing.T, count int, exchange, key string) *Session {
+	t.Helper()
+	entities := []meta.Entity{&meta.VHost{Name: "/"}, &meta.User{Name: "u"}, &meta.Permission{VHost: "/", User: "u", Configure: ".*", Write: ".*", Read: ".*"}}
+	for i := range count {
+		name := strconv.Itoa(i)
+		entities = append(entities, &meta.Queue{VHost: "/", Name: name}, &meta.Binding{VHost: "/", Source: exchange, Destination: name, RoutingKey: key})
+	}
+	b, err := Open(Options{FS: simfs.New(1), Dir: "/data", FirstBoot: entities})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = b.Close() })
+	s, err := b.Connect("u", "/", idleClient{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+// stagingGauge notes the most that is staged whenever a queue is handed a batch.
+type stagingGauge struct {
+	Home
+	staging *staging
+	peak    *int
+}
+
+func (g stagingGauge) Publish(batch *segment.Batch, persistent bool, receipt queue.Receipt) {
+	*g.peak = max(*g.peak, g.staging.bytes+batch.Size())
+	g.Home.Publish(batch, persistent, receipt)
+}
+
+func TestWideFanOutStagesBoundedBytes(t *testing.T) {
+	const size = 64 << 10
+	s := sessionWithQueues(t, 100, "amq.fanout", "")
+	p, seen, peak := s.NewPublisher(), &outcomes{nacked: map[uint64]int{}}, 0
+	for _, q := range s.vhost.queues {
+		q.Home = stagingGauge{q.Home, &p.staging, &peak}
+	}
+	p.Confirm(seen)
+	if _, err := p.Publish(&segment.Message{Exchange: []byte("amq.fanout"), Properties: new(wire.Properties).Append(nil), Body: make([]byte, size)}); err != nil {
+		t.Fatal(err)
+	}
+	if p.Await(); peak > maxStagedBytes+2*size || seen.through != 1 || len(seen.nacked) > 0 {
+		t.Fatalf("staged %d bytes at once, with the outcome %+v", peak, seen)
+	}
+	for name, q := range s.vhost.queues {
+		if status, err := q.Status(); err != nil || status.Ready != 1 {
+			t.Fatalf("queue %s has %d messages: %v", name, status.Ready, err)
+		}
+	}
+}
+
+func publishWithCC(t *testing.T, p *Publisher, exchange string, key func(i int) string) {
+	t.Helper()
+	keys := make([]wire.Value, 1000)
+	for i := range keys {
+		keys[i] = wire.String(key(i))
+	}
+	properties := wire.Properties{Flags: wire.FlagHeaders, Headers: wire.AppendTable(nil, wire.Table{}.With("CC", wire.Array(keys...)))}
+	if routed, err := p.Publish(&segment.Message{Exchange: []byte(exchange), Properties: properties.Append(nil)}); err != nil || !routed {
+		t.Fatalf("routed %t: %v", routed, err)
+	}
+}
+
+func TestManyCCKeysMatchEachBindingOnce(t *testing.T) {
+	const queues = 20
+	for exchange, key := range map[string]func(int) string{"amq.direct": func(int) string { return "#" }, "amq.topic": strconv.Itoa} {
+		p := sessionWithQueues(t, queues, exchange, "#").NewPublisher()
+		for range 2 {
+			if publishWithCC(t, p, exchange, key); len(p.route.matched) != queues || len(p.route.queues) != queues {
+				t.Errorf("%s: %d matches for %d queues, want %d", exchange, len(p.route.matched), len(p.route.queues), queues)
+			}
+		}
+	}
+}
+
+func TestRepeatedCCKeyGivesOneDirectReply(t *testing.T) {
+	s, replies := sessionWithQueues(t, 0, "", ""), 0
+	address := s.ListenForReplies(func(*segment.Message) bool {
+		replies++
+		return true
+	})
+	if publishWithCC(t, s.NewPublisher(), "", func(int) string { return address }); replies != 1 {
+		t.Fatalf("got %d replies, want 1", replies)
+	}
+}
+
+func TestDeletedQueueIsNotKeptByItsExpiry(t *testing.T) {
+	s := sessionWithQueues(t, 0, "", "")
+	if _, err := s.DeclareQueue(&wire.QueueDeclare{Queue: "q", Arguments: wire.Table{}.With("x-expires", wire.Int32(1<<30))}); err != nil {
+		t.Fatal(err)
+	}
+	subscription, err := s.Subscribe(&wire.BasicConsume{Queue: "q"}, idleClient{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err = s.DeleteQueue(&wire.QueueDelete{Queue: "q"}); err != nil {
+		t.Fatal(err)
+	}
+	if s.Unsubscribe(subscription); subscription.Queue.expiry.Stop() {
+		t.Fatal("the deleted queue's timer was running")
+	}
+}
