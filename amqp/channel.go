@@ -106,8 +106,9 @@ func (ch *channel) handle(frame wire.Frame) error {
 	if err != nil {
 		return err
 	}
-	if ch.connection.flush(); ch.out.backlogged.Load() {
-		ch.awaitReplies()
+	ch.connection.flush()
+	if err = ch.awaitReplies(); err != nil {
+		return err
 	}
 	if ch.closing {
 		ch.handleWhileClosing(frame)

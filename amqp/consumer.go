@@ -2,6 +2,7 @@ package amqp
 
 import (
 	"bytes"
+	"net"
 	"sync/atomic"
 	"time"
 
@@ -193,6 +194,9 @@ func (ch *channel) stopConsumers() {
 }
 
 func (ch *channel) get(m *wire.BasicGet) error {
+	if ch.aborted.Load() != nil {
+		return net.ErrClosed // The answer would be discarded, and a no-ack message with it.
+	}
 	if err := ch.resolveQueue(&m.Queue); err != nil {
 		return err
 	}

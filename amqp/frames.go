@@ -35,8 +35,8 @@ func (c *connection) readFrames() error {
 			return err
 		}
 		c.flush()
-		if c.out.backlogged.Load() {
-			c.awaitReplies()
+		if err := c.awaitReplies(); err != nil {
+			return err
 		}
 		if c.mailbox.full.Load() {
 			if err := c.runMailbox(); err != nil {
@@ -50,10 +50,25 @@ func (c *connection) readFrames() error {
 }
 
 // awaitReplies counts as waiting for the client, which is dead if it reads nothing for two heartbeats.
-func (c *connection) awaitReplies() {
+// It fails if the connection ends meanwhile, as the requests behind would take messages that nobody gets.
+func (c *connection) awaitReplies() error {
+	if !c.out.backlogged.Load() {
+		return nil
+	}
 	c.pulse.reads.Add(1)
 	c.out.awaitReplies()
 	c.pulse.reads.Add(1)
+	if c.aborted.Load() != nil {
+		return net.ErrClosed
+	}
+	c.in.pinned = true
+	defer func() { c.in.pinned = false }()
+	method := c.method
+	err := c.runMailbox()
+	if err == nil {
+		c.method = method
+	}
+	return err
 }
 
 func (c *connection) handleBuffered() error {
@@ -133,7 +148,11 @@ func (c *connection) handleChannelFrame(frame wire.Frame) error {
 }
 
 // flush hands on what the frames so far have gathered, and copies out what still points into the read buffer.
+// Every channel's publishes go first: a client may republish on one channel and then ack on another.
 func (c *connection) flush() {
+	for _, ch := range c.dirty {
+		ch.publisher.Flush()
+	}
 	for i := 0; i < len(c.dirty); i++ {
 		ch := c.dirty[i]
 		ch.dirty, c.dirty[i] = false, nil

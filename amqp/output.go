@@ -15,6 +15,8 @@ const (
 	// A client that leaves maxReplyBytes of answers unread is not read from either.
 	maxReplyBytes   = 16 << 20
 	keptOutputBytes = 1 << 20
+	// writeStepBytes is how much a slow client must read to be seen reading.
+	writeStepBytes = 1 << 20
 )
 
 // outgoing is bytes to write: earlier pieces, some of them borrowed bodies, and then buffer.
@@ -48,13 +50,24 @@ func (o *outgoing) appendContent(channel uint16, properties, body []byte, frameM
 	}
 }
 
-func (o *outgoing) writeTo(socket net.Conn) (err error) {
-	if len(o.pieces) == 0 {
+// writeTo calls progressed after each step.
+func (o *outgoing) writeTo(socket net.Conn, progressed func()) (err error) {
+	if len(o.pieces) == 0 && len(o.buffer) <= writeStepBytes {
 		_, err = socket.Write(o.buffer)
+		progressed()
 		return err
 	}
-	pieces := append(o.pieces, o.buffer[o.cut:])
-	_, err = pieces.WriteTo(socket)
+	for rest := append(o.pieces, o.buffer[o.cut:]); len(rest) > 0 && err == nil; progressed() {
+		var step net.Buffers
+		for room := writeStepBytes; room > 0 && len(rest) > 0; {
+			size := min(room, len(rest[0]))
+			step, room = append(step, rest[0][:size]), room-size
+			if rest[0] = rest[0][size:]; len(rest[0]) == 0 {
+				rest = rest[1:]
+			}
+		}
+		_, err = step.WriteTo(socket)
+	}
 	return err
 }
 
@@ -143,37 +156,52 @@ func (o *output) sendHeartbeat() {
 }
 
 func (o *output) write() {
-	var waking []*consumer
 	for o.Lock(); o.pending != nil; o.Lock() {
 		out := o.pending
 		o.pending, o.writing = nil, out
 		o.Unlock()
-		err := out.writeTo(o.connection.socket)
+		err := out.writeTo(o.connection.socket, o.noteProgress)
 		o.writes.Add(1)
 		if err != nil {
 			o.connection.abort(err)
 		}
 		o.Lock()
 		o.writing = nil
-		if o.measure(); !o.congested.Load() && !o.closed {
-			waking, o.starved = o.starved, waking
-			for _, c := range waking {
-				c.starved.Store(false)
-			}
-		}
+		o.measure()
+		starved := len(o.starved)
 		o.progress.Broadcast()
 		o.Unlock()
 		out.recycle()
 		// Their next deliveries are encoded here, so a backlog drains with no hand-off.
-		for _, c := range waking {
-			c.wake()
+		for ; starved > 0 && o.wakeNext(); starved-- {
 		}
-		clear(waking)
-		waking = waking[:0]
 	}
 	o.writerRunning = false
 	o.progress.Broadcast()
 	o.Unlock()
+}
+
+// wakeNext offers room, if there is any, to the consumer that has waited
+// longest. The others keep their places, so that one backlog starves no other.
+func (o *output) wakeNext() bool {
+	o.Lock()
+	if o.congested.Load() || len(o.starved) == 0 {
+		o.Unlock()
+		return false
+	}
+	c := o.starved[0]
+	o.starved[0], o.starved = nil, o.starved[1:]
+	c.starved.Store(false)
+	o.Unlock()
+	c.wake()
+	return true
+}
+
+// noteProgress takes reading for a sign of life while the client's heartbeats are left unread.
+func (o *output) noteProgress() {
+	if o.backlogged.Load() {
+		o.connection.pulse.reads.Add(2)
+	}
 }
 
 // hasRoom reports whether a consumer may be sent more. If not, it is woken when it may.

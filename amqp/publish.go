@@ -30,7 +30,10 @@ type content struct {
 }
 
 func (c *content) detach() {
-	if c.awaiting == 0 || !c.attached {
+	if c.awaiting == 0 {
+		c.message = segment.Message{} // Or an idle channel would keep the read buffer alive.
+		return
+	} else if !c.attached {
 		return
 	}
 	// Its parts may be in kept already, at the very places that they go to.

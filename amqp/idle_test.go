@@ -1,0 +1,33 @@
+package amqp
+
+import (
+	"runtime"
+	"testing"
+	"time"
+	"weak"
+)
+
+func TestIdlePublisherGivesUpItsReadBuffer(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.dial(0).fill("q", 2, 3000)
+		var buffer weak.Pointer[[largeInputBytes]byte]
+		r.server.mu.Lock()
+		for c := range r.server.connections {
+			c.post(func() error {
+				buffer = weak.Make(c.in.large)
+				return nil
+			})
+		}
+		r.server.mu.Unlock()
+		if r.ready("q") != 2 || buffer.Value() == nil {
+			r.Fatal("the messages did not go through a large buffer")
+		}
+		time.Sleep(2 * longestPulse)
+		for range 3 { // A pool keeps it through two collections.
+			runtime.GC()
+		}
+		if buffer.Value() != nil {
+			r.Fatal("something still points into the buffer")
+		}
+	})
+}
