@@ -45,10 +45,28 @@ func newServeCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&checkOnly, "check", false, "check the settings, print those in effect, and exit")
 	cmd.Flags().BoolVar(&supervised, supervisedFlag, false, "stop when standard input closes, as it does when the parent process ends")
 	for _, flag := range config.Flags() {
-		cmd.Flags().String(flag.Name, flag.Default, flag.Usage)
+		cmd.Flags().Var(&settingFlag{value: flag.Default, list: flag.List}, flag.Name, flag.Usage)
 	}
 	return cmd
 }
+
+// settingFlag holds a setting's text. A list's flag may be repeated, and then adds to it.
+type settingFlag struct {
+	value       string
+	list, given bool
+}
+
+func (f *settingFlag) Set(value string) error {
+	if f.list && f.given {
+		value = f.value + "," + value
+	}
+	f.value, f.given = value, true
+	return nil
+}
+
+func (f *settingFlag) String() string { return f.value }
+
+func (*settingFlag) Type() string { return "string" }
 
 func checkSettings(cmd *cobra.Command, settings *config.Config) error {
 	for _, warning := range settings.Warnings {

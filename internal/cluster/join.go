@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -45,6 +46,7 @@ func (n *Node) Join(disk *segment.Store, store *meta.Store, recovery segment.Rec
 		return err
 	}
 	n.background.Go(n.dialPeers)
+	n.background.Go(n.searchPeers)
 	n.background.Go(n.tendMembership)
 	return n.awaitMembership()
 }
@@ -99,13 +101,13 @@ func (n *Node) forgetMetadata() {
 }
 
 // probe asks every listed node who it is. One that does not answer has an error.
-func (n *Node) probe() ([]answer, []error) {
+func (n *Node) probe(ctx context.Context) ([]answer, []error) {
 	answers, failures := make([]answer, len(n.options.Join)), make([]error, len(n.options.Join))
 	var group sync.WaitGroup
 	for i, address := range n.options.Join {
 		group.Go(func() {
 			var conn *mesh.Conn
-			if conn, answers[i], failures[i] = n.greet(n.starting, address, probing, ""); conn != nil {
+			if conn, answers[i], failures[i] = n.greet(ctx, address, probing, ""); conn != nil {
 				conn.Close()
 			}
 		})
@@ -120,7 +122,7 @@ func (n *Node) leaveIfAlone(hasData bool) error {
 	if own == "" || n.meta.Count(meta.KindNode) != 1 {
 		return nil
 	}
-	answers, _ := n.probe()
+	answers, _ := n.probe(n.starting)
 	at := slices.IndexFunc(answers, func(a answer) bool { return a.Cluster != "" && a.Cluster != own })
 	if at < 0 {
 		return nil
@@ -140,7 +142,7 @@ func (n *Node) leaveIfAlone(hasData bool) error {
 func (n *Node) form(seed func() error) error {
 	var complaints complaints
 	for {
-		answers, failures := n.probe()
+		answers, failures := n.probe(n.starting)
 		joined, waiting, err := n.joinAny(answers, failures)
 		if joined || err != nil {
 			return err

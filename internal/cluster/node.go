@@ -74,6 +74,8 @@ type Node struct {
 	// greeting is what this node says of itself, and members what its metadata says of all.
 	greeting atomic.Pointer[greeting]
 	members  atomic.Pointer[[]*meta.Node]
+	// moved has where the join list last found the members, by ID.
+	moved    atomic.Pointer[map[string]string]
 	applied  atomic.Uint64
 	progress signal
 

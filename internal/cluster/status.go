@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/meta"
 )
 
@@ -119,6 +120,9 @@ func (n *Node) SetType(name string, ram bool) error {
 	defer cancel()
 	_, err = callOn[Empty](ctx, p, callStream, "SetType", &ram)
 	if reason, answered := errors.AsType[rpc.ServerError](err); answered {
+		if detail, found := strings.CutPrefix(string(reason), broker.ErrNoMajority.Error()); found {
+			return fmt.Errorf("%w%s", broker.ErrNoMajority, detail)
+		}
 		return &RefusedError{string(reason)}
 	}
 	return err

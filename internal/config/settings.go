@@ -152,13 +152,17 @@ func (t table) sourceOf(keys ...string) (strongest source) {
 }
 
 // Flag describes a command-line flag.
-type Flag struct{ Name, Default, Usage string }
+type Flag struct {
+	Name, Default, Usage string
+	// List says that it takes several values, with commas between.
+	List bool
+}
 
 // Flags returns the settings that have a flag.
 func Flags() (flags []Flag) {
 	for _, s := range newTable(defaults()) {
 		if s.flag != "" {
-			flags = append(flags, Flag{s.flag, strings.Join(s.field.show(), ","), s.usage})
+			flags = append(flags, Flag{s.flag, strings.Join(s.field.show(), ","), s.usage, s.field.shape != single})
 		}
 	}
 	return flags

@@ -192,3 +192,18 @@ func TestQueueDeletedWhileItsNodeIsDownLosesItsFiles(t *testing.T) {
 	client.Eventually(t, "the files to go", func() bool { return queueDirectories(c) == 1 })
 	c.Dial().Holds("kept", "m")
 }
+
+func TestNodesThatAllMoveFindEachOtherThroughTheList(t *testing.T) {
+	a, b, c := three(t)
+	stock(b, "kept", "m")
+	for _, m := range []*node.Member{a, b, c} {
+		m.Kill()
+		m.Listen = node.ReserveAddress(t)
+		m.Advertise, m.Options.Flags = m.Listen, nil
+	}
+	for _, m := range []*node.Member{a, b, c} {
+		m.Join(a, b, c).Restart()
+	}
+	node.AwaitCluster(a, b, c)
+	a.Dial().Holds("kept", "m")
+}
