@@ -11,14 +11,7 @@ func TestIdlePublisherGivesUpItsReadBuffer(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.dial(0).fill("q", 2, 3000)
 		var buffer weak.Pointer[[largeInputBytes]byte]
-		r.server.mu.Lock()
-		for c := range r.server.connections {
-			c.post(func() error {
-				buffer = weak.Make(c.in.large)
-				return nil
-			})
-		}
-		r.server.mu.Unlock()
+		r.post(func(c *connection) { buffer = weak.Make(c.in.large) })
 		if r.ready("q") != 2 || buffer.Value() == nil {
 			r.Fatal("the messages did not go through a large buffer")
 		}

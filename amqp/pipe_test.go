@@ -63,6 +63,18 @@ func (r *rig) ready(queue string) int {
 	return int(declared.MessageCount)
 }
 
+// post runs work on each connection's own goroutine.
+func (r *rig) post(work func(*connection)) {
+	r.server.mu.Lock()
+	defer r.server.mu.Unlock()
+	for c := range r.server.connections {
+		c.post(func() error {
+			work(c)
+			return nil
+		})
+	}
+}
+
 // pipeClient reads only when it is asked to.
 type pipeClient struct {
 	*rig

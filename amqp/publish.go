@@ -116,8 +116,11 @@ func (ch *channel) takeBodyPart(part []byte) error {
 	if *c.body = append(*c.body, part...); int64(have) < c.size {
 		return nil
 	}
+	// It is no longer unfinished, and a transaction counts its own copy.
+	body := *c.body
+	ch.bufferedBytes, *c.body = ch.bufferedBytes-c.size, body[:0]
 	defer ch.dropContent()
-	return ch.publish(*c.body)
+	return ch.publish(body)
 }
 
 // buffer counts bytes that the connection holds before it can hand them on.
