@@ -64,12 +64,12 @@ func (n *Node) addresses() map[string]string {
 	return addresses
 }
 
-// searchPeers finds the members through the join list while most are out of
-// reach: if all have new addresses, no majority can record them.
+// searchPeers finds the members through the join list while any is out of
+// reach: two that have both moved cannot hear of it from the metadata.
 func (n *Node) searchPeers() {
 	for n.pause(5*n.pace(), nil) {
 		moved := map[string]string{}
-		if n.inMinority() {
+		if len(n.Peers()) < len(n.addresses())-1 {
 			answers, _ := n.probe(n.running)
 			for i, found := range answers {
 				if found.Cluster == n.greeting.Load().Cluster {
