@@ -12,7 +12,7 @@ import (
 const deferredOverheadBytes = 160
 
 // transaction holds publishes and verdicts until commit. As in RabbitMQ, a
-// commit is not atomic across a crash, but commit-ok means that all of it is safe.
+// commit is not atomic across a crash, but commit-ok means that its publishes are safe.
 type transaction struct {
 	publishes []deferredPublish
 	bytes     int64
