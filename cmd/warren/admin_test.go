@@ -42,6 +42,12 @@ func serveAdmin(t *testing.T, options broker.Options) (url string) {
 // expectAdmin runs a command whose output or error, with its spaces collapsed, must have a part.
 func expectAdmin(t *testing.T, stdin string, args []string, wantCode int, part string) {
 	t.Helper()
+	if code, got := runAdmin(stdin, args); code != wantCode || !strings.Contains(got, part) {
+		t.Errorf("%q: got exit %d and %q, want %d with %q", args, code, got, wantCode, part)
+	}
+}
+
+func runAdmin(stdin string, args []string) (code int, words string) {
 	var out strings.Builder
 	root := &cobra.Command{SilenceUsage: true}
 	root.AddCommand(newAdminCommands()...)
@@ -49,13 +55,10 @@ func expectAdmin(t *testing.T, stdin string, args []string, wantCode int, part s
 	root.SetIn(strings.NewReader(stdin))
 	root.SetOut(&out)
 	root.SetErr(&out)
-	code := 0
 	if err := root.Execute(); err != nil {
 		code = exitCode(err)
 	}
-	if got := strings.Join(strings.Fields(out.String()), " "); code != wantCode || !strings.Contains(got, part) {
-		t.Errorf("%q: got exit %d and %q, want %d with %q", args, code, got, wantCode, part)
-	}
+	return code, strings.Join(strings.Fields(out.String()), " ")
 }
 
 func TestAdminCommands(t *testing.T) {

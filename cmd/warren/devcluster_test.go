@@ -107,6 +107,15 @@ func (c *localCluster) expect(node int, line string, code int, part string) {
 	expectAdmin(c.t, "", append(strings.Fields(line), "--url", c.url(node)), code, part)
 }
 
+// await is expect for a report that an election or a link may hold up.
+func (c *localCluster) await(node int, line string, code int, part string) {
+	c.t.Helper()
+	eventually(c.t, fmt.Sprintf("%q to say %q", line, part), func() bool {
+		got, words := runAdmin("", append(strings.Fields(line), "--url", c.url(node)))
+		return got == code && strings.Contains(words, part)
+	})
+}
+
 // kill ends a node, and waits for the first node to notice.
 func (c *localCluster) kill(node *os.Process, name string) {
 	must(c.t, node.Kill())
@@ -126,11 +135,12 @@ func TestDevClusterAndTheClusterCommands(t *testing.T) {
 	c := newLocalCluster(t)
 	parent, nodes := c.start()
 	c.expect(1, "vhosts set kept", 0, "")
-	c.expect(2, "cluster status", 0, "3 of 3 nodes running")
+	c.await(2, "cluster status", 0, "3 of 3 nodes running")
+	c.await(1, "cluster status", 0, "3 of 3 nodes running")
 	c.expect(1, "cluster forget node3", 1, "is running: remove it instead (HTTP 400)")
 	c.expect(1, "cluster remove node7", 1, `no such node: "node7" (HTTP 404)`)
 	c.kill(nodes[2], "node3")
-	c.expect(1, "status", 0, "Down node3 Warning with 2 of 3 disc nodes running, the failure of one would stop")
+	c.await(1, "status", 0, "Down node3 Warning with 2 of 3 disc nodes running, the failure of one would stop")
 	c.kill(nodes[1], "node2")
 	c.expect(1, "vhosts set refused", 1, "needs a majority of the cluster's disc nodes: this node reaches 1 of 3 (HTTP 503)")
 	c.expect(1, "status", 2, "this node reaches 1 of 3")
@@ -140,11 +150,12 @@ func TestDevClusterAndTheClusterCommands(t *testing.T) {
 	}
 
 	parent, _ = c.start()
-	c.expect(3, "vhosts", 0, "kept")
+	c.await(3, "vhosts", 0, "kept")
+	c.await(1, "cluster status", 0, "3 of 3 nodes running")
 	c.expect(1, "cluster set-type node3 ram", 0, "")
-	c.expect(1, "cluster status", 0, "ram running non-voter")
+	c.await(1, "cluster status", 0, "ram running non-voter")
 	c.expect(1, "cluster remove node3 --force", 0, "")
-	c.expect(1, "cluster", 0, "2 of 2 nodes running")
+	c.await(1, "cluster", 0, "2 of 2 nodes running")
 	recovery := []string{"cluster", "recover", "--data-dir", filepath.Join(c.dir, "node1"), "--yes"}
 	expectAdmin(t, "", recovery, 1, "stop the node first")
 	must(t, parent.Process.Kill())
