@@ -14,6 +14,7 @@ import (
 const (
 	// maxBatchBytes bounds the commands that share a Raft entry.
 	maxBatchBytes = 128 << 10
+	lingerTime    = 2 * time.Millisecond
 	// settleTime is how long after a change other nodes may still be applying it.
 	settleTime = 100 * time.Millisecond
 )
@@ -123,10 +124,14 @@ type proposals struct {
 	mu      sync.Mutex
 	waiting []*batch
 	running bool
+	// count is the commands that wait. Full closes when it reaches expected.
+	count, expected int
+	full            chan struct{}
 }
 
 type batch struct {
 	command []byte
+	count   int
 	done    chan struct{}
 	index   uint64
 	err     error
@@ -140,6 +145,11 @@ func (n *Node) replicate(command []byte) (uint64, error) {
 		ps.waiting = append(ps.waiting, &batch{done: make(chan struct{})})
 	}
 	b := ps.waiting[len(ps.waiting)-1]
+	b.count++
+	if ps.count++; ps.full != nil && ps.count >= ps.expected {
+		close(ps.full)
+		ps.full = nil
+	}
 	if b.command = append(b.command, command...); !ps.running {
 		ps.running = true
 		go n.commitBatches()
@@ -153,7 +163,7 @@ func (n *Node) commitBatches() {
 	ps := &n.proposals
 	for ps.mu.Lock(); len(ps.waiting) > 0; ps.mu.Lock() {
 		b := ps.waiting[0]
-		ps.waiting[0], ps.waiting = nil, ps.waiting[1:]
+		ps.waiting[0], ps.waiting, ps.count = nil, ps.waiting[1:], ps.count-b.count
 		ps.mu.Unlock()
 		m := n.group.get()
 		future := m.Apply(b.command, n.patience())
@@ -166,9 +176,21 @@ func (n *Node) commitBatches() {
 			n.pushAll(&Push{future.Response().(uint64), b.index, b.command})
 			close(b.done)
 		}()
+		n.linger(b.count)
 	}
 	ps.running = false
 	ps.mu.Unlock()
+}
+
+// linger gives the clients that were just answered a moment to ask again. An
+// entry costs three syncs and four calls whatever it holds, and without this
+// busy clients settle into several small groups that take turns.
+func (n *Node) linger(answered int) {
+	ps, full := &n.proposals, make(chan struct{})
+	ps.mu.Lock()
+	ps.expected, ps.full = ps.count+answered, full
+	ps.mu.Unlock()
+	n.pause(lingerTime, full)
 }
 
 // pushAll waits a tick at most, by when a node that has not answered knows that it is not fresh.
