@@ -73,6 +73,12 @@ func (c *consumer) consume() error {
 		c.ack()
 		c.flushAcks()
 	}
+	// In a RabbitMQ cluster a closing channel can overtake its last acks, but a cancel follows them.
+	for tag := range c.ledgers {
+		if _, err := client.Call[*wire.BasicCancelOk](c.conn, &wire.BasicCancel{ConsumerTag: strconv.Itoa(tag)}); err != nil {
+			return err
+		}
+	}
 	return c.conn.Close()
 }
 

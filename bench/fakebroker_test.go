@@ -106,6 +106,7 @@ var fakeReplies = map[wire.MethodID]wire.Method{
 	wire.IDConfirmSelect:     &wire.ConfirmSelectOk{},
 	wire.IDBasicQos:          &wire.BasicQosOk{},
 	wire.IDQueueDelete:       &wire.QueueDeleteOk{},
+	wire.IDBasicCancel:       &wire.BasicCancelOk{},
 }
 
 func (s *fakeSession) answer(m wire.Method) wire.Method {

@@ -58,7 +58,7 @@ func (s *session) contest(brokers [][]string, round int, row, unit string, measu
 	for turn := range brokers {
 		i := (turn + round) % len(brokers) // Neither always runs in the other's wake.
 		if names[i], rates[i], err = measure(brokers[i]); err != nil {
-			return fmt.Errorf("%s: %w", row, err)
+			return fmt.Errorf("%s, on %s: %w", row, [...]string{"Warren", "the peer"}[i], err)
 		}
 	}
 	if names[0] = "Warren"; round == 0 {
