@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
-	"sync"
 )
 
 const (
@@ -18,64 +17,23 @@ const (
 
 // Outbox sends length-prefixed messages on a stream. Adding one never waits,
 // and all that gathers during one write goes in the next.
-type Outbox struct {
-	stream io.Writer
-
-	mu             sync.Mutex
-	drained        sync.Cond
-	pending, spare []byte
-	writing        bool
-	failed         bool
-}
+type Outbox struct{ out *sender }
 
 // NewOutbox returns an empty outbox.
-func NewOutbox(stream io.Writer) *Outbox {
-	o := &Outbox{stream: stream}
-	o.drained.L = &o.mu
-	return o
-}
+func NewOutbox(stream io.Writer) *Outbox { return &Outbox{newSender(stream)} }
 
 // Send adds the message that encode appends. After the stream has failed, it is dropped.
 func (o *Outbox) Send(encode func(dst []byte) []byte) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	start := len(o.pending)
-	o.pending = encode(append(o.pending, 0, 0, 0, 0))
-	binary.BigEndian.PutUint32(o.pending[start:], uint32(len(o.pending)-start-4))
-	if o.failed {
-		o.pending = nil
-	} else if !o.writing {
-		o.writing = true
-		go o.write()
-	}
-}
-
-func (o *Outbox) write() {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	for len(o.pending) > 0 && !o.failed {
-		out := o.pending
-		o.pending, o.spare = o.spare[:0], nil
-		o.drained.Broadcast()
-		o.mu.Unlock()
-		_, err := o.stream.Write(out)
-		if o.mu.Lock(); cap(out) <= keptBufferBytes {
-			o.spare = out
-		}
-		o.failed = err != nil
-	}
-	o.writing = false
-	o.drained.Broadcast()
+	o.out.add(func(dst []byte) []byte {
+		start := len(dst)
+		dst = encode(append(dst, 0, 0, 0, 0))
+		binary.BigEndian.PutUint32(dst[start:], uint32(len(dst)-start-4))
+		return dst
+	})
 }
 
 // Await waits while much is unsent. It is how a slow peer slows a publisher.
-func (o *Outbox) Await() {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	for len(o.pending) >= backlogBytes && !o.failed {
-		o.drained.Wait()
-	}
-}
+func (o *Outbox) Await() { _ = o.out.awaitBelow(backlogBytes) } // The stream's reader reports a failure.
 
 // ReadMessages hands each message of a stream to handle, until either fails. A message lasts for its call.
 func ReadMessages(stream io.Reader, handle func(message []byte) error) error {

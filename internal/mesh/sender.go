@@ -1,0 +1,64 @@
+package mesh
+
+import (
+	"io"
+	"sync"
+)
+
+// sender writes in the background, and all that is added during one write goes
+// in the next. After a write fails, the rest is dropped.
+type sender struct {
+	dst io.Writer
+
+	mu             sync.Mutex
+	drained        sync.Cond
+	pending, spare []byte
+	writing        bool
+	err            error
+}
+
+func newSender(dst io.Writer) *sender {
+	s := &sender{dst: dst}
+	s.drained.L = &s.mu
+	return s
+}
+
+// add has what encode appends sent, and never waits for the writer.
+func (s *sender) add(encode func(dst []byte) []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.pending = encode(s.pending); s.err != nil {
+		s.pending = nil
+	} else if !s.writing {
+		s.writing = true
+		go s.write()
+	}
+}
+
+func (s *sender) write() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for len(s.pending) > 0 && s.err == nil {
+		out := s.pending
+		s.pending, s.spare = s.spare[:0], nil
+		s.drained.Broadcast()
+		s.mu.Unlock()
+		_, err := s.dst.Write(out)
+		if s.mu.Lock(); cap(out) <= keptBufferBytes {
+			s.spare = out
+		}
+		s.err = err
+	}
+	s.writing = false
+	s.drained.Broadcast()
+}
+
+// awaitBelow waits until less than limit is unsent, or a write has failed.
+func (s *sender) awaitBelow(limit int) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for len(s.pending) >= limit && s.err == nil {
+		s.drained.Wait()
+	}
+	return s.err
+}
