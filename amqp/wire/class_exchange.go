@@ -102,25 +102,12 @@ type ExchangeBindOk struct{ noArguments }
 func (*ExchangeBindOk) ID() MethodID { return IDExchangeBindOk }
 
 // ExchangeUnbind undoes an [ExchangeBind].
-type ExchangeUnbind struct {
-	Destination string
-	Source      string
-	RoutingKey  string
-	NoWait      bool
-	Arguments   Table
-}
+type ExchangeUnbind ExchangeBind
 
 // ID implements [Method].
 func (*ExchangeUnbind) ID() MethodID { return IDExchangeUnbind }
 
-func (m *ExchangeUnbind) fields(c *codec) {
-	c.reservedShort()
-	c.shortString(&m.Destination)
-	c.shortString(&m.Source)
-	c.shortString(&m.RoutingKey)
-	c.bits(&m.NoWait)
-	c.table(&m.Arguments)
-}
+func (m *ExchangeUnbind) fields(c *codec) { (*ExchangeBind)(m).fields(c) }
 
 // ExchangeUnbindOk answers [ExchangeUnbind].
 type ExchangeUnbindOk struct{ noArguments }
