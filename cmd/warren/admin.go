@@ -26,7 +26,7 @@ const (
 func newAdminCommands() []*cobra.Command {
 	return []*cobra.Command{
 		newStatusCommand(), newVHostsCommand(), newUsersCommand(), newPermissionsCommand(),
-		newPoliciesCommand(), newLimitsCommand(), newDefinitionsCommand(), newClusterCommand(),
+		newPoliciesCommand(), newLimitsCommand(), newDefinitionsCommand(), newClusterCommand(), newQueuesCommand(),
 	}
 }
 
@@ -112,6 +112,8 @@ var plainReasons = map[string]string{
 	"Not Found":               "not found",
 	"vhost_not_found":         "the vhost does not exist",
 	"vhost_or_user_not_found": "the vhost or the user does not exist",
+	"queue_not_found":         "the queue does not exist",
+	"exchange_not_found":      "the exchange does not exist",
 	"no_such_user":            "the user does not exist",
 	"Login failed":            "login failed: check --user and the password; guest may log in only from the broker's machine",
 }

@@ -26,7 +26,7 @@ func serveAdmin(t *testing.T, options broker.Options) (url string) {
 	if err = errors.Join(hashErr, err); err != nil {
 		t.Fatal(err)
 	}
-	server := httptest.NewServer(admin.NewHandler(b, admin.Options{}))
+	server := httptest.NewServer(admin.NewHandler(b, admin.Options{NodeName: "solo"}))
 	t.Cleanup(func() {
 		server.Close()
 		if err := b.Close(); err != nil {
@@ -90,10 +90,10 @@ func TestAdminCommands(t *testing.T) {
 		{"", "permissions topic set ops amq.topic w r", 0, ""},
 		{"", "permissions topic", 0, "/ ops amq.topic w r"},
 		{"", "permissions topic delete ops amq.topic", 0, ""},
-		{"", `policies set ha ^q {"ha-mode":"all"} --priority 2`, 0, "Stored, but inactive: ha-mode"},
+		{"", `policies set ha ^q {"federation-upstream":"u","ha-mode":"all"} --priority 2`, 0, "Stored, but inactive: federation-upstream: Warren"},
 		{"", `policies set p ^q {"colour":1}`, 1, "are not recognised policy settings"},
 		{"", `policies set p ^q max-length=1`, 1, "the definition must look like"},
-		{"", "policies", 0, `/ ha ^q all 2 {"ha-mode":"all"} ha-mode: Warren does not mirror queues`},
+		{"", "policies", 0, `/ ha ^q all 2 {"federation-upstream":"u","ha-mode":"all"} federation-upstream: Warren does not run federation`},
 		{"", `policies operator set cap . {"max-length":5} --apply-to queues`, 0, ""},
 		{"", "policies operator", 0, `/ cap . queues 0 {"max-length":5}`},
 		{"", "limits set vhost / max-queues 9", 0, ""},

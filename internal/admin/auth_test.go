@@ -16,8 +16,8 @@ var access = func() map[string][2]string {
 	all := map[string][2]string{}
 	for who, lines := range map[[2]string]string{
 		{tagged, tagged}: `GET whoami, GET health/checks/alarms, GET health/checks/storage, GET inactive, GET vhosts, GET vhost-limits,
-			GET user-limits, GET user-limits/{user}, GET policies, GET operator-policies`,
-		{tagged, "monitoring"}:       `GET vhost-limits/{vhost}`,
+			GET user-limits, GET user-limits/{user}, GET policies, GET operator-policies, GET replicas`,
+		{tagged, "monitoring"}:       `GET vhost-limits/{vhost}, GET replicas/{vhost}/{name}`,
 		{"monitoring", "monitoring"}: `GET cluster, GET nodes, GET nodes/{name}`,
 		{tagged, ""}:                 `GET policies/{vhost}, GET operator-policies/{vhost}`,
 		{"policymaker", "policymaker"}: `GET parameters, GET parameters/{component}, GET global-parameters,
@@ -33,7 +33,8 @@ var access = func() map[string][2]string {
 	return all
 }()
 
-const anyBody = `{"type": "ram", "tags": "", "configure": "", "write": "", "read": "", "exchange": "x", "value": 1, "users": [], "pattern": "", "definition": {"expires": 1}}`
+const anyBody = `{"type": "ram", "tags": "", "configure": "", "write": "", "read": "", "exchange": "x", "value": 1, "users": [], "pattern": "", "definition": {"expires": 1},
+	"vhost_pattern": "", "queue_pattern": "", "strategy": "all"}`
 
 func TestEveryRouteAsEachKindOfUser(t *testing.T) {
 	for _, route := range routes {

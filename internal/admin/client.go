@@ -10,6 +10,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 )
 
@@ -42,27 +43,39 @@ func NewClient(address, user, password string) (*Client, error) {
 // Address is the API's, without credentials.
 func (c *Client) Address() string { return c.base }
 
+// Request is a call to /api/ and the segments of a path.
+type Request struct {
+	Method string
+	Path   []string
+	Query  url.Values
+	Body   []byte
+}
+
 // Do sends a request to /api/ and the segments of a path, and returns the
 // answer's body. If the status is not a success, it also returns an *Error.
 func (c *Client) Do(ctx context.Context, method string, body []byte, path ...string) ([]byte, error) {
-	return c.send(ctx, method, body, "", path)
+	return c.Send(ctx, Request{Method: method, Path: path, Body: body})
 }
 
 // RemoveNode takes a node out of the cluster. If forced, its durable queues go with it.
 func (c *Client) RemoveNode(ctx context.Context, name string, force bool) error {
-	_, err := c.send(ctx, http.MethodDelete, nil, fmt.Sprintf("?force=%t", force), []string{"cluster", "nodes", name})
+	_, err := c.Send(ctx, Request{Method: http.MethodDelete, Path: []string{"cluster", "nodes", name}, Query: url.Values{"force": {strconv.FormatBool(force)}}})
 	return err
 }
 
-func (c *Client) send(ctx context.Context, method string, body []byte, query string, path []string) ([]byte, error) {
+// Send is Do for a request that may have a query.
+func (c *Client) Send(ctx context.Context, r Request) ([]byte, error) {
 	target := c.base + "/api"
-	for _, segment := range path {
+	for _, segment := range r.Path {
 		if segment == "" {
 			return nil, errors.New("a name cannot be empty")
 		}
 		target += "/" + url.PathEscape(segment)
 	}
-	request, err := http.NewRequestWithContext(ctx, method, target+query, bytes.NewReader(body))
+	if len(r.Query) > 0 {
+		target += "?" + r.Query.Encode()
+	}
+	request, err := http.NewRequestWithContext(ctx, r.Method, target, bytes.NewReader(r.Body))
 	if err != nil {
 		return nil, err
 	}
@@ -86,8 +99,13 @@ func (c *Client) send(ctx context.Context, method string, body []byte, query str
 }
 
 // Get returns the object or the list at a path.
-func Get[T any](ctx context.Context, c *Client, path ...string) (value T, err error) {
-	answer, err := c.Do(ctx, http.MethodGet, nil, path...)
+func Get[T any](ctx context.Context, c *Client, path ...string) (T, error) {
+	return Ask[T](ctx, c, Request{Method: http.MethodGet, Path: path})
+}
+
+// Ask sends a request, and decodes its answer.
+func Ask[T any](ctx context.Context, c *Client, r Request) (value T, err error) {
+	answer, err := c.Send(ctx, r)
 	if err != nil {
 		return value, err
 	}

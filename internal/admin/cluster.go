@@ -6,9 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/cluster"
-	"github.com/warrenmq/warren/internal/meta"
 )
 
 // Membership is what the API uses of a [cluster.Node].
@@ -38,27 +36,6 @@ type nodeStatus struct {
 	Running     bool   `json:"running"`
 	MemoryAlarm bool   `json:"mem_alarm"`
 	DiskAlarm   bool   `json:"disk_free_alarm"`
-}
-
-// loneNode is the membership of a node that has no cluster port.
-type loneNode struct {
-	name   string
-	broker *broker.Broker
-}
-
-func (n loneNode) Status() cluster.Status {
-	self := cluster.Member{Name: n.name, Type: "disc", Running: true, Votes: true, Queues: len(n.broker.List(meta.KindQueue)), Alarm: n.broker.OwnAlarm()}
-	return cluster.Status{Node: n.name, Leader: n.name, Members: []cluster.Member{self}, Majority: true, Current: true}
-}
-
-func (n loneNode) Remove(name string, _ bool) error  { return n.Forget(name) }
-func (n loneNode) SetType(name string, _ bool) error { return n.Forget(name) }
-
-func (n loneNode) Forget(name string) error {
-	if name != n.name {
-		return fmt.Errorf("%w: %q", cluster.ErrNoSuchNode, name)
-	}
-	return &cluster.RefusedError{Reason: "this node is on its own: it was started without --cluster-listen"}
 }
 
 func getCluster(c *call) error {

@@ -20,9 +20,10 @@ type Options struct {
 	// Version is Warren's.
 	Version string
 	Logger  *slog.Logger
-	// Cluster is nil for a node on its own, whose name is NodeName.
-	Cluster  Membership
-	NodeName string
+	// Cluster and Replication are nil for a node on its own, whose name is NodeName.
+	Cluster     Membership
+	Replication Replication
+	NodeName    string
 }
 
 type handler struct {
@@ -36,6 +37,9 @@ func NewHandler(b *broker.Broker, options Options) http.Handler {
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	if options.Cluster == nil {
 		options.Cluster = loneNode{options.NodeName, b}
+	}
+	if options.Replication == nil {
+		options.Replication = loneNode{options.NodeName, b}
 	}
 	return &handler{broker: b, options: options, origins: http.NewCrossOriginProtection()}
 }

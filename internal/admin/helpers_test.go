@@ -24,7 +24,7 @@ const fixture = `{
 	{"vhost": "/", "user": "management", "configure": "", "write": "", "read": ""},
 	{"vhost": "/", "user": "policymaker", "configure": "", "write": "", "read": ""},
 	{"vhost": "/", "user": "monitoring", "configure": "", "write": "", "read": ""}],
-"policies": [{"vhost": "other", "name": "mirror", "pattern": "", "definition": {"ha-mode": "all"}}],
+"policies": [{"vhost": "other", "name": "mirror", "pattern": "", "definition": {"ha-mode": "all", "federation-upstream": "u"}}],
 "parameters": [
 	{"vhost": "other", "component": "shovel", "name": "s", "value": {}},
 	{"vhost": "other", "component": "vhost-limits", "name": "limits", "value": {"max-queues": 1}},

@@ -32,6 +32,17 @@ var routes = []route{
 	{"POST", "cluster/nodes/{name}/forget", administrator, forgetNode},
 	{"PUT", "cluster/nodes/{name}/type", administrator, setNodeType},
 
+	{"GET", "replicas", anyTag, listReplicas},
+	{"GET", "replicas/{vhost}/{name}", vhostObserver, getReplicas},
+	{"POST", "replicas/{vhost}/{name}/leader", administrator, onChosenNode(Replication.MoveLeader, "node")},
+	{"POST", "replicas/{vhost}/{name}/recover", administrator, onChosenNode(Replication.RecoverQueue)},
+	{"POST", "queues/{vhost}/{name}/actions", administrator, actOnQueue},
+	{"POST", "queues/quorum/{vhost}/{name}/replicas/add", administrator, onChosenNode(Replication.AddReplica, "node")},
+	{"DELETE", "queues/quorum/{vhost}/{name}/replicas/delete", administrator, onChosenNode(Replication.RemoveReplica, "node")},
+	{"POST", "queues/quorum/replicas/on/{name}/grow", administrator, growQueues},
+	{"DELETE", "queues/quorum/replicas/on/{name}/shrink", administrator, shrinkQueues},
+	{"POST", "rebalance/queues", administrator, rebalanceQueues},
+
 	{"GET", "definitions", administrator, exportDefinitions},
 	{"POST", "definitions", administrator, importDefinitions},
 	{"GET", "definitions/{vhost}", administrator, exportDefinitions},

@@ -61,7 +61,7 @@ func TestRoutesInSequence(t *testing.T) {
 		{"PUT policies/%2F/p", `{"pattern": "", "definition": {"a": 1}}`, 400, `Validation failed\n\n[{`},
 		{"PUT policies/%2F/p", `{"pattern": "", "definition": {"expires": 9007199254740993}}`, 201, ""},
 		{"GET policies/%2F", "", 200, `[{"vhost":"/","name":"p","pattern":"","apply-to":"all","definition":{"expires":9007199254740993},"priority":0}]`},
-		{"GET policies/other/mirror", "", 200, `"inactive":"ha-mode: Warren does not mirror queues"`},
+		{"GET policies/other/mirror", "", 200, `"inactive":"federation-upstream: Warren does not run federation"`},
 		{"GET policies/nowhere", "", 404, missing},
 		{"GET parameters/shovel/other/s", "", 200, `"inactive":"Warren does not run shovels"`},
 		{"PUT parameters/spade/other/s", `{"value": {}}`, 400, "not found"},

@@ -3,12 +3,14 @@ package config
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"net"
 	"net/netip"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"time"
+	"unicode/utf8"
 
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/cluster"
@@ -25,6 +27,10 @@ type Cluster struct {
 	// PartitionHandling is ignore, autoheal or pause_minority.
 	PartitionHandling string
 	TickTime          time.Duration
+	// Zone groups the nodes that may fail together. Replicas spread over zones.
+	Zone string
+	// SyncRate limits catch-up, in bytes per second. Zero is no limit.
+	SyncRate int64
 	// NamedByDefault says that the node's name is to be told apart by its port.
 	NamedByDefault bool
 
@@ -49,6 +55,11 @@ func clusterSettings(c *Config) table {
 		{key: "cluster_formation.node_type", field: scalar(&own.NodeType, oneOf("disc", "disk", "ram")), flag: "node-type", usage: "the `type` that a new node joins as: disc or ram"},
 		{key: "cluster_partition_handling", field: scalar(&own.PartitionHandling, oneOf("ignore", "autoheal", "pause_minority"))},
 		{key: "net_ticktime", field: scalar(&own.TickTime, seconds(cluster.MinTickTime)), flag: "net-ticktime", usage: "the `time` that a node may be silent before it counts as down"},
+		{key: "zone", field: scalar(&own.Zone, zoneName), flag: "zone", usage: "the `name` of this node's availability zone, over which replicas are spread"},
+		{
+			key: "mirroring_sync_max_throughput", field: scalar(&own.SyncRate, size(0, maxSize)),
+			flag: "sync-rate-limit", usage: "the `size` that replicas may fetch in a second as they catch up, or 0 for no limit",
+		},
 		{key: "queue_leader_locator", aliases: []string{"queue_master_locator"}, field: scalar(&c.Broker.QueueLocator, oneOf(broker.QueueLocators...))},
 	}
 }
@@ -61,6 +72,15 @@ func seconds(least time.Duration) parser[time.Duration] {
 		}
 		return duration(least)(value)
 	}
+}
+
+const maxZoneBytes = 255
+
+func zoneName(value string) (string, error) {
+	if len(value) > maxZoneBytes || !utf8.ValidString(value) {
+		return "", fmt.Errorf("want at most %d bytes of UTF-8", maxZoneBytes)
+	}
+	return value, nil
 }
 
 func unspecified(address string) bool {

@@ -24,6 +24,8 @@ func TestClusterKeys(t *testing.T) {
 		"cluster_advertise = outside:7":               "cluster_advertise = outside:7",
 		"join = b:1, a:1, b:1":                        "join = a:1, b:1",
 		"join.1 = [::1]:2\njoin.2 = a:1":              "join = [::1]:2, a:1",
+		"zone = eu-west-1a":                           "zone = eu-west-1a",
+		"mirroring_sync_max_throughput = 2MiB":        "mirroring_sync_max_throughput = 2097152",
 		"net_ticktime = 60":                           "net_ticktime = 1m0s",
 		"net_ticktime = 200ms":                        "net_ticktime = 200ms",
 		"cluster_formation.node_type = ram":           "cluster_formation.node_type = ram",
@@ -43,12 +45,26 @@ func TestClusterMistakes(t *testing.T) {
 		member + "join = 25672":                                   "other nodes can connect to",
 		member + "join = a:0":                                     "other nodes can connect to",
 		member + "cluster_advertise = 0.0.0.0:1":                  "other nodes can connect to",
+		member + "zone = " + strings.Repeat("z", 256):             "at most 255 bytes",
+		member + "mirroring_sync_max_throughput = -1":             "want a size",
 		member + "net_ticktime = 0":                               "200ms",
 		member + "cluster_partition_handling = pause_if_all_down": "pause_minority",
 		member + "queue_leader_locator = nearest":                 "client-local",
 	} {
 		if _, err := parse(content); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", content, err, want)
+		}
+	}
+}
+
+func TestReplicationSettings(t *testing.T) {
+	c := mustParse(t, member+"mirroring_sync_max_throughput = 0", "WARREN_ZONE=a", "WARREN_SYNC_RATE_LIMIT=5MB")
+	if c.Cluster.Zone != "a" || c.Cluster.SyncRate != 5_000_000 || len(c.Warnings) > 0 {
+		t.Errorf("got %+v with the warnings %q", c.Cluster, c.Warnings)
+	}
+	for key, instead := range setElsewhere {
+		if got := mustParse(t, key+" = 5").Warnings; len(got) != 1 || !strings.HasSuffix(got[0], key+" is ignored: "+instead) {
+			t.Errorf("%s: got the warnings %q", key, got)
 		}
 	}
 }

@@ -50,7 +50,7 @@ var inapplicable = slices.Concat(
 		event_exchange.* exchange_types.* federation.* hipe_compile http_dispatch.* incoming_message_interceptors.*
 		initial_frame_max lazy_queue_explicit_gc_run_operation_threshold link_max_per_session management_agent.*
 		memory_monitor_interval message_interceptors.* message_store_shutdown_timeout metadata_store.*
-		mirroring_sync_batch_size mirroring_sync_max_throughput mnesia_table_loading_retry_limit
+		mirroring_sync_batch_size mnesia_table_loading_retry_limit
 		mnesia_table_loading_retry_timeout motd_file mqtt.* amqp1_0.* node_tags.* nodename num_acceptors.*
 		prevent_startup_if_node_was_reset product.* prometheus.* queue_index_embed_msgs_below
 		queue_types.* quorum_queue.* raft.* ranch_connection_max reverse_dns_lookups
@@ -69,6 +69,12 @@ var inapplicable = slices.Concat(
 	keys("management.tcp.", httpTuning), keys("management.ssl.", httpTuning),
 	keys("ssl_options.", tlsTuning), keys("management.ssl.", tlsTuning),
 )
+
+// setElsewhere are the inapplicable keys whose job something else does.
+var setElsewhere = map[string]string{
+	"mirroring_sync_batch_size":         "set ha-sync-batch-size in the policy",
+	"quorum_queue.initial_cluster_size": "declare queues with x-quorum-initial-group-size",
+}
 
 const (
 	httpTuning = "backlog compress idle_timeout inactivity_timeout max_keepalive request_timeout shutdown_timeout"
@@ -99,8 +105,15 @@ func (l *loader) judgeForeign(line line) {
 		l.fail("%s: unknown key %s%s", line.place, line.key, l.suggestion(line.key))
 	} else if !l.ignored[line.key] {
 		l.ignored[line.key] = true
-		l.warn(fmt.Sprintf("%s: %s does not apply to Warren, and is ignored", line.place, line.key))
+		l.warn(fmt.Sprintf("%s: %s %s", line.place, line.key, whyIgnored(line.key)))
 	}
+}
+
+func whyIgnored(key string) string {
+	if instead := setElsewhere[key]; instead != "" {
+		return "is ignored: " + instead
+	}
+	return "does not apply to Warren, and is ignored"
 }
 
 func (g guard) exception() string {

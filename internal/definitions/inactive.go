@@ -7,10 +7,7 @@ import (
 	"github.com/warrenmq/warren/internal/meta"
 )
 
-const (
-	noFederation = "Warren does not run federation"
-	noMirroring  = "Warren does not mirror queues"
-)
+const noFederation = "Warren does not run federation"
 
 // inactiveComponents are stored and exported, but nothing acts on them.
 var inactiveComponents = map[string]string{
@@ -25,20 +22,16 @@ func InactiveReason(p *meta.Parameter) string {
 	if p.Component != meta.PolicyComponent && p.Component != meta.OperatorPolicyComponent {
 		return inactiveComponents[p.Component]
 	}
-	var reasons []string
-	definition := PolicyOf(p).Definition
-	for _, feature := range []struct{ prefix, reason string }{{"ha-", noMirroring}, {"federation-", noFederation}} {
-		var keys []string
-		for _, field := range definition {
-			if strings.HasPrefix(field.Name, feature.prefix) {
-				keys = append(keys, field.Name)
-			}
-		}
-		if len(keys) > 0 {
-			reasons = append(reasons, strings.Join(keys, ", ")+": "+feature.reason)
+	var keys []string
+	for _, field := range PolicyOf(p).Definition {
+		if strings.HasPrefix(field.Name, "federation-") {
+			keys = append(keys, field.Name)
 		}
 	}
-	return strings.Join(reasons, "; ")
+	if len(keys) == 0 {
+		return ""
+	}
+	return strings.Join(keys, ", ") + ": " + noFederation
 }
 
 // LogInactive warns of an entity that is stored but has no effect, or not all of it.

@@ -74,6 +74,7 @@ func Start(ctx context.Context, c *config.Config, version string, logger *slog.L
 	api := admin.Options{Version: version, Logger: logger, NodeName: name}
 	if s.cluster != nil {
 		api.Cluster = s.cluster
+		api.Replication, _ = api.Cluster.(admin.Replication)
 	}
 	s.http = &http.Server{
 		Handler:           admin.NewHandler(s.broker, api),

@@ -1,0 +1,143 @@
+package admin
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
+
+	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/cluster"
+	"github.com/warrenmq/warren/internal/definitions"
+	"github.com/warrenmq/warren/internal/meta"
+)
+
+const maxPatternBytes = 16 << 10
+
+// Growth is the body that chooses the queues that get a replica on a node.
+type Growth struct {
+	VHostPattern string `json:"vhost_pattern"`
+	QueuePattern string `json:"queue_pattern"`
+	// Strategy is all, or even for just those with an even number of members.
+	Strategy string `json:"strategy"`
+}
+
+// Resized is what growing or shrinking did to one queue or delaying exchange.
+type Resized struct {
+	VHost definitions.Text `json:"vhost"`
+	Name  definitions.Text `json:"name"`
+	Type  string           `json:"type"`
+	// Refusal is empty if the change is stored.
+	Refusal string `json:"refusal,omitempty"`
+}
+
+// Rebalanced is what a rebalance did.
+type Rebalanced struct {
+	Moved int `json:"moved"`
+}
+
+// wantsReport reports whether a request asks for a body where RabbitMQ has none.
+func (c *call) wantsReport() bool { return c.request.URL.Query().Get("report") == "true" }
+
+func rebalanceQueues(c *call) error {
+	moved, err := c.options.Replication.Rebalance()
+	if err != nil {
+		return err
+	} else if c.wantsReport() {
+		return reply(c, http.StatusOK, Rebalanced{moved})
+	}
+	return c.noContent()
+}
+
+func compilePattern(key, source string) (*regexp.Regexp, error) {
+	if len(source) > maxPatternBytes {
+		return nil, badRequest(fmt.Sprintf("%s is longer than %d bytes", key, maxPatternBytes))
+	}
+	compiled, err := regexp.Compile(source)
+	if err != nil {
+		return nil, badRequest(fmt.Sprintf("%s: %.200s", key, err))
+	}
+	return compiled, nil
+}
+
+func growQueues(c *call) error {
+	growth, err := readObject[Growth](c, "vhost_pattern", "queue_pattern", "strategy")
+	if err != nil {
+		return err
+	} else if growth.Strategy != "all" && growth.Strategy != "even" {
+		return badRequest(fmt.Sprintf("the strategy is all or even, not %.40q", growth.Strategy))
+	}
+	vhosts, err := compilePattern("vhost_pattern", growth.VHostPattern)
+	if err != nil {
+		return err
+	}
+	names, err := compilePattern("queue_pattern", growth.QueuePattern)
+	if err != nil {
+		return err
+	}
+	keys := slices.DeleteFunc(c.resizable(), func(key meta.Key) bool { return !vhosts.MatchString(key.VHost) || !names.MatchString(key.Name) })
+	return c.resize(keys, Replication.AddReplica, http.StatusNoContent, func(members []cluster.Replica) bool {
+		return !hasMember(members, c.name) && (growth.Strategy == "all" || len(members)%2 == 0)
+	})
+}
+
+func shrinkQueues(c *call) error {
+	return c.resize(c.resizable(), Replication.RemoveReplica, http.StatusAccepted, func(members []cluster.Replica) bool { return hasMember(members, c.name) })
+}
+
+func hasMember(members []cluster.Replica, node string) bool {
+	return slices.ContainsFunc(members, func(m cluster.Replica) bool { return m.Node == node })
+}
+
+// resizable returns the quorum queues and the durable exchanges that delay. Mirrors follow their policy instead.
+func (c *call) resizable() (keys []meta.Key) {
+	for _, entity := range slices.Concat(c.broker.List(meta.KindQueue), c.broker.List(meta.KindExchange)) {
+		q, isQueue := entity.(*meta.Queue)
+		if _, durable := meta.DurableLog(entity); durable && (!isQueue || q.Type == "quorum") {
+			keys = append(keys, entity.Key())
+		}
+	}
+	return keys
+}
+
+// resize changes the members that need it, on the path's node. One refusal does not stop the others.
+func (c *call) resize(keys []meta.Key, change replicaChange, status int, needed func([]cluster.Replica) bool) error {
+	if !slices.ContainsFunc(c.options.Cluster.Status().Members, func(m cluster.Member) bool { return m.Name == c.name }) {
+		return fmt.Errorf("%w: %q", cluster.ErrNoSuchNode, c.name)
+	}
+	results := []Resized{}
+	for _, key := range keys {
+		replicas, err := c.options.Replication.Replicas(key)
+		if err == nil && !needed(replicas.Members) {
+			continue
+		} else if err == nil {
+			err = change(c.options.Replication, key, c.name)
+		}
+		result := Resized{VHost: definitions.Text(key.VHost), Name: definitions.Text(key.Name), Type: replicas.Type}
+		switch refusal := failureOf(err); {
+		case err == nil:
+		case refusal == nil || errors.Is(err, broker.ErrNoMajority):
+			return err
+		case c.broker.Lookup(key) == nil:
+			continue // It was deleted meanwhile.
+		default:
+			result.Refusal = refusal.Reason
+		}
+		results = append(results, result)
+	}
+	return c.answerResize(results, status)
+}
+
+func (c *call) answerResize(results []Resized, status int) error {
+	if c.wantsReport() {
+		return reply(c, http.StatusOK, results)
+	}
+	refused := slices.DeleteFunc(slices.Clone(results), func(r Resized) bool { return r.Refusal == "" })
+	if len(refused) > 0 {
+		first := refused[0]
+		return badRequest(fmt.Sprintf("%d changed and %d refused, such as %q in vhost %q: %s", len(results)-len(refused), len(refused), first.Name, first.VHost, first.Refusal))
+	}
+	c.writer.WriteHeader(status)
+	return nil
+}
