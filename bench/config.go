@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -36,6 +37,9 @@ type Config struct {
 	// first; with neither, after ten seconds. A drain takes Messages, or all.
 	Messages uint64        `json:"messages,omitempty"`
 	Duration time.Duration `json:"duration_ns,omitempty"`
+	// Meanwhile, if not nil, is called as the load begins, and publishing also
+	// ends when it returns. No default duration then applies. Its error fails the run.
+	Meanwhile func(context.Context) error `json:"-"`
 	// Rate is the messages per second that the publishers offer together, with
 	// latency counted from when each was due. Zero means as fast as possible.
 	Rate int `json:"rate,omitempty"`
@@ -134,7 +138,7 @@ func within(what string, n, low, high int) error {
 
 // completed fills in the defaults that depend on other settings.
 func (c Config) completed() Config {
-	if c.Mode != Drain && c.Messages == 0 && c.Duration == 0 {
+	if c.Mode != Drain && c.Messages == 0 && c.Duration == 0 && c.Meanwhile == nil {
 		c.Duration = defaultDuration
 	}
 	if c.Name == "" && c.Mode == Flow {

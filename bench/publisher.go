@@ -88,7 +88,7 @@ func (p *publisher) publish() error {
 func (p *publisher) sendAll(pacer *pacer) error {
 	for p.sent < p.quota && p.awaitUnconfirmedBelow(uint64(p.InFlight)) {
 		now := p.clock()
-		if p.Duration > 0 && now >= p.Duration {
+		if p.timeIsUp.Load() || p.Duration > 0 && now >= p.Duration {
 			break
 		}
 		if p.Rate > 0 && p.due() > now {

@@ -30,6 +30,7 @@ type run struct {
 	published     atomic.Uint64 // Confirmed, or written if confirms are off.
 	consumed      atomic.Uint64
 	expected      atomic.Uint64 // What consumed must reach; out of reach until that is known.
+	timeIsUp      atomic.Bool   // Meanwhile has returned.
 	stopConsumers sync.Once
 }
 
@@ -81,13 +82,25 @@ func (r *run) measure(ctx context.Context) (*Result, error) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
+		var beside sync.WaitGroup
+		if r.Meanwhile != nil {
+			beside.Go(func() { r.runMeanwhile(loadCtx, fail) })
+		}
 		r.load(fail)
+		beside.Wait()
 	}()
 	monitor.watch(done, fail)
 	if err := cmp.Or(context.Cause(loadCtx), r.reconcile()); err != nil {
 		return nil, err
 	}
 	return r.result(monitor), r.administer(ctx, r.checkDepth)
+}
+
+func (r *run) runMeanwhile(ctx context.Context, fail context.CancelCauseFunc) {
+	if err := r.Meanwhile(ctx); err != nil {
+		fail(err)
+	}
+	r.timeIsUp.Store(true)
 }
 
 func (r *run) connect(ctx context.Context) (err error) {

@@ -1,6 +1,8 @@
 package bench
 
 import (
+	"context"
+	"errors"
 	"strings"
 	"testing"
 	"time"
@@ -55,6 +57,18 @@ func TestFillsContinueAndDrain(t *testing.T) {
 	}
 	_, err := Run(t.Context(), config)
 	wantError(t, err, "too few messages")
+}
+
+func TestMeanwhileEndsOrFailsAnOpenEndedRun(t *testing.T) {
+	for _, want := range []error{nil, errors.New("the event failed")} {
+		config := new(fakeBroker).start(t)
+		config.Mode, config.Messages, config.Rate = Fill, 0, 100
+		config.Meanwhile = func(context.Context) error { return want }
+		result, err := Run(t.Context(), config)
+		if !errors.Is(err, want) || err == nil && result.Config.Duration != 0 {
+			t.Errorf("got %v, %v, want error %v", result, err, want)
+		}
+	}
 }
 
 func enqueueAt(at uint64, fault func(body []byte) [][]byte) *fakeBroker {

@@ -4,9 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -17,7 +14,6 @@ import (
 )
 
 const (
-	clusterNodes   = 3
 	clusterRunTime = 3 * time.Second
 	clusterQueues  = 800
 )
@@ -29,8 +25,8 @@ func (s *session) cluster(ctx context.Context) error {
 		"For declarations, %d connections spread over the nodes declare %s durable queues, each waiting for its answer. "+
 		"After a round that is discarded, the brokers take turns, and a ratio is of one round's two runs.",
 		clusterNodes, runTime, declarers, number(float64(queues)))
-	return s.withCluster(ctx, func(own []string) error {
-		brokers := [][]string{own}
+	return s.withCluster(ctx, nil, func(own nodes) error {
+		brokers := [][]string{own.urls()}
 		if len(s.PeerCluster) > 1 {
 			brokers = append(brokers, s.PeerCluster)
 		}
@@ -73,46 +69,18 @@ func (s *session) contest(brokers [][]string, round int, row, unit string, measu
 	return nil
 }
 
-// withCluster runs work on the AMQP URLs of a new cluster.
-func (s *session) withCluster(ctx context.Context, work func(urls []string) error) (err error) {
-	root, err := os.MkdirTemp(s.Dir, "warren-bench-")
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, os.RemoveAll(root)) }()
-	var nodes []*server
-	var urls, addresses []string
-	for i := range clusterNodes {
-		clients, clientsErr := freeEndpoint()
-		peers, peersErr := freeEndpoint()
-		node := &server{executable: s.Executable, endpoint: clients, root: filepath.Join(root, fmt.Sprint(i))}
-		if err = errors.Join(clientsErr, peersErr, os.Mkdir(node.root, 0o700)); err != nil {
-			return err
-		}
-		nodes, urls, addresses = append(nodes, node), append(urls, node.url()), append(addresses, peers.Address)
-	}
-	starts, starting := errgroup.WithContext(ctx)
-	for i, node := range nodes {
-		node.flags = []string{"--cluster-listen", addresses[i], "--join", strings.Join(addresses, ","), "--cookie-file", filepath.Join(root, "cookie")}
-		defer node.kill()
-		starts.Go(func() error { return node.start(starting) })
-	}
-	if err = starts.Wait(); err == nil {
-		err = work(urls)
-	}
-	if err != nil && ctx.Err() == nil {
-		err = fmt.Errorf("%w%s", err, nodes[0].logTail())
-	}
+// place declares a queue through a node, which so has it, and passes its first message through it.
+func place(ctx context.Context, config bench.Config, url string) error {
+	config.URL, config.Messages, config.Duration, config.Keep = url, 1, 0, true
+	_, err := bench.Run(ctx, config)
 	return err
 }
 
-// forwardedRate passes one message through the first node, to place the queue there, and then measures through the second.
+// forwardedRate places the queue on the first node, and measures through the second.
 func forwardedRate(ctx context.Context, config bench.Config, urls []string) (string, float64, error) {
 	config.Name, config.QueueType = "forwarded", "classic"
 	config.QueueArguments = map[string]string{"x-queue-leader-locator": "client-local"}
-	placing := config
-	placing.URL, placing.Messages, placing.Duration, placing.Keep = urls[0], 1, 0, true
-	if _, err := bench.Run(ctx, placing); err != nil {
+	if err := place(ctx, config, urls[0]); err != nil {
 		return "", 0, err
 	}
 	config.URL, config.FirstSequence = urls[1], 1

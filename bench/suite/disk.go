@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/warrenmq/warren/bench"
 )
 
 const (
@@ -44,34 +46,38 @@ func (s *session) pinned(ctx context.Context) error {
 		"flow past it to another. The whole data directory is measured once its disk use has held still for %s. "+
 		"The first message must then still be there, intact.", humanize.IBytes(messages*bulkBodyBytes), s.Settle)
 	return s.withServer(ctx, nil, func(srv *server) error {
-		return s.measurePinned(ctx, newQueue(srv, "pinned", s.config(bulkBodyBytes)), messages)
+		q := newQueue(srv, "pinned", s.config(bulkBodyBytes))
+		err := s.flowPastUnacked(ctx, q, messages, func(flowed *bench.Result) error {
+			s.table.add("Flow", onlyColumn, perSecond, flowed.ConsumeRate)
+			return s.measureDisk(ctx, srv, messages*bulkBodyBytes)
+		})
+		if err == nil {
+			_, err = q.finish(ctx)
+		}
+		return err
 	})
 }
 
-func (s *session) measurePinned(ctx context.Context, q *queue, messages uint64) error {
+// flowPastUnacked measures while a new queue's first message is unacked, and leaves that message ready.
+func (s *session) flowPastUnacked(ctx context.Context, q *queue, messages uint64, measure func(flowed *bench.Result) error) error {
 	if _, err := q.fill(ctx, 1); err != nil {
 		return err
 	}
-	pin := *q // The queue as it must be again at the end.
+	passing := *q // What flows past leaves q as it is.
 	holder, err := q.server.holdFirst(ctx, q.name())
 	if err != nil {
 		return err
 	}
 	defer holder.Abort()
 	s.announce("flow")
-	flowed, err := q.flow(ctx, messages)
+	flowed, err := passing.flow(ctx, messages)
 	if err != nil {
 		return err
 	}
-	s.table.add("Flow", onlyColumn, perSecond, flowed.ConsumeRate)
-	if err := s.measureDisk(ctx, q.server, messages*bulkBodyBytes); err != nil {
+	if err := measure(flowed); err != nil {
 		return err
 	}
-	if err := holder.Close(); err != nil {
-		return err
-	}
-	_, err = pin.finish(ctx)
-	return err
+	return holder.Close()
 }
 
 func (s *session) measureDisk(ctx context.Context, srv *server, bodyBytes uint64) error {

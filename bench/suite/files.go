@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -39,6 +40,49 @@ func deleteIndexes(dir string) (count int, err error) {
 		return os.Remove(path)
 	})
 	return count, err
+}
+
+// copyAndSync times a durable copy of the files under dir, which it makes in scratch and removes.
+func copyAndSync(dir, scratch string) (took time.Duration, err error) {
+	copies, err := os.MkdirTemp(scratch, "copy-")
+	if err != nil {
+		return 0, err
+	}
+	started := time.Now()
+	err = eachFile(dir, func(path string) error {
+		to, err := os.CreateTemp(copies, "")
+		if err != nil {
+			return err
+		}
+		return errors.Join(copyFile(to, path), to.Close())
+	})
+	if err == nil { // Syncing last lets the disk write while the copying goes on.
+		err = eachFile(copies, syncFile)
+	}
+	took = time.Since(started)
+	return took, errors.Join(err, os.RemoveAll(copies))
+}
+
+func copyFile(to io.Writer, path string) error {
+	from, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(to, from)
+	return errors.Join(err, from.Close())
+}
+
+func syncFile(path string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close())
+}
+
+// warmPageCache reads the files under dir.
+func warmPageCache(dir string) error {
+	return eachFile(dir, func(path string) error { return copyFile(io.Discard, path) })
 }
 
 func diskUse(dir string) (bytes uint64, err error) {

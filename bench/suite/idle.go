@@ -36,12 +36,13 @@ func (s *session) idle(ctx context.Context) error {
 
 func idleQueueName(i int) string { return fmt.Sprintf("warren-bench-idle-%d", i) }
 
-// eachQueue deals the queues over several connections in confirm mode. Turn counts a connection's queues from 1.
-func eachQueue(ctx context.Context, srv *server, queues int, work func(conn *client.Conn, name string, turn uint64) error) error {
+// eachQueue deals the queues over several connections in confirm mode, and those over the servers.
+// Turn counts a connection's queues from 1.
+func eachQueue(ctx context.Context, servers []*server, queues int, work func(conn *client.Conn, name string, turn uint64) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for first := range declarers {
 		group.Go(func() error {
-			conn, err := client.Dial(ctx, srv.endpoint)
+			conn, err := client.Dial(ctx, servers[first%len(servers)].endpoint)
 			if err != nil {
 				return err
 			}
@@ -55,14 +56,36 @@ func eachQueue(ctx context.Context, srv *server, queues int, work func(conn *cli
 	return group.Wait()
 }
 
+func declareEach(ctx context.Context, servers []*server, queues int, arguments wire.Table) error {
+	return eachQueue(ctx, servers, queues, func(conn *client.Conn, name string, _ uint64) error {
+		_, err := client.Call[*wire.QueueDeclareOk](conn, &wire.QueueDeclare{Queue: name, Durable: true, Arguments: arguments})
+		return err
+	})
+}
+
+func publishToEach(ctx context.Context, servers []*server, queues int) error {
+	persistent := (&wire.Properties{Flags: wire.FlagDeliveryMode, DeliveryMode: wire.Persistent}).Append(nil)
+	return eachQueue(ctx, servers, queues, func(conn *client.Conn, name string, turn uint64) error {
+		frames := wire.AppendMethod(nil, client.Channel, &wire.BasicPublish{RoutingKey: name})
+		return errors.Join(conn.Write(wire.AppendContentHeader(frames, client.Channel, 0, persistent)), awaitConfirm(conn, turn))
+	})
+}
+
+func checkEachHolds(ctx context.Context, servers []*server, queues int, depth uint32) error {
+	return eachQueue(ctx, servers, queues, func(conn *client.Conn, name string, _ uint64) error {
+		found, err := client.Call[*wire.QueueDeclareOk](conn, &wire.QueueDeclare{Queue: name, Passive: true})
+		if err == nil && found.MessageCount != depth {
+			err = fmt.Errorf("%s has %d messages, not %d", name, found.MessageCount, depth)
+		}
+		return err
+	})
+}
+
 func (s *session) measureQueues(ctx context.Context, srv *server, queues int) error {
 	const empty, holding = "Empty queues", "Queues with a message each"
 	s.announce("declare")
 	started := time.Now()
-	err := eachQueue(ctx, srv, queues, func(conn *client.Conn, name string, _ uint64) error {
-		_, err := client.Call[*wire.QueueDeclareOk](conn, &wire.QueueDeclare{Queue: name, Durable: true})
-		return err
-	})
+	err := declareEach(ctx, []*server{srv}, queues, nil)
 	if err != nil {
 		return err
 	}
@@ -71,12 +94,7 @@ func (s *session) measureQueues(ctx context.Context, srv *server, queues int) er
 		return err
 	}
 	s.announce("publish to each")
-	persistent := (&wire.Properties{Flags: wire.FlagDeliveryMode, DeliveryMode: wire.Persistent}).Append(nil)
-	err = eachQueue(ctx, srv, queues, func(conn *client.Conn, name string, turn uint64) error {
-		frames := wire.AppendMethod(nil, client.Channel, &wire.BasicPublish{RoutingKey: name})
-		return errors.Join(conn.Write(wire.AppendContentHeader(frames, client.Channel, 0, persistent)), awaitConfirm(conn, turn))
-	})
-	if err == nil {
+	if err = publishToEach(ctx, []*server{srv}, queues); err == nil {
 		err = srv.stop()
 	}
 	if err != nil {
@@ -98,13 +116,7 @@ func (s *session) measureBoot(ctx context.Context, srv *server, column string, q
 	if err := s.measureIdleness(ctx, srv, column); err != nil {
 		return err
 	}
-	return eachQueue(ctx, srv, queues, func(conn *client.Conn, name string, _ uint64) error {
-		found, err := client.Call[*wire.QueueDeclareOk](conn, &wire.QueueDeclare{Queue: name, Passive: true})
-		if err == nil && found.MessageCount != depth {
-			err = fmt.Errorf("%s has %d messages, not %d", name, found.MessageCount, depth)
-		}
-		return err
-	})
+	return checkEachHolds(ctx, []*server{srv}, queues, depth)
 }
 
 // cpuShare is the share of a core that the server uses over a time.

@@ -2,9 +2,18 @@ package suite
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"time"
 
 	"github.com/warrenmq/warren/bench"
+)
+
+const (
+	pacedRate = 1000
+	// pacedInFlight is so many that a stall never holds the publisher back.
+	pacedInFlight = 60 * pacedRate
+	pacedLeadIn   = 300 * time.Millisecond
 )
 
 // queue is one queue that several runs work on in turn. It keeps track of the
@@ -21,6 +30,31 @@ func newQueue(srv *server, name string, config bench.Config) *queue {
 }
 
 func (q *queue) name() string { return q.config.QueueName(0) }
+
+// through makes later runs connect to another node.
+func (q *queue) through(srv *server) { q.server, q.config.URL = srv, srv.url() }
+
+// longestConfirm publishes at a steady pace from shortly before an event until
+// it returns, and gives the longest that a message waited, from when it was due.
+func (q *queue) longestConfirm(ctx context.Context, event func(context.Context) error) (time.Duration, error) {
+	paced := *q
+	paced.config.Rate, paced.config.InFlight = pacedRate, pacedInFlight
+	paced.config.Meanwhile = func(ctx context.Context) error {
+		if err := sleep(ctx, pacedLeadIn); err != nil {
+			return err
+		}
+		return event(ctx)
+	}
+	result, err := paced.run(ctx, bench.Fill, q.tail, 0, true)
+	if err != nil {
+		return 0, err
+	}
+	if result.ConfirmLatency == nil {
+		return 0, errors.New("the paced publisher sent nothing")
+	}
+	q.tail += result.Published
+	return time.Duration(result.ConfirmLatency.Max) * time.Microsecond, nil
+}
 
 func (q *queue) fill(ctx context.Context, messages uint64) (*bench.Result, error) {
 	q.tail += messages

@@ -20,6 +20,7 @@ const (
 	percent         = "%"
 	kibibytes       = "KiB"
 	count           = "messages"
+	elections       = "elections"
 	queuesPerSecond = "queues/s"
 )
 
@@ -65,6 +66,15 @@ func (t *Table) addBytes(row, column string, bytes uint64) {
 
 func (t *Table) addTime(row, column string, d time.Duration) {
 	t.add(row, column, milliseconds, float64(d)/float64(time.Millisecond))
+}
+
+// addWorstTime keeps only the longest of the times that it is given.
+func (t *Table) addWorstTime(row, column string, d time.Duration) {
+	if m := t.find(row, column); m != nil {
+		d = max(d, time.Duration(m.Median*float64(time.Millisecond)))
+		m.Samples = nil
+	}
+	t.addTime(row, column, d)
 }
 
 func (t *Table) find(row, column string) *Measurement {

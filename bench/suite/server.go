@@ -1,6 +1,7 @@
 package suite
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,12 +24,13 @@ const (
 
 // server is a `warren serve` child, with its data and log under root.
 type server struct {
-	executable string
-	flags      []string
-	root       string
-	endpoint   client.Endpoint
-	child      *exec.Cmd
-	exited     chan struct{}
+	executable  string
+	flags       []string
+	root        string
+	endpoint    client.Endpoint
+	httpAddress string // Empty if nothing needs to know it.
+	child       *exec.Cmd
+	exited      chan struct{}
 }
 
 // withServer runs work against a new server, which it then removes.
@@ -59,10 +61,11 @@ func freeEndpoint() (client.Endpoint, error) {
 	return endpoint, errors.Join(err, listener.Close())
 }
 
-func (s *server) url() string     { return "amqp://" + s.endpoint.Address }
-func (s *server) pid() int        { return s.child.Process.Pid }
-func (s *server) dataDir() string { return filepath.Join(s.root, "data") }
-func (s *server) logPath() string { return filepath.Join(s.root, "log") }
+func (s *server) url() string       { return "amqp://" + s.endpoint.Address }
+func (s *server) pid() int          { return s.child.Process.Pid }
+func (s *server) dataDir() string   { return filepath.Join(s.root, "data") }
+func (s *server) queuesDir() string { return filepath.Join(s.dataDir(), "queues") }
+func (s *server) logPath() string   { return filepath.Join(s.root, "log") }
 
 // start returns once the server lets a client in.
 func (s *server) start(ctx context.Context) error {
@@ -70,7 +73,7 @@ func (s *server) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	arguments := append([]string{"serve", "--data-dir", s.dataDir(), "--amqp-listen", s.endpoint.Address, "--http-listen", "127.0.0.1:0"}, s.flags...)
+	arguments := append([]string{"serve", "--data-dir", s.dataDir(), "--amqp-listen", s.endpoint.Address, "--http-listen", cmp.Or(s.httpAddress, "127.0.0.1:0")}, s.flags...)
 	child, exited := exec.Command(s.executable, arguments...), make(chan struct{})
 	child.Stdout, child.Stderr = log, log
 	err = child.Start()

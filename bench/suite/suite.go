@@ -21,7 +21,9 @@ type Options struct {
 	Dir         string   `json:"-"` // Where data directories go: the disk under test.
 	PeerURL     string   `json:"-"` // A RabbitMQ to compare with, if any.
 	PeerCluster []string `json:"-"` // The nodes of a RabbitMQ cluster, if any.
-	Scenarios   []string `json:"-"` // Empty means all.
+	// PeerMirrored is the nodes of a RabbitMQ 3 cluster that mirrors the suite's queues by policy, if any.
+	PeerMirrored []string `json:"-"`
+	Scenarios    []string `json:"-"` // Empty means all.
 
 	Seed   uint64  `json:"seed"`
 	Scale  float64 `json:"scale"`  // Multiplies message counts and run times.
@@ -53,6 +55,13 @@ var scenarios = []scenario{
 	{"topics", (*session).topics},
 	{"idle", (*session).idle},
 	{"rebuild", (*session).rebuild},
+	{"replicated", (*session).replicated},
+	{"catchup", (*session).catchUp},
+	{"syncbatch", (*session).syncBatch},
+	{"failover", (*session).failover},
+	{"busy", (*session).busy},
+	{"idlegroups", (*session).idleGroups},
+	{"pinnedreplicas", (*session).pinnedReplicas},
 }
 
 // Names lists the scenarios in the order in which they run.

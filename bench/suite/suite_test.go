@@ -21,6 +21,16 @@ func TestTableShowsMedianAndSpread(t *testing.T) {
 	}
 }
 
+func TestWorstTimeKeepsOnlyTheLongest(t *testing.T) {
+	var table Table
+	for _, millis := range []int{20, 50, 30} {
+		table.addWorstTime("Gap", "A", time.Duration(millis)*time.Millisecond)
+	}
+	if got := table.find("Gap", "A").cell(); got != "50.0 ms" {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestDeletingIndexesLeavesSegments(t *testing.T) {
 	const fileBytes = 1 << 20
 	dir, contents := t.TempDir(), make([]byte, fileBytes)
@@ -45,7 +55,7 @@ func TestFailedRunLeavesNothingBehind(t *testing.T) {
 	options := DefaultOptions()
 	options.Dir = t.TempDir()
 	options.Executable = filepath.Join(options.Dir, "absent")
-	for scenario, cause := range map[string]string{"pinned": "absent", "pined": "choose from throughput"} {
+	for scenario, cause := range map[string]string{"pinned": "absent", "failover": "absent", "pined": "choose from throughput"} {
 		options.Scenarios = []string{scenario}
 		_, err := Run(t.Context(), options)
 		if left, _ := os.ReadDir(options.Dir); err == nil || !strings.Contains(err.Error(), cause) || len(left) > 0 {

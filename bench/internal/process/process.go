@@ -35,6 +35,16 @@ func Read(pid int) (Usage, error) {
 	return Usage{stat.CPUTime(), status.RssAnon, status.VmRSS, status.VmHWM}, err
 }
 
+// Written returns the bytes that a process has caused to be sent to storage.
+func Written(pid int) (uint64, error) {
+	proc, err := procfs.NewProc(pid)
+	if err != nil {
+		return 0, err
+	}
+	counts, err := proc.IO()
+	return counts.WriteBytes, err
+}
+
 // Listening returns the process that listens on a loopback address.
 func Listening(address string) (pid int, err error) {
 	sockets, err := listeningSockets(address)

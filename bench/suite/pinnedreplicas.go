@@ -1,0 +1,62 @@
+package suite
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/warrenmq/warren/bench"
+)
+
+const pinnedReplicaMessages = 2 << 30 / bulkBodyBytes
+
+func (s *session) pinnedReplicas(ctx context.Context) error {
+	messages := s.scaled(pinnedReplicaMessages)
+	s.table.Method = fmt.Sprintf("One consumer leaves a quorum queue's first message unacked while %s of incompressible 1 KiB messages "+
+		"flow past it to another. Each node's whole data directory is measured once the cluster's disk use has held still for %s. "+
+		"Each node then leads in turn, and must deliver the first message.", humanize.IBytes(messages*bulkBodyBytes), s.Settle)
+	return s.withCluster(ctx, nil, func(all nodes) error {
+		q := newQueue(all[0].server, "pinned", s.quorumConfig(bulkBodyBytes))
+		err := s.flowPastUnacked(ctx, q, messages, func(*bench.Result) error {
+			return s.measureDisks(ctx, all, messages*bulkBodyBytes)
+		})
+		if err != nil {
+			return err
+		}
+		for _, n := range []*node{all[1], all[0]} {
+			if err := n.checkDelivers(ctx, q); err != nil {
+				return err
+			}
+		}
+		return s.checkCopy(ctx, all[2], q)
+	})
+}
+
+func (s *session) measureDisks(ctx context.Context, all nodes, bodyBytes uint64) error {
+	s.announce("wait for disk use to settle")
+	if _, _, err := settledDiskUse(ctx, all.root(), s.Settle); err != nil {
+		return err
+	}
+	for _, n := range all {
+		settled, err := diskUse(n.dataDir())
+		if err != nil {
+			return err
+		}
+		s.table.addBytes("On disk once settled", n.name, settled)
+		s.table.add("Settled size against the bodies", n.name, percent, 100*float64(settled)/float64(bodyBytes))
+	}
+	return nil
+}
+
+// checkDelivers has this node's copy deliver a queue's first message, and puts it back.
+func (n *node) checkDelivers(ctx context.Context, q *queue) error {
+	if err := n.lead(ctx, q); err != nil {
+		return err
+	}
+	holder, err := n.holdFirst(ctx, q.name())
+	if err != nil {
+		return err
+	}
+	return holder.Close()
+}
