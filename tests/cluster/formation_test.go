@@ -72,15 +72,15 @@ func TestNodesJoinWhileTheClusterServes(t *testing.T) {
 func TestJoinerThatNoNodeCanReachDoesNotStopTheCluster(t *testing.T) {
 	t.Parallel()
 	a, b := node.NewMember(t, "a"), node.NewMember(t, "b")
-	network := newNetwork(t, a, b)
+	network := node.NewNetwork(t, a, b)
 	node.Form(a)
-	network.isolate(a, reset)
+	network.Isolate(a, node.Reset)
 	b.Options.Flags = []string{"--join", a.Listen} // It is admitted, and then never gets a link.
 	b.Join().Begin()
 	awaitLog(t, b, "joined a cluster")
 	b.Kill()
 	stock(a, "q", "m")
-	succeeds(t, a, "POST", nodePath("b", "forget"), nil)
+	a.API().Succeed("POST", nodePath("b", "forget"), nil)
 }
 
 func TestSingleNodeWithDataGrowsIntoACluster(t *testing.T) {

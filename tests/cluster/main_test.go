@@ -54,13 +54,6 @@ func contains(t *testing.T, text, want string) {
 	}
 }
 
-func succeeds(t *testing.T, m *node.Member, method, path string, body any) {
-	t.Helper()
-	if status, answer := m.API().Do(method, path, body); status/100 != 2 {
-		t.Fatalf("%s %s: status %d: %s", method, path, status, answer)
-	}
-}
-
 func isRefused(t *testing.T, m *node.Member, method, path string, body any, reason string) {
 	t.Helper()
 	contains(t, string(m.API().Expect(400, method, path, body)), reason)

@@ -18,7 +18,7 @@ const removed = "has been removed from its cluster"
 
 func leaves(t *testing.T, m, through *node.Member, query string) {
 	t.Helper()
-	succeeds(t, through, "DELETE", nodePath(m.Name)+query, nil)
+	through.API().Succeed("DELETE", nodePath(m.Name)+query, nil)
 	log, _ := m.AwaitExit()
 	contains(t, log, removed)
 }
@@ -62,7 +62,7 @@ func TestDeadNodeIsForgotten(t *testing.T) {
 	isRefused(t, a, "POST", nodePath("c", "forget"), nil, "is running")
 	c.Kill()
 	node.AwaitCluster(a, b)
-	succeeds(t, a, "POST", nodePath("c", "forget"), nil)
+	a.API().Succeed("POST", nodePath("c", "forget"), nil)
 	client.Equal(t, "members", len(b.Status().Members), 2)
 	stock(b, "q", "anew")
 
@@ -116,7 +116,7 @@ func TestTypeChangesBothWays(t *testing.T) {
 	other.API().Put("/api/users/"+markedUser, client.Object{"password": "p", "tags": ""})
 	stock(changing, "q", "m")
 	for _, kind := range []string{"ram", "disc"} {
-		succeeds(t, other, "PUT", nodePath(changing.Name, "type"), client.Object{"type": kind})
+		other.API().Succeed("PUT", nodePath(changing.Name, "type"), client.Object{"type": kind})
 		node.AwaitCluster(members...)
 		changing.Kill()
 		client.Equal(t, "a "+kind+" node stores a user", stores(changing, markedUser), kind == "disc")

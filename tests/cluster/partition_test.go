@@ -13,17 +13,17 @@ import (
 func TestPartitionAndHealing(t *testing.T) {
 	t.Parallel()
 	for i, mode := range []string{"ignore", "autoheal", "pause_minority"} {
-		for j, how := range []fault{blackHole, reset} {
+		for j, how := range []node.Fault{node.BlackHole, node.Reset} {
 			cutLeader := (i+j)%2 == 0
 			t.Run(fmt.Sprintf("%s, %s, leader %t", mode, how, cutLeader), func(t *testing.T) { partition(t, mode, how, cutLeader) })
 		}
 	}
 }
 
-func partition(t *testing.T, mode string, how fault, cutLeader bool) {
+func partition(t *testing.T, mode string, how node.Fault, cutLeader bool) {
 	t.Parallel()
 	members := node.NewMembers(t, "a", "b", "c")
-	network := newNetwork(t, members...)
+	network := node.NewNetwork(t, members...)
 	for _, m := range members {
 		m.Options.Config = "cluster_partition_handling = " + mode + "\n"
 	}
@@ -38,7 +38,7 @@ func partition(t *testing.T, mode string, how fault, cutLeader bool) {
 	cancels, closes := consumer.NotifyCancel(make(chan string, 2)), consumer.Conn.NotifyClose(make(chan *amqp.Error, 1))
 	held := consumer.Expect(consumer.Subscribe("majority", "tag", nil), "held")[0]
 
-	network.isolate(lone, how)
+	network.Isolate(lone, how)
 	major := c.Dial()
 	major.Declare("new", nil)
 	major.Bind("new", "amq.direct", "new")
@@ -54,7 +54,7 @@ func partition(t *testing.T, mode string, how fault, cutLeader bool) {
 	client.Equal(t, "a publish to the minority is acked", major.Offer("", "minority", false, client.Text("nacked")), false)
 	major.AwaitReady("majority", 1)
 
-	network.heal()
+	network.Heal()
 	node.AwaitCluster(members...)
 	if mode != "pause_minority" {
 		consumer.Must(held.Ack(false))

@@ -66,6 +66,16 @@ func (a API) Put(path string, body any) {
 	}
 }
 
+// Succeed makes a request that must have a status of 2xx, and returns its body.
+func (a API) Succeed(method, path string, body any) []byte {
+	a.T.Helper()
+	status, answer := a.Do(method, path, body)
+	if status/100 != 2 {
+		a.T.Fatalf("%s %s: status %d: %s", method, path, status, answer)
+	}
+	return answer
+}
+
 // Delete deletes an object that exists.
 func (a API) Delete(path string) {
 	a.T.Helper()

@@ -25,6 +25,15 @@ func Eventually(t testing.TB, what string, holds func() bool) {
 	}
 }
 
+// Await waits until look is done, and returns what it saw. A failure shows the last thing seen.
+func Await[T any](t testing.TB, what string, look func() (seen T, done bool)) (seen T) {
+	t.Helper()
+	if !poll(func() (done bool) { seen, done = look(); return done }) {
+		t.Fatalf("waited %v for %s; last saw %+v", Patience, what, seen)
+	}
+	return seen
+}
+
 func poll(holds func() bool) bool {
 	for deadline := time.Now().Add(Patience); !holds(); time.Sleep(15 * time.Millisecond) {
 		if time.Now().After(deadline) {

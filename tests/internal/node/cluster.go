@@ -7,7 +7,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/warrenmq/warren/internal/cluster"
 	"github.com/warrenmq/warren/tests/internal/client"
@@ -23,13 +25,15 @@ type Member struct {
 	// Listen is its cluster port, and Advertise where the others are told to find it.
 	Listen, Advertise string
 	CookieFile        string
+	// Tick is the net_ticktime that Join gives it.
+	Tick time.Duration
 }
 
 // NewMember returns a member that has yet to Begin.
 func NewMember(t testing.TB, name string) *Member {
 	t.Helper()
 	address := ReserveAddress(t)
-	m := &Member{Node: New(t, Options{}), Name: name, Listen: address, Advertise: address}
+	m := &Member{Node: New(t, Options{}), Name: name, Listen: address, Advertise: address, Tick: 2 * time.Second}
 	m.CookieFile = filepath.Join(m.dir, "cookie")
 	m.SetCookies(Cookie)
 	return m
@@ -55,7 +59,7 @@ func (m *Member) SetCookies(cookies ...string) {
 // Join adds the flags that make it a member, with these on its list.
 func (m *Member) Join(listed ...*Member) *Member {
 	m.Options.Flags = append(m.Options.Flags, "--node-name", m.Name, "--cluster-listen", m.Listen,
-		"--cluster-advertise", m.Advertise, "--cookie-file", m.CookieFile, "--net-ticktime", "2")
+		"--cluster-advertise", m.Advertise, "--cookie-file", m.CookieFile, "--net-ticktime", m.Tick.String())
 	var addresses []string
 	for _, other := range listed {
 		addresses = append(addresses, other.Advertise)
@@ -112,4 +116,13 @@ func (m *Member) Status() (status cluster.Status) {
 		m.t.Fatal(err)
 	}
 	return status
+}
+
+// KillAll kills members at the same moment, as nearly as it can.
+func KillAll(members ...*Member) {
+	var killing sync.WaitGroup
+	for _, m := range members {
+		killing.Go(m.Kill)
+	}
+	killing.Wait()
 }

@@ -163,6 +163,9 @@ func (n *Node) HTTPURL() string { return n.process.HTTPURL() }
 // DataDir returns the data directory.
 func (n *Node) DataDir() string { return n.Options.dataDir(n.dir) }
 
+// Running reports whether the broker has been started, and not ended since.
+func (n *Node) Running() bool { return n.running }
+
 // Pid returns the process id of the latest run.
 func (n *Node) Pid() int { return n.process.Pid() }
 

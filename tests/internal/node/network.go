@@ -1,4 +1,4 @@
-package cluster
+package node
 
 import (
 	"fmt"
@@ -9,44 +9,44 @@ import (
 	"strings"
 	"sync"
 	"testing"
-
-	"github.com/warrenmq/warren/tests/internal/node"
 )
 
-// fault is how a partition shows.
-type fault string
+// Fault is how a partition shows.
+type Fault string
 
 const (
-	// blackHole holds all bytes, and the close too, as lost packets do.
-	blackHole fault = "black hole"
-	reset     fault = "reset"
+	// BlackHole holds all bytes, and the close too, as lost packets do.
+	BlackHole Fault = "black hole"
+	// Reset breaks every connection.
+	Reset Fault = "reset"
 )
 
-// network is a proxy in front of each member's cluster port.
-type network struct {
+// Network is a proxy in front of each member's cluster port.
+type Network struct {
 	mu      sync.Mutex
 	changed sync.Cond
 	// isolated is cut off from all the others, unless it is nil.
-	isolated *node.Member
-	fault    fault
+	isolated *Member
+	fault    Fault
 	wires    map[*wire]struct{}
 }
 
 // wire is one proxied connection.
 type wire struct {
-	to             *node.Member
+	to             *Member
 	caller, callee *net.TCPConn
 	// from is the ID of the process that dialled, or 0.
 	from int
 }
 
-func newNetwork(t *testing.T, members ...*node.Member) *network {
+// NewNetwork puts proxies before members that have yet to Join. It skips the test unless on Linux.
+func NewNetwork(t *testing.T, members ...*Member) *Network {
 	if runtime.GOOS != "linux" {
 		t.Skip("telling which node dialled needs /proc")
 	}
-	n := &network{wires: map[*wire]struct{}{}}
+	n := &Network{wires: map[*wire]struct{}{}}
 	n.changed.L = &n.mu
-	t.Cleanup(n.heal)
+	t.Cleanup(n.Heal)
 	for _, m := range members {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		if err != nil {
@@ -63,7 +63,7 @@ func newNetwork(t *testing.T, members ...*node.Member) *network {
 	return n
 }
 
-func (n *network) carry(w *wire) {
+func (n *Network) carry(w *wire) {
 	defer func() { _ = w.caller.Close() }()
 	callee, err := net.Dial("tcp", w.to.Listen)
 	if err != nil {
@@ -83,7 +83,7 @@ func (n *network) carry(w *wire) {
 	n.mu.Unlock()
 }
 
-func (n *network) copy(w *wire, to, from net.Conn) {
+func (n *Network) copy(w *wire, to, from net.Conn) {
 	defer func() { _ = to.Close() }()
 	buffer := make([]byte, 64<<10)
 	for {
@@ -97,11 +97,11 @@ func (n *network) copy(w *wire, to, from net.Conn) {
 }
 
 // passes waits out a black hole, and is false for a wire that is reset.
-func (n *network) passes(w *wire) bool {
+func (n *Network) passes(w *wire) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for n.cuts(w) {
-		if n.fault == reset {
+		if n.fault == Reset {
 			w.drop()
 			return false
 		}
@@ -110,7 +110,7 @@ func (n *network) passes(w *wire) bool {
 	return true
 }
 
-func (n *network) cuts(w *wire) bool {
+func (n *Network) cuts(w *wire) bool {
 	return n.isolated != nil && (w.to == n.isolated || w.from == n.isolated.Pid())
 }
 
@@ -119,19 +119,21 @@ func (w *wire) drop() {
 	_, _ = w.caller.Close(), w.callee.Close()
 }
 
-func (n *network) isolate(m *node.Member, how fault) {
+// Isolate cuts a running member off from all the others.
+func (n *Network) Isolate(m *Member, how Fault) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.isolated, n.fault = m, how
 	for w := range n.wires {
-		if how == reset && n.cuts(w) {
+		if how == Reset && n.cuts(w) {
 			w.drop()
 		}
 	}
 	n.changed.Broadcast()
 }
 
-func (n *network) heal() { n.isolate(nil, "") }
+// Heal ends the partition.
+func (n *Network) Heal() { n.Isolate(nil, "") }
 
 // dialler finds which of this process's children has the other end of a connection.
 func dialler(conn net.Conn) (pid int) {
