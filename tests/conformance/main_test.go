@@ -40,6 +40,9 @@ func TestMain(m *testing.M) {
 			code = 1
 		}
 	}
+	if replicating() {
+		fmt.Println(replicatedReport, replicatedCount.Load())
+	}
 	_ = os.RemoveAll(target.dir)
 	os.Exit(code)
 }

@@ -126,7 +126,11 @@ func deadLetterTo(queue string, args amqp.Table) amqp.Table {
 func (s *session) exchange(kind string, args amqp.Table) string {
 	s.t.Helper()
 	name := s.name()
-	s.Must(s.ExchangeDeclare(name, kind, true, false, false, false, args))
+	declare := func(c *client.Client) { c.Must(c.ExchangeDeclare(name, kind, true, false, false, false, args)) }
+	if kind == "x-delayed-message" {
+		s.replicate(name, "?kind=exchange", declare)
+	}
+	declare(s.Client)
 	return name
 }
 

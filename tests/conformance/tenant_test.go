@@ -32,6 +32,9 @@ func newTenant(t *testing.T, settings object) *tenant {
 	v.api.Expect(201, "PUT", v.path("vhosts"), settings)
 	t.Cleanup(func() { v.api.Do("DELETE", v.path("vhosts"), nil) })
 	v.permit(nextURI(t).Username, ".*", ".*", ".*")
+	if replicating() {
+		mirrorEverything(v.api, v.vhost)
+	}
 	v.session = v.another()
 	return v
 }

@@ -1,0 +1,5 @@
+//go:build !external
+
+package replication
+
+const rounds = 1
