@@ -38,7 +38,7 @@ type unacked struct {
 // issue gives a delivery its tag, and remembers it if it needs an ack.
 func (u *unacked) issue(c *consumer, d *queue.Delivery, deadline int64) uint64 {
 	if u.lastTag++; !c.noAck {
-		u.entries = append(u.entries, delivered{u.lastTag, queue.Held{ID: d.ID, Size: len(d.Body)}, c, deadline})
+		u.entries = append(u.entries, delivered{u.lastTag, d.Held(), c, deadline})
 	}
 	return u.lastTag
 }

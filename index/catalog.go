@@ -52,6 +52,8 @@ type Catalog struct {
 	segments []*Segment
 	cached   []*Segment // Least recently used first.
 	lastHit  *Segment
+	// overlapping says that a message may be in a segment other than the one its ID points to.
+	overlapping bool
 }
 
 // NewCatalog returns an empty catalog, which reports the damage that it finds.
@@ -64,6 +66,7 @@ func (c *Catalog) AddFile(file *segment.File, followed bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	previous, added := c.active(), &Segment{File: file}
+	c.overlapping = c.overlapping || file.Fetched()
 	if followed {
 		added.table = new(Table)
 	}
@@ -71,6 +74,25 @@ func (c *Catalog) AddFile(file *segment.File, followed bool) {
 	if previous != nil && previous.table != nil {
 		c.install(previous, previous.table)
 	}
+}
+
+// AddFetched adds a file of messages from a peer, before the log's own.
+func (c *Catalog) AddFetched(file *segment.File, table *Table) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	added, at := &Segment{File: file}, 0
+	for at < len(c.segments) && c.segments[at].File.Fetched() {
+		at++
+	}
+	c.segments, c.overlapping = slices.Insert(c.segments, at, added), true
+	c.install(added, table)
+}
+
+// AllowOverlap is for a replica's log, which may be sent again messages that it has.
+func (c *Catalog) AllowOverlap() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.overlapping = true
 }
 
 // Note takes the active segment's next record.

@@ -128,3 +128,21 @@ func (c *Catalog) Save(s *Segment) error {
 	s.summary.Saved = err == nil && (s.table == table || s.table == nil)
 	return err
 }
+
+// Subtract takes the messages that a segment holds out of a set.
+func (c *Catalog) Subtract(s *Segment, set *Set) error {
+	if summary := c.Summary(s); summary.Known && summary.LiveCount(set) == 0 {
+		return nil
+	}
+	table, err := c.Load(s)
+	if err != nil {
+		return err
+	}
+	c.mu.Lock()
+	spans := table.Spans()
+	c.mu.Unlock()
+	for _, span := range spans {
+		set.Remove(span.Run)
+	}
+	return nil
+}

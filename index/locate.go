@@ -1,6 +1,7 @@
 package index
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/warrenmq/warren/segment"
@@ -35,10 +36,45 @@ func (c *Catalog) Locate(id segment.MessageID) Location {
 	for _, likely := range [...]*Segment{c.lastHit, c.active()} {
 		if likely != nil {
 			if hull, ok := likely.hull(id.Lane()); ok && hull.Contains(id) {
-				return c.locateIn(likely, id)
+				if at := c.locateIn(likely, id); at.Outcome != Absent || !c.overlapping {
+					return at
+				}
 			}
 		}
 	}
+	at := c.locateInOrder(id)
+	if at.Outcome == Absent && c.overlapping {
+		return c.locateAnywhere(id)
+	}
+	return at
+}
+
+// locateAnywhere asks every segment, as those fetched from a peer fill the others' holes in no order.
+func (c *Catalog) locateAnywhere(id segment.MessageID) Location {
+	none := Location{Outcome: Absent, Span: Span{Run: Run{id, id.Lane().Limit()}}}
+	var unknown *Segment
+	for _, s := range c.segments {
+		switch hull, ok := s.hull(id.Lane()); {
+		case s.table == nil && !s.summary.Known:
+			unknown = cmp.Or(unknown, s)
+		case ok && hull.Contains(id):
+			at := c.locateIn(s, id)
+			if at.Outcome != Absent {
+				return at
+			}
+			none.Span.Next = min(none.Span.Next, at.Span.Next)
+		case ok && hull.First > id:
+			none.Span.Next = min(none.Span.Next, hull.First)
+		}
+	}
+	if unknown != nil {
+		return Location{Outcome: Unloaded, Segment: unknown}
+	}
+	return none
+}
+
+// locateInOrder relies on each lane's IDs rising from file to file, and so loads few tables.
+func (c *Catalog) locateInOrder(id segment.MessageID) Location {
 	absent := Run{id, id.Lane().Limit()}
 	var unknown *Segment
 	for _, s := range c.segments {
@@ -99,4 +135,12 @@ func (c *Catalog) After(s *Segment) *Segment {
 		return c.segments[at+1]
 	}
 	return nil
+}
+
+// InActive reports whether the active segment has a message.
+func (c *Catalog) InActive(id segment.MessageID) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	span, found := c.active().table.Seek(id)
+	return found && span.Contains(id)
 }

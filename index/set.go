@@ -223,3 +223,24 @@ func DecodeRuns(raw []byte, visit func(Run)) error {
 	}
 	return nil
 }
+
+// Common returns the IDs that are in both sets.
+func (s *Set) Common(other *Set) (both Set) {
+	for run := range s.Runs() {
+		for shared := range other.Within(run) {
+			both.Add(shared)
+		}
+	}
+	return both
+}
+
+// Take returns the first members at or after an ID: at most limit of them.
+func (s *Set) Take(from segment.MessageID, limit uint64) (first Set) {
+	for run := range s.Within(Run{from, ^segment.MessageID(0)}) {
+		if first.Len() >= limit {
+			break
+		}
+		first.Add(Run{run.First, run.First + segment.MessageID(min(run.Len(), limit-first.Len()))})
+	}
+	return first
+}

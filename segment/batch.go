@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"iter"
 	"slices"
 )
 
@@ -130,5 +131,17 @@ func (b *Batch) record(first MessageID) Record {
 	return Record{
 		Kind: KindPublish, Flags: b.flags, Count: uint32(b.count), First: first, Time: b.Time(),
 		Payload: b.raw[FramingBytes:],
+	}
+}
+
+// chunks yields the records of a spilled body.
+func (b *Batch) chunks(id MessageID) iter.Seq[Record] {
+	return func(yield func(Record) bool) {
+		for position, rest := uint32(0), b.spill; len(rest) > 0; position++ {
+			piece := rest[:min(len(rest), MaxPayloadBytes)]
+			if rest = rest[len(piece):]; !yield(Record{Kind: KindChunk, Count: position, First: id, Time: b.Time(), Payload: piece}) {
+				return
+			}
+		}
 	}
 }

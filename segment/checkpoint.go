@@ -1,5 +1,7 @@
 package segment
 
+import "fmt"
+
 // appendCheckpoint frames two copies of a state, each in as many parts as it needs.
 func appendCheckpoint(dst, state []byte, stamp Record, seed uint64, base int64) []byte {
 	stamp.Kind = KindCheckpoint
@@ -32,4 +34,19 @@ func (c *checkpointReader) add(r Record) bool {
 	c.state, c.end = append(c.state, r.Payload...), r.End
 	c.nextPart++
 	return c.nextPart == MessageID(r.Count)
+}
+
+// Checkpoint returns the state that the file starts with, and the index that it is as of.
+func (f *File) Checkpoint() (state []byte, index uint64, err error) {
+	var checkpoint checkpointReader
+	for r, err := range f.Records() {
+		if err != nil {
+			return nil, 0, err
+		} else if r.Kind.IsEntry() {
+			break
+		} else if r.Kind == KindCheckpoint && checkpoint.add(r) {
+			return checkpoint.state, r.Index, nil
+		}
+	}
+	return nil, 0, fmt.Errorf("checkpoint of %s: %w", f.Path(), ErrCorrupt)
 }

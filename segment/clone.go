@@ -1,5 +1,7 @@
 package segment
 
+import "bytes"
+
 // Clone returns a copy that shares no bytes with m.
 func (m *Message) Clone() Message {
 	clone := *m
@@ -9,4 +11,11 @@ func (m *Message) Clone() Message {
 		*field = raw[len(raw)-len(*field):]
 	}
 	return clone
+}
+
+// CopyFrom makes the batch a copy of another that shares no bytes with it. Nothing can be added afterwards.
+func (b *Batch) CopyFrom(other *Batch) {
+	raw := append(b.raw[:0], other.raw...)
+	*b = *other
+	b.raw, b.spill, b.previous = raw, bytes.Clone(other.spill), Message{Time: other.Time()}
 }

@@ -66,7 +66,9 @@ func (l *Log) AfterSync(w Waiter) {
 	}
 	l.commit.waiters = append(l.commit.waiters, w)
 	start := !l.commit.scheduled
-	l.commit.scheduled = true
+	if l.commit.scheduled = true; start {
+		l.waitingSince.start()
+	}
 	l.mu.Unlock()
 	if start {
 		l.store.syncer.schedule(l)
@@ -160,6 +162,10 @@ func (r *round) finish(err error) (again bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	c.spare = r.waiters[:0]
-	c.scheduled = len(c.waiters) > 0
+	if c.scheduled = len(c.waiters) > 0; c.scheduled {
+		l.waitingSince.start()
+	} else {
+		l.waitingSince.stop()
+	}
 	return c.scheduled
 }

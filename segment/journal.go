@@ -216,3 +216,10 @@ func (j *journal) close() error {
 	j.retirers.Wait()
 	return j.retryStuck()
 }
+
+// flush returns once no journal file holds a patch from before the call.
+func (j *journal) flush() error {
+	j.writing.Lock()
+	defer j.writing.Unlock()
+	return j.close()
+}

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/warrenmq/warren/internal/vfs"
@@ -32,6 +33,8 @@ type LogConfig struct {
 	// SyncedTo, if set, knows from outside the log how much of a file was once
 	// durable. That shows damage to the last bytes, which no later record can.
 	SyncedTo func(*File) int64
+	// Holed, if set, hears that Heal goes on without entries that it could not save.
+	Holed func()
 }
 
 // Log is one queue's sequence of entries. It has no files until its first append.
@@ -41,7 +44,11 @@ type Log struct {
 	dir     string
 	machine Machine
 
-	nextNumber uint64
+	nextNumber  uint64
+	lastFetched atomic.Uint64
+	term        uint64
+	// writingSince and waitingSince are when the present append and the present sync began, or zero.
+	writingSince, waitingSince stopwatch
 	// entriesFrom is where the active file's first checkpoint ends.
 	entriesFrom int64
 	sealed      bool
@@ -90,10 +97,16 @@ func (l *Log) AppendCommand(command []byte) error {
 	if len(command) > MaxPayloadBytes {
 		return fmt.Errorf("a command of %d bytes does not fit in a record", len(command))
 	}
-	if err := l.makeRoom(len(command)); err != nil {
+	return l.Append(KindCommand, command)
+}
+
+// Append appends and applies an entry that holds no message.
+func (l *Log) Append(kind Kind, payload []byte) error {
+	defer l.writingSince.start().stop()
+	if err := l.makeRoom(len(payload)); err != nil {
 		return err
 	}
-	return l.writeCopy(Record{Kind: KindCommand, Time: time.Now().UnixMilli(), Payload: command})
+	return l.writeCopy(Record{Kind: kind, Time: time.Now().UnixMilli(), Payload: payload})
 }
 
 // AppendBatch appends and applies a batch whose messages are numbered from
@@ -102,14 +115,12 @@ func (l *Log) AppendBatch(batch *Batch, first MessageID) error {
 	if l.store.Full() {
 		return ErrFull
 	}
+	defer l.writingSince.start().stop()
 	if err := l.makeRoom(batch.Size() + len(batch.spill)); err != nil {
 		return err
 	}
 	// The publish comes last: a crash in between leaves chunks that nothing refers to.
-	for position, rest := uint32(0), batch.spill; len(rest) > 0; position++ {
-		piece := rest[:min(len(rest), MaxPayloadBytes)]
-		rest = rest[len(piece):]
-		chunk := Record{Kind: KindChunk, Count: position, First: first, Time: batch.Time(), Payload: piece}
+	for chunk := range batch.chunks(first) {
 		if err := l.writeCopy(chunk); err != nil {
 			return err
 		}
@@ -134,12 +145,12 @@ func (l *Log) writeCopy(r Record) error {
 
 // stamp returns a record with the log's current index and synced index.
 func (l *Log) stamp() Record {
-	return Record{Index: l.written.index, Synced: l.commit.syncedIndex.Load(), Time: time.Now().UnixMilli()}
+	return Record{Index: l.written.index, Term: l.term, Synced: l.commit.syncedIndex.Load(), Time: time.Now().UnixMilli()}
 }
 
 // write frames raw as r, appends it to the active file, and applies it.
 func (l *Log) write(r Record, raw []byte) error {
-	r.Index, r.Synced = l.written.index, l.commit.syncedIndex.Load()
+	r.Index, r.Term, r.Synced = l.written.index, l.term, l.commit.syncedIndex.Load()
 	if r.Kind.IsEntry() {
 		r.Index++
 	}

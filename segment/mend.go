@@ -24,7 +24,9 @@ func (l *Log) Heal() error {
 	}
 	// A bad sector must not stop the queue for good. None of those bytes was confirmed.
 	l.store.warn("saving a segment's last bytes", err)
-	l.mendAttempts = 0
+	if l.mendAttempts = 0; err != nil && l.config.Holed != nil {
+		l.config.Holed()
+	}
 	return l.startFile(true, false)
 }
 

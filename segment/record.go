@@ -38,6 +38,8 @@ const (
 	KindPublish    Kind = 16
 	KindChunk      Kind = 17
 	KindCommand    Kind = 18
+	KindNoop       Kind = 19 // It only takes an index, as Raft needs.
+	KindRoster     Kind = 20 // The members of a replicated log.
 )
 
 // IsEntry reports whether records of this kind take a log index.
@@ -45,7 +47,7 @@ func (k Kind) IsEntry() bool { return k >= KindPublish }
 
 var kindNames = map[Kind]string{
 	KindGap: "gap", KindHeader: "header", KindCheckpoint: "checkpoint", KindSeal: "seal", KindEnd: "end",
-	KindJournal: "journal", KindPublish: "publish", KindChunk: "chunk", KindCommand: "command",
+	KindJournal: "journal", KindPublish: "publish", KindChunk: "chunk", KindCommand: "command", KindNoop: "noop", KindRoster: "roster",
 }
 
 func (k Kind) String() string {

@@ -55,6 +55,7 @@ func (s *Store) OpenLog(config LogConfig, machine Machine) (*Log, Recovery, erro
 		return nil, Recovery{}, err
 	}
 	files, litter, err := s.listFiles(l.dir)
+	files = l.announceFetched(files)
 	p := &replay{log: l, files: slices.Clone(files)}
 	if litter = p.noteVanished(litter); err != nil || len(files) == 0 {
 		p.Clean = len(p.Damage) == 0
@@ -96,7 +97,7 @@ type replay struct {
 func (p *replay) noteVanished(litter []string) (rest []string) {
 	for _, path := range litter {
 		name, _ := ParseName(strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)) + Extension)
-		if len(p.files) == 0 || name.Number > p.files[len(p.files)-1].Number {
+		if !name.Fetched() && (len(p.files) == 0 || name.Number > p.files[len(p.files)-1].Number) {
 			p.Damage = append(p.Damage, Damage{File: p.log.store.file(p.log.dir, name)})
 		} else {
 			rest = append(rest, path)
@@ -178,7 +179,7 @@ func (p *replay) take(i int, r *Record) error {
 		p.log.entriesFrom = 2 * r.End
 	}
 	p.log.machine.Apply(r)
-	p.last = *r
+	p.last, p.log.term = *r, max(p.log.term, r.Term)
 	p.log.written = position{p.files[i], r.End, max(p.log.written.index, r.Index)}
 	return nil
 }

@@ -32,8 +32,13 @@ type Rewrite struct {
 // messages. The caller has synced the entries that made the others dead, and
 // then removes the old file. Any goroutine may call it.
 func (l *Log) Rewrite(old *File, how Rewrite) (*File, error) {
+	return l.writeBodies(newName(old.Number, old.Generation+1), how, func(w *rewriter) error { return w.copy(old) })
+}
+
+// writeBodies durably writes a file of messages, which appears whole or not at all.
+func (l *Log) writeBodies(name Name, how Rewrite, fill func(*rewriter) error) (*File, error) {
 	fsys := l.store.fs
-	file := l.store.file(l.dir, newName(old.Number, old.Generation+1))
+	file := l.store.file(l.dir, name)
 	temporary := file.SidePath(".tmp")
 	handle, err := fsys.Create(temporary)
 	if err != nil {
@@ -41,7 +46,14 @@ func (l *Log) Rewrite(old *File, how Rewrite) (*File, error) {
 	}
 	w := rewriter{Rewrite: how, out: handle, seed: file.Seed, durable: l.config.Class != Transient}
 	header := Header{Log: l.config.ID, Name: file.Name, Descriptor: l.config.Descriptor}
-	if err = errors.Join(w.copy(old, header), handle.Close()); err == nil {
+	w.buffer = header.appendTo(make([]byte, 0, 2*rewriteBufferBytes), Record{})
+	if err = fill(&w); err == nil {
+		w.endBatch()
+		w.emit(Record{Kind: KindEnd}, 0)
+		w.flush(true)
+		err = w.err
+	}
+	if err = errors.Join(err, handle.Close()); err == nil {
 		err = fsys.Rename(temporary, file.Path())
 	}
 	if err != nil {
@@ -75,9 +87,8 @@ type rewriter struct {
 	err   error
 }
 
-func (w *rewriter) copy(old *File, header Header) error {
+func (w *rewriter) copy(old *File) error {
 	w.expanded = make([]byte, MaxPayloadBytes)
-	w.buffer = header.appendTo(make([]byte, 0, 2*rewriteBufferBytes), Record{})
 	for r, err := range old.Records() {
 		if err == nil {
 			err = w.take(&r)
@@ -89,10 +100,7 @@ func (w *rewriter) copy(old *File, header Header) error {
 			return err
 		}
 	}
-	w.endBatch()
-	w.emit(Record{Kind: KindEnd}, 0)
-	w.flush(true)
-	return w.err
+	return nil
 }
 
 func (w *rewriter) take(r *Record) (err error) {

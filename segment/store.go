@@ -18,6 +18,7 @@ import (
 const (
 	metadataDir   = "metadata"
 	clusterDir    = "cluster"
+	replicasDir   = "replicas"
 	queuesDir     = "queues"
 	transientDir  = "transient"
 	journalDir    = "journal"
@@ -51,6 +52,8 @@ const (
 	Metadata
 	// Cluster is the node's one log of its identity and its Raft state. Its ID is zero.
 	Cluster
+	// Replicas is the node's one log of its replicated queues' terms and votes. Its ID is zero.
+	Replicas
 )
 
 // Store is a data directory, held by one process.
@@ -144,7 +147,7 @@ func (s *Store) makeDirectories() error {
 
 // checkFormat refuses a later release's directory before anything is written to it.
 func (s *Store) checkFormat() error {
-	for _, name := range []string{metadataDir, clusterDir, journalDir} {
+	for _, name := range []string{metadataDir, clusterDir, replicasDir, journalDir} {
 		files, _, err := s.listFiles(filepath.Join(s.dir, name))
 		if err != nil {
 			return err
@@ -207,12 +210,12 @@ func (s *Store) SegmentBytes() int64 { return s.options.SegmentBytes }
 func (s *Store) QuarantineDir() string { return filepath.Join(s.dir, quarantineDir) }
 
 func (s *Store) classDir(class Class) string {
-	return filepath.Join(s.dir, [...]string{Durable: queuesDir, Transient: transientDir, Metadata: metadataDir, Cluster: clusterDir}[class])
+	return filepath.Join(s.dir, [...]string{Durable: queuesDir, Transient: transientDir, Metadata: metadataDir, Cluster: clusterDir, Replicas: replicasDir}[class])
 }
 
 // LogDir is the directory of a log's files.
 func (s *Store) LogDir(class Class, id LogID) string {
-	if class == Metadata || class == Cluster {
+	if class >= Metadata {
 		return s.classDir(class)
 	}
 	return filepath.Join(s.classDir(class), id.String())
@@ -269,7 +272,7 @@ func (s *Store) listFiles(dir string) (files []*File, litter []string, err error
 			files = append(files, s.file(dir, name))
 		}
 	}
-	slices.SortFunc(files, func(a, b *File) int { return cmp.Compare(a.Number, b.Number) })
+	slices.SortFunc(files, func(a, b *File) int { return cmp.Compare(a.place(), b.place()) })
 	return files, litter, vfs.IgnoreMissing(err)
 }
 

@@ -123,7 +123,7 @@ var looseQueueArguments = []argument{
 
 var locatorRule = oneOf("invalid_queue_locator_arg", QueueLocators...)
 
-var consumerArguments = []argument{{"x-priority", anyInteger}, {"x-consumer-timeout", nonNegative}}
+var consumerArguments = []argument{{"x-priority", anyInteger}, {"x-cancel-on-ha-failover", anyBool}, {"x-consumer-timeout", nonNegative}}
 
 var exchangeArguments = []argument{{"alternate-exchange", shortText}}
 

@@ -45,8 +45,8 @@ func (b *Broker) boot() error {
 	b.checkAlarms()
 	b.background.Go(func() {
 		eachInParallel(stored, 4, func(q *Queue) {
-			if !b.stopping.Load() {
-				q.local.Survey()
+			if slot := q.local.Load(); slot != nil && !b.stopping.Load() {
+				slot.Current().Survey()
 			}
 		})
 	})

@@ -12,6 +12,8 @@ import (
 	"cmp"
 	"errors"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -83,7 +85,7 @@ type Broker struct {
 	stored map[segment.LogID]bool
 	booted bool
 	// condemned has the shut queues whose tombstones are not durable yet.
-	condemned map[segment.LogID]*queue.Queue
+	condemned map[segment.LogID]*queue.Slot
 	// repoliced has the virtual hosts whose policies the present command changed.
 	repoliced  map[*vhost]struct{}
 	nextSerial uint64
@@ -111,7 +113,7 @@ func Open(options Options) (*Broker, error) {
 		options: options, logger: options.Logger, store: store, node: queue.NewNode(store, options.Queues),
 		vhosts: map[string]*vhost{}, users: map[string]*user{}, sessions: map[string]*Session{},
 		localQueues: map[segment.LogID]*Queue{}, queueCounts: map[string]int{}, defunct: map[*Queue]struct{}{},
-		stored: map[segment.LogID]bool{}, condemned: map[segment.LogID]*queue.Queue{},
+		stored: map[segment.LogID]bool{}, condemned: map[segment.LogID]*queue.Slot{},
 		chores: make(chan struct{}, 1), done: make(chan struct{}),
 	}
 	if err = b.boot(); err != nil {
@@ -142,7 +144,7 @@ func (b *Broker) Close() error {
 	var mu sync.Mutex
 	eachInParallel(queues, 32, func(q *Queue) {
 		q.stopExpiry()
-		if err := q.local.Close(); err != nil {
+		if err := q.local.Load().Close(); err != nil {
 			mu.Lock()
 			defer mu.Unlock()
 			failures = errors.Join(failures, err)
@@ -153,28 +155,14 @@ func (b *Broker) Close() error {
 	}
 	for _, q := range queues {
 		if q.class == segment.Transient {
-			failures = errors.Join(failures, q.local.Destroy())
+			failures = errors.Join(failures, q.local.Load().Destroy())
 		}
 	}
 	return errors.Join(failures, b.meta.Close(), b.store.Close())
 }
 
 // allQueues returns this node's queues, and includes those of delaying exchanges. The caller holds a lock on the view.
-func (b *Broker) allQueues() (queues []*Queue) {
-	for _, v := range b.vhosts {
-		for _, q := range v.queues {
-			if q.local != nil {
-				queues = append(queues, q)
-			}
-		}
-		for _, x := range v.exchanges {
-			if x.pending != nil {
-				queues = append(queues, x.pending)
-			}
-		}
-	}
-	return queues
-}
+func (b *Broker) allQueues() []*Queue { return slices.Collect(maps.Values(b.localQueues)) }
 
 func eachInParallel(queues []*Queue, workers int, action func(*Queue)) {
 	var next atomic.Int64

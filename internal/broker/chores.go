@@ -106,9 +106,11 @@ func (b *Broker) scrub() {
 			if b.stopping.Load() {
 				return
 			}
-			q.local.Scrub(func(bytes int64) bool {
-				return b.pause(time.Duration(max(bytes, 64<<10)) * time.Second / scrubBytesPerSecond)
-			})
+			if slot := q.local.Load(); slot != nil {
+				slot.Current().Scrub(func(bytes int64) bool {
+					return b.pause(time.Duration(max(bytes, 64<<10)) * time.Second / scrubBytesPerSecond)
+				})
+			}
 		}
 	}
 }

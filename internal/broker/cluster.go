@@ -40,8 +40,12 @@ type Cluster interface {
 	// Alarm is another node's, if any has one.
 	Alarm() string
 
-	// Remote returns the messages of another node's queue.
+	// Remote returns the messages of another node's queue that is not durable.
 	Remote(q *meta.Queue) Home
+	// Roam returns those of a durable log, wherever it is served. Serving is called when this node begins to.
+	Roam(log segment.LogID, label string, serving func()) Roamer
+	// Bury says that this node's copy of a log is being deleted.
+	Bury(log segment.LogID)
 	// Reply passes on a direct reply, and Listening asks whether it would have a taker.
 	Reply(node, vhost, name string, m *segment.Message) bool
 	Listening(node, vhost, name string) bool
@@ -149,6 +153,13 @@ func (b *Broker) place(q *meta.Queue, v *vhost) {
 	}
 	if q.Node = chosen.Node; !q.Survives() {
 		q.Boot = chosen.Boot
+	}
+}
+
+// placeExchange starts a durable delaying exchange's log on this node.
+func (b *Broker) placeExchange(x *meta.Exchange) {
+	if _, durable := meta.DurableLog(x); durable {
+		x.Node = b.self.Node
 	}
 }
 

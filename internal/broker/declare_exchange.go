@@ -61,6 +61,7 @@ func (s *Session) DeclareExchange(m *wire.ExchangeDeclare) error {
 	err := cmp.Or(completeExchange(wanted), s.check(configure, r))
 	var changes []meta.Change
 	if err == nil && x == nil {
+		b.placeExchange(wanted)
 		changes, err = []meta.Change{{Op: meta.Declare, Entity: wanted}}, s.checkExchangeCreation(r, wanted)
 	}
 	if err == nil {

@@ -33,7 +33,7 @@ func Describe(key meta.Key) string {
 		meta.KindVHost: "vhost", meta.KindUser: "user", meta.KindPermission: "permission of user",
 		meta.KindTopicPermission: "topic permission of user", meta.KindParameter: cmp.Or(key.Detail, "global parameter"),
 		meta.KindExchange: "exchange", meta.KindQueue: "queue", meta.KindBinding: "binding from exchange", meta.KindTombstone: "deleted log",
-		meta.KindNode: "node", meta.KindDeparted: "removed node", meta.KindProgress: "progress",
+		meta.KindNode: "node", meta.KindDeparted: "removed node", meta.KindProgress: "progress", meta.KindPlacement: "placement",
 	}[key.Kind]
 	if key.VHost == "" {
 		return fmt.Sprintf("%s '%s'", what, key.Name)
@@ -73,7 +73,11 @@ func (b *Broker) define(entities []meta.Entity) error {
 		}
 	}
 	for _, entity := range entities {
-		changes = append(changes, meta.Change{Op: meta.Put, Entity: entity})
+		if kind := meta.KindOf(entity); kind == meta.KindQueue || kind == meta.KindExchange {
+			changes = append(changes, meta.Change{Op: meta.Declare, Entity: entity})
+		} else {
+			changes = append(changes, meta.Change{Op: meta.Put, Entity: entity})
+		}
 	}
 	slices.SortStableFunc(changes, func(a, b meta.Change) int { return cmp.Compare(meta.KindOf(a.Entity), meta.KindOf(b.Entity)) })
 	staged := map[meta.Key]meta.Entity{}
@@ -135,7 +139,9 @@ func (b *Broker) complete(entity meta.Entity, lookup func(meta.Key) meta.Entity)
 	case *meta.Parameter:
 		return validateParameter(e)
 	case *meta.Exchange:
-		return completeExchange(e)
+		err := completeExchange(e)
+		b.placeExchange(e)
+		return err
 	case *meta.Queue:
 		err := completeQueue(e, b.defaultType(lookup(meta.VHostKey(e.VHost)).(*meta.VHost).DefaultQueueType))
 		b.place(e, b.vhosts[e.VHost])

@@ -85,7 +85,9 @@ func (b *Broker) newExchange(definition *meta.Exchange) *exchange {
 	x := &exchange{Exchange: definition, routingType: routingType(definition), bindings: map[string]*binding{}}
 	x.matcher, x.alternate = newMatcher(x.routingType, x.Arguments), x.alternateUnder(v)
 	if x.Type == delayedType {
-		x.pending = b.startQueue(&Queue{resource: x.resource(), host: v, delayer: x, log: x.Log}, x.Durable, queue.Config{Scheduled: true})
+		x.pending = &Queue{resource: x.resource(), broker: b, host: v, delayer: x, log: x.Log}
+		x.pending.settings.Store(&settings{config: queue.Config{Scheduled: true}, replication: Replication{Count: defaultGroupSize}})
+		b.startQueue(x.pending, x.Durable)
 	}
 	return x
 }

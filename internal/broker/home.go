@@ -36,14 +36,15 @@ type SharedSink interface {
 	Claim(count int)
 }
 
-// Home returns a queue of this node by its log, or nil.
-func (b *Broker) Home(log segment.LogID) Home {
+// Home returns this node's copy of a queue by its log, with its queue.Queue.Tenure, or nil.
+func (b *Broker) Home(log segment.LogID) (Home, uint64) {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
 	if q := b.localQueues[log]; q != nil {
-		return q.Home
+		current := q.local.Load().Current()
+		return localHome{current, q}, current.Tenure()
 	}
-	return nil
+	return nil, 0
 }
 
 // localHome is a queue on this node.
@@ -67,12 +68,12 @@ func (h localHome) Get(noAck bool, deliver func(*queue.Delivery, int)) (bool, er
 func (h localHome) Unsubscribe(c *queue.Consumer) {
 	q, b := h.declared, h.declared.broker
 	q.renew()
-	if h.Cancel(c) > 0 || !q.definition.AutoDelete || b.stopping.Load() {
+	if h.Cancel(c) > 0 || q.definition == nil || !q.definition.AutoDelete || h.Tenure() == 0 || b.stopping.Load() {
 		return
 	}
 	b.meta.Lock()
 	defer b.meta.Unlock()
-	if _, err := b.deleteQueue(q, true, false); err != nil && !errors.Is(err, queue.ErrInUse) && !errors.Is(err, queue.ErrDeleted) {
+	if _, err := b.deleteQueue(h, true, false); isUnexpected(err) {
 		b.logger.Warn("deleting an auto-delete queue failed", "queue", q.Label(), "error", err)
 	}
 }
@@ -81,7 +82,7 @@ func (h localHome) Delete(ifUnused, ifEmpty bool) (int, error) {
 	q, b := h.declared, h.declared.broker
 	b.meta.Lock()
 	defer b.meta.Unlock()
-	count, err := b.deleteQueue(q, ifUnused, ifEmpty)
+	count, err := b.deleteQueue(h, ifUnused, ifEmpty)
 	if err == nil {
 		b.syncDeletion(q.class == segment.Durable)
 	}
@@ -89,14 +90,18 @@ func (h localHome) Delete(ifUnused, ifEmpty bool) (int, error) {
 }
 
 // deleteQueue deletes a queue of this node. The caller holds the metadata lock.
-func (b *Broker) deleteQueue(q *Queue, ifUnused, ifEmpty bool) (int, error) {
+func (b *Broker) deleteQueue(h localHome, ifUnused, ifEmpty bool) (int, error) {
+	q := h.declared
+	if q.definition == nil {
+		return 0, queue.ErrInUse // An exchange's pending messages go with it.
+	}
 	// A queue that is shut stays shut, so first see that the cluster can delete it.
 	if b.cluster != nil && q.class == segment.Durable {
 		if err := b.commit(); err != nil {
 			return 0, err
 		}
 	}
-	count, err := q.local.Shut(ifUnused, ifEmpty)
+	count, err := h.Shut(ifUnused, ifEmpty)
 	if err != nil {
 		return 0, err
 	}
@@ -106,7 +111,7 @@ func (b *Broker) deleteQueue(q *Queue, ifUnused, ifEmpty bool) (int, error) {
 
 // retire shuts a queue that has lost its reason to exist. The caller holds the metadata lock.
 func (b *Broker) retire(q *Queue) {
-	_, _ = q.local.Shut(false, false) // Without conditions it is refused only if it is shut already.
+	q.local.Load().End(queue.ErrDeleted)
 	b.defunct[q] = struct{}{}
 }
 
@@ -120,4 +125,9 @@ func (b *Broker) undeclare(queues []*Queue) error {
 		changes[i] = meta.Change{Op: meta.Delete, Entity: q.definition}
 	}
 	return b.commit(changes...)
+}
+
+// isUnexpected reports whether deleting an unused queue failed, and not just because it is used, gone or elsewhere.
+func isUnexpected(err error) bool {
+	return err != nil && !errors.Is(err, queue.ErrInUse) && !errors.Is(err, queue.ErrDeleted) && !errors.Is(err, queue.ErrMoved)
 }

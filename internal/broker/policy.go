@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,7 +27,7 @@ type policy struct {
 	name, applyTo string
 	priority      int64
 	matches       pattern
-	// definition has its whole numbers and texts; the keys with other values do nothing on one node.
+	// definition has its whole numbers, texts and lists of texts.
 	definition wire.Table
 }
 
@@ -99,6 +100,9 @@ func parsePolicy(p *meta.Parameter) (*policy, error) {
 	if len(unknown) > 0 {
 		return nil, fmt.Errorf("[%s] are not recognised policy settings", strings.Join(unknown, ","))
 	}
+	if err := validateMirroring(parsed.definition); err != nil {
+		return nil, err
+	}
 	var err error
 	parsed.matches, err = compilePattern(*value.Pattern)
 	return parsed, err
@@ -106,10 +110,17 @@ func parsePolicy(p *meta.Parameter) (*policy, error) {
 
 func settingOf(raw json.RawMessage) wire.Value {
 	var text *string
+	var list []string
 	if n, err := strconv.ParseInt(string(raw), 10, 64); err == nil {
 		return wire.Int64(n)
 	} else if json.Unmarshal(raw, &text) == nil && text != nil {
 		return wire.String(*text)
+	} else if json.Unmarshal(raw, &list) == nil && list != nil {
+		values := make([]wire.Value, len(list))
+		for i, item := range list {
+			values[i] = wire.String(item)
+		}
+		return wire.Array(values...)
 	}
 	return wire.Void()
 }
@@ -203,8 +214,12 @@ func (b *Broker) repolice() {
 			}
 		}
 		for _, q := range v.queues {
-			if config := q.adopt(v.queuePolicy(q.definition)); q.local != nil {
-				q.local.Configure(config)
+			before := q.settings.Load().replication
+			if q.adopt(v.queuePolicy(q.definition)); q.local.Load() != nil {
+				q.local.Load().Configure(q.settings.Load().config)
+			}
+			if q.roamer != nil && !reflect.DeepEqual(before, q.settings.Load().replication) {
+				b.situate(q)
 			}
 		}
 	}

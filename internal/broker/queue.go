@@ -25,8 +25,10 @@ const quorumDeliveryLimit = 20
 // Queue is a declared queue, or the pending messages of an exchange that delays.
 type Queue struct {
 	Home
-	// local is nil for another node's queue.
-	local *queue.Queue
+	// local is this node's copy of the messages, if it has one.
+	local atomic.Pointer[queue.Slot]
+	// roamer is Home again, for a durable queue in a cluster.
+	roamer Roamer
 	resource
 	broker *Broker
 	host   *vhost
@@ -51,8 +53,10 @@ type Queue struct {
 	ended bool
 }
 
-// settings is what the arguments and policies ask of the broker, beyond queue.Config.
+// settings is what the arguments and policies ask of the queue and the broker.
 type settings struct {
+	config                            queue.Config
+	replication                       Replication
 	deadLetterExchange, deadLetterKey string
 	deadLetters, replacesKey          bool
 	// insists keeps a dead letter until a queue takes it.
@@ -60,31 +64,14 @@ type settings struct {
 	expires, consumerTimeout time.Duration
 }
 
-func (b *Broker) startQueue(q *Queue, durable bool, config queue.Config) *Queue {
-	b.nextSerial++
-	q.broker, q.serial, q.class, q.stored = b, b.nextSerial, segment.Transient, b.stored[q.log]
-	if delete(b.stored, q.log); durable {
-		q.class = segment.Durable
-	}
-	q.declared.Store(!durable || b.cluster != nil)
-	q.local = b.node.New(queue.Spec{Class: q.class, ID: q.log, Stored: q.stored, Owner: q}, config)
-	if q.Home = (localHome{q.local, q}); q.stored && b.booted {
-		b.background.Go(q.local.Survey) // The node has only now caught up with its declaration.
-	}
-	return q
-}
-
 func (b *Broker) newQueue(definition *meta.Queue) *Queue {
 	v := b.vhosts[definition.VHost]
 	q := &Queue{resource: queueNamed(v.name, definition.Name), broker: b, host: v, definition: definition, log: definition.Log}
-	config := q.adopt(v.queuePolicy(definition))
-	if definition.Node != b.self.Node {
-		b.nextSerial++
-		q.Home, q.serial = b.cluster.Remote(definition), b.nextSerial
-		q.declared.Store(true)
+	q.adopt(v.queuePolicy(definition))
+	if b.startQueue(q, definition.Survives()); q.local.Load() == nil {
 		return q
 	}
-	b.startQueue(q, definition.Survives(), config).renew()
+	q.renew()
 	if q.owner = b.sessions[definition.Owner]; q.owner != nil {
 		q.owner.exclusive[q] = struct{}{}
 	} else if definition.Owner != "" || !definition.Survives() && definition.Boot != b.self.Boot {
@@ -94,16 +81,18 @@ func (b *Broker) newQueue(definition *meta.Queue) *Queue {
 	return q
 }
 
+func (q *Queue) entity() meta.Entity {
+	if q.delayer != nil {
+		return q.delayer.Exchange
+	}
+	return q.definition
+}
+
 // Label implements queue.Owner.
 func (q *Queue) Label() string { return q.String() }
 
 // Descriptor implements queue.Owner.
-func (q *Queue) Descriptor() []byte {
-	if q.delayer != nil {
-		return meta.Encode(q.delayer.Exchange)
-	}
-	return meta.Encode(q.definition)
-}
+func (q *Queue) Descriptor() []byte { return meta.Encode(q.entity()) }
 
 // ConsumerTimeout is how long a delivery from the queue may stay unacked, or zero.
 func (q *Queue) ConsumerTimeout() time.Duration { return q.settings.Load().consumerTimeout }
@@ -134,9 +123,9 @@ func (t terms) text(key string) (string, bool) {
 	return text(t.policy, key)
 }
 
-// adopt takes the queue's settings from a policy, and returns its configuration.
-func (q *Queue) adopt(policy wire.Table) queue.Config {
-	t, isQuorum := terms{q.definition.Arguments, policy}, q.definition.Type == quorum
+// adopt takes the queue's settings from a policy.
+func (q *Queue) adopt(policy wire.Table) {
+	t := terms{q.definition.Arguments, policy}
 	s := &settings{expires: milliseconds(t.limit("expires").Value), consumerTimeout: q.broker.options.ConsumerTimeout}
 	s.deadLetterExchange, s.deadLetters = t.text("dead-letter-exchange")
 	s.deadLetterKey, s.replacesKey = t.text("dead-letter-routing-key")
@@ -145,17 +134,21 @@ func (q *Queue) adopt(policy wire.Table) queue.Config {
 	if timeout := t.limit("consumer-timeout"); timeout.Set {
 		s.consumerTimeout = milliseconds(timeout.Value)
 	}
+	s.config, s.replication = q.configUnder(t, s.deadLetters), replicationOf(q.definition, policy)
 	if before := q.settings.Swap(s); before != nil && before.expires != s.expires {
 		q.renew()
 	}
+}
 
+func (q *Queue) configUnder(t terms, deadLetters bool) queue.Config {
+	isQuorum := q.definition.Type == quorum
 	overflow, _ := t.text("overflow")
 	single, _ := t.arguments.Get("x-single-active-consumer")
 	config := queue.Config{
 		MessageTTL: t.limit("message-ttl"), MaxLength: t.limit("max-length"), MaxBytes: t.limit("max-length-bytes"),
 		DeliveryLimit: t.limit("delivery-limit"), Overflow: queue.Overflow(max(0, slices.Index(overflowModes, overflow))),
 		MaxPriority: maxPriority(q.definition), FavoursUrgent: favoursUrgent(q.definition),
-		DeadLetters: s.deadLetters, CountsDeliveries: isQuorum,
+		DeadLetters: deadLetters, CountsDeliveries: isQuorum,
 	}
 	config.SingleActiveConsumer, _ = single.AsBool()
 	if mode, _ := t.text("queue-mode"); mode == "lazy" {
@@ -176,7 +169,7 @@ func favoursUrgent(q *meta.Queue) bool { return q.Type == quorum && maxPriority(
 // renew restarts the time after which an unused queue is deleted.
 func (q *Queue) renew() {
 	expires := q.settings.Load().expires
-	if expires == 0 || q.local == nil {
+	if expires == 0 || q.local.Load() == nil {
 		return
 	}
 	q.expiring.Lock()
@@ -207,37 +200,20 @@ func (q *Queue) expire() {
 	q.expiring.Lock()
 	unused := time.Since(q.lastUsed)
 	q.expiring.Unlock()
-	if expires := q.settings.Load().expires; expires > 0 && unused >= expires && !b.stopping.Load() {
-		if _, err := b.deleteQueue(q, true, false); err != nil && !errors.Is(err, queue.ErrInUse) && !errors.Is(err, queue.ErrDeleted) {
+	slot := q.local.Load()
+	if expires := q.settings.Load().expires; expires > 0 && unused >= expires && !b.stopping.Load() && slot != nil && slot.Tenure() != 0 {
+		if _, err := b.deleteQueue(localHome{slot.Current(), q}, true, false); isUnexpected(err) {
 			q.renew() // The cluster cannot delete it now.
 		}
 	}
 }
 
-// condemn stops a queue that the metadata no longer has, and sees to its files.
-func (b *Broker) condemn(q *Queue) {
-	delete(b.defunct, q)
-	if q.stopExpiry(); q.owner != nil {
-		delete(q.owner.exclusive, q)
-	}
-	if _, err := q.local.Shut(false, false); errors.Is(err, queue.ErrClosed) {
-		return
-	}
-	if q.class == segment.Durable {
-		b.condemned[q.log] = q.local
-		return
-	}
-	b.background.Go(func() {
-		if err := q.local.Destroy(); err != nil {
-			b.logger.Warn("deleting a queue's files failed", "queue", q.Label(), "error", err)
-		}
-	})
-}
-
 // withdraw stops a consumer at once, if that takes no other node. Unsubscribe still follows.
 func (q *Queue) withdraw(c *queue.Consumer) {
-	if q.local != nil {
-		q.local.Cancel(c)
+	if q.roamer != nil {
+		q.roamer.Withdraw(c)
+	} else if slot := q.local.Load(); slot != nil {
+		slot.Current().Cancel(c)
 	}
 }
 
@@ -246,7 +222,12 @@ func (q *Queue) explain(err error) error {
 	if !errors.Is(err, ErrNodeDown) {
 		return q.resource.explain(err)
 	}
-	name, durable := q.definition.Node, ""
+	q.broker.meta.Lock()
+	holders, durable := q.broker.meta.PlacementOf(q.definition).Holders, ""
+	if q.broker.meta.Unlock(); len(holders) != 1 {
+		return wire.Errorf(wire.NotFound, "durable %s has no leader: most of its replicas, or all that are synchronised, are down or inaccessible", q.resource)
+	}
+	name := holders[0]
 	if node, known := q.broker.Lookup(meta.NodeKey(name)).(*meta.Node); known {
 		name = node.Name
 	}

@@ -164,6 +164,8 @@ func (s *Session) Subscribe(m *wire.BasicConsume, sink queue.Sink) (*Subscriptio
 		return nil, err
 	}
 	options := queue.ConsumerOptions{Priority: integer(m.Arguments, "x-priority").Value, NoAck: m.NoAck, Exclusive: m.Exclusive}
+	cancels, _ := m.Arguments.Get("x-cancel-on-ha-failover")
+	options.CancelOnFailover, _ = cancels.AsBool()
 	consumer, err := q.Consume(options, sink)
 	if err != nil {
 		return nil, q.explain(err)

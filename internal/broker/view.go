@@ -51,16 +51,20 @@ func (w *view) Added(entity meta.Entity) {
 	case *meta.Queue:
 		q := b.newQueue(e)
 		b.queueCounts[e.Node]++
-		b.publish(func() {
-			if b.vhosts[e.VHost].queues[e.Name] = q; q.local != nil {
-				b.localQueues[e.Log] = q
-			}
-		})
+		b.publish(func() { b.vhosts[e.VHost].queues[e.Name] = q })
+	case *meta.Placement:
+		if e.OfExchange {
+			b.situate(b.vhosts[e.VHost].exchanges[e.Name].pending)
+		} else {
+			b.situate(b.vhosts[e.VHost].queues[e.Name])
+		}
 	case *meta.Binding:
 		b.publish(func() { b.vhosts[e.VHost].bind(e) })
 	case *meta.Tombstone:
 		if e.Node == b.self.Node {
-			delete(b.stored, e.Log)
+			if delete(b.stored, e.Log); b.cluster != nil {
+				b.cluster.Bury(e.Log)
+			}
 			b.requestChores()
 		}
 	}
@@ -90,13 +94,8 @@ func (w *view) Removed(entity meta.Entity) {
 	case *meta.Queue:
 		q := b.vhosts[e.VHost].queues[e.Name]
 		b.queueCounts[e.Node]--
-		b.publish(func() {
-			delete(b.vhosts[e.VHost].queues, e.Name)
-			delete(b.localQueues, e.Log)
-		})
-		if q.local != nil {
-			b.condemn(q)
-		}
+		b.publish(func() { delete(b.vhosts[e.VHost].queues, e.Name) })
+		b.condemn(q)
 	case *meta.Binding:
 		b.publish(func() { b.vhosts[e.VHost].unbind(e) })
 	}

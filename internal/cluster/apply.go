@@ -43,7 +43,9 @@ func (n *Node) noteApplied() {
 	for _, entity := range n.meta.List(meta.KindNode) {
 		members = append(members, entity.(*meta.Node))
 	}
-	n.members.Store(&members)
+	if before := n.members.Swap(&members); before != nil && !slices.Equal(*before, members) {
+		n.noteNodesChanged()
+	}
 	n.applied.Store(n.meta.Applied())
 	if n.meta.Get(meta.DepartedKey(n.id())) != nil {
 		n.noteRemoved()

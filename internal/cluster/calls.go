@@ -20,6 +20,8 @@ const (
 	callStream stream = iota
 	bulkStream
 	queueStream
+	replicaStream
+	fetchStream
 	streams
 )
 

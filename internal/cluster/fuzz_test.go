@@ -43,9 +43,9 @@ func FuzzBatchDecode(f *testing.F) {
 func FuzzHost(f *testing.F) {
 	standIn := []byte("the queue's log!")
 	about := func(kind uint64, numbers ...uint64) []byte {
-		return field.AppendNumbers(field.AppendBytes(field.AppendNumbers(nil, kind, 1), standIn), numbers...)
+		return field.AppendNumbers(append(field.AppendBytes(field.AppendNumbers(nil, kind, 1), standIn), 0), numbers...)
 	}
-	publish := append(about(msgPublish, 1), sampleBatch()...)
+	publish := append(about(msgPublish, 1, 0, 0), sampleBatch()...)
 	f.Add(field.AppendBytes(nil, publish, about(msgGet, 0), field.AppendNumbers(nil, msgSettle, 2, 1, 1, 1), about(msgStatus), about(msgPurge)))
 	f.Add(field.AppendBytes(nil, publish, about(msgConsume, 0, 0, 0), field.AppendNumbers(nil, msgStart, 1, 5, 1),
 		field.AppendNumbers(nil, msgGrant, 1, 9), field.AppendNumbers(nil, msgCredit, 1, 9), field.AppendNumbers(nil, msgUnsubscribe, 2, 1)))
@@ -62,7 +62,7 @@ func FuzzHost(f *testing.F) {
 		}
 		h.calls.Wait()
 		h.dismiss()
-		if home := n.served.Home(log); home != nil {
+		if home, _ := n.served.Home(log); home != nil {
 			if status, _ := home.Status(); status.Consumers+status.Unacked > 0 {
 				t.Fatalf("the peer left %+v", status)
 			}

@@ -24,7 +24,7 @@ const (
 
 // greeting is what a node says of itself.
 type greeting struct {
-	ID, Name, Boot, Address string
+	ID, Name, Boot, Address, Zone string
 	// Cluster is empty for a node that has yet to join one.
 	Cluster      string
 	RAM, HasData bool

@@ -83,7 +83,7 @@ func (g *guest) Cancelled() {
 // lend gives a delivery its ticket. The caller holds the lock.
 func (h *host) lend(g *guest, d *queue.Delivery) uint64 {
 	if h.nextTicket++; !g.noAck {
-		h.lent[h.nextTicket] = loan{g, queue.Held{ID: d.ID, Size: len(d.Body)}}
+		h.lent[h.nextTicket] = loan{g, d.Held()}
 	}
 	return h.nextTicket
 }
@@ -139,7 +139,9 @@ func (h *host) unsubscribe(g *guest) {
 		g.home.Unsubscribe(g.consumer)
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		delete(h.consumers, g.id)
+		if delete(h.consumers, g.id); g.cancelled.Load() {
+			maps.DeleteFunc(h.lent, func(_ uint64, l loan) bool { return l.guest == g }) // Its queue has ended here.
+		}
 	}
 }
 

@@ -66,7 +66,7 @@ func (h *host) handle(message []byte) error {
 	case msgStart, msgCredit, msgGrant:
 		h.steer(kind, id, m)
 	case msgStatus, msgPurge, msgGet, msgDelete, msgConsume:
-		log, arguments := readLog(m), [3]uint64{}
+		log, arguments := readTarget(m), [3]uint64{}
 		for i := 0; i < len(arguments) && m.More(); i++ {
 			arguments[i] = m.Number()
 		}
@@ -104,13 +104,16 @@ func (r *hostedReceipt) Refused(position int) { r.refused = append(r.refused, ui
 func (r *hostedReceipt) Synced(err error) { r.host.answer(r.call, err, r.refused...) }
 
 func (h *host) publish(call uint64, m *field.Reader) error {
-	log, persistent := readLog(m), m.Flag()
-	home := h.broker.Home(log)
+	log, persistent, source, sequence := readTarget(m), m.Flag(), m.Number(), m.Number()
+	home, moved := h.lookUp(log)
 	if err := errors.Join(m.Err(), h.batch.Decode(m.Rest)); err != nil {
 		return fmt.Errorf("a forwarded batch: %w", err)
 	}
 	defer h.batch.Reset()
+	h.batch.Source, h.batch.Sequence = source, sequence
 	switch {
+	case moved != nil:
+		h.answer(call, moved)
 	case home == nil && call != 0:
 		h.calls.Go(func() { h.answerUnknown(call, log) })
 	case home == nil:
@@ -124,7 +127,7 @@ func (h *host) publish(call uint64, m *field.Reader) error {
 
 // answerUnknown acks a publish to a queue that has just been deleted, as a
 // single node does. One that came before its queue's declaration is nacked.
-func (h *host) answerUnknown(call uint64, log segment.LogID) {
+func (h *host) answerUnknown(call uint64, log target) {
 	if _, err := h.find(log); errors.Is(err, queue.ErrDeleted) {
 		h.answer(call, nil)
 	} else {
@@ -132,19 +135,28 @@ func (h *host) answerUnknown(call uint64, log segment.LogID) {
 	}
 }
 
+// lookUp refuses a call for another tenure, which could overtake one that this node has refused already.
+func (h *host) lookUp(t target) (broker.Home, error) {
+	home, tenure := h.broker.Home(t.log)
+	if t.tenure != 0 && t.tenure != tenure {
+		return nil, queue.ErrMoved
+	}
+	return home, nil
+}
+
 // find tells a queue that is gone from one whose declaration has yet to arrive here.
-func (h *host) find(log segment.LogID) (broker.Home, error) {
-	if home := h.broker.Home(log); home != nil {
-		return home, nil
+func (h *host) find(log target) (broker.Home, error) {
+	if home, err := h.lookUp(log); home != nil || err != nil {
+		return home, err
 	} else if err := h.node.Propose(nil); err != nil {
 		return nil, broker.ErrNodeDown
-	} else if home = h.broker.Home(log); home != nil {
+	} else if home, _ = h.lookUp(log); home != nil {
 		return home, nil
 	}
 	return nil, queue.ErrDeleted
 }
 
-func (h *host) run(kind, call uint64, log segment.LogID, arguments [3]uint64) {
+func (h *host) run(kind, call uint64, log target, arguments [3]uint64) {
 	home, err := h.find(log)
 	var count int
 	switch {

@@ -28,6 +28,9 @@ func (n *Node) Join(disk *segment.Store, store *meta.Store, recovery segment.Rec
 		return err
 	}
 	n.introduce(hasData)
+	if err = n.hostReplicas(disk); err != nil {
+		return err
+	}
 	n.background.Go(n.acceptPeers)
 	if err = n.leaveIfAlone(hasData); err == nil && n.greeting.Load().Cluster == "" {
 		err = n.form(seed)
@@ -48,13 +51,14 @@ func (n *Node) Join(disk *segment.Store, store *meta.Store, recovery segment.Rec
 	n.background.Go(n.dialPeers)
 	n.background.Go(n.searchPeers)
 	n.background.Go(n.tendMembership)
+	n.background.Go(n.watchPeers)
 	return n.awaitMembership()
 }
 
 // introduce sets what the node says of itself.
 func (n *Node) introduce(hasData bool) {
 	who := n.store.whoami()
-	n.greeting.Store(&greeting{who.ID, n.options.Name, n.boot, n.options.Address, who.Cluster, who.RAM, hasData})
+	n.greeting.Store(&greeting{who.ID, n.options.Name, n.boot, n.options.Address, n.options.Zone, who.Cluster, who.RAM, hasData})
 }
 
 // holdsData reports whether a node has more than a first boot gives it.
@@ -240,23 +244,32 @@ func (n *Node) found(seed func() error) error {
 }
 
 func (n *Node) ownEntity() *meta.Node {
-	return &meta.Node{ID: n.id(), Name: n.options.Name, Address: n.options.Address, RAM: n.store.whoami().RAM}
+	return &meta.Node{ID: n.id(), Name: n.options.Name, Address: n.options.Address, RAM: n.store.whoami().RAM, Zone: n.options.Zone}
 }
 
 // rehome returns the changes that build a state with no members, in which one
-// node's durable queues, and those of no node, belong to another. Other queues are left out.
+// node's durable queues and replicas, and those of no node, belong to another. Other queues are left out.
 func rehome(state *meta.State, from, to string) []meta.Change {
 	changes, _ := meta.DecodeChanges(state.Snapshot()) // Decoding makes copies that may be changed.
 	return slices.DeleteFunc(changes, func(c meta.Change) bool {
 		var home *string
 		switch e := c.Entity.(type) {
-		case *meta.Node, *meta.Departed, *meta.Progress:
+		case *meta.Node, *meta.Departed, *meta.Progress, *meta.Placement:
 			return true
+		case *meta.Exchange:
+			if _, durable := meta.DurableLog(e); durable {
+				e.Node = to
+			}
+			return false
 		case *meta.Tombstone:
 			home = &e.Node
 		case *meta.Queue:
 			if home = &e.Node; !e.Survives() {
 				return true
+			} else if holders := state.PlacementOf(e).Holders; slices.Contains(holders, from) {
+				e.Node = from
+			} else {
+				e.Node = holders[0]
 			}
 		default:
 			return false

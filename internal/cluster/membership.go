@@ -27,7 +27,7 @@ func (n *Node) admit(joiner greeting, reply *answer) {
 	case joiner.HasData:
 		err = &RefusedError{refusalForData(joiner.Name)}
 	default:
-		err = n.ask(&Request{Enrol: &meta.Node{ID: joiner.ID, Name: joiner.Name, Address: joiner.Address, RAM: joiner.RAM}, New: true})
+		err = n.ask(&Request{Enrol: &meta.Node{ID: joiner.ID, Name: joiner.Name, Address: joiner.Address, RAM: joiner.RAM, Zone: joiner.Zone}, New: true})
 	}
 	if _, reply.Final = errors.AsType[*RefusedError](err); reply.Final {
 		n.logger.Warn("refused a node", "node", joiner.Name, "reason", err)
@@ -101,7 +101,9 @@ func (n *Node) planRemoval(request *Request) ([]meta.Change, error) {
 	} else if err := n.checkDispensable(leaving, "leave"); err != nil {
 		return nil, err
 	}
-	if queues := len(n.queuesWhere(func(q *meta.Queue) bool { return q.Node == leaving.ID && q.Survives() })); queues > 0 && !request.Force {
+	if queues := len(n.queuesWhere(func(q *meta.Queue) bool {
+		return q.Survives() && slices.Equal(n.meta.PlacementOf(q).Holders, []string{leaving.ID})
+	})); queues > 0 && !request.Force {
 		return nil, &RefusedError{fmt.Sprintf("node %q has %d durable queues, which would go with it: delete them first, or force it", leaving.Name, queues)}
 	}
 	return []meta.Change{{Op: meta.Delete, Entity: leaving}, {Op: meta.Put, Entity: &meta.Departed{ID: leaving.ID}}}, nil

@@ -6,8 +6,10 @@
 // The members are entities in that state, and the leader makes Raft's
 // configuration follow them (membership.go).
 //
-// Each pair of nodes has one link (peer.go) with three streams each way: calls,
-// bulk calls, and the ordered messages of queue operations (protocol.go).
+// Each pair of nodes has one link (peer.go) with five streams each way: calls,
+// bulk calls, the ordered messages of queue operations (protocol.go), and the
+// replicas' calls and bulk calls. A durable queue is reached through a roamingHome,
+// which follows its leader.
 package cluster
 
 import (
@@ -24,6 +26,7 @@ import (
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/mesh"
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/replication"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -32,6 +35,9 @@ const DefaultTickTime = 5 * time.Second
 
 // MinTickTime is the shortest that Raft's timers allow for.
 const MinTickTime = 200 * time.Millisecond
+
+// handOverTime bounds how long a node that stops spends passing its queues' leaderships on.
+const handOverTime = 5 * time.Second
 
 // Options configure a node.
 type Options struct {
@@ -47,8 +53,12 @@ type Options struct {
 	RAM bool
 	// PauseMinority disconnects clients while a majority of disc nodes is out of reach.
 	PauseMinority bool
-	TickTime      time.Duration
-	Logger        *slog.Logger
+	// Zone names the nodes that may fail together. A queue's replicas spread over zones.
+	Zone string
+	// SyncRate bounds the bytes per second that the node fetches to catch up, unless it is zero.
+	SyncRate int64
+	TickTime time.Duration
+	Logger   *slog.Logger
 }
 
 // Node is this process's part in a cluster. It implements broker.Cluster.
@@ -79,8 +89,13 @@ type Node struct {
 	applied  atomic.Uint64
 	progress signal
 
-	peers     peers
-	proposals proposals
+	replicas *replication.Host
+	roaming  roamingHomes
+	// nodesChanged has a token when some node's contact, or the list of members, has changed.
+	nodesChanged chan struct{}
+	contacts     atomic.Uint64
+	peers        peers
+	proposals    proposals
 	// leading says that this node leads, and has applied all that earlier leaders committed.
 	leading atomic.Bool
 	// membership orders the leader's changes to it, and retyping this node's changes of type.
@@ -95,6 +110,7 @@ func New(ctx context.Context, options Options) *Node {
 	n := &Node{
 		options: options, logger: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), boot: segment.NewLogID().String(),
 		started: time.Now(), starting: ctx, removed: make(chan struct{}), serving: make(chan struct{}),
+		nodesChanged: make(chan struct{}, 1),
 	}
 	n.running, n.stop = context.WithCancel(context.Background())
 	n.members.Store(new([]*meta.Node))
@@ -175,6 +191,11 @@ func (n *Node) noteRemoved() { n.removedOnce.Do(func() { close(n.removed) }) }
 
 // Close implements broker.Cluster.
 func (n *Node) Close() error {
+	if n.replicas != nil {
+		ctx, cancel := context.WithTimeout(n.running, handOverTime)
+		n.replicas.HandOver(ctx)
+		cancel()
+	}
 	// A leader that has removed itself must also leave Raft's configuration, or the rest may lack a majority.
 	n.membership.Lock()
 	n.handOver()
@@ -182,11 +203,15 @@ func (n *Node) Close() error {
 	n.membership.Unlock()
 	_ = n.options.Listener.Close() // It fails only if it is closed already.
 	n.group.close()
-	n.background.Wait()
-	if n.store == nil {
-		return nil
-	} else if err := n.store.Close(); err != nil {
-		return fmt.Errorf("closing the cluster's log: %w", err)
+	var failures error
+	if n.replicas != nil {
+		failures = n.replicas.Close()
+	}
+	if n.background.Wait(); n.store != nil {
+		failures = errors.Join(failures, n.store.Close())
+	}
+	if failures != nil {
+		return fmt.Errorf("closing the cluster's logs: %w", failures)
 	}
 	return nil
 }

@@ -20,7 +20,11 @@ type peer struct {
 	clients [queueStream]*rpc.Client
 	// remote is this node's use of the peer's queues.
 	remote *remoteQueues
-	heard  atomic.Pointer[Ping]
+	// replicaCalls and fetchCalls are its replicas' use of the peer's.
+	replicaCalls, fetchCalls *mesh.Caller
+	// contact is zero while the peer is silent, and new each time that it is heard again.
+	contact atomic.Uint64
+	heard   atomic.Pointer[Ping]
 	// lagging says that the leader has stopped waiting for it, until it has caught up.
 	lagging atomic.Bool
 	nudge   chan struct{}
@@ -81,6 +85,14 @@ func (n *Node) runLink(conn *mesh.Conn, dialled bool, who greeting, linked func(
 		p.clients[s] = rpc.NewClient(link.Opened[s])
 		workers.Go(func() { server.ServeConn(link.Accepted[s]) })
 	}
+	p.replicaCalls, p.fetchCalls = mesh.NewCaller(link.Opened[replicaStream]), mesh.NewCaller(link.Opened[fetchStream])
+	for s, caller := range map[stream]*mesh.Caller{replicaStream: p.replicaCalls, fetchStream: p.fetchCalls} {
+		workers.Go(func() { n.endLink(p, caller.Run()) })
+		workers.Go(func() {
+			n.endLink(p, mesh.ServeCalls(link.Accepted[s], func(request []byte) ([]byte, error) { return n.replicas.Handle(p.ID, request) }))
+		})
+	}
+	p.contact.Store(n.contacts.Add(1) + 1)
 	n.list(p)
 	linked()
 	workers.Go(func() { n.ping(p) })
@@ -109,6 +121,7 @@ func (n *Node) list(p *peer) {
 	n.peers.mu.Unlock()
 	n.logger.Info("a node is in contact", "node", p.Name)
 	n.progress.raise()
+	n.noteNodesChanged()
 }
 
 func (n *Node) unlist(p *peer) {
@@ -122,7 +135,8 @@ func (n *Node) unlist(p *peer) {
 	if p.heard.Load().Leads {
 		n.freshUntil.Store(0) // The leader no longer waits for this node.
 	}
-	if current && n.running.Err() == nil {
+	p.contact.Store(0)
+	if n.noteNodesChanged(); current && n.running.Err() == nil {
 		n.logger.Warn("lost contact with a node", "node", p.Name)
 	}
 	n.progress.raise()

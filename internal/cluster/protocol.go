@@ -12,9 +12,10 @@ import (
 )
 
 // A message on a queue stream is its type, a number that names a call or a
-// consumer, and then fields. The client's node sends these to the queue's node:
+// consumer, and then fields. A log comes with the tenure that it is expected to
+// be served under, or zero for any. The client's node sends these to the queue's node:
 const (
-	msgPublish     = iota + 1 // call (0 wants no result), log, persistent, batch
+	msgPublish     = iota + 1 // call (0 wants no result), log, persistent, source, sequence, batch
 	msgStatus                 // call, log
 	msgPurge                  // call, log
 	msgGet                    // call, log, no-ack
@@ -45,7 +46,7 @@ const consumerWindowBytes = 512 << 10
 func deliveryCost(d *queue.Delivery) int64 { return int64(len(d.Body) + d.EnvelopeBytes() + 32) }
 
 // wireErrors are the errors that keep their identity between nodes, by position. The first stands for none.
-var wireErrors = []error{nil, queue.ErrDeleted, queue.ErrInUse, queue.ErrNotEmpty, queue.ErrExclusive, broker.ErrNodeDown}
+var wireErrors = []error{nil, queue.ErrDeleted, queue.ErrInUse, queue.ErrNotEmpty, queue.ErrExclusive, broker.ErrNodeDown, queue.ErrMoved}
 
 func appendResult(dst []byte, call uint64, err error) []byte {
 	if errors.Is(err, queue.ErrClosed) {
@@ -89,7 +90,18 @@ func readDelivery(r *field.Reader) queue.Delivery {
 	return queue.Delivery{ID: segment.MessageID(r.Number()), Redelivered: r.Flag(), Returns: uint32(r.Number()), Message: readMessage(r)}
 }
 
-func readLog(r *field.Reader) (id segment.LogID) {
-	copy(id[:], r.Bytes())
-	return id
+// target is a log, in one stretch of being served from a node.
+type target struct {
+	log    segment.LogID
+	tenure uint64
+}
+
+func (t *target) appendTo(dst []byte) []byte {
+	return field.AppendNumbers(field.AppendBytes(dst, t.log[:]), t.tenure)
+}
+
+func readTarget(r *field.Reader) (t target) {
+	copy(t.log[:], r.Bytes())
+	t.tenure = r.Number()
+	return t
 }

@@ -2,10 +2,14 @@ package cluster
 
 import (
 	"errors"
+	"fmt"
+	"slices"
 
 	"github.com/hashicorp/raft"
 
+	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/internal/vfs"
 	"github.com/warrenmq/warren/segment"
 )
@@ -47,7 +51,10 @@ func Recover(fsys vfs.FS, dir string) (done Recovered, err error) {
 		}
 	}
 	n.store.Rest()
-	return done, disk.DeleteLog(segment.Cluster, segment.LogID{})
+	if err = n.dissolveReplicas(disk); err != nil {
+		return done, err
+	}
+	return done, errors.Join(disk.DeleteLog(segment.Replicas, segment.LogID{}), disk.DeleteLog(segment.Cluster, segment.LogID{}))
 }
 
 func (n *Node) secede(disk *segment.Store) (done Recovered, err error) {
@@ -87,8 +94,39 @@ func (n *Node) ownID(disk *segment.Store) (string, error) {
 	}
 	for _, entity := range n.meta.List(meta.KindQueue) {
 		if q := entity.(*meta.Queue); n.id() == "" && here[q.Log] {
-			return q.Node, err
+			if holders := n.meta.PlacementOf(q).Holders; len(holders) == 1 {
+				return holders[0], err
+			}
 		}
 	}
 	return n.id(), err
+}
+
+// storedLog is a log's owner, with no broker.
+type storedLog struct{ meta.Entity }
+
+func (s storedLog) Label() string                               { return broker.Describe(s.Key()) }
+func (s storedLog) Descriptor() []byte                          { return meta.Encode(s.Entity) }
+func (storedLog) Forward(queue.Reason, []segment.Message) error { return queue.ErrClosed }
+
+// dissolveReplicas makes the node's copies of replicated logs local ones.
+func (n *Node) dissolveReplicas(disk *segment.Store) error {
+	queues := queue.NewNode(disk, queue.Options{})
+	for _, entity := range slices.Concat(n.meta.List(meta.KindQueue), n.meta.List(meta.KindExchange)) {
+		id, durable := meta.DurableLog(entity)
+		if !durable {
+			continue
+		}
+		log, err := queues.OpenOffline(queue.Spec{ID: id, Stored: true, Owner: storedLog{entity}})
+		if err != nil {
+			continue // The boot reports it, and serves the others.
+		}
+		if log.Replicated() {
+			err = errors.Join(log.Dissolve(), log.Seal())
+		}
+		if log.Close(); err != nil {
+			return fmt.Errorf("%s: %w", storedLog{entity}.Label(), err)
+		}
+	}
+	return nil
 }

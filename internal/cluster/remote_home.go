@@ -15,8 +15,9 @@ import (
 
 // remoteHome is a queue on another node. It implements broker.Home.
 type remoteHome struct {
-	node       *Node
-	definition *meta.Queue
+	target
+	// link returns nil while the node is down.
+	link func() *remoteQueues
 
 	mu sync.Mutex
 	// consumers are known to the broker by tokens of the type that a local queue gives.
@@ -24,7 +25,9 @@ type remoteHome struct {
 }
 
 // Remote implements broker.Cluster.
-func (n *Node) Remote(q *meta.Queue) broker.Home { return &remoteHome{node: n, definition: q} }
+func (n *Node) Remote(q *meta.Queue) broker.Home {
+	return &remoteHome{target: target{log: q.Log}, link: func() *remoteQueues { return n.queuesOf(q.Node) }}
+}
 
 // queuesOf returns nil for a node that is down.
 func (n *Node) queuesOf(node string) *remoteQueues {
@@ -34,18 +37,16 @@ func (n *Node) queuesOf(node string) *remoteQueues {
 	return nil
 }
 
-func (h *remoteHome) link() *remoteQueues { return h.node.queuesOf(h.definition.Node) }
-
 func (h *remoteHome) Reachable() bool { return h.link() != nil }
 
 func (h *remoteHome) arguments(numbers ...uint64) []byte {
-	return field.AppendNumbers(field.AppendBytes(nil, h.definition.Log[:]), numbers...)
+	return field.AppendNumbers(h.appendTo(nil), numbers...)
 }
 
 func (h *remoteHome) Publish(batch *segment.Batch, persistent bool, receipt queue.Receipt) {
 	link := h.link()
 	arguments := func(dst []byte) []byte {
-		return batch.AppendTo(field.AppendNumbers(field.AppendBytes(dst, h.definition.Log[:]), field.Flag(persistent)))
+		return batch.AppendTo(field.AppendNumbers(h.appendTo(dst), field.Flag(persistent), batch.Source, batch.Sequence))
 	}
 	switch count := uint64(batch.Len()); {
 	case link == nil && receipt != nil:
@@ -64,7 +65,8 @@ func (h *remoteHome) Publish(batch *segment.Batch, persistent bool, receipt queu
 			receipt.Synced(err)
 		})
 	}
-	if link != nil {
+	// A batch that may be resent is paced by its sender, which must be free to turn to another node.
+	if link != nil && batch.Source == 0 {
 		link.out.Await()
 	}
 }

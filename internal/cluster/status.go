@@ -30,6 +30,7 @@ type Status struct {
 type Member struct {
 	Name    string `json:"name"`
 	Address string `json:"address"`
+	Zone    string `json:"zone,omitempty"`
 	// Type is disc or ram.
 	Type    string `json:"type"`
 	Running bool   `json:"running"`
@@ -43,11 +44,14 @@ func (n *Node) Status() Status {
 	total, reachable := n.discNodes()
 	status := Status{Node: n.options.Name, Majority: 2*reachable > total, Current: n.Fresh(), Survives: max(0, reachable-total/2-1)}
 	queues, voters, leader := map[string]int{}, n.voters(), n.leader()
-	for _, q := range n.queuesWhere(func(*meta.Queue) bool { return true }) {
-		queues[q.(*meta.Queue).Node]++
-	}
+	n.queuesWhere(func(q *meta.Queue) bool {
+		for _, node := range n.meta.PlacementOf(q).Holders {
+			queues[node]++
+		}
+		return false
+	})
 	for _, m := range *n.members.Load() {
-		member := Member{Name: m.Name, Address: m.Address, Type: "disc", Votes: voters[m.ID], Queues: queues[m.ID]}
+		member := Member{Name: m.Name, Address: m.Address, Zone: m.Zone, Type: "disc", Votes: voters[m.ID], Queues: queues[m.ID]}
 		if p, b := n.peers.get(m.ID), n.broker.Load(); p != nil {
 			member.Running, member.Alarm = true, p.heard.Load().Alarm
 		} else if m.ID == n.id() && b != nil {
@@ -89,6 +93,11 @@ func (n *Node) Remove(name string, force bool) error {
 	member, err := n.named(name)
 	if err != nil {
 		return err
+	}
+	if !force {
+		if err = n.checkReplicasCanLose(member); err != nil {
+			return err
+		}
 	}
 	return n.ask(&Request{Remove: member.ID, Force: force})
 }

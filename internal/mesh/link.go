@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/yamux"
@@ -19,6 +20,7 @@ const (
 type Link struct {
 	conn    *Conn
 	session *yamux.Session
+	reads   atomic.Uint64
 	// Opened and Accepted are in the order of opening.
 	Opened, Accepted []io.ReadWriteCloser
 }
@@ -28,12 +30,14 @@ type watched struct {
 	net.Conn
 	raw     net.Conn
 	silence time.Duration
+	reads   *atomic.Uint64
 }
 
 func (w watched) Read(dst []byte) (int, error) {
 	if err := w.SetReadDeadline(time.Now().Add(w.silence)); err != nil {
 		return 0, err
 	}
+	defer w.reads.Add(1)
 	return w.Conn.Read(dst)
 }
 
@@ -53,7 +57,7 @@ func (c *Conn) Link(dialled bool, streams int, silence time.Duration) (*Link, er
 	c.raw.start()
 	err := c.raw.SetDeadline(time.Time{})
 	if err == nil {
-		l.session, err = start(watched{c.secured, c.raw, silence}, config)
+		l.session, err = start(watched{c.secured, c.raw, silence, &l.reads}, config)
 	}
 	for len(l.Opened) < streams && err == nil {
 		var opened *yamux.Stream
@@ -71,6 +75,9 @@ func (c *Conn) Link(dialled bool, streams int, silence time.Duration) (*Link, er
 	}
 	return l, nil
 }
+
+// Reads rises whenever something arrives.
+func (l *Link) Reads() uint64 { return l.reads.Load() }
 
 // Done closes when the link has failed or been closed.
 func (l *Link) Done() <-chan struct{} { return l.session.CloseChan() }

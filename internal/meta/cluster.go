@@ -1,7 +1,5 @@
 package meta
 
-import "strconv"
-
 // NodeKey is a cluster member's key.
 func NodeKey(id string) Key { return Key{Kind: KindNode, Name: id} }
 
@@ -16,12 +14,14 @@ func onNode(id string, parents ...Key) []Key {
 	return append(parents, NodeKey(id))
 }
 
-// Node is a member of the cluster. Its queues go when it does.
+// Node is a member of the cluster. The queues that no other node holds go when it does.
 type Node struct {
 	// ID is random, and belongs to its data directory.
 	ID, Name, Address string
 	// RAM says that it holds the metadata in memory only, and never votes.
 	RAM bool
+	// Zone names the nodes that may fail together.
+	Zone string
 }
 
 // Key implements Entity.
@@ -33,6 +33,7 @@ func (*Node) Parents() []Key { return nil }
 func (n *Node) fields(c *codec) {
 	c.text(&n.ID, &n.Name, &n.Address)
 	c.flags(&n.RAM)
+	c.text(&n.Zone)
 }
 
 // Departed is a node that was removed, and may not come back.
@@ -56,14 +57,7 @@ func (*Progress) Key() Key { return Key{Kind: KindProgress} }
 // Parents implements Entity.
 func (*Progress) Parents() []Key { return nil }
 
-func (p *Progress) fields(c *codec) {
-	digits := strconv.FormatUint(p.Index, 10)
-	if c.text(&digits); c.decoding {
-		var err error
-		p.Index, err = strconv.ParseUint(digits, 10, 64)
-		c.bad = c.bad || err != nil
-	}
-}
+func (p *Progress) fields(c *codec) { c.number(&p.Index) }
 
 // Applied is the state's Progress, or zero.
 func (s *State) Applied() uint64 {

@@ -2,6 +2,7 @@ package meta
 
 import (
 	"errors"
+	"strconv"
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/field"
@@ -112,7 +113,7 @@ func EncodeChanges(changes []Change) []byte {
 func DecodeChanges(raw []byte) (changes []Change, err error) {
 	for c := (codec{raw: raw, decoding: true}); len(c.raw) > 0; {
 		one := c.field(nil)
-		if len(one) == 0 || Op(one[0]) < Put || Op(one[0]) > Delete {
+		if len(one) == 0 || Op(one[0]) < Put || Op(one[0]) > Advance {
 			return nil, errMalformed
 		}
 		entity, err := Decode(one[1:])
@@ -122,4 +123,13 @@ func DecodeChanges(raw []byte) (changes []Change, err error) {
 		changes = append(changes, Change{Op(one[0]), entity})
 	}
 	return changes, nil
+}
+
+func (c *codec) number(value *uint64) {
+	digits := strconv.FormatUint(*value, 10)
+	if c.text(&digits); c.decoding {
+		var err error
+		*value, err = strconv.ParseUint(digits, 10, 64)
+		c.bad = c.bad || err != nil
+	}
 }

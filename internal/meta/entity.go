@@ -29,13 +29,14 @@ const (
 	KindNode
 	KindDeparted
 	KindProgress
+	KindPlacement
 	kinds
 )
 
 // dependencyOrder has each kind after those that it may depend on.
 var dependencyOrder = [...]Kind{
 	KindProgress, KindDeparted, KindNode, KindVHost, KindUser, KindPermission, KindTopicPermission,
-	KindParameter, KindExchange, KindQueue, KindBinding, KindTombstone,
+	KindParameter, KindExchange, KindQueue, KindPlacement, KindBinding, KindTombstone,
 }
 
 // replaceable reports whether Put changes an entity that is already there.
@@ -81,6 +82,8 @@ func newEntity(kind Kind) Entity {
 		return new(Departed)
 	case KindProgress:
 		return new(Progress)
+	case KindPlacement:
+		return new(Placement)
 	}
 	return nil
 }
@@ -197,6 +200,8 @@ type Exchange struct {
 	Arguments                     wire.Table
 	// Log holds the pending messages of an exchange that delays, and is zero for others.
 	Log segment.LogID
+	// Node is where a durable one's log began, in a cluster.
+	Node string
 }
 
 // Key implements Entity.
@@ -210,6 +215,7 @@ func (x *Exchange) fields(c *codec) {
 	c.flags(&x.Durable, &x.AutoDelete, &x.Internal)
 	c.table(&x.Arguments)
 	c.logID(&x.Log)
+	c.text(&x.Node)
 }
 
 // Queue is a queue's declaration.
@@ -222,7 +228,7 @@ type Queue struct {
 	Durable, AutoDelete bool
 	Arguments           wire.Table
 	Log                 segment.LogID
-	// Node has its messages, in a cluster. Boot is that node's run, for a queue that ends with it.
+	// Node has its messages, in a cluster, until it has a Placement. Boot is that node's run, for a queue that ends with it.
 	Node, Boot string
 }
 
@@ -233,7 +239,12 @@ func (q *Queue) Survives() bool { return q.Durable && q.Owner == "" }
 func (q *Queue) Key() Key { return QueueKey(q.VHost, q.Name) }
 
 // Parents implements Entity.
-func (q *Queue) Parents() []Key { return onNode(q.Node, VHostKey(q.VHost)) }
+func (q *Queue) Parents() []Key {
+	if q.Survives() {
+		return []Key{VHostKey(q.VHost)} // It goes with its last holder, which may be another node.
+	}
+	return onNode(q.Node, VHostKey(q.VHost))
+}
 
 func (q *Queue) fields(c *codec) {
 	c.text(&q.VHost, &q.Name, &q.Type, &q.Owner)

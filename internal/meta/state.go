@@ -19,6 +19,8 @@ const (
 	Declare
 	// Delete removes the entity with the same key, and all that depends on it.
 	Delete
+	// Advance puts a Placement if its version is the next, and otherwise does nothing.
+	Advance
 )
 
 // Change is one step. A command is a list of them, applied together.
@@ -102,6 +104,9 @@ func (s *State) Apply(changes []Change) {
 	for _, change := range changes {
 		key := change.Entity.Key()
 		switch existing := s.nodes[key.Kind][key]; {
+		case change.Op == Advance:
+			s.advance(change.Entity)
+		case change.Op == Declare && s.isHomeless(change.Entity):
 		case existing == nil && change.Op != Delete:
 			s.add(key, change.Entity)
 		case existing != nil && change.Op == Delete && sameIncarnation(existing.entity, change.Entity):
@@ -171,6 +176,10 @@ func (s *State) removeTree(n *node, unused []*node) []*node {
 		return unused
 	}
 	n.deleting = true
+	holders := s.PlacementOf(n.entity).Holders
+	if n.key.Kind == KindNode && !s.replacing {
+		unused = s.vacate(n.key.Name, unused)
+	}
 	dependants := make([]*node, 0, len(n.dependants))
 	for dependant := range n.dependants {
 		dependants = append(dependants, dependant)
@@ -185,8 +194,8 @@ func (s *State) removeTree(n *node, unused []*node) []*node {
 	}
 	delete(s.nodes[n.key.Kind], n.key)
 	s.notify(Observer.Removed, n.entity)
-	if !s.replacing {
-		s.addTombstones(n.entity)
+	if log, durable := DurableLog(n.entity); durable && !s.replacing {
+		s.addTombstones(log, holders)
 	}
 	if n.key.Kind == KindBinding {
 		source := parents[0]
@@ -195,28 +204,6 @@ func (s *State) removeTree(n *node, unused []*node) []*node {
 		}
 	}
 	return unused
-}
-
-// addTombstones notes the files of a removed entity. Each node has its own of a delaying exchange.
-func (s *State) addTombstones(entity Entity) {
-	log, durable := DurableLog(entity)
-	if !durable {
-		return
-	}
-	nodes := []string{""}
-	if q, isQueue := entity.(*Queue); isQueue {
-		nodes[0] = q.Node
-	} else if s.Count(KindNode) > 0 {
-		nodes = nil
-		for _, member := range s.List(KindNode) {
-			nodes = append(nodes, member.Key().Name)
-		}
-	}
-	for _, id := range nodes {
-		if member := s.nodes[KindNode][NodeKey(id)]; id == "" || member != nil && !member.deleting {
-			s.Apply([]Change{{Declare, &Tombstone{log, id}}})
-		}
-	}
 }
 
 // replace makes the state that of a snapshot. The observer hears only of what differs.

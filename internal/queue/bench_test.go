@@ -28,7 +28,7 @@ func (f *flow) Cancelled()  {}
 
 func (f *flow) Deliver(deliveries []Delivery) {
 	for i := range deliveries {
-		f.held = append(f.held, Held{deliveries[i].ID, len(deliveries[i].Body)})
+		f.held = append(f.held, Held{ID: deliveries[i].ID, Size: len(deliveries[i].Body)})
 	}
 	if len(f.held) == flowBatch {
 		f.arrived <- struct{}{}

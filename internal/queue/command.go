@@ -1,6 +1,8 @@
 package queue
 
 import (
+	"math"
+
 	"github.com/warrenmq/warren/index"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/segment"
@@ -20,6 +22,8 @@ const (
 	opMark opcode = 4
 	// opStage makes the first number the staging lane, and settles the messages.
 	opStage opcode = 5
+	// opRefuse says that a source's batch, with the sequence in the second number, was not taken whole.
+	opRefuse opcode = 6
 )
 
 // command is a decoded entry, less its runs.
@@ -62,6 +66,12 @@ func (s *state) applyCommand(raw []byte) {
 	case c.op == opStage:
 		each(s.settle)
 		s.staging = segment.Lane(c.first)
+	case c.op == opRefuse:
+		source := s.sources[c.first]
+		if source.refused = max(source.refused, c.second); source.index == 0 {
+			source.index = math.MaxUint64 // It has no entry yet, and is not the oldest for that.
+		}
+		s.noteSource(c.first, source)
 	}
 }
 

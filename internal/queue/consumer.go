@@ -15,7 +15,12 @@ type Delivery struct {
 	Redelivered bool
 	// Returns is how often it has come back, in a queue that counts.
 	Returns uint32
+	// Route is for the layer above, to tell which leader the ID is from.
+	Route uint32
 }
+
+// Held returns what settles the delivery.
+func (d *Delivery) Held() Held { return Held{ID: d.ID, Size: len(d.Body), Route: d.Route} }
 
 // Sink is where a consumer's messages go. It is called under the queue's lock,
 // and must neither block nor call the queue.
@@ -28,7 +33,7 @@ type Sink interface {
 	// Deliver hands over messages, whose bytes last until it returns. A body
 	// larger than segment.MaxRecordBytes may be kept.
 	Deliver(deliveries []Delivery)
-	// Cancelled says that the queue has been deleted.
+	// Cancelled says that the queue has been deleted, or is no longer served from here.
 	Cancelled()
 }
 
@@ -36,6 +41,8 @@ type Sink interface {
 type ConsumerOptions struct {
 	Priority         int64
 	NoAck, Exclusive bool
+	// CancelOnFailover is for the layer above, which otherwise moves the consumer to the next leader.
+	CancelOnFailover bool
 }
 
 // Consumer is a subscription to a queue.
@@ -174,7 +181,7 @@ func (q *Queue) credit() (credit int) {
 func (q *Queue) Consume(options ConsumerOptions, sink Sink) (*Consumer, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if err := q.open(); err != nil {
+	if err := q.serve(); err != nil {
 		return nil, err
 	}
 	if q.consumers.exclusive || options.Exclusive && (q.consumers.count > 0 || q.config.SingleActiveConsumer) {

@@ -38,18 +38,28 @@ func (q *Queue) read(id segment.MessageID) (*segment.Message, error) {
 	}
 	if lost, ok := errors.AsType[*pager.LostError](err); ok {
 		q.messagesLeft--
-		q.lose(&q.ready, lost.Run)
-		return nil, nil
+		return nil, q.lose(&q.ready, lost.Run)
 	}
 	return nil, err
 }
 
 // lose reports and settles the members of a set that are in a run of unreadable messages.
-func (q *Queue) lose(set *index.Set, unreadable index.Run) {
+// A replica asks its peers for them instead, and returns errAwaitingCopy.
+func (q *Queue) lose(set *index.Set, unreadable index.Run) error {
 	var lost index.Set
 	for run := range set.Within(unreadable) {
 		lost.Add(run)
 	}
+	if lost.Len() > 0 && q.machine.ledger != nil {
+		q.noteMissing(&lost)
+		return errAwaitingCopy
+	}
+	q.giveUp(set, &lost)
+	return nil
+}
+
+// giveUp reports and settles some members of a set.
+func (q *Queue) giveUp(set, lost *index.Set) {
 	if lost.Len() == 0 {
 		return
 	}
@@ -59,9 +69,11 @@ func (q *Queue) lose(set *index.Set, unreadable index.Run) {
 	var estimate uint64
 	if set == &q.ready {
 		estimate = uint64(q.readyBytes()) / q.ready.Len() * lost.Len()
-		q.ready.Remove(unreadable)
+		for run := range lost.Runs() {
+			q.ready.Remove(run)
+		}
 	}
-	q.record(command{op: opSettle, first: estimate}, &lost)
+	q.record(command{op: opSettle, first: estimate}, lost)
 }
 
 // next returns the message to deliver next, if any. It stays ready until take.
@@ -72,7 +84,7 @@ func (q *Queue) next(clock int64) (*segment.Message, segment.MessageID, *lane, e
 			return nil, 0, nil, nil
 		}
 		id, lane := run.First, q.lane(run.First.Lane())
-		if !q.marked(lane, id) {
+		if !q.marked(lane, id) || len(lane.uncommitted) > 0 && !q.committed(lane, id) {
 			return nil, 0, nil, errAwaitingMark
 		}
 		m, err := q.read(id)
@@ -159,7 +171,7 @@ func (q *Queue) Get(noAck bool, deliver func(d *Delivery, left int)) (bool, erro
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for {
-		if err := q.open(); err != nil {
+		if err := q.serve(); err != nil {
 			return false, err
 		}
 		q.beginRound()

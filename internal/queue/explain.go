@@ -2,9 +2,11 @@ package queue
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/replication"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -15,6 +17,8 @@ func Explain(r *segment.Record) string {
 		return "messages " + describeRun(index.Run{First: r.First, Next: r.First + segment.MessageID(r.Count)})
 	case segment.KindChunk:
 		return fmt.Sprintf("part %d of message %s", r.Count+1, r.First)
+	case segment.KindRoster:
+		return explainRoster(r.Payload)
 	case segment.KindCommand:
 		return explainCommand(r.Payload)
 	}
@@ -43,10 +47,30 @@ func explainCommand(raw []byte) string {
 		return "count a delivery of " + messages
 	case c.op == opMark:
 		return "delivery mark at " + segment.MessageID(c.first).String()
+	case c.op == opRefuse:
+		return fmt.Sprintf("refuse some of batch %d from source %x", c.second, c.first)
 	case c.op == opStage && c.first != 0:
 		return fmt.Sprintf("begin sorting into lane %d", c.first)
 	case c.op == opStage:
 		return "end sorting, and settle " + messages
 	}
 	return "malformed"
+}
+
+func explainRoster(raw []byte) string {
+	roster, err := replication.DecodeRoster(raw)
+	if err != nil {
+		return "malformed"
+	} else if len(roster.Members) == 0 {
+		return "no longer replicated"
+	}
+	var members []string
+	for _, m := range roster.Members {
+		if m.Votes {
+			members = append(members, strconv.Quote(m.Node))
+		} else {
+			members = append(members, strconv.Quote(m.Node)+" (no vote)")
+		}
+	}
+	return "members " + strings.Join(members, ", ")
 }

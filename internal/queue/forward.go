@@ -30,7 +30,7 @@ type forwarding struct {
 // forward starts the goroutine unless it is running.
 func (q *Queue) forward() {
 	f := &q.forwarding
-	if f.active || f.paused || q.ended != nil {
+	if f.active || f.paused || q.ended != nil || q.following {
 		return
 	}
 	f.active = true
@@ -100,6 +100,10 @@ func (q *Queue) forwardDoomed(reader *pager.Reader) (bool, error) {
 	ids := firstOf(&q.machine.doomed[reason], index.Run{Next: ^segment.MessageID(0)}, forwardMessages)
 	var out parcel
 	var lost index.Run
+	// Another leader would not know of a death that is not committed.
+	if err := q.awaitCommit(); err != nil {
+		return false, err
+	}
 	err := q.unlocked(func() (err error) {
 		for _, id := range ids {
 			m, readErr := reader.Read(id)
@@ -121,8 +125,7 @@ func (q *Queue) forwardDoomed(reader *pager.Reader) (bool, error) {
 	if out.set.Len() > 0 {
 		q.record(command{op: opSettle}, &out.set)
 	}
-	q.lose(&q.machine.doomed[reason], lost)
-	return true, nil
+	return true, q.lose(&q.machine.doomed[reason], lost)
 }
 
 // firstOf returns a set's first members within bounds.

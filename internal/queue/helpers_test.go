@@ -287,7 +287,7 @@ func (r *rig) consume(options ConsumerOptions, prefetch int) (*Consumer, *sink) 
 func (r *rig) settle(c *Consumer, outcome Outcome, deliveries ...Delivery) {
 	var held []Held
 	for _, d := range deliveries {
-		held = append(held, Held{d.ID, len(d.Body)})
+		held = append(held, Held{ID: d.ID, Size: len(d.Body)})
 	}
 	r.Settle(c, held, outcome)
 }

@@ -15,8 +15,10 @@ func (q *Queue) Survey() {
 	found, wake, err := restore(raw)
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.ended != nil || q.opened != nil {
+	if _, replicated := findSection(raw, tagLedger); q.ended != nil || q.opened != nil || q.following {
 		return
+	} else if replicated {
+		sealed = false
 	}
 	expires := found.live.Len() > 0 && (found.expiring || q.config.MessageTTL.Set || q.config.Scheduled)
 	overflows := q.config.Overflow == DropHead && q.config.exceeded(found.live.Len(), found.bytes)
@@ -54,27 +56,43 @@ func (q *Queue) Shut(ifUnused, ifEmpty bool) (int, error) {
 	switch {
 	case q.ended != nil:
 		return 0, q.ended
+	case q.following:
+		return 0, ErrMoved
 	case ifEmpty && status.Ready > 0:
 		return 0, ErrNotEmpty
 	case ifUnused && status.Consumers > 0:
 		return 0, ErrInUse
 	}
-	q.end(ErrDeleted)
-	if q.opened != nil {
-		for c := range q.consumers.all() {
-			c.sink.Cancelled()
-		}
-	}
+	q.leave(ErrDeleted)
 	return status.Ready, nil
 }
 
+// end stops the queue, and its part in any group.
 func (q *Queue) end(reason error) {
+	if q.leave(reason); q.opened != nil && q.machine.ledger != nil {
+		q.machine.ledger.Close()
+	}
+}
+
+// leave stops serving. A leader's last entries can still be committed.
+func (q *Queue) leave(reason error) {
+	if q.ended != nil {
+		return
+	}
 	q.ended = reason
 	q.ending.Store(true)
-	q.wakeAt(0)
-	if q.opened != nil {
-		q.keeper.stop()
-		q.progress.Broadcast()
+	if q.wakeAt(0); !errors.Is(reason, ErrDeleted) {
+		q.tenure.Store(0)
+	}
+	if q.opened == nil {
+		return
+	}
+	q.keeper.stop()
+	q.progress.Broadcast()
+	if !errors.Is(reason, ErrClosed) {
+		for c := range q.consumers.all() {
+			c.sink.Cancelled()
+		}
 	}
 }
 
@@ -117,13 +135,10 @@ func filesOf(segments []*index.Segment) []*segment.File {
 // Close stops the queue and seals its log. Its consumers have been cancelled.
 func (q *Queue) Close() error {
 	q.mu.Lock()
-	if q.ended != nil {
-		q.mu.Unlock()
-		return nil
-	}
+	deleted := errors.Is(q.ended, ErrDeleted) || errors.Is(q.ended, ErrClosed)
 	q.end(ErrClosed)
 	q.mu.Unlock()
-	if q.opened == nil {
+	if q.opened == nil || deleted {
 		return nil
 	}
 	q.quiesce()

@@ -22,6 +22,8 @@ type lane struct {
 	// lowered counts lowerMarks, which voids the marks still being synced.
 	lowered int
 	head    head
+	// uncommitted has the first ID of each entry that may not be on a majority yet.
+	uncommitted []pendingEntry
 }
 
 func (q *Queue) lane(number segment.Lane) *lane {
@@ -51,14 +53,15 @@ func (q *Queue) raiseMark(l *lane, id segment.MessageID) {
 	l.wantedMark = mark
 	q.recordRun(command{op: opMark, first: uint64(mark)}, index.Run{})
 	// On a disk that takes no writes, draining matters more than the flag after a crash.
-	if q.log.Broken() != nil {
+	replicated := q.machine.ledger != nil
+	if q.log.Broken() != nil && !replicated {
 		l.durableMark = mark
 		return
 	}
-	q.log.AfterSync(segment.WaiterFunc(func(error) {
+	q.afterSafe(segment.WaiterFunc(func(err error) {
 		go func() {
 			q.mu.Lock()
-			if l.lowered == lowered {
+			if l.lowered == lowered && (err == nil || !replicated) {
 				l.durableMark = max(l.durableMark, mark)
 			}
 			q.mu.Unlock()

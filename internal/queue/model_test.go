@@ -191,7 +191,7 @@ func (m *model) consumeSome(t *rapid.T) {
 func (m *model) end(c *Consumer, entries []*entry, outcome Outcome) {
 	var held []Held
 	for _, e := range entries {
-		held = append(held, Held{e.id, len(e.Body)})
+		held = append(held, Held{ID: e.id, Size: len(e.Body)})
 		e.held, e.settled = false, outcome == Ack || outcome == Reject
 	}
 	m.Settle(c, held, outcome)

@@ -85,7 +85,9 @@ func (o *Offline) fate(id segment.MessageID) Fate {
 // Append adds messages that share a lane and a fate.
 func (o *Offline) Append(batch *segment.Batch, lane segment.Lane, fate Fate) error {
 	q := o.q
-	if err := q.heal(); err != nil {
+	if o.Replicated() {
+		return errReplicated
+	} else if err := q.heal(); err != nil {
 		return err
 	}
 	run, err := q.append(batch, lane)
@@ -110,6 +112,9 @@ func (o *Offline) Restart(lost *index.Set) error {
 	q := o.q
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	if o.Replicated() {
+		return errReplicated
+	}
 	q.log.Abandon(segment.ErrCorrupt)
 	if lost.Len() > 0 {
 		q.record(command{op: opSettle, first: uint64(q.machine.bytes) / q.machine.live.Len() * lost.Len()}, lost)
@@ -172,3 +177,29 @@ func (o *Offline) Seal() error {
 
 // Close gives up the queue's descriptors.
 func (o *Offline) Close() { o.q.machine.catalog.Rest() }
+
+var errReplicated = errors.New("the log is replicated, and only its leader may add to it")
+
+// Replicated reports whether the log is one of a group's copies.
+func (o *Offline) Replicated() bool { return o.q.machine.ledger != nil }
+
+// Members are the IDs of the nodes in its group.
+func (o *Offline) Members() (nodes []string) {
+	if o.Replicated() {
+		for _, m := range o.q.machine.ledger.Roster().Members {
+			nodes = append(nodes, m.Node)
+		}
+	}
+	return nodes
+}
+
+// Missing returns the live messages that, as of its last checkpoint, it had yet to fetch from its peers.
+func (o *Offline) Missing() index.Set { return o.q.machine.missing.Clone() }
+
+// Dissolve makes a replicated log a local one. Seal makes that durable.
+func (o *Offline) Dissolve() error {
+	if err := o.q.heal(); err != nil || !o.Replicated() {
+		return err
+	}
+	return o.q.log.Append(segment.KindRoster, nil)
+}

@@ -24,10 +24,25 @@ func (q *Queue) open() error {
 		q.node.options.Logger.Debug("recovered a queue", "queue", q.spec.Owner.Label(), "messages", q.ready.Len(), "cut_bytes", recovery.CutBytes)
 	}
 	q.warn("starting a segment", q.heal())
-	q.finishInterrupted()
+	if q.machine.ledger != nil && !q.spec.Clustered {
+		q.warn("making a replica a local queue", q.dissolve())
+	} else if q.machine.ledger != nil || q.following {
+		q.setFollowing(true)
+		q.ready.Clear()
+	} else {
+		q.finishInterrupted()
+	}
 	q.touch()
 	q.turn(time.Now().UnixMilli())
 	return nil
+}
+
+// serve is open for a client's call.
+func (q *Queue) serve() error {
+	if err := q.open(); err != nil || !q.following {
+		return err
+	}
+	return ErrMoved
 }
 
 // load recovers the log and its state, and appends nothing.
@@ -37,6 +52,11 @@ func (q *Queue) load() (segment.Recovery, error) {
 	o.machine.catalog = index.NewCatalog(fsys, q.foundDamage)
 	log, recovery, err := q.node.store.OpenLog(segment.LogConfig{
 		Class: q.spec.Class, ID: q.spec.ID, Descriptor: q.spec.Owner.Descriptor(),
+		Holed: func() {
+			if o.machine.ledger != nil {
+				o.machine.ledger.Disown()
+			}
+		},
 		// An index file is written after a sync, so it is proof of what its segment once held.
 		SyncedTo: func(file *segment.File) int64 {
 			if stored, err := index.ReadFile(fsys, file); err == nil {
@@ -55,6 +75,9 @@ func (q *Queue) load() (segment.Recovery, error) {
 	}
 	for _, lane := range o.machine.lanes {
 		o.machine.spend(lane.mark) // A delivered message may have been lost with a torn tail.
+	}
+	if err = o.machine.attach(log, len(recovery.Damage) > 0); err != nil {
+		return recovery, err
 	}
 	o.log, o.reader, o.machine.damaged = log, q.node.pager.NewReader(o.machine.catalog, q.Wake), false
 	o.reader.Mode, o.ready = q.config.Mode, o.machine.waiting()
@@ -83,6 +106,9 @@ func (q *Queue) foundDamage(file *segment.File, gaps []index.Gap) {
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	if q.machine.ledger != nil && q.ended == nil {
+		q.noteMissing(&q.machine.live) // The audit finds out which.
+	}
 	if active, _ := q.log.Active(); active == file && q.ended == nil {
 		// Its checkpoint may be among the damage, so write another.
 		q.log.Abandon(segment.ErrCorrupt)

@@ -32,19 +32,26 @@ func (q *Queue) Publish(batch *segment.Batch, persistent bool, receipt Receipt) 
 func (q *Queue) publish(batch *segment.Batch, persistent bool, receipt Receipt) (waiting bool, err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if err = q.open(); err != nil {
+	if err = q.serve(); err != nil {
 		return false, err
 	}
-	switch {
-	case batch.Len() == 0, q.machine.isResend(batch.Publish):
-	case q.config.Lane(batch.TopPriority()) > 0 || q.config.limited() && q.config.Overflow != DropHead:
+	switch resent := q.machine.isResend(batch.Publish); {
+	case batch.Len() == 0, resent && batch.TopPriority() == 0 && !q.machine.wasRefused(batch.Publish):
+	case resent && q.machine.wasRefused(batch.Publish):
+		err = errUncertain
+	case resent || q.config.Lane(batch.TopPriority()) > 0 || q.config.limited() && q.config.Overflow != DropHead:
 		err = q.appendSorted(batch, receipt)
 	default:
 		err = q.appendReady(batch, 0)
 	}
+	if errors.Is(q.ended, ErrMoved) {
+		return false, ErrMoved
+	} else if err != nil {
+		q.noteRefusal(batch)
+	}
 	file, _ := q.log.Active()
-	if waiting = err == nil && receipt != nil && persistent && q.spec.Class != segment.Transient && file != nil; waiting {
-		q.log.AfterSync(receipt)
+	if waiting = err == nil && receipt != nil && (persistent || q.machine.ledger != nil) && q.spec.Class != segment.Transient && file != nil; waiting {
+		q.afterSafe(receipt)
 	}
 	q.turn(batch.Time())
 	return waiting, err
@@ -54,6 +61,10 @@ func (q *Queue) publish(batch *segment.Batch, persistent bool, receipt Receipt) 
 func (q *Queue) append(batch *segment.Batch, lane segment.Lane) (index.Run, error) {
 	first := q.machine.lane(lane).next
 	run := index.Run{First: first, Next: first + segment.MessageID(batch.Len())}
+	if l := q.machine.ledger; l != nil && (q.following || l.Err() != nil) {
+		q.end(ErrMoved)
+		return run, ErrMoved
+	}
 	before, _ := q.log.Active()
 	usable := q.log.Broken() == nil
 	err := q.log.AppendBatch(batch, first)
@@ -69,6 +80,7 @@ func (q *Queue) appendReady(batch *segment.Batch, lane segment.Lane) error {
 	run, err := q.append(batch, lane)
 	if err == nil {
 		q.ready.Add(run)
+		q.withhold(run.First)
 	}
 	return err
 }
@@ -80,27 +92,43 @@ const refusedLane = 256
 
 var sorters = sync.Pool{New: func() any { return new(sorter) }}
 
-// appendSorted splits a batch by priority, and leaves out what a length limit refuses.
+// SequenceStep is how far apart a source numbers its batches. The records of one take the numbers between.
+const SequenceStep = 1 << 16
+
+// noteRefusal logs that some of a batch was kept out, as the answer that says which may be lost in a failover.
+func (q *Queue) noteRefusal(batch *segment.Batch) {
+	if batch.Source != 0 && !q.machine.wasRefused(batch.Publish) {
+		q.recordRun(command{opRefuse, batch.Source, batch.Sequence}, index.Run{})
+	}
+}
+
+// appendSorted splits a batch by priority, and leaves out what a length limit
+// refuses. Of one that is resent, it appends the records that the log lacks.
 func (q *Queue) appendSorted(batch *segment.Batch, receipt Receipt) (err error) {
 	parts := sorters.Get().(*sorter)
 	defer sorters.Put(parts)
+	resent, sequence := q.machine.isResend(batch.Publish), batch.Sequence
 	flush := func(lane int) {
 		if part := &parts[lane]; part.Len() > 0 {
-			if err == nil && lane == refusedLane {
+			part.Source, part.Sequence, sequence = batch.Source, sequence, sequence+1
+			switch {
+			case err != nil, resent && q.machine.isResend(part.Publish):
+			case lane == refusedLane:
 				err = q.appendRefused(part)
-			} else if err == nil {
+			default:
 				err = q.appendReady(part, segment.Lane(lane))
 			}
 			part.Reset()
 		}
 	}
-	room, last := q.room(), 0
+	room := q.room()
 	batch.Each(func(position int, m *segment.Message) {
 		lane := int(q.config.Lane(m.Priority))
-		if room.admit(&q.config, len(m.Body)) {
-			last = lane
-		} else if lane = refusedLane; receipt != nil {
-			receipt.Refused(position)
+		if !resent && !room.admit(&q.config, len(m.Body)) {
+			q.noteRefusal(batch)
+			if lane = refusedLane; receipt != nil {
+				receipt.Refused(position)
+			}
 		}
 		if lane == refusedLane && (q.config.Overflow != RejectPublishDLX || !q.config.DeadLetters) {
 			return
@@ -111,14 +139,8 @@ func (q *Queue) appendSorted(batch *segment.Batch, receipt Receipt) (err error) 
 		}
 	})
 	for lane := range int(q.config.Lane(batch.TopPriority())) + 1 {
-		if lane != last {
-			flush(lane)
-		}
+		flush(lane)
 	}
-	// Only the last record names the source: a resend is dropped only if all of it is there.
-	parts[last].Source, parts[last].Sequence = batch.Source, batch.Sequence
-	flush(last)
-	parts[last].Reset()
 	flush(refusedLane)
 	return err
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/warrenmq/warren/index"
 	"github.com/warrenmq/warren/pager"
+	"github.com/warrenmq/warren/replication"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -18,6 +19,10 @@ var (
 	ErrInUse     = errors.New("in use")
 	ErrNotEmpty  = errors.New("not empty")
 	ErrExclusive = errors.New("in exclusive use")
+	// ErrMoved reports that another node serves the queue now, or none does.
+	ErrMoved = replication.ErrMoved
+
+	errUncertain = errors.New("the answer to a resent batch was lost, and some of it may have been refused")
 )
 
 // Owner is the queue as the layer above knows it.
@@ -37,7 +42,9 @@ type Spec struct {
 	ID    segment.LogID
 	// Stored says that it has a directory from an earlier run.
 	Stored bool
-	Owner  Owner
+	// Clustered says that other nodes may have copies of the log. Follows says that they do, so it serves only when told to.
+	Clustered, Follows bool
+	Owner              Owner
 }
 
 // Queue is one queue. It is safe for concurrent use, and opens its log on first use.
@@ -46,11 +53,15 @@ type Queue struct {
 	spec Spec
 	// ending tells background work to stop without taking the lock.
 	ending atomic.Bool
+	// tenure is random, and zero while it is only a replica and once it has ended.
+	tenure atomic.Uint64
 
 	mu     sync.Mutex
 	config Config
-	// ended is nil, ErrDeleted or ErrClosed.
+	// ended is nil, ErrDeleted, ErrClosed or ErrMoved.
 	ended error
+	// following says that it takes its entries from another node, and makes none.
+	following bool
 	// surveyed is what the seal said of a stored queue that is not open yet.
 	surveyed *Status
 	expiry   *time.Timer
@@ -73,18 +84,21 @@ type opened struct {
 	lanes     map[segment.Lane]*lane
 	consumers consumers
 	turnState
-	keeper     keeper
-	forwarding forwarding
-	scratch    []byte
+	keeper         keeper
+	forwarding     forwarding
+	scratch        []byte
+	awaitingCommit bool
 }
 
 // New returns a queue. It does no I/O.
 func (n *Node) New(spec Spec, config Config) *Queue {
-	return &Queue{node: n, spec: spec, config: config}
+	q := &Queue{node: n, spec: spec, config: config}
+	q.setFollowing(spec.Follows)
+	return q
 }
 
 func (q *Queue) warn(doing string, err error) {
-	if err != nil && !errors.Is(err, segment.ErrFull) {
+	if err != nil && !errors.Is(err, segment.ErrFull) && !errors.Is(err, ErrMoved) && !errors.Is(err, errAwaitingCopy) {
 		q.node.options.Logger.Warn(doing+" failed", "queue", q.spec.Owner.Label(), "error", err)
 	}
 }
@@ -130,12 +144,14 @@ func (q *Queue) Status() (Status, error) {
 	switch {
 	case q.ended != nil:
 		return Status{}, q.ended
+	case q.following:
+		return Status{}, ErrMoved
 	case q.surveyed != nil:
 		return *q.surveyed, nil
 	case q.opened == nil && !q.spec.Stored:
 		return Status{}, nil
 	}
-	if err := q.open(); err != nil {
+	if err := q.serve(); err != nil {
 		return Status{}, err
 	}
 	if q.expiryAt != 0 && q.expiryAt <= time.Now().UnixMilli() {
@@ -161,7 +177,7 @@ func (q *Queue) readyBytes() int64 { return max(0, q.machine.bytes-q.heldBytes-q
 func (q *Queue) Purge() (int, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if err := q.open(); err != nil || q.ready.Len() == 0 {
+	if err := q.serve(); err != nil || q.ready.Len() == 0 {
 		return 0, err
 	}
 	count := int(q.ready.Len())
@@ -170,6 +186,10 @@ func (q *Queue) Purge() (int, error) {
 	q.forwarding.schedule = nil
 	q.touch()
 	q.turn(time.Now().UnixMilli())
+	if q.machine.ledger != nil {
+		q.kick()
+		return count, q.awaitCommit()
+	}
 	// If this fails the purge still stands, and the next checkpoint has it.
 	q.warn("syncing a purge", q.log.SyncUnlocked(&q.mu))
 	q.kick()

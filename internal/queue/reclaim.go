@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/replication"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -27,6 +28,7 @@ func isRetired(err error) bool { return errors.Is(err, segment.ErrRetired) }
 // sealed ones, and the live set that is now durable. It releases the lock meanwhile.
 func (q *Queue) sweep() (survivors []*index.Segment, live index.Set, synced bool) {
 	k, catalog := &q.keeper, q.machine.catalog
+	k.pinned = false
 	full := q.node.store.Full()
 	// On a full disk a checkpoint must earn its space.
 	if !full || q.hasDeadBytes() {
@@ -37,12 +39,16 @@ func (q *Queue) sweep() (survivors []*index.Segment, live index.Set, synced bool
 	}
 	segments := catalog.Segments()
 	live, err := q.machine.live.Clone(), q.log.Broken()
+	ledger := q.machine.ledger
+	last, _ := q.log.Index()
 	if err == nil && k.unsynced {
 		k.unsynced = false
 		err = q.log.SyncUnlocked(&q.mu)
 	}
 	sealed := segments[:max(0, len(segments)-1)]
-	if err != nil {
+	if ledger != nil {
+		return q.sweepReplica(ledger, last, sealed, live, err)
+	} else if err != nil {
 		k.unsynced = true
 		// With no room even for a checkpoint, deleting is the only way out. A crash
 		// before the next one would report these settled messages as missing.
@@ -60,6 +66,27 @@ func (q *Queue) sweep() (survivors []*index.Segment, live index.Set, synced bool
 		return nil
 	})
 	return survivors, live, err == nil
+}
+
+// sweepReplica is the rest of sweep for a replicated log, whose live set counts
+// once the entry that it is as of is committed, and whose tail Raft still needs.
+func (q *Queue) sweepReplica(ledger *replication.Ledger, asOf uint64, sealed []*index.Segment, live index.Set, syncErr error) (survivors []*index.Segment, _ index.Set, synced bool) {
+	if q.keeper.unsynced = q.keeper.unsynced || syncErr != nil; syncErr != nil {
+		return nil, live, false
+	}
+	_ = q.unlocked(func() error {
+		if !ledger.Await(asOf, q.node.options.TendEvery) {
+			return nil
+		}
+		if floor := ledger.Advance(); floor != nil {
+			count := len(sealed)
+			sealed = slices.DeleteFunc(sealed, func(s *index.Segment) bool { return !s.File.Fetched() && s.File.Number >= floor.Number })
+			survivors, synced = q.removeDead(sealed, &live), true
+			q.keeper.pinned = len(sealed) < count
+		}
+		return nil
+	})
+	return survivors, live, synced
 }
 
 // isDrained reports whether the queue is down to the one given segment, and all in it is settled.

@@ -39,6 +39,10 @@ func (q *Queue) recordRun(c command, run index.Run) {
 // commit never fails, so that consumers drain a queue whose disk is full or
 // failing. The machine then runs ahead of the log until heal writes a checkpoint.
 func (q *Queue) commit(raw []byte) {
+	if q.machine.ledger != nil {
+		_ = q.appendOwn(segment.KindCommand, raw) // If it fails, the next leader decides anew.
+		return
+	}
 	if q.node.store.Full() {
 		q.log.Abandon(segment.ErrFull) // The reserve is for checkpoints.
 	}
@@ -56,6 +60,9 @@ func (q *Queue) appended(before *segment.File, err error) {
 	q.touch()
 	if after, _ := q.log.Active(); after != before && before != nil {
 		q.kick() // The file before last is probably dead, and the next roll wants a spare.
+	}
+	if err != nil && q.machine.ledger != nil && q.log.Broken() != nil {
+		q.end(ErrMoved) // A replica's state never runs ahead of its log.
 	}
 	if err != nil && !q.keeper.faulted {
 		q.keeper.faulted = true

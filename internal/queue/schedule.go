@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"container/heap"
 	"errors"
 	"math"
@@ -118,8 +119,7 @@ func (q *Queue) readReady(reader *pager.Reader, id segment.MessageID) (m *segmen
 		return nil, q.ended
 	}
 	lost, err := asLost(err)
-	q.lose(&q.ready, lost)
-	return m, err
+	return m, cmp.Or(err, q.lose(&q.ready, lost))
 }
 
 // seeHead gives a sorted lane's first message at or after from its entry.
@@ -179,8 +179,7 @@ func (q *Queue) readEach(reader *pager.Reader, ids []segment.MessageID, visit fu
 	if errors.Is(q.ended, ErrDeleted) {
 		return q.ended
 	}
-	q.lose(&q.ready, lost)
-	return err
+	return cmp.Or(err, q.lose(&q.ready, lost))
 }
 
 // forwardDue sends on one parcel of the messages that are due by the horizon.

@@ -11,7 +11,8 @@ import (
 type Held struct {
 	ID segment.MessageID
 	// Size is the body's.
-	Size int
+	Size  int
+	Route uint32
 }
 
 // Outcome is a consumer's word on a message.

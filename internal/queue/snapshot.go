@@ -19,6 +19,9 @@ const (
 	tagReturns
 	tagSource
 	tagAlarm
+	// These two are a replica's own, and no part of the state that its group agrees on.
+	tagLedger
+	tagMissing
 	tagDoomed = 16 // Plus the reason.
 )
 
@@ -49,7 +52,7 @@ func (s *state) snapshot(wake alarm) []byte {
 	}
 	raw = appendSection(raw, tagReturns, returns)
 	for _, source := range slices.Sorted(maps.Keys(s.sources)) {
-		raw = appendSection(raw, tagSource, field.AppendNumbers(nil, source, s.sources[source].sequence, s.sources[source].index))
+		raw = appendSection(raw, tagSource, field.AppendNumbers(nil, source, s.sources[source].sequence, s.sources[source].index, s.sources[source].refused))
 	}
 	for reason := range s.doomed {
 		if s.doomed[reason].Len() > 0 {
@@ -80,7 +83,11 @@ func restore(raw []byte) (s state, wake alarm, err error) {
 				s.returns[id] = uint32(d.Number())
 			}
 		case tag == tagSource:
-			s.noteSource(d.Number(), sourceState{d.Number(), d.Number()})
+			source, last := d.Number(), sourceState{sequence: d.Number(), index: d.Number()}
+			if d.More() {
+				last.refused = d.Number()
+			}
+			s.noteSource(source, last)
 		case tag == tagAlarm:
 			wake = alarm{int64(d.Number()), int64(d.Number())}
 		}
@@ -89,4 +96,14 @@ func restore(raw []byte) (s state, wake alarm, err error) {
 		}
 	}
 	return s, wake, nil
+}
+
+// findSection returns the content of a snapshot's section, if it has one.
+func findSection(raw []byte, wanted uint64) ([]byte, bool) {
+	for sections := (field.Reader{Rest: raw}); sections.More(); {
+		if tag, content := sections.Number(), sections.Bytes(); tag == wanted {
+			return content, true
+		}
+	}
+	return nil, false
 }

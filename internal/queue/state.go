@@ -62,7 +62,8 @@ type laneState struct {
 	next, mark segment.MessageID
 }
 
-type sourceState struct{ sequence, index uint64 }
+// sourceState has the sequence and index of a source's last record, and the sequence of its last batch that was not taken whole.
+type sourceState struct{ sequence, index, refused uint64 }
 
 func (s *state) lane(lane segment.Lane) laneState {
 	if found, ok := s.lanes[lane]; ok {
@@ -108,7 +109,7 @@ func (s *state) applyPublish(r *segment.Record) {
 		s.bytes += publish.BodyBytes
 	}
 	if publish.Source != 0 {
-		s.noteSource(publish.Source, sourceState{publish.Sequence, r.Index})
+		s.noteSource(publish.Source, sourceState{publish.Sequence, r.Index, s.sources[publish.Source].refused})
 	}
 }
 
@@ -131,6 +132,12 @@ func (s *state) noteSource(source uint64, last sourceState) {
 func (s *state) isResend(publish segment.Publish) bool {
 	last, known := s.sources[publish.Source]
 	return known && publish.Sequence <= last.sequence
+}
+
+// wasRefused reports whether this batch, or a later one, was not taken whole.
+func (s *state) wasRefused(publish segment.Publish) bool {
+	last := s.sources[publish.Source]
+	return last.refused != 0 && publish.Sequence <= last.refused
 }
 
 func (s *state) settle(run index.Run) {

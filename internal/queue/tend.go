@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"sync"
 	"time"
 
@@ -27,6 +28,8 @@ type keeper struct {
 	watches  map[*index.Segment]*watch
 	warmed   *segment.MessageID
 	indexDue bool
+	// pinned says that a follower still needs some sealed segment as it is.
+	pinned bool
 }
 
 // touch notes that the queue is in use.
@@ -62,22 +65,29 @@ func (q *Queue) kick() {
 
 // visit runs housekeeping with the queue's lock held, one visit at a time.
 func (q *Queue) visit(work func()) {
+	_ = q.beside(func() error { // A queue that has ended needs none.
+		q.keeper.visiting.Lock()
+		defer q.keeper.visiting.Unlock()
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		if q.ended == nil {
+			work()
+		}
+		return nil
+	})
+}
+
+// beside runs work on an open queue without its lock. Closing the queue waits for it.
+func (q *Queue) beside(work func() error) error {
 	q.mu.Lock()
 	if q.ended != nil || q.opened == nil {
-		q.mu.Unlock()
-		return
+		defer q.mu.Unlock()
+		return cmp.Or(q.ended, ErrMoved)
 	}
-	k := &q.keeper
-	k.running.Add(1)
-	defer k.running.Done()
+	q.keeper.running.Add(1)
+	defer q.keeper.running.Done()
 	q.mu.Unlock()
-	k.visiting.Lock()
-	defer k.visiting.Unlock()
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if q.ended == nil {
-		work()
-	}
+	return work()
 }
 
 // Tend is one visit of the keeper. An awake queue calls it by itself.
@@ -96,7 +106,7 @@ func (q *Queue) Tend() {
 		finished := synced
 		if synced {
 			_ = q.unlocked(func() error {
-				finished = q.improve(survivors, &live)
+				finished = q.improve(survivors, &live) && !k.pinned
 				return nil
 			})
 		}

@@ -20,7 +20,10 @@ const (
 // errBudget ends a round that has more to do.
 var errBudget = errors.New("round is full")
 
-// errAwaitingMark ends a round until a delivery mark is durable.
+// errAwaitingCopy ends a round until a peer has sent a message that is damaged here.
+var errAwaitingCopy = errors.New("waiting for a copy of a damaged message")
+
+// errAwaitingMark ends a round until a delivery mark is durable, or a message committed.
 var errAwaitingMark = errors.New("waiting for the delivery mark")
 
 type turnState struct {
@@ -56,7 +59,7 @@ func (q *Queue) Wake() {
 // turn delivers, expires and drops what it can without waiting. The work that
 // calls for it arrived at the given time.
 func (q *Queue) turn(arrived int64) {
-	if q.ended != nil {
+	if q.ended != nil || q.following {
 		return
 	}
 	defer q.progress.Broadcast()

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/warrenmq/warren/segment"
 )
@@ -126,3 +127,6 @@ func (l *Log) Rest() {
 
 // Files are the log's segments, oldest first.
 func (l *Log) Files() []*segment.File { return slices.Clone(l.files) }
+
+// Stalled is how long the present write or sync has taken. It needs no lock.
+func (l *Log) Stalled() time.Duration { return l.log.Stalled() }

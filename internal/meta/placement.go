@@ -1,0 +1,120 @@
+package meta
+
+import (
+	"slices"
+
+	"github.com/warrenmq/warren/segment"
+)
+
+// Placement says which nodes hold a copy of a durable queue's log, or a delaying exchange's.
+type Placement struct {
+	VHost, Name string
+	OfExchange  bool
+	Log         segment.LogID
+	// Version is zero for the placement that a declaration implies, which is not stored.
+	Version uint64
+	// Holders are node IDs. Pinned, unless empty, are those that an operator wants it on.
+	Holders, Pinned []string
+}
+
+// Key implements Entity.
+func (p *Placement) Key() Key { return Key{Kind: KindPlacement, Name: p.Log.String()} }
+
+// Owner is the key of its queue or exchange.
+func (p *Placement) Owner() Key {
+	if p.OfExchange {
+		return ExchangeKey(p.VHost, p.Name)
+	}
+	return QueueKey(p.VHost, p.Name)
+}
+
+// Parents implements Entity.
+func (p *Placement) Parents() []Key { return []Key{p.Owner()} }
+
+func (p *Placement) fields(c *codec) {
+	c.text(&p.VHost, &p.Name)
+	c.flags(&p.OfExchange)
+	c.logID(&p.Log)
+	c.number(&p.Version)
+	c.list(&p.Holders)
+	c.list(&p.Pinned)
+}
+
+// PlacementOf returns a queue's or an exchange's, which the caller must not change. Other entities have an empty one.
+func (s *State) PlacementOf(entity Entity) Placement {
+	var implied Placement
+	switch e := entity.(type) {
+	case *Queue:
+		implied = Placement{VHost: e.VHost, Name: e.Name, Log: e.Log, Holders: []string{e.Node}}
+	case *Exchange:
+		implied = Placement{VHost: e.VHost, Name: e.Name, OfExchange: true, Log: e.Log, Holders: []string{e.Node}}
+	default:
+		return implied
+	}
+	if len(s.nodes[KindPlacement]) > 0 {
+		if stored, known := s.Get(implied.Key()).(*Placement); known {
+			return *stored
+		}
+	}
+	return implied
+}
+
+func (s *State) isMember(id string) bool {
+	member := s.nodes[KindNode][NodeKey(id)]
+	return id == "" || member != nil && !member.deleting
+}
+
+// isHomeless reports whether a declaration names a node that has been removed meanwhile.
+func (s *State) isHomeless(entity Entity) bool {
+	_, durable := DurableLog(entity)
+	return durable && !s.isMember(s.PlacementOf(entity).Holders[0])
+}
+
+// advance refuses to add a node that has yet to delete an earlier copy. The nodes that it leaves out delete theirs.
+func (s *State) advance(entity Entity) {
+	next, isPlacement := entity.(*Placement)
+	if !isPlacement {
+		return
+	}
+	owner := s.Get(next.Owner())
+	present := s.PlacementOf(owner)
+	if log, durable := DurableLog(owner); !durable || log != next.Log || next.Version != present.Version+1 || len(next.Holders) == 0 ||
+		slices.ContainsFunc(next.Holders, func(id string) bool { return !s.isMember(id) || s.Get((&Tombstone{next.Log, id}).Key()) != nil }) {
+		return
+	}
+	s.Apply([]Change{{Put, next}})
+	s.addTombstones(next.Log, slices.DeleteFunc(slices.Clone(present.Holders), func(id string) bool { return slices.Contains(next.Holders, id) }))
+}
+
+// addTombstones has nodes delete their files of a log.
+func (s *State) addTombstones(log segment.LogID, nodes []string) {
+	for _, id := range nodes {
+		if s.isMember(id) {
+			s.Apply([]Change{{Declare, &Tombstone{log, id}}})
+		}
+	}
+}
+
+// vacate takes a node that is being removed out of every placement. A queue that it alone
+// held goes, and an exchange starts an empty log on another node.
+func (s *State) vacate(id string, unused []*node) []*node {
+	isIt := func(other string) bool { return other == id }
+	for _, entity := range slices.Concat(s.List(KindQueue), s.List(KindExchange)) {
+		p := s.PlacementOf(entity)
+		if _, durable := DurableLog(entity); !durable || !slices.Contains(p.Holders, id) && !slices.Contains(p.Pinned, id) {
+			continue
+		}
+		p.Holders, p.Pinned = slices.DeleteFunc(slices.Clone(p.Holders), isIt), slices.DeleteFunc(slices.Clone(p.Pinned), isIt)
+		for _, member := range s.List(KindNode) {
+			if other := member.Key().Name; p.OfExchange && len(p.Holders) == 0 && other != id && s.Get((&Tombstone{p.Log, other}).Key()) == nil {
+				p.Holders = []string{other}
+			}
+		}
+		if p.Version++; len(p.Holders) > 0 {
+			s.Apply([]Change{{Put, &p}})
+		} else {
+			unused = s.removeTree(s.nodes[p.Owner().Kind][p.Owner()], unused)
+		}
+	}
+	return unused
+}

@@ -1,0 +1,70 @@
+package replication
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/klauspost/compress/s2"
+	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/segment"
+)
+
+// A parcel is pairs of a first ID and a batch. It travels after the ID at which the
+// sender stopped, its checksum, and whether it is compressed.
+
+func sealParcel(parcel []byte, next segment.MessageID) []byte {
+	sealed := field.AppendNumbers(make([]byte, 0, 32+s2.MaxEncodedLen(len(parcel))), uint64(next), xxhash.Sum64(parcel))
+	start := len(sealed) + 1
+	if packed := s2.Encode(sealed[start:cap(sealed)], parcel); len(packed) < len(parcel)-len(parcel)/16 {
+		return append(append(sealed, 1), packed...)
+	}
+	return append(append(sealed, 0), parcel...)
+}
+
+func openParcel(sealed []byte) (parcel []byte, next segment.MessageID, err error) {
+	d := field.Reader{Rest: sealed}
+	next, sum, compressed := segment.MessageID(d.Number()), d.Number(), d.Flag()
+	if parcel = d.Rest; compressed {
+		if size, err := s2.DecodedLen(parcel); err != nil || size > maxExpandedBytes {
+			return nil, 0, field.ErrMalformed
+		}
+		parcel, err = s2.Decode(nil, parcel)
+	}
+	if err != nil || d.Err() != nil || xxhash.Sum64(parcel) != sum {
+		return nil, 0, fmt.Errorf("a batch from a peer: %w", segment.ErrCorrupt)
+	}
+	return parcel, next, nil
+}
+
+// export answers a fetch, beside the queue and under none of its locks.
+func (r *Replica) export(d *field.Reader) ([]byte, error) {
+	asOf, limit := d.Number(), min(d.Number(), maxFetchBytes)
+	var wanted index.Set
+	if err := errors.Join(d.Err(), index.DecodeRuns(d.Rest, wanted.Add)); err != nil {
+		return nil, err
+	}
+	ledger, err := r.open()
+	if err != nil {
+		return nil, err
+	}
+	r.mu.Lock()
+	_, whole := r.member()
+	// An entry that is not committed may have given the same IDs to other messages.
+	if r.mu.Unlock(); !whole || ledger == nil || !ledger.awaitCommitted(asOf, 2*tendInterval) {
+		return nil, errors.New("the replica has not got that far")
+	}
+	buffer := appendBuffers.Get().(*[]byte)
+	parcel, scratch := (*buffer)[:0], []byte(nil)
+	next, err := r.machine.Export(new(wanted.Take(0, maxBatchSize)), func(first segment.MessageID, batch *segment.Batch) bool {
+		scratch = batch.AppendTo(scratch[:0])
+		parcel = field.AppendBytes(field.AppendNumbers(parcel, uint64(first)), scratch)
+		return uint64(len(parcel)) < limit
+	})
+	if cap(parcel) <= 2*maxFetchBytes {
+		*buffer = parcel
+	}
+	defer appendBuffers.Put(buffer)
+	return sealParcel(parcel, next), err
+}

@@ -1,0 +1,97 @@
+package replication
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/warrenmq/warren/segment"
+)
+
+// Released is the last index whose effects may be shown to a client.
+func (l *Ledger) Released() uint64 { return l.released.Load() }
+
+// AfterCommit calls w once an index is released, or can no longer be from this
+// node. It is never called from within AfterCommit.
+func (l *Ledger) AfterCommit(index uint64, w segment.Waiter) {
+	l.mu.Lock()
+	if released := index <= l.Released(); released || l.err != nil {
+		err := l.err
+		if l.mu.Unlock(); released {
+			err = nil
+		}
+		go w.Synced(err)
+		return
+	}
+	l.waiters = slices.Insert(l.waiters, upTo(l.waiters, index), change[segment.Waiter]{index, w})
+	l.mu.Unlock()
+	if replica := l.replica.Load(); replica != nil {
+		replica.appended(l, true)
+	}
+}
+
+// Await reports whether an index is released in time.
+func (l *Ledger) Await(index uint64, timeout time.Duration) bool {
+	return l.await(timeout, func() bool { return l.Released() >= index })
+}
+
+func (l *Ledger) awaitCommitted(index uint64, timeout time.Duration) bool {
+	return l.await(timeout, func() bool { return l.position().committed >= index })
+}
+
+func (l *Ledger) await(timeout time.Duration, holds func() bool) bool {
+	l.advanced.await(context.Background(), timeout, func() bool { return holds() || l.Err() != nil })
+	return holds()
+}
+
+// commit takes the news that an index of this log is on a majority.
+func (l *Ledger) commit(index uint64) {
+	l.mu.Lock()
+	if l.committed = max(l.committed, min(index, l.last)); inForce(l.rosters, l.committed).value.Formed {
+		l.released.Store(l.committed)
+	}
+	count := upTo(l.waiters, l.Released())
+	done := l.waiters[:count:count]
+	l.waiters = l.waiters[count:]
+	l.mu.Unlock()
+	for _, w := range done {
+		w.value.Synced(nil)
+	}
+	clear(done)
+	l.advanced.raise()
+}
+
+// Err is ErrMoved once the ledger is closed. Nothing more is appended under it then.
+func (l *Ledger) Err() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.err
+}
+
+// Close fails all that waits for a commit. The log has to be opened again to take part in its group.
+func (l *Ledger) Close() {
+	l.mu.Lock()
+	waiters, first := l.waiters, l.err == nil
+	l.waiters, l.err = nil, ErrMoved
+	l.mu.Unlock()
+	l.advanced.raise()
+	go func() {
+		for _, w := range waiters {
+			w.value.Synced(ErrMoved)
+		}
+	}()
+	if replica := l.replica.Load(); replica != nil && first {
+		replica.ledgerClosed(l)
+	}
+}
+
+// dissolve leaves the waiters to the local disk. It releases the lock.
+func (l *Ledger) dissolve() {
+	waiters := l.waiters
+	l.waiters, l.err = nil, ErrMoved
+	l.mu.Unlock()
+	l.advanced.raise()
+	for _, w := range waiters {
+		l.log.AfterSync(w.value)
+	}
+}

@@ -1,0 +1,289 @@
+package replication
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/warrenmq/warren/segment"
+)
+
+const (
+	// changeTimeout is how long a step waits for its commit before the replica looks again.
+	changeTimeout = 2 * time.Second
+	// promotionLag is how many entries behind a new member may be when it gets its vote.
+	promotionLag = 1024
+)
+
+// isSound reports whether a member votes, is in contact and has every message. The caller holds mu.
+func (r *Replica) isSound(lead *leadership, m Member) bool {
+	if m.Node == r.host.self {
+		return m.Votes && lead.ledger.position().missing == 0
+	}
+	f := lead.follower(m)
+	return m.Votes && r.isHeard(f, m) && f.standing.Whole && f.standing.Member.id() == m.id() && f.standing.Missing == 0 && f.match > 0
+}
+
+// isHeard reports whether a follower's standing is from the present contact.
+func (r *Replica) isHeard(f *follower, m Member) bool {
+	return f.contact != 0 && f.contact == r.host.contact(m.Node)
+}
+
+// preferred orders the members by how much would be lost with each.
+func (r *Replica) preferred(lead *leadership) (nodes []string) {
+	if lead == nil {
+		return nil
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	rank := func(m Member) int {
+		return slices.Index([]bool{m.Node == r.host.self, r.isSound(lead, m), r.host.reaches(m), true}, true)
+	}
+	for _, m := range slices.SortedStableFunc(slices.Values(lead.ledger.Roster().Members), func(a, b Member) int { return rank(a) - rank(b) }) {
+		nodes = append(nodes, m.Node)
+	}
+	return nodes
+}
+
+// refresh probes the followers whose standing may have changed, and tells those
+// at rest what is committed. It reports whether all in contact are up to date.
+func (r *Replica) refresh(ctx context.Context, lead *leadership) (current bool) {
+	current = true
+	at := lead.ledger.position()
+	committedTerm, _ := lead.ledger.termAt(at.committed)
+	for _, m := range at.roster.value.Members {
+		contact := r.host.contact(m.Node)
+		if m.Node == r.host.self || contact == 0 {
+			continue
+		}
+		r.mu.Lock()
+		f := lead.follower(m)
+		due := f.contact != contact || f.match < at.last && !m.Votes || f.match >= at.committed && f.standing.Committed < at.committed || !f.standing.Whole
+		if due {
+			f.contact = contact // A notice from now on clears it again.
+		}
+		if r.mu.Unlock(); due {
+			s, err := call[Standing](ctx, r.host, m.Node, callProbe, r.id, probe{lead.term, at.committed, committedTerm}, callTimeout)
+			r.takeStanding(lead, m, s, err)
+		}
+		r.mu.Lock()
+		current = current && f.contact == contact && f.match >= at.last && f.standing.Committed >= at.last
+		r.mu.Unlock()
+	}
+	return current
+}
+
+func (r *Replica) takeStanding(lead *leadership, m Member, s Standing, err error) {
+	same := s.Whole && s.Member.id() == m.id()
+	if same && s.Term > lead.term {
+		lead.ledger.Close()
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	f := lead.follower(m)
+	if f.standing = s; err != nil || s.Member.Node == "" {
+		f.contact = 0
+	} else if same && lead.ledger.holds(s.Last, s.LastTerm) {
+		f.match = max(f.match, s.Last)
+	}
+}
+
+// tendGroup is the leader's step: it keeps followers up to date, and makes one change towards the plan.
+func (r *Replica) tendGroup(lead *leadership, plan Plan, fetched bool) (settled bool, err error) {
+	r.resignIfCutOff()
+	r.serve(lead)
+	r.mu.Lock()
+	awake, serving, yielded := r.run != nil, lead.serving, lead.yielded
+	r.mu.Unlock()
+	var current bool
+	if refresh := func() { current = r.refresh(r.ctx, lead) }; yielded {
+		return false, nil
+	} else if awake {
+		refresh()
+	} else if !r.chore(refresh) {
+		return false, nil
+	}
+	if !awake && r.hasLaggard(lead) {
+		_, err = r.barrier(lead, 0)
+		return false, err
+	}
+	if _, found := r.heir(lead, ""); !serving && found {
+		return false, r.handOver(r.ctx, "")
+	}
+	at := lead.ledger.position()
+	if at.roster.index > at.committed {
+		return false, nil
+	}
+	step, waiting := r.nextStep(lead, plan, at)
+	if step == nil {
+		return current && fetched && !waiting, nil
+	} else if !plan.Current {
+		return false, nil
+	}
+	// Each change starts from a run that leads, with all before it committed.
+	if committed, err := r.barrier(lead, changeTimeout); err != nil || !committed {
+		return false, err
+	}
+	if err = step(); err == nil {
+		r.kick()
+	}
+	return false, err
+}
+
+func (r *Replica) hasLaggard(lead *leadership) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	at := lead.ledger.position()
+	return slices.ContainsFunc(at.roster.value.Members, func(m Member) bool {
+		return m.Node != r.host.self && r.isHeard(lead.follower(m), m) && lead.follower(m).match < at.last
+	})
+}
+
+// survey is the leader's view of its group against a plan.
+type survey struct {
+	// gone have lost their copy, learners are due a vote, and surplus are not wanted, the least useful first.
+	gone, learners, surplus []Member
+	// absent are wanted nodes in contact that are no members, and idle are holders that are neither.
+	absent, idle []string
+	// voting and sound count the wanted members in contact. Learning says that one has no vote yet.
+	reached, voting, sound int
+	learning               bool
+}
+
+func (r *Replica) survey(lead *leadership, plan Plan, at position) (s survey) {
+	roster := at.roster.value
+	for _, node := range plan.Wanted {
+		if r.host.contact(node) != 0 {
+			s.reached++
+			if _, listed := roster.Find(node); !listed {
+				s.absent = append(s.absent, node)
+			}
+		}
+	}
+	for _, node := range plan.Holders {
+		if _, listed := roster.Find(node); !listed && !slices.Contains(plan.Wanted, node) {
+			s.idle = append(s.idle, node)
+		}
+	}
+	order := r.preferred(lead)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, node := range slices.Backward(order) {
+		m, _ := roster.Find(node)
+		f, own := lead.follower(m), node == r.host.self
+		switch heard := !own && r.isHeard(f, m) && f.standing.Member.Node != ""; {
+		case !own && !slices.Contains(plan.Holders, node), heard && f.standing.Member.id() != m.id():
+			s.gone = append(s.gone, m)
+		case !slices.Contains(plan.Wanted, node):
+			s.surplus = append(s.surplus, m)
+		case !m.Votes && heard && f.standing.Whole && !f.standing.Healing && f.match > 0 && f.match+promotionLag >= at.last:
+			s.learners = append(s.learners, m)
+		case !m.Votes:
+			s.learning = s.learning || r.host.reaches(m)
+		case r.isSound(lead, m):
+			s.voting, s.sound = s.voting+1, s.sound+1
+		case heard || own:
+			s.voting++
+		}
+	}
+	return s
+}
+
+// nextStep returns the next change, if any, and whether one will be possible without a kick.
+func (r *Replica) nextStep(lead *leadership, plan Plan, at position) (step func() error, waiting bool) {
+	roster, s := at.roster.value, r.survey(lead, plan, at)
+	enrol := func(next Roster) func() error { return func() error { return r.changeRoster(lead, next, plan) } }
+	voters := roster.Voters()
+	switch {
+	case len(s.gone) > 0:
+		return enrol(roster.without(s.gone[0].Node)), false
+	case len(s.learners) > 0:
+		s.learners[0].Votes = true
+		return enrol(roster.with(s.learners[0])), false
+	case len(s.absent) > 0:
+		return func() error { return r.admitNodes(lead, plan, s.absent) }, false
+	case !roster.Formed && voters >= majority(plan.Size) && plan.Size > 0 && r.host.shouldFound(plan):
+		return enrol(roster), false
+	case len(s.surplus) > 0 && r.mayDismiss(lead, s, plan):
+		if s.surplus[0].Node == r.host.self {
+			return func() error { return r.handOver(r.ctx, r.wantedHeir(lead, plan)) }, false
+		}
+		return enrol(roster.without(s.surplus[0].Node)), false
+	case len(s.idle) > 0:
+		// The barrier has shown that it still leads, and a later leader's record would fail this one's version.
+		kept := slices.DeleteFunc(slices.Clone(plan.Holders), func(node string) bool { return slices.Contains(s.idle, node) })
+		return func() error { return r.steward.Hold(plan.Version, kept) }, false
+	case len(plan.Holders) == 1 && len(roster.Members) == 1 && !r.host.shouldFound(plan) && !at.behind:
+		return r.dissolve, false
+	}
+	return nil, s.learning
+}
+
+// mayDismiss keeps an old copy until the wanted ones can do without it.
+func (r *Replica) mayDismiss(lead *leadership, s survey, plan Plan) bool {
+	m := s.surplus[0]
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	f := lead.follower(m)
+	if !m.Votes {
+		return true
+	} else if m.Node != r.host.self && r.isHeard(f, m) && f.standing.Behind {
+		return s.voting >= majority(plan.Size)
+	}
+	return s.sound == s.reached && s.sound >= majority(plan.Size)
+}
+
+func (r *Replica) wantedHeir(lead *leadership, plan Plan) string {
+	for _, node := range plan.Wanted {
+		if _, found := r.heir(lead, node); found {
+			return node
+		}
+	}
+	return r.host.self
+}
+
+// changeRoster logs one change, and marks the group as formed once it has enough voters.
+func (r *Replica) changeRoster(lead *leadership, next Roster, plan Plan) error {
+	if !next.hasMajority(r.host.reaches) {
+		return errors.New("too few of the members that would be left are in contact")
+	}
+	voters := next.Voters()
+	next.Formed = next.Formed || voters >= majority(plan.Size)
+	committed, err := r.commitEntry(lead, segment.KindRoster, next.encode(), changeTimeout)
+	if r.serve(lead); err == nil && !committed {
+		err = errors.New("a change of members is not committed yet")
+	}
+	return err
+}
+
+// admitNodes records nodes as holders, which gives each a blank replica, and adds those as members with no vote.
+func (r *Replica) admitNodes(lead *leadership, plan Plan, nodes []string) error {
+	holders := slices.Clone(plan.Holders)
+	for _, node := range nodes {
+		if !slices.Contains(holders, node) {
+			holders = append(holders, node)
+		}
+	}
+	if err := r.steward.Hold(plan.Version, holders); err != nil {
+		return err
+	}
+	standings := r.host.Survey(r.ctx, r.id, nodes)
+	for _, node := range nodes {
+		m := Member{Node: node, Incarnation: standings[node].Member.Incarnation}
+		if m.Incarnation == "" {
+			return ErrMoved // It has yet to hear that it is a holder.
+		} else if err := r.changeRoster(lead, lead.ledger.Roster().with(m), plan); err != nil {
+			return err
+		}
+	}
+	// Its checkpoint takes a moment, and the vote should not wait for the next visit.
+	r.changed.await(r.ctx, tendInterval, func() bool { return !r.hasNewcomer(lead) })
+	return nil
+}
+
+func (r *Replica) hasNewcomer(lead *leadership) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.ContainsFunc(lead.ledger.Roster().Members, func(m Member) bool { return !m.Votes && lead.follower(m).match == 0 })
+}

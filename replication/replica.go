@@ -1,0 +1,262 @@
+package replication
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"iter"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/segment"
+)
+
+// Machine is the owner of a log, which applies each entry as it is appended.
+type Machine interface {
+	// Open returns the log's ledger, which is nil for a local or an empty log.
+	Open() (*Ledger, error)
+	// Reopen stops serving, drops the entries after an index, and opens the log again.
+	Reopen(keep uint64) (*Ledger, error)
+	// Install is Reopen, and then goes on from another replica's checkpoint.
+	Install(keep uint64, checkpoint []byte, incarnation string) (*Ledger, error)
+	// Found makes a local log a group of one in a term above floorTerm, and goes on serving.
+	Found(founder Member, floorTerm uint64) (*Ledger, error)
+	// Dissolve durably makes the log a local one, and serves it.
+	Dissolve() error
+	// Store appends entries that Raft has numbered, and Append one of the leader's own.
+	Store(l *Ledger, entries []segment.Record) error
+	Append(l *Ledger, kind segment.Kind, payload []byte) (index uint64, err error)
+	// Roll writes a checkpoint in a new file.
+	Roll()
+
+	// Serve starts to serve clients, and Yield stops.
+	Serve(l *Ledger) error
+	Yield()
+	// Tenure names the present stretch of serving, or is zero. It takes no lock.
+	Tenure() uint64
+
+	// Missing returns the live messages that the log has no body for. With audit, it looks at the files first.
+	Missing(audit bool) (index.Set, error)
+	// Export emits those of the wanted messages that it has, until emit returns false.
+	// It returns the ID at which it stopped.
+	Export(wanted *index.Set, emit func(segment.MessageID, *segment.Batch) bool) (segment.MessageID, error)
+	// Import durably stores missing messages.
+	Import(batches iter.Seq2[segment.MessageID, *segment.Batch]) error
+	// Forfeit reports as lost, and settles, missing messages that no replica has.
+	Forfeit(lost *index.Set)
+}
+
+// Plan is where a log's copies are, and should be.
+type Plan struct {
+	// Holders are the nodes that may have a copy, in the cluster's record of this Version.
+	Holders []string
+	Version uint64
+	// Wanted are the nodes that should. They are fewer than Size while too few are in contact.
+	Wanted []string
+	Size   int
+	// Insists says that the log is not served from one node meanwhile.
+	Insists bool
+	// Manual leaves a new member behind until it is asked to fetch, BatchSize messages at a time.
+	Manual    bool
+	BatchSize int
+	// Current says that the node has the cluster's latest record.
+	Current bool
+}
+
+// Steward is the cluster's side of a replica.
+type Steward interface {
+	Label() string
+	// Plan keeps the preferred holders, in that order, if there are too many.
+	Plan(preferred []string) Plan
+	// Hold records other holders, unless the record has changed since the version. A node left out deletes its copy.
+	Hold(version uint64, holders []string) error
+	// Serving says that this node has begun to.
+	Serving()
+}
+
+// Replica is this node's part in one log's group.
+type Replica struct {
+	host    *Host
+	id      segment.LogID
+	machine Machine
+	steward Steward
+	ctx     context.Context
+	cancel  context.CancelFunc
+	kicks   chan struct{}
+	// changed is raised when a follower answers, the log syncs or the leadership changes.
+	changed signal
+	fetch   fetchState
+
+	// life orders starting and halting Raft, opening the log, and a peer's calls.
+	life sync.Mutex
+	// voting orders changes to the vote, which may wait for the disk.
+	voting sync.Mutex
+
+	mu     sync.Mutex
+	opened bool
+	// stale says that the ledger is closed, so the log is due to be opened again.
+	stale  bool
+	ledger *Ledger
+	vote   vote
+	// voteUnsynced counts the changes to the vote since it was last known to be durable.
+	voteUnsynced int
+	// blank is the incarnation under which it would join anew.
+	blank string
+	run   *run
+	// lead is set while it leads, with or without a run.
+	lead     *leadership
+	follows  belief
+	standing bool
+	tending  bool
+	usedAt   time.Time
+}
+
+// belief is the leader that a follower last heard from. It lapses with the contact.
+type belief struct {
+	node    string
+	contact uint64
+}
+
+func (r *Replica) warn(doing string, err error) {
+	if err != nil && r.ctx.Err() == nil && !errors.Is(err, ErrMoved) {
+		r.host.Logger.Warn(doing+" failed", "queue", r.steward.Label(), "error", err)
+	}
+}
+
+// ready returns the ledger of the open log, or nil if it has none. The caller holds life.
+func (r *Replica) ready() (*Ledger, error) {
+	r.mu.Lock()
+	ledger, opened, stale := r.ledger, r.opened, r.stale
+	r.mu.Unlock()
+	switch {
+	case r.ctx.Err() != nil:
+		return nil, ErrMoved
+	case stale:
+		return r.reopen(func() (*Ledger, error) { return r.machine.Reopen(math.MaxUint64) })
+	case opened:
+		return ledger, nil
+	}
+	v := r.host.votes.get(r.id)
+	r.mu.Lock()
+	r.vote, r.blank = v, rand.Text()[:12]
+	r.mu.Unlock()
+	ledger, err := r.machine.Open()
+	if errors.Is(err, segment.ErrCorrupt) {
+		err = nil // It is as good as empty, and its peers have the rest.
+	}
+	if err == nil {
+		r.adopt(ledger)
+	}
+	return ledger, err
+}
+
+// open is ready for a caller that does not hold life, and takes it only if it has to.
+func (r *Replica) open() (*Ledger, error) {
+	r.mu.Lock()
+	ledger, usable := r.ledger, r.opened && !r.stale
+	if r.mu.Unlock(); usable {
+		return ledger, nil
+	}
+	r.life.Lock()
+	defer r.life.Unlock()
+	return r.ready()
+}
+
+// reopen halts Raft, whose run belongs to one ledger, and takes another. The caller holds life.
+func (r *Replica) reopen(open func() (*Ledger, error)) (*Ledger, error) {
+	r.resign()
+	r.halt()
+	ledger, err := open()
+	if err == nil {
+		r.adopt(ledger)
+	}
+	return ledger, err
+}
+
+func (r *Replica) adopt(ledger *Ledger) {
+	r.mu.Lock()
+	r.ledger, r.opened, r.stale = ledger, true, false
+	r.mu.Unlock()
+	if r.fetch.auditDue.Store(true); ledger != nil {
+		if ledger.replica.Store(r); ledger.Err() != nil {
+			r.ledgerClosed(ledger)
+		}
+	}
+	r.kick()
+}
+
+// member returns the replica as its group should know it, and whether its log and its vote agree. The caller holds mu.
+func (r *Replica) member() (self Member, whole bool) {
+	if r.ledger != nil {
+		at := r.ledger.position()
+		if self = (Member{Node: r.host.self, Incarnation: at.incarnation}); at.incarnation != "" && at.incarnation == r.vote.incarnation {
+			listed, _ := at.roster.value.Find(self.Node)
+			self.Votes = listed.Votes && listed.id() == self.id()
+			return self, true
+		}
+	}
+	return Member{Node: r.host.self, Incarnation: r.blank}, false
+}
+
+// editVote changes the vote, which syncVote makes durable.
+func (r *Replica) editVote(edit func(*vote)) {
+	r.voting.Lock()
+	defer r.voting.Unlock()
+	v := r.currentVote()
+	before := v
+	if edit(&v); v != before && r.ctx.Err() == nil {
+		r.host.votes.put(r.id, v)
+		r.mu.Lock()
+		r.vote = v
+		r.voteUnsynced++
+		r.mu.Unlock()
+	}
+}
+
+// syncVote comes before anything that depends on the term or the vote leaves the node.
+func (r *Replica) syncVote() error {
+	r.mu.Lock()
+	unsynced := r.voteUnsynced
+	if r.mu.Unlock(); unsynced == 0 || r.ctx.Err() != nil {
+		return r.ctx.Err()
+	}
+	err := r.host.votes.sync()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err == nil && r.voteUnsynced == unsynced {
+		r.voteUnsynced = 0
+	}
+	return err
+}
+
+func (r *Replica) currentVote() vote {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.vote
+}
+
+// believe notes that a node leads. The caller holds mu.
+func (r *Replica) believe(node string) { r.follows = belief{node, r.host.contact(node)} }
+
+// leader is the node that it follows, or empty. The caller holds mu.
+func (r *Replica) leader() string {
+	if b := r.follows; b.node != "" && b.contact != 0 && b.contact == r.host.contact(b.node) {
+		return b.node
+	}
+	return ""
+}
+
+func (r *Replica) activity() (leads, awake bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.lead != nil, r.run != nil
+}
+
+func (r *Replica) close() {
+	r.resign()
+	r.life.Lock()
+	defer r.life.Unlock()
+	r.halt()
+}
