@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/warrenmq/warren/internal/cluster"
 )
 
 const (
@@ -102,17 +104,23 @@ func (s *session) measureCopy(placed nodes) (time.Duration, error) {
 
 // measureJoin times the newcomer from join until it has the backlog.
 func (s *session) measureJoin(ctx context.Context, placed nodes, q *queue, column string, join func(context.Context) error) (took time.Duration, err error) {
-	backlog := q.tail - q.head
+	joiner, backlog := placed[newcomer], q.tail-q.head
+	bodyBytes := backlog * bulkBodyBytes
 	var longest time.Duration
+	var fetched uint64
 	peaks, err := placed.peakMemory(func() (err error) {
 		longest, err = q.longestConfirm(ctx, func(ctx context.Context) error {
 			started := time.Now()
 			if err := join(ctx); err != nil {
 				return err
 			}
-			_, err := placed[leading].awaitReplicas(ctx, q.name(), syncTimeout, synchronised(clusterNodes))
-			took = time.Since(started)
-			return errors.Join(err, placed[newcomer].checkStores(backlog*bulkBodyBytes))
+			replicas, err := placed[leading].awaitReplicas(ctx, q.name(), syncTimeout, caughtUp(joiner.name, bodyBytes))
+			if err != nil {
+				return err
+			}
+			err = await(ctx, changeTimeout, func(context.Context) error { return joiner.checkStores(bodyBytes) })
+			took, fetched = time.Since(started), member(replicas, joiner.name).Fetched
+			return err
 		})
 		return err
 	})
@@ -121,11 +129,20 @@ func (s *session) measureJoin(ctx context.Context, placed nodes, q *queue, colum
 	}
 	s.table.addTime("Catch-up", column, took)
 	s.table.add("Catch-up rate", column, perSecond, float64(backlog)/took.Seconds())
+	s.table.add("Fetched in batches, not as log entries", column, percent, 100*float64(fetched)/float64(backlog))
 	s.table.addTime("Longest wait for a confirm meanwhile", column, longest)
 	for i := 0; i < len(peaks) && slices.Min(peaks) > 0; i++ {
 		s.table.addBytes("Peak anonymous memory of "+placeNames[i], column, peaks[i])
 	}
 	return took, nil
+}
+
+// caughtUp also counts bytes, as a member that is sent the whole log lacks no older messages from the start.
+func caughtUp(name string, bodyBytes uint64) goal {
+	return goal{fmt.Sprintf("%s synchronised after receiving %d bytes", name, bodyBytes), func(r cluster.Replicas) bool {
+		m := member(r, name)
+		return synchronised(clusterNodes).reached(r) && m != nil && m.ReceivedBytes >= bodyBytes
+	}}
 }
 
 // checkStores keeps a measurement from resting on the node's word alone.

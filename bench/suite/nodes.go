@@ -12,12 +12,14 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/warrenmq/warren/bench/internal/client"
 	"github.com/warrenmq/warren/bench/internal/process"
 	"github.com/warrenmq/warren/internal/admin"
 )
 
 const (
 	clusterNodes = 3
+	nodePorts    = 3
 	memoryPoll   = 10 * time.Millisecond
 )
 
@@ -39,9 +41,13 @@ func (s *session) withCluster(ctx context.Context, flags []string, work func(nod
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(root)) }()
+	ports, err := freeEndpoints(clusterNodes * nodePorts)
+	if err != nil {
+		return err
+	}
 	all, addresses := make(nodes, clusterNodes), make([]string, clusterNodes)
 	for i := range all {
-		if all[i], err = s.newNode(root, fmt.Sprint("n", i+1)); err != nil {
+		if all[i], err = s.newNode(root, fmt.Sprint("n", i+1), ports[i*nodePorts:]); err != nil {
 			return err
 		}
 		addresses[i] = all[i].clusterAddress
@@ -64,14 +70,11 @@ func (s *session) withCluster(ctx context.Context, flags []string, work func(nod
 	return err
 }
 
-func (s *session) newNode(root, name string) (*node, error) {
-	clients, clientsErr := freeEndpoint()
-	peers, peersErr := freeEndpoint()
-	operators, operatorsErr := freeEndpoint()
+func (s *session) newNode(root, name string, ports []client.Endpoint) (*node, error) {
+	clients, peers, operators := ports[0], ports[1], ports[2]
 	api, apiErr := admin.NewClient("http://"+operators.Address, "", "")
 	srv := &server{executable: s.Executable, endpoint: clients, httpAddress: operators.Address, root: filepath.Join(root, name)}
-	return &node{server: srv, name: name, clusterAddress: peers.Address, api: api},
-		errors.Join(clientsErr, peersErr, operatorsErr, apiErr, os.Mkdir(srv.root, 0o700))
+	return &node{server: srv, name: name, clusterAddress: peers.Address, api: api}, errors.Join(apiErr, os.Mkdir(srv.root, 0o700))
 }
 
 func mapNodes[T any](all nodes, of func(*node) T) (values []T) {

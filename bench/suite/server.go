@@ -35,10 +35,11 @@ type server struct {
 
 // withServer runs work against a new server, which it then removes.
 func (s *session) withServer(ctx context.Context, flags []string, work func(*server) error) (err error) {
-	srv := &server{executable: s.Executable, flags: flags}
-	if srv.endpoint, err = freeEndpoint(); err != nil {
+	endpoints, err := freeEndpoints(1)
+	if err != nil {
 		return err
 	}
+	srv := &server{executable: s.Executable, flags: flags, endpoint: endpoints[0]}
 	if srv.root, err = os.MkdirTemp(s.Dir, "warren-bench-"); err != nil {
 		return err
 	}
@@ -52,13 +53,21 @@ func (s *session) withServer(ctx context.Context, flags []string, work func(*ser
 	return errors.Join(err, os.RemoveAll(srv.root))
 }
 
-func freeEndpoint() (client.Endpoint, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return client.Endpoint{}, err
+// freeEndpoints holds each port until it has them all, so that they differ.
+func freeEndpoints(count int) (endpoints []client.Endpoint, err error) {
+	for range count {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			return nil, err
+		}
+		defer func() { _ = listener.Close() }() // If it stays open, the server says so.
+		endpoint, err := client.ParseURL("amqp://" + listener.Addr().String())
+		if err != nil {
+			return nil, err
+		}
+		endpoints = append(endpoints, endpoint)
 	}
-	endpoint, err := client.ParseURL("amqp://" + listener.Addr().String())
-	return endpoint, errors.Join(err, listener.Close())
+	return endpoints, nil
 }
 
 func (s *server) url() string       { return "amqp://" + s.endpoint.Address }
