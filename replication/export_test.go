@@ -1,0 +1,37 @@
+package replication
+
+import (
+	"context"
+
+	"github.com/warrenmq/warren/segment"
+)
+
+// The kinds of call that tests tell apart. Each is its request's first byte.
+const (
+	CallVote    = callVote
+	CallAppend  = callAppend
+	CallInstall = callInstall
+	CallFetch   = callFetch
+	CallCommand = callCommand
+)
+
+// Awake reports whether the library runs for a log.
+func (h *Host) Awake(id segment.LogID) bool {
+	_, awake := h.replica(id).activity()
+	return awake
+}
+
+// Floor is the index below which a replica has no entries.
+func (h *Host) Floor(id segment.LogID) uint64 { return h.replica(id).currentLedger().position().floor }
+
+// AskForVote puts a ballot to this node's replica.
+func (h *Host) AskForVote(id segment.LogID, voter, candidate Member, term, last, lastTerm uint64) (granted bool, err error) {
+	asked := ballot{candidate, voter.Incarnation, term, last, lastTerm}
+	answer, err := call[verdictOnBallot](context.Background(), h, h.self, callVote, id, asked, never)
+	return answer.Granted, err
+}
+
+// Stand has this node's replica campaign, whether or not Seek would.
+func (h *Host) Stand(id segment.LogID, term uint64) (Standing, error) {
+	return h.replica(id).stand(nomination{term, term})
+}
