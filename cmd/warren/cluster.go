@@ -17,7 +17,7 @@ func newClusterCommand() *cobra.Command {
 	cmd.AddCommand(
 		remoteCommand("status", "Show the members, and what one failure would stop", cobra.NoArgs, showCluster),
 		newRemoveNodeCommand(),
-		remoteCommand("forget NODE", "Drop a node that is gone for good, with its queues", cobra.ExactArgs(1), func(r *remote, args []string) error {
+		remoteCommand("forget NODE", "Drop a node that is gone for good, with the queues that only it holds", cobra.ExactArgs(1), func(r *remote, args []string) error {
 			_, err := r.client.Do(r.ctx, http.MethodPost, nil, "cluster", "nodes", args[0], "forget")
 			return err
 		}),
@@ -33,7 +33,7 @@ func newRemoveNodeCommand() *cobra.Command {
 	cmd := remoteCommand("remove NODE", "Take a node out of the cluster, which stops it", cobra.ExactArgs(1), func(r *remote, args []string) error {
 		return r.client.RemoveNode(r.ctx, args[0], force)
 	})
-	cmd.Flags().BoolVar(&force, "force", false, "remove it even if it has durable queues, which the cluster then loses")
+	cmd.Flags().BoolVar(&force, "force", false, "remove it even if a durable queue has no other copy, and is then lost, or cannot do without this one")
 	return cmd
 }
 
@@ -48,7 +48,7 @@ func showCluster(r *remote, _ []string) error {
 }
 
 func memberRows(s admin.ClusterStatus) [][]string {
-	rows := [][]string{{"NAME", "ADDRESS", "TYPE", "STATE", "ROLE", "QUEUES", "ALARM"}}
+	rows := [][]string{{"NAME", "ADDRESS", "TYPE", "STATE", "ROLE", "QUEUES", "ZONE", "ALARM"}}
 	for _, m := range s.Members {
 		state, role := "down", "non-voter"
 		if m.Running {
@@ -59,7 +59,7 @@ func memberRows(s admin.ClusterStatus) [][]string {
 		} else if m.Votes {
 			role = "voter"
 		}
-		rows = append(rows, []string{m.Name, cmp.Or(m.Address, "-"), m.Type, state, role, strconv.Itoa(m.Queues), m.Alarm})
+		rows = append(rows, []string{m.Name, cmp.Or(m.Address, "-"), m.Type, state, role, strconv.Itoa(m.Queues), cmp.Or(m.Zone, "-"), m.Alarm})
 	}
 	return rows
 }

@@ -16,7 +16,8 @@ import (
 
 const recoveryTerms = `Recovering takes a stopped node out of its cluster for good.
 It keeps the metadata that this node has, and this node's durable queues with their messages.
-It discards the cluster's log, every other member, their queues and the bindings to those,
+Its replicas become local queues, without the messages that they had not received or fetched.
+It discards the cluster's log, every other member, the queues that only they hold and the bindings to those,
 and any change that this node had not received.
 `
 

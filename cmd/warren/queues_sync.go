@@ -3,12 +3,14 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/cluster"
 	"github.com/warrenmq/warren/internal/repair"
 )
 
@@ -17,12 +19,17 @@ const (
 	syncReportInterval = time.Second
 	// syncPatience is how long nothing may be fetching. It outlasts an election.
 	syncPatience = 20 * time.Second
+	// joinPatience is how long new members get to join, as one that is down never does.
+	joinPatience = 3 * time.Second
 	syncTimeout  = "24h"
 )
 
 func newSyncCommand() *cobra.Command {
 	var noWait bool
 	cmd := queueCommand("sync NAME", "Have a queue's mirrors fetch the messages that they lack", cobra.ExactArgs(1), func(q remoteQueue, _ []string) error {
+		if err := q.awaitNewMembers(); err != nil {
+			return err
+		}
 		if err := q.act("sync"); err != nil || noWait {
 			return err
 		}
@@ -32,6 +39,18 @@ func newSyncCommand() *cobra.Command {
 	timeout := cmd.Flags().Lookup("timeout")
 	timeout.DefValue, _ = syncTimeout, timeout.Value.Set(syncTimeout) // It is a valid duration.
 	return cmd
+}
+
+// awaitNewMembers lets a policy that has just been set take effect, as a sync reaches only the mirrors that there are.
+func (q remoteQueue) awaitNewMembers() error {
+	joining := func(m cluster.Replica) bool { return m.Running && !m.Votes && !m.Syncing }
+	for start := time.Now(); time.Since(start) < joinPatience; time.Sleep(syncPollInterval) {
+		replicas, err := q.replicas()
+		if err != nil || len(replicas.Members) >= replicas.Wanted && !slices.ContainsFunc(replicas.Members, joining) {
+			return err
+		}
+	}
+	return nil
 }
 
 // awaitSync reports progress on standard error until every member has every message.

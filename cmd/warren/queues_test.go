@@ -40,9 +40,10 @@ func withMirror(state string) string {
 func TestQueuesCommands(t *testing.T) {
 	syncing := withMirror(`"syncing": true, "missing": 900, "fetched": 100, "seconds_left": 61.2, "received_bytes": 2048`)
 	scriptedAPI(t, map[string][]string{
-		"GET replicas":       {"[" + syncing + "]"},
-		"GET replicas/%2F/q": {syncing, syncing, syncing, withMirror(`"synchronised": true`)},
-		"GET replicas/v/q":   {syncing},
+		"GET replicas":         {"[" + syncing + "]"},
+		"GET replicas/%2F/q":   {syncing, syncing, withMirror(`"votes": false`), syncing, syncing, withMirror(`"synchronised": true`)},
+		"GET replicas/v/other": {syncing},
+		"GET replicas/v/q":     {syncing},
 
 		`POST queues/%2F/q/actions {"action":"sync"}`:                      {""},
 		`POST queues/v/q/actions {"action":"sync"}`:                        {""},

@@ -77,7 +77,7 @@ func failureOf(err error) *Error {
 	switch {
 	case errors.Is(err, broker.ErrNoMajority):
 		return &Error{http.StatusServiceUnavailable, "service_unavailable", err.Error()}
-	case errors.Is(err, cluster.ErrNoSuchNode):
+	case errors.Is(err, cluster.ErrNoSuchNode), errors.Is(err, cluster.ErrNoSuchQueue):
 		return &Error{http.StatusNotFound, "not_found", err.Error()}
 	}
 	failure, _ := errors.AsType[*Error](err)

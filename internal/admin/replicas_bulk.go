@@ -119,7 +119,7 @@ func (c *call) resize(keys []meta.Key, change replicaChange, status int, needed 
 		case err == nil:
 		case refusal == nil || errors.Is(err, broker.ErrNoMajority):
 			return err
-		case c.broker.Lookup(key) == nil:
+		case errors.Is(err, cluster.ErrNoSuchQueue):
 			continue // It was deleted meanwhile.
 		default:
 			result.Refusal = refusal.Reason

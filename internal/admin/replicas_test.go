@@ -121,6 +121,9 @@ func TestReplicaRoutes(t *testing.T) {
 			t.Errorf("%s %.80s: asked %q, want %q", c.line, c.body, asked, c.asked)
 		}
 	}
+	r.err = cluster.ErrNoSuchQueue // It was deleted meanwhile.
+	a.expect(request("guest", "POST replicas/%2F/two/recover", ""), 404, "no such durable queue")
+	a.expect(request("guest", growC+"?report=true", growth("", "", "all")), 200, "[]")
 	r.asked, r.err = nil, broker.ErrNoMajority
 	if a.expect(request("guest", growC, growth("", "", "all")), 503, ""); len(r.asked) != 1 {
 		t.Errorf("with no majority it went on to ask %q", r.asked)

@@ -73,8 +73,7 @@ func Start(ctx context.Context, c *config.Config, version string, logger *slog.L
 	s.amqp = amqp.NewServer(s.broker, options)
 	api := admin.Options{Version: version, Logger: logger, NodeName: name}
 	if s.cluster != nil {
-		api.Cluster = s.cluster
-		api.Replication, _ = api.Cluster.(admin.Replication)
+		api.Cluster, api.Replication = s.cluster, s.cluster
 	}
 	s.http = &http.Server{
 		Handler:           admin.NewHandler(s.broker, api),
