@@ -88,14 +88,14 @@ func printStoreJSON[T any](out io.Writer, value T) error {
 func (t *storeTool) verifyCommand() *cobra.Command {
 	return t.command("verify", "Check every checksum and index, and write nothing", 0, func(cmd *cobra.Command, _ []string) error {
 		report, err := repair.Verify(t.Options)
-		return t.report(cmd, report, err, unsoundIf(!report.Sound(), "the store is not sound: warren store repair mends it"))
+		return t.report(cmd, report, err, verdictOn(report, "the store is not sound: warren store repair mends it"))
 	})
 }
 
 func (t *storeTool) rebuildCommand() *cobra.Command {
 	return t.command("rebuild-index", "Write every index again from the segments alone", 0, func(cmd *cobra.Command, _ []string) error {
 		report, err := repair.RebuildIndex(t.Options)
-		return t.report(cmd, report, err, unsoundIf(!report.Sound(), "the indexes are rebuilt, but the store needs warren store repair"))
+		return t.report(cmd, report, err, verdictOn(report, "the indexes are rebuilt, but the store needs warren store repair"))
 	})
 }
 
@@ -103,7 +103,9 @@ func (t *storeTool) repairCommand() *cobra.Command {
 	var dryRun bool
 	cmd := t.command("repair", "Keep all that is intact, and quarantine what is not", 0, func(cmd *cobra.Command, _ []string) error {
 		report, err := repair.Repair(t.Options, dryRun)
-		verdict := unsoundIf(report.Lost > 0, "the store is repaired, with "+repair.Count(report.Lost, "message")+" lost")
+		healing, elsewhere := report.Healing()
+		lost := report.Lost - elsewhere
+		verdict := cmp.Or(unsoundIf(lost > 0, "the store is repaired, with "+repair.Count(lost, "message")+" lost"), unsoundIf(healing > 0, replicaAdvice))
 		if dryRun {
 			verdict = unsoundIf(!report.Sound(), "the store is not sound, and nothing was changed")
 		}
@@ -111,6 +113,16 @@ func (t *storeTool) repairCommand() *cobra.Command {
 	})
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "say what would be done, and change nothing")
 	return cmd
+}
+
+const replicaAdvice = "a replica is damaged, and heals from its peers: start the node. If most of a queue's copies are lost for good, see warren queues recover and warren cluster recover"
+
+// verdictOn gives advice for an unsound store, unless only replicas are damaged.
+func verdictOn(report repair.Report, advice string) error {
+	if healing, _ := report.Healing(); healing == len(report.Findings) {
+		advice = replicaAdvice
+	}
+	return unsoundIf(!report.Sound(), advice)
 }
 
 func unsoundIf(unsound bool, text string) error {
@@ -133,6 +145,9 @@ func (t *storeTool) report(cmd *cobra.Command, report repair.Report, failure, ve
 		}{report.Sound() && failure == nil, report}), verdict)
 	}
 	var text strings.Builder
+	for _, replica := range report.Replicas {
+		text.WriteString(replica.String() + "\n")
+	}
 	for _, finding := range report.Findings {
 		text.WriteString(finding.String() + "\n")
 	}
@@ -140,7 +155,11 @@ func (t *storeTool) report(cmd *cobra.Command, report repair.Report, failure, ve
 	if failure != nil {
 		outcome = "not finished"
 	} else if !report.Sound() {
-		outcome = repair.Count(len(report.Findings), "finding") + ", " + repair.Count(report.Lost, "message") + " lost"
+		_, elsewhere := report.Healing()
+		outcome = repair.Count(len(report.Findings), "finding") + ", " + repair.Count(report.Lost-elsewhere, "message") + " lost"
+		if elsewhere > 0 {
+			outcome += fmt.Sprintf(", %d to fetch again from peers", elsewhere)
+		}
 	}
 	_, err := fmt.Fprintf(cmd.OutOrStdout(), "%s%s: %s\n", text.String(), report.Totals(), outcome)
 	return cmp.Or(failure, err, verdict)

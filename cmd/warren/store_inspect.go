@@ -46,13 +46,13 @@ func (t *storeTool) inspectQueues(out io.Writer) error {
 		}
 		unsound = unsound || damaged || !q.Declared
 		fmt.Fprintf(&rows, "%q\t%q\t%s\t%d\t%s\t%s\n", q.VHost, q.Queue, usageColumns(q.Usage), len(q.Segments), q.Directory,
-			noteIf(damaged, "damaged")+noteIf(!q.Declared, "undeclared")+noteIf(!q.Sealed, "unsealed")+noteIf(q.Delayed, "delayed"))
+			noteIf(damaged, "damaged")+noteIf(!q.Declared, "undeclared")+noteIf(!q.Sealed, "unsealed")+noteIf(q.Delayed, "delayed")+replicationNote(q))
 	}
 	if t.Queue != "" {
 		rows.WriteString("\nSEGMENT\tMESSAGES\tLIVE\tDEAD\tFILE\tNOTES\n")
 		for _, q := range queues {
 			for _, s := range q.Segments {
-				fmt.Fprintf(&rows, "%d\t%s\t%s\t%s\n", s.Number, usageColumns(s.Usage), s.File, noteIf(s.Damaged, "damaged")+noteIf(s.Compressed, "compressed"))
+				fmt.Fprintf(&rows, "%d\t%s\t%s\t%s\n", s.Number, usageColumns(s.Usage), s.File, noteIf(s.Damaged, "damaged")+noteIf(s.Compressed, "compressed")+noteIf(s.Fetched, "fetched"))
 			}
 		}
 	}
@@ -73,6 +73,13 @@ func usageColumns(u repair.Usage) string {
 	return fmt.Sprintf("%d\t%s\t%s", u.Messages, humanize.IBytes(uint64(u.LiveBytes)), humanize.IBytes(uint64(u.DeadBytes)))
 }
 
+func replicationNote(q repair.QueueInfo) string {
+	if q.Replication == nil {
+		return ""
+	}
+	return q.Replication.String()
+}
+
 func noteIf(condition bool, note string) string {
 	if condition {
 		return note + " "
@@ -82,14 +89,14 @@ func noteIf(condition bool, note string) string {
 
 // inspectRecords prints as it reads, as a segment may have very many records.
 func (t *storeTool) inspectRecords(out io.Writer, number uint64, offset int64) error {
-	const columns, shownBodyBytes = "%-10v %-7v %-10v %-10v %-10v %v\n", 200
-	damaged, heading := false, fmt.Sprintf(columns, "OFFSET", "BYTES", "KIND", "INDEX", "SYNCED", "DETAIL")
+	const columns, shownBodyBytes = "%-10v %-7v %-10v %-10v %-5v %-10v %v\n", 200
+	damaged, heading := false, fmt.Sprintf(columns, "OFFSET", "BYTES", "KIND", "INDEX", "TERM", "SYNCED", "DETAIL")
 	err := repair.Records(t.Options, number, offset, func(r repair.RecordInfo) error {
 		if damaged = damaged || r.Kind == "gap"; t.json {
 			return json.NewEncoder(out).Encode(r)
 		}
 		var text strings.Builder
-		fmt.Fprintf(&text, "%s"+columns, heading, r.Offset, r.Bytes, r.Kind, r.Index, r.Synced, r.Detail)
+		fmt.Fprintf(&text, "%s"+columns, heading, r.Offset, r.Bytes, r.Kind, r.Index, r.Term, r.Synced, r.Detail)
 		for _, m := range r.Messages {
 			fmt.Fprintf(&text, "  %s %sexchange %q, key %q, %d bytes: %q\n",
 				m.ID, noteIf(!m.Live, "(settled)"), m.Exchange, m.RoutingKey, len(m.Body), m.Body[:min(len(m.Body), shownBodyBytes)])

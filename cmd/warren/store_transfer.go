@@ -29,7 +29,8 @@ func (t *storeTool) exportCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return cmp.Or(t.printTransfer(summary, "exported", done), unsoundIf(done.Lost > 0, "left out "+repair.Count(done.Lost, "damaged message")))
+		return cmp.Or(t.printTransfer(summary, "exported", done), unsoundIf(done.Lost > 0, "left out "+repair.Count(done.Lost, "damaged message")),
+			unsoundIf(done.Unfetched > 0, "left out "+repair.Count(done.Unfetched, "message")+" that this replica has not fetched: export from a synchronised one"))
 	})
 }
 

@@ -1,17 +1,12 @@
 package repair
 
 import (
+	"errors"
 	"fmt"
 
-	"github.com/warrenmq/warren/index"
-	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/statelog"
 	"github.com/warrenmq/warren/segment"
 )
-
-// member reports whether the store is a cluster member's. Its metadata is then
-// only a copy, which may be behind or, on a RAM node, absent.
-func (s *store) member() bool { return broker.CheckStandalone(s.disk) != nil }
 
 // unread is a state whose log is only checked.
 type unread struct{}
@@ -20,22 +15,28 @@ func (unread) Restore([]byte) error { return nil }
 func (unread) Snapshot() []byte     { return nil }
 func (unread) Execute([]byte)       {}
 
-// examineClusterLog adds the node's identity and Raft state to a report. Only a
-// boot can mend those, from the other nodes.
-func (s *store) examineClusterLog(report *Report) error {
+// examineClusterLogs adds the node's identity, its Raft state and its replicas'
+// votes to a report. Only a boot can mend those, from the other nodes.
+func (s *store) examineClusterLogs(report *Report) error {
+	return errors.Join(
+		s.examineStateLog(report, segment.Cluster, "the node's next boot fetches its state from the others"),
+		s.examineStateLog(report, segment.Replicas, "at the node's next boot each of its replicas joins its group anew"))
+}
+
+func (s *store) examineStateLog(report *Report, class segment.Class, action string) error {
+	who := Identity{Directory: s.relative(s.disk.LogDir(class, segment.LogID{}))}
 	var log statelog.Log
-	recovery, err := log.Open(s.disk, segment.Cluster, unread{})
+	recovery, err := log.Open(s.disk, class, unread{})
 	if err != nil {
-		return fmt.Errorf("opening the cluster's log: %w", err)
+		return fmt.Errorf("opening the log in %s: %w", who.Directory, err)
 	}
 	defer log.Rest()
-	who := Identity{Directory: s.relative(s.disk.LogDir(segment.Cluster, segment.LogID{}))}
-	e, err := s.examine(who, log.Files(), recovery, index.Set{}, noIndex)
+	e, err := s.examine(who, log.Files(), recovery, expectation{}, noIndex)
 	if err != nil {
 		return err
 	}
 	for i := range e.Findings {
-		e.Findings[i].Action = "the node's next boot fetches its state from the others"
+		e.Findings[i].Action = action
 	}
 	*report = merge([]Report{*report, e.Report})
 	return nil

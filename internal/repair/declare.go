@@ -17,7 +17,7 @@ func (s *store) adopt(t *target, finding *Finding) error {
 	if entity == nil {
 		entity = &meta.Queue{VHost: "/", Name: recoveredName(t.id), Type: "classic", Durable: true, Log: t.id}
 	}
-	if s.meta.Get(entity.Key()) != nil {
+	if entity = withLog(entity, t.id); s.meta.Get(entity.Key()) != nil {
 		name := entity.Key().Name
 		name = name[:min(len(name), 200)] + "." + recoveredName(t.id)
 		switch e := entity.(type) {
@@ -51,15 +51,16 @@ func (s *store) declare(entity meta.Entity) error {
 
 func recoveredName(id segment.LogID) string { return "recovered-" + id.String() }
 
-// withLog returns a copy of a queue's or an exchange's declaration with another log.
+// withLog returns a copy of a queue's or an exchange's declaration with another log,
+// and without the cluster member that it was declared on.
 func withLog(entity meta.Entity, id segment.LogID) meta.Entity {
 	if q, isQueue := entity.(*meta.Queue); isQueue {
 		copied := *q
-		copied.Log = id
+		copied.Log, copied.Node = id, ""
 		return &copied
 	}
 	copied := *entity.(*meta.Exchange)
-	copied.Log = id
+	copied.Log, copied.Node = id, ""
 	return &copied
 }
 

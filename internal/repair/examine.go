@@ -19,7 +19,12 @@ type examination struct {
 	live  index.Set
 	// lost starts as live, and loses each message that is found.
 	lost index.Set
+	// unfetched counts the live messages that are absent because a replica has yet to fetch them.
+	unfetched uint64
 }
+
+// expectation is what a log's state says of its messages. Some of the missing ones may have been fetched since.
+type expectation struct{ live, missing index.Set }
 
 type examinedFile struct {
 	*segment.File
@@ -35,8 +40,8 @@ type examinedFile struct {
 type indexCheck func(file *segment.File, built index.Stored) (wrong bool, err error)
 
 // examine scans a log's files, several at once, keeping no table in memory.
-func (s *store) examine(who Identity, files []*segment.File, recovery segment.Recovery, live index.Set, check indexCheck) (*examination, error) {
-	e := &examination{files: make([]examinedFile, len(files)), live: live, lost: live.Clone()}
+func (s *store) examine(who Identity, files []*segment.File, recovery segment.Recovery, expected expectation, check indexCheck) (*examination, error) {
+	e := &examination{files: make([]examinedFile, len(files)), live: expected.live, lost: expected.live.Clone()}
 	var mu sync.Mutex
 	err := inParallel(len(files), s.scanners, func(i int) error {
 		defer files[i].Rest()
@@ -49,7 +54,10 @@ func (s *store) examine(who Identity, files []*segment.File, recovery segment.Re
 		*f = examinedFile{File: files[i], gaps: table.Gaps, end: table.End, liveBytes: table.LiveBytes(&e.live), compressed: table.Compressed}
 		mu.Lock()
 		for _, span := range table.Spans() {
-			f.liveCount += e.lost.Remove(span.Run)
+			e.lost.Remove(span.Run)
+			for run := range e.live.Within(span.Run) { // A fetched file may share messages with another.
+				f.liveCount += run.Len()
+			}
 		}
 		mu.Unlock()
 		f.wrongIndex, err = check(f.File, index.Stored{Table: table, Final: i < len(files)-1})
@@ -57,6 +65,9 @@ func (s *store) examine(who Identity, files []*segment.File, recovery segment.Re
 	})
 	if err != nil {
 		return nil, err
+	}
+	for run := range expected.missing.Runs() {
+		e.unfetched += e.lost.Remove(run)
 	}
 	e.addRecoveryDamage(recovery)
 	s.summarise(who, e)
@@ -120,7 +131,7 @@ func (e *examination) addRecoveryDamage(recovery segment.Recovery) {
 }
 
 func (s *store) summarise(who Identity, e *examination) {
-	e.Segments, e.Lost, e.Messages = len(e.files), e.lost.Len(), e.live.Len()-e.lost.Len()
+	e.Segments, e.Lost, e.Messages = len(e.files), e.lost.Len(), e.live.Len()-e.lost.Len()-e.unfetched
 	for _, f := range e.files {
 		e.Bytes += f.end
 		for _, gap := range f.gaps {
@@ -160,19 +171,26 @@ func (s *store) compareIndex(file *segment.File, built index.Stored) (wrong bool
 func noIndex(*segment.File, index.Stored) (bool, error) { return false, nil }
 
 func (s *store) examineQueue(t *target, q *queue.Offline, check indexCheck) (*examination, error) {
-	e, err := s.examine(t.Identity, q.Files(), q.Recovery, q.Live(), check)
+	var missing index.Set
+	if s.isReplica(t, q) {
+		missing = q.Missing()
+	}
+	e, err := s.examine(t.Identity, q.Files(), q.Recovery, expectation{q.Live(), missing}, check)
 	if err != nil {
 		return nil, err
 	}
 	if e.Queues = 1; !t.declared && !s.member() {
 		e.Findings = append(e.Findings, Finding{Problem: Undeclared, Identity: t.Identity})
 	}
-	return e, nil
+	if s.isReplica(t, q) {
+		err = s.addReplica(e, t, q)
+	}
+	return e, err
 }
 
 func (s *store) examineMetadata(targets []*target) (*examination, error) {
 	who := Identity{Directory: s.relative(s.disk.LogDir(segment.Metadata, segment.LogID{}))}
-	e, err := s.examine(who, s.meta.Files(), s.recovery, index.Set{}, noIndex)
+	e, err := s.examine(who, s.meta.Files(), s.recovery, expectation{}, noIndex)
 	if err != nil {
 		return nil, err
 	}

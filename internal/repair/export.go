@@ -56,6 +56,8 @@ type Transfer struct {
 	Messages uint64 `json:"messages"`
 	// Lost counts the live messages that Export could not read.
 	Lost uint64 `json:"lost"`
+	// Unfetched counts those that it left out because this replica has yet to fetch them.
+	Unfetched uint64 `json:"unfetched,omitempty"`
 }
 
 // Export writes the chosen queues' live messages as JSON lines.
@@ -96,7 +98,11 @@ func (s *store) exportQueue(t *target, q *queue.Offline, encoder *json.Encoder, 
 		s.Progress.Advance(int64(len(m.Body)))
 		return err
 	})
-	if done.Lost += lost; done.Messages > before {
+	var unfetched uint64
+	if err == nil && lost > 0 && s.isReplica(t, q) {
+		unfetched, err = s.countUnfetched(t, q)
+	}
+	if done.Lost, done.Unfetched = done.Lost+lost-unfetched, done.Unfetched+unfetched; done.Messages > before {
 		done.Queues++
 	}
 	return err

@@ -77,14 +77,19 @@ func (s *store) destinations(declarations map[meta.Key]meta.Entity) (map[meta.Ke
 		} else if err := broker.CompleteStored(entity); err != nil {
 			return nil, fmt.Errorf("%s: %w", broker.Describe(key), err)
 		}
-		if q, isQueue := present.(*meta.Queue); isQueue && q.Node != "" && !slices.Contains(logs, q.Log) {
-			return nil, fmt.Errorf("%s has no files here, and may be another node's", broker.Describe(key))
-		}
 		id, durable := meta.DurableLog(entity)
 		if !durable {
 			return nil, fmt.Errorf("%s does not keep messages across a restart", broker.Describe(key))
 		}
 		targets[key] = s.newTarget(id, entity, present != nil)
+		if slices.Contains(logs, id) {
+			err = s.refuseReplica(targets[key])
+		} else if holders := targets[key].holders; len(holders) > 0 && holders[0] != "" {
+			err = fmt.Errorf("%s has no files here, and may be another node's", broker.Describe(key))
+		}
+		if err != nil {
+			return nil, err
+		}
 	}
 	for _, t := range targets {
 		if !t.declared {
@@ -121,6 +126,9 @@ func (w *importer) add(one *imported) (err error) {
 			return err
 		}
 		w.target = t
+		if err = makeLocal(w.queue); err != nil {
+			return err
+		}
 	}
 	var lane segment.Lane
 	if q, isQueue := t.entity.(*meta.Queue); isQueue {

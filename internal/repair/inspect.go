@@ -26,6 +26,8 @@ type QueueInfo struct {
 	Declared bool          `json:"declared"`
 	Sealed   bool          `json:"sealed"`
 	Segments []SegmentInfo `json:"segments"`
+	// Replication is nil for a log that is not replicated.
+	Replication *Replication `json:"replication,omitempty"`
 }
 
 // SegmentInfo describes one file.
@@ -35,6 +37,8 @@ type SegmentInfo struct {
 	Usage
 	Compressed bool `json:"compressed"`
 	Damaged    bool `json:"damaged"`
+	// Fetched says that its messages came from a peer.
+	Fetched bool `json:"fetched,omitempty"`
 }
 
 // Inspect describes the chosen queues and their segments.
@@ -59,10 +63,13 @@ func (s *store) describe(info *QueueInfo, t *target, q *queue.Offline) error {
 		return err
 	}
 	info.Messages, info.Lost, info.Sealed = e.Messages, e.Lost, q.Recovery.Clean
+	if len(e.Replicas) > 0 {
+		info.Replication = &e.Replicas[0].Replication
+	}
 	for _, f := range e.files {
 		usage := Usage{f.liveCount, f.liveBytes, f.end - f.liveBytes}
 		info.LiveBytes, info.DeadBytes = info.LiveBytes+usage.LiveBytes, info.DeadBytes+usage.DeadBytes
-		info.Segments = append(info.Segments, SegmentInfo{f.Number, s.relative(f.Path()), usage, f.compressed, len(f.gaps) > 0})
+		info.Segments = append(info.Segments, SegmentInfo{f.Number, s.relative(f.Path()), usage, f.compressed, len(f.gaps) > 0, f.Fetched()})
 	}
 	return nil
 }

@@ -13,7 +13,8 @@ import (
 // Repair makes the store sound: it keeps every intact record, moves bad bytes to
 // the quarantine, and declares the queues that the metadata lacks. Each step is
 // durable before the next destroys anything, so it is safe to interrupt. It
-// writes nothing to a sound store, and nothing at all if dryRun is set.
+// writes nothing to a sound store, and nothing at all if dryRun is set. A
+// damaged replica is not even opened for writing.
 func Repair(options Options, dryRun bool) (Report, error) {
 	if err := checkIsStore(options.fs(), options.Dir); err != nil {
 		return merge(nil), err
@@ -24,13 +25,13 @@ func Repair(options Options, dryRun bool) (Report, error) {
 		}
 	}
 	plan, err := Verify(options)
-	if dryRun || plan.Sound() {
+	if healing, _ := plan.Healing(); dryRun || healing == len(plan.Findings) {
 		for i := range plan.Findings {
 			plan.Findings[i].Action = cmp.Or(plan.Findings[i].Action, "would "+remedies[plan.Findings[i].Problem].planned)
 		}
 		return plan, err
 	}
-	unsound := byDirectory(plan.Findings)
+	unsound := byDirectory(slices.DeleteFunc(slices.Clone(plan.Findings), func(f Finding) bool { return f.Heals }))
 	// The sound queues have just been read, and are not opened again.
 	options.only = func(t *target) bool { return unsound[t.Directory] != nil }
 	// Opening a log may already cut bad bytes off, so they are copied first.
@@ -108,7 +109,10 @@ func (s *store) repairQueue(t *target, q *queue.Offline) (*examination, error) {
 
 // salvage replaces each damaged segment with one that has its intact live messages.
 func salvage(q *queue.Offline, e *examination) error {
-	err := q.Restart(&e.lost)
+	err := makeLocal(q)
+	if err == nil {
+		err = q.Restart(&e.lost)
+	}
 	for _, f := range e.files {
 		switch {
 		case err != nil || len(f.gaps) == 0:

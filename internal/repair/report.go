@@ -31,6 +31,8 @@ type Finding struct {
 	First string `json:"first,omitempty"`
 	Last  string `json:"last,omitempty"`
 	Count uint64 `json:"count,omitempty"`
+	// Heals says that the log is a replica, which repair leaves to its peers.
+	Heals bool `json:"heals,omitempty"`
 	// Action is what repair did about it, or would do.
 	Action string `json:"action,omitempty"`
 }
@@ -43,7 +45,10 @@ func (f Finding) String() string {
 			what = fmt.Sprintf("%s is missing from offset %d on", f.File, f.Offset)
 		}
 	case LostMessages:
-		what = fmt.Sprintf("%s lost, from %s to %s", Count(f.Count, "message"), f.First, f.Last)
+		if what = "lost"; f.Heals {
+			what = "missing from this copy"
+		}
+		what = fmt.Sprintf("%s %s, from %s to %s", Count(f.Count, "message"), what, f.First, f.Last)
 	case WrongIndex:
 		what = f.File + " does not match its segment"
 	case Undeclared:
@@ -66,10 +71,22 @@ type Report struct {
 	Messages uint64    `json:"messages"`
 	Lost     uint64    `json:"lost"`
 	Findings []Finding `json:"findings"`
+	// Replicas are the replicated logs, sound or not.
+	Replicas []Replica `json:"replicas,omitempty"`
 }
 
 // Sound reports whether nothing was found.
 func (r *Report) Sound() bool { return len(r.Findings) == 0 }
+
+// Healing counts the findings that are left to a replica's peers, and the messages among Lost that they explain.
+func (r *Report) Healing() (findings int, messages uint64) {
+	for _, f := range r.Findings {
+		if f.Heals {
+			findings, messages = findings+1, messages+f.Count
+		}
+	}
+	return findings, messages
+}
 
 func merge(parts []Report) Report {
 	total := Report{Findings: []Finding{}}
@@ -80,6 +97,7 @@ func merge(parts []Report) Report {
 		total.Messages += part.Messages
 		total.Lost += part.Lost
 		total.Findings = append(total.Findings, part.Findings...)
+		total.Replicas = append(total.Replicas, part.Replicas...)
 	}
 	return total
 }

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/internal/vfs"
@@ -59,6 +60,9 @@ type store struct {
 	node     *queue.Node
 	meta     *meta.Store
 	recovery segment.Recovery
+	// member reports whether the store is a cluster member's. Its metadata is then
+	// only a copy, which may be behind or, on a RAM node, absent.
+	member func() bool
 	// declared says that the metadata has been changed, under its lock.
 	declared bool
 	// scanners bounds the files being read at once.
@@ -86,6 +90,7 @@ func withStore(options Options, mode access, work func(*store) error) (err error
 		return explainLock(err)
 	}
 	defer func() { err = errors.Join(err, s.disk.Close()) }()
+	s.member = sync.OnceValue(func() bool { return broker.CheckStandalone(s.disk) != nil })
 	if err = s.checkFormat(); err == nil && s.beforeRecovery != nil {
 		err = s.beforeRecovery(s)
 	}

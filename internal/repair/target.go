@@ -38,6 +38,8 @@ type target struct {
 	// entity is from the segments' headers if the metadata does not declare the log, and nil if they are damaged too.
 	entity   meta.Entity
 	declared bool
+	// holders are the IDs of the nodes that the metadata gives a copy, or one empty ID outside a cluster.
+	holders []string
 }
 
 func (t *target) Label() string { return t.String() }
@@ -61,6 +63,9 @@ func (s *store) relative(path string) string {
 
 func (s *store) newTarget(id segment.LogID, entity meta.Entity, declared bool) *target {
 	t := &target{id: id, entity: entity, declared: declared}
+	if declared {
+		t.holders = s.meta.PlacementOf(entity).Holders
+	}
 	if t.Directory = s.relative(s.disk.LogDir(segment.Durable, id)); entity != nil {
 		key := entity.Key()
 		t.VHost, t.Queue, t.Delayed = Text(key.VHost), Text(key.Name), key.Kind == meta.KindExchange

@@ -53,7 +53,7 @@ func survey(options Options, mode access, visitMetadata func(*store, []*target) 
 				return err
 			}
 			if parts[0] = e.Report; s.member() {
-				if err = s.examineClusterLog(&parts[0]); err != nil {
+				if err = s.examineClusterLogs(&parts[0]); err != nil {
 					return err
 				}
 			}
