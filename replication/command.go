@@ -41,7 +41,7 @@ func (r *Replica) obey(c command) (bool, error) {
 	defer r.kick()
 	switch c.Order {
 	case Sync, CancelSync:
-		if ledger != nil && ledger.position().behind {
+		if ledger == nil || ledger.position().behind {
 			r.setWish(map[Order]syncWish{Sync: syncWanted, CancelSync: syncCancelled}[c.Order])
 			r.fetch.syncing.Store(c.Order == Sync)
 		}
@@ -87,9 +87,16 @@ func (r *Replica) secede(ledger *Ledger) error {
 	if ledger != nil {
 		r.salvage(ledger)
 	}
+	missing, err := r.machine.Missing(true)
+	if err != nil {
+		return err
+	}
 	if err := r.steward.Hold(r.steward.Plan(nil).Version, []string{r.host.self}); err != nil {
 		return err
 	}
 	r.host.Logger.Warn("recovering a queue from this node's copy alone", "queue", r.steward.Label())
-	return r.dissolve()
+	if err = r.dissolve(); err == nil {
+		r.machine.Forfeit(&missing)
+	}
+	return err
 }

@@ -62,7 +62,7 @@ func (r *Replica) takeProbe(from string, p probe) (Standing, error) {
 	s := Standing{
 		Roster: at.roster.value, Term: r.vote.term, Last: at.last, LastTerm: at.lastTerm, Committed: at.committed,
 		Leads: r.lead != nil, Follows: r.leader(), Campaigning: r.standing, Unfit: r.host.stopping.Load(),
-		Missing: at.missing, Behind: at.behind, Healing: at.behind && r.vote.wish == syncWanted,
+		Missing: at.missing, Behind: at.behind, Healing: at.behind && r.vote.wish == syncHealing,
 	}
 	if s.Member, s.Whole = r.member(); s.Leads {
 		s.Tenure = r.tenure(r.lead)

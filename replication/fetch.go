@@ -56,7 +56,7 @@ func (r *Replica) missingChanged(grown bool) {
 
 func (r *Replica) wantsBodies(at position, plan Plan) bool {
 	wish := r.currentVote().wish
-	return !at.behind || wish == syncWanted || wish == syncByPlan && !plan.Manual
+	return !at.behind || wish == syncWanted || wish == syncHealing || wish == syncByPlan && !plan.Manual
 }
 
 // tendFetching starts a pass if one is due, and reports whether none is.
@@ -66,7 +66,7 @@ func (r *Replica) tendFetching(ledger *Ledger, plan Plan) (settled bool) {
 		r.setWish(syncWanted)
 	}
 	wanted := at.missing > 0 && r.wantsBodies(at, plan)
-	if f.syncing.Store(wanted); !wanted && (at.missing == 0 || !f.auditDue.Load()) {
+	if f.syncing.Store(wanted); !wanted && !f.auditDue.Load() {
 		return true
 	}
 	if f.active.CompareAndSwap(false, true) {
@@ -92,7 +92,7 @@ func (r *Replica) fetchPass(ledger *Ledger, plan Plan) error {
 	if err != nil {
 		r.fetch.auditDue.Store(true)
 		return err
-	} else if !r.wantsBodies(at, plan) {
+	} else if missing.Len() == 0 || !r.wantsBodies(at, plan) {
 		return nil
 	} else if !ledger.awaitCommitted(at.missingAsOf, callTimeout) {
 		return errors.New("the entries that name the messages are not committed yet")

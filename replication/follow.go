@@ -169,7 +169,7 @@ func (c *appendCall) request() (*raft.AppendEntriesRequest, error) {
 // idea of the last entry, so a follower with a conflicting log would be sent one for ever.
 func (r *Replica) takeCheckpoint(from string, d *field.Reader) ([]byte, error) {
 	r.fetch.receivedBytes.Add(uint64(len(d.Rest)))
-	e, index, term := readEnvelope(d), d.Number(), d.Number()
+	e, index, term, replacing := readEnvelope(d), d.Number(), d.Number(), d.Flag()
 	if d.Err() != nil {
 		return nil, d.Err()
 	}
@@ -183,8 +183,8 @@ func (r *Replica) takeCheckpoint(from string, d *field.Reader) ([]byte, error) {
 	r.editVote(func(v *vote) {
 		if v.term = max(v.term, e.term); !whole {
 			// One that has had a copy is healing, whatever the sync mode.
-			if v.incarnation == "" && ledger != nil {
-				v.wish = syncWanted
+			if replacing || v.incarnation == "" && ledger != nil || v.incarnation != "" && v.wish == syncWanted {
+				v.wish = syncHealing
 			}
 			*v = vote{incarnation: e.follower, term: e.term, wish: v.wish}
 		}

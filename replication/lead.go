@@ -27,6 +27,8 @@ type leadership struct {
 	yielded   bool
 	announced bool
 	followers map[raft.ServerID]*follower
+	// lost has the nodes whose copy has gone in this term.
+	lost map[string]bool
 }
 
 // follower is what the leader knows of another member.
@@ -41,7 +43,7 @@ type follower struct {
 }
 
 func newLeadership(term uint64, ledger *Ledger) *leadership {
-	return &leadership{term: term, ledger: ledger, followers: map[raft.ServerID]*follower{}}
+	return &leadership{term: term, ledger: ledger, followers: map[raft.ServerID]*follower{}, lost: map[string]bool{}}
 }
 
 func (l *leadership) follower(m Member) *follower {

@@ -59,7 +59,8 @@ func (r *Replica) refresh(ctx context.Context, lead *leadership) (current bool) 
 		}
 		r.mu.Lock()
 		f := lead.follower(m)
-		due := f.contact != contact || f.match < at.last && !m.Votes || f.match >= at.committed && f.standing.Committed < at.committed || !f.standing.Whole
+		due := f.contact != contact || !f.standing.Whole || f.standing.Missing > 0 ||
+			f.match < at.last && !m.Votes || f.match >= at.committed && f.standing.Committed < at.committed
 		if due {
 			f.contact = contact // A notice from now on clears it again.
 		}
@@ -85,7 +86,7 @@ func (r *Replica) takeStanding(lead *leadership, m Member, s Standing, err error
 	if f.standing = s; err != nil || s.Member.Node == "" {
 		f.contact = 0
 	} else if same && lead.ledger.holds(s.Last, s.LastTerm) {
-		f.match = max(f.match, s.Last)
+		f.match = s.Last
 	}
 }
 
@@ -174,10 +175,10 @@ func (r *Replica) survey(lead *leadership, plan Plan, at position) (s survey) {
 		f, own := lead.follower(m), node == r.host.self
 		switch heard := !own && r.isHeard(f, m) && f.standing.Member.Node != ""; {
 		case !own && !slices.Contains(plan.Holders, node), heard && f.standing.Member.id() != m.id():
-			s.gone = append(s.gone, m)
+			s.gone, lead.lost[node] = append(s.gone, m), m.Votes || lead.lost[node]
 		case !slices.Contains(plan.Wanted, node):
 			s.surplus = append(s.surplus, m)
-		case !m.Votes && heard && f.standing.Whole && !f.standing.Healing && f.match > 0 && f.match+promotionLag >= at.last:
+		case !m.Votes && heard && f.standing.Whole && (!f.standing.Healing || !roster.Formed) && f.match > 0 && f.match+promotionLag >= at.last:
 			s.learners = append(s.learners, m)
 		case !m.Votes:
 			s.learning = s.learning || r.host.reaches(m)

@@ -118,12 +118,16 @@ func (k link) take(v verdict, through uint64) error {
 	if v.term > k.office.term {
 		k.book.Close()
 		return ErrMoved
-	} else if v.accepted {
-		k.mu.Lock()
-		k.known.match, k.known.acked = max(k.known.match, through), max(k.known.acked, through)
-		k.mu.Unlock()
-		k.changed.raise()
 	}
+	k.mu.Lock()
+	if v.accepted {
+		k.known.match, k.known.acked = max(k.known.match, through), max(k.known.acked, through)
+	} else {
+		// It may have lost entries that it acked: damage to the very last ones looks like a torn tail.
+		k.known.match, k.known.acked = min(k.known.match, v.last), min(k.known.acked, v.last)
+	}
+	k.mu.Unlock()
+	k.changed.raise()
 	return nil
 }
 
@@ -206,7 +210,12 @@ func (k link) skip(index uint64, cause error) (verdict, error) {
 
 func (k link) sendCheckpoint(state []byte, index uint64) (verdict, error) {
 	term, _ := k.book.termAt(index)
-	return k.exchange(callInstall, func(dst []byte) []byte { return append(field.AppendNumbers(dst, index, term), state...) }, index)
+	k.mu.Lock()
+	replacing := k.office.lost[k.to.Node]
+	k.mu.Unlock()
+	return k.exchange(callInstall, func(dst []byte) []byte {
+		return append(field.AppendNumbers(dst, index, term, field.Flag(replacing)), state...)
+	}, index)
 }
 
 func (n *run) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, request *raft.InstallSnapshotRequest, response *raft.InstallSnapshotResponse, data io.Reader) error {

@@ -17,6 +17,8 @@ const (
 	// syncWanted is an operator's, and that of any replica which has once been whole.
 	syncWanted
 	syncCancelled
+	// syncHealing is that of a replica which lost its copy. It gets no vote until it has it back.
+	syncHealing
 )
 
 // vote is what a replica keeps outside its log. It counts only if the log names the same incarnation.

@@ -16,19 +16,13 @@ import (
 // commandTimeout allows for a survivor that first fetches what the others have.
 const commandTimeout = 4 * time.Minute
 
-func (h *roamingHome) refusal(format string, names ...string) error {
-	arguments := []any{h.label}
-	for _, name := range names {
-		arguments = append(arguments, name)
-	}
-	return &RefusedError{fmt.Sprintf(format, arguments...)}
-}
+func (h *roamingHome) refusal(reason string) error { return &RefusedError{h.label + " " + reason} }
 
 func (h *roamingHome) command(node string, order replication.Order, target string) error {
 	ctx, cancel := context.WithTimeout(h.node.running, commandTimeout)
 	defer cancel()
 	if err := h.node.replicas.Command(ctx, h.log, node, order, target); err != nil {
-		return h.refusal("%s: %s", err.Error())
+		return h.refusal("refuses: " + err.Error())
 	}
 	return nil
 }
@@ -43,8 +37,13 @@ func (n *Node) SyncMirrors(key meta.Key, start bool) error {
 	if start {
 		order = replication.Sync
 	}
+	// A policy that was set a moment ago has yet to add its mirrors.
+	n.await(n.options.TickTime, func() bool {
+		plan := h.Plan(nil)
+		return !slices.ContainsFunc(plan.Wanted, func(node string) bool { return n.inContact(node) && !slices.Contains(plan.Holders, node) })
+	})
 	for node, s := range h.survey() {
-		if s.Behind {
+		if s.Behind || s.Member.Node != "" && !s.Whole {
 			err = errors.Join(err, h.command(node, order, ""))
 		}
 	}
@@ -57,7 +56,7 @@ func (n *Node) AddReplica(key meta.Key, node string) error {
 		if slices.Contains(nodes, id) {
 			return nodes, nil
 		} else if !n.inContact(id) {
-			return nil, h.refusal("%s cannot get a replica on node %q, which is down", node)
+			return nil, h.refusal(fmt.Sprintf("cannot get a replica on node %q, which is down", node))
 		}
 		return append(nodes, id), nil
 	})
@@ -67,7 +66,7 @@ func (n *Node) AddReplica(key meta.Key, node string) error {
 func (n *Node) RemoveReplica(key meta.Key, node string) error {
 	return n.pin(key, node, func(h *roamingHome, nodes []string, id string) ([]string, error) {
 		if nodes = slices.DeleteFunc(nodes, func(other string) bool { return other == id }); len(nodes) == 0 {
-			return nil, h.refusal("%s has its last replica on node %q", node)
+			return nil, h.refusal(fmt.Sprintf("has its last replica on node %q", node))
 		}
 		return nodes, nil
 	})
@@ -82,7 +81,7 @@ func (n *Node) pin(key meta.Key, node string, edit func(h *roamingHome, nodes []
 	if err != nil {
 		return err
 	} else if layout := h.layout.Load(); !layout.Quorum && !layout.OfExchange {
-		return h.refusal("%s is a classic queue, whose mirrors follow its policy")
+		return h.refusal("is a classic queue, whose mirrors follow its policy")
 	}
 	const attempts = 10
 	for range attempts {
@@ -97,7 +96,7 @@ func (n *Node) pin(key meta.Key, node string, edit func(h *roamingHome, nodes []
 			return err
 		}
 	}
-	return h.refusal("%s keeps changing its members: try again")
+	return h.refusal("keeps changing its members: try again")
 }
 
 // MoveLeader has a synchronised replica lead.
@@ -114,9 +113,9 @@ func (n *Node) MoveLeader(key meta.Key, node string) error {
 	case leader == member.ID:
 		return nil
 	case leader == "":
-		return h.refusal("%s has no leader")
+		return h.refusal("has no leader")
 	case !slices.Contains(h.layout.Load().Holders, member.ID):
-		return h.refusal("%s has no replica on node %q", node)
+		return h.refusal(fmt.Sprintf("has no replica on node %q", node))
 	default:
 		return h.command(leader, replication.HandOver, member.ID)
 	}
@@ -176,10 +175,20 @@ func (n *Node) RecoverQueue(key meta.Key, node string) error {
 		}
 		chosen = member.ID
 	}
-	n.replicas.Seek(n.running, h.log, h.layout.Load().Holders)
-	standings := h.survey()
-	if leader := replication.Leader(standings); standings[leader].Tenure != 0 {
-		return h.refusal("%s is being served, and needs no recovery")
+	if err = n.Propose(nil); err != nil {
+		return fmt.Errorf("%w; if most of the cluster is lost for good, run warren cluster recover on a survivor", err)
+	}
+	var standings map[string]replication.Standing
+	var running, synchronised, voters int
+	n.await(n.options.TickTime, func() bool {
+		leader, _ := n.replicas.Seek(n.running, h.log, h.layout.Load().Holders)
+		standings = h.survey()
+		running, synchronised = countVoters(h.describe(standings).Members)
+		voters = latestRoster(standings).Roster.Voters()
+		return leader != "" || 2*running <= voters
+	})
+	if leader := replication.Leader(standings); standings[leader].Tenure != 0 || voters > 1 && 2*running > voters && synchronised > 0 {
+		return h.refusal("has a majority and a synchronised replica, and needs no recovery")
 	} else if leader != "" && standings[leader].Behind && (chosen == "" || chosen == leader) {
 		return h.command(leader, replication.Promote, "")
 	}
@@ -190,7 +199,13 @@ func (n *Node) RecoverQueue(key meta.Key, node string) error {
 		}
 	}
 	if _, running := standings[chosen]; !running {
-		return h.refusal("%s has no such running replica to recover from")
+		return h.refusal("has no such running replica to recover from")
+	}
+	// An operator's list would keep it waiting for the nodes that are gone.
+	if next := h.layout.Load().Placement; len(next.Pinned) > 0 {
+		if next.Pinned = nil; h.advance(next) != nil {
+			return h.refusal("is changing its members: try again")
+		}
 	}
 	return h.command(chosen, replication.Secede, "")
 }
@@ -202,16 +217,9 @@ func (n *Node) checkReplicasCanLose(leaving *meta.Node) error {
 		return len(holders) < 2 || !slices.Contains(holders, leaving.ID)
 	})
 	for i, standings := range surveyAll(homes) {
-		var running, synchronised int
-		for _, m := range homes[i].describe(standings).Members {
-			if m.Node != leaving.Name && m.Running && m.Votes {
-				if running++; m.Synchronised {
-					synchronised++
-				}
-			}
-		}
+		running, synchronised := countVoters(slices.DeleteFunc(homes[i].describe(standings).Members, func(m Replica) bool { return m.Node == leaving.Name }))
 		if 2*running <= latestRoster(standings).Roster.Voters() || synchronised == 0 {
-			return homes[i].refusal("%s would be left with no majority or no synchronised replica without node %q: move or synchronise its replicas first, or force it", leaving.Name)
+			return homes[i].refusal(fmt.Sprintf("would be left with no majority or no synchronised replica without node %q: move or synchronise its replicas first, or force it", leaving.Name))
 		}
 	}
 	return nil

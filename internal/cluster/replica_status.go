@@ -175,14 +175,7 @@ func describeReplica(node string, s, latest replication.Standing) Replica {
 
 // assess works out what the queue survives: it needs a majority of its voters, and one of them synchronised.
 func (r *Replicas) assess(voters int) {
-	var running, synchronised int
-	for _, m := range r.Members {
-		if m.Running && m.Votes {
-			if running++; m.Synchronised {
-				synchronised++
-			}
-		}
-	}
+	running, synchronised := countVoters(r.Members)
 	r.Survives = max(0, min(running-(voters/2+1), synchronised-1))
 	switch {
 	case 2*running <= voters:
@@ -194,4 +187,15 @@ func (r *Replicas) assess(voters int) {
 	case voters == 2:
 		r.Note = "two voters survive no failure"
 	}
+}
+
+func countVoters(members []Replica) (running, synchronised int) {
+	for _, m := range members {
+		if m.Running && m.Votes {
+			if running++; m.Synchronised {
+				synchronised++
+			}
+		}
+	}
+	return running, synchronised
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/segment"
 )
@@ -289,11 +290,19 @@ func (h *roamingHome) Purge() (count int, err error) {
 	return count, err
 }
 
+// Delete needs no leader for a replicated queue, unless it has a condition to check.
 func (h *roamingHome) Delete(ifUnused, ifEmpty bool) (count int, err error) {
-	err = h.use(func(r *route) (err error) {
-		count, err = r.Delete(ifUnused, ifEmpty)
-		return err
-	})
+	layout := h.layout.Load()
+	forced := len(layout.Holders) > 1 && !ifUnused && !ifEmpty
+	if err = broker.ErrNodeDown; !forced || h.Reachable() {
+		err = h.use(func(r *route) (err error) {
+			count, err = r.Delete(ifUnused, ifEmpty)
+			return err
+		})
+	}
+	if forced && errors.Is(err, broker.ErrNodeDown) {
+		return 0, h.node.Propose([]meta.Change{{Op: meta.Delete, Entity: &meta.Queue{VHost: layout.VHost, Name: layout.Name, Log: h.log}}})
+	}
 	return count, err
 }
 

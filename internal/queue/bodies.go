@@ -18,7 +18,7 @@ const exportRecordBytes = 64 << 10
 // noteMissing has the replica look for messages, first in its own files and then at its peers.
 func (q *Queue) noteMissing(set *index.Set) {
 	before := q.machine.missing.Len()
-	for run := range set.Runs() {
+	for run := range new(set.Common(&q.machine.live)).Runs() {
 		q.machine.missing.Add(run)
 	}
 	q.machine.countMissing(q.machine.missing.Len() > before)
@@ -47,25 +47,39 @@ func (q *Queue) missingNow() index.Set {
 func (s *Slot) Missing(audit bool) (missing index.Set, err error) {
 	q := s.Current()
 	err = q.beside(func() error {
-		if missing = q.missingNow(); !audit || missing.Len() == 0 {
-			return nil
+		if audit {
+			err = q.audit()
 		}
-		// The keeper would move messages from a segment that is still to be looked at to one that is not listed.
-		q.keeper.visiting.Lock()
-		defer q.keeper.visiting.Unlock()
-		found, catalog := missing.Clone(), q.machine.catalog
-		for _, segment := range catalog.Segments() {
-			if err := catalog.Subtract(segment, &missing); err != nil || q.ending.Load() {
-				return cmp.Or(err, ErrMoved)
-			}
-		}
-		for run := range missing.Runs() {
-			found.Remove(run)
-		}
-		q.noteFound(&found)
-		return nil
+		missing = q.missingNow()
+		return err
 	})
 	return missing, err
+}
+
+// audit compares the live messages with the index of every file.
+func (q *Queue) audit() error {
+	// The keeper would move messages from a segment that is still to be looked at to one that is not listed.
+	q.keeper.visiting.Lock()
+	defer q.keeper.visiting.Unlock()
+	q.mu.Lock()
+	found, absent, catalog := q.machine.missing.Clone(), q.machine.live.Clone(), q.machine.catalog
+	q.mu.Unlock()
+	for _, s := range catalog.Segments() {
+		if absent.Len() == 0 {
+			break
+		} else if err := catalog.Subtract(s, &absent); err != nil || q.ending.Load() {
+			return cmp.Or(err, ErrMoved)
+		}
+	}
+	for run := range absent.Runs() {
+		found.Remove(run)
+	}
+	q.mu.Lock()
+	q.noteMissing(&absent)
+	if q.mu.Unlock(); found.Len() > 0 {
+		q.noteFound(&found)
+	}
+	return nil
 }
 
 // Export implements replication.Machine.
@@ -174,14 +188,17 @@ func (s *Slot) Forfeit(lost *index.Set) {
 	q := s.Current()
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.ended != nil || q.opened == nil || q.machine.ledger == nil {
+	if q.ended != nil || q.opened == nil {
 		return
 	}
 	if q.following {
 		q.ready = q.machine.waiting()
 		defer q.ready.Clear()
 	}
-	still := lost.Common(&q.machine.missing)
+	still := lost
+	if q.machine.ledger != nil {
+		still = new(lost.Common(&q.machine.missing))
+	}
 	q.giveUp(&q.ready, new(still.Common(&q.ready)))
 	for reason := range q.machine.doomed {
 		q.giveUp(&q.machine.doomed[reason], new(still.Common(&q.machine.doomed[reason])))

@@ -182,6 +182,7 @@ func (q *Queue) dissolve() error {
 	} else if q.following || !q.spec.Clustered {
 		q.lead()
 	}
+
 	q.touch()
 	return q.log.SyncUnlocked(&q.mu)
 }
