@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -23,6 +24,8 @@ const (
 
 // Network is a proxy in front of each member's cluster port.
 type Network struct {
+	members []*Member
+
 	mu      sync.Mutex
 	changed sync.Cond
 	// isolated is cut off from all the others, unless it is nil.
@@ -44,7 +47,7 @@ func NewNetwork(t *testing.T, members ...*Member) *Network {
 	if runtime.GOOS != "linux" {
 		t.Skip("telling which node dialled needs /proc")
 	}
-	n := &Network{wires: map[*wire]struct{}{}}
+	n := &Network{members: slices.Clone(members), wires: map[*wire]struct{}{}}
 	n.changed.L = &n.mu
 	t.Cleanup(n.Heal)
 	for _, m := range members {
@@ -69,7 +72,7 @@ func (n *Network) carry(w *wire) {
 	if err != nil {
 		return
 	}
-	w.callee, w.from = callee.(*net.TCPConn), dialler(w.caller)
+	w.callee, w.from = callee.(*net.TCPConn), n.dialler(w.caller)
 	defer w.drop()
 	n.mu.Lock()
 	n.wires[w] = struct{}{}
@@ -135,8 +138,8 @@ func (n *Network) Isolate(m *Member, how Fault) {
 // Heal ends the partition.
 func (n *Network) Heal() { n.Isolate(nil, "") }
 
-// dialler finds which of this process's children has the other end of a connection.
-func dialler(conn net.Conn) (pid int) {
+// dialler finds which member's process has the other end of a connection.
+func (n *Network) dialler(conn net.Conn) (pid int) {
 	ends := fmt.Sprintf(":%04X 0100007F:%04X 01 ", conn.RemoteAddr().(*net.TCPAddr).Port, conn.LocalAddr().(*net.TCPAddr).Port)
 	table, _ := os.ReadFile("/proc/net/tcp") // Whatever goes wrong here drops the connection, and the node dials again.
 	_, row, found := strings.Cut(string(table), ends)
@@ -145,7 +148,8 @@ func dialler(conn net.Conn) (pid int) {
 	}
 	row, _, _ = strings.Cut(row, "\n")
 	socket := "socket:[" + strings.Fields(row)[5] + "]"
-	for _, child := range children() {
+	for _, m := range n.members {
+		child := m.Pid()
 		descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", child))
 		for _, descriptor := range descriptors {
 			if target, _ := os.Readlink(descriptor); target == socket {
@@ -154,17 +158,4 @@ func dialler(conn net.Conn) (pid int) {
 		}
 	}
 	return 0
-}
-
-func children() (pids []int) {
-	stats, _ := filepath.Glob("/proc/[0-9]*/stat")
-	for _, path := range stats {
-		var pid, parent int
-		var name, state string
-		stat, _ := os.ReadFile(path)
-		if _, err := fmt.Sscan(string(stat), &pid, &name, &state, &parent); err == nil && parent == os.Getpid() {
-			pids = append(pids, pid)
-		}
-	}
-	return pids
 }

@@ -4,6 +4,7 @@ package node
 
 import (
 	"runtime"
+	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -19,6 +20,8 @@ type Node struct {
 	process *Process
 	running bool
 	pastLog string
+	// pid is read by a Network's goroutines.
+	pid atomic.Int64
 }
 
 // Start starts a broker and waits until it is ready.
@@ -101,6 +104,7 @@ func (n *Node) adopt(process *Process) {
 		n.pastLog += n.process.Log()
 	}
 	n.process, n.running = process, true
+	n.pid.Store(int64(process.Pid()))
 }
 
 func (n *Node) cleanUp() {
@@ -167,7 +171,7 @@ func (n *Node) DataDir() string { return n.Options.dataDir(n.dir) }
 func (n *Node) Running() bool { return n.running }
 
 // Pid returns the process id of the latest run.
-func (n *Node) Pid() int { return n.process.Pid() }
+func (n *Node) Pid() int { return int(n.pid.Load()) }
 
 // Log returns the output of every run so far.
 func (n *Node) Log() string { return n.pastLog + n.process.Log() }
