@@ -140,7 +140,7 @@ func (r *Replica) cutConflict(ledger *Ledger, c *appendCall) (*Ledger, error) {
 	if err != nil {
 		return nil, err
 	} else if ledger == nil || ledger.position().incarnation == "" || ledger.Last() != keep {
-		r.editVote(func(v *vote) { v.incarnation = "lost" }) // The cut met damage.
+		r.editVote(func(v *vote) { v.incarnation = lostIncarnation }) // The cut met damage.
 		return nil, errStranger
 	}
 	return ledger, nil

@@ -100,8 +100,8 @@ type Replica struct {
 	stale  bool
 	ledger *Ledger
 	vote   vote
-	// voteUnsynced counts the changes to the vote since it was last known to be durable.
-	voteUnsynced int
+	// voteEdits counts the changes to the vote, and syncedEdits those known to be durable.
+	voteEdits, syncedEdits uint64
 	// blank is the incarnation under which it would join anew.
 	blank string
 	run   *run
@@ -210,7 +210,7 @@ func (r *Replica) editVote(edit func(*vote)) {
 		r.host.votes.put(r.id, v)
 		r.mu.Lock()
 		r.vote = v
-		r.voteUnsynced++
+		r.voteEdits++
 		r.mu.Unlock()
 	}
 }
@@ -218,15 +218,15 @@ func (r *Replica) editVote(edit func(*vote)) {
 // syncVote comes before anything that depends on the term or the vote leaves the node.
 func (r *Replica) syncVote() error {
 	r.mu.Lock()
-	unsynced := r.voteUnsynced
-	if r.mu.Unlock(); unsynced == 0 || r.ctx.Err() != nil {
+	edits, synced := r.voteEdits, r.syncedEdits
+	if r.mu.Unlock(); edits == synced || r.ctx.Err() != nil {
 		return r.ctx.Err()
 	}
 	err := r.host.votes.sync()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if err == nil && r.voteUnsynced == unsynced {
-		r.voteUnsynced = 0
+	if err == nil {
+		r.syncedEdits = max(r.syncedEdits, edits)
 	}
 	return err
 }

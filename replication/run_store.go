@@ -48,8 +48,10 @@ func (n *run) StoreLog(log *raft.Log) error { return n.StoreLogs([]*raft.Log{log
 // StoreLogs does not wait for the disk: the transport does, before any copy is counted.
 func (n *run) StoreLogs(logs []*raft.Log) (err error) {
 	first, last := logs[0], logs[len(logs)-1]
-	switch {
-	case n.raft.State() != raft.Leader:
+	switch state := n.raft.State(); {
+	case state == raft.Shutdown:
+		return ErrMoved
+	case state != raft.Leader:
 		err = n.machine.Store(n.book, n.incoming[first.Index-n.incoming[0].Index:])
 	case first.Type == raft.LogNoop:
 		err = n.takeOver(first)
@@ -77,6 +79,10 @@ const termKey = "CurrentTerm"
 func (n *run) SetUint64(key []byte, value uint64) error {
 	if string(key) == termKey {
 		n.editVote(func(v *vote) { v.term = max(v.term, value) })
+		// It may have won an election just as a later term's call was let in.
+		if lead := n.leadership(); lead != nil && value > lead.term {
+			lead.ledger.Close()
+		}
 	} else {
 		n.heldVoteTerm = value // The library writes a vote in two steps, which are stored as one.
 	}

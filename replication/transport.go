@@ -194,7 +194,7 @@ func (k link) skip(index uint64, cause error) (verdict, error) {
 	if !k.book.awaitCommitted(index, callTimeout) && errors.Is(cause, segment.ErrCorrupt) && k.ctx.Err() == nil {
 		// No checkpoint past it can be committed either, so another replica has to lead.
 		k.warn("reading an entry", cause)
-		k.book.Disown()
+		k.editVote(func(v *vote) { v.incarnation = lostIncarnation })
 		k.book.Close()
 		return verdict{}, ErrMoved
 	}

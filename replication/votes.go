@@ -29,6 +29,9 @@ type vote struct {
 	wish           syncWish
 }
 
+// lostIncarnation matches no log's, and so makes a replica blank.
+const lostIncarnation = "lost"
+
 // votes has those of all the node's replicas in one log, so that many elections share a sync.
 type votes struct {
 	statelog.Log

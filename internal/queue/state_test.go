@@ -79,7 +79,7 @@ func checkRoundTrip(t *testing.T, s *state) {
 }
 
 func FuzzCommand(f *testing.F) {
-	for op := range opcode(7) {
+	for op := range opcode(8) {
 		f.Add(index.AppendRun(command{op, 10, 1}.appendTo(nil), index.Run{First: 2, Next: 9}, 0))
 	}
 	f.Add(append([]byte{0x81, 0x02, 0, 0}, 0, 1)) // Opcode 257 is not opcode 1.
@@ -87,7 +87,7 @@ func FuzzCommand(f *testing.F) {
 		s := sampleState()
 		before := string(s.snapshot(alarm{}))
 		s.applyCommand(raw)
-		if _, _, ok := decodeCommand(raw); !ok || raw[0] > byte(opStage) {
+		if _, _, ok := decodeCommand(raw); !ok || raw[0] > byte(opRefuse) {
 			equal(t, "state after a malformed or unknown command", string(s.snapshot(alarm{})), before)
 		}
 		checkRoundTrip(t, &s)
