@@ -17,8 +17,8 @@ or when only a mirror that is not synchronised is left.
 
 Messages that this copy lacks are lost, confirmed or not, and some that were
 acked may come again. With no NODE, the best survivor is chosen. It is refused
-while the queue serves. If most of the cluster's disc nodes are lost too, use
-warren cluster recover.`
+while the queue has a majority and a synchronised replica. If most of the
+cluster's disc nodes are lost too, use warren cluster recover.`
 
 func newQueuesCommand() *cobra.Command {
 	cmd := remoteCommand("queues", "Show and change where queues' messages are", cobra.NoArgs, listReplicas)
