@@ -3,6 +3,7 @@ package replication
 import (
 	"context"
 
+	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -34,4 +35,24 @@ func (h *Host) AskForVote(id segment.LogID, voter, candidate Member, term, last,
 // Stand has this node's replica campaign, whether or not Seek would.
 func (h *Host) Stand(id segment.LogID, term uint64) (Standing, error) {
 	return h.replica(id).stand(nomination{term, term})
+}
+
+// SendEntries makes the leader's append of exactly the entries after previous and up to last, for a follower's Handle.
+func (h *Host) SendEntries(id segment.LogID, to string, previous, last uint64, handle func(string, []byte) ([]byte, error)) (err error) {
+	lead := h.replica(id).leadership()
+	self, _ := lead.ledger.Roster().Find(h.self)
+	follower, _ := lead.ledger.Roster().Find(to)
+	previousTerm, _ := lead.ledger.termAt(previous)
+	request := field.AppendBytes(field.AppendNumbers(nil, callAppend), id[:])
+	request = field.AppendNumbers(envelope{self.Incarnation, follower.Incarnation, lead.term}.appendTo(request), previous, previousTerm, previous)
+	if previous < last {
+		_, err = lead.ledger.read(previous+1, cursor{}, func(r *segment.Record) bool {
+			request = appendEntry(request, r)
+			return r.Index < last
+		})
+	}
+	if err == nil {
+		_, err = handle(h.self, request)
+	}
+	return err
 }

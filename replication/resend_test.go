@@ -1,0 +1,95 @@
+package replication_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/replication"
+)
+
+// failOverAfter has node a take batches whose answers nobody hears, and die once b has so many of their entries and no more.
+func failOverAfter(c *cluster, entries int, publish func(a *node)) (leader *node) {
+	c.t.Helper()
+	a, b, third := c.abc()
+	c.converge()
+	base := a.standing().Last
+	c.setFilter(func(k call) bool { return k.kind != replication.CallAppend })
+	publish(a)
+	if last := a.standing().Last; last < base+uint64(entries) {
+		c.t.Fatalf("the batches took only %d entries", last-base)
+	}
+	check(c.t, a.host.SendEntries(logID, "b", base, base+uint64(entries), b.host.Handle))
+	equal(c.t, "the follower's last entry", b.standing().Last, base+uint64(entries))
+	a.powerCut()
+	c.heal()
+	leader = c.leader()
+	c.eventually("the survivors to agree", func() bool { return third.standing().Last == b.standing().Last })
+	a.reboot()
+	return leader
+}
+
+func TestResendsAreDropped(t *testing.T) {
+	t.Parallel()
+	batches := []string{"a b", "c d! e!! f g!", "h"}
+	// The second batch is three entries, one for each priority.
+	for survived := range 6 {
+		t.Run(fmt.Sprint(survived, " entries survive"), func(t *testing.T) {
+			t.Parallel()
+			c := start(t, setup{config: queue.Config{MaxPriority: 2}})
+			leader := failOverAfter(c, survived, func(a *node) {
+				for i, words := range batches {
+					a.send(numbered(i+1, batchOf(words, 0)))
+				}
+			})
+			for range 2 {
+				for i, words := range batches {
+					check(t, leader.send(numbered(i+1, batchOf(words, 0))).await())
+				}
+			}
+			c.expect("a b c f h d! g! e!!")
+		})
+	}
+}
+
+// Which messages were refused is not logged, so a batch that was partly stored cannot be confirmed again.
+func TestResendOfAPartlyRefusedBatchConfirmsNothingThatIsMissing(t *testing.T) {
+	t.Parallel()
+	// The entries are the refusal, and then one for each priority.
+	for survived, want := range []struct {
+		confirmed bool
+		words     string
+	}{{true, "a c b!"}, {true, "a c b!"}, {false, "a c"}, {false, "a c b!"}} {
+		t.Run(fmt.Sprint(survived, " entries survive"), func(t *testing.T) {
+			t.Parallel()
+			c := start(t, setup{config: queue.Config{MaxPriority: 1, MaxLength: queue.Limit{Value: 3, Set: true}, Overflow: queue.RejectPublish}})
+			leader := failOverAfter(c, survived, func(a *node) {
+				equal(t, "refused at first", fmt.Sprint(a.send(numbered(1, batchOf("a b! c d e!", 0))).refused), "[3 4]")
+			})
+			r := leader.send(numbered(1, batchOf("a b! c d e!", 0)))
+			if equal(t, "confirmed", r.await() == nil, want.confirmed); want.confirmed {
+				equal(t, "refused again", fmt.Sprint(r.refused), "[3 4]")
+			}
+			c.expect(want.words)
+		})
+	}
+}
+
+func TestResendIsKnownToAReplicaThatJoinedAtACheckpoint(t *testing.T) {
+	t.Parallel()
+	c := start(t, setup{segmentBytes: 8 << 10})
+	a, _, third := c.abc()
+	third.powerCut()
+	check(t, a.send(numbered(1, batchOf("once", 0))).await())
+	last := a.standing().Last
+	words := a.fill("m", 30)
+	a.awaitFloorAbove(last + 1)
+	third = third.reboot()
+	c.converge()
+	c.eventually("the hand-over", func() bool {
+		_ = a.host.Command(t.Context(), logID, c.leader().name, replication.HandOver, "c") // The leader may not know yet that it has caught up.
+		return third.serving() != nil
+	})
+	check(t, third.send(numbered(1, batchOf("once", 0))).await())
+	c.expect("once " + words)
+}
