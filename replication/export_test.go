@@ -13,7 +13,13 @@ const (
 	CallAppend  = callAppend
 	CallInstall = callInstall
 	CallFetch   = callFetch
-	CallCommand = callCommand
+)
+
+// The codecs that are fuzzed.
+var (
+	SealParcel   = sealParcel
+	OpenParcel   = openParcel
+	EncodeRoster = Roster.encode
 )
 
 // Awake reports whether the library runs for a log.

@@ -68,14 +68,24 @@ func findSites(root string) (sites []*site, err error) {
 func syncsIn(function *ast.FuncDecl) (calls []*ast.Ident) {
 	ast.Inspect(function, func(n ast.Node) bool {
 		if selector, ok := n.(*ast.SelectorExpr); ok && slices.Contains([]string{"Sync", "SyncDir", "sync"}, selector.Sel.Name) {
-			// A state log's Sync touches no file: it waits for its segment log's syncs, which are sites.
-			if receiver, ok := selector.X.(*ast.SelectorExpr); !ok || receiver.Sel.Name != "meta" && receiver.Sel.Name != "Log" {
+			if touchesFile(selector.X) {
 				calls = append(calls, selector.Sel)
 			}
 		}
 		return true
 	})
 	return calls
+}
+
+func touchesFile(receiver ast.Expr) bool {
+	switch r := receiver.(type) {
+	case *ast.SelectorExpr:
+		// A state log's Sync only waits for its segment log's syncs, which are sites.
+		return !slices.Contains([]string{"meta", "Log", "votes"}, r.Sel.Name)
+	case *ast.Ident:
+		return r.Name != "replication" // Its Sync is a constant.
+	}
+	return true
 }
 
 // likeliest has the mode that soonest misses a function's syncs, where that is not a plain power cut.
@@ -97,6 +107,12 @@ func TestEverySyncIsNeeded(t *testing.T) {
 	for _, skipped := range sites {
 		t.Run(skipped.String(), func(t *testing.T) {
 			t.Parallel()
+			if skipped.function == "cutFile" { // Only a replica cuts its log, and the simulator runs one node.
+				if check(t, interruptCuts(t, nil)); interruptCuts(t, skipped) == nil {
+					t.Errorf("cuts are durable without the sync at %s:%d", skipped.file, skipped.line)
+				}
+				return
+			}
 			const seeds = 60
 			m, special := likeliest[skipped.function]
 			if !special {

@@ -1,0 +1,111 @@
+package replication_test
+
+import (
+	"bytes"
+	"reflect"
+	"sync"
+	"testing"
+
+	"github.com/warrenmq/warren/internal/vfs/simfs"
+	"github.com/warrenmq/warren/replication"
+	"github.com/warrenmq/warren/segment"
+)
+
+var founder = replication.Member{Node: "a", Incarnation: "first", Votes: true}
+
+// FuzzHandle gives a follower damaged copies of the calls that it has had. It may refuse or obey, but must go on answering.
+func FuzzHandle(f *testing.F) {
+	c := newCluster(f, setup{segmentBytes: 8 << 10})
+	var mu sync.Mutex
+	requests := map[[2]int][]byte{}
+	c.setFilter(func(k call) bool {
+		mu.Lock()
+		defer mu.Unlock()
+		if k.to == "b" || k.kind == replication.CallFetch {
+			requests[[2]int{int(k.kind), len(k.request) / 32}] = k.request
+		}
+		return true
+	})
+	c.want("a")
+	a := c.boot("a", simfs.New(1))
+	c.boot("b", simfs.New(2))
+	c.boot("c", simfs.New(3))
+	c.leader().confirm("old")
+	c.want(everyone...)
+	c.converge()
+	a.confirm("x y")
+	c.converge()
+	// The copy of the disk lacks the last append, so that one is not just a repeat.
+	disk := c.node("b").disk.Kill()
+	a.confirm("z")
+	check(f, a.host.Command(f.Context(), logID, "b", replication.Sync, ""))
+	check(f, a.host.Command(f.Context(), logID, "a", replication.HandOver, "c"))
+	c.converge()
+	view := a.view()
+	c.close()
+	mu.Lock()
+	for _, request := range requests {
+		f.Add(request)
+		f.Add(request[:len(request)-1])
+	}
+	mu.Unlock()
+
+	f.Fuzz(func(t *testing.T, request []byte) {
+		alone := newCluster(t, c.setup)
+		alone.views["b"] = view
+		b := alone.boot("b", disk.Kill())
+		_, _ = b.host.Handle("a", request)
+		b.eventually("an answer to a probe", func() bool { return b.standing().Member.Node == "b" })
+	})
+}
+
+func FuzzDecodeLedger(f *testing.F) {
+	f.Add(replication.NewLedger(founder, 2, 1).Encode())
+	f.Fuzz(func(t *testing.T, raw []byte) {
+		ledger, err := replication.DecodeLedger(raw)
+		if err != nil {
+			return
+		}
+		again, err := replication.DecodeLedger(ledger.Encode())
+		if check(t, err); !bytes.Equal(again.Encode(), ledger.Encode()) {
+			t.Fatal("the ledger changes when it is stored again")
+		}
+		last, term := ledger.Adopt("other")
+		ledger.Advance()
+		ledger.Note(&segment.Record{Kind: segment.KindNoop, Index: last + 1, Term: term})
+		equal(t, "the last index", ledger.Last(), last+1)
+	})
+}
+
+func FuzzDecodeRoster(f *testing.F) {
+	f.Add(replication.EncodeRoster(replication.Roster{Members: []replication.Member{founder, {Node: "b", Incarnation: "second"}}, Formed: true}))
+	f.Add([]byte{})
+	f.Fuzz(func(t *testing.T, raw []byte) {
+		roster, err := replication.DecodeRoster(raw)
+		if err != nil {
+			return
+		}
+		again, err := replication.DecodeRoster(replication.EncodeRoster(roster))
+		if check(t, err); !reflect.DeepEqual(again, roster) {
+			t.Fatalf("%v came back as %v", roster, again)
+		}
+	})
+}
+
+func FuzzOpenParcel(f *testing.F) {
+	f.Add(replication.SealParcel([]byte("short"), 3))
+	f.Add(replication.SealParcel(bytes.Repeat([]byte("compressible"), 100), 1<<60))
+	f.Add(bytes.Repeat([]byte("compressible"), 100))
+	f.Fuzz(func(t *testing.T, raw []byte) {
+		_, _, _ = replication.OpenParcel(raw) // Any answer will do, but not a panic.
+		sealed := replication.SealParcel(raw, 9)
+		parcel, next, err := replication.OpenParcel(sealed)
+		if check(t, err); !bytes.Equal(parcel, raw) || next != 9 {
+			t.Fatalf("the parcel came back as %q, up to %d", parcel, next)
+		}
+		sealed[len(sealed)-1] ^= 0x55
+		if parcel, _, err = replication.OpenParcel(sealed); err == nil && !bytes.Equal(parcel, raw) {
+			t.Fatalf("a damaged parcel opens as %q", parcel)
+		}
+	})
+}
