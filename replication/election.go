@@ -264,7 +264,7 @@ func (r *Replica) takeBallot(b ballot) (verdictOnBallot, error) {
 
 // notice says that its sender has begun or ceased to lead or, with no term, that its standing has changed.
 type notice struct {
-	Log   segment.LogID
+	Log   segment.LogID `json:"-"`
 	Term  uint64
 	Leads bool
 }
@@ -281,9 +281,9 @@ func (h *Host) notify(node string, n notice) {
 	h.spawn(func() { _, _ = call[bool](h.running, h, node, callNotice, n.Log, n, callTimeout) })
 }
 
-func (h *Host) takeNotice(from string, r *Replica, n notice) error {
+func (h *Host) takeNotice(from string, r *Replica, n notice) {
 	if h.LeaderChanged(n.Log); r == nil {
-		return nil
+		return
 	}
 	r.mu.Lock()
 	lead := r.lead
@@ -299,7 +299,6 @@ func (h *Host) takeNotice(from string, r *Replica, n notice) error {
 	}
 	r.mu.Unlock()
 	r.kick()
-	return nil
 }
 
 // handOver stops serving and has a follower stand: the one on a node, or with none named the best.
@@ -310,6 +309,11 @@ func (r *Replica) handOver(ctx context.Context, node string) error {
 	}
 	r.refresh(ctx, lead)
 	heir, found := r.heir(lead, node)
+	// One that has only just returned is still being sent what it missed.
+	for tries := 0; !found && node != "" && tries < 10 && pause(ctx, retryInterval); tries++ {
+		r.refresh(ctx, lead)
+		heir, found = r.heir(lead, node)
+	}
 	if !found {
 		return errors.New("no such follower is in contact, votes and has every message")
 	}

@@ -25,6 +25,8 @@ const (
 	// maxExpandedBytes has room for the largest body that a broker can be set to take.
 	maxExpandedBytes = 1 << 30
 	fetchTimeout     = time.Minute
+	// maxFileTime ends a file early, so that a slow catch-up shows progress and keeps it.
+	maxFileTime = 500 * time.Millisecond
 )
 
 // fetchState is a replica's catch-up with the bodies that it lacks.
@@ -232,8 +234,10 @@ func (p *pass) storeFile(parcel []byte, more <-chan []byte) error {
 					return
 				}
 				stored.Add(run)
+				p.count += run.Len()
 			}
-			if size += len(parcel); int64(size) >= p.host.Store.SegmentBytes() || time.Since(begun) > time.Second {
+			p.fetch.rate.Store(math.Float64bits(float64(p.count) / time.Since(p.started).Seconds()))
+			if size += len(parcel); int64(size) >= p.host.Store.SegmentBytes() || time.Since(begun) > maxFileTime {
 				return
 			}
 		}
@@ -244,8 +248,6 @@ func (p *pass) storeFile(parcel []byte, more <-chan []byte) error {
 	for run := range stored.Runs() {
 		p.missing.Remove(run)
 	}
-	p.count += stored.Len()
 	p.fetch.fetched.Add(stored.Len())
-	p.fetch.rate.Store(math.Float64bits(float64(p.count) / time.Since(p.started).Seconds()))
 	return malformed
 }

@@ -47,6 +47,8 @@ const (
 	// A node's death or return gives thousands of groups something to do, and none of it is urgent.
 	maxChores  = 8
 	maxFetches = 2
+	// maxChanges is enough to keep the disk busy. More groups changing at once would only hold more memory.
+	maxChanges = 32
 )
 
 // Host is one node's replicas.
@@ -59,6 +61,7 @@ type Host struct {
 	votes      votes
 	contacts   signal
 	chores     chan struct{}
+	changes    chan struct{}
 	fetches    chan struct{}
 	limiter    *rate.Limiter
 	// A node that is stopping, or whose disk hangs, stands in no election.
@@ -73,10 +76,10 @@ func NewHost(options Options) (*Host, error) {
 	options.SleepAfter = cmp.Or(options.SleepAfter, 2*time.Second)
 	h := &Host{
 		Options: options, self: options.Network.Self(), replicas: map[segment.LogID]*Replica{},
-		chores: make(chan struct{}, maxChores), fetches: make(chan struct{}, maxFetches),
+		chores: make(chan struct{}, maxChores), changes: make(chan struct{}, maxChanges), fetches: make(chan struct{}, maxFetches),
 	}
 	if options.SyncRate > 0 {
-		h.limiter = rate.NewLimiter(rate.Limit(options.SyncRate), int(min(options.SyncRate, maxFetchBytes)))
+		h.limiter = rate.NewLimiter(rate.Limit(options.SyncRate), int(min(options.SyncRate/4+1, maxFetchBytes)))
 	}
 	damaged, err := h.votes.open(options.Store)
 	if err != nil {

@@ -172,7 +172,7 @@ func (l *Ledger) rosterAt(index uint64) change[Roster] {
 // SetMissing counts the live messages that the log has no body for. Grown says that some are new to that.
 func (l *Ledger) SetMissing(count uint64, grown bool) {
 	l.mu.Lock()
-	changed := grown || (count == 0) != (l.missing == 0)
+	changed := grown && count > 0 || (count == 0) != (l.missing == 0)
 	if l.missing, l.behind = count, l.behind && count > 0; grown {
 		l.missingAsOf = l.last
 	}

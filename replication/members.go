@@ -1,8 +1,10 @@
 package replication
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -15,6 +17,8 @@ const (
 	// promotionLag is how many entries behind a new member may be when it gets its vote.
 	promotionLag = 1024
 )
+
+var errUncommitted = fmt.Errorf("a change of members is not committed yet: %w", ErrMoved)
 
 // isSound reports whether a member votes, is in contact and has every message. The caller holds mu.
 func (r *Replica) isSound(lead *leadership, m Member) bool {
@@ -122,14 +126,28 @@ func (r *Replica) tendGroup(lead *leadership, plan Plan, fetched bool) (settled 
 	} else if !plan.Current {
 		return false, nil
 	}
-	// Each change starts from a run that leads, with all before it committed.
-	if committed, err := r.barrier(lead, changeTimeout); err != nil || !committed {
-		return false, err
-	}
-	if err = step(); err == nil {
-		r.kick()
-	}
+	r.inSlot(r.host.changes, func() { err = r.changeMembers(lead) })
 	return false, err
+}
+
+// changeMembers takes all the steps that are possible now.
+func (r *Replica) changeMembers(lead *leadership) error {
+	// Changes start from a run that leads, with all before them committed.
+	if committed, err := r.barrier(lead, changeTimeout); err != nil || !committed {
+		return err
+	}
+	for r.leadership() == lead {
+		plan := r.steward.Plan(r.preferred(lead))
+		step, _ := r.nextStep(lead, plan, lead.ledger.position())
+		if step == nil || !plan.Current {
+			break
+		} else if err := step(); err != nil {
+			return err
+		}
+		r.refresh(r.ctx, lead)
+	}
+	r.kick()
+	return nil
 }
 
 func (r *Replica) hasLaggard(lead *leadership) bool {
@@ -212,9 +230,7 @@ func (r *Replica) nextStep(lead *leadership, plan Plan, at position) (step func(
 		}
 		return enrol(roster.without(s.surplus[0].Node)), false
 	case len(s.idle) > 0:
-		// The barrier has shown that it still leads, and a later leader's record would fail this one's version.
-		kept := slices.DeleteFunc(slices.Clone(plan.Holders), func(node string) bool { return slices.Contains(s.idle, node) })
-		return func() error { return r.steward.Hold(plan.Version, kept) }, false
+		return func() error { return r.releaseNodes(lead, plan, s.idle) }, false
 	case len(plan.Holders) == 1 && len(roster.Members) == 1 && !r.host.shouldFound(plan) && !at.behind:
 		return r.dissolve, false
 	}
@@ -253,7 +269,7 @@ func (r *Replica) changeRoster(lead *leadership, next Roster, plan Plan) error {
 	next.Formed = next.Formed || voters >= majority(plan.Size)
 	committed, err := r.commitEntry(lead, segment.KindRoster, next.encode(), changeTimeout)
 	if r.serve(lead); err == nil && !committed {
-		err = errors.New("a change of members is not committed yet")
+		err = errUncommitted
 	}
 	return err
 }
@@ -287,4 +303,13 @@ func (r *Replica) hasNewcomer(lead *leadership) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return slices.ContainsFunc(lead.ledger.Roster().Members, func(m Member) bool { return !m.Votes && lead.follower(m).match == 0 })
+}
+
+// releaseNodes has holders that are no members delete their copies. The barrier shows that
+// it still led after it read the plan, and a later leader's record would fail that version.
+func (r *Replica) releaseNodes(lead *leadership, plan Plan, nodes []string) error {
+	if committed, err := r.barrier(lead, changeTimeout); err != nil || !committed {
+		return cmp.Or(err, errUncommitted)
+	}
+	return r.steward.Hold(plan.Version, slices.DeleteFunc(slices.Clone(plan.Holders), func(node string) bool { return slices.Contains(nodes, node) }))
 }

@@ -42,7 +42,11 @@ func (h *Host) Handle(from string, request []byte) ([]byte, error) {
 	r := h.replica(id)
 	switch {
 	case kind == callNotice:
-		return answer(d, func(n notice) (bool, error) { return true, h.takeNotice(from, r, n) })
+		return answer(d, func(n notice) (bool, error) {
+			n.Log = id
+			h.takeNotice(from, r, n)
+			return true, nil
+		})
 	case kind == callProbe && r == nil:
 		return json.Marshal(Standing{Tenure: h.Tenure(id)})
 	case r == nil:

@@ -47,11 +47,14 @@ func (r *Replica) stopTending() bool {
 	return !r.tending
 }
 
-// chore runs work that no client waits for in one of the node's few slots. A kick ends the wait for one.
-func (r *Replica) chore(work func()) bool {
+// chore runs work that no client waits for.
+func (r *Replica) chore(work func()) bool { return r.inSlot(r.host.chores, work) }
+
+// inSlot runs work in one of the node's few slots. A kick ends the wait for one.
+func (r *Replica) inSlot(slots chan struct{}, work func()) bool {
 	select {
-	case r.host.chores <- struct{}{}:
-		defer func() { <-r.host.chores }()
+	case slots <- struct{}{}:
+		defer func() { <-slots }()
 		work()
 		return true
 	case <-r.kicks:
@@ -87,8 +90,11 @@ func (r *Replica) tend() (settled bool, err error) {
 		return r.tendLeaderless(plan) && fetched, nil
 	case len(plan.Holders) == 1 && (ledger == nil || len(ledger.Roster().without(r.host.self).Members) == 0):
 		return r.tendLocal(ledger, plan)
+	case ledger != nil:
+		r.askToJoin(plan)
+		return true, nil
 	default:
-		return r.askToJoin(plan), nil
+		return true, nil // The leader asks a new holder, and any whose node has restarted.
 	}
 	return false, nil
 }
@@ -123,13 +129,12 @@ func (r *Replica) currentLedger() *Ledger {
 }
 
 // askToJoin tells the others of a blank replica, which their leader may take for the one it was.
-func (r *Replica) askToJoin(plan Plan) bool {
+func (r *Replica) askToJoin(plan Plan) {
 	for _, node := range plan.Holders {
 		if node != r.host.self {
 			r.host.notify(node, notice{Log: r.id})
 		}
 	}
-	return true
 }
 
 func (h *Host) shouldFound(plan Plan) bool {
@@ -148,11 +153,22 @@ func (r *Replica) tendLocal(ledger *Ledger, plan Plan) (settled bool, err error)
 	case !serving:
 		return false, r.dissolve()
 	}
+	r.inSlot(r.host.changes, func() {
+		var lead *leadership
+		if lead, err = r.found(); err == nil {
+			err = r.changeMembers(lead)
+		}
+	})
+	return false, err
+}
+
+func (r *Replica) found() (*leadership, error) {
 	r.life.Lock()
 	defer r.life.Unlock()
 	founder := Member{r.host.self, rand.Text()[:12], true}
-	if ledger, err = r.machine.Found(founder, r.currentVote().term); err != nil {
-		return false, err
+	ledger, err := r.machine.Found(founder, r.currentVote().term)
+	if err != nil {
+		return nil, err
 	}
 	at := ledger.position()
 	r.editVote(func(v *vote) {
@@ -166,7 +182,7 @@ func (r *Replica) tendLocal(ledger *Ledger, plan Plan) (settled bool, err error)
 	r.adopt(ledger)
 	r.appended(ledger, true)
 	r.host.Logger.Debug("replicating a queue", "queue", r.steward.Label())
-	return false, nil
+	return lead, nil
 }
 
 // dissolve makes the log a local one. No other node holds a copy.

@@ -14,8 +14,10 @@ import (
 // the queue is awake. It heals, syncs, reclaims disk, and puts the queue to sleep.
 type keeper struct {
 	// Guarded by the queue's lock.
-	timer    *time.Timer
-	awake    bool
+	timer *time.Timer
+	awake bool
+	// dozing says that the next visit is only to put the queue to sleep.
+	dozing   bool
 	kicked   bool
 	used     bool
 	unsynced bool
@@ -35,10 +37,10 @@ type keeper struct {
 // touch notes that the queue is in use.
 func (q *Queue) touch() {
 	k := &q.keeper
-	if k.used = true; k.awake || q.ended != nil {
+	if k.used = true; k.awake && !k.dozing || q.ended != nil {
 		return
 	}
-	k.awake = true
+	k.awake, k.dozing = true, false
 	if k.timer == nil {
 		k.timer = time.AfterFunc(q.node.options.TendEvery, q.Tend)
 	} else {
@@ -118,8 +120,11 @@ func (q *Queue) Tend() {
 			return
 		}
 		if q.ended == nil {
-			k.awake = true
-			k.timer.Reset(q.node.options.TendEvery)
+			options, wait := &q.node.options, q.node.options.TendEvery
+			if k.awake, k.dozing = true, finished && !k.used && quiet >= options.CompactAfter && !q.readFailed && !q.forwarding.paused; k.dozing {
+				wait = max(wait, min(options.CompressAfter, options.SleepAfter)-quiet)
+			}
+			k.timer.Reset(wait)
 		}
 	})
 }
