@@ -61,9 +61,12 @@ func (s *session) replicate(name, query string, declare func(*client.Client)) {
 	declare(onLeader)
 	s.Must(onLeader.Conn.Close())
 
-	api, path := client.API{T: s.t, URL: target.httpURL}, client.Path("replicas", s.vhost, name)+query
+	api, path := client.API{T: s.t, URL: target.httpURL}, client.Path("replicas", s.vhost, name)
 	client.Await(s.t, "three copies led by "+leaderName, func() (replicas cluster.Replicas, done bool) {
-		s.Must(json.Unmarshal(api.Expect(200, "GET", path, nil), &replicas))
+		s.Must(json.Unmarshal(api.Expect(200, "GET", path+query, nil), &replicas))
+		if replicas.Leader != "" && replicas.Leader != leaderName { // A locator among the arguments put it there.
+			api.Do("POST", path+"/leader"+query, object{"node": leaderName})
+		}
 		return replicas, replicas.Leader == leaderName && len(replicas.Members) == 3 && replicas.Survives == 1
 	})
 	replicatedCount.Add(1)

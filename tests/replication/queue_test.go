@@ -97,7 +97,11 @@ func (q queue) awaitLeaderOtherThan(old *node.Member) *node.Member {
 
 func (q queue) moveLeader(to *node.Member) {
 	q.t.Helper()
-	q.api().Succeed("POST", q.path("leader"), object{"node": to.Name})
+	// It is refused until the leader, too, has heard that the follower is whole.
+	client.Await(q.t, "the move to "+to.Name+" to be accepted", func() (string, bool) {
+		status, answer := q.api().Do("POST", q.path("leader"), object{"node": to.Name})
+		return string(answer), status/100 == 2
+	})
 	q.await(to.Name+" as its leader", func(s cluster.Replicas) bool { return s.Leader == to.Name })
 }
 
