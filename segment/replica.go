@@ -105,8 +105,11 @@ func (s *Store) cutFile(file *File, index uint64) error {
 		if err != nil {
 			return err
 		} else if r.Index > index {
-			return errors.Join(file.Trim(r.Offset), file.sync())
+			if err = file.Trim(r.Offset); err != nil {
+				return err
+			}
+			break
 		}
 	}
-	return nil
+	return file.sync() // Also if there was nothing to cut: an earlier try may have got that far.
 }
