@@ -381,6 +381,15 @@ func (c *cluster) leader(except ...*node) (leader *node) {
 	return leader
 }
 
+func (c *cluster) handOverTo(heir *node) {
+	c.t.Helper()
+	c.eventually("the hand-over", func() bool {
+		// The leader may not know yet that the heir has caught up.
+		_ = heir.host.Command(c.t.Context(), logID, c.leader().name, replication.HandOver, heir.name)
+		return heir.serving() != nil
+	})
+}
+
 // converged reports whether just the wanted nodes hold the log, all of it, and vote.
 func (c *cluster) converged() bool {
 	c.mu.Lock()

@@ -86,10 +86,7 @@ func TestResendIsKnownToAReplicaThatJoinedAtACheckpoint(t *testing.T) {
 	a.awaitFloorAbove(last + 1)
 	third = third.reboot()
 	c.converge()
-	c.eventually("the hand-over", func() bool {
-		_ = a.host.Command(t.Context(), logID, c.leader().name, replication.HandOver, "c") // The leader may not know yet that it has caught up.
-		return third.serving() != nil
-	})
+	c.handOverTo(third)
 	check(t, third.send(numbered(1, batchOf("once", 0))).await())
 	c.expect("once " + words)
 }

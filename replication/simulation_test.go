@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -25,7 +26,7 @@ var (
 
 const simulationRounds = 30
 
-// A seed fixes the faults and the workload, but not how goroutines interleave.
+// A seed fixes the choices, but not how goroutines interleave, so a failure may take several runs to repeat.
 func TestSimulation(t *testing.T) {
 	t.Parallel()
 	count := *seeds
@@ -64,6 +65,8 @@ type simulation struct {
 	// bodies has each message that was seen, and gone those whose ack came before a confirmed publish.
 	bodies map[segment.MessageID]message
 	gone   map[segment.MessageID]bool
+	// disksFailed excuses reports of damage.
+	disksFailed bool
 	// ambushes counts the crashes that came in the middle of something.
 	ambushes atomic.Int64
 }
@@ -138,9 +141,54 @@ func (s *simulation) disturb() {
 		s.want([][]string{everyone, everyone, {n.name}, n.Peers()}[s.random.IntN(4)]...)
 	case 8:
 		s.leaving.Go(func() { _ = n.host.Command(s.t.Context(), logID, n.name, replication.HandOver, "") }) // It may not lead.
+	case 9:
+		s.loseDisk(n.name)
 	default:
 		s.want(everyone...)
 	}
+}
+
+// settle ends the faults, and waits until there are three equal replicas.
+func (s *simulation) settle() {
+	for _, n := range s.running() {
+		n.disk.SetHook(nil)
+	}
+	s.rewire(func() { s.unaware = "" })
+	s.reconnect()
+	s.want(everyone...)
+	s.eventually("the group to settle", func() bool {
+		for _, name := range everyone {
+			if n := s.node(name); n.dead.Load() {
+				n.reboot()
+			}
+		}
+		return s.converged()
+	})
+}
+
+// loseDisk wipes a node, or fails a write or a sync, which may cost it its copy. A group survives one such loss at a time.
+func (s *simulation) loseDisk(name string) {
+	s.settle()
+	n := s.node(name)
+	if s.random.IntN(3) == 0 {
+		n.powerCut()
+		s.note("%s is wiped", name)
+		s.boot(name, simfs.New(s.random.Uint64()))
+		return
+	}
+	var left atomic.Int64
+	left.Store(1 + s.random.Int64N(8))
+	kind := []simfs.OpKind{simfs.OpWrite, simfs.OpSync}[s.random.IntN(2)]
+	n.disk.SetHook(func(op simfs.Op) error {
+		if op.Kind != kind || left.Add(-1) != 0 {
+			return nil
+		}
+		s.note("%s fails %v", name, op)
+		return syscall.EIO
+	})
+	s.work()
+	s.disksFailed = true
+	s.settle()
 }
 
 // repair ends the partitions and boots the dead, and may set an ambush for the catching up that follows.
@@ -294,13 +342,12 @@ func (s *simulation) consumeSome() {
 
 // finish ends the faults, has every batch confirmed, and audits the replicas.
 func (s *simulation) finish() {
-	s.heal()
-	for _, name := range everyone {
-		n := s.node(name)
+	s.settle()
+	for _, n := range s.running() {
 		n.powerCut()
-		n.reboot()
 	}
-	s.want(everyone...)
+	s.heal()
+	s.settle()
 	s.eventually("every batch to be confirmed", func() bool {
 		s.follow()
 		return len(s.pending) == 0 && s.session != nil
@@ -322,7 +369,9 @@ func (s *simulation) finish() {
 		}
 	}
 	for _, n := range s.running() {
-		equal(s.t, "reports of damage on "+n.name, fmt.Sprint(n.owner.Damage()), "[]")
+		if reports := n.owner.Damage(); len(reports) > 0 && !s.disksFailed {
+			s.t.Errorf("%s reports damage: %v", n.name, reports)
+		}
 	}
 	s.t.Logf("%d confirmed, %d acked, %d ambushes", len(s.owed), len(s.acked), s.ambushes.Load())
 }
