@@ -44,7 +44,7 @@ func (q queue) fill(through *node.Member, first, end int) {
 
 func (q queue) fillWith(through *node.Member, first, end int, content func(number int) []byte) {
 	q.t.Helper()
-	const window = 20 // Keeps records small beside a segment.
+	const window = 50 // Keeps records small beside a segment.
 	c := through.Dial()
 	c.Must(c.Confirm(false))
 	confirms := c.NotifyPublish(make(chan amqp.Confirmation, window))

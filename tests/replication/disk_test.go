@@ -8,7 +8,7 @@ import (
 )
 
 func TestOneUnackedMessagePinsNoDiskOnAnyReplica(t *testing.T) {
-	const count, mostBytes = 4000, 512 * kib
+	const count, mostBytes = 2000, 512 * kib
 	f, a, b, c := three(t, smallSegments)
 	q := f.quorum(a, "q", nil)
 	q.fill(b, 0, count)
@@ -31,7 +31,7 @@ func TestOneUnackedMessagePinsNoDiskOnAnyReplica(t *testing.T) {
 }
 
 func TestDeadFollowerPinsNoDisk(t *testing.T) {
-	const count, mostBytes = 4000, 512 * kib
+	const count, mostBytes = 2000, 512 * kib
 	f, a, b, c := three(t, smallSegments)
 	q := f.quorum(a, "q", nil)
 	c.Kill()

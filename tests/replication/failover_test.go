@@ -49,6 +49,7 @@ func failOver(t *testing.T, o outage, l load, args amqp.Table) {
 	run.awaitCopies(3)
 	before := run.kept.status()
 
+	run.hurry()
 	end := o.begin(f, a)
 	run.progress()
 	run.consumer.await("the unacked messages again", func(r reception) bool { return r.withheld == 0 })
@@ -81,6 +82,7 @@ func TestLosingAFollowerDisturbsNobody(t *testing.T) {
 		run := f.startTraffic(a, b, a, smallBodies, quorumWith(nil), 0)
 		run.awaitCopies(3)
 		before := run.worked.status()
+		run.hurry()
 		end := o.begin(f, c)
 		run.progress()
 		f.settle()
@@ -101,6 +103,7 @@ func TestLeadershipMovesUnderTraffic(t *testing.T) {
 	run := f.startTraffic(a, b, c, smallBodies, quorumWith(nil), 0)
 	run.awaitCopies(3)
 	for i := range 3 * rounds {
+		run.hurry()
 		run.worked.moveLeader(f.members[(i+1)%3])
 		run.kept.moveLeader(f.members[(i+2)%3])
 		run.progress()
@@ -115,7 +118,9 @@ func TestLeadersAreKilledInTurn(t *testing.T) {
 	run := f.startTraffic(f.members[0], clients, clients, prioritised, prioritised.arguments(), 0)
 	for range 3 * rounds {
 		run.awaitCopies(3)
-		end := killed.begin(f, f.named(run.kept.status().Leader))
+		leader := f.named(run.kept.status().Leader)
+		run.hurry()
+		end := killed.begin(f, leader)
 		run.progress()
 		end()
 	}

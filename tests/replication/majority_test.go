@@ -54,7 +54,7 @@ func TestDeposedLeaderNeverDeliversItsUncommittedTail(t *testing.T) {
 		f.network.Heal()
 		f.unreachable = nil
 		f.restart(a)
-		q.awaitCopies(3)
+		q.awaitLevel()
 		q.servesFrom(a, 0, 20+missed)
 	})
 }
@@ -64,8 +64,9 @@ func TestAllNodesAreKilledAtOnce(t *testing.T) {
 	q := f.quorum(a, "q", nil)
 	b.Dial().Bind("q", "amq.fanout", "")
 	for round := range 2 * rounds {
-		p := startPublisher(t, f.members[round%3], load{size: kib, priorities: 1, burst: 10, window: 200, pause: smallBodies.pause})
+		p := startPublisher(t, f.members[round%3], load{size: kib, priorities: 1, window: 100, pause: smallBodies.pause})
 		p.progress()
+		p.hurry()
 		node.KillAll(a, b, c)
 		p.stop()
 		noneOf(t, p.confirms.mistakes())

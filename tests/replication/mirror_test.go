@@ -49,10 +49,12 @@ func TestConversionBothWaysUnderTraffic(t *testing.T) {
 		f, a, b, c := three(t, smallSegments)
 		run := f.startTraffic(a, b, c, l, l.arguments(), 0)
 		for range rounds {
+			run.hurry()
 			f.policy(automaticMirrors)
 			run.awaitCopies(3)
 			run.progress()
 			run.kept.moveLeader(b) // So that the copy that remains is one that was fetched.
+			run.hurry()
 			f.api().Delete(policyPath)
 			run.awaitCopies(1)
 			run.progress()
@@ -70,6 +72,7 @@ func TestPolicyThatFlapsLosesNothing(t *testing.T) {
 	f, a, b, c := three(t)
 	run := f.startTraffic(a, a, c, smallBodies, nil, 0)
 	for range 5 * rounds {
+		run.hurry()
 		f.policy(automaticMirrors)
 		f.policy(mirrorsOn("b"))
 		f.api().Delete(policyPath)

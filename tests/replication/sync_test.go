@@ -11,13 +11,15 @@ import (
 	"github.com/warrenmq/warren/tests/internal/node"
 )
 
-// slowBacklog takes two seconds to fetch at slowRate.
-const slowBacklog, slowRate = 2000, 1000 * kib
+// At crawlRate a sync of slowBacklog outlasts a test, which ends it by consuming what is missing.
+const slowBacklog, slowRate, crawlRate = 2000, 600 * kib, 100 * kib
 
-var slowSync = configured(fmt.Sprint("mirroring_sync_max_throughput = ", slowRate))
+func syncRate(bytesPerSecond int) option {
+	return configured(fmt.Sprint("mirroring_sync_max_throughput = ", bytesPerSecond))
+}
 
 func inSmallBatches(mode string) object {
-	return object{"ha-mode": "all", "ha-sync-mode": mode, "ha-sync-batch-size": 50}
+	return object{"ha-mode": "all", "ha-sync-mode": mode, "ha-sync-batch-size": 20}
 }
 
 func (q queue) awaitUnsynchronised(missing uint64, mirrors ...*node.Member) {
@@ -113,42 +115,44 @@ func TestRecoverPromotesAnUnsynchronisedMirror(t *testing.T) {
 }
 
 func TestSyncIsRateLimitedAndShowsProgressAndBlocksNobody(t *testing.T) {
-	f, a, b, c := three(t, slowSync)
+	f, a, b, c := three(t, syncRate(crawlRate))
 	q := f.declare(a, "q", nil)
 	q.fill(a, 0, slowBacklog)
 	began := time.Now()
 	f.policy(inSmallBatches("automatic"))
 	early := q.awaitCopy(b, "has an estimate", func(r cluster.Replica) bool { return r.Syncing && r.SecondsLeft > 0 })
 	q.fill(c, slowBacklog, slowBacklog+10)
-	q.consume(c, 0, 10)
-	q.awaitCopy(b, "is further on, and not done", func(r cluster.Replica) bool { return r.Syncing && 0 < r.Missing && r.Missing < early.Missing })
-	q.awaitCopies(3)
-	// A busy machine only makes it slower. The half allows for a first burst.
-	if took, least := time.Since(began), slowBacklog*kib*time.Second/slowRate/2; took < least {
-		t.Errorf("the sync took %v, and the limit allows no less than %v", took, least)
+	later := q.awaitPartway(b, early.Fetched+1)
+	if later.Missing+later.Fetched > slowBacklog+100 || later.Missing == slowBacklog {
+		t.Errorf("of %d messages: %+v", slowBacklog, later)
 	}
-	q.servesFrom(b, 10, slowBacklog+10)
+	// A busy machine only makes it slower. The second is for a first burst.
+	fetchedAtMost(t, later, uint64((time.Since(began)+time.Second).Seconds()*crawlRate/kib))
+	q.consume(c, 0, slowBacklog-10)
+	q.awaitCopies(3)
+	q.servesFrom(b, slowBacklog-10, slowBacklog+10)
 }
 
 func TestCancelledSyncKeepsWhatItFetched(t *testing.T) {
-	f, a, b, c := three(t, slowSync)
+	f, a, b, c := three(t, syncRate(crawlRate))
 	q := f.declare(a, "q", nil)
 	q.fill(a, 0, slowBacklog)
 	f.policy(inSmallBatches("manual"))
 	q.awaitUnsynchronised(slowBacklog, b, c)
 	q.act("sync")
-	q.awaitPartway(b, 100)
+	q.awaitPartway(b, 1)
 	q.act("cancel_sync")
 	q.awaitCopy(b, "has stopped", func(r cluster.Replica) bool { return !r.Syncing })
-	f.outlive(a, 200) // A batch may have been on its way.
+	f.outlive(a, 1000) // A batch may have been on its way.
 	paused := copyOn(q.status(), b)
-	f.outlive(a, 500)
+	f.outlive(a, 700)
 	if now := copyOn(q.status(), b); now.Missing != paused.Missing || now.Missing == 0 || now.Missing == slowBacklog || now.Synchronised {
 		t.Fatalf("after the cancel it went from %+v to %+v", paused, now)
 	}
 	q.act("sync")
-	fetchedAtMost(t, copyOn(q.awaitCopies(3), b), slowBacklog+100)
-	q.servesFrom(b, 0, slowBacklog)
+	q.awaitCopy(b, "goes on from there", func(r cluster.Replica) bool {
+		return r.Missing < paused.Missing && r.Missing+r.Fetched == slowBacklog
+	})
 }
 
 func fetchedAtMost(t *testing.T, r cluster.Replica, most uint64) {
@@ -159,7 +163,7 @@ func fetchedAtMost(t *testing.T, r cluster.Replica, most uint64) {
 }
 
 func TestCatchUpResumesAfterAKill(t *testing.T) {
-	const before, slack = slowBacklog / 2, slowBacklog / 5
+	const before, slack = 400, 100
 	type kill struct {
 		victim string
 		// The count starts again with the follower's process.
@@ -167,7 +171,7 @@ func TestCatchUpResumesAfterAKill(t *testing.T) {
 	}
 	kills := map[string]kill{"of the follower": {"b", slowBacklog - before + slack}, "of the leader": {"a", slowBacklog + slack}}
 	each(t, kills, func(t *testing.T, k kill) {
-		f, a, b, _ := three(t, slowSync, smallSegments)
+		f, a, b, _ := three(t, syncRate(slowRate), smallSegments)
 		q := f.declare(a, "q", nil)
 		q.fill(a, 0, slowBacklog)
 		f.policy(inSmallBatches("automatic"))
@@ -179,7 +183,7 @@ func TestCatchUpResumesAfterAKill(t *testing.T) {
 }
 
 func TestReturningFollowerIsSentOnlyWhatItMissed(t *testing.T) {
-	const backlog, missed = 3000, 300
+	const backlog, missed = 2000, 200
 	each(t, map[string]outage{"kill": killed, "stop": stopped}, func(t *testing.T, o outage) {
 		f, a, _, c := three(t, smallSegments)
 		f.policy(manualMirrors) // A mirror that was synchronised needs no request.

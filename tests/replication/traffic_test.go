@@ -18,15 +18,16 @@ import (
 // load shapes a publisher's messages.
 type load struct {
 	size, priorities int
-	// burst messages go out after each pause, unless window of them are unconfirmed.
-	burst, window int
-	pause         time.Duration
+	// window is the most that are unconfirmed, and pause the time between two unless the publisher is in a hurry.
+	window int
+	pause  time.Duration
 }
 
 var (
-	smallBodies = load{size: 100, priorities: 1, burst: 4, window: 200, pause: 4 * time.Millisecond}
-	prioritised = load{size: 100, priorities: 3, burst: 4, window: 200, pause: 4 * time.Millisecond}
-	largeBodies = load{size: 600 * kib, priorities: 1, burst: 2, window: 4, pause: 100 * time.Millisecond}
+	smallBodies = load{size: 100, priorities: 1, window: 100, pause: 20 * time.Millisecond}
+	prioritised = load{size: 100, priorities: 3, window: 100, pause: 20 * time.Millisecond}
+	// Each of these takes two log entries for its body, and one more.
+	largeBodies = load{size: 300 * kib, priorities: 1, window: 3, pause: 400 * time.Millisecond}
 )
 
 func (l load) arguments() amqp.Table {
@@ -42,8 +43,10 @@ type publisher struct {
 	load
 	confirms *confirmTap
 	sent     atomic.Int64
-	stop     context.CancelFunc
-	ended    chan error
+	// It keeps its window full until it has sent this many.
+	hurryTo atomic.Int64
+	stop    context.CancelFunc
+	ended   chan error
 }
 
 func startPublisher(t *testing.T, on *node.Member, l load) *publisher {
@@ -63,16 +66,29 @@ func startPublisher(t *testing.T, on *node.Member, l load) *publisher {
 }
 
 func (p *publisher) run(ctx context.Context, channel *amqp.Channel) error {
-	for ; ctx.Err() == nil; time.Sleep(p.pause) {
-		for range min(p.burst, p.window-p.unanswered()) {
+	for due := time.Now(); ctx.Err() == nil; time.Sleep(3 * time.Millisecond) {
+		for p.unanswered() < p.window && (p.sent.Load() < p.hurryTo.Load() || time.Now().After(due)) {
 			number := int(p.sent.Add(1)) - 1
 			m := amqp.Publishing{Body: body(number, p.size), Priority: uint8(number % p.priorities), DeliveryMode: amqp.Persistent}
 			if err := channel.Publish("amq.fanout", "", false, false, m); err != nil {
 				return err
 			}
+			due = time.Now().Add(p.pause)
 		}
 	}
 	return nil
+}
+
+// hurry returns with publishes in flight, and more to follow, for a fault to meet.
+func (p *publisher) hurry() {
+	p.t.Helper()
+	before := p.sent.Load()
+	p.hurryTo.Store(before + 4*int64(p.window))
+	for deadline := time.Now().Add(client.Patience); p.sent.Load() <= before+int64(p.window); time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			p.t.Fatalf("%d publishes stay unanswered", p.unanswered())
+		}
+	}
 }
 
 func (p *publisher) unanswered() int { return int(p.sent.Load()) - p.confirms.answered() }
@@ -81,6 +97,7 @@ func (p *publisher) unanswered() int { return int(p.sent.Load()) - p.confirms.an
 func (p *publisher) progress() {
 	p.t.Helper()
 	want := int(p.sent.Load()) + p.window
+	p.hurryTo.Store(max(p.hurryTo.Load(), int64(want)))
 	client.Await(p.t, fmt.Sprint(want, " confirms"), func() (int, bool) { return p.confirms.answered(), p.confirms.answered() >= want })
 }
 
