@@ -76,11 +76,13 @@ func (c *Catalog) AddFile(file *segment.File, followed bool) {
 	}
 }
 
-// AddFetched adds a file of messages from a peer, before the log's own.
+// AddFetched adds a file of messages from a peer, before the log's own, and writes its index.
 func (c *Catalog) AddFetched(file *segment.File, table *Table) {
+	// The index comes first, or the file could be removed in between and leave that behind. Save tries again.
+	saved := WriteFile(c.fs, file, Stored{table, true}.Encode(file.Seed)) == nil
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	added, at := &Segment{File: file}, 0
+	added, at := &Segment{File: file, summary: Summary{Saved: saved}}, 0
 	for at < len(c.segments) && c.segments[at].File.Fetched() {
 		at++
 	}

@@ -20,7 +20,9 @@ type Standing struct {
 	Roster Roster
 	// Term is its latest, and Last and LastTerm are its last entry's.
 	Term, Last, LastTerm, Committed uint64
-	Leads                           bool
+	// Floor is how far a follower must have got to need no checkpoint from it.
+	Floor uint64
+	Leads bool
 	// Tenure names the node's present stretch of serving, or is zero.
 	Tenure uint64
 	// Follows is the leader that it is in contact with.
@@ -60,7 +62,7 @@ func (r *Replica) takeProbe(from string, p probe) (Standing, error) {
 	}
 	at := ledger.position()
 	s := Standing{
-		Roster: at.roster.value, Term: r.vote.term, Last: at.last, LastTerm: at.lastTerm, Committed: at.committed,
+		Roster: at.roster.value, Term: r.vote.term, Last: at.last, LastTerm: at.lastTerm, Committed: at.committed, Floor: at.floor,
 		Leads: r.lead != nil, Follows: r.leader(), Campaigning: r.standing, Unfit: r.host.stopping.Load(),
 		Missing: at.missing, Behind: at.behind, Healing: at.behind && r.vote.wish == syncHealing,
 	}

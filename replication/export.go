@@ -15,12 +15,12 @@ import (
 // sender stopped, its checksum, and whether it is compressed.
 
 func sealParcel(parcel []byte, next segment.MessageID) []byte {
-	sealed := field.AppendNumbers(make([]byte, 0, 32+s2.MaxEncodedLen(len(parcel))), uint64(next), xxhash.Sum64(parcel))
-	start := len(sealed) + 1
-	if packed := s2.Encode(sealed[start:cap(sealed)], parcel); len(packed) < len(parcel)-len(parcel)/16 {
-		return append(append(sealed, 1), packed...)
+	sealed := field.AppendNumbers(nil, uint64(next), xxhash.Sum64(parcel))
+	const sampleBytes = 32 << 10
+	if sample := parcel[max(0, len(parcel)-sampleBytes):]; len(s2.Encode(nil, sample)) > len(sample)-len(sample)/16 {
+		return append(append(sealed, 0), parcel...)
 	}
-	return append(append(sealed, 0), parcel...)
+	return append(append(sealed, 1), s2.Encode(nil, parcel)...)
 }
 
 func openParcel(sealed []byte) (parcel []byte, next segment.MessageID, err error) {

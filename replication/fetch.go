@@ -18,8 +18,10 @@ import (
 const (
 	// DefaultBatchSize is how many messages one fetch asks for, unless the plan says.
 	DefaultBatchSize = 4096
-	// maxFetchBytes ends a batch early, which one larger message may pass.
-	maxFetchBytes = 2 << 20
+	// maxFetchBytes ends a batch early, which one larger message may pass. A link reuses buffers of up to 1 MiB.
+	maxFetchBytes = 768 << 10
+	// parcelsAhead keeps the network busy while a file is synced and the next begun.
+	parcelsAhead = 8
 	// maxBatchSize bounds a request's runs.
 	maxBatchSize = 1 << 16
 	// maxExpandedBytes has room for the largest body that a broker can be set to take.
@@ -139,7 +141,7 @@ type pass struct {
 	count   uint64
 }
 
-// run keeps one batch on the network while the one before is written.
+// run keeps a batch on the network while the one before is written.
 func (p *pass) run() error {
 	if p.host.contact(p.node) == 0 {
 		return errors.New("a member is not in contact")
@@ -151,7 +153,7 @@ func (p *pass) run() error {
 		return p.ctx.Err()
 	}
 	group, ctx := errgroup.WithContext(p.ctx)
-	parcels, wanted := make(chan []byte, 1), p.missing.Clone()
+	parcels, wanted := make(chan []byte, parcelsAhead), p.missing.Clone()
 	var stopped error
 	group.Go(func() error {
 		defer close(parcels)

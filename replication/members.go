@@ -26,7 +26,8 @@ func (r *Replica) isSound(lead *leadership, m Member) bool {
 		return m.Votes && lead.ledger.position().missing == 0
 	}
 	f := lead.follower(m)
-	return m.Votes && r.isHeard(f, m) && f.standing.Whole && f.standing.Member.id() == m.id() && f.standing.Missing == 0 && f.match > 0
+	return m.Votes && r.isHeard(f, m) && f.standing.Whole && f.standing.Member.id() == m.id() && f.standing.Missing == 0 &&
+		f.match >= lead.ledger.position().floor
 }
 
 // isHeard reports whether a follower's standing is from the present contact.

@@ -93,7 +93,7 @@ func (k link) progress() (match, acked uint64) {
 // or the follower's membership ends: each failure lengthens the library's
 // back-off, which the follower's return would not cut short.
 func (k link) exchange(kind uint64, encode func([]byte) []byte, through uint64) (verdict, error) {
-	for k.ctx.Err() == nil && k.book.Roster().has(k.to) {
+	for wait := retryInterval / 32; k.ctx.Err() == nil && k.book.Roster().has(k.to); wait = min(2*wait, retryInterval) {
 		if !k.host.contacts.await(k.ctx, time.Second, func() bool { return k.host.reaches(k.to) }) {
 			continue
 		}
@@ -109,7 +109,7 @@ func (k link) exchange(kind uint64, encode func([]byte) []byte, through uint64) 
 		k.known.contact = 0 // It may have lost its log.
 		k.mu.Unlock()
 		k.kick()
-		pause(k.ctx, retryInterval)
+		pause(k.ctx, wait)
 	}
 	return verdict{}, ErrMoved
 }
@@ -212,6 +212,7 @@ func (k link) sendCheckpoint(state []byte, index uint64) (verdict, error) {
 	term, _ := k.book.termAt(index)
 	k.mu.Lock()
 	replacing := k.office.lost[k.to.Node]
+	k.known.standing.Missing = max(k.known.standing.Missing, 1) // Until it says otherwise.
 	k.mu.Unlock()
 	return k.exchange(callInstall, func(dst []byte) []byte {
 		return append(field.AppendNumbers(dst, index, term, field.Flag(replacing)), state...)

@@ -24,7 +24,7 @@ func (l *Log) announceFetched(files []*File) []*File {
 // WriteFetched durably stores batches, which come in order of their first IDs, in
 // a file of their own. Written sees each record. Any goroutine may call it.
 func (l *Log) WriteFetched(batches iter.Seq2[MessageID, *Batch], written func(*Record) error) (*File, error) {
-	return l.writeBodies(newName(l.lastFetched.Add(1), 1), Rewrite{Written: written}, func(w *rewriter) error {
+	return l.writeBodies(newName(l.lastFetched.Add(1), 1), Rewrite{Written: written, overlapped: true}, func(w *rewriter) error {
 		for first, batch := range batches {
 			for chunk := range batch.chunks(first) {
 				w.emit(chunk, 0)

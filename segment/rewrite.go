@@ -6,6 +6,7 @@ import (
 	"io/fs"
 
 	"github.com/warrenmq/warren/internal/vfs"
+	"golang.org/x/sync/errgroup"
 )
 
 const (
@@ -26,6 +27,8 @@ type Rewrite struct {
 	SkipDamage bool
 	// Written sees each record of the new file. An error stops the rewrite.
 	Written func(*Record) error
+	// overlapped has it write on while the bytes before are being synced.
+	overlapped bool
 }
 
 // Rewrite durably writes the next generation of a file, with only its live
@@ -53,7 +56,7 @@ func (l *Log) writeBodies(name Name, how Rewrite, fill func(*rewriter) error) (*
 		w.flush(true)
 		err = w.err
 	}
-	if err = errors.Join(err, handle.Close()); err == nil {
+	if err = errors.Join(err, w.syncing.Wait(), handle.Close()); err == nil {
 		err = fsys.Rename(temporary, file.Path())
 	}
 	if err != nil {
@@ -79,6 +82,7 @@ type rewriter struct {
 
 	buffer            []byte
 	flushed, syncedTo int64
+	syncing           errgroup.Group
 	expanded, packed  []byte
 	// stamp has the index and term of the last record read.
 	stamp Record
@@ -178,6 +182,12 @@ func (w *rewriter) flush(last bool) {
 	_, w.err = w.out.WriteAt(w.buffer, w.flushed)
 	w.flushed, w.buffer = w.flushed+int64(len(w.buffer)), w.buffer[:0]
 	if w.err == nil && w.durable && (last || w.flushed-w.syncedTo >= rewriteSyncBytes) {
-		w.err, w.syncedTo = w.out.Sync(), w.flushed
+		if w.err, w.syncedTo = w.syncing.Wait(), w.flushed; w.err == nil && w.overlapped {
+			w.syncing.Go(w.sync)
+		} else if w.err == nil {
+			w.err = w.sync()
+		}
 	}
 }
+
+func (w *rewriter) sync() error { return w.out.Sync() }

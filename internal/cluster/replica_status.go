@@ -162,7 +162,7 @@ func describeReplica(node string, s, latest replication.Standing) Replica {
 	current := isListed && s.Whole && s.Member.Incarnation == listed.Incarnation
 	// A new member knows of its own vote only once it has the log up to there.
 	r := Replica{
-		Votes: listed.Votes && (current || s.Member.Node == ""), Synchronised: current && s.Missing == 0 && s.Member.Votes, Missing: s.Missing,
+		Votes: listed.Votes && (current || s.Member.Node == ""), Synchronised: current && s.Missing == 0 && s.Member.Votes && s.Last >= latest.Floor, Missing: s.Missing,
 		Syncing: s.Syncing, Fetched: s.Fetched, ReceivedBytes: s.ReceivedBytes,
 	}
 	if current {

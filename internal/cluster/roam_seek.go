@@ -26,7 +26,7 @@ func (h *roamingHome) seek() {
 
 func (h *roamingHome) seekUntilFound(wake chan struct{}) {
 	n := h.node
-	for wait := minSeekPause; ; wait = min(wait+wait/2, maxSeekPause) {
+	for wait := minSeekPause; ; wait = min(wait+wait/4, maxSeekPause) {
 		h.mu.Lock()
 		h.doubted = false
 		h.mu.Unlock()

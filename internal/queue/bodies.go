@@ -175,8 +175,6 @@ func (s *Slot) Import(batches iter.Seq2[segment.MessageID, *segment.Batch]) erro
 		for _, span := range table.Spans() {
 			found.Add(span.Run)
 		}
-		// The index comes first, or the keeper could remove the file in between and leave that behind.
-		q.warn("writing an index", index.WriteFile(q.node.store.FS(), file, index.Stored{Table: table, Final: true}.Encode(file.Seed)))
 		q.machine.catalog.AddFetched(file, table)
 		q.noteFound(&found)
 		return nil
