@@ -107,6 +107,17 @@ func (n *node) confirm(words string) {
 	check(n.t, n.publish(words).await())
 }
 
+// confirmAnywhere resends a batch until a leader, other than the given ones, confirms it. The first call's is the source's first batch.
+func (c *cluster) confirmAnywhere(words string, except ...*node) (leader *node) {
+	c.t.Helper()
+	c.resent++
+	c.eventually("a confirm", func() bool {
+		leader = c.leader(except...)
+		return leader.send(numbered(c.resent, batchOf(words, 0))).await() == nil
+	})
+	return leader
+}
+
 // fill confirms messages of 1 KiB one by one, and returns their words.
 func (n *node) fill(prefix string, count int) string {
 	n.t.Helper()

@@ -72,6 +72,8 @@ type cluster struct {
 	setup
 	t       testing.TB
 	journal journal
+	// resent counts the calls of confirmAnywhere.
+	resent int
 	// leaving counts the work of shutting nodes down.
 	leaving sync.WaitGroup
 

@@ -86,9 +86,8 @@ func TestLeaderWhoseDiskHangsStepsDown(t *testing.T) {
 	a.confirm("first")
 	_, release := a.holdSyncs()
 	a.send(numbered(1, batchOf("second", 0))).expectMoved()
-	leader := c.leader(a)
-	check(t, leader.send(numbered(1, batchOf("second", 0))).await())
-	leader.confirm("third")
+	c.confirmAnywhere("second", a)
+	c.confirmAnywhere("third", a)
 	release()
 	c.expect("first second third")
 }
@@ -117,7 +116,7 @@ func TestSleepingLeaderDoesNotResumeOnceAnotherIsElected(t *testing.T) {
 	c.converge()
 	a.awaitSleep()
 	c.isolateUnawares("a")
-	c.leader(a).confirm("second")
+	c.confirmAnywhere("second", a)
 
 	// Only its own appends can tell it.
 	c.setFilter(func(k call) bool { return k.to != "a" && (k.from != "a" || k.kind == replication.CallAppend) })
@@ -134,7 +133,7 @@ func TestFollowerRemembersTheTermAcrossAPowerCut(t *testing.T) {
 	c := start(t, setup{})
 	a, b, third := c.abc()
 	c.isolateUnawares("a")
-	c.leader(a).confirm("new")
+	c.confirmAnywhere("new", a)
 	b.powerCut()
 	third.powerCut()
 	third.reboot()

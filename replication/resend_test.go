@@ -9,9 +9,9 @@ import (
 )
 
 // failOverAfter has node a take batches whose answers nobody hears, and die once b has so many of their entries and no more.
-func failOverAfter(c *cluster, entries int, publish func(a *node)) (leader *node) {
+func failOverAfter(c *cluster, entries int, publish func(a *node)) *node {
 	c.t.Helper()
-	a, b, third := c.abc()
+	a, b, _ := c.abc()
 	c.converge()
 	base := a.standing().Last
 	c.setFilter(func(k call) bool { return k.kind != replication.CallAppend })
@@ -23,10 +23,10 @@ func failOverAfter(c *cluster, entries int, publish func(a *node)) (leader *node
 	equal(c.t, "the follower's last entry", b.standing().Last, base+uint64(entries))
 	a.powerCut()
 	c.heal()
-	leader = c.leader()
-	c.eventually("the survivors to agree", func() bool { return third.standing().Last == b.standing().Last })
+	c.leader()
 	a.reboot()
-	return leader
+	c.converge()
+	return c.leader()
 }
 
 func TestResendsAreDropped(t *testing.T) {

@@ -32,7 +32,7 @@ func TestDeposedLeaderKeepsNoneOfItsEntriesInFlight(t *testing.T) {
 	a.confirm("first")
 	c.isolateUnawares("a")
 	receipts := []*receipt{a.publish("stale")}
-	c.leader(a).confirm("second")
+	c.confirmAnywhere("second", a)
 
 	// It hears of its successor only from that one's append, and is publishing when that comes.
 	c.setFilter(func(k call) bool { return k.from != "a" })
@@ -49,8 +49,26 @@ func TestDeposedLeaderKeepsNoneOfItsEntriesInFlight(t *testing.T) {
 		r.expectMoved()
 	}
 	c.heal()
-	c.leader().confirm("third")
+	c.confirmAnywhere("third")
 	c.expect("first second third")
+}
+
+// With nothing in flight there is no conflict to cut, and the successor's append alone has to stop it.
+func TestDeposedLeaderLogsNothingInItsSuccessorsTerm(t *testing.T) {
+	t.Parallel()
+	c := start(t, setup{})
+	a := c.node("a")
+	old, last := a.serving(), a.standing().Last
+	c.isolateUnawares("a")
+	c.confirmAnywhere("first", a)
+	c.setFilter(func(k call) bool { return k.from != "a" })
+	c.reconnect()
+	c.eventually("the successor's entries", func() bool { return a.standing().Last > last })
+	r := &receipt{from: a}
+	old.Publish(batchOf("stale", 0), true, r)
+	r.expectMoved()
+	c.heal()
+	c.expect("first")
 }
 
 // The library's own install keeps its idea of the last entry, and is then sent the snapshot again and again.
@@ -64,7 +82,7 @@ func TestConflictingTailPastTheCheckpointTakesOneInstall(t *testing.T) {
 	for range 200 {
 		a.publish("stale")
 	}
-	leader := c.leader(a)
+	leader := c.confirmAnywhere("second", a)
 	words := leader.fill("m", 40)
 	b.awaitFloorAbove(shared + 10)
 	third.awaitFloorAbove(shared + 10)
@@ -77,13 +95,12 @@ func TestConflictingTailPastTheCheckpointTakesOneInstall(t *testing.T) {
 	if stale, last := a.standing().Last, leader.standing().Last; stale <= last {
 		t.Fatalf("the stale tail ends at %d, short of the leader's %d", stale, last)
 	}
-	c.heal()
-	c.isolate("a")
+	c.rewire(func() { c.unaware = "" })
 	installs := c.countCalls(func(k call) bool { return k.kind == replication.CallInstall && k.to == "a" && !k.answered })
 	c.reconnect()
 	c.converge()
-	c.leader().confirm("last")
-	c.expect("first " + words + " last")
+	c.confirmAnywhere("last")
+	c.expect("first second " + words + " last")
 	equal(t, "checkpoints sent", installs.Load(), 1)
 }
 
@@ -146,7 +163,7 @@ func TestElectionStartsAtOnce(t *testing.T) {
 		for _, n := range nodes {
 			n.reboot()
 		}
-		c.leader().confirm("second")
+		c.confirmAnywhere("second")
 		c.expect("first second")
 	})
 	t.Run("among sleepers", func(t *testing.T) {
@@ -158,7 +175,7 @@ func TestElectionStartsAtOnce(t *testing.T) {
 			n.awaitSleep()
 		}
 		a.powerCut()
-		c.leader().confirm("second")
+		c.confirmAnywhere("second")
 		a.reboot()
 		c.expect("first second")
 	})
@@ -250,7 +267,6 @@ func TestFloorMovesUnderARunningLibrary(t *testing.T) {
 		// It learns of a commit from a probe, which its library does not see.
 		b.powerCut()
 		b = b.reboot()
-		a = c.leader()
 	}
 	release()
 	words := a.fill("n", 30)
