@@ -9,7 +9,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "6") // The tests mostly wait. The command line is parsed later, and wins.
+	_ = flag.Set("test.parallel", "8") // The tests mostly wait. The command line is parsed later, and wins.
 	os.Exit(node.Main(m))
 }
 
