@@ -152,7 +152,8 @@ func nominate(id segment.LogID, standings map[string]Standing) string {
 		}
 		if candidate.Whole && candidate.Member.Votes && !candidate.Unfit && candidate.Roster.hasMajority(func(m Member) bool {
 			voter := standings[m.Node]
-			_, deniesLeading := standings[voter.Follows]
+			followed, answered := standings[voter.Follows]
+			deniesLeading := answered && (followed.Term >= voter.Term || !followed.Whole)
 			return voter.Whole && voter.Member.id() == m.id() && (voter.Follows == "" || deniesLeading) && CompareLogs(voter, candidate) <= 0
 		}) {
 			eligible = append(eligible, node)
@@ -193,6 +194,7 @@ func (r *Replica) stand(asked nomination) (Standing, error) {
 	r.standing = false
 	if r.mu.Unlock(); lost {
 		r.halt() // The library would stay a candidate until its timer.
+		r.host.announce(notice{Log: r.id, Term: asked.Above + 1})
 	}
 	r.life.Unlock()
 	return r.takeProbe(r.host.self, probe{})
@@ -259,7 +261,9 @@ func (r *Replica) takeBallot(b ballot) (verdictOnBallot, error) {
 		return verdictOnBallot{}, err
 	}
 	r.mu.Lock()
-	r.follows = belief{}
+	if r.follows = (belief{}); response.Granted {
+		r.believe(b.Candidate.Node) // Or a survey that saw that node a moment earlier would call another election.
+	}
 	r.mu.Unlock()
 	return verdictOnBallot{response.Term, response.Granted}, r.syncVote()
 }
