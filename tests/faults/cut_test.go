@@ -2,6 +2,7 @@ package faults
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"sync"
 	"testing"
@@ -24,20 +25,21 @@ func (m *entryTape) Apply(r *segment.Record) {
 }
 
 const (
-	uncutTape = "abcdefghijklmnop"
-	keptTape  = "abcde"
+	uncutTape     = "abcdefghijklmnop"
+	keptTape      = "abcde"
+	tapeFileBytes = 4 << 10
 )
 
 // withStore runs work on a disk's store.
-func withStore(t *testing.T, disk *simfs.FS, work func(*segment.Store)) {
-	store, err := segment.OpenStore(disk, "/data", segment.Options{SegmentBytes: 4 << 10, ReserveBytes: 4 << 10})
+func withStore(t *testing.T, disk *simfs.FS, segmentBytes int64, work func(*segment.Store)) {
+	store, err := segment.OpenStore(disk, "/data", segment.Options{SegmentBytes: segmentBytes, ReserveBytes: 4 << 10})
 	check(t, err)
 	work(store)
 	check(t, store.Close())
 }
 
 func writeTape(t *testing.T, disk *simfs.FS) {
-	withStore(t, disk, func(store *segment.Store) {
+	withStore(t, disk, tapeFileBytes, func(store *segment.Store) {
 		log, _, err := store.OpenLog(segment.LogConfig{}, new(entryTape))
 		check(t, err)
 		var owner sync.Mutex
@@ -50,7 +52,7 @@ func writeTape(t *testing.T, disk *simfs.FS) {
 }
 
 func readTape(t *testing.T, disk *simfs.FS) (state string, damage int) {
-	withStore(t, disk, func(store *segment.Store) {
+	withStore(t, disk, tapeFileBytes, func(store *segment.Store) {
 		var tape entryTape
 		_, recovery, err := store.OpenLog(segment.LogConfig{}, &tape)
 		check(t, err)
@@ -60,8 +62,8 @@ func readTape(t *testing.T, disk *simfs.FS) (state string, damage int) {
 }
 
 // cutTape returns the disk as a kill leaves it before each of the cut's operations, and after the last.
-func cutTape(t *testing.T, disk *simfs.FS, without *site) (killed []*simfs.FS) {
-	withStore(t, disk, func(store *segment.Store) {
+func cutTape(t *testing.T, disk *simfs.FS, segmentBytes int64, without *site) (killed []*simfs.FS) {
+	withStore(t, disk, segmentBytes, func(store *segment.Store) {
 		disk.SetHook(func(op simfs.Op) error {
 			if op.Kind != simfs.OpRead && op.Kind != simfs.OpOpen {
 				killed = append(killed, disk.Kill())
@@ -81,11 +83,16 @@ func cutTape(t *testing.T, disk *simfs.FS, without *site) (killed []*simfs.FS) {
 // interruptCuts kills a replica at each step of cutting its log, and has it cut again. The
 // power may fail at any moment: that leaves a prefix of the log, and once a cut returns just what it kept.
 func interruptCuts(t *testing.T, without *site) error {
-	const powerCutsEach = 4
+	// A store keeps dropped files of about its own size for reuse, and removes others.
+	return errors.Join(interruptCutsIn(t, tapeFileBytes, without), interruptCutsIn(t, 1<<20, without))
+}
+
+func interruptCutsIn(t *testing.T, segmentBytes int64, without *site) error {
+	const powerCutsEach = 8
 	disk := simfs.New(*firstSeed)
 	writeTape(t, disk)
-	for first, interrupted := range cutTape(t, disk, without) {
-		again := cutTape(t, interrupted, without)
+	for first, interrupted := range cutTape(t, disk, segmentBytes, without) {
+		again := cutTape(t, interrupted, segmentBytes, without)
 		for second, remains := range again {
 			for range powerCutsEach {
 				state, damage := readTape(t, remains.PowerCut())
