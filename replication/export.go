@@ -1,6 +1,7 @@
 package replication
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 
@@ -18,7 +19,7 @@ func sealParcel(parcel []byte, next segment.MessageID) []byte {
 	sealed := field.AppendNumbers(nil, uint64(next), xxhash.Sum64(parcel))
 	const sampleBytes = 32 << 10
 	if sample := parcel[max(0, len(parcel)-sampleBytes):]; len(s2.Encode(nil, sample)) > len(sample)-len(sample)/16 {
-		return append(append(sealed, 0), parcel...)
+		return bytes.Join([][]byte{sealed, {0}, parcel}, nil) // It does not clear the memory first.
 	}
 	return append(append(sealed, 1), s2.Encode(nil, parcel)...)
 }
@@ -56,10 +57,9 @@ func (r *Replica) export(d *field.Reader) ([]byte, error) {
 		return nil, errors.New("the replica has not got that far")
 	}
 	buffer := appendBuffers.Get().(*[]byte)
-	parcel, scratch := (*buffer)[:0], []byte(nil)
+	parcel := (*buffer)[:0]
 	next, err := r.machine.Export(new(wanted.Take(0, maxBatchSize)), func(first segment.MessageID, batch *segment.Batch) bool {
-		scratch = batch.AppendTo(scratch[:0])
-		parcel = field.AppendBytes(field.AppendNumbers(parcel, uint64(first)), scratch)
+		parcel = batch.AppendTo(field.AppendNumbers(parcel, uint64(first), uint64(batch.EncodedSize())))
 		return uint64(len(parcel)) < limit
 	})
 	if cap(parcel) <= 2*maxFetchBytes {

@@ -39,3 +39,9 @@ func (b *Batch) Decode(encoded []byte) error {
 	b.previous.Time = walk.Time
 	return nil
 }
+
+// EncodedSize is how much AppendTo appends.
+func (b *Batch) EncodedSize() int {
+	messages := max(0, len(b.raw)-batchPrefixBytes)
+	return 1 + len(binary.AppendUvarint(nil, uint64(messages))) + messages + len(b.spill)
+}

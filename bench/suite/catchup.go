@@ -24,7 +24,7 @@ func (s *session) catchUp(ctx context.Context) error {
 		"The third node is then added, and timed until it is synchronised, while a publisher on the leader's node offers %s messages a second. "+
 		"The leader's files are copied and synced before and after, and the ratio is to the faster copy. The page cache is warmed for all three. "+
 		"The follower is then stopped while 1%% more is published, and started. At last it is made the leader, and its copy is drained and checked. "+
-		"Memory is read every %s.", number(float64(messages)), number(pacedRate), memoryPoll)
+		"Memory is read every %s.", number(float64(messages)), number(probeRate), memoryPoll)
 	config := s.quorumConfig(bulkBodyBytes)
 	config.QueueArguments = map[string]string{"x-quorum-initial-group-size": "2"}
 	return s.withCluster(ctx, uncompressed, func(all nodes) error {
@@ -109,7 +109,7 @@ func (s *session) measureJoin(ctx context.Context, placed nodes, q *queue, colum
 	var longest time.Duration
 	var fetched uint64
 	peaks, err := placed.peakMemory(func() (err error) {
-		longest, err = q.longestConfirm(ctx, func(ctx context.Context) error {
+		longest, err = q.longestConfirm(ctx, probeRate, func(ctx context.Context) error {
 			started := time.Now()
 			if err := join(ctx); err != nil {
 				return err

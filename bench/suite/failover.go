@@ -92,7 +92,7 @@ func (s *session) measureFault(ctx context.Context, all nodes, q *queue, f fault
 	}
 	witness := followers[0]
 	q.through(witness.server)
-	gap, err := q.longestConfirm(ctx, func(ctx context.Context) error {
+	gap, err := q.longestConfirm(ctx, pacedRate, func(ctx context.Context) error {
 		if _, err := witness.awaitReplicas(ctx, q.name(), time.Second, ledBy(leader.name)); err != nil {
 			return fmt.Errorf("the leader changed before the fault: %w", err)
 		}

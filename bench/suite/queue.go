@@ -11,6 +11,8 @@ import (
 
 const (
 	pacedRate = 1000
+	// probeRate is lower, for a catch-up: each lone message costs three syncs, on the cores and the disk that are being timed.
+	probeRate = 100
 	// pacedInFlight is so many that a stall never holds the publisher back.
 	pacedInFlight = 60 * pacedRate
 	pacedLeadIn   = 300 * time.Millisecond
@@ -36,9 +38,9 @@ func (q *queue) through(srv *server) { q.server, q.config.URL = srv, srv.url() }
 
 // longestConfirm publishes at a steady pace from shortly before an event until
 // it returns, and gives the longest that a message waited, from when it was due.
-func (q *queue) longestConfirm(ctx context.Context, event func(context.Context) error) (time.Duration, error) {
+func (q *queue) longestConfirm(ctx context.Context, rate int, event func(context.Context) error) (time.Duration, error) {
 	paced := *q
-	paced.config.Rate, paced.config.InFlight = pacedRate, pacedInFlight
+	paced.config.Rate, paced.config.InFlight = rate, pacedInFlight
 	paced.config.Meanwhile = func(ctx context.Context) error {
 		if err := sleep(ctx, pacedLeadIn); err != nil {
 			return err

@@ -31,7 +31,7 @@ func (s *session) syncBatch(ctx context.Context) error {
 	s.table.Method = fmt.Sprintf("For each `ha-sync-batch-size`, a classic queue of %s incompressible 1 KiB messages is mirrored on two nodes, "+
 		"and its policy then names a third, with `ha-sync-mode: automatic`. That node is timed until it is synchronised, "+
 		"while a publisher offers %s messages a second. Every run has a new cluster, and ends by draining and checking the new copy.",
-		number(float64(messages)), number(pacedRate))
+		number(float64(messages)), number(probeRate))
 	for round := range s.Rounds {
 		for _, size := range syncBatchSizes {
 			s.announce(fmt.Sprintf("batches of %d, round %d of %d", size, round+1, s.Rounds))
