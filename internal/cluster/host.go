@@ -105,15 +105,17 @@ func (r *hostedReceipt) Synced(err error) { r.host.answer(r.call, err, r.refused
 
 func (h *host) publish(call uint64, m *field.Reader) error {
 	log, persistent, source, sequence := readTarget(m), m.Flag(), m.Number(), m.Number()
-	home, moved := h.lookUp(log)
+	home, refusal := h.lookUp(log)
 	if err := errors.Join(m.Err(), h.batch.Decode(m.Rest)); err != nil {
 		return fmt.Errorf("a forwarded batch: %w", err)
 	}
 	defer h.batch.Reset()
 	h.batch.Source, h.batch.Sequence = source, sequence
 	switch {
-	case moved != nil:
-		h.answer(call, moved)
+	case errors.Is(refusal, queue.ErrDeleted):
+		h.answer(call, nil)
+	case refusal != nil:
+		h.answer(call, refusal)
 	case home == nil && call != 0:
 		h.calls.Go(func() { h.answerUnknown(call, log) })
 	case home == nil:
@@ -138,10 +140,12 @@ func (h *host) answerUnknown(call uint64, log target) {
 // lookUp refuses a call for another tenure, which could overtake one that this node has refused already.
 func (h *host) lookUp(t target) (broker.Home, error) {
 	home, tenure := h.broker.Home(t.log)
-	if t.tenure != 0 && t.tenure != tenure {
-		return nil, queue.ErrMoved
+	if t.tenure == 0 || t.tenure == tenure {
+		return home, nil
+	} else if h.node.roaming.get(t.log) == nil {
+		return nil, queue.ErrDeleted // It was served from here, and is no longer declared.
 	}
-	return home, nil
+	return nil, queue.ErrMoved
 }
 
 // find tells a queue that is gone from one whose declaration has yet to arrive here.
