@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/cespare/xxhash/v2"
-	"github.com/klauspost/compress/s2"
+	"github.com/minio/minlz"
 	"github.com/warrenmq/warren/index"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/segment"
@@ -18,20 +18,23 @@ import (
 func sealParcel(parcel []byte, next segment.MessageID) []byte {
 	sealed := field.AppendNumbers(nil, uint64(next), xxhash.Sum64(parcel))
 	const sampleBytes = 32 << 10
-	if sample := parcel[max(0, len(parcel)-sampleBytes):]; len(s2.Encode(nil, sample)) > len(sample)-len(sample)/16 {
-		return bytes.Join([][]byte{sealed, {0}, parcel}, nil) // It does not clear the memory first.
+	if sample := parcel[max(0, len(parcel)-sampleBytes):]; minlz.TryEncode(nil, sample, minlz.LevelFastest) != nil {
+		// It fails for a parcel over 8 MiB, which so bounds what a peer can make another expand.
+		if packed, err := minlz.Encode(nil, parcel, minlz.LevelFastest); err == nil {
+			return append(append(sealed, 1), packed...)
+		}
 	}
-	return append(append(sealed, 1), s2.Encode(nil, parcel)...)
+	return bytes.Join([][]byte{sealed, {0}, parcel}, nil) // It does not clear the memory first.
 }
 
 func openParcel(sealed []byte) (parcel []byte, next segment.MessageID, err error) {
 	d := field.Reader{Rest: sealed}
 	next, sum, compressed := segment.MessageID(d.Number()), d.Number(), d.Flag()
 	if parcel = d.Rest; compressed {
-		if size, err := s2.DecodedLen(parcel); err != nil || size > maxExpandedBytes {
+		if size, err := minlz.DecodedLen(parcel); err != nil || size > minlz.MaxBlockSize {
 			return nil, 0, field.ErrMalformed
 		}
-		parcel, err = s2.Decode(nil, parcel)
+		parcel, err = minlz.Decode(nil, parcel)
 	}
 	if err != nil || d.Err() != nil || xxhash.Sum64(parcel) != sum {
 		return nil, 0, fmt.Errorf("a batch from a peer: %w", segment.ErrCorrupt)

@@ -24,9 +24,8 @@ const (
 	parcelsAhead = 8
 	// maxBatchSize bounds a request's runs.
 	maxBatchSize = 1 << 16
-	// maxExpandedBytes has room for the largest body that a broker can be set to take.
-	maxExpandedBytes = 1 << 30
-	fetchTimeout     = time.Minute
+
+	fetchTimeout = time.Minute
 	// maxFileTime ends a file early, so that a slow catch-up shows progress and keeps it.
 	maxFileTime = 500 * time.Millisecond
 )
