@@ -1,0 +1,171 @@
+package stats
+
+import (
+	"time"
+
+	"github.com/warrenmq/warren/amqp/wire"
+)
+
+// Node is one member. One that is not running has only its name and type.
+type Node struct {
+	Name, Version string
+	Running, RAM  bool
+	Uptime        time.Duration
+	PID           int
+	Processors    int
+	Goroutines    int
+	Listeners     []Listener
+	// Memory and disk are in bytes. A limit of zero is none.
+	MemoryUsed, MemoryLimit int64
+	DiskFree, DiskFreeLimit int64
+	MemoryAlarm, DiskAlarm  bool
+	// Descriptors are zero where the system does not tell.
+	DescriptorsUsed, DescriptorsLimit int
+	// Sockets counts AMQP connections.
+	Sockets int
+	Churn   Churn
+}
+
+// Churn counts what has come and gone since a node started.
+type Churn struct {
+	ConnectionsOpened, ConnectionsClosed         Counter
+	ChannelsOpened, ChannelsClosed               Counter
+	QueuesDeclared, QueuesCreated, QueuesDeleted Counter
+}
+
+// Listener is a port that a node serves.
+type Listener struct {
+	// Protocol is amqp, amqps, http, https or cluster.
+	Protocol, Host string
+	Port           int
+}
+
+// The states of connections, channels and queues.
+const (
+	Running = "running"
+	// Blocking is a connection that an alarm will block once it publishes.
+	Blocking = "blocking"
+	Blocked  = "blocked"
+	// Idle is a queue that has nothing to do.
+	Idle = "idle"
+	// Down is a queue that no node in reach serves. Its depth is unknown, and reads as zero.
+	Down = "down"
+)
+
+// Connection is an open AMQP connection.
+type Connection struct {
+	// Name is "peer:port -> host:port".
+	Name, Node, VHost, User string
+	Host, PeerHost          string
+	Port, PeerPort          int
+	State, Mechanism        string
+	ConnectedAt             time.Time
+	// TLS is nil for a plain connection.
+	TLS *TLS
+	// ClientProperties is shared, and must not be changed.
+	ClientProperties Table
+	// Heartbeat is in seconds.
+	Heartbeat, FrameMax, ChannelMax int
+	Channels                        int
+	ReceivedBytes, SentBytes        Counter
+	// PendingBytes wait to be sent.
+	PendingBytes int
+}
+
+// TLS describes a secure connection. The peer's fields are empty if it showed no certificate.
+type TLS struct {
+	// Protocol is like "tlsv1.3".
+	Protocol, Cipher                      string
+	PeerSubject, PeerIssuer, PeerValidity string
+}
+
+// Channel is an open channel.
+type Channel struct {
+	// Name is its connection's, and then " (number)".
+	Name, Connection         string
+	Number                   int
+	Node, VHost, User        string
+	PeerHost                 string
+	PeerPort                 int
+	State                    string
+	Confirm, Transactional   bool
+	Prefetch, GlobalPrefetch int
+	Consumers                int
+	Unacked, Unconfirmed     int
+	// Uncommitted and AcksUncommitted are in its open transaction.
+	Uncommitted, AcksUncommitted int
+	Messages                     Messages
+}
+
+// Consumer is a subscription. Node is its client's.
+type Consumer struct {
+	Tag, VHost, Queue               string
+	Channel, Connection, Node, User string
+	ChannelNumber                   int
+	PeerHost                        string
+	PeerPort                        int
+	AckRequired, Exclusive          bool
+	Prefetch                        int
+	// Activity is "up", or "single_active" or "waiting" on a queue with a single active consumer.
+	Activity  string
+	Timeout   time.Duration
+	Arguments Table
+}
+
+// Depth is what a queue holds, or several do.
+type Depth struct {
+	Ready, Unacked           int
+	ReadyBytes, UnackedBytes int64
+	Consumers                int
+	// ReadyRate and UnackedRate are the change per second, and may be negative.
+	ReadyRate, UnackedRate float64
+}
+
+// Queue is a declared queue.
+type Queue struct {
+	VHost, Name string
+	// Type is classic or quorum.
+	Type                           string
+	Durable, AutoDelete, Exclusive bool
+	Arguments                      Table
+	// Owner names an exclusive queue's connection.
+	Owner string
+	// Node serves it or, if it is Down, is the first that holds it.
+	Node, State string
+	// IdleSince is set if it is Idle.
+	IdleSince time.Time
+	Depth
+	Messages Messages
+	// Policy and OperatorPolicy are names, and EffectivePolicy is their definitions merged.
+	Policy, OperatorPolicy string
+	EffectivePolicy        Table
+	// Replicas includes the serving node. It is empty for a queue with one copy, unless that is a quorum queue.
+	Replicas []Replica
+}
+
+// Replica is one node's copy of a queue.
+type Replica struct {
+	Node                  string
+	Running, Synchronised bool
+	// Lag is the log entries that it is behind the leader, and Missing the older messages that it lacks.
+	Lag, Missing uint64
+}
+
+// Exchange is a declared exchange.
+type Exchange struct {
+	VHost, Name, Policy string
+	// PublishIn counts the messages that clients sent to it, and PublishOut the copies that queues got of them.
+	PublishIn, PublishOut Counter
+}
+
+// VHost is the sums over a virtual host. Its counters include connections that have closed.
+type VHost struct {
+	Name                                     string
+	Connections, Channels, Queues, Exchanges int
+	Depth
+	Messages                 Messages
+	ReceivedBytes, SentBytes Counter
+}
+
+// Table is an AMQP table that can travel between nodes.
+type Table struct{ wire.Table }
