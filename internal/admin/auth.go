@@ -23,7 +23,10 @@ func (c *call) authenticate() error {
 	failed := &Error{http.StatusUnauthorized, "not_authorized", "Login failed"}
 	name, password, given := c.request.BasicAuth()
 	if !given {
-		c.writer.Header().Set("WWW-Authenticate", `Basic realm="Warren Management"`)
+		// A script says X-Requested-With to keep the browser's own login dialog away.
+		if c.request.Header["X-Requested-With"] == nil {
+			c.writer.Header().Set("WWW-Authenticate", `Basic realm="Warren Management"`)
+		}
 		return failed
 	}
 	user, err := c.broker.Authenticate(broker.Credentials{User: name, Password: password, Loopback: isLocal(c.request)})

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/warrenmq/warren/internal/admin/ui"
 	"github.com/warrenmq/warren/internal/broker"
 )
 
@@ -29,6 +30,7 @@ type Options struct {
 type handler struct {
 	broker  *broker.Broker
 	options Options
+	pages   http.Handler
 	origins *http.CrossOriginProtection
 }
 
@@ -41,12 +43,16 @@ func NewHandler(b *broker.Broker, options Options) http.Handler {
 	if options.Replication == nil {
 		options.Replication = loneNode{options.NodeName, b}
 	}
-	return &handler{broker: b, options: options, origins: http.NewCrossOriginProtection()}
+	return &handler{broker: b, options: options, pages: ui.Handler(), origins: http.NewCrossOriginProtection()}
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	header := w.Header()
 	header.Set("Server", "Warren/"+h.options.Version)
+	if !isGuarded(r.URL.EscapedPath()) {
+		h.pages.ServeHTTP(w, r)
+		return
+	}
 	header.Set("Cache-Control", "no-store")
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'")
@@ -54,6 +60,11 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err := c.serve(); err != nil {
 		c.fail(err)
 	}
+}
+
+// isGuarded tells the paths that need a login from the web UI's files.
+func isGuarded(path string) bool {
+	return strings.HasPrefix(path, "/api/") || path == "/metrics" || strings.HasPrefix(path, "/metrics/") || strings.HasPrefix(path, "/debug/pprof/")
 }
 
 func (c *call) serve() error {
