@@ -14,6 +14,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/admin/ui"
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/stats"
 )
 
 // Options configure the API.
@@ -25,6 +26,10 @@ type Options struct {
 	Cluster     Membership
 	Replication Replication
 	NodeName    string
+	// Stats has the live figures. The routes that show them need it.
+	Stats stats.Source
+	// Metrics serves /metrics, and Profiles /debug/pprof/. Either may be nil.
+	Metrics, Profiles http.Handler
 }
 
 type handler struct {
