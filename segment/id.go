@@ -4,6 +4,8 @@ import (
 	"crypto/rand"
 	"encoding/hex"
 	"fmt"
+	"strconv"
+	"strings"
 )
 
 // LogID names one incarnation of a queue. A queue that is deleted and declared
@@ -45,4 +47,14 @@ func (id MessageID) Lane() Lane { return Lane(id >> laneShift) }
 
 func (id MessageID) String() string {
 	return fmt.Sprintf("%d:%d", id.Lane(), uint64(id-id.Lane().Start()))
+}
+
+// ParseMessageID reads what String wrote.
+func ParseMessageID(text string) (id MessageID, ok bool) {
+	lane, number, _ := strings.Cut(text, ":")
+	// Whatever is malformed or too large fails the comparison.
+	high, _ := strconv.ParseUint(lane, 10, 16)
+	low, _ := strconv.ParseUint(number, 10, laneShift-1)
+	id = Lane(high).Start() + MessageID(low)
+	return id, id.String() == text
 }

@@ -20,6 +20,8 @@ type Home interface {
 	Unsubscribe(c *queue.Consumer)
 	Settle(c *queue.Consumer, held []queue.Held, outcome queue.Outcome)
 	Wake()
+	// Inspect is an operator's call.
+	Inspect(call Inspection) (Findings, error)
 	// Delete returns how many messages were ready.
 	Delete(ifUnused, ifEmpty bool) (int, error)
 	// Reachable is false while the queue's node is down.

@@ -60,6 +60,8 @@ func (h *host) handle(message []byte) error {
 	switch kind, id := m.Number(), m.Number(); kind {
 	case msgPublish:
 		return h.publish(id, m)
+	case msgInspect:
+		return h.inspect(id, m)
 	case msgSettle:
 		h.settle(m)
 		h.answer(id, nil)

@@ -28,6 +28,7 @@ const (
 	msgStart                  // consumer, prefetch, shared
 	msgCredit                 // consumer, bytes
 	msgGrant                  // consumer, count of messages
+	msgInspect                // call, log, inspection
 )
 
 // And it answers, on the same stream, with these:

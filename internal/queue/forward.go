@@ -21,7 +21,9 @@ const (
 type forwarding struct {
 	active bool
 	// paused holds it back after an error, until the keeper's next visit.
-	paused   bool
+	paused bool
+	// holds counts the loans that a scheduled queue waits for.
+	holds    int
 	reason   Reason
 	schedule *schedule
 	running  sync.WaitGroup
@@ -30,7 +32,7 @@ type forwarding struct {
 // forward starts the goroutine unless it is running.
 func (q *Queue) forward() {
 	f := &q.forwarding
-	if f.active || f.paused || q.ended != nil || q.following {
+	if f.active || f.paused || f.holds > 0 || q.ended != nil || q.following {
 		return
 	}
 	f.active = true
@@ -43,7 +45,7 @@ func (q *Queue) forward() {
 			step = q.advanceSchedule
 		}
 		var err error
-		for more := true; more && err == nil && q.ended == nil; {
+		for more := true; more && err == nil && q.ended == nil && f.holds == 0; {
 			more, err = step(reader)
 			reader.Release()
 		}
@@ -51,6 +53,7 @@ func (q *Queue) forward() {
 			q.warn("forwarding messages", err)
 			q.touch()
 		}
+		q.progress.Broadcast()
 		q.mu.Unlock()
 		reader.Wait()
 		reader.Rest()

@@ -39,13 +39,7 @@ func (n *Node) OpenOffline(spec Spec) (*Offline, error) {
 func (o *Offline) Files() []*segment.File { return filesOf(o.q.machine.catalog.Segments()) }
 
 // Live returns the messages that are not settled, without any half-made copies of them.
-func (o *Offline) Live() index.Set {
-	live := o.q.machine.live.Clone()
-	if staging := o.q.machine.staging; staging != 0 {
-		live.Remove(wholeLane(staging))
-	}
-	return live
-}
+func (o *Offline) Live() index.Set { return o.q.machine.stored() }
 
 // Each visits the live messages in order of ID, and returns how many were unreadable.
 func (o *Offline) Each(visit func(*segment.Message, Fate) error) (lost uint64, err error) {
@@ -61,7 +55,7 @@ func (o *Offline) Each(visit func(*segment.Message, Fate) error) (lost uint64, e
 				lost, id = lost+uint64(next-id), next-1
 				continue
 			} else if err == nil {
-				err = visit(m, o.fate(id))
+				err = visit(m, o.q.machine.fate(id))
 			}
 			if reader.Release(); err != nil {
 				return lost, err
@@ -69,17 +63,6 @@ func (o *Offline) Each(visit func(*segment.Message, Fate) error) (lost uint64, e
 		}
 	}
 	return lost, nil
-}
-
-func (o *Offline) fate(id segment.MessageID) Fate {
-	state := &o.q.machine.state
-	fate := Fate{Delivered: id < state.lane(id.Lane()).mark, Returns: state.returns[id]}
-	for reason := range reasons {
-		if state.doomed[reason].Contains(id) {
-			fate.Doomed, fate.Reason = true, reason
-		}
-	}
-	return fate
 }
 
 // Append adds messages that share a lane and a fate.

@@ -88,6 +88,7 @@ type opened struct {
 	forwarding     forwarding
 	scratch        []byte
 	awaitingCommit bool
+	pins           map[uint64]*pin
 }
 
 // New returns a queue. It does no I/O.

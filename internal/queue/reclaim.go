@@ -28,7 +28,7 @@ func isRetired(err error) bool { return errors.Is(err, segment.ErrRetired) }
 // sealed ones, and the live set that is now durable. It releases the lock meanwhile.
 func (q *Queue) sweep() (survivors []*index.Segment, live index.Set, synced bool) {
 	k, catalog := &q.keeper, q.machine.catalog
-	k.pinned = false
+	k.pinned = len(q.pins) > 0
 	full := q.node.store.Full()
 	// On a full disk a checkpoint must earn its space.
 	if !full || q.hasDeadBytes() {
@@ -38,7 +38,7 @@ func (q *Queue) sweep() (survivors []*index.Segment, live index.Set, synced bool
 		}
 	}
 	segments := catalog.Segments()
-	live, err := q.machine.live.Clone(), q.log.Broken()
+	live, err := q.needed(), q.log.Broken()
 	ledger := q.machine.ledger
 	last, _ := q.log.Index()
 	if err == nil && k.unsynced {
@@ -82,7 +82,7 @@ func (q *Queue) sweepReplica(ledger *replication.Ledger, asOf uint64, sealed []*
 			count := len(sealed)
 			sealed = slices.DeleteFunc(sealed, func(s *index.Segment) bool { return !s.File.Fetched() && s.File.Number >= floor.Number })
 			survivors, synced = q.removeDead(sealed, &live), true
-			q.keeper.pinned = len(sealed) < count
+			q.keeper.pinned = q.keeper.pinned || len(sealed) < count
 		}
 		return nil
 	})
@@ -91,7 +91,7 @@ func (q *Queue) sweepReplica(ledger *replication.Ledger, asOf uint64, sealed []*
 
 // isDrained reports whether the queue is down to the one given segment, and all in it is settled.
 func (q *Queue) isDrained(segments []*index.Segment) bool {
-	return len(segments) == 1 && q.machine.live.Len() == 0 && q.hasDeadBytes() && slices.Equal(segments, q.machine.catalog.Segments())
+	return len(segments) == 1 && q.machine.live.Len() == 0 && len(q.pins) == 0 && q.hasDeadBytes() && slices.Equal(segments, q.machine.catalog.Segments())
 }
 
 func (q *Queue) hasDeadBytes() bool {

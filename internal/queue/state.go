@@ -178,3 +178,22 @@ func (s *state) waiting() index.Set {
 func wholeLane(lane segment.Lane) index.Run {
 	return index.Run{First: lane.Start(), Next: lane.Limit()}
 }
+
+// stored returns the live messages, without any half-made copies of them.
+func (s *state) stored() index.Set {
+	live := s.live.Clone()
+	if s.staging != 0 {
+		live.Remove(wholeLane(s.staging))
+	}
+	return live
+}
+
+func (s *state) fate(id segment.MessageID) Fate {
+	fate := Fate{Delivered: id < s.lane(id.Lane()).mark, Returns: s.returns[id]}
+	for reason := range reasons {
+		if s.doomed[reason].Contains(id) {
+			fate.Doomed, fate.Reason = true, reason
+		}
+	}
+	return fate
+}

@@ -30,7 +30,7 @@ type keeper struct {
 	watches  map[*index.Segment]*watch
 	warmed   *segment.MessageID
 	indexDue bool
-	// pinned says that a follower still needs some sealed segment as it is.
+	// pinned says that a follower or a backup still needs some sealed segment as it is.
 	pinned bool
 }
 

@@ -1,0 +1,128 @@
+// Package backup copies a running broker's definitions and messages to a stream, and back.
+//
+//	"WARRENBK" | version | zstd( manifest | definitions | (queue | messages...)... | trailer )
+//
+// Each part is a frame: its kind, its length, its XXH64, and its content. So no
+// damaged byte is restored, and a stream that was cut short has no trailer.
+package backup
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/klauspost/compress/zstd"
+	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/segment"
+)
+
+const (
+	magic   = "WARRENBK"
+	version = 1
+	// maxFrameBytes has room for the largest body that a broker can be set to take.
+	maxFrameBytes  = 600 << 20
+	maxWindowBytes = 8 << 20
+	framingBytes   = 13
+)
+
+// The kinds of frame.
+const (
+	// frameManifest names the queues that have messages.
+	frameManifest = iota + 1
+	frameDefinitions
+	// frameQueue names the one that the next frames' messages are in.
+	frameQueue
+	frameMessages
+	frameTrailer
+)
+
+// InvalidError reports a stream that is not a whole backup, or one that cannot be restored here.
+type InvalidError struct{ error }
+
+func invalid(reason string) error { return InvalidError{errors.New(reason)} }
+
+// Summary counts a backup's queues that have messages, and those.
+type Summary struct {
+	Queues   uint64 `json:"queues"`
+	Messages uint64 `json:"messages"`
+	// Unreadable counts the messages that were left out because they were damaged.
+	Unreadable uint64 `json:"unreadable,omitempty"`
+}
+
+func writeFrame(dst io.Writer, kind byte, content []byte) error {
+	framing := binary.LittleEndian.AppendUint32([]byte{kind}, uint32(len(content)))
+	_, err := dst.Write(binary.LittleEndian.AppendUint64(framing, xxhash.Sum64(content)))
+	if err == nil {
+		_, err = dst.Write(content)
+	}
+	return err
+}
+
+// readFrames visits each frame, whose content lasts for the visit.
+func readFrames(src io.Reader, visit func(kind byte, content []byte) error) error {
+	var header [len(magic) + 4]byte
+	if _, err := io.ReadFull(src, header[:]); err != nil || string(header[:len(magic)]) != magic {
+		return invalid("it is not a Warren backup")
+	} else if found := binary.LittleEndian.Uint32(header[len(magic):]); found > version {
+		return invalid(fmt.Sprintf("the backup's format %d is newer than this release reads", found))
+	}
+	in, err := zstd.NewReader(src, zstd.WithDecoderMaxWindow(maxWindowBytes), zstd.WithDecoderConcurrency(1))
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+	var content bytes.Buffer
+	for {
+		var framing [framingBytes]byte
+		if _, err = io.ReadFull(in, framing[:]); errors.Is(err, io.EOF) {
+			return nil
+		}
+		size := int64(binary.LittleEndian.Uint32(framing[1:]))
+		if content.Reset(); err == nil && size <= maxFrameBytes {
+			_, err = io.CopyN(&content, in, size) // It takes memory as the bytes arrive.
+		}
+		if err != nil {
+			return InvalidError{fmt.Errorf("the backup is damaged or cut short: %w", err)}
+		} else if size > maxFrameBytes || xxhash.Sum64(content.Bytes()) != binary.LittleEndian.Uint64(framing[5:]) {
+			return invalid("the backup is damaged")
+		} else if err = visit(framing[0], content.Bytes()); err != nil {
+			return err
+		}
+	}
+}
+
+func appendKey(dst []byte, key meta.Key) []byte {
+	return field.AppendBytes(field.AppendNumbers(dst, field.Flag(key.Kind == meta.KindExchange)), key.VHost, key.Name)
+}
+
+func readKey(d *field.Reader) meta.Key {
+	if d.Flag() {
+		return meta.ExchangeKey(d.Text(), d.Text())
+	}
+	return meta.QueueKey(d.Text(), d.Text())
+}
+
+func appendMessage(dst []byte, m *segment.Message) []byte {
+	dst = field.AppendNumbers(dst, uint64(m.Time), field.Flag(m.HasTTL), uint64(m.TTL), uint64(m.Priority))
+	return field.AppendBytes(dst, m.Exchange, m.RoutingKey, m.Properties, m.Body)
+}
+
+func readMessages(content []byte) (messages []segment.Message, err error) {
+	const maxNameBytes = 255
+	d := field.Reader{Rest: content}
+	for d.More() {
+		m := segment.Message{
+			Time: int64(d.Number()), HasTTL: d.Flag(), TTL: int64(d.Number()), Priority: uint8(d.Number()),
+			Exchange: d.Bytes(), RoutingKey: d.Bytes(), Properties: d.Bytes(), Body: d.Bytes(),
+		}
+		if messages = append(messages, m); d.Err() != nil || m.Time < 0 || m.TTL < 0 || len(messages) > pageMessages ||
+			max(len(m.Exchange), len(m.RoutingKey)) > maxNameBytes {
+			return nil, invalid("the backup has a malformed message")
+		}
+	}
+	return messages, nil
+}

@@ -1,0 +1,120 @@
+package backup
+
+import (
+	"errors"
+	"io"
+	"log/slog"
+	"slices"
+
+	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/definitions"
+	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/segment"
+)
+
+// sink takes a backup's parts, in order.
+type sink interface {
+	begin(manifest []meta.Key, declared []byte) error
+	store(key meta.Key, messages []segment.Message) error
+}
+
+// reader checks the order of the frames, and counts what they hold.
+type reader struct {
+	sink
+	Summary
+	last     byte
+	manifest []meta.Key
+	queue    meta.Key
+}
+
+// follows has the kinds that each kind of frame may come after.
+var follows = map[byte][]byte{
+	frameManifest: {0}, frameDefinitions: {frameManifest}, frameQueue: {frameDefinitions, frameMessages},
+	frameMessages: {frameQueue, frameMessages}, frameTrailer: {frameDefinitions, frameMessages},
+}
+
+func read(src io.Reader, to sink) (Summary, error) {
+	r := &reader{sink: to}
+	err := readFrames(src, r.take)
+	if err == nil && r.last != frameTrailer {
+		err = invalid("the backup is cut short")
+	}
+	return r.Summary, err
+}
+
+func (r *reader) take(kind byte, content []byte) error {
+	if !slices.Contains(follows[kind], r.last) {
+		return invalid("the backup's parts are out of order")
+	}
+	d := &field.Reader{Rest: content}
+	switch r.last = kind; kind {
+	case frameManifest:
+		for d.More() {
+			if r.manifest = append(r.manifest, readKey(d)); r.manifest[len(r.manifest)-1].Name == "" {
+				return invalid("the backup's list of queues is malformed")
+			}
+		}
+	case frameDefinitions:
+		return r.begin(r.manifest, content)
+	case frameQueue:
+		if r.queue = readKey(d); r.Queues >= uint64(len(r.manifest)) || r.manifest[r.Queues] != r.queue {
+			return invalid("the backup has a queue that it does not list")
+		}
+		r.Queues++
+	case frameMessages:
+		messages, err := readMessages(content)
+		if err == nil {
+			err = r.store(r.queue, messages)
+		}
+		r.Messages += uint64(len(messages))
+		return err
+	default:
+		if r.Queues != d.Number() || r.Messages != d.Number() {
+			return invalid("the backup lacks some of what its trailer counts")
+		}
+		r.Unreadable = d.Number()
+	}
+	return nil
+}
+
+type discard struct{}
+
+func (discard) begin([]meta.Key, []byte) error          { return nil }
+func (discard) store(meta.Key, []segment.Message) error { return nil }
+
+// Verify reads a whole backup, and reports an InvalidError unless all of it is there and intact.
+func Verify(src io.Reader) (Summary, error) { return read(src, discard{}) }
+
+type restorer struct {
+	broker *broker.Broker
+	logger *slog.Logger
+}
+
+// Restore imports a backup's definitions, and stores its messages. It changes
+// nothing if one of its queues has messages already, which it could repeat.
+func Restore(b *broker.Broker, src io.Reader, logger *slog.Logger) (Summary, error) {
+	return read(src, restorer{b, logger})
+}
+
+func (r restorer) begin(manifest []meta.Key, declared []byte) error {
+	for _, key := range manifest {
+		if r.broker.Lookup(key) == nil {
+			continue
+		}
+		if found, err := r.broker.Inspect(key, broker.Inspection{}); err != nil {
+			return err
+		} else if found.Total > 0 {
+			return invalid(broker.Describe(key) + " holds messages already: purge it, or restore into an empty broker")
+		}
+	}
+	err := definitions.Import(r.broker, declared, "", r.logger)
+	if _, refused := errors.AsType[definitions.RefusedError](err); refused {
+		return InvalidError{err}
+	}
+	return err
+}
+
+func (r restorer) store(key meta.Key, messages []segment.Message) error {
+	return r.broker.Restore(key, messages)
+}

@@ -1,0 +1,173 @@
+package backup
+
+import (
+	"cmp"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"io"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/klauspost/compress/zstd"
+	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/definitions"
+	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/queue"
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	pageMessages = 16 << 10
+	parallelPins = 32
+)
+
+// writer is one backup under way.
+type writer struct {
+	broker *broker.Broker
+	token  uint64
+	out    io.Writer
+	Summary
+
+	mu sync.Mutex
+	// pinned has the queues that are still to be read, with their sizes.
+	pinned map[meta.Key]uint64
+}
+
+// Write streams the definitions, and every message that the cluster's durable
+// queues and delaying exchanges hold at one moment. They go on serving meanwhile.
+func Write(b *broker.Broker, productVersion string, dst io.Writer) (Summary, error) {
+	w := &writer{broker: b, token: rand.Uint64() | 1, pinned: map[meta.Key]uint64{}}
+	declared, err := json.Marshal(definitions.Export(b, "", productVersion))
+	if err != nil {
+		return Summary{}, err
+	}
+	for _, entity := range b.List(meta.KindExchange, meta.KindQueue) {
+		if _, durable := meta.DurableLog(entity); durable {
+			w.pinned[entity.Key()] = 0
+		}
+	}
+	defer w.keepPins()()
+	if err = w.stepAll(queue.BeginPin); err == nil {
+		err = w.stepAll(queue.FixPin)
+	}
+	if err == nil {
+		err = w.write(dst, declared)
+	}
+	return w.Summary, err
+}
+
+func (w *writer) keys() []meta.Key {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.SortedFunc(maps.Keys(w.pinned), func(a, b meta.Key) int {
+		return cmp.Or(cmp.Compare(a.VHost, b.VHost), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind))
+	})
+}
+
+// keepPins renews the pins until the function that it returns ends them.
+func (w *writer) keepPins() func() {
+	ticker, done := time.NewTicker(queue.PinLease/4), make(chan struct{})
+	go func() {
+		for {
+			select {
+			case <-ticker.C:
+				_ = w.stepAll(queue.RenewPin) // Reading a queue whose pin has gone fails the backup.
+			case <-done:
+				return
+			}
+		}
+	}()
+	return func() {
+		ticker.Stop()
+		close(done)
+		_ = w.stepAll(queue.EndPin) // The lease ends any that is out of reach.
+	}
+}
+
+func (w *writer) stepAll(step queue.PinStep) error {
+	var group errgroup.Group
+	group.SetLimit(parallelPins)
+	for _, key := range w.keys() {
+		group.Go(func() error { return w.step(key, step) })
+	}
+	return group.Wait()
+}
+
+func (w *writer) step(key meta.Key, step queue.PinStep) error {
+	found, err := w.inspect(key, broker.Inspection{PinStep: step})
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if _, listed := w.pinned[key]; step == queue.EndPin {
+		delete(w.pinned, key)
+	} else if listed && step == queue.FixPin {
+		w.pinned[key] = found.Total
+	}
+	return err
+}
+
+// inspect takes a queue that has been deleted meanwhile for an empty one.
+func (w *writer) inspect(key meta.Key, call broker.Inspection) (broker.Findings, error) {
+	call.Query.Pin = w.token
+	found, err := w.broker.Inspect(key, call)
+	if err != nil && w.broker.Lookup(key) == nil {
+		return broker.Findings{}, nil
+	}
+	return found, err
+}
+
+func (w *writer) write(dst io.Writer, declared []byte) error {
+	var manifest []byte
+	keys := slices.DeleteFunc(w.keys(), func(key meta.Key) bool {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		return w.pinned[key] == 0
+	})
+	for _, key := range keys {
+		manifest = appendKey(manifest, key)
+	}
+	if _, err := dst.Write(binary.LittleEndian.AppendUint32([]byte(magic), version)); err != nil {
+		return err
+	}
+	out, err := zstd.NewWriter(dst, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20))
+	if err != nil {
+		return err
+	}
+	w.out, err = out, errors.Join(writeFrame(out, frameManifest, manifest), writeFrame(out, frameDefinitions, declared))
+	for i := 0; i < len(keys) && err == nil; i++ {
+		err = w.writeQueue(keys[i])
+	}
+	if err == nil {
+		err = writeFrame(out, frameTrailer, field.AppendNumbers(nil, w.Queues, w.Messages, w.Unreadable))
+	}
+	return errors.Join(err, out.Close())
+}
+
+func (w *writer) writeQueue(key meta.Key) error {
+	w.Queues++
+	if err := writeFrame(w.out, frameQueue, appendKey(nil, key)); err != nil {
+		return err
+	}
+	var content []byte
+	for query := (queue.Query{Count: pageMessages, MaxBody: -1}); ; {
+		page, err := w.inspect(key, broker.Inspection{Query: query})
+		if err != nil {
+			return err
+		}
+		content = content[:0]
+		for i := range page.Entries {
+			content = appendMessage(content, &page.Entries[i].Message)
+		}
+		w.Messages, w.Unreadable = w.Messages+uint64(len(page.Entries)), w.Unreadable+page.Unreadable
+		if err = writeFrame(w.out, frameMessages, content); err != nil {
+			return err
+		} else if query.From, query.HasFrom = page.Next, true; !page.More {
+			_ = w.step(key, queue.EndPin) // All of it has been read.
+			return nil
+		}
+	}
+}
