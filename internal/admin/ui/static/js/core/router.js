@@ -1,0 +1,93 @@
+// Shows the page that the address names, and keeps it fresh.
+import { APIError, get, queryString } from './api.js';
+import { h } from './dom.js';
+import { patch } from './patch.js';
+import { logOut } from './session.js';
+
+/**
+ * @typedef {object} View One visit to a page.
+ * @property {Record<string, string>} query The address's parameters.
+ * @property {object} state The page's own, until the visit ends.
+ * @property {(changes: import('./api.js').Query) => Promise<void>} update Changes parameters, and loads.
+ * @property {() => void} redraw Renders again without loading.
+ *
+ * @typedef {object} Page
+ * @property {string} title
+ * @property {string} [section] The navigation entry that it belongs under, if it has none.
+ * @property {string} [icon] SVG path data. A page with an icon is in the navigation.
+ * @property {string} [tag] The user tag that it needs.
+ * @property {boolean} [still] It does not refresh by itself.
+ * @property {(view: View) => Promise<object>} load
+ * @property {(data: object, view: View) => import('./dom.js').Content} render
+ *
+ * @typedef {{page: Page, name: string, main: HTMLElement, view: View, data?: object, error?: Error, loads: number, timer?: number}} Visit
+ */
+
+const refreshMillis = 2000;
+
+/** @type {Visit} */
+let visit;
+
+/** @param {string} page @param {import('./api.js').Query} query @returns {string} */
+export const href = (page, query = {}) => `#/${page}${queryString(query)}`;
+
+/** @param {string} page @param {import('./api.js').Query} [query] @returns {void} */
+export function go(page, query) {
+  location.hash = href(page, query);
+}
+
+/** Loads and draws the current page. An answer that a later request overtook is dropped. @returns {Promise<void>} */
+export async function refresh() {
+  const mine = visit;
+  const load = ++mine.loads;
+  clearTimeout(mine.timer);
+  const outcome = await mine.page.load(mine.view).then((data) => ({ data, error: undefined }), (error) => ({ error }));
+  if (mine !== visit || load !== mine.loads) return;
+  if (outcome.error instanceof APIError && outcome.error.status === 401) checkLogin();
+  Object.assign(mine, outcome);
+  if (!mine.page.still) mine.timer = setTimeout(() => document.hidden || refresh(), refreshMillis);
+  draw();
+}
+
+/** A 401 also means a missing permission, so only whoami tells that the login has ended. @returns {void} */
+function checkLogin() {
+  get('whoami').catch((error) => error.status === 401 && logOut());
+}
+
+/** @returns {void} */
+function draw() {
+  const { page, main, view, data, error } = visit;
+  const stale = data ? ' What is shown may be out of date.' : '';
+  patch(main, h('main', {},
+    error && h('p.banner.bad', { role: 'alert', 'data-key': 'failure' }, h('strong', {}, error.message), stale),
+    data && page.render(data, view)));
+  main.removeAttribute('aria-busy');
+}
+
+/** @param {import('./api.js').Query} changes @returns {Promise<void>} */
+function update(changes) {
+  Object.assign(visit.view.query, changes);
+  history.replaceState(null, '', href(visit.name, visit.view.query));
+  return refresh();
+}
+
+/** @param {Record<string, Page>} pages The first is the default. @param {HTMLElement} main @param {(section: string) => void} onSection @returns {void} */
+export function startRouter(pages, main, onSection) {
+  const open = () => {
+    const [, wanted, search] = /^#?\/?([^?]*)(.*)$/.exec(location.hash);
+    const name = Object.hasOwn(pages, wanted) ? wanted : Object.keys(pages)[0];
+    const query = Object.fromEntries(new URLSearchParams(search));
+    clearTimeout(visit?.timer);
+    visit = { page: pages[name], name, main, loads: 0, view: { query, state: {}, update, redraw: draw } };
+    document.title = [query.name, visit.page.title, 'Warren'].filter(Boolean).join(' · ');
+    document.querySelectorAll('dialog').forEach((dialog) => dialog.close());
+    onSection(visit.page.section ?? name);
+    main.replaceChildren();
+    main.setAttribute('aria-busy', 'true');
+    main.focus();
+    refresh();
+  };
+  addEventListener('hashchange', open);
+  document.addEventListener('visibilitychange', () => document.hidden || visit.page.still || refresh());
+  open();
+}

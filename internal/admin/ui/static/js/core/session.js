@@ -1,0 +1,29 @@
+// The login. It lasts as long as the tab, and is no cookie, so another site cannot use it.
+
+const storageKey = 'warren.authorization';
+
+/** @typedef {{name: string, tags: string[]}} User */
+
+/** @type {{user: User}} */
+export const session = { user: { name: '', tags: [] } };
+
+/** @returns {string | null} */
+export const authorization = () => sessionStorage.getItem(storageKey);
+
+/** @param {string} name @param {string} password @returns {void} */
+export function remember(name, password) {
+  const bytes = new TextEncoder().encode(`${name}:${password}`);
+  sessionStorage.setItem(storageKey, `Basic ${btoa(String.fromCharCode(...bytes))}`);
+}
+
+/** @returns {void} */
+export const forget = () => sessionStorage.removeItem(storageKey);
+
+/** Reloads, so that nothing of this user's stays in memory. @returns {void} */
+export function logOut() {
+  forget();
+  location.reload();
+}
+
+/** Says what to offer; the server decides what is allowed. @param {string} tag @returns {boolean} */
+export const may = (tag) => session.user.tags.includes(tag) || session.user.tags.includes('administrator');

@@ -1,0 +1,57 @@
+// The small pieces that pages are made of.
+import { h } from '../core/dom.js';
+import { href } from '../core/router.js';
+import { toast } from './toast.js';
+
+/** @typedef {import('../core/dom.js').Content} Content */
+/** @typedef {'' | 'good' | 'warn' | 'bad' | 'info'} Tone */
+
+/** A failure of the action is shown. @param {string} label @param {() => unknown} act @param {string} style @param {import('../core/dom.js').Attributes} attributes @returns {HTMLElement} */
+export function button(label, act, style = '', attributes = {}) {
+  const onclick = () => Promise.resolve().then(act).catch((error) => toast(error.message, 'bad'));
+  return h(`button.${style}`, { type: 'button', 'data-key': label, onclick, ...attributes }, label);
+}
+
+/** A row's button, which says what it acts on to those who cannot see the row. @param {string} label @param {string} subject @param {() => unknown} act @returns {HTMLElement} */
+export const rowButton = (label, subject, act) => button(label, act, 'quiet', { 'aria-label': `${label} ${subject}` });
+
+/** @param {Content} text @param {Tone} tone @returns {HTMLElement} */
+export const badge = (text, tone = '') => h(`span.badge.${tone}`, {}, text);
+
+/** @param {string} text @param {Tone} tone @returns {HTMLElement} */
+export const status = (text, tone) => h(`span.status.${tone}`, {}, text);
+
+/** @param {Content} text @returns {HTMLElement} */
+export const muted = (text) => h('span.muted', {}, text);
+
+/** @param {Content} text @returns {HTMLElement} */
+export const code = (text) => h('code', {}, text);
+
+/** @param {Content} text @param {Tone} tone @returns {HTMLElement} */
+export const banner = (text, tone) => h(`p.banner.${tone}`, { role: 'alert' }, text);
+
+/** @param {'queue' | 'exchange'} page @param {string} vhost @param {string} name @returns {HTMLElement} */
+export const link = (page, vhost, name) => h('a', { href: href(page, { vhost, name: name || 'amq.default' }) }, name || '(default exchange)');
+
+/** @param {string} title @param {Content} subtitle @param {...Content} actions @returns {HTMLElement} */
+export const heading = (title, subtitle, ...actions) =>
+  h('header.heading', {}, h('div', {}, h('h1', {}, title), h('p.subtitle', {}, subtitle)), h('div.actions', {}, actions));
+
+/** @param {string} title @param {Content} content @param {...Content} actions @returns {HTMLElement} */
+export const card = (title, content, ...actions) =>
+  h('section.card', { 'data-key': title }, h('header', {}, h('h2', {}, title), h('div.actions', {}, actions)), content);
+
+/** @param {Record<string, string>} figures By label. @returns {HTMLElement} */
+export const tiles = (figures) =>
+  h('dl.tiles', {}, Object.entries(figures).map(([label, figure]) => h('div.card', {}, h('dt', {}, label), h('dd', {}, figure))));
+
+/** @param {Record<string, Content>} values By label. Empty ones are left out. @returns {HTMLElement} */
+export const facts = (values) =>
+  h('dl.facts', {}, Object.entries(values).map(([label, value]) => value && [h('dt', {}, label), h('dd', {}, value)]));
+
+/** Shows arguments or a definition. @param {object} [table] @returns {Content} */
+export function pairs(table) {
+  const entries = Object.entries(table ?? {});
+  return entries.length > 0 && h('span.pairs', {}, entries.map(([key, value]) =>
+    h('code', {}, muted(`${key} `), typeof value === 'string' ? value : JSON.stringify(value))));
+}
