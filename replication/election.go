@@ -57,9 +57,14 @@ func (r *Replica) takeProbe(from string, p probe) (Standing, error) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if p.Term != 0 && p.Term >= r.vote.term && r.lead == nil {
-		r.believe(from)
+	if p.Term != 0 && r.lead == nil {
+		r.believe(from, p.Term)
 	}
+	return r.standingOn(ledger), nil
+}
+
+// standingOn is called with the lock held.
+func (r *Replica) standingOn(ledger *Ledger) Standing {
 	at := ledger.position()
 	s := Standing{
 		Roster: at.roster.value, Term: r.vote.term, Last: at.last, LastTerm: at.lastTerm, Committed: at.committed, Floor: at.floor,
@@ -70,7 +75,22 @@ func (r *Replica) takeProbe(from string, p probe) (Standing, error) {
 		s.Tenure = r.tenure(r.lead)
 	}
 	r.fetch.describe(&s)
-	return s, nil
+	return s
+}
+
+// Standings returns those of this node's replicas of some logs. Unlike a probe
+// it opens no log and changes nothing, so it leaves out those that are closed.
+func (h *Host) Standings(ids []segment.LogID) map[segment.LogID]Standing {
+	standings := make(map[segment.LogID]Standing, len(ids))
+	for _, id := range ids {
+		if r := h.replica(id); r != nil {
+			if r.mu.Lock(); r.ledger != nil {
+				standings[id] = r.standingOn(r.ledger)
+			}
+			r.mu.Unlock()
+		}
+	}
+	return standings
 }
 
 // standingWithoutGroup is that of a local log, or of a new member's empty one.
@@ -262,7 +282,7 @@ func (r *Replica) takeBallot(b ballot) (verdictOnBallot, error) {
 	}
 	r.mu.Lock()
 	if r.follows = (belief{}); response.Granted {
-		r.believe(b.Candidate.Node) // Or a survey that saw that node a moment earlier would call another election.
+		r.believe(b.Candidate.Node, b.Term) // Or a survey that saw that node a moment earlier would call another election.
 	}
 	r.mu.Unlock()
 	return verdictOnBallot{response.Term, response.Granted}, r.syncVote()
@@ -298,9 +318,9 @@ func (h *Host) takeNotice(from string, r *Replica, n notice) {
 		if m, listed := lead.ledger.Roster().Find(from); listed {
 			lead.follower(m).contact = 0
 		}
-	case n.Leads && n.Term >= r.vote.term:
-		r.believe(from)
-	case n.Term != 0 && n.Term >= r.vote.term && r.follows.node == from:
+	case n.Leads:
+		r.believe(from, n.Term)
+	case n.Term >= r.follows.term && r.follows.node == from:
 		r.follows = belief{}
 	}
 	r.mu.Unlock()

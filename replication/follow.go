@@ -103,9 +103,7 @@ func (r *Replica) append(c *appendCall) (*Ledger, verdict, error) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if response.Term <= c.term {
-		r.believe(c.from)
-	}
+	r.believe(c.from, c.term)
 	return ledger, v, nil
 }
 
@@ -201,7 +199,7 @@ func (r *Replica) takeCheckpoint(from string, d *field.Reader) ([]byte, error) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.believe(from)
+	r.believe(from, e.term)
 	r.blank = rand.Text()[:12]
 	return verdict{e.term, index, true}.encode(), err
 }

@@ -113,10 +113,10 @@ type Replica struct {
 	usedAt   time.Time
 }
 
-// belief is the leader that a follower last heard from. It lapses with the contact.
+// belief is the leader that a follower last heard from. It lapses with the contact, and with the term.
 type belief struct {
-	node    string
-	contact uint64
+	node          string
+	contact, term uint64
 }
 
 func (r *Replica) warn(doing string, err error) {
@@ -238,11 +238,15 @@ func (r *Replica) currentVote() vote {
 }
 
 // believe notes that a node leads. The caller holds mu.
-func (r *Replica) believe(node string) { r.follows = belief{node, r.host.contact(node)} }
+func (r *Replica) believe(node string, term uint64) {
+	if term >= r.vote.term {
+		r.follows = belief{node, r.host.contact(node), term}
+	}
+}
 
 // leader is the node that it follows, or empty. The caller holds mu.
 func (r *Replica) leader() string {
-	if b := r.follows; b.node != "" && b.contact != 0 && b.contact == r.host.contact(b.node) {
+	if b := r.follows; b.term >= r.vote.term && b.contact != 0 && b.contact == r.host.contact(b.node) {
 		return b.node
 	}
 	return ""

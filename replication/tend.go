@@ -113,10 +113,10 @@ func (r *Replica) tendLeaderless(plan Plan) bool {
 		if led() {
 			return
 		}
-		if leader, _ := r.host.Seek(r.ctx, r.id, plan.Holders); leader != "" && leader != r.host.self {
+		if leader, s := r.host.Seek(r.ctx, r.id, plan.Holders); leader != "" && leader != r.host.self {
 			r.mu.Lock()
 			defer r.mu.Unlock()
-			r.believe(leader)
+			r.believe(leader, s.Term)
 		}
 	})
 	return false
