@@ -16,6 +16,8 @@ type channel struct {
 	publisher  *broker.Publisher
 	content    content
 	confirming bool
+	// publishedUnconfirmed counts the messages from before confirm.select.
+	publishedUnconfirmed uint64
 	// tx is nil unless the channel is transactional.
 	tx *transaction
 
@@ -53,7 +55,8 @@ func (c *connection) openChannel(frame wire.Frame) error {
 		return err
 	}
 	ch := &channel{connection: c, number: frame.Channel, publisher: c.session.NewPublisher(), prefetch: int(c.server.options.DefaultPrefetch)}
-	c.channels[ch.number] = ch
+	c.visibly(func() { c.channels[ch.number] = ch })
+	c.server.churn.channelsOpened.Add(1)
 	ch.send(&wire.ChannelOpenOk{})
 	return nil
 }
@@ -153,7 +156,8 @@ func (ch *channel) release() {
 }
 
 func (ch *channel) forget() {
-	delete(ch.channels, ch.number)
+	ch.visibly(func() { delete(ch.channels, ch.number) })
+	ch.server.churn.channelsClosed.Add(1)
 	ch.last = nil
 	ch.session.CloseChannel()
 }

@@ -48,6 +48,11 @@ type connection struct {
 	// method is the one being handled, to name in a close.
 	method  wire.MethodID
 	aborted atomic.Pointer[error]
+
+	// These are for observers. The listing is set while the connection is open.
+	listing                  atomic.Pointer[listing]
+	blocked                  atomic.Bool
+	receivedBytes, sentBytes atomic.Uint64
 }
 
 func newConnection(s *Server, socket net.Conn) *connection {
@@ -109,6 +114,7 @@ func (c *connection) release(confirmFirst bool) {
 		return
 	}
 	defer c.session.Close()
+	defer c.unlist()
 	c.flush()
 	// All consumers go first, so that no requeued message comes straight back here.
 	for _, ch := range c.channels {

@@ -9,6 +9,7 @@ import (
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/stats"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -23,6 +24,10 @@ type consumer struct {
 	subscription *broker.Subscription
 	timeout      time.Duration
 	prefetch     int
+	exclusive    bool
+	arguments    wire.Table
+	// claim is nil unless the queue has a single active consumer. The output's lock guards it.
+	claim *stats.Claim
 	// starved says that it is in the output's list.
 	starved atomic.Bool
 	// held gathers its part of a settlement.
@@ -82,12 +87,18 @@ func (c *consumer) Deliver(deliveries []queue.Delivery) {
 	ch := c.channel
 	out := ch.out.begin()
 	defer ch.out.end()
-	deadline := c.armTimeout()
+	deadline, redelivered := c.armTimeout(), 0
 	for i := range deliveries {
 		d := &deliveries[i]
+		if d.Redelivered {
+			redelivered++
+		}
 		tag := ch.unacked.issue(c, d, deadline)
 		out.buffer = wire.AppendDeliver(out.buffer, ch.number, c.tag, tag, d.Redelivered, d.Exchange, d.RoutingKey)
 		out.appendContent(ch.number, propertiesOf(d), d.Body, ch.frameMax)
+	}
+	if c.countDeliveries(stats.Deliver, stats.DeliverNoAck, len(deliveries), redelivered); c.claim != nil {
+		c.claim.LastDelivery = time.Now().UnixNano()
 	}
 }
 
@@ -118,7 +129,7 @@ func (c *consumer) Cancelled() {
 }
 
 func (ch *channel) consume(m *wire.BasicConsume) (err error) {
-	c := &consumer{channel: ch, tag: m.ConsumerTag, noAck: m.NoAck}
+	c := &consumer{channel: ch, tag: m.ConsumerTag, noAck: m.NoAck, exclusive: m.Exclusive, arguments: m.Arguments}
 	if c.tag == "" {
 		c.tag = broker.GenerateName("amq.ctag-")
 	}
@@ -137,18 +148,26 @@ func (ch *channel) consume(m *wire.BasicConsume) (err error) {
 	if err != nil {
 		return err
 	}
-	if ch.consumers == nil {
-		ch.consumers = map[string]*consumer{}
-	}
-	ch.consumers[c.tag] = c
+	ch.visibly(func() { ch.add(c) })
 	if !m.NoWait {
 		ch.send(&wire.BasicConsumeOk{ConsumerTag: c.tag})
 	}
 	if s := c.subscription; s != nil {
-		c.queue, c.timeout, c.prefetch = s.Queue, s.Timeout, ch.prefetch
 		c.queue.Start(s.Consumer, c.prefetch)
 	}
 	return nil
+}
+
+func (ch *channel) add(c *consumer) {
+	if ch.consumers == nil {
+		ch.consumers = map[string]*consumer{}
+	}
+	ch.consumers[c.tag] = c
+	if s := c.subscription; s != nil {
+		if c.queue, c.timeout, c.prefetch = s.Queue, s.Timeout, ch.prefetch; s.Queue.HasSingleActiveConsumer() {
+			c.claim = &stats.Claim{Priority: s.Consumer.Priority, Subscribed: time.Now().UnixNano()}
+		}
+	}
 }
 
 func (ch *channel) consumeReplies(c *consumer) error {
@@ -173,13 +192,14 @@ func (c *consumer) deliverReply(m *segment.Message) bool {
 	defer ch.out.endReply(out.size())
 	out.buffer = wire.AppendDeliver(out.buffer, ch.number, c.tag, ch.unacked.issue(c, nil, 0), false, m.Exchange, m.RoutingKey)
 	out.appendContent(ch.number, m.Properties, body, ch.frameMax)
+	ch.count(nil, stats.DeliverNoAck, 1)
 	return true
 }
 
 // cancel ends a consumer, if there is one with the tag. What it holds stays unacked.
 func (ch *channel) cancel(tag string) {
 	c := ch.consumers[tag]
-	if delete(ch.consumers, tag); c != nil && c.subscription != nil {
+	if ch.visibly(func() { delete(ch.consumers, tag) }); c != nil && c.subscription != nil {
 		ch.session.Unsubscribe(c.subscription)
 	} else if c != nil {
 		ch.session.StopReplies(ch.publisher.ReplyTo)
@@ -212,7 +232,13 @@ func (ch *channel) get(m *wire.BasicGet) error {
 			Exchange: string(d.Exchange), RoutingKey: string(d.RoutingKey), MessageCount: uint32(left),
 		})
 		out.appendContent(ch.number, propertiesOf(d), d.Body, ch.frameMax)
+		if ch.getter.countDeliveries(stats.Get, stats.GetNoAck, 1, 0); d.Redelivered {
+			ch.count(from, stats.Redeliver, 1)
+		}
 	})
+	if !found && err == nil {
+		ch.count(nil, stats.GetEmpty, 1)
+	}
 	return ch.reply(err, found, &wire.BasicGetEmpty{})
 }
 
@@ -224,12 +250,12 @@ func (ch *channel) setPrefetch(m *wire.BasicQos) error {
 	if m.Global {
 		ch.shared.limit.Store(int64(m.PrefetchCount))
 	} else {
-		ch.prefetch = int(m.PrefetchCount)
+		ch.visibly(func() { ch.prefetch = int(m.PrefetchCount) })
 		ch.shared.limit.Store(0) // RabbitMQ lifts the global limit here too.
 	}
 	for _, c := range ch.consumers {
 		if ch.client.livePrefetch {
-			c.prefetch = ch.prefetch
+			ch.visibly(func() { c.prefetch = ch.prefetch })
 		}
 		if c.subscription != nil {
 			c.queue.Start(c.subscription.Consumer, c.prefetch)

@@ -12,7 +12,9 @@ import (
 // read waits for more bytes. It returns nil with none if the mailbox has work.
 func (c *connection) read() error {
 	c.pulse.reads.Add(1)
+	before := len(c.in.unread())
 	err := c.in.fill(c.socket)
+	c.countBytes(len(c.in.unread())-before, 0)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		c.pulse.reads.Add(^uint64(0)) // The client has still said nothing.
 		return nil
@@ -164,6 +166,8 @@ func (c *connection) flush() {
 // awaitAlarm blocks a publisher, reading nothing from it, until the alarm clears.
 func (c *connection) awaitAlarm(reason string) error {
 	c.flush()
+	c.blocked.Store(true)
+	defer c.blocked.Store(false)
 	if c.client.wantsBlocked {
 		c.out.send(0, &wire.ConnectionBlocked{Reason: reason})
 	}

@@ -89,6 +89,7 @@ func (c *connection) handshake(l *Listener) error {
 		return err
 	}
 	c.channels = map[uint16]*channel{}
+	c.list(started, user, open.VirtualHost)
 	c.out.send(0, &wire.ConnectionOpenOk{})
 	c.log().Debug("connection opened", "user", user, "vhost", open.VirtualHost)
 	return nil

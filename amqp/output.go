@@ -90,6 +90,7 @@ type output struct {
 	writerRunning bool
 	closed        bool
 	interrupted   bool
+	waitingBytes  int
 	// starved has the consumers that were told that there is no room.
 	starved []*consumer
 
@@ -136,6 +137,7 @@ func (o *output) measure() {
 			size, replies = size+part.size(), replies+part.replyBytes
 		}
 	}
+	o.waitingBytes = size
 	o.congested.Store(size >= congestedBytes || o.closed)
 	o.backlogged.Store(replies >= maxReplyBytes)
 }
@@ -160,6 +162,7 @@ func (o *output) write() {
 		out := o.pending
 		o.pending, o.writing = nil, out
 		o.Unlock()
+		o.connection.countBytes(0, out.size())
 		err := out.writeTo(o.connection.socket, o.noteProgress)
 		o.writes.Add(1)
 		if err != nil {

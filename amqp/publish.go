@@ -7,6 +7,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/stats"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -157,9 +158,13 @@ func (ch *channel) publish(body []byte) error {
 
 func (ch *channel) route(m *segment.Message, mandatory bool) error {
 	routed, err := ch.publisher.Publish(m)
-	if err != nil || routed || !mandatory {
+	if err != nil || routed {
 		return err
+	} else if !mandatory {
+		ch.count(nil, stats.DropUnroutable, 1)
+		return nil
 	}
+	ch.count(nil, stats.ReturnUnroutable, 1)
 	body := m.Body
 	if len(body) > segment.MaxRecordBytes {
 		body = bytes.Clone(body)
@@ -177,7 +182,7 @@ func (ch *channel) selectConfirms() error {
 		return wire.Errorf(wire.PreconditionFailed, "cannot switch from tx to confirm mode")
 	}
 	if !ch.confirming {
-		ch.confirming = true
+		ch.visibly(func() { ch.confirming, ch.publishedUnconfirmed = true, ch.publisher.Meter.Read()[stats.Publish].Count })
 		ch.publisher.Confirm(ch)
 	}
 	return nil
@@ -199,6 +204,7 @@ func (ch *channel) Confirmed(through uint64, nacks []broker.Nack) {
 
 func (ch *channel) ackThrough(out *outgoing, tag uint64) {
 	if tag > ch.confirmed {
+		ch.count(nil, stats.Confirm, int(tag-ch.confirmed))
 		out.buffer, ch.confirmed = wire.AppendAck(out.buffer, ch.number, tag, tag > ch.confirmed+1), tag
 	}
 }

@@ -70,6 +70,7 @@ type Listener struct {
 type Server struct {
 	broker  *broker.Broker
 	options Options
+	churn   churn
 
 	mu          sync.Mutex
 	listeners   []net.Listener

@@ -3,6 +3,7 @@ package amqp
 import (
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/stats"
 )
 
 // keptSettlements bounds the scratch space that an idle channel keeps.
@@ -57,7 +58,7 @@ func (ch *channel) judge() (method wire.MethodID, err *wire.Error) {
 	ch.unacked.tidy()
 	ch.out.Unlock()
 	if ch.verdicts = ch.verdicts[:0]; ch.tx != nil {
-		ch.tx.settling = append(ch.tx.settling, taken...)
+		ch.visibly(func() { ch.tx.settling = append(ch.tx.settling, taken...) })
 	} else {
 		ch.settle(taken)
 	}
@@ -95,6 +96,9 @@ func (c *consumer) settle(outcome queue.Outcome) (counted int) {
 	var subscriber *queue.Consumer
 	if c.subscription != nil {
 		subscriber, counted = c.subscription.Consumer, len(c.held)
+	}
+	if outcome == queue.Ack {
+		c.channel.count(c.queue, stats.Ack, len(c.held))
 	}
 	c.queue.Settle(subscriber, c.held, outcome)
 	if c.held = c.held[:0]; cap(c.held) > keptSettlements {

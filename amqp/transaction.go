@@ -36,7 +36,7 @@ func (ch *channel) selectTransactions() error {
 		return wire.Errorf(wire.PreconditionFailed, "cannot switch from confirm to tx mode")
 	}
 	if ch.tx == nil {
-		ch.tx = new(transaction)
+		ch.visibly(func() { ch.tx = new(transaction) })
 		ch.publisher.Confirm(ch.tx)
 	}
 	return nil
@@ -50,7 +50,8 @@ func (ch *channel) deferPublish(m *segment.Message, mandatory bool) error {
 		return err
 	}
 	ch.tx.bytes += size
-	ch.tx.publishes = append(ch.tx.publishes, deferredPublish{m.Clone(), mandatory})
+	deferred := deferredPublish{m.Clone(), mandatory}
+	ch.visibly(func() { ch.tx.publishes = append(ch.tx.publishes, deferred) })
 	return nil
 }
 
@@ -73,7 +74,7 @@ func (ch *channel) endTransaction(commit bool) error {
 	}
 	if err == nil {
 		ch.settle(tx.settling)
-		tx.settling = nil
+		ch.visibly(func() { tx.settling = nil })
 	}
 	return err
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // Waiter learns the outcome of a sync. It is called with no lock held, and must not block.
@@ -52,6 +53,7 @@ type round struct {
 	newFile    bool
 	newDir     bool
 	resized    bool
+	began      time.Time
 }
 
 // AfterSync calls w once all that has been appended is durable, or cannot be.
@@ -101,7 +103,7 @@ func (l *Log) beginRound() round {
 	c := &l.commit
 	r := round{
 		log: l, from: c.durable, to: l.written, waiters: c.waiters, leftBehind: c.leftBehind,
-		newFile: c.newFile, newDir: !c.dirDurable, resized: c.resized,
+		newFile: c.newFile, newDir: !c.dirDurable, resized: c.resized, began: time.Now(),
 	}
 	c.syncingNewFile = c.newFile
 	c.waiters, c.spare, c.leftBehind, c.newFile, c.resized = c.spare, nil, nil, false, false
@@ -138,7 +140,7 @@ func (r *round) syncFiles() error {
 // finish tells the round's waiters, and reports whether another round is due.
 func (r *round) finish(err error) (again bool) {
 	l, c := r.log, &r.log.commit
-	if err != nil {
+	if l.store.syncTimes.note(time.Since(r.began)); err != nil {
 		l.store.noteFailure(err)
 	}
 	l.mu.Lock()

@@ -67,6 +67,7 @@ type Store struct {
 	syncer      syncer
 	journal     journal
 	full        atomic.Bool
+	syncTimes   syncHistogram
 
 	closing    chan struct{}
 	closed     sync.Once

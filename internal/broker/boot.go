@@ -44,6 +44,7 @@ func (b *Broker) boot() error {
 	}
 	b.checkAlarms()
 	b.background.Go(func() {
+		defer close(b.surveyed)
 		eachInParallel(stored, 4, func(q *Queue) {
 			if slot := q.local.Load(); slot != nil && !b.stopping.Load() {
 				slot.Current().Survey()

@@ -20,6 +20,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/stats"
 	"github.com/warrenmq/warren/internal/vfs"
 	"github.com/warrenmq/warren/segment"
 )
@@ -74,6 +75,8 @@ type Broker struct {
 	vhosts      map[string]*vhost
 	users       map[string]*user
 	localQueues map[segment.LogID]*Queue
+	// departed has the counters of deleted virtual hosts, so that the totals never fall.
+	departed stats.VHost
 
 	// Guarded by the metadata lock.
 	sessions map[string]*Session
@@ -91,9 +94,12 @@ type Broker struct {
 	nextSerial uint64
 
 	replies replies
+	churn   queueChurn
 
-	chores     chan struct{}
-	done       chan struct{}
+	chores chan struct{}
+	done   chan struct{}
+	// surveyed closes once the queues found at boot know their depth.
+	surveyed   chan struct{}
 	background sync.WaitGroup
 }
 
@@ -114,7 +120,7 @@ func Open(options Options) (*Broker, error) {
 		vhosts: map[string]*vhost{}, users: map[string]*user{}, sessions: map[string]*Session{},
 		localQueues: map[segment.LogID]*Queue{}, queueCounts: map[string]int{}, defunct: map[*Queue]struct{}{},
 		stored: map[segment.LogID]bool{}, condemned: map[segment.LogID]*queue.Slot{},
-		chores: make(chan struct{}, 1), done: make(chan struct{}),
+		chores: make(chan struct{}, 1), done: make(chan struct{}), surveyed: make(chan struct{}),
 	}
 	if err = b.boot(); err != nil {
 		return nil, errors.Join(err, b.Close())

@@ -17,6 +17,9 @@ func (s *Session) DeclareQueue(m *wire.QueueDeclare) (*wire.QueueDeclareOk, erro
 	if strings.HasPrefix(name, ReplyQueue) {
 		return s.declareReplyQueue(name)
 	}
+	if !m.Passive {
+		s.broker.churn.declared.Add(1)
+	}
 	for range maxDeclareAttempts {
 		q, err := s.findOrCreateQueue(m, name)
 		if err != nil {

@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"sync/atomic"
+
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/queue"
@@ -25,6 +27,9 @@ type exchange struct {
 	matcher   matcher
 	bindings  map[string]*binding
 	alternate string
+	policy    string
+	// These count what this node's clients sent to it, and the copies that queues got.
+	publishedIn, publishedOut atomic.Uint64
 	// pending holds the messages that it is delaying.
 	pending *Queue
 }
@@ -83,7 +88,8 @@ func defaultExchange(vhost string) *exchange {
 func (b *Broker) newExchange(definition *meta.Exchange) *exchange {
 	v := b.vhosts[definition.VHost]
 	x := &exchange{Exchange: definition, routingType: routingType(definition), bindings: map[string]*binding{}}
-	x.matcher, x.alternate = newMatcher(x.routingType, x.Arguments), x.alternateUnder(v)
+	x.matcher = newMatcher(x.routingType, x.Arguments)
+	x.policy, x.alternate = x.policyUnder(v)
 	if x.Type == delayedType {
 		x.pending = &Queue{resource: x.resource(), broker: b, host: v, delayer: x, log: x.Log}
 		x.pending.settings.Store(&settings{config: queue.Config{Scheduled: true}, replication: Replication{Count: defaultGroupSize}})
@@ -94,12 +100,17 @@ func (b *Broker) newExchange(definition *meta.Exchange) *exchange {
 
 func (x *exchange) resource() resource { return exchangeNamed(x.VHost, x.Name) }
 
-func (x *exchange) alternateUnder(v *vhost) string {
-	alternate, set := text(x.Arguments, "alternate-exchange")
-	if !set && x.Name != "" {
-		alternate, _ = text(choose(v.policies, "exchanges", x.Name), "alternate-exchange")
+// policyUnder returns the name of the exchange's policy, and its alternate exchange.
+func (x *exchange) policyUnder(v *vhost) (name, alternate string) {
+	if x.Name == "" {
+		return "", ""
 	}
-	return alternate
+	chosen := choose(v.policies, "exchanges", x.Name)
+	alternate, set := text(x.Arguments, "alternate-exchange")
+	if !set {
+		alternate, _ = text(chosen.definition, "alternate-exchange")
+	}
+	return chosen.name, alternate
 }
 
 func (v *vhost) bind(definition *meta.Binding) {

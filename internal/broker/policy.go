@@ -125,22 +125,31 @@ func settingOf(raw json.RawMessage) wire.Value {
 	return wire.Void()
 }
 
-// choose returns the definition of the first policy that fits. Target is
+// choose returns the first policy that fits, or an empty one. Target is
 // "exchanges", or a queue's type followed by "_queues".
-func choose(policies []*policy, target, name string) wire.Table {
+func choose(policies []*policy, target, name string) policy {
 	for _, p := range policies {
 		if (p.applyTo == "all" || p.applyTo == target || p.applyTo == "queues" && target != "exchanges") && p.matches(name) {
-			return p.definition
+			return *p
 		}
 	}
-	return nil
+	return policy{}
 }
 
-// queuePolicy merges a queue's policy and operator policy: the lower of two
+// queuePolicies is the names of a queue's policy and operator policy, and what they ask together.
+type queuePolicies struct {
+	own, operator string
+	merged        wire.Table
+}
+
+func (v *vhost) queuePolicy(q *meta.Queue) wire.Table { return v.policiesOf(q).merged }
+
+// policiesOf merges a queue's policy and operator policy: the lower of two
 // limits wins, and otherwise the operator.
-func (v *vhost) queuePolicy(q *meta.Queue) wire.Table {
-	merged := choose(v.policies, q.Type+"_queues", q.Name)
-	for _, field := range choose(v.operatorPolicies, q.Type+"_queues", q.Name) {
+func (v *vhost) policiesOf(q *meta.Queue) queuePolicies {
+	chosen, operator := choose(v.policies, q.Type+"_queues", q.Name), choose(v.operatorPolicies, q.Type+"_queues", q.Name)
+	merged := chosen.definition
+	for _, field := range operator.definition {
 		if imposed, isLimit := field.Value.AsInt(); isLimit {
 			if own := integer(merged, field.Name); own.Set && own.Value >= 0 && (own.Value < imposed || imposed < 0) {
 				continue
@@ -148,7 +157,7 @@ func (v *vhost) queuePolicy(q *meta.Queue) wire.Table {
 		}
 		merged = merged.With(field.Name, field.Value)
 	}
-	return merged
+	return queuePolicies{chosen.name, operator.name, merged}
 }
 
 // vhostLimits is the JSON of a virtual host's limits. A negative one is none.
@@ -209,13 +218,13 @@ func (b *Broker) applyPolicies(v *vhost) {
 func (b *Broker) repolice() {
 	for v := range b.repoliced {
 		for _, x := range v.exchanges {
-			if alternate := x.alternateUnder(v); alternate != x.alternate {
-				b.publish(func() { x.alternate = alternate })
+			if policy, alternate := x.policyUnder(v); policy != x.policy || alternate != x.alternate {
+				b.publish(func() { x.policy, x.alternate = policy, alternate })
 			}
 		}
 		for _, q := range v.queues {
 			before := q.settings.Load().replication
-			if q.adopt(v.queuePolicy(q.definition)); q.local.Load() != nil {
+			if q.adopt(v.policiesOf(q.definition)); q.local.Load() != nil {
 				q.local.Load().Configure(q.settings.Load().config)
 			}
 			if q.roamer != nil && !reflect.DeepEqual(before, q.settings.Load().replication) {

@@ -17,6 +17,10 @@ type Publisher struct {
 	session *Session
 	// ReplyTo replaces the direct reply-to address, once the channel consumes from it.
 	ReplyTo string
+	// Meter counts for the publisher's whole channel.
+	Meter Meter
+	// These have yet to reach the meter.
+	published, routed int
 	staging
 
 	route route
@@ -28,7 +32,9 @@ type Publisher struct {
 }
 
 // NewPublisher returns a publisher with the session's permissions.
-func (s *Session) NewPublisher() *Publisher { return &Publisher{session: s} }
+func (s *Session) NewPublisher() *Publisher {
+	return &Publisher{session: s, Meter: Meter{host: s.vhost}}
+}
 
 // Check reports the error that Publish would, and stores nothing.
 func (p *Publisher) Check(m *segment.Message) error {
@@ -46,6 +52,7 @@ func (p *Publisher) Publish(m *segment.Message) (routed bool, err error) {
 		return false, err
 	}
 	r := &p.route
+	p.published, p.routed = p.published+1, p.routed+len(r.queues)
 	routed = len(r.queues) > 0
 	for _, name := range r.replies {
 		routed = p.session.broker.Reply(p.session.vhost.name, name, m) || routed
@@ -61,9 +68,16 @@ func (p *Publisher) Publish(m *segment.Message) (routed bool, err error) {
 
 // Flush hands the gathered messages to their queues, and lets go of the caller's bytes.
 func (p *Publisher) Flush() {
+	p.account()
 	p.staging.Flush()
 	clear(p.route.keys)
 	p.route.properties = wire.Properties{}
+}
+
+// Await flushes, and waits until every message so far has been reported.
+func (p *Publisher) Await() {
+	p.account()
+	p.staging.Await()
 }
 
 // prepare checks and routes a message. It returns its properties with BCC still in them.
@@ -108,6 +122,7 @@ func (p *Publisher) find(m *segment.Message) error {
 		} else if x.Internal {
 			return wire.Errorf(wire.AccessRefused, "cannot publish to internal %s", r)
 		}
+		p.account()
 		p.version, p.exchange = version, x
 	}
 	if len(s.user.topics) > 0 {

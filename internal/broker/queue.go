@@ -10,6 +10,7 @@ import (
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/stats"
 	"github.com/warrenmq/warren/pager"
 	"github.com/warrenmq/warren/segment"
 )
@@ -43,7 +44,9 @@ type Queue struct {
 	// declared says that its declaration is durable. Nothing is confirmed into it before.
 	declared atomic.Bool
 	settings atomic.Pointer[settings]
-	// owner is guarded by the metadata lock.
+	// tally counts what this node's clients did with it.
+	tally stats.Tally
+	// owner is set before the queue is in the view, and stays.
 	owner *Session
 
 	expiring sync.Mutex
@@ -57,6 +60,7 @@ type Queue struct {
 type settings struct {
 	config                            queue.Config
 	replication                       Replication
+	policies                          queuePolicies
 	deadLetterExchange, deadLetterKey string
 	deadLetters, replacesKey          bool
 	// insists keeps a dead letter until a queue takes it.
@@ -67,7 +71,7 @@ type settings struct {
 func (b *Broker) newQueue(definition *meta.Queue) *Queue {
 	v := b.vhosts[definition.VHost]
 	q := &Queue{resource: queueNamed(v.name, definition.Name), broker: b, host: v, definition: definition, log: definition.Log}
-	q.adopt(v.queuePolicy(definition))
+	q.adopt(v.policiesOf(definition))
 	if b.startQueue(q, definition.Survives()); q.local.Load() == nil {
 		return q
 	}
@@ -124,9 +128,9 @@ func (t terms) text(key string) (string, bool) {
 }
 
 // adopt takes the queue's settings from a policy.
-func (q *Queue) adopt(policy wire.Table) {
-	t := terms{q.definition.Arguments, policy}
-	s := &settings{expires: milliseconds(t.limit("expires").Value), consumerTimeout: q.broker.options.ConsumerTimeout}
+func (q *Queue) adopt(policies queuePolicies) {
+	t := terms{q.definition.Arguments, policies.merged}
+	s := &settings{policies: policies, expires: milliseconds(t.limit("expires").Value), consumerTimeout: q.broker.options.ConsumerTimeout}
 	s.deadLetterExchange, s.deadLetters = t.text("dead-letter-exchange")
 	s.deadLetterKey, s.replacesKey = t.text("dead-letter-routing-key")
 	strategy, _ := t.text("dead-letter-strategy")
@@ -134,7 +138,7 @@ func (q *Queue) adopt(policy wire.Table) {
 	if timeout := t.limit("consumer-timeout"); timeout.Set {
 		s.consumerTimeout = milliseconds(timeout.Value)
 	}
-	s.config, s.replication = q.configUnder(t, s.deadLetters), replicationOf(q.definition, policy)
+	s.config, s.replication = q.configUnder(t, s.deadLetters), replicationOf(q.definition, policies.merged)
 	if before := q.settings.Swap(s); before != nil && before.expires != s.expires {
 		q.renew()
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/stats"
 )
 
 // Client is a connection as the broker sees it. Its methods neither block nor call the broker.
@@ -142,6 +143,9 @@ func (s *Session) Get(name string, noAck bool, deliver func(from *Queue, d *queu
 		return false, err
 	}
 	found, err := q.Get(noAck, func(d *queue.Delivery, left int) { deliver(q, d, left) })
+	if !found && err == nil {
+		q.tally.Add(stats.GetEmpty, 1)
+	}
 	return found, q.explain(err)
 }
 

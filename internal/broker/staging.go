@@ -3,6 +3,7 @@ package broker
 import (
 	"sync"
 
+	"github.com/warrenmq/warren/internal/stats"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -107,6 +108,7 @@ func (s *staging) send(st *stage) {
 		return
 	}
 	s.bytes -= st.batch.Size()
+	st.queue.tally.Add(stats.Publish, st.batch.Len())
 	if st.receipt == nil {
 		st.queue.Publish(&st.batch, st.persistent, nil)
 	} else if err := st.queue.awaitDeclared(); err != nil {

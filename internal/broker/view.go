@@ -10,6 +10,7 @@ type vhost struct {
 	name      string
 	exchanges map[string]*exchange
 	queues    map[string]*Queue
+	traffic   traffic
 
 	// Guarded by the metadata lock.
 	defaultQueueType           string
@@ -50,7 +51,9 @@ func (w *view) Added(entity meta.Entity) {
 		b.publish(func() { b.vhosts[e.VHost].exchanges[e.Name] = x })
 	case *meta.Queue:
 		q := b.newQueue(e)
-		b.queueCounts[e.Node]++
+		if b.queueCounts[e.Node]++; b.booted && e.Node == b.self.Node {
+			b.churn.created.Add(1)
+		}
 		b.publish(func() { b.vhosts[e.VHost].queues[e.Name] = q })
 	case *meta.Placement:
 		if e.OfExchange {
@@ -74,7 +77,10 @@ func (w *view) Removed(entity meta.Entity) {
 	switch b := (*Broker)(w); e := entity.(type) {
 	case *meta.VHost:
 		b.disconnect(func(s *Session) bool { return s.vhost.name == e.Name }, "vhost '%s' is deleted", e.Name)
-		b.publish(func() { delete(b.vhosts, e.Name) })
+		b.publish(func() {
+			b.departed.Add(b.vhosts[e.Name].traffic.read())
+			delete(b.vhosts, e.Name)
+		})
 	case *meta.User:
 		b.disconnect(func(s *Session) bool { return s.user.name == e.Name }, "user '%s' is deleted", e.Name)
 		b.publish(func() { delete(b.users, e.Name) })
@@ -93,7 +99,9 @@ func (w *view) Removed(entity meta.Entity) {
 		}
 	case *meta.Queue:
 		q := b.vhosts[e.VHost].queues[e.Name]
-		b.queueCounts[e.Node]--
+		if b.queueCounts[e.Node]--; b.booted && e.Node == b.self.Node {
+			b.churn.deleted.Add(1)
+		}
 		b.publish(func() { delete(b.vhosts[e.VHost].queues, e.Name) })
 		b.condemn(q)
 	case *meta.Binding:

@@ -26,6 +26,7 @@ import (
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/mesh"
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/stats"
 	"github.com/warrenmq/warren/replication"
 	"github.com/warrenmq/warren/segment"
 )
@@ -79,7 +80,8 @@ type Node struct {
 	group  group
 	broker atomic.Pointer[broker.Broker]
 	// serving closes when the broker is set.
-	serving chan struct{}
+	serving   chan struct{}
+	collector atomic.Pointer[stats.Collector]
 
 	// greeting is what this node says of itself, and members what its metadata says of all.
 	greeting atomic.Pointer[greeting]

@@ -48,6 +48,7 @@ type Node struct {
 	options Options
 	// rewriting lets one queue at a time spend a core on compaction.
 	rewriting sync.Mutex
+	upkeep    upkeepCounts
 
 	mu     sync.Mutex
 	damage []Damage
@@ -60,7 +61,8 @@ func NewNode(store *segment.Store, options Options) *Node {
 	options.CompressAfter = cmp.Or(options.CompressAfter, 30*time.Second)
 	options.SleepAfter = cmp.Or(options.SleepAfter, 30*time.Second)
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
-	return &Node{store: store, pager: pager.New(cmp.Or(options.PagerBudget, pager.DefaultBudget)), options: options}
+	options.PagerBudget = cmp.Or(options.PagerBudget, pager.DefaultBudget)
+	return &Node{store: store, pager: pager.New(options.PagerBudget), options: options}
 }
 
 // Damage returns the latest findings since the node started, oldest first.
@@ -74,9 +76,11 @@ func (n *Node) Damage() []Damage {
 func (n *Node) Report(d Damage) {
 	d.Time = time.Now()
 	if d.Lost > 0 {
+		n.upkeep.lostMessages.Add(d.Lost)
 		n.options.Logger.Error("messages are lost to damage", "queue", d.Queue, "count", d.Lost,
 			"first", d.First.String(), "last", d.Last.String())
 	} else {
+		n.upkeep.damagedRanges.Add(1)
 		n.options.Logger.Error("a segment is damaged", "queue", d.Queue, "file", d.File, "offset", d.Offset, "bytes", d.End-d.Offset)
 	}
 	n.mu.Lock()

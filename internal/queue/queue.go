@@ -54,7 +54,9 @@ type Queue struct {
 	// ending tells background work to stop without taking the lock.
 	ending atomic.Bool
 	// tenure is random, and zero while it is only a replica and once it has ended.
-	tenure atomic.Uint64
+	tenure  atomic.Uint64
+	created time.Time
+	glances glances
 
 	mu     sync.Mutex
 	config Config
@@ -93,7 +95,7 @@ type opened struct {
 
 // New returns a queue. It does no I/O.
 func (n *Node) New(spec Spec, config Config) *Queue {
-	q := &Queue{node: n, spec: spec, config: config}
+	q := &Queue{node: n, spec: spec, config: config, created: time.Now()}
 	q.setFollowing(spec.Follows)
 	return q
 }

@@ -237,7 +237,7 @@ func (q *Queue) rewrite(s *index.Segment, w watch, live *index.Set, compress boo
 		return nil
 	}
 	defer q.node.rewriting.Unlock()
-	catalog, table := q.machine.catalog, new(index.Table)
+	catalog, table, began := q.machine.catalog, new(index.Table), time.Now()
 	file, err := q.log.Rewrite(s.File, segment.Rewrite{
 		Live: live.Contains, Compress: compress,
 		Written: func(r *segment.Record) error {
@@ -252,6 +252,7 @@ func (q *Queue) rewrite(s *index.Segment, w watch, live *index.Set, compress boo
 	} else if err != nil {
 		return err
 	}
+	q.node.upkeep.noteRewrite(compress, time.Since(began))
 	rewritten := catalog.Replace(s, file, table)
 	delete(q.keeper.watches, s)
 	w.reads, w.weighed, w.compressible = 0, true, w.compressible && !compress

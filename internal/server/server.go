@@ -17,6 +17,7 @@ import (
 	"github.com/warrenmq/warren/internal/cluster"
 	"github.com/warrenmq/warren/internal/config"
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/stats"
 	"github.com/warrenmq/warren/internal/vfs"
 )
 
@@ -37,6 +38,7 @@ type Server struct {
 	cluster *cluster.Node
 	amqp    *amqp.Server
 	http    *http.Server
+	stats   *stats.Collector
 
 	stopWatching context.CancelFunc
 	background   sync.WaitGroup
@@ -54,7 +56,7 @@ func Start(ctx context.Context, c *config.Config, version string, logger *slog.L
 	if err != nil {
 		return nil, err
 	}
-	name := c.NodeName
+	name, listeners := c.NodeName, s.listeners
 	if last := len(s.listeners) - 1; c.Cluster.Listen != "" {
 		s.announce("listening", slog.String("protocol", clusterProtocol), slog.String("address", s.listeners[last].Addr().String()))
 		if s.cluster, name, err = newClusterNode(ctx, c, s.listeners[last], logger); err == nil {
@@ -75,6 +77,7 @@ func Start(ctx context.Context, c *config.Config, version string, logger *slog.L
 	if s.cluster != nil {
 		api.Cluster, api.Replication = s.cluster, s.cluster
 	}
+	s.observe(&api, listeners, options.ClusterName)
 	s.http = &http.Server{
 		Handler:           admin.NewHandler(s.broker, api),
 		ReadHeaderTimeout: httpHeaderTimeout, ReadTimeout: httpBodyTimeout, WriteTimeout: httpBodyTimeout,

@@ -19,7 +19,7 @@ type Node struct {
 	MemoryUsed, MemoryLimit int64
 	DiskFree, DiskFreeLimit int64
 	MemoryAlarm, DiskAlarm  bool
-	// Descriptors are zero where the system does not tell.
+	// DescriptorsUsed is zero where the system does not tell.
 	DescriptorsUsed, DescriptorsLimit int
 	// Sockets counts AMQP connections.
 	Sockets int
@@ -48,7 +48,7 @@ const (
 	Blocked  = "blocked"
 	// Idle is a queue that has nothing to do.
 	Idle = "idle"
-	// Down is a queue that no node in reach serves. Its depth is unknown, and reads as zero.
+	// Down is a queue that no node in reach serves. Its depth is that of the fullest replica in reach, or zero.
 	Down = "down"
 )
 
@@ -106,11 +106,22 @@ type Consumer struct {
 	PeerPort                        int
 	AckRequired, Exclusive          bool
 	Prefetch                        int
-	// Activity is "up", or "single_active" or "waiting" on a queue with a single active consumer.
-	Activity  string
-	Timeout   time.Duration
-	Arguments Table
+	Activity                        string
+	Timeout                         time.Duration
+	Arguments                       Table
+	// Claim is set on a queue with a single active consumer.
+	Claim Claim
 }
+
+// The activities of a consumer. It is Up unless its queue has a single active consumer.
+const (
+	Up           = "up"
+	SingleActive = "single_active"
+	Waiting      = "waiting"
+)
+
+// Claim is what tells the single active consumer from the others. Its times are Unix nanoseconds.
+type Claim struct{ Priority, LastDelivery, Subscribed int64 }
 
 // Depth is what a queue holds, or several do.
 type Depth struct {
@@ -165,6 +176,8 @@ type VHost struct {
 	Depth
 	Messages                 Messages
 	ReceivedBytes, SentBytes Counter
+	// Routed counts the copies that queues got of what clients published.
+	Routed Counter
 }
 
 // Table is an AMQP table that can travel between nodes.

@@ -46,12 +46,19 @@ type Query struct {
 	VHost string
 	// Queue, if set with VHost, keeps the queues and the consumers to one queue.
 	Queue string
-	// Local asks no other node, and lists only the queues that this one serves.
+	// Local has this node's figures alone, and only the queues that it serves, with all their replicas.
 	Local bool
+	// Raw does without rates and order.
+	Raw bool
 }
 
 // Covers reports whether the query takes in a virtual host.
 func (q Query) Covers(vhost string) bool { return q.VHost == "" || q.VHost == vhost }
+
+// CoversQueue reports whether the query takes in a queue.
+func (q Query) CoversQueue(vhost, name string) bool {
+	return q.Covers(vhost) && (q.Queue == "" || q.Queue == name)
+}
 
 // Snapshot is the state at about one moment. Each list is in order of virtual host and name.
 type Snapshot struct {
@@ -63,6 +70,6 @@ type Snapshot struct {
 	Queues    []Queue
 	Exchanges []Exchange
 	VHosts    []VHost
-	// Total is the sum of VHosts. It has no name.
+	// Total is the sum of VHosts, and has the counters of deleted ones too. It has no name.
 	Total VHost
 }

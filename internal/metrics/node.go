@@ -1,0 +1,107 @@
+package metrics
+
+import (
+	"runtime"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/warrenmq/warren/internal/stats"
+)
+
+// figure is a metric with no labels.
+type figure struct {
+	name, help string
+	kind       prometheus.ValueType
+	value      float64
+}
+
+func (s scrape) figures(list []figure) {
+	for _, f := range list {
+		s.send(f.name, f.help, f.kind, f.value, nil)
+	}
+}
+
+func count(c stats.Counter) float64 { return float64(c.Count) }
+
+func (s scrape) identity(n *stats.Node, cluster, id string) {
+	endpoint := "aggregated"
+	if s.perObject {
+		endpoint = "per-object"
+	}
+	s.send("rabbitmq_identity_info", "The node and its cluster.", gauge, 1, prometheus.Labels{
+		"rabbitmq_node": n.Name, "rabbitmq_cluster": cluster, "rabbitmq_cluster_permanent_id": id, "rabbitmq_endpoint": endpoint,
+	})
+	s.send("rabbitmq_build_info", "The product and its version.", gauge, 1, prometheus.Labels{
+		"product_name": "Warren", "product_version": n.Version, "go_version": runtime.Version(),
+	})
+}
+
+func (s scrape) node(n *stats.Node) {
+	s.figures([]figure{
+		{"rabbitmq_erlang_uptime_seconds", "Time since the node started.", gauge, n.Uptime.Seconds()},
+		{"rabbitmq_process_resident_memory_bytes", "Memory that counts against the limit.", gauge, float64(n.MemoryUsed)},
+		{"rabbitmq_resident_memory_limit_bytes", "Memory above which publishers are blocked.", gauge, float64(n.MemoryLimit)},
+		{"rabbitmq_disk_space_available_bytes", "Free space in the data directory.", gauge, float64(n.DiskFree)},
+		{"rabbitmq_disk_space_available_limit_bytes", "Free space below which publishers are blocked.", gauge, float64(n.DiskFreeLimit)},
+		{"rabbitmq_process_open_fds", "Open file descriptors.", gauge, float64(n.DescriptorsUsed)},
+		{"rabbitmq_process_max_fds", "The limit on file descriptors.", gauge, float64(n.DescriptorsLimit)},
+		{"rabbitmq_process_open_tcp_sockets", "Sockets of AMQP clients.", gauge, float64(n.Sockets)},
+		{"rabbitmq_alarms_memory_used_watermark", "1 during this node's memory alarm.", gauge, flag(n.MemoryAlarm)},
+		{"rabbitmq_alarms_free_disk_space_watermark", "1 during this node's disk alarm.", gauge, flag(n.DiskAlarm)},
+		{"rabbitmq_connections_opened_total", "Connections opened.", counter, count(n.Churn.ConnectionsOpened)},
+		{"rabbitmq_connections_closed_total", "Connections closed or lost.", counter, count(n.Churn.ConnectionsClosed)},
+		{"rabbitmq_channels_opened_total", "Channels opened.", counter, count(n.Churn.ChannelsOpened)},
+		{"rabbitmq_channels_closed_total", "Channels closed.", counter, count(n.Churn.ChannelsClosed)},
+		{"rabbitmq_queues_declared_total", "Queue declarations by clients, other than passive ones.", counter, count(n.Churn.QueuesDeclared)},
+		{"rabbitmq_queues_created_total", "Queues created on this node.", counter, count(n.Churn.QueuesCreated)},
+		{"rabbitmq_queues_deleted_total", "Deletions of queues that were created on this node.", counter, count(n.Churn.QueuesDeleted)},
+	})
+}
+
+// events has each event's name among the global counters, and after "rabbitmq_channel_" or "rabbitmq_queue_".
+var events = [stats.Events]struct{ global, local, help string }{
+	stats.Publish:          {"received", "messages_published_total", "Messages published."},
+	stats.Confirm:          {"confirmed", "messages_confirmed_total", "Messages confirmed to publishers."},
+	stats.ReturnUnroutable: {"unroutable_returned", "messages_unroutable_returned_total", "Mandatory messages returned for want of a route."},
+	stats.DropUnroutable:   {"unroutable_dropped", "messages_unroutable_dropped_total", "Messages dropped for want of a route."},
+	stats.Deliver:          {"delivered_consume_manual_ack", "messages_delivered_ack_total", "Deliveries to consumers that ack."},
+	stats.DeliverNoAck:     {"delivered_consume_auto_ack", "messages_delivered_total", "Deliveries to consumers that do not ack."},
+	stats.Get:              {"delivered_get_manual_ack", "get_ack_total", "Messages fetched by basic.get, to be acked."},
+	stats.GetNoAck:         {"delivered_get_auto_ack", "get_total", "Messages fetched by basic.get with no ack."},
+	stats.GetEmpty:         {"get_empty", "get_empty_total", "Calls of basic.get that found no message."},
+	stats.Redeliver:        {"redelivered", "messages_redelivered_total", "Deliveries flagged as redelivered."},
+	stats.Ack:              {"acknowledged", "messages_acked_total", "Deliveries acked."},
+}
+
+func (s scrape) totals(total *stats.VHost) {
+	global := func(name, help string, c stats.Counter) {
+		s.send("rabbitmq_global_messages_"+name+"_total", help, counter, count(c), prometheus.Labels{"protocol": "amqp091"})
+	}
+	for event, names := range events {
+		global(names.global, names.help, total.Messages[event])
+	}
+	global("delivered", "Messages delivered or fetched.", total.Messages.DeliverGet())
+	global("routed", "Copies of published messages that went to queues.", total.Routed)
+}
+
+func (s scrape) storage(storage Storage) {
+	syncs, upkeep := storage.SyncTimes(), storage.Upkeep()
+	buckets := make(map[float64]uint64, len(syncs.Within))
+	for bound, within := range syncs.Within {
+		buckets[bound.Seconds()] = within
+	}
+	latency := prometheus.NewDesc("warren_sync_duration_seconds", "Time to make one log's appends durable.", nil, nil)
+	s.out <- prometheus.MustNewConstHistogram(latency, syncs.Count, syncs.Total.Seconds(), buckets)
+	s.figures([]figure{
+		{"rabbitmq_io_sync_ops_total", "Sync rounds of logs.", counter, float64(syncs.Count)},
+		{"rabbitmq_io_sync_time_seconds_total", "Time in sync rounds of logs.", counter, syncs.Total.Seconds()},
+		{"warren_pager_bytes", "Message bytes that the pager holds in memory.", gauge, float64(upkeep.PagerBytes)},
+		{"warren_pager_budget_bytes", "What the pager may hold.", gauge, float64(upkeep.PagerBudget)},
+		{"warren_pager_windows", "Parts of segments that are mapped.", gauge, float64(upkeep.PagerWindows)},
+		{"warren_segments_compacted_total", "Segments rewritten without their dead messages.", counter, float64(upkeep.Compactions)},
+		{"warren_segments_compressed_total", "Segments rewritten with compression.", counter, float64(upkeep.Compressions)},
+		{"warren_segment_rewrite_seconds_total", "Time spent on both kinds of rewrite.", counter, upkeep.RewriteTime.Seconds()},
+		{"warren_damaged_ranges_total", "Findings of bad bytes in segments.", counter, float64(upkeep.DamagedRanges)},
+		{"warren_messages_lost_total", "Messages lost to damage.", counter, float64(upkeep.LostMessages)},
+	})
+}

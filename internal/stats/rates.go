@@ -1,0 +1,157 @@
+package stats
+
+import (
+	"sync"
+	"time"
+)
+
+const (
+	// sampleEvery is the least time between two kept samples, so a rate covers that to twice that.
+	sampleEvery = 2500 * time.Millisecond
+	// forgetAfter is how long a sample that nobody has asked about is good for.
+	forgetAfter = 10 * time.Minute
+	// shortestSpan keeps two requests in a row from making a rate out of one batch.
+	shortestSpan = 100 * time.Millisecond
+)
+
+// series is the figures of one object that have rates: its counters, and then any depth.
+type series struct {
+	counters []*Counter
+	depth    *Depth
+}
+
+type sample struct {
+	at             time.Time
+	counts         []uint64
+	ready, unacked int
+}
+
+func (s *sample) take(now time.Time, of series) {
+	s.at, s.counts = now, s.counts[:0]
+	for _, c := range of.counters {
+		s.counts = append(s.counts, c.Count)
+	}
+	if of.depth != nil {
+		s.ready, s.unacked = of.depth.Ready, of.depth.Unacked
+	}
+}
+
+// precedes is false if a counter has fallen, as when a queue is declared again under its name.
+func (s *sample) precedes(now time.Time, of series) bool {
+	for i, count := range s.counts {
+		if of.counters[i].Count < count {
+			return false
+		}
+	}
+	return now.Sub(s.at) < forgetAfter
+}
+
+// history is an object's last two samples.
+type history struct {
+	older, newer sample
+	seen         time.Time
+}
+
+// rate sets the series' rates, and keeps a sample if one is due.
+func (h *history) rate(now time.Time, of series) {
+	if h.seen = now; !h.newer.precedes(now, of) {
+		h.older.take(now, of)
+		h.newer.take(now, of)
+	} else if now.Sub(h.newer.at) >= sampleEvery {
+		h.older, h.newer = h.newer, h.older
+		h.newer.take(now, of)
+	}
+	span := now.Sub(h.older.at)
+	if span < shortestSpan {
+		return
+	}
+	for i, c := range of.counters {
+		c.Rate = float64(c.Count-h.older.counts[i]) / span.Seconds()
+	}
+	if d := of.depth; d != nil {
+		d.ReadyRate, d.UnackedRate = float64(d.Ready-h.older.ready)/span.Seconds(), float64(d.Unacked-h.older.unacked)/span.Seconds()
+	}
+}
+
+// sampler remembers one node's earlier reports. Each node works out its own
+// rates, so that one which restarts or falls silent puts no jump in the sums.
+type sampler struct {
+	// mu is held from reading the counters to rating them, or a slower request would seem to set them back.
+	mu        sync.Mutex
+	histories map[Parts]map[Key]*history
+	swept     time.Time
+	scratch   []*Counter
+}
+
+func (s *sampler) rateReport(now time.Time, query Query, r *Report) {
+	if query.Parts.Has(Nodes) {
+		c := &r.Node.Churn
+		s.rate(now, Nodes, Key{}, nil, nil, &c.ConnectionsOpened, &c.ConnectionsClosed, &c.ChannelsOpened, &c.ChannelsClosed,
+			&c.QueuesDeclared, &c.QueuesCreated, &c.QueuesDeleted)
+	}
+	for i := range r.Connections {
+		c := &r.Connections[i]
+		s.rate(now, Connections, Key{Name: c.Name}, nil, nil, &c.ReceivedBytes, &c.SentBytes)
+	}
+	for i := range r.Channels {
+		s.rate(now, Channels, Key{Name: r.Channels[i].Name}, &r.Channels[i].Messages, nil)
+	}
+	for i := range r.Queues {
+		if q := &r.Queues[i]; q.Serves {
+			s.rate(now, Queues, q.Key, &q.Messages, &q.Depth)
+		} else {
+			s.rate(now, queuesElsewhere, q.Key, &q.Messages, nil)
+		}
+	}
+	for i := range r.Exchanges {
+		x := &r.Exchanges[i]
+		s.rate(now, Exchanges, Key{x.VHost, x.Name}, nil, nil, &x.PublishIn, &x.PublishOut)
+	}
+	for name, v := range r.VHosts {
+		if name != "" {
+			s.rate(now, VHosts, Key{Name: name}, &v.Messages, &v.Depth, &v.ReceivedBytes, &v.SentBytes, &v.Routed)
+		}
+	}
+	s.forget(now, query)
+}
+
+// queuesElsewhere keeps a queue's history apart while another node serves it, as its depth is not this node's.
+const queuesElsewhere = VHosts << 1
+
+func (s *sampler) rate(now time.Time, part Parts, key Key, messages *Messages, depth *Depth, others ...*Counter) {
+	if s.histories[part] == nil {
+		s.histories[part] = map[Key]*history{}
+	}
+	h := s.histories[part][key]
+	if h == nil {
+		h = new(history)
+		s.histories[part][key] = h
+	}
+	s.scratch = append(s.scratch[:0], others...)
+	if messages != nil {
+		for event := range messages {
+			s.scratch = append(s.scratch, &messages[event])
+		}
+	}
+	h.rate(now, series{s.scratch, depth})
+	clear(s.scratch)
+}
+
+// forget drops the objects that a whole listing no longer has, and now and then those that nobody asks about.
+func (s *sampler) forget(now time.Time, query Query) {
+	sweeping := now.Sub(s.swept) >= forgetAfter
+	if sweeping {
+		s.swept = now
+	}
+	for part, histories := range s.histories {
+		whole := query.VHost == "" && query.Parts.Has(part)
+		if !whole && !sweeping {
+			continue
+		}
+		for key, h := range histories {
+			if whole && !h.seen.Equal(now) || now.Sub(h.seen) >= forgetAfter {
+				delete(histories, key)
+			}
+		}
+	}
+}
