@@ -70,6 +70,26 @@ func (c *call) mayObserve(vhost string) bool { return c.has(tagMonitoring) || c.
 // vhostMissing lets a request through to its 404.
 func (c *call) vhostMissing() bool { return c.broker.Lookup(meta.VHostKey(c.vhost)) == nil }
 
+func (c *call) namesMissingVHost() bool { return c.vhost != "" && c.vhostMissing() }
+
+// usable is mayUse for a long list: it asks the broker once for each vhost.
+func (c *call) usable() func(vhost string) bool {
+	known := map[string]bool{}
+	return func(vhost string) bool {
+		if _, asked := known[vhost]; !asked {
+			known[vhost] = c.mayUse(vhost)
+		}
+		return known[vhost]
+	}
+}
+
+// mayWatch reports whether the user may see a user's connections, channels and consumers.
+func (c *call) mayWatch(user string) bool { return c.has(tagMonitoring) || user == c.caller.Name }
+
+func (c *call) requireSelfOr(tag, user string) error {
+	return require(c.has(tag) || user == c.caller.Name, "User not authorised to access object")
+}
+
 func require(allowed bool, reason string) error {
 	if allowed {
 		return nil
@@ -91,6 +111,11 @@ func vhostMember(c *call) error {
 
 func vhostObserver(c *call) error {
 	return require(c.mayObserve(c.vhost) || c.vhostMissing(), "User not authorised to access virtual host")
+}
+
+// selfOr admits the path's user, and those with a tag.
+func selfOr(tag string) func(*call) error {
+	return func(c *call) error { return c.requireSelfOr(tag, c.user) }
 }
 
 func policymaker(c *call) error {

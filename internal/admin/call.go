@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
+	"strconv"
 	"time"
 
+	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/cluster"
 	"github.com/warrenmq/warren/internal/definitions"
@@ -40,15 +43,24 @@ type call struct {
 	*handler
 	writer  http.ResponseWriter
 	request *http.Request
+	query   url.Values
 	names
 	caller *meta.User
 }
+
+// flag reports whether a parameter of the query is "true".
+func (c *call) flag(name string) bool { return c.query.Get(name) == "true" }
 
 func reply[T any](c *call, status int, body T) error {
 	encoded, err := json.Marshal(body)
 	if err != nil {
 		return err
 	}
+	return c.send(status, encoded)
+}
+
+func (c *call) send(status int, encoded []byte) error {
+	c.writer.Header().Set("Content-Length", strconv.Itoa(len(encoded)))
 	c.writer.Header().Set("Content-Type", "application/json")
 	c.writer.WriteHeader(status)
 	_, _ = c.writer.Write(encoded) // A client that has gone cannot be told.
@@ -73,6 +85,9 @@ func (c *call) fail(err error) {
 func failureOf(err error) *Error {
 	if refused, is := errors.AsType[*cluster.RefusedError](err); is {
 		return &Error{http.StatusBadRequest, "bad_request", refused.Reason}
+	}
+	if refused, is := errors.AsType[*wire.Error](err); is {
+		return failureOfAMQP(refused)
 	}
 	switch {
 	case errors.Is(err, broker.ErrNoMajority):

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
-	"strings"
 
 	"github.com/warrenmq/warren/internal/cluster"
 )
@@ -29,39 +28,9 @@ type NodeType struct {
 	Type string `json:"type"`
 }
 
-// nodeStatus is the part of RabbitMQ's description of a node that Warren has.
-type nodeStatus struct {
-	Name        string `json:"name"`
-	Type        string `json:"type"`
-	Running     bool   `json:"running"`
-	MemoryAlarm bool   `json:"mem_alarm"`
-	DiskAlarm   bool   `json:"disk_free_alarm"`
-}
-
 func getCluster(c *call) error {
 	_, alone := c.options.Cluster.(loneNode)
 	return reply(c, http.StatusOK, ClusterStatus{!alone, c.options.Cluster.Status()})
-}
-
-func describeNode(m cluster.Member) nodeStatus {
-	return nodeStatus{m.Name, m.Type, m.Running, strings.Contains(m.Alarm, "memory"), strings.Contains(m.Alarm, "disk")}
-}
-
-func listNodes(c *call) error {
-	nodes := []nodeStatus{}
-	for _, member := range c.options.Cluster.Status().Members {
-		nodes = append(nodes, describeNode(member))
-	}
-	return reply(c, http.StatusOK, nodes)
-}
-
-func getNode(c *call) error {
-	for _, member := range c.options.Cluster.Status().Members {
-		if member.Name == c.name {
-			return reply(c, http.StatusOK, describeNode(member))
-		}
-	}
-	return errNotFound
 }
 
 func removeNode(c *call) (err error) {

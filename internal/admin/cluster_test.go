@@ -16,7 +16,7 @@ func TestANodeOnItsOwnIsTheOneMember(t *testing.T) {
 	a := newAPI(t, broker.Options{DiskFreeLimit: math.MaxInt64})
 	a.handler = NewHandler(a.broker, Options{NodeName: "w@h"})
 	a.expect(request("guest", "GET cluster", ""), 200, `{"clustered":false,"node":"w@h","leader":"w@h","members":[{"name":"w@h"`)
-	a.expect(request("guest", "GET nodes", ""), 200, `[{"name":"w@h","type":"disc","running":true,"mem_alarm":false,"disk_free_alarm":true}]`)
+	a.expect(request("guest", "GET nodes", ""), 200, `[{"name":"w@h","type":"disc","running":true,"mem_alarm":false,"disk_free_alarm":true,`)
 	a.expect(request("guest", "GET nodes/w%40h", ""), 200, `{"name":"w@h"`)
 	for _, line := range []string{"DELETE cluster/nodes/%s", "POST cluster/nodes/%s/forget", "PUT cluster/nodes/%s/type"} {
 		a.expect(request("guest", fmt.Sprintf(line, "w@h"), anyBody), 400, "on its own")

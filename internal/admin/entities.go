@@ -13,12 +13,20 @@ func replyWith[E meta.Entity, T any](c *call, key meta.Key, entry func(E) T) err
 	if !found {
 		return errNotFound
 	}
-	return reply(c, http.StatusOK, entry(entity))
+	return replyObject(c, entry(entity), "")
+}
+
+// replyFirst answers with the first of some rows, or 404.
+func replyFirst[T any](c *call, rows []T, plain string) error {
+	if len(rows) == 0 {
+		return errNotFound
+	}
+	return replyObject(c, rows[0], plain)
 }
 
 // replyWithAll answers with the entries of the entities that keep accepts.
 func replyWithAll[E meta.Entity, T any](c *call, kind meta.Kind, keep func(E) bool, entry func(E) T) error {
-	if c.vhost != "" && c.vhostMissing() || c.user != "" && c.broker.Lookup(meta.UserKey(c.user)) == nil {
+	if c.namesMissingVHost() || c.user != "" && c.broker.Lookup(meta.UserKey(c.user)) == nil {
 		return errNotFound
 	}
 	entries := []T{}
@@ -27,7 +35,7 @@ func replyWithAll[E meta.Entity, T any](c *call, kind meta.Kind, keep func(E) bo
 			entries = append(entries, entry(entity.(E)))
 		}
 	}
-	return reply(c, http.StatusOK, entries)
+	return replyList(c, entries, "")
 }
 
 // fits reports whether a name is the one in the path, or the path has none.

@@ -26,10 +26,15 @@ type Options struct {
 	Cluster     Membership
 	Replication Replication
 	NodeName    string
-	// Stats has the live figures. The routes that show them need it.
+	// Stats has the live figures. By default they are this broker's alone, with no connections.
 	Stats stats.Source
 	// Metrics serves /metrics, and Profiles /debug/pprof/. Either may be nil.
 	Metrics, Profiles http.Handler
+	// ClusterName applies until one is stored.
+	ClusterName string
+	// MaxConnections is this node's limit, or zero, and Certificates returns those that it presents.
+	MaxConnections int
+	Certificates   func() []Certificate
 }
 
 type handler struct {
@@ -48,6 +53,12 @@ func NewHandler(b *broker.Broker, options Options) http.Handler {
 	if options.Replication == nil {
 		options.Replication = loneNode{options.NodeName, b}
 	}
+	if options.Stats == nil {
+		options.Stats = stats.NewCollector(stats.Options{Name: options.NodeName, Version: options.Version, Local: []stats.Reporter{b}})
+	}
+	if options.Certificates == nil {
+		options.Certificates = func() []Certificate { return nil }
+	}
 	return &handler{broker: b, options: options, pages: ui.Handler(), origins: http.NewCrossOriginProtection()}
 }
 
@@ -61,16 +72,14 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	header.Set("Cache-Control", "no-store")
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'")
-	c := &call{handler: h, writer: w, request: r}
+	c := &call{handler: h, writer: w, request: r, query: r.URL.Query()}
 	if err := c.serve(); err != nil {
 		c.fail(err)
 	}
 }
 
 // isGuarded tells the paths that need a login from the web UI's files.
-func isGuarded(path string) bool {
-	return strings.HasPrefix(path, "/api/") || path == "/metrics" || strings.HasPrefix(path, "/metrics/") || strings.HasPrefix(path, "/debug/pprof/")
-}
+func isGuarded(path string) bool { return strings.HasPrefix(path, "/api/") || mountAt(path) != nil }
 
 func (c *call) serve() error {
 	if c.origins.Check(c.request) != nil {
@@ -94,18 +103,21 @@ func (c *call) serve() error {
 
 // findRoute stands in for http.ServeMux, whose wildcards do not match the name "/".
 func (c *call) findRoute() (*route, error) {
-	path, inAPI := strings.CutPrefix(c.request.URL.EscapedPath(), "/api/")
-	segments := strings.SplitN(strings.TrimSuffix(path, "/"), "/", maxSegments+1)
+	if mount := mountAt(c.request.URL.EscapedPath()); mount != nil {
+		return mount, nil
+	}
+	segments := strings.SplitN(strings.TrimSuffix(strings.TrimPrefix(c.request.URL.EscapedPath(), "/api/"), "/"), "/", maxSegments+1)
+	nameDefaultExchange(segments)
 	method := c.request.Method
 	if method == http.MethodHead {
 		method = http.MethodGet
 	}
 	var allowed []string
-	for i, candidate := range routes {
-		if names, matches := match(candidate.path, segments); inAPI && matches {
+	for i, candidate := range allRoutes {
+		if names, matches := match(candidate.path, segments); matches {
 			if candidate.method == method {
 				c.names = names
-				return &routes[i], nil
+				return &allRoutes[i], nil
 			}
 			allowed = append(allowed, candidate.method)
 		}
@@ -118,15 +130,23 @@ func (c *call) findRoute() (*route, error) {
 	return nil, &Error{http.StatusMethodNotAllowed, "method_not_allowed", "Method Not Allowed"}
 }
 
+// nameDefaultExchange fills the gap that clients leave in a path for an exchange with no name.
+func nameDefaultExchange(segments []string) {
+	for root, i := range map[string]int{"exchanges": 2, "bindings": 3} {
+		if segments[0] == root && i < len(segments) && segments[i] == "" {
+			segments[i] = defaultExchange
+		}
+	}
+}
+
 // names are a path's variables, unescaped. Those that the route lacks are empty.
-type names struct{ vhost, user, component, name string }
+type names struct{ vhost, user, component, source, name, key string }
 
 func match(pattern string, segments []string) (found names, matches bool) {
-	parts := strings.Split(pattern, "/")
-	if len(parts) != len(segments) {
+	if strings.Count(pattern, "/")+1 != len(segments) {
 		return names{}, false
 	}
-	for i, part := range parts {
+	for i, part := range strings.Split(pattern, "/") {
 		value, err := url.PathUnescape(segments[i])
 		switch {
 		case err != nil || value == "":
@@ -139,6 +159,10 @@ func match(pattern string, segments []string) (found names, matches bool) {
 			found.component = value
 		case part == "{name}":
 			found.name = value
+		case part == "{source}":
+			found.source = value
+		case part == "{key}":
+			found.key = value
 		case part != value:
 			return names{}, false
 		}

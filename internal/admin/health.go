@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"encoding/json"
 	"net/http"
 	"strings"
 	"time"
@@ -20,6 +21,14 @@ type Health struct {
 	Reason   string    `json:"reason,omitempty"`
 	Alarms   []Alarm   `json:"alarms,omitempty"`
 	Findings []Finding `json:"findings,omitempty"`
+	// Queues are those of the critical ones that the user may observe.
+	Queues   []CriticalQueue `json:"queues,omitempty"`
+	Expiring []Certificate   `json:"expired,omitempty"`
+	// Port is the one that was found, and Missing the port or the list of protocols that was not.
+	Port      int             `json:"port,omitempty"`
+	Missing   json.RawMessage `json:"missing,omitempty"`
+	Ports     []int           `json:"ports,omitempty"`
+	Protocols []string        `json:"protocols,omitempty"`
 }
 
 // OK reports whether the check passed.
@@ -28,6 +37,7 @@ func (h Health) OK() bool { return h.Status == healthy }
 // Alarm is a resource, memory or disk, that is short.
 type Alarm struct {
 	Resource string `json:"resource"`
+	Node     string `json:"node"`
 }
 
 // Finding is damage to stored data: bad bytes in a file, lost messages, or both.
@@ -40,33 +50,56 @@ type Finding struct {
 	LostMessages uint64           `json:"lost_messages"`
 }
 
-func checkAlarms(c *call) error {
-	alarm := c.broker.Alarm()
-	if alarm == "" {
-		return reply(c, http.StatusOK, Health{Status: healthy})
+// answerCheck passes a check that gives no reason to fail.
+func (c *call) answerCheck(health Health) error {
+	if health.Reason != "" {
+		health.Status = unhealthy
+		return reply(c, http.StatusServiceUnavailable, health)
 	}
-	health := Health{Status: unhealthy, Reason: "resource alarm(s) in effect: " + alarm}
-	for _, resource := range []string{"disk", "memory"} {
-		if strings.Contains(alarm, resource) {
-			health.Alarms = append(health.Alarms, Alarm{resource})
+	health.Status = healthy
+	return reply(c, http.StatusOK, health)
+}
+
+func healthOf(err error) Health {
+	if err == nil {
+		return Health{}
+	}
+	return Health{Reason: err.Error()}
+}
+
+func checkAlarms(c *call) error { return c.answerAlarm(c.broker.Alarm(), "") }
+
+func checkLocalAlarms(c *call) error { return c.answerAlarm(c.broker.OwnAlarm(), c.options.NodeName) }
+
+// answerAlarm lists what is short on one node, or on all if none is named.
+func (c *call) answerAlarm(alarm, node string) error {
+	if alarm == "" {
+		return c.answerCheck(Health{})
+	}
+	health := Health{Reason: "resource alarm(s) in effect: " + alarm}
+	for _, member := range c.options.Cluster.Status().Members {
+		for _, resource := range []string{"disk", "memory"} {
+			if fits(node, member.Name) && strings.Contains(member.Alarm, resource) {
+				health.Alarms = append(health.Alarms, Alarm{resource, member.Name})
+			}
 		}
 	}
-	return reply(c, http.StatusServiceUnavailable, health)
+	return c.answerCheck(health)
 }
 
 // checkStorage shows its findings, which name any vhost's queues, only to those who may observe them all.
 func checkStorage(c *call) error {
 	damage := c.broker.Damage()
 	if len(damage) == 0 {
-		return reply(c, http.StatusOK, Health{Status: healthy})
+		return c.answerCheck(Health{})
 	}
-	health := Health{Status: unhealthy, Reason: "stored data has been found damaged or lost"}
+	health := Health{Reason: "stored data has been found damaged or lost"}
 	if c.has(tagMonitoring) {
 		for _, d := range damage {
 			health.Findings = append(health.Findings, findingOf(d))
 		}
 	}
-	return reply(c, http.StatusServiceUnavailable, health)
+	return c.answerCheck(health)
 }
 
 func findingOf(d queue.Damage) Finding {

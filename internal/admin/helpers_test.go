@@ -9,6 +9,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/definitions"
+	"github.com/warrenmq/warren/internal/stats"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
 )
 
@@ -50,10 +51,13 @@ func newAPI(t *testing.T, options broker.Options) *api {
 	return &api{t, b, NewHandler(b, Options{Version: "test"})}
 }
 
-// request comes from this machine. The line is a method and what follows /api/.
+// request comes from this machine. The line is a method and what follows /api/, or a whole path.
 func request(user, line, body string) *http.Request {
 	method, path, _ := strings.Cut(line, " ")
-	r := httptest.NewRequest(method, "http://localhost:15672/api/"+path, strings.NewReader(body))
+	if !strings.HasPrefix(path, "/") {
+		path = "/api/" + path
+	}
+	r := httptest.NewRequest(method, "http://localhost:15672"+path, strings.NewReader(body))
 	r.RemoteAddr = "127.0.0.1:40000"
 	if user != "" {
 		r.SetBasicAuth(user, "p")
@@ -75,6 +79,50 @@ func (a *api) expect(r *http.Request, status int, part string) {
 }
 
 func (a *api) state() string { return a.send(request("guest", "GET definitions", "")).Body.String() }
+
+// step is a request, and the status and a part of the body that it is to get.
+type step struct {
+	line, body string
+	status     int
+	part       string
+}
+
+func (a *api) play(user string, steps ...step) {
+	a.t.Helper()
+	for _, s := range steps {
+		a.expect(request(user, s.line, s.body), s.status, s.part)
+	}
+}
+
+// clients reports one connection, with a channel and a consumer, and notes the requests to close it.
+type clients struct {
+	name, user string
+	closed     []string
+}
+
+func newClients(name, user string) *clients { return &clients{name: name, user: user} }
+
+func (c *clients) Report(query stats.Query, report *stats.Report) {
+	if query.Parts.Has(stats.Nodes) {
+		report.Node.Sockets = 1
+	}
+	if query.Covers("/") {
+		report.Connections = append(report.Connections, stats.Connection{Name: c.name, VHost: "/", User: c.user})
+		report.Channels = append(report.Channels, stats.Channel{Name: c.name, Connection: c.name, VHost: "/", User: c.user})
+		report.Consumers = append(report.Consumers, stats.Consumer{Tag: "t", Channel: c.name, VHost: "/", Queue: "q", User: c.user})
+	}
+}
+
+func (c *clients) CloseConnection(name, reason string) bool {
+	c.closed = append(c.closed, name+": "+reason)
+	return true
+}
+
+func (a *api) serveWith(c *clients, options Options, listeners ...stats.Listener) {
+	options.NodeName = "w@h"
+	options.Stats = stats.NewCollector(stats.Options{Name: "w@h", Listeners: listeners, Local: []stats.Reporter{a.broker, c}})
+	a.handler = NewHandler(a.broker, options)
+}
 
 func must(t *testing.T, err error) {
 	t.Helper()

@@ -80,7 +80,7 @@ func listReplicas(c *call) error {
 	slices.SortFunc(all, func(a, b Replicas) int {
 		return cmp.Or(cmp.Compare(a.VHost, b.VHost), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Type, b.Type))
 	})
-	return reply(c, http.StatusOK, all)
+	return replyList(c, all, "")
 }
 
 func getReplicas(c *call) error {

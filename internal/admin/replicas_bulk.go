@@ -38,7 +38,7 @@ type Rebalanced struct {
 }
 
 // wantsReport reports whether a request asks for a body where RabbitMQ has none.
-func (c *call) wantsReport() bool { return c.request.URL.Query().Get("report") == "true" }
+func (c *call) wantsReport() bool { return c.flag("report") }
 
 func rebalanceQueues(c *call) error {
 	moved, err := c.options.Replication.Rebalance()

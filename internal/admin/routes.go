@@ -1,6 +1,12 @@
 package admin
 
-import "github.com/warrenmq/warren/internal/meta"
+import (
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/warrenmq/warren/internal/meta"
+)
 
 // maxSegments is more than any route's path has.
 const maxSegments = 8
@@ -18,12 +24,104 @@ const (
 	operatorPolicies = policyRoutes(meta.OperatorPolicyComponent)
 )
 
-// routes are tried in order.
+// mounts are the trees outside /api/ that need a login. Their paths are whole, and they take any method.
+var mounts = []route{
+	{"GET", "/metrics", monitor, func(c *call) error { return c.handOver(c.options.Metrics) }},
+	{"GET", "/debug/pprof", administrator, func(c *call) error { return c.handOver(c.options.Profiles) }},
+}
+
+func mountAt(path string) *route {
+	for i, mount := range mounts {
+		if rest, found := strings.CutPrefix(path, mount.path); found && (rest == "" || rest[0] == '/') {
+			return &mounts[i]
+		}
+	}
+	return nil
+}
+
+func (c *call) handOver(to http.Handler) error {
+	if to == nil {
+		return errNotFound
+	}
+	to.ServeHTTP(c.writer, c.request)
+	return nil
+}
+
+// allRoutes are tried in order.
+var allRoutes = slices.Concat(routes, messageRoutes)
+
 var routes = []route{
 	{"GET", "whoami", anyTag, whoami},
-	{"GET", "health/checks/alarms", anyTag, checkAlarms},
-	{"GET", "health/checks/storage", anyTag, checkStorage},
+	{"GET", "overview", anyTag, getOverview},
+	{"GET", "version", anyTag, getVersion},
+	{"GET", "cluster-name", anyTag, getClusterName},
+	{"PUT", "cluster-name", administrator, putClusterName},
 	{"GET", "inactive", anyTag, listInactive},
+	{"GET", "extensions", anyTag, listNothing},
+	{"GET", "feature-flags", anyTag, listFeatureFlags},
+	{"PUT", "feature-flags/{name}/enable", administrator, enableFeatureFlag},
+	{"GET", "deprecated-features", anyTag, listNothing},
+	{"GET", "deprecated-features/used", anyTag, listNothing},
+	{"GET", "auth", anyTag, getAuthSettings},
+	{"GET", "auth/hash_password/{name}", administrator, hashPassword},
+
+	{"GET", "aliveness-test/{vhost}", vhostMember, checkAliveness},
+	{"GET", "healthchecks/node", anyTag, checkServing},
+	{"GET", "health/checks/alarms", anyTag, checkAlarms},
+	{"GET", "health/checks/local-alarms", anyTag, checkLocalAlarms},
+	{"GET", "health/checks/storage", anyTag, checkStorage},
+	{"GET", "health/checks/certificate-expiration/{key}/{name}", anyTag, checkCertificates},
+	{"GET", "health/checks/port-listener/{name}", anyTag, checkPort},
+	{"GET", "health/checks/protocol-listener/{name}", anyTag, checkProtocols},
+	{"GET", "health/checks/virtual-hosts", anyTag, checkServing},
+	{"GET", "health/checks/is-in-service", anyTag, checkServing},
+	{"GET", "health/checks/ready-to-serve-clients", anyTag, checkReady},
+	{"GET", "health/checks/below-node-connection-limit", anyTag, checkConnectionLimit},
+	{"GET", "health/checks/metadata-store/initialized", anyTag, checkMetadata},
+	{"GET", "health/checks/metadata-store/initialized/with-data", anyTag, checkMetadata},
+	{"GET", "health/checks/node-is-quorum-critical", anyTag, checkCritical("quorum", "exchange", "classic")},
+	{"GET", "health/checks/node-is-mirror-sync-critical", anyTag, checkCritical("classic")},
+
+	{"GET", "connections", anyTag, listConnections},
+	{"GET", "connections/username/{user}", selfOr(tagMonitoring), listConnections},
+	{"DELETE", "connections/username/{user}", selfOr(tagAdministrator), closeConnectionsOfUser},
+	{"GET", "connections/{name}", anyTag, getConnection},
+	{"DELETE", "connections/{name}", anyTag, closeConnection},
+	{"GET", "connections/{name}/channels", anyTag, listChannelsOfConnection},
+	{"GET", "vhosts/{vhost}/connections", vhostMember, listConnections},
+	{"GET", "channels", anyTag, listChannels},
+	{"GET", "channels/{name}", anyTag, getChannel},
+	{"GET", "vhosts/{vhost}/channels", vhostMember, listChannels},
+	{"GET", "consumers", anyTag, listConsumers},
+	{"GET", "consumers/{vhost}", vhostObserver, listConsumers},
+
+	{"GET", "exchanges", anyTag, listExchanges},
+	{"GET", "exchanges/{vhost}", vhostMember, listExchanges},
+	{"GET", "exchanges/{vhost}/{name}", vhostMember, getExchange},
+	{"PUT", "exchanges/{vhost}/{name}", vhostMember, putExchange},
+	{"DELETE", "exchanges/{vhost}/{name}", vhostMember, deleteExchange},
+	{"GET", "exchanges/{vhost}/{name}/bindings/source", vhostMember, listBindingsFrom},
+	{"GET", "exchanges/{vhost}/{name}/bindings/destination", vhostMember, toExchange.list},
+
+	{"GET", "queues", anyTag, listQueues},
+	{"GET", "queues/detailed", anyTag, listDetailedQueues},
+	{"GET", "queues/{vhost}", vhostMember, listQueues},
+	{"GET", "queues/{vhost}/{name}", vhostMember, getQueue},
+	{"PUT", "queues/{vhost}/{name}", vhostMember, putQueue},
+	{"DELETE", "queues/{vhost}/{name}", vhostMember, deleteQueue},
+	{"DELETE", "queues/{vhost}/{name}/contents", vhostMember, purgeQueue},
+	{"GET", "queues/{vhost}/{name}/bindings", vhostMember, toQueue.list},
+
+	{"GET", "bindings", anyTag, listBindings},
+	{"GET", "bindings/{vhost}", vhostMember, listBindings},
+	{"GET", "bindings/{vhost}/e/{source}/q/{name}", vhostMember, toQueue.list},
+	{"POST", "bindings/{vhost}/e/{source}/q/{name}", vhostMember, toQueue.post},
+	{"GET", "bindings/{vhost}/e/{source}/q/{name}/{key}", vhostMember, toQueue.get},
+	{"DELETE", "bindings/{vhost}/e/{source}/q/{name}/{key}", vhostMember, toQueue.delete},
+	{"GET", "bindings/{vhost}/e/{source}/e/{name}", vhostMember, toExchange.list},
+	{"POST", "bindings/{vhost}/e/{source}/e/{name}", vhostMember, toExchange.post},
+	{"GET", "bindings/{vhost}/e/{source}/e/{name}/{key}", vhostMember, toExchange.get},
+	{"DELETE", "bindings/{vhost}/e/{source}/e/{name}/{key}", vhostMember, toExchange.delete},
 
 	{"GET", "nodes", monitor, listNodes},
 	{"GET", "nodes/{name}", monitor, getNode},
@@ -52,6 +150,7 @@ var routes = []route{
 	{"GET", "vhosts/{vhost}", administrator, getVHost},
 	{"PUT", "vhosts/{vhost}", administrator, putVHost},
 	{"DELETE", "vhosts/{vhost}", administrator, deleteVHost},
+	{"POST", "vhosts/{vhost}/start/{name}", administrator, startVHost},
 	{"GET", "vhosts/{vhost}/permissions", administrator, listPermissions},
 	{"GET", "vhosts/{vhost}/topic-permissions", administrator, listTopicPermissions},
 

@@ -102,7 +102,7 @@ func TestBodyLimits(t *testing.T) {
 
 func TestAnAlarmFailsItsCheck(t *testing.T) {
 	a := newAPI(t, broker.Options{DiskFreeLimit: math.MaxInt64})
-	a.expect(request("management", "GET health/checks/alarms", ""), 503, `{"status":"failed","reason":"resource alarm(s) in effect: low on disk","alarms":[{"resource":"disk"}]}`)
+	a.expect(request("management", "GET health/checks/alarms", ""), 503, `{"status":"failed","reason":"resource alarm(s) in effect: low on disk","alarms":[{"resource":"disk","node":""}]}`)
 }
 
 func TestDamageFailsTheStorageCheck(t *testing.T) {

@@ -5,24 +5,57 @@ import (
 
 	"github.com/warrenmq/warren/internal/definitions"
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/stats"
 )
 
-type vhostStatus struct {
+const plainVHost = "name,description,tags,default_queue_type,metadata,tracing,cluster_state"
+
+// VHost is a virtual host, with its sums.
+type VHost struct {
 	definitions.VHost
 	Tracing bool `json:"tracing"`
+	// ClusterState is running or nodedown for each node.
+	ClusterState map[string]string `json:"cluster_state"`
+	Depth
+	Traffic
+	MessageStats *MessageStats `json:"message_stats,omitzero"`
 }
 
-func (c *call) describeVHost(v *meta.VHost) vhostStatus {
-	effective := *v
-	effective.DefaultQueueType = cmp.Or(v.DefaultQueueType, c.broker.DefaultQueueType())
-	return vhostStatus{VHost: definitions.VHostOf(&effective)}
+// vhosts returns those that the path names and the user may observe.
+func (c *call) vhosts() (rows []VHost) {
+	snapshot, states := c.snapshot(stats.VHosts|stats.Nodes), map[string]string{}
+	for _, n := range snapshot.Nodes {
+		if states[n.Name] = "running"; !n.Running {
+			states[n.Name] = "nodedown"
+		}
+	}
+	for _, s := range snapshot.VHosts {
+		if v, declared := c.broker.Lookup(meta.VHostKey(s.Name)).(*meta.VHost); declared && c.mayObserve(s.Name) {
+			effective := *v
+			effective.DefaultQueueType = cmp.Or(v.DefaultQueueType, c.broker.DefaultQueueType())
+			rows = append(rows, VHost{
+				VHost: definitions.VHostOf(&effective), ClusterState: states, Depth: depthOf(&s.Depth),
+				Traffic: trafficOf(s.ReceivedBytes, s.SentBytes), MessageStats: messageStatsOf(&s.Messages),
+			})
+		}
+	}
+	return rows
 }
 
-func listVHosts(c *call) error {
-	return replyWithAll(c, meta.KindVHost, func(v *meta.VHost) bool { return c.mayObserve(v.Name) }, c.describeVHost)
-}
+func listVHosts(c *call) error { return replyList(c, c.vhosts(), plainVHost) }
 
-func getVHost(c *call) error { return replyWith(c, meta.VHostKey(c.vhost), c.describeVHost) }
+func getVHost(c *call) error { return replyFirst(c, c.vhosts(), plainVHost) }
+
+// startVHost has nothing to start, as a vhost runs on every node that does. It says whether this one does.
+func startVHost(c *call) error {
+	found := c.nodes()
+	if c.vhostMissing() || len(found) == 0 {
+		return errNotFound
+	} else if !found[0].Running {
+		return badRequest("Node " + found[0].Name + " could not be contacted")
+	}
+	return c.noContent()
+}
 
 // putVHost gives a new virtual host's creator every permission in it, as RabbitMQ does.
 func putVHost(c *call) error {

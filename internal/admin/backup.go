@@ -1,0 +1,59 @@
+package admin
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/warrenmq/warren/internal/backup"
+)
+
+// streamTimeout bounds each step of a backup or a restore, which as a whole take as long as they take.
+const streamTimeout = 5 * time.Minute
+
+// patientStream is a request's body and its response, with deadlines that move.
+type patientStream struct {
+	*call
+	written bool
+}
+
+func (s *patientStream) extend() {
+	control, deadline := http.NewResponseController(s.writer), time.Now().Add(streamTimeout)
+	_, _ = control.SetReadDeadline(deadline), control.SetWriteDeadline(deadline) // Not every writer has them.
+}
+
+func (s *patientStream) Read(dst []byte) (int, error) {
+	s.extend()
+	return s.request.Body.Read(dst)
+}
+
+func (s *patientStream) Write(src []byte) (int, error) {
+	if s.extend(); !s.written {
+		s.written = true
+		s.writer.Header().Set("Content-Type", "application/octet-stream")
+	}
+	return s.writer.Write(src)
+}
+
+func writeBackup(c *call) error {
+	stream := &patientStream{call: c}
+	summary, err := backup.Write(c.broker, c.options.Version, stream)
+	if err == nil {
+		c.options.Logger.Info("made a backup", "user", c.caller.Name, "queues", summary.Queues, "messages", summary.Messages)
+	} else if stream.written {
+		c.options.Logger.Error("a backup failed", "error", err)
+		return nil // It is too late for a status. The missing trailer tells the client.
+	}
+	return err
+}
+
+func restoreBackup(c *call) error {
+	summary, err := backup.Restore(c.broker, &patientStream{call: c}, c.options.Logger)
+	if _, invalid := errors.AsType[backup.InvalidError](err); invalid {
+		return badRequest(fmt.Sprintf("%v (%d messages were restored)", err, summary.Messages))
+	} else if err != nil {
+		return err
+	}
+	return reply(c, http.StatusOK, summary)
+}

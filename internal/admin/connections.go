@@ -1,0 +1,115 @@
+package admin
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"github.com/warrenmq/warren/internal/definitions"
+	"github.com/warrenmq/warren/internal/stats"
+)
+
+const plainConnection = "name,vhost,user,node"
+
+// Connection is an open AMQP connection.
+type Connection struct {
+	Name      string           `json:"name"`
+	VHost     definitions.Text `json:"vhost"`
+	User      definitions.Text `json:"user"`
+	Node      string           `json:"node"`
+	State     string           `json:"state"`
+	Type      string           `json:"type"`
+	Protocol  string           `json:"protocol"`
+	Mechanism string           `json:"auth_mechanism"`
+	Host      string           `json:"host"`
+	Port      int              `json:"port"`
+	PeerHost  string           `json:"peer_host"`
+	PeerPort  int              `json:"peer_port"`
+	// ConnectedAt is in Unix milliseconds, and Heartbeat in seconds.
+	ConnectedAt      int64             `json:"connected_at"`
+	Heartbeat        int               `json:"timeout"`
+	FrameMax         int               `json:"frame_max"`
+	ChannelMax       int               `json:"channel_max"`
+	Channels         int               `json:"channels"`
+	ClientProperties definitions.Table `json:"client_properties"`
+	ProvidedName     definitions.Text  `json:"user_provided_name,omitempty"`
+	TLS              bool              `json:"ssl"`
+	TLSProtocol      *definitions.Text `json:"ssl_protocol"`
+	TLSCipher        *definitions.Text `json:"ssl_cipher"`
+	PeerSubject      *definitions.Text `json:"peer_cert_subject"`
+	PeerIssuer       *definitions.Text `json:"peer_cert_issuer"`
+	PeerValidity     *definitions.Text `json:"peer_cert_validity"`
+	PendingBytes     int               `json:"send_pend"`
+	Traffic
+}
+
+func describeConnection(s *stats.Connection) Connection {
+	provided, _ := s.ClientProperties.Get("connection_name")
+	name, _ := provided.AsString()
+	secure := cmp.Or(s.TLS, new(stats.TLS))
+	return Connection{
+		Name: s.Name, VHost: definitions.Text(s.VHost), User: definitions.Text(s.User), Node: s.Node, State: s.State,
+		Type: "network", Protocol: "AMQP 0-9-1", Mechanism: s.Mechanism, Host: s.Host, Port: s.Port, PeerHost: s.PeerHost, PeerPort: s.PeerPort,
+		ConnectedAt: s.ConnectedAt.UnixMilli(), Heartbeat: s.Heartbeat, FrameMax: s.FrameMax, ChannelMax: s.ChannelMax, Channels: s.Channels,
+		ClientProperties: definitions.Table(s.ClientProperties.Table), ProvidedName: definitions.Text(name),
+		TLS: s.TLS != nil, TLSProtocol: orNull(secure.Protocol), TLSCipher: orNull(secure.Cipher),
+		PeerSubject: orNull(secure.PeerSubject), PeerIssuer: orNull(secure.PeerIssuer), PeerValidity: orNull(secure.PeerValidity),
+		PendingBytes: s.PendingBytes, Traffic: trafficOf(s.ReceivedBytes, s.SentBytes),
+	}
+}
+
+// connections returns those that the path names, whoever's they are.
+func (c *call) connections() []Connection {
+	keep := func(s *stats.Connection) bool { return fits(c.name, s.Name) && fits(c.user, s.User) }
+	return rowsOf(c.snapshot(stats.Connections).Connections, keep, describeConnection)
+}
+
+func listConnections(c *call) error {
+	if c.namesMissingVHost() {
+		return errNotFound
+	}
+	visible := slices.DeleteFunc(c.connections(), func(s Connection) bool { return !c.mayWatch(string(s.User)) })
+	return replyList(c, visible, plainConnection)
+}
+
+// findConnection returns the path's, if it is the user's own or the user has a tag.
+func (c *call) findConnection(tag string) (Connection, error) {
+	found := c.connections()
+	if len(found) == 0 {
+		return Connection{}, errNotFound
+	}
+	return found[0], c.requireSelfOr(tag, string(found[0].User))
+}
+
+func getConnection(c *call) error {
+	connection, err := c.findConnection(tagMonitoring)
+	if err != nil {
+		return err
+	}
+	return replyObject(c, connection, plainConnection)
+}
+
+func (c *call) closingReason() string {
+	return cmp.Or(c.request.Header.Get("X-Reason"), c.query.Get("reason"), "Closed via management plugin")
+}
+
+func closeConnection(c *call) error {
+	connection, err := c.findConnection(tagAdministrator)
+	if err == nil {
+		err = c.options.Stats.CloseConnection(c.request.Context(), connection.Name, c.closingReason())
+	}
+	if errors.Is(err, stats.ErrNoSuchConnection) {
+		return errNotFound
+	}
+	return c.answerPut(false, err)
+}
+
+func closeConnectionsOfUser(c *call) error {
+	for _, connection := range c.connections() {
+		err := c.options.Stats.CloseConnection(c.request.Context(), connection.Name, c.closingReason())
+		if err != nil && !errors.Is(err, stats.ErrNoSuchConnection) {
+			return err
+		}
+	}
+	return c.noContent()
+}

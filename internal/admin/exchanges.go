@@ -1,0 +1,103 @@
+package admin
+
+import (
+	"cmp"
+
+	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/definitions"
+	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/stats"
+)
+
+const plainExchange = "name,vhost,type,durable,auto_delete,internal,arguments,policy"
+
+// Exchange is a declared exchange, or a vhost's default one.
+type Exchange struct {
+	Name         definitions.Text  `json:"name"`
+	VHost        definitions.Text  `json:"vhost"`
+	Type         string            `json:"type"`
+	Durable      bool              `json:"durable"`
+	AutoDelete   bool              `json:"auto_delete"`
+	Internal     bool              `json:"internal"`
+	Arguments    definitions.Table `json:"arguments"`
+	Policy       definitions.Text  `json:"policy,omitempty"`
+	MessageStats *ExchangeStats    `json:"message_stats,omitzero"`
+}
+
+// ExchangeStats counts the messages sent to an exchange, and the copies that queues got.
+type ExchangeStats struct {
+	In         uint64 `json:"publish_in"`
+	InDetails  Rate   `json:"publish_in_details"`
+	Out        uint64 `json:"publish_out"`
+	OutDetails Rate   `json:"publish_out_details"`
+}
+
+// declarationOf returns nil for an exchange that has been deleted since the snapshot.
+func (c *call) declarationOf(s *stats.Exchange) *meta.Exchange {
+	if s.Name == "" {
+		return &meta.Exchange{Type: "direct", Durable: true}
+	}
+	x, _ := c.broker.Lookup(meta.ExchangeKey(s.VHost, s.Name)).(*meta.Exchange)
+	return x
+}
+
+func describeExchange(x *meta.Exchange, s *stats.Exchange) Exchange {
+	exchange := Exchange{
+		Name: definitions.Text(s.Name), VHost: definitions.Text(s.VHost), Type: x.Type, Durable: x.Durable, AutoDelete: x.AutoDelete,
+		Internal: x.Internal, Arguments: definitions.Table(x.Arguments), Policy: definitions.Text(s.Policy),
+	}
+	if s.PublishIn.Count+s.PublishOut.Count > 0 {
+		exchange.MessageStats = &ExchangeStats{s.PublishIn.Count, rateOf(s.PublishIn.Rate), s.PublishOut.Count, rateOf(s.PublishOut.Rate)}
+	}
+	return exchange
+}
+
+// exchanges returns those that the path names and the user may see.
+func (c *call) exchanges() (rows []Exchange) {
+	usable := c.usable()
+	for _, s := range c.snapshot(stats.Exchanges).Exchanges {
+		if !usable(s.VHost) || c.name != "" && c.exchangeName() != s.Name {
+			continue
+		}
+		if x := c.declarationOf(&s); x != nil {
+			rows = append(rows, describeExchange(x, &s))
+		}
+	}
+	return rows
+}
+
+func listExchanges(c *call) error {
+	if c.namesMissingVHost() {
+		return errNotFound
+	}
+	return replyList(c, c.exchanges(), plainExchange)
+}
+
+func getExchange(c *call) error { return replyFirst(c, c.exchanges(), plainExchange) }
+
+func putExchange(c *call) error {
+	session, body, err := c.readDeclaration()
+	if err != nil {
+		return err
+	}
+	created := c.broker.Lookup(meta.ExchangeKey(c.vhost, c.name)) == nil
+	return c.answerPut(created, session.DeclareExchange(&wire.ExchangeDeclare{
+		Exchange: c.exchangeName(), Type: cmp.Or(body.Type, "direct"), Durable: bool(body.Durable), AutoDelete: bool(body.AutoDelete),
+		Internal: bool(body.Internal), Arguments: wire.Table(body.Arguments),
+	}))
+}
+
+func deleteExchange(c *call) error {
+	ifUnused, _, err := c.conditions()
+	if err != nil {
+		return err
+	}
+	key := meta.ExchangeKey(c.vhost, c.name)
+	if c.name == defaultExchange {
+		key = meta.VHostKey(c.vhost) // It is there if its vhost is, and the session refuses.
+	}
+	return c.change(key, func(s *broker.Session) error {
+		return s.DeleteExchange(&wire.ExchangeDelete{Exchange: c.exchangeName(), IfUnused: ifUnused})
+	})
+}

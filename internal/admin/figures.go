@@ -1,0 +1,151 @@
+package admin
+
+import (
+	"math"
+
+	"github.com/warrenmq/warren/internal/definitions"
+	"github.com/warrenmq/warren/internal/stats"
+)
+
+// Rate is how fast a figure has lately changed, per second.
+type Rate struct {
+	Rate float64 `json:"rate"`
+}
+
+func rateOf(perSecond float64) Rate { return Rate{math.Round(perSecond*10) / 10} }
+
+func counted(c stats.Counter) (uint64, Rate) { return c.Count, rateOf(c.Rate) }
+
+// MessageStats counts what has happened to messages.
+type MessageStats struct {
+	Publish                 uint64 `json:"publish"`
+	PublishDetails          Rate   `json:"publish_details"`
+	Confirm                 uint64 `json:"confirm"`
+	ConfirmDetails          Rate   `json:"confirm_details"`
+	ReturnUnroutable        uint64 `json:"return_unroutable"`
+	ReturnUnroutableDetails Rate   `json:"return_unroutable_details"`
+	DropUnroutable          uint64 `json:"drop_unroutable"`
+	DropUnroutableDetails   Rate   `json:"drop_unroutable_details"`
+	Deliver                 uint64 `json:"deliver"`
+	DeliverDetails          Rate   `json:"deliver_details"`
+	DeliverNoAck            uint64 `json:"deliver_no_ack"`
+	DeliverNoAckDetails     Rate   `json:"deliver_no_ack_details"`
+	Get                     uint64 `json:"get"`
+	GetDetails              Rate   `json:"get_details"`
+	GetNoAck                uint64 `json:"get_no_ack"`
+	GetNoAckDetails         Rate   `json:"get_no_ack_details"`
+	GetEmpty                uint64 `json:"get_empty"`
+	GetEmptyDetails         Rate   `json:"get_empty_details"`
+	DeliverGet              uint64 `json:"deliver_get"`
+	DeliverGetDetails       Rate   `json:"deliver_get_details"`
+	Redeliver               uint64 `json:"redeliver"`
+	RedeliverDetails        Rate   `json:"redeliver_details"`
+	Ack                     uint64 `json:"ack"`
+	AckDetails              Rate   `json:"ack_details"`
+}
+
+// messageStatsOf returns nil until something has happened, as RabbitMQ leaves the key out till then.
+func messageStatsOf(m *stats.Messages) *MessageStats {
+	if *m == (stats.Messages{}) {
+		return nil
+	}
+	s := new(MessageStats)
+	s.Publish, s.PublishDetails = counted(m[stats.Publish])
+	s.Confirm, s.ConfirmDetails = counted(m[stats.Confirm])
+	s.ReturnUnroutable, s.ReturnUnroutableDetails = counted(m[stats.ReturnUnroutable])
+	s.DropUnroutable, s.DropUnroutableDetails = counted(m[stats.DropUnroutable])
+	s.Deliver, s.DeliverDetails = counted(m[stats.Deliver])
+	s.DeliverNoAck, s.DeliverNoAckDetails = counted(m[stats.DeliverNoAck])
+	s.Get, s.GetDetails = counted(m[stats.Get])
+	s.GetNoAck, s.GetNoAckDetails = counted(m[stats.GetNoAck])
+	s.GetEmpty, s.GetEmptyDetails = counted(m[stats.GetEmpty])
+	s.DeliverGet, s.DeliverGetDetails = counted(m.DeliverGet())
+	s.Redeliver, s.RedeliverDetails = counted(m[stats.Redeliver])
+	s.Ack, s.AckDetails = counted(m[stats.Ack])
+	return s
+}
+
+// Depth is the messages in a queue, or in several.
+type Depth struct {
+	Messages        int  `json:"messages"`
+	MessagesDetails Rate `json:"messages_details"`
+	Ready           int  `json:"messages_ready"`
+	ReadyDetails    Rate `json:"messages_ready_details"`
+	Unacked         int  `json:"messages_unacknowledged"`
+	UnackedDetails  Rate `json:"messages_unacknowledged_details"`
+}
+
+func depthOf(d *stats.Depth) Depth {
+	return Depth{d.Ready + d.Unacked, rateOf(d.ReadyRate + d.UnackedRate), d.Ready, rateOf(d.ReadyRate), d.Unacked, rateOf(d.UnackedRate)}
+}
+
+// Traffic is the bytes that clients have sent and been sent.
+type Traffic struct {
+	Received        uint64 `json:"recv_oct"`
+	ReceivedDetails Rate   `json:"recv_oct_details"`
+	Sent            uint64 `json:"send_oct"`
+	SentDetails     Rate   `json:"send_oct_details"`
+}
+
+func trafficOf(received, sent stats.Counter) Traffic {
+	return Traffic{received.Count, rateOf(received.Rate), sent.Count, rateOf(sent.Rate)}
+}
+
+// Churn counts what has come and gone.
+type Churn struct {
+	ConnectionsOpened        uint64 `json:"connection_created"`
+	ConnectionsOpenedDetails Rate   `json:"connection_created_details"`
+	ConnectionsClosed        uint64 `json:"connection_closed"`
+	ConnectionsClosedDetails Rate   `json:"connection_closed_details"`
+	ChannelsOpened           uint64 `json:"channel_created"`
+	ChannelsOpenedDetails    Rate   `json:"channel_created_details"`
+	ChannelsClosed           uint64 `json:"channel_closed"`
+	ChannelsClosedDetails    Rate   `json:"channel_closed_details"`
+	QueuesDeclared           uint64 `json:"queue_declared"`
+	QueuesDeclaredDetails    Rate   `json:"queue_declared_details"`
+	QueuesCreated            uint64 `json:"queue_created"`
+	QueuesCreatedDetails     Rate   `json:"queue_created_details"`
+	QueuesDeleted            uint64 `json:"queue_deleted"`
+	QueuesDeletedDetails     Rate   `json:"queue_deleted_details"`
+}
+
+func churnOf(nodes ...stats.Node) (sum Churn) {
+	for _, n := range nodes {
+		addTo(&sum.ConnectionsOpened, &sum.ConnectionsOpenedDetails, n.Churn.ConnectionsOpened)
+		addTo(&sum.ConnectionsClosed, &sum.ConnectionsClosedDetails, n.Churn.ConnectionsClosed)
+		addTo(&sum.ChannelsOpened, &sum.ChannelsOpenedDetails, n.Churn.ChannelsOpened)
+		addTo(&sum.ChannelsClosed, &sum.ChannelsClosedDetails, n.Churn.ChannelsClosed)
+		addTo(&sum.QueuesDeclared, &sum.QueuesDeclaredDetails, n.Churn.QueuesDeclared)
+		addTo(&sum.QueuesCreated, &sum.QueuesCreatedDetails, n.Churn.QueuesCreated)
+		addTo(&sum.QueuesDeleted, &sum.QueuesDeletedDetails, n.Churn.QueuesDeleted)
+	}
+	return sum
+}
+
+func addTo(count *uint64, rate *Rate, more stats.Counter) {
+	*count, *rate = *count+more.Count, rateOf(rate.Rate+more.Rate)
+}
+
+// orNull returns nil for an empty text, which RabbitMQ writes as null.
+func orNull(text string) *definitions.Text {
+	if text == "" {
+		return nil
+	}
+	return new(definitions.Text(text))
+}
+
+// snapshot returns some of the cluster's figures, within the path's vhost if it has one.
+func (c *call) snapshot(parts stats.Parts) *stats.Snapshot {
+	return c.options.Stats.Snapshot(c.request.Context(), stats.Query{Parts: parts, VHost: c.vhost})
+}
+
+// rowsOf describes the items that keep accepts.
+func rowsOf[S, T any](items []S, keep func(*S) bool, describe func(*S) T) []T {
+	rows := make([]T, 0, len(items))
+	for i := range items {
+		if keep(&items[i]) {
+			rows = append(rows, describe(&items[i]))
+		}
+	}
+	return rows
+}

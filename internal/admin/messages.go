@@ -1,0 +1,260 @@
+package admin
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/definitions"
+	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/segment"
+)
+
+const (
+	defaultPageMessages = 50
+	maxPageMessages     = 500
+	defaultTruncate     = 4096
+	maxSearchBytes      = 4096
+	maxChosenMessages   = 10_000
+)
+
+// messageRoutes check the permissions on queues and exchanges themselves, as AMQP does.
+var messageRoutes = []route{
+	{"POST", "exchanges/{vhost}/{name}/publish", vhostMember, publishMessage},
+	{"POST", "queues/{vhost}/{name}/get", vhostMember, getMessages},
+
+	{"GET", "messages/{vhost}/{name}", vhostMember, browseMessages},
+	{"POST", "messages/{vhost}/{name}/delete", vhostMember, actOnMessages(removal)},
+	{"POST", "messages/{vhost}/{name}/move", vhostMember, actOnMessages(move)},
+	{"POST", "messages/{vhost}/{name}/return", vhostMember, actOnMessages(homecoming)},
+	{"POST", "messages/{vhost}/{name}/republish", vhostMember, actOnMessages(edit)},
+
+	{"GET", "backup", administrator, writeBackup},
+	{"POST", "backup", administrator, restoreBackup},
+}
+
+// Message is one that is stored in a queue. Its times are Unix milliseconds.
+type Message struct {
+	ID       string `json:"id"`
+	Position uint64 `json:"position"`
+	// State is ready, unacked or dead-lettering.
+	State         string           `json:"state"`
+	Exchange      definitions.Text `json:"exchange"`
+	RoutingKey    definitions.Text `json:"routing_key"`
+	Redelivered   bool             `json:"redelivered"`
+	DeliveryCount uint32           `json:"delivery_count"`
+	ArrivedAt     int64            `json:"arrived_at"`
+	DueAt         int64            `json:"due_at,omitempty"`
+	Properties    Properties       `json:"properties"`
+	Payload
+}
+
+// MessagePage is part of a queue. Next is the cursor for the rest, or empty.
+type MessagePage struct {
+	Messages []Message `json:"messages"`
+	Total    uint64    `json:"total"`
+	Scanned  uint64    `json:"scanned"`
+	Next     string    `json:"next"`
+}
+
+// MessageAction chooses messages, and says where they go and how they change.
+type MessageAction struct {
+	IDs    []string `json:"ids,omitempty"`
+	All    bool     `json:"all,omitempty"`
+	Cursor string   `json:"cursor,omitempty"`
+
+	Queue      definitions.Text  `json:"queue,omitempty"`
+	Exchange   *definitions.Text `json:"exchange,omitempty"`
+	RoutingKey *definitions.Text `json:"routing_key,omitempty"`
+
+	Payload         *string     `json:"payload,omitempty"`
+	PayloadEncoding string      `json:"payload_encoding,omitempty"`
+	Properties      *Properties `json:"properties,omitempty"`
+	Keep            bool        `json:"keep,omitempty"`
+}
+
+// MessageOutcome counts the messages that an action was done to, and those that stayed.
+type MessageOutcome struct {
+	Count   int    `json:"count"`
+	Skipped int    `json:"skipped"`
+	Next    string `json:"next"`
+}
+
+func (c *call) inspect(inspection broker.Inspection) (broker.Findings, error) {
+	key := meta.QueueKey(c.vhost, c.name)
+	switch kind := c.request.URL.Query().Get("kind"); kind {
+	case "", "queue":
+	case "exchange":
+		key = meta.ExchangeKey(c.vhost, c.name)
+	default:
+		return broker.Findings{}, badRequest(fmt.Sprintf("kind is queue or exchange, not %.40q", kind))
+	}
+	inspection.User = c.caller.Name
+	return c.broker.Inspect(key, inspection)
+}
+
+func parseMessageID(text string) (segment.MessageID, error) {
+	id, ok := segment.ParseMessageID(text)
+	if !ok {
+		return 0, badRequest(fmt.Sprintf("%.40q is not a message's ID, such as 0:17", text))
+	}
+	return id, nil
+}
+
+// startAt has a query go on from a cursor, unless that is empty.
+func startAt(query *queue.Query, cursor string) (err error) {
+	if query.HasFrom = cursor != ""; query.HasFrom {
+		query.From, err = parseMessageID(cursor)
+	}
+	return err
+}
+
+func nextOf(page queue.Page) string {
+	if page.More {
+		return page.Next.String()
+	}
+	return ""
+}
+
+func readMessageQuery(values url.Values) (query queue.Query, err error) {
+	number := func(name string, unset, limit uint64) uint64 {
+		n, failure := strconv.ParseUint(cmp.Or(values.Get(name), strconv.FormatUint(unset, 10)), 10, 64)
+		if failure != nil || n > limit {
+			err = badRequest(fmt.Sprintf("%s is a number from 0 to %d", name, limit))
+		}
+		return n
+	}
+	query = queue.Query{
+		Offset: number("offset", 0, math.MaxInt64), Count: int(number("count", defaultPageMessages, maxPageMessages)),
+		MaxBody: int(number("truncate", defaultTruncate, math.MaxInt32)), Search: []byte(values.Get("search")),
+	}
+	if len(query.Search) > maxSearchBytes {
+		err = badRequest(fmt.Sprintf("search has at most %d bytes", maxSearchBytes))
+	}
+	if values.Has("id") {
+		query = queue.Query{Count: 1, MaxBody: -1, HasFrom: true}
+		query.From, err = parseMessageID(values.Get("id"))
+		return query, err
+	}
+	return query, cmp.Or(err, startAt(&query, values.Get("cursor")))
+}
+
+func browseMessages(c *call) error {
+	values := c.request.URL.Query()
+	query, err := readMessageQuery(values)
+	if err != nil {
+		return err
+	}
+	found, err := c.inspect(broker.Inspection{Query: query})
+	if err != nil {
+		return err
+	}
+	page := MessagePage{Messages: make([]Message, len(found.Entries)), Total: found.Total, Scanned: found.Scanned, Next: nextOf(found.Page)}
+	for i := range found.Entries {
+		page.Messages[i] = describeMessage(&found.Entries[i], values.Get("kind") == "exchange")
+	}
+	if !values.Has("id") {
+		return reply(c, http.StatusOK, page)
+	} else if len(found.Entries) == 0 || found.Entries[0].ID != query.From {
+		return errNotFound
+	}
+	return reply(c, http.StatusOK, page.Messages[0])
+}
+
+func describeMessage(e *queue.Entry, delayed bool) Message {
+	m := Message{
+		ID: e.ID.String(), Position: e.Position, State: "ready", Exchange: definitions.Text(e.Exchange), RoutingKey: definitions.Text(e.RoutingKey),
+		Redelivered: e.Delivered && !e.Unacked || e.Returns > 0, DeliveryCount: e.Returns, ArrivedAt: e.Time,
+		Properties: propertiesOf(e.Properties), Payload: payloadOf(e.Body, e.BodyBytes, false),
+	}
+	if e.Doomed {
+		m.State = "dead-lettering"
+	} else if e.Unacked {
+		m.State = "unacked"
+	}
+	if delayed {
+		m.DueAt = e.Time + e.TTL
+	}
+	return m
+}
+
+func actOnMessages(plan func(*MessageAction) (broker.Action, error)) func(*call) error {
+	return func(c *call) error {
+		asked, err := readObject[MessageAction](c)
+		if err != nil {
+			return err
+		}
+		var inspection broker.Inspection
+		if inspection.Action, err = plan(&asked); err == nil {
+			err = asked.choose(&inspection)
+		}
+		if err != nil {
+			return err
+		}
+		found, err := c.inspect(inspection)
+		if err != nil {
+			return err
+		}
+		return reply(c, http.StatusOK, MessageOutcome{found.Done, found.Skipped, nextOf(found.Page)})
+	}
+}
+
+func (a *MessageAction) choose(inspection *broker.Inspection) error {
+	if a.All == (len(a.IDs) > 0) || len(a.IDs) > maxChosenMessages {
+		return badRequest(fmt.Sprintf("Give either ids, at most %d, or all", maxChosenMessages))
+	} else if a.All {
+		return startAt(&inspection.Query, a.Cursor)
+	}
+	for _, text := range a.IDs {
+		id, err := parseMessageID(text)
+		if err != nil {
+			return err
+		}
+		inspection.Action.IDs = append(inspection.Action.IDs, id)
+	}
+	return nil
+}
+
+func removal(*MessageAction) (broker.Action, error) { return broker.Action{Verb: broker.Remove}, nil }
+func homecoming(*MessageAction) (broker.Action, error) {
+	return broker.Action{Verb: broker.Return}, nil
+}
+
+func move(a *MessageAction) (broker.Action, error) {
+	action := broker.Action{Verb: broker.Move, Queue: string(a.Queue), HasKey: a.RoutingKey != nil}
+	if (a.Queue == "") == (a.Exchange == nil) {
+		return action, badRequest("Give either a queue or an exchange")
+	} else if a.Exchange != nil && *a.Exchange != "amq.default" {
+		action.Exchange = string(*a.Exchange)
+	}
+	if action.HasKey {
+		action.RoutingKey = string(*a.RoutingKey)
+	}
+	return action, checkRoutingKey(action.RoutingKey)
+}
+
+func checkRoutingKey(key string) error {
+	if len(key) > maxShortString {
+		return badRequest(fmt.Sprintf("routing_key has at most %d bytes", maxShortString))
+	}
+	return nil
+}
+
+func edit(a *MessageAction) (broker.Action, error) {
+	action, err := move(a)
+	if action.Keep = a.Keep; len(a.IDs) != 1 {
+		return action, badRequest("Give the id of one message")
+	}
+	if action.HasBody = a.Payload != nil; action.HasBody && err == nil {
+		action.Body, err = decodePayload(*a.Payload, cmp.Or(a.PayloadEncoding, asString))
+	}
+	if action.HasProperties = a.Properties != nil; action.HasProperties && err == nil {
+		action.Properties, err = a.Properties.encode()
+	}
+	return action, err
+}

@@ -1,0 +1,162 @@
+package admin
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"math"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/definitions"
+	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/segment"
+)
+
+// This file is RabbitMQ's publish and get, which act as an AMQP client would.
+
+// One get ends early at either limit.
+const (
+	maxGetMessages = 10_000
+	maxGetBytes    = 64 << 20
+)
+
+// Publication is the body of a publish.
+type Publication struct {
+	RoutingKey      definitions.Text `json:"routing_key"`
+	Properties      Properties       `json:"properties"`
+	Payload         string           `json:"payload"`
+	PayloadEncoding string           `json:"payload_encoding"`
+}
+
+// Published answers it.
+type Published struct {
+	Routed bool `json:"routed"`
+}
+
+// lastNack implements broker.Confirmer.
+type lastNack struct{ *broker.Nack }
+
+func (l *lastNack) Confirmed(_ uint64, nacks []broker.Nack) {
+	if len(nacks) > 0 {
+		l.Nack = new(nacks[len(nacks)-1])
+	}
+}
+
+func (p *Publication) message(exchange string) (*segment.Message, error) {
+	body, err := decodePayload(p.Payload, p.PayloadEncoding)
+	properties, malformed := p.Properties.encode()
+	m := &segment.Message{Time: time.Now().UnixMilli(), Exchange: []byte(exchange), RoutingKey: []byte(p.RoutingKey), Properties: properties, Body: body}
+	return m, cmp.Or(err, malformed, checkRoutingKey(string(p.RoutingKey)))
+}
+
+// publishMessage answers once the message is confirmed.
+func publishMessage(c *call) error {
+	asked, err := readObject[Publication](c, "routing_key", "properties", "payload", "payload_encoding")
+	if err != nil {
+		return err
+	}
+	m, err := asked.message(c.exchangeName())
+	if err != nil {
+		return err
+	}
+	session, err := c.session()
+	if err != nil {
+		return err
+	} else if alarm := c.broker.Alarm(); alarm != "" {
+		return &Error{http.StatusServiceUnavailable, "service_unavailable", "Publishing is blocked: " + alarm}
+	}
+	publisher, outcome := session.NewPublisher(), new(lastNack)
+	publisher.Confirm(outcome)
+	routed, err := publisher.Publish(m)
+	if publisher.Await(); err != nil {
+		return err
+	} else if outcome.Nack != nil {
+		return badRequest("Unable to publish message. Check queue limits.")
+	}
+	return reply(c, http.StatusOK, Published{routed})
+}
+
+// GetRequest is the body of a get. Scripts send its numbers as text too.
+type GetRequest struct {
+	Count    json.Number `json:"count"`
+	AckMode  string      `json:"ackmode"`
+	Encoding string      `json:"encoding"`
+	Truncate json.Number `json:"truncate,omitempty"`
+}
+
+// GotMessage is one that a get delivered.
+type GotMessage struct {
+	Redelivered  bool             `json:"redelivered"`
+	Exchange     definitions.Text `json:"exchange"`
+	RoutingKey   definitions.Text `json:"routing_key"`
+	MessageCount int              `json:"message_count"`
+	Properties   listIfEmpty      `json:"properties"`
+	Payload
+}
+
+// listIfEmpty is shown as RabbitMQ shows properties.
+type listIfEmpty struct{ Properties }
+
+func (l listIfEmpty) MarshalJSON() ([]byte, error) {
+	if l.Properties == (Properties{}) {
+		return []byte("[]"), nil
+	}
+	return json.Marshal(l.Properties)
+}
+
+var ackModes = map[string]queue.Outcome{
+	"ack_requeue_true": queue.Requeue, "reject_requeue_true": queue.Requeue, "ack_requeue_false": queue.Ack, "reject_requeue_false": queue.Reject,
+}
+
+func (r *GetRequest) limits() (count, truncate int, err error) {
+	count, badCount := strconv.Atoi(r.Count.String())
+	truncate, badTruncate := strconv.Atoi(cmp.Or(r.Truncate.String(), strconv.Itoa(math.MaxInt32)))
+	switch _, known := ackModes[r.AckMode]; {
+	case badCount != nil || badTruncate != nil || count < 0 || truncate < 0:
+		err = badRequest("count and truncate are whole numbers")
+	case !known:
+		err = badRequest("ackmode is one of " + strings.Join(slices.Sorted(maps.Keys(ackModes)), ", "))
+	case r.Encoding != "auto" && r.Encoding != asBase64:
+		err = badRequest("encoding is auto or base64")
+	}
+	return min(count, maxGetMessages), truncate, err
+}
+
+func getMessages(c *call) error {
+	asked, err := readObject[GetRequest](c, "ackmode", "count", "encoding")
+	if err != nil {
+		return err
+	}
+	count, truncate, err := asked.limits()
+	if err != nil {
+		return err
+	}
+	session, err := c.session()
+	got, size := []GotMessage{}, 0
+	held := map[*broker.Queue][]queue.Held{}
+	for found := true; found && err == nil && len(got) < count && size < maxGetBytes; {
+		found, err = session.Get(c.name, false, func(from *broker.Queue, d *queue.Delivery, left int) {
+			m := GotMessage{
+				d.Redelivered, definitions.Text(d.Exchange), definitions.Text(d.RoutingKey), left, listIfEmpty{propertiesOf(d.Properties)},
+				payloadOf(d.Body[:min(len(d.Body), truncate)], len(d.Body), asked.Encoding == asBase64),
+			}
+			got, size, held[from] = append(got, m), size+len(m.Payload.Payload)+len(d.Properties), append(held[from], d.Held())
+		})
+	}
+	outcome := ackModes[asked.AckMode]
+	if err != nil || c.request.Context().Err() != nil {
+		outcome = queue.Requeue // Nobody will see them.
+	}
+	for from, deliveries := range held {
+		from.Settle(nil, deliveries, outcome)
+	}
+	if err != nil {
+		return err
+	}
+	return reply(c, http.StatusOK, got)
+}

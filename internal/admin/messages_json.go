@@ -1,0 +1,141 @@
+package admin
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"unicode/utf8"
+
+	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/definitions"
+)
+
+// Properties are a message's, under RabbitMQ's names.
+type Properties struct {
+	ContentType     *definitions.Text  `json:"content_type,omitempty"`
+	ContentEncoding *definitions.Text  `json:"content_encoding,omitempty"`
+	Headers         *definitions.Table `json:"headers,omitempty"`
+	DeliveryMode    *uint8             `json:"delivery_mode,omitempty"`
+	Priority        *uint8             `json:"priority,omitempty"`
+	CorrelationID   *definitions.Text  `json:"correlation_id,omitempty"`
+	ReplyTo         *definitions.Text  `json:"reply_to,omitempty"`
+	Expiration      *definitions.Text  `json:"expiration,omitempty"`
+	MessageID       *definitions.Text  `json:"message_id,omitempty"`
+	Timestamp       *uint64            `json:"timestamp,omitempty"`
+	Type            *definitions.Text  `json:"type,omitempty"`
+	UserID          *definitions.Text  `json:"user_id,omitempty"`
+	AppID           *definitions.Text  `json:"app_id,omitempty"`
+	ClusterID       *definitions.Text  `json:"cluster_id,omitempty"`
+}
+
+// UnmarshalJSON also takes the empty list that RabbitMQ gives for no properties.
+func (p *Properties) UnmarshalJSON(data []byte) error {
+	type plain Properties
+	if string(data) == "[]" {
+		return nil
+	}
+	return json.Unmarshal(data, (*plain)(p))
+}
+
+// textProperty ties a short string in JSON to the same one in a message.
+type textProperty struct {
+	flag  uint16
+	shown **definitions.Text
+	raw   *[]byte
+}
+
+func (p *Properties) texts(w *wire.Properties) []textProperty {
+	return []textProperty{
+		{wire.FlagContentType, &p.ContentType, &w.ContentType}, {wire.FlagContentEncoding, &p.ContentEncoding, &w.ContentEncoding},
+		{wire.FlagCorrelationID, &p.CorrelationID, &w.CorrelationID}, {wire.FlagReplyTo, &p.ReplyTo, &w.ReplyTo},
+		{wire.FlagExpiration, &p.Expiration, &w.Expiration}, {wire.FlagMessageID, &p.MessageID, &w.MessageID},
+		{wire.FlagType, &p.Type, &w.Type}, {wire.FlagUserID, &p.UserID, &w.UserID},
+		{wire.FlagAppID, &p.AppID, &w.AppID}, {wire.FlagClusterID, &p.ClusterID, &w.ClusterID},
+	}
+}
+
+func ifSet[T any](w *wire.Properties, flag uint16, value T) *T {
+	if w.Has(flag) {
+		return &value
+	}
+	return nil
+}
+
+func propertiesOf(encoded []byte) (p Properties) {
+	var w wire.Properties
+	if w.Parse(encoded) != nil {
+		return p
+	}
+	for _, text := range p.texts(&w) {
+		*text.shown = ifSet(&w, text.flag, definitions.Text(*text.raw))
+	}
+	headers, _ := wire.DecodeTable(bytes.Clone(w.Headers)) // Parsing checked them.
+	p.Headers, p.Timestamp = ifSet(&w, wire.FlagHeaders, definitions.Table(headers)), ifSet(&w, wire.FlagTimestamp, w.Timestamp)
+	p.DeliveryMode, p.Priority = ifSet(&w, wire.FlagDeliveryMode, w.DeliveryMode), ifSet(&w, wire.FlagPriority, w.Priority)
+	return p
+}
+
+const maxShortString = 255
+
+func (p *Properties) encode() ([]byte, error) {
+	var w wire.Properties
+	for _, text := range p.texts(&w) {
+		if shown := *text.shown; shown != nil && len(*shown) > maxShortString {
+			return nil, badRequest(fmt.Sprintf("a text property has at most %d bytes", maxShortString))
+		} else if shown != nil {
+			w.Flags, *text.raw = w.Flags|text.flag, []byte(*shown)
+		}
+	}
+	if p.Headers != nil {
+		w.Flags, w.Headers = w.Flags|wire.FlagHeaders, wire.AppendTable(nil, wire.Table(*p.Headers))
+	}
+	if p.DeliveryMode != nil {
+		w.Flags, w.DeliveryMode = w.Flags|wire.FlagDeliveryMode, *p.DeliveryMode
+	}
+	if p.Priority != nil {
+		w.Flags, w.Priority = w.Flags|wire.FlagPriority, *p.Priority
+	}
+	if p.Timestamp != nil {
+		w.Flags, w.Timestamp = w.Flags|wire.FlagTimestamp, *p.Timestamp
+	}
+	return w.Append(nil), nil
+}
+
+const (
+	asString = "string"
+	asBase64 = "base64"
+)
+
+// Payload is a body, or its start, as text if it is UTF-8.
+type Payload struct {
+	Payload         string `json:"payload"`
+	PayloadEncoding string `json:"payload_encoding"`
+	PayloadBytes    int    `json:"payload_bytes"`
+}
+
+// payloadOf shows the start of a body of the given size.
+func payloadOf(start []byte, size int, forceBase64 bool) Payload {
+	text := start
+	for cut := 1; len(start) < size && cut < utf8.UTFMax && len(text) > 0 && !utf8.Valid(text); cut++ {
+		text = text[:len(text)-1] // The cut may have split a character.
+	}
+	if !forceBase64 && utf8.Valid(text) {
+		return Payload{string(text), asString, size}
+	}
+	return Payload{base64.StdEncoding.EncodeToString(start), asBase64, size}
+}
+
+func decodePayload(payload, encoding string) ([]byte, error) {
+	switch encoding {
+	case asString:
+		return []byte(payload), nil
+	case asBase64:
+		body, err := base64.StdEncoding.DecodeString(payload)
+		if err != nil {
+			return nil, badRequest("The payload is not base64: " + err.Error())
+		}
+		return body, nil
+	}
+	return nil, badRequest(fmt.Sprintf("payload_encoding is string or base64, not %.40q", encoding))
+}

@@ -1,0 +1,178 @@
+package admin
+
+import (
+	"cmp"
+	"encoding/json"
+	"net/http"
+	"runtime"
+	"strconv"
+
+	"github.com/warrenmq/warren/internal/definitions"
+	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/stats"
+)
+
+// rabbitMQVersion is the version whose API this is. Tools choose their routes by it.
+const rabbitMQVersion = "4.2.0"
+
+// Overview is the cluster at a glance. Its sums cover the vhosts that the user may observe.
+type Overview struct {
+	ManagementVersion string `json:"management_version"`
+	RabbitMQVersion   string `json:"rabbitmq_version"`
+	ProductName       string `json:"product_name"`
+	ProductVersion    string `json:"product_version"`
+	// ErlangVersion and ErlangFullVersion name the Go runtime, as tools expect them to be there.
+	ErlangVersion     string           `json:"erlang_version"`
+	ErlangFullVersion string           `json:"erlang_full_version"`
+	ClusterName       definitions.Text `json:"cluster_name"`
+	Node              string           `json:"node"`
+	RatesMode         string           `json:"rates_mode"`
+	DisableStats      bool             `json:"disable_stats"`
+	DefaultQueueType  string           `json:"default_queue_type"`
+	ExchangeTypes     []ExchangeType   `json:"exchange_types"`
+	MessageStats      MessageStats     `json:"message_stats"`
+	QueueTotals       Depth            `json:"queue_totals"`
+	ObjectTotals      ObjectTotals     `json:"object_totals"`
+	// The rest are for monitoring users.
+	Churn     *Churn     `json:"churn_rates,omitzero"`
+	Listeners []Listener `json:"listeners,omitzero"`
+	Contexts  []Context  `json:"contexts,omitzero"`
+}
+
+// ObjectTotals counts what there is.
+type ObjectTotals struct {
+	Connections int `json:"connections"`
+	Channels    int `json:"channels"`
+	Exchanges   int `json:"exchanges"`
+	Queues      int `json:"queues"`
+	Consumers   int `json:"consumers"`
+}
+
+// ExchangeType is a way to route.
+type ExchangeType struct {
+	Name        string `json:"name"`
+	Description string `json:"description"`
+	Enabled     bool   `json:"enabled"`
+}
+
+var exchangeTypes = []ExchangeType{
+	{"direct", "Routes by the whole routing key", true},
+	{"fanout", "Routes to every binding", true},
+	{"headers", "Routes by the message's headers", true},
+	{"topic", "Routes by patterns of the routing key's words", true},
+	{"x-consistent-hash", "Routes to one binding, chosen by a hash", true},
+	{"x-delayed-message", "Routes after the delay in the x-delay header", true},
+}
+
+// Listener is a port that a node serves.
+type Listener struct {
+	Node     string `json:"node"`
+	Protocol string `json:"protocol"`
+	Address  string `json:"ip_address"`
+	Port     int    `json:"port"`
+}
+
+// Context is a listener of this API.
+type Context struct {
+	Node        string `json:"node"`
+	Description string `json:"description"`
+	Path        string `json:"path"`
+	Port        string `json:"port"`
+}
+
+// protocolName returns RabbitMQ's name for one of Warren's protocols, or for an alias.
+func protocolName(name string) string {
+	switch name {
+	case "amqp091", "amqp0-9-1", "amqp0_9_1":
+		return "amqp"
+	case "amqps":
+		return "amqp/ssl"
+	case "cluster":
+		return "clustering"
+	}
+	return name
+}
+
+func listenersOf(nodes ...stats.Node) ([]Listener, []Context) {
+	listeners, contexts := []Listener{}, []Context{}
+	for _, n := range nodes {
+		for _, l := range n.Listeners {
+			listeners = append(listeners, Listener{n.Name, protocolName(l.Protocol), l.Host, l.Port})
+			if l.Protocol == "http" || l.Protocol == "https" {
+				contexts = append(contexts, Context{n.Name, "Warren Management", "/", strconv.Itoa(l.Port)})
+			}
+		}
+	}
+	return listeners, contexts
+}
+
+func getOverview(c *call) error {
+	snapshot := c.snapshot(stats.Nodes | stats.VHosts)
+	total := snapshot.Total
+	if !c.has(tagMonitoring) {
+		total = sumOf(snapshot.VHosts, c.usable())
+	}
+	overview := Overview{
+		ManagementVersion: rabbitMQVersion, RabbitMQVersion: rabbitMQVersion, ProductName: "Warren", ProductVersion: c.options.Version,
+		ErlangVersion: runtime.Version(), ErlangFullVersion: runtime.Version() + " " + runtime.GOOS + "/" + runtime.GOARCH,
+		ClusterName: c.clusterName(snapshot.Nodes), Node: c.options.NodeName, RatesMode: "basic", DefaultQueueType: c.broker.DefaultQueueType(),
+		ExchangeTypes: exchangeTypes, MessageStats: *cmp.Or(messageStatsOf(&total.Messages), new(MessageStats)), QueueTotals: depthOf(&total.Depth),
+		ObjectTotals: ObjectTotals{total.Connections, total.Channels, total.Exchanges, total.Queues, total.Consumers},
+	}
+	if c.has(tagMonitoring) {
+		overview.Churn = new(churnOf(snapshot.Nodes...))
+		overview.Listeners, overview.Contexts = listenersOf(snapshot.Nodes...)
+	}
+	return replyObject(c, overview, "")
+}
+
+func sumOf(vhosts []stats.VHost, keep func(vhost string) bool) (sum stats.VHost) {
+	for _, v := range vhosts {
+		if !keep(v.Name) {
+			continue
+		}
+		sum.Connections, sum.Channels, sum.Consumers = sum.Connections+v.Connections, sum.Channels+v.Channels, sum.Consumers+v.Consumers
+		sum.Queues, sum.Exchanges = sum.Queues+v.Queues, sum.Exchanges+v.Exchanges
+		sum.Ready, sum.Unacked = sum.Ready+v.Ready, sum.Unacked+v.Unacked
+		sum.ReadyRate, sum.UnackedRate = sum.ReadyRate+v.ReadyRate, sum.UnackedRate+v.UnackedRate
+		for event, counter := range v.Messages {
+			sum.Messages[event].Count += counter.Count
+			sum.Messages[event].Rate += counter.Rate
+		}
+	}
+	return sum
+}
+
+// ClusterName is what the operators call the cluster.
+type ClusterName struct {
+	Name definitions.Text `json:"name"`
+}
+
+const clusterNameParameter = "cluster_name"
+
+// clusterName is the stored one, or the configured one, or else that of the first node by name.
+func (c *call) clusterName(nodes []stats.Node) (name definitions.Text) {
+	if p, stored := c.broker.Lookup((&meta.Parameter{Name: clusterNameParameter}).Key()).(*meta.Parameter); stored {
+		_ = json.Unmarshal([]byte(p.JSON), &name) // What is not a text is no name.
+	}
+	first := c.options.NodeName
+	for _, n := range nodes {
+		first = min(first, n.Name)
+	}
+	return cmp.Or(name, definitions.Text(c.options.ClusterName), definitions.Text(first))
+}
+
+func getClusterName(c *call) error {
+	return reply(c, http.StatusOK, ClusterName{c.clusterName(c.snapshot(stats.Nodes).Nodes)})
+}
+
+func putClusterName(c *call) error {
+	body, err := readObject[ClusterName](c, "name")
+	if err != nil {
+		return err
+	} else if err = checkName("a cluster's name", string(body.Name)); err != nil {
+		return err
+	}
+	quoted, _ := json.Marshal(body.Name) // Any text can be written.
+	return c.answerPut(false, refusal(c.broker.Define(&meta.Parameter{Name: clusterNameParameter, JSON: string(quoted)})))
+}

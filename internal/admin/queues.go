@@ -1,0 +1,182 @@
+package admin
+
+import (
+	"fmt"
+
+	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/definitions"
+	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/stats"
+)
+
+// Queue is a declared queue, with its figures.
+type Queue struct {
+	Name       definitions.Text  `json:"name"`
+	VHost      definitions.Text  `json:"vhost"`
+	Type       string            `json:"type"`
+	Durable    bool              `json:"durable"`
+	AutoDelete bool              `json:"auto_delete"`
+	Exclusive  bool              `json:"exclusive"`
+	Arguments  definitions.Table `json:"arguments"`
+	Node       string            `json:"node"`
+	// State is running, or down while no node in reach serves it.
+	State     string `json:"state"`
+	IdleSince string `json:"idle_since,omitempty"`
+	Owner     *Peer  `json:"owner_pid_details,omitzero"`
+
+	Policy          *definitions.Text `json:"policy"`
+	OperatorPolicy  *definitions.Text `json:"operator_policy"`
+	EffectivePolicy definitions.Table `json:"effective_policy_definition"`
+
+	Consumers int `json:"consumers"`
+	Depth
+	Bytes        int64         `json:"message_bytes"`
+	ReadyBytes   int64         `json:"message_bytes_ready"`
+	UnackedBytes int64         `json:"message_bytes_unacknowledged"`
+	MessageStats *MessageStats `json:"message_stats,omitzero"`
+
+	// A quorum queue has Leader, Members and Online, and a mirrored one Mirrors and SynchronisedMirrors.
+	Leader              string   `json:"leader,omitempty"`
+	Members             []string `json:"members,omitzero"`
+	Online              []string `json:"online,omitzero"`
+	Mirrors             []string `json:"slave_nodes,omitzero"`
+	SynchronisedMirrors []string `json:"synchronised_slave_nodes,omitzero"`
+
+	ExclusiveConsumer *definitions.Text `json:"exclusive_consumer_tag"`
+	ActiveConsumer    *definitions.Text `json:"single_active_consumer_tag"`
+	// ConsumerDetails is left out of lists.
+	ConsumerDetails []Consumer `json:"consumer_details,omitzero"`
+}
+
+func describeQueue(s *stats.Queue) Queue {
+	q := Queue{
+		Name: definitions.Text(s.Name), VHost: definitions.Text(s.VHost), Type: s.Type, Durable: s.Durable, AutoDelete: s.AutoDelete, Exclusive: s.Exclusive,
+		Arguments: definitions.Table(s.Arguments.With("x-queue-type", wire.String(s.Type))), Node: s.Node, State: s.State,
+		Policy: orNull(s.Policy), OperatorPolicy: orNull(s.OperatorPolicy), EffectivePolicy: definitions.Table(s.EffectivePolicy.Table),
+		Consumers: s.Consumers, Depth: depthOf(&s.Depth), MessageStats: messageStatsOf(&s.Messages),
+		Bytes: s.ReadyBytes + s.UnackedBytes, ReadyBytes: s.ReadyBytes, UnackedBytes: s.UnackedBytes,
+	}
+	if s.State == stats.Idle {
+		q.State, q.IdleSince = stats.Running, s.IdleSince.Format("2006-01-02T15:04:05.000-07:00")
+	}
+	if s.Owner != "" {
+		q.Owner = peerOf(s.Owner)
+	}
+	if s.Type == "quorum" {
+		q.describeMembers(s)
+	} else if len(s.Replicas) > 0 {
+		q.describeMirrors(s)
+	}
+	return q
+}
+
+func (q *Queue) describeMembers(s *stats.Queue) {
+	nodeOf := func(r *stats.Replica) string { return r.Node }
+	q.Members = rowsOf(s.Replicas, func(*stats.Replica) bool { return true }, nodeOf)
+	q.Online = rowsOf(s.Replicas, func(r *stats.Replica) bool { return r.Running }, nodeOf)
+	if len(s.Replicas) == 0 {
+		q.Members, q.Online = []string{s.Node}, []string{s.Node} // A node on its own.
+	}
+	if s.State != stats.Down {
+		q.Leader = s.Node
+	}
+}
+
+func (q *Queue) describeMirrors(s *stats.Queue) {
+	q.Mirrors, q.SynchronisedMirrors = []string{}, []string{}
+	for _, r := range s.Replicas {
+		if r.Node != s.Node && r.Running {
+			if q.Mirrors = append(q.Mirrors, r.Node); r.Synchronised {
+				q.SynchronisedMirrors = append(q.SynchronisedMirrors, r.Node)
+			}
+		}
+	}
+}
+
+// queuesIn describes a snapshot's queues, with the consumers that have them to themselves.
+func queuesIn(snapshot *stats.Snapshot, keep func(*stats.Queue) bool) []Queue {
+	sole := map[QueueName]*stats.Consumer{}
+	for i, s := range snapshot.Consumers {
+		if s.Exclusive || s.Activity == "single_active" {
+			sole[QueueName{definitions.Text(s.Queue), definitions.Text(s.VHost)}] = &snapshot.Consumers[i]
+		}
+	}
+	return rowsOf(snapshot.Queues, keep, func(s *stats.Queue) Queue {
+		q := describeQueue(s)
+		if consumer := sole[QueueName{q.Name, q.VHost}]; consumer != nil && consumer.Exclusive {
+			q.ExclusiveConsumer = orNull(consumer.Tag)
+		} else if consumer != nil {
+			q.ActiveConsumer = orNull(consumer.Tag)
+		}
+		return q
+	})
+}
+
+// plainQueue is the columns that disable_stats leaves.
+func (c *call) plainQueue() string {
+	const declared = "name,vhost,type,durable,auto_delete,exclusive,arguments,node,state,leader,members,online,slave_nodes,synchronised_slave_nodes"
+	if c.flag("enable_queue_totals") {
+		return declared + ",messages,messages_ready,messages_unacknowledged"
+	}
+	return declared
+}
+
+func listQueues(c *call) error {
+	if c.namesMissingVHost() {
+		return errNotFound
+	}
+	usable := c.usable()
+	queues := queuesIn(c.snapshot(stats.Queues|stats.Consumers), func(s *stats.Queue) bool { return usable(s.VHost) })
+	return replyList(c, queues, c.plainQueue())
+}
+
+// listDetailedQueues yields to a vhost that is called "detailed".
+func listDetailedQueues(c *call) error {
+	if c.vhost = "detailed"; c.vhostMissing() {
+		c.vhost = ""
+	} else if err := vhostMember(c); err != nil {
+		return err
+	}
+	return listQueues(c)
+}
+
+func getQueue(c *call) error {
+	snapshot := c.options.Stats.Snapshot(c.request.Context(), stats.Query{Parts: stats.Queues | stats.Consumers, VHost: c.vhost, Queue: c.name})
+	found := queuesIn(snapshot, func(s *stats.Queue) bool { return s.Name == c.name })
+	if len(found) > 0 {
+		found[0].ConsumerDetails = rowsOf(snapshot.Consumers, func(s *stats.Consumer) bool { return s.Queue == c.name }, describeConsumer)
+	}
+	return replyFirst(c, found, c.plainQueue())
+}
+
+func putQueue(c *call) error {
+	session, body, err := c.readDeclaration()
+	if err != nil {
+		return err
+	}
+	if _, alone := c.options.Cluster.(loneNode); alone && !fits(body.Node, c.options.NodeName) {
+		return badRequest(fmt.Sprintf("Node %.255s could not be contacted", body.Node))
+	}
+	created := c.broker.Lookup(meta.QueueKey(c.vhost, c.name)) == nil
+	wanted := &wire.QueueDeclare{Queue: c.name, Durable: bool(body.Durable), AutoDelete: bool(body.AutoDelete), Arguments: wire.Table(body.Arguments)}
+	return c.answerPut(created, session.DeclareQueueOn(wanted, body.Node))
+}
+
+func deleteQueue(c *call) error {
+	ifUnused, ifEmpty, err := c.conditions()
+	if err != nil {
+		return err
+	}
+	return c.change(meta.QueueKey(c.vhost, c.name), func(s *broker.Session) error {
+		_, err := s.DeleteQueue(&wire.QueueDelete{Queue: c.name, IfUnused: ifUnused, IfEmpty: ifEmpty})
+		return err
+	})
+}
+
+func purgeQueue(c *call) error {
+	return c.change(meta.QueueKey(c.vhost, c.name), func(s *broker.Session) error {
+		_, err := s.Purge(c.name)
+		return err
+	})
+}
