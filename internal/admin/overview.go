@@ -155,11 +155,15 @@ func (c *call) clusterName(nodes []stats.Node) (name definitions.Text) {
 	if p, stored := c.broker.Lookup((&meta.Parameter{Name: clusterNameParameter}).Key()).(*meta.Parameter); stored {
 		_ = json.Unmarshal([]byte(p.JSON), &name) // What is not a text is no name.
 	}
+	// The setting defaults to the node's own name, which would differ from node to node.
+	if c.options.ClusterName != c.options.NodeName {
+		name = cmp.Or(name, definitions.Text(c.options.ClusterName))
+	}
 	first := c.options.NodeName
 	for _, n := range nodes {
 		first = min(first, n.Name)
 	}
-	return cmp.Or(name, definitions.Text(c.options.ClusterName), definitions.Text(first))
+	return cmp.Or(name, definitions.Text(first))
 }
 
 func getClusterName(c *call) error {
