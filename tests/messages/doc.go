@@ -1,0 +1,2 @@
+// Package messages tests browsing, moving and backing up messages on real processes.
+package messages
