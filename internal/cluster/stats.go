@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/stats"
@@ -46,28 +45,8 @@ func (s service) Standings(logs *[]segment.LogID, standings *Standings) error {
 	if s.node.collector.Load() == nil {
 		return errStarting
 	}
-	standings.ByLog = s.node.ownStandings(*logs)
+	standings.ByLog = s.node.replicas.Standings(*logs)
 	return nil
-}
-
-// standingsTime bounds how long a node looks at its own replicas for one request.
-const standingsTime = time.Second
-
-// ownStandings leaves out the logs that are closed, which a survey would open.
-func (n *Node) ownStandings(logs []segment.LogID) map[segment.LogID]replication.Standing {
-	ctx, cancel := context.WithTimeout(n.running, standingsTime)
-	defer cancel()
-	standings, self := make(map[segment.LogID]replication.Standing, len(logs)), []string{n.id()}
-	for _, log := range logs {
-		h := n.roaming.get(log)
-		if h == nil || ctx.Err() != nil {
-			continue
-		}
-		if slot := h.layout.Load().Copy; slot != nil && slot.Current().Glance(ctx.Done()).Open {
-			standings[log] = n.replicas.Survey(ctx, log, self)[n.id()]
-		}
-	}
-	return standings
 }
 
 func (s service) Dismiss(d *Dismissal, outcome *Empty) error {
@@ -136,9 +115,8 @@ func (o observer) Placements(ctx context.Context, query stats.Query) map[stats.K
 	if len(logs) == 0 {
 		return placements
 	}
-	own := &Standings{o.node.ownStandings(logs)}
 	answers := askAll[Standings](ctx, o.node, "Standings", &logs)
-	answers[o.node.id()] = own
+	answers[o.node.id()] = &Standings{o.node.replicas.Standings(logs)}
 	for _, p := range replicated {
 		placements[stats.Key{VHost: p.VHost, Name: p.Name}] = stats.Placement{First: members[p.Holders[0]].Name, Replicas: replicasOf(p, answers, members)}
 	}

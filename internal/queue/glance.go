@@ -15,8 +15,6 @@ type Glance struct {
 	// Status has a replica's messages as ready.
 	Status
 	Serves bool
-	// Open says that its log is.
-	Open bool
 	// IdleSince is zero while it is in use.
 	IdleSince time.Time
 }
@@ -67,8 +65,7 @@ func (q *Queue) takeGlance() {
 	g := &q.glances
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.last = q.glance()
-	if g.last.Open = q.opened != nil; g.taken != nil {
+	if g.last = q.glance(); g.taken != nil {
 		close(g.taken)
 		g.taken = nil
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"net"
 	"net/netip"
+	"strings"
 
 	"github.com/warrenmq/warren/internal/admin"
 	"github.com/warrenmq/warren/internal/meta"
@@ -13,7 +14,7 @@ import (
 )
 
 // observe gives the API the node's figures, metrics and profiles.
-func (s *Server) observe(api *admin.Options, listeners []listener, clusterName string) {
+func (s *Server) observe(api *admin.Options, listeners []listener) {
 	options := stats.Options{Name: api.NodeName, Version: api.Version, Local: []stats.Reporter{s.broker, s.amqp}}
 	for _, l := range listeners {
 		options.Listeners = append(options.Listeners, describeListener(l.protocol, l.Addr()))
@@ -25,9 +26,20 @@ func (s *Server) observe(api *admin.Options, listeners []listener, clusterName s
 		s.cluster.Observe(s.stats)
 	}
 	api.Stats, api.Profiles = s.stats, metrics.Profiles()
+	api.Certificates = func() []admin.Certificate { return certificatesOf(listeners) }
 	api.Metrics = metrics.NewHandler(metrics.Options{Stats: s.stats, Storage: s.broker, Cluster: func() (name, id string) {
-		return cmp.Or(s.globalText("cluster_name"), clusterName), s.globalText("internal_cluster_id")
+		return cmp.Or(s.globalText("cluster_name"), api.ClusterName), s.globalText("internal_cluster_id")
 	}})
+}
+
+func certificatesOf(listeners []listener) (served []admin.Certificate) {
+	for _, l := range listeners {
+		if l.certificates != nil {
+			protocol, leaf := strings.Replace(l.protocol, "amqps", "amqp/ssl", 1), l.certificates.current.Load().Certificates[0].Leaf
+			served = append(served, admin.Certificate{Protocol: protocol, ExpiresAt: leaf.NotAfter})
+		}
+	}
+	return served
 }
 
 func describeListener(protocol string, address net.Addr) stats.Listener {

@@ -73,11 +73,11 @@ func Start(ctx context.Context, c *config.Config, version string, logger *slog.L
 	options := c.AMQP
 	options.Logger, options.Version = logger, version
 	s.amqp = amqp.NewServer(s.broker, options)
-	api := admin.Options{Version: version, Logger: logger, NodeName: name}
+	api := admin.Options{Version: version, Logger: logger, NodeName: name, ClusterName: options.ClusterName, MaxConnections: options.MaxConnections}
 	if s.cluster != nil {
 		api.Cluster, api.Replication = s.cluster, s.cluster
 	}
-	s.observe(&api, listeners, options.ClusterName)
+	s.observe(&api, listeners)
 	s.http = &http.Server{
 		Handler:           admin.NewHandler(s.broker, api),
 		ReadHeaderTimeout: httpHeaderTimeout, ReadTimeout: httpBodyTimeout, WriteTimeout: httpBodyTimeout,

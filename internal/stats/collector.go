@@ -44,15 +44,12 @@ func (c *Collector) Report(query Query) *Report {
 	if query.Parts.Has(Nodes) {
 		c.describeProcess(&report.Node)
 	}
-	if !query.Raw {
-		c.sampler.mu.Lock()
-		defer c.sampler.mu.Unlock()
-	}
+	began := time.Now()
 	for _, reporter := range c.options.Local {
 		reporter.Report(query, report)
 	}
 	if !query.Raw {
-		c.sampler.rateReport(time.Now(), query, report)
+		c.sampler.rateReport(began, query, report)
 	}
 	return report
 }

@@ -53,11 +53,15 @@ type history struct {
 }
 
 // rate sets the series' rates, and keeps a sample if one is due.
-func (h *history) rate(now time.Time, of series) {
-	if h.seen = now; !h.newer.precedes(now, of) {
+// The series was read some time between began and now.
+func (h *history) rate(began, now time.Time, of series) {
+	switch h.seen = now; {
+	case began.Before(h.newer.at):
+		// A quicker request has overtaken this one, whose counts may be the earlier.
+	case !h.newer.precedes(now, of):
 		h.older.take(now, of)
 		h.newer.take(now, of)
-	} else if now.Sub(h.newer.at) >= sampleEvery {
+	case now.Sub(h.newer.at) >= sampleEvery:
 		h.older, h.newer = h.newer, h.older
 		h.newer.take(now, of)
 	}
@@ -66,7 +70,7 @@ func (h *history) rate(now time.Time, of series) {
 		return
 	}
 	for i, c := range of.counters {
-		c.Rate = float64(c.Count-h.older.counts[i]) / span.Seconds()
+		c.Rate = float64(c.Count-min(c.Count, h.older.counts[i])) / span.Seconds()
 	}
 	if d := of.depth; d != nil {
 		d.ReadyRate, d.UnackedRate = float64(d.Ready-h.older.ready)/span.Seconds(), float64(d.Unacked-h.older.unacked)/span.Seconds()
@@ -76,49 +80,53 @@ func (h *history) rate(now time.Time, of series) {
 // sampler remembers one node's earlier reports. Each node works out its own
 // rates, so that one which restarts or falls silent puts no jump in the sums.
 type sampler struct {
-	// mu is held from reading the counters to rating them, or a slower request would seem to set them back.
 	mu        sync.Mutex
 	histories map[Parts]map[Key]*history
 	swept     time.Time
-	scratch   []*Counter
+	// These belong to the report that is being rated.
+	began, now time.Time
+	scratch    []*Counter
 }
 
-func (s *sampler) rateReport(now time.Time, query Query, r *Report) {
+func (s *sampler) rateReport(began time.Time, query Query, r *Report) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.began, s.now = began, time.Now()
 	if query.Parts.Has(Nodes) {
 		c := &r.Node.Churn
-		s.rate(now, Nodes, Key{}, nil, nil, &c.ConnectionsOpened, &c.ConnectionsClosed, &c.ChannelsOpened, &c.ChannelsClosed,
+		s.rate(Nodes, Key{}, nil, nil, &c.ConnectionsOpened, &c.ConnectionsClosed, &c.ChannelsOpened, &c.ChannelsClosed,
 			&c.QueuesDeclared, &c.QueuesCreated, &c.QueuesDeleted)
 	}
 	for i := range r.Connections {
 		c := &r.Connections[i]
-		s.rate(now, Connections, Key{Name: c.Name}, nil, nil, &c.ReceivedBytes, &c.SentBytes)
+		s.rate(Connections, Key{Name: c.Name}, nil, nil, &c.ReceivedBytes, &c.SentBytes)
 	}
 	for i := range r.Channels {
-		s.rate(now, Channels, Key{Name: r.Channels[i].Name}, &r.Channels[i].Messages, nil)
+		s.rate(Channels, Key{Name: r.Channels[i].Name}, &r.Channels[i].Messages, nil)
 	}
 	for i := range r.Queues {
 		if q := &r.Queues[i]; q.Serves {
-			s.rate(now, Queues, q.Key, &q.Messages, &q.Depth)
+			s.rate(Queues, q.Key, &q.Messages, &q.Depth)
 		} else {
-			s.rate(now, queuesElsewhere, q.Key, &q.Messages, nil)
+			s.rate(queuesElsewhere, q.Key, &q.Messages, nil)
 		}
 	}
 	for i := range r.Exchanges {
 		x := &r.Exchanges[i]
-		s.rate(now, Exchanges, Key{x.VHost, x.Name}, nil, nil, &x.PublishIn, &x.PublishOut)
+		s.rate(Exchanges, Key{x.VHost, x.Name}, nil, nil, &x.PublishIn, &x.PublishOut)
 	}
 	for name, v := range r.VHosts {
 		if name != "" {
-			s.rate(now, VHosts, Key{Name: name}, &v.Messages, &v.Depth, &v.ReceivedBytes, &v.SentBytes, &v.Routed)
+			s.rate(VHosts, Key{Name: name}, &v.Messages, &v.Depth, &v.ReceivedBytes, &v.SentBytes, &v.Routed)
 		}
 	}
-	s.forget(now, query)
+	s.forget(query)
 }
 
 // queuesElsewhere keeps a queue's history apart while another node serves it, as its depth is not this node's.
 const queuesElsewhere = VHosts << 1
 
-func (s *sampler) rate(now time.Time, part Parts, key Key, messages *Messages, depth *Depth, others ...*Counter) {
+func (s *sampler) rate(part Parts, key Key, messages *Messages, depth *Depth, others ...*Counter) {
 	if s.histories[part] == nil {
 		s.histories[part] = map[Key]*history{}
 	}
@@ -133,15 +141,15 @@ func (s *sampler) rate(now time.Time, part Parts, key Key, messages *Messages, d
 			s.scratch = append(s.scratch, &messages[event])
 		}
 	}
-	h.rate(now, series{s.scratch, depth})
+	h.rate(s.began, s.now, series{s.scratch, depth})
 	clear(s.scratch)
 }
 
 // forget drops the objects that a whole listing no longer has, and now and then those that nobody asks about.
-func (s *sampler) forget(now time.Time, query Query) {
-	sweeping := now.Sub(s.swept) >= forgetAfter
+func (s *sampler) forget(query Query) {
+	sweeping := s.now.Sub(s.swept) >= forgetAfter
 	if sweeping {
-		s.swept = now
+		s.swept = s.now
 	}
 	for part, histories := range s.histories {
 		whole := query.VHost == "" && query.Parts.Has(part)
@@ -149,7 +157,7 @@ func (s *sampler) forget(now time.Time, query Query) {
 			continue
 		}
 		for key, h := range histories {
-			if whole && !h.seen.Equal(now) || now.Sub(h.seen) >= forgetAfter {
+			if whole && h.seen.Before(s.began) || s.now.Sub(h.seen) >= forgetAfter {
 				delete(histories, key)
 			}
 		}
