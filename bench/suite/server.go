@@ -1,7 +1,6 @@
 package suite
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,18 +27,18 @@ type server struct {
 	flags       []string
 	root        string
 	endpoint    client.Endpoint
-	httpAddress string // Empty if nothing needs to know it.
+	httpAddress string
 	child       *exec.Cmd
 	exited      chan struct{}
 }
 
 // withServer runs work against a new server, which it then removes.
 func (s *session) withServer(ctx context.Context, flags []string, work func(*server) error) (err error) {
-	endpoints, err := freeEndpoints(1)
+	endpoints, err := freeEndpoints(2)
 	if err != nil {
 		return err
 	}
-	srv := &server{executable: s.Executable, flags: flags, endpoint: endpoints[0]}
+	srv := &server{executable: s.Executable, flags: flags, endpoint: endpoints[0], httpAddress: endpoints[1].Address}
 	if srv.root, err = os.MkdirTemp(s.Dir, "warren-bench-"); err != nil {
 		return err
 	}
@@ -82,7 +81,7 @@ func (s *server) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	arguments := append([]string{"serve", "--data-dir", s.dataDir(), "--amqp-listen", s.endpoint.Address, "--http-listen", cmp.Or(s.httpAddress, "127.0.0.1:0")}, s.flags...)
+	arguments := append([]string{"serve", "--data-dir", s.dataDir(), "--amqp-listen", s.endpoint.Address, "--http-listen", s.httpAddress}, s.flags...)
 	child, exited := exec.Command(s.executable, arguments...), make(chan struct{})
 	child.Stdout, child.Stderr = log, log
 	err = child.Start()

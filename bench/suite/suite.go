@@ -55,6 +55,7 @@ var scenarios = []scenario{
 	{"topics", (*session).topics},
 	{"idle", (*session).idle},
 	{"rebuild", (*session).rebuild},
+	{"polling", (*session).polling},
 	{"replicated", (*session).replicated},
 	{"catchup", (*session).catchUp},
 	{"syncbatch", (*session).syncBatch},
