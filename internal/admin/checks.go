@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
@@ -101,6 +102,9 @@ func checkProtocols(c *call) error {
 	if len(missing) > 0 {
 		health.Reason = "No active listener"
 		health.Missing, _ = definitions.Tags(missing).MarshalJSON() // Strings can always be encoded.
+		if !strings.Contains(c.name, ",") {
+			health.Missing, _ = json.Marshal(missing[0]) // RabbitMQ 3 wrote one name, and rabbit-hole reads nothing else.
+		}
 	}
 	return c.answerCheck(health)
 }

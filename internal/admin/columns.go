@@ -111,7 +111,9 @@ func (c *call) columns(plain string) (columns, error) {
 
 // appendJSON writes the columns of an object, or of each in a list.
 func (kept columns) appendJSON(out []byte, value reflect.Value) (_ []byte, err error) {
-	if len(kept) == 0 {
+	if len(kept) == 0 && value.CanFloat() {
+		return appendDecimal(out, value.Float()), nil
+	} else if len(kept) == 0 {
 		encoded, err := json.Marshal(value.Interface())
 		return append(out, encoded...), err
 	}

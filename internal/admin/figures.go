@@ -1,7 +1,9 @@
 package admin
 
 import (
+	"cmp"
 	"math"
+	"strconv"
 
 	"github.com/warrenmq/warren/internal/definitions"
 	"github.com/warrenmq/warren/internal/stats"
@@ -10,6 +12,18 @@ import (
 // Rate is how fast a figure has lately changed, per second.
 type Rate struct {
 	Rate float64 `json:"rate"`
+}
+
+// MarshalJSON always writes a decimal point, as RabbitMQ does and typed readers expect.
+func (r Rate) MarshalJSON() ([]byte, error) {
+	return append(appendDecimal(append(make([]byte, 0, 24), `{"rate":`...), r.Rate), '}'), nil
+}
+
+func appendDecimal(out []byte, value float64) []byte {
+	if value == math.Trunc(value) {
+		return strconv.AppendFloat(out, cmp.Or(value, 0), 'f', 1, 64) // Or turns -0 into 0.
+	}
+	return strconv.AppendFloat(out, value, 'f', -1, 64)
 }
 
 func rateOf(perSecond float64) Rate { return Rate{math.Round(perSecond*10) / 10} }

@@ -24,7 +24,7 @@ type Health struct {
 	// Queues are those of the critical ones that the user may observe.
 	Queues   []CriticalQueue `json:"queues,omitempty"`
 	Expiring []Certificate   `json:"expired,omitempty"`
-	// Port is the one that was found, and Missing the port or the list of protocols that was not.
+	// Port is the one that was found, and Missing the port, protocol or list of protocols that was not.
 	Port      int             `json:"port,omitempty"`
 	Missing   json.RawMessage `json:"missing,omitempty"`
 	Ports     []int           `json:"ports,omitempty"`

@@ -46,6 +46,7 @@ func TestPagingFiltersSortingAndColumns(t *testing.T) {
 		step{"GET queues/%2F/c?columns=arguments.x-max-length,arguments", "", 200, `{"arguments":{"x-max-length":98,"x-queue-type":"classic"}}`},
 		step{"GET queues/%2F/c?disable_stats=true", "", 200, `"exclusive":false,"name":"c","node"`},
 		step{"GET queues/%2F/c?disable_stats=true&enable_queue_totals=true", "", 200, `"messages":2,"messages_ready":2,"messages_unacknowledged":0,"name"`},
+		step{"GET queues/%2F/B?columns=messages_details,messages_ready_details.rate", "", 200, `{"messages_details":{"rate":0.0},"messages_ready_details":{"rate":0.0}}`},
 		step{"GET overview?columns=exchange_types.name", "", 200, `{"exchange_types":[{"name":"direct"},`},
 		step{"GET users?page=1&name=gue&columns=name,tags", "", 200, `"items":[{"name":"guest","tags":["administrator"]}]`},
 		step{"GET policies?columns=definition.ha-mode", "", 200, `[{"definition":{"ha-mode":"all"}}]`},

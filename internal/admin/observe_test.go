@@ -80,6 +80,7 @@ func TestHealthChecksPassAndFail(t *testing.T) {
 		step{checks + "port-listener/x", "", 400, "Invalid port"},
 		step{checks + "protocol-listener/amqps", "", 200, ok},
 		step{checks + "protocol-listener/amqps,mqtt", "", 503, `"missing":["mqtt"],"protocols":["amqp/ssl"]`},
+		step{checks + "protocol-listener/mqtt", "", 503, `"missing":"mqtt"`},
 		step{checks + "certificate-expiration/1/weeks", "", 200, ok},
 		step{checks + "certificate-expiration/2/weeks", "", 503, `"expired":[{"protocol":"amqp/ssl"`},
 		step{checks + "certificate-expiration/2/eons", "", 400, "Time unit"},

@@ -118,11 +118,10 @@ func TestTheAPIIsTheSameFromAnyNode(t *testing.T) {
 		"connections?columns=name,node,channels":                  `[{"channels":1,"name":` + string(quoted) + `,"node":"n1"}]`,
 		"channels?columns=prefetch_count,messages_unacknowledged": `[{"messages_unacknowledged":1,"prefetch_count":1}]`,
 		"health/checks/node-is-quorum-critical":                   `{"status":"ok"}`,
-		"aliveness-test/%2F":                                      `{"status":"ok"}`,
 	})
 	clusterName, err := operators[0].call(http.MethodGet, "cluster-name", "")
 	must(t, err)
-	awaitAnswers(t, operators, map[string]string{"cluster-name": clusterName})
+	awaitAnswers(t, operators, map[string]string{"cluster-name": clusterName, "aliveness-test/%2F": `{"status":"ok"}`})
 
 	_, err = operators[0].call(http.MethodDelete, "queues/%2F/placed?if-unused=true", "")
 	wantError(t, err, "in use")
