@@ -14,6 +14,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/warrenmq/warren/internal/cli"
 )
 
 const maxDevNodes = 9
@@ -121,9 +123,9 @@ func (c devCluster) announce(out io.Writer, nodes []*devNode) error {
 	for i, node := range nodes {
 		rows = append(rows, []string{node.name, strconv.Itoa(node.process.Process.Pid), "amqp://" + loopback(c.amqpPort+i), "http://" + loopback(c.httpPort+i)})
 	}
-	if err := printRows(out, rows); err != nil {
+	if err := cli.PrintRows(out, rows); err != nil {
 		return err
 	}
-	_, err := fmt.Fprintf(out, "The cluster is ready, with its data in %s. Ctrl-C stops it.\n", printable(c.dir))
+	_, err := fmt.Fprintf(out, "The cluster is ready, with its data in %s. Ctrl-C stops it.\n", cli.Printable(c.dir))
 	return err
 }

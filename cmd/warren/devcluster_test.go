@@ -14,7 +14,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/warrenmq/warren/internal/admin"
 	"github.com/warrenmq/warren/internal/vfs"
 )
 
@@ -104,14 +103,14 @@ func (c *localCluster) url(node int) string { return "http://" + loopback(c.base
 
 func (c *localCluster) expect(node int, line string, code int, part string) {
 	c.t.Helper()
-	expectAdmin(c.t, "", append(strings.Fields(line), "--url", c.url(node)), code, part)
+	expectWarren(c.t, append(strings.Fields(line), "--url", c.url(node)), code, part)
 }
 
 // await is expect for a report that an election or a link may hold up.
 func (c *localCluster) await(node int, line string, code int, part string) {
 	c.t.Helper()
 	eventually(c.t, fmt.Sprintf("%q to say %q", line, part), func() bool {
-		got, words := runAdmin("", append(strings.Fields(line), "--url", c.url(node)))
+		got, words := runWarren(append(strings.Fields(line), "--url", c.url(node)))
 		return got == code && strings.Contains(words, part)
 	})
 }
@@ -119,13 +118,7 @@ func (c *localCluster) await(node int, line string, code int, part string) {
 // kill ends a node, and waits for the first node to notice.
 func (c *localCluster) kill(node *os.Process, name string) {
 	must(c.t, node.Kill())
-	client, err := admin.NewClient(c.url(1), "", "")
-	must(c.t, err)
-	eventually(c.t, name+" to be down", func() bool {
-		status, err := admin.Get[admin.ClusterStatus](c.t.Context(), client, "cluster")
-		must(c.t, err)
-		return strings.Contains(fmt.Sprint(clusterRows(status)), "[Down "+name+"]")
-	})
+	c.await(1, "cluster status", 0, "Down "+name)
 }
 
 func TestDevClusterAndTheClusterCommands(t *testing.T) {
@@ -157,16 +150,16 @@ func TestDevClusterAndTheClusterCommands(t *testing.T) {
 	c.expect(1, "cluster remove node3 --force", 0, "")
 	c.await(1, "cluster", 0, "2 of 2 nodes running")
 	recovery := []string{"cluster", "recover", "--data-dir", filepath.Join(c.dir, "node1"), "--yes"}
-	expectAdmin(t, "", recovery, 1, "stop the node first")
+	expectWarren(t, recovery, 1, "stop the node first")
 	must(t, parent.Process.Kill())
 	_ = parent.Wait()
 	for _, name := range []string{"node1", "node2", "node3"} {
 		eventually(t, name+" to follow a killed dev-cluster", func() bool { return unlocked(filepath.Join(c.dir, name)) })
 	}
 
-	expectAdmin(t, "", recovery[:4], 1, "It discards the cluster's log")
-	expectAdmin(t, "", recovery, 0, "Nodes forgotten node2 Queues kept 0")
-	expectAdmin(t, "", recovery, 1, "not a cluster member's")
+	expectWarren(t, recovery[:4], 1, "It discards the cluster's log")
+	expectWarren(t, recovery, 0, "Nodes forgotten node2 Queues kept 0")
+	expectWarren(t, recovery, 1, "not a cluster member's")
 }
 
 func unlocked(dir string) bool {

@@ -2,33 +2,27 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
+
+	"github.com/warrenmq/warren/internal/cli"
 )
 
-const version = "0.1.0"
-
 func main() {
-	root := &cobra.Command{
-		Use: "warren", Short: "A message broker that replaces RabbitMQ for AMQP 0-9-1 clients", Version: version,
-		SilenceUsage: true, SilenceErrors: true,
-	}
-	root.AddCommand(newServeCommand(), newDevClusterCommand(), newStoreCommand(), newBenchCommand())
-	root.AddCommand(newAdminCommands()...)
-	if err := root.Execute(); err != nil {
+	if err := newRootCommand().Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, "warren:", err)
-		os.Exit(exitCode(err))
+		os.Exit(cli.ExitCode(err))
 	}
 }
 
-// exitCode is 1 unless the error carries its own.
-func exitCode(err error) int {
-	var coded interface{ ExitCode() int }
-	if errors.As(err, &coded) {
-		return coded.ExitCode()
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use: "warren", Short: "A message broker that replaces RabbitMQ for AMQP 0-9-1 clients", Version: currentBuild().Version,
+		SilenceUsage: true, SilenceErrors: true,
 	}
-	return 1
+	root.AddCommand(newServeCommand(), newDevClusterCommand(), newStoreCommand(), newBenchCommand(), newVersionCommand())
+	root.AddCommand(cli.Commands()...)
+	return root
 }

@@ -98,7 +98,7 @@ func serve(settings *config.Config, supervised bool) (err error) {
 		}
 		defer func() { err = errors.Join(err, finish()) }()
 	}
-	node, err := server.Start(running, settings, version, logger)
+	node, err := server.Start(running, settings, currentBuild().Version, logger)
 	if errors.Is(err, context.Canceled) {
 		return nil // It was stopped while it waited for its cluster.
 	} else if err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/warrenmq/warren/internal/cli"
 	"github.com/warrenmq/warren/internal/repair"
 )
 
@@ -65,8 +66,8 @@ Exit codes: 0 all is sound; 1 something is not, or messages were lost;
 // command gives a subcommand its progress bar and its exit codes.
 func (t *storeTool) command(use, short string, maxArgs int, run func(cmd *cobra.Command, args []string) error) *cobra.Command {
 	return &cobra.Command{Use: use, Short: short, RunE: func(cmd *cobra.Command, args []string) error {
-		bar := newProgressBar(cmd.Name())
-		defer bar.clear()
+		bar := cli.NewProgressBar(cmd.Name())
+		defer bar.Clear()
 		t.Progress = bar
 		if len(args) > maxArgs {
 			return storeError{fmt.Errorf("unexpected argument %q: the data directory goes after --data-dir", args[maxArgs]), exitFailed}
@@ -134,7 +135,7 @@ func unsoundIf(unsound bool, text string) error {
 
 // report prints what was found, even if the work then failed.
 func (t *storeTool) report(cmd *cobra.Command, report repair.Report, failure, verdict error) error {
-	t.Progress.(*progressBar).clear()
+	t.Progress.(*cli.ProgressBar).Clear()
 	if failure != nil && report.Segments == 0 && report.Sound() {
 		return failure
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/warrenmq/warren/internal/cli"
 	"github.com/warrenmq/warren/internal/repair"
 )
 
@@ -33,7 +34,7 @@ func (t *storeTool) inspectCommand() *cobra.Command {
 
 func (t *storeTool) inspectQueues(out io.Writer) error {
 	queues, err := repair.Inspect(t.Options)
-	if t.Progress.(*progressBar).clear(); err != nil && len(queues) == 0 {
+	if t.Progress.(*cli.ProgressBar).Clear(); err != nil && len(queues) == 0 {
 		return err
 	}
 	unsound := false

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/warrenmq/warren/internal/cli"
 	"github.com/warrenmq/warren/internal/repair"
 )
 
@@ -21,8 +22,8 @@ func (t *storeTool) exportCommand() *cobra.Command {
 			summary = cmd.OutOrStdout()
 			done, err = t.exportFile(args[0])
 		} else {
-			if isTerminal(os.Stdout) {
-				t.Progress.(*progressBar).hidden = true // It would run through the lines.
+			if cli.IsTerminal(os.Stdout) {
+				t.Progress.(*cli.ProgressBar).Hidden = true // It would run through the lines.
 			}
 			done, err = repair.Export(t.Options, cmd.OutOrStdout())
 		}
@@ -84,7 +85,7 @@ func (t *storeTool) importFrom(src *os.File) (done repair.Transfer, err error) {
 }
 
 func (t *storeTool) printTransfer(out io.Writer, verb string, done repair.Transfer) error {
-	if t.Progress.(*progressBar).clear(); t.json {
+	if t.Progress.(*cli.ProgressBar).Clear(); t.json {
 		return printStoreJSON(out, done)
 	}
 	_, err := fmt.Fprintf(out, "%s %s of %s\n", verb, repair.Count(done.Messages, "message"), repair.Count(done.Queues, "queue"))

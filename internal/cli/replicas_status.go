@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"cmp"
@@ -14,10 +14,6 @@ import (
 	"github.com/warrenmq/warren/internal/cluster"
 	"github.com/warrenmq/warren/internal/repair"
 )
-
-func listReplicas(r *remote, _ []string) error {
-	return printReplicas(r, func(admin.Replicas) bool { return true })
-}
 
 func printReplicas(r *remote, keep func(admin.Replicas) bool) error {
 	all, err := admin.Get[[]admin.Replicas](r.ctx, r.client, "replicas")
@@ -49,7 +45,7 @@ func showReplicas(q remoteQueue, _ []string) error {
 	} else if q.json {
 		return printIndented(q.OutOrStdout(), replicas)
 	}
-	return printRows(q.OutOrStdout(), slices.Concat(replicaRows(replicas), [][]string{{}}, groupRows(replicas)))
+	return PrintRows(q.OutOrStdout(), slices.Concat(replicaRows(replicas), [][]string{{}}, groupRows(replicas)))
 }
 
 const inStep = "synchronised"

@@ -1,14 +1,10 @@
-package main
+package cli
 
 import (
-	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"os"
-	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -17,11 +13,7 @@ import (
 )
 
 func newDefinitionsCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "definitions", Short: "Export and import definitions in RabbitMQ's format", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(
+	cmd := menu("definitions", "Export and import definitions in RabbitMQ's format",
 		remoteCommand("export [FILE]", "Write the definitions to a file, or to standard output", cobra.MaximumNArgs(1), exportDefinitions),
 		remoteCommand("import FILE", "Add all the definitions in a file (- is standard input), or none", cobra.ExactArgs(1), importDefinitions))
 	for _, subcommand := range cmd.Commands() {
@@ -45,31 +37,7 @@ func exportDefinitions(r *remote, args []string) error {
 	if len(args) == 0 || args[0] == "-" {
 		return printIndented(r.OutOrStdout(), exported)
 	}
-	var indented bytes.Buffer
-	if err = printIndented(&indented, exported); err != nil {
-		return err
-	}
-	return replacePrivately(args[0], indented.Bytes())
-}
-
-// replacePrivately writes a file that only its owner may read, as an export has
-// password hashes. An earlier export stays until the new one is whole.
-func replacePrivately(path string, data []byte) error {
-	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
-		return os.WriteFile(path, data, 0o600) // A link, a pipe or a device must stay one.
-	}
-	file, err := os.CreateTemp(filepath.Dir(path), ".definitions-*")
-	if err != nil {
-		return fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
-	}
-	_, err = file.Write(data)
-	if err = errors.Join(err, file.Sync(), file.Close()); err == nil {
-		err = os.Rename(file.Name(), path)
-	}
-	if err != nil {
-		return errors.Join(err, os.Remove(file.Name()))
-	}
-	return nil
+	return replacePrivately(args[0], func(file io.Writer) error { return printIndented(file, exported) })
 }
 
 func importDefinitions(r *remote, args []string) (err error) {
@@ -107,5 +75,5 @@ func reportImport(r *remote, skipped []string) error {
 	for _, text := range skipped {
 		rows = append(rows, []string{"Warning", text})
 	}
-	return printRows(r.OutOrStdout(), rows)
+	return PrintRows(r.OutOrStdout(), rows)
 }

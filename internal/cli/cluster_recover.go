@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"cmp"
@@ -30,7 +30,7 @@ func newRecoverCommand() *cobra.Command {
 			return errors.New("name the node's data directory with --data-dir")
 		} else if !confirmed {
 			cmd.PrintErr(recoveryTerms)
-			return errors.New("nothing was changed: add --yes to recover " + printable(dir))
+			return errors.New("nothing was changed: add --yes to recover " + Printable(dir))
 		}
 		done, err := cluster.Recover(vfs.OS{}, dir)
 		if errors.Is(err, vfs.ErrLocked) {
@@ -40,7 +40,7 @@ func newRecoverCommand() *cobra.Command {
 		} else if asJSON {
 			return printIndented(cmd.OutOrStdout(), done)
 		}
-		return printRows(cmd.OutOrStdout(), [][]string{
+		return PrintRows(cmd.OutOrStdout(), [][]string{
 			{"Nodes forgotten", cmp.Or(strings.Join(done.Nodes, ", "), "none")},
 			{"Queues kept", strconv.Itoa(done.KeptQueues)},
 			{"Queues dropped", strconv.Itoa(done.DroppedQueues)},

@@ -1,9 +1,11 @@
-package main
+package cli
 
 import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"os"
+	"regexp"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -13,8 +15,8 @@ import (
 	"github.com/warrenmq/warren/internal/admin"
 )
 
-// printable escapes what a terminal would obey or hide, and bytes that are not UTF-8.
-func printable(text string) string {
+// Printable escapes what a terminal would obey or hide, and bytes that are not UTF-8.
+func Printable(text string) string {
 	var out strings.Builder
 	for text != "" {
 		r, size := utf8.DecodeRuneInString(text)
@@ -28,12 +30,13 @@ func printable(text string) string {
 	return out.String()
 }
 
-func printRows(out io.Writer, rows [][]string) error {
+// PrintRows aligns cells in columns, and makes each of them [Printable].
+func PrintRows(out io.Writer, rows [][]string) error {
 	var table strings.Builder
 	columns := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		for i, cell := range row {
-			row[i] = printable(cell)
+			row[i] = Printable(cell)
 		}
 		_, _ = fmt.Fprintln(columns, strings.Join(row, "\t")) // A Builder takes everything.
 	}
@@ -47,10 +50,29 @@ func printRows(out io.Writer, rows [][]string) error {
 }
 
 func printIndented[T any](out io.Writer, value T) error {
-	encoder := json.NewEncoder(out)
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	_, err := io.WriteString(out, looseControls.ReplaceAllStringFunc(text.String(), func(control string) string {
+		return fmt.Sprintf(`\u%04x`, []rune(control)[0])
+	}))
+	return err
+}
+
+// looseControls are those that JSON allows in a string, and that a terminal obeys.
+var looseControls = regexp.MustCompile(`[\x{7f}-\x{9f}\x{202a}-\x{202e}\x{2066}-\x{2069}]`)
+
+// printResult prints a value as JSON, or else a line about it.
+func printResult[T any](r *remote, value T, line string) error {
+	if r.json {
+		return printIndented(r.OutOrStdout(), value)
+	}
+	_, err := fmt.Fprintln(r.OutOrStdout(), Printable(line))
+	return err
 }
 
 // printEntries prints JSON, or a table under a header of words.
@@ -62,7 +84,7 @@ func printEntries[T any](r *remote, entries []T, header string, row func(T) []st
 	for _, entry := range entries {
 		rows = append(rows, row(entry))
 	}
-	return printRows(r.OutOrStdout(), rows)
+	return PrintRows(r.OutOrStdout(), rows)
 }
 
 // printList is printEntries for the list at a route.
@@ -72,4 +94,17 @@ func printList[T any](r *remote, route, header string, row func(T) []string) err
 		return err
 	}
 	return printEntries(r, entries, header, row)
+}
+
+func writesToTerminal(out io.Writer) bool {
+	file, isFile := out.(*os.File)
+	return isFile && IsTerminal(file)
+}
+
+// linesOf makes a row of each line of a text.
+func linesOf(text string) (rows [][]string) {
+	for line := range strings.Lines(text) {
+		rows = append(rows, []string{strings.TrimSuffix(line, "\n")})
+	}
+	return rows
 }

@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"encoding/json"
@@ -20,12 +20,12 @@ acked may come again. With no NODE, the best survivor is chosen. It is refused
 while the queue has a majority and a synchronised replica. If most of the
 cluster's disc nodes are lost too, use warren cluster recover.`
 
-func newQueuesCommand() *cobra.Command {
-	cmd := remoteCommand("queues", "Show and change where queues' messages are", cobra.NoArgs, listReplicas)
+// replicaCommands show and change where queues' messages are.
+func replicaCommands() []*cobra.Command {
 	recovery := queueCommand("recover NAME [NODE]", "Go on from one survivor, when the majority is lost for good", cobra.RangeArgs(1, 2),
 		changeReplica(http.MethodPost, "replicas", "recover"))
 	recovery.Aliases, recovery.Long = []string{"promote"}, queueRecoveryTerms
-	cmd.AddCommand(
+	return []*cobra.Command{
 		queueCommand("replicas [NAME]", "List the replicated queues, or show one's members", cobra.MaximumNArgs(1), showReplicas),
 		newSyncCommand(),
 		queueCommand("cancel-sync NAME", "Stop a sync, keeping what has been fetched", cobra.ExactArgs(1),
@@ -41,8 +41,8 @@ func newQueuesCommand() *cobra.Command {
 			return resize(r, http.MethodDelete, args[0], "shrink", nil)
 		}),
 		remoteCommand("rebalance", "Spread the queues' leaders evenly over their members", cobra.NoArgs, rebalance),
-		recovery)
-	return cmd
+		recovery,
+	}
 }
 
 // remoteQueue is one run of a command about a queue, or about an exchange that delays.

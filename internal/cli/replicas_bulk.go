@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"cmp"
@@ -60,9 +60,6 @@ func rebalance(r *remote, _ []string) error {
 	done, err := admin.Ask[admin.Rebalanced](r.ctx, r.client, admin.Request{Method: http.MethodPost, Path: []string{"rebalance", "queues"}, Query: withReport})
 	if err != nil {
 		return err
-	} else if r.json {
-		return printIndented(r.OutOrStdout(), done)
 	}
-	_, err = fmt.Fprintln(r.OutOrStdout(), "moved", repair.Count(done.Moved, "leader"))
-	return err
+	return printResult(r, done, "moved "+repair.Count(done.Moved, "leader"))
 }

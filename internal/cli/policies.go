@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"fmt"
@@ -50,7 +50,7 @@ func (route policyRoute) setCommand() *cobra.Command {
 		}
 		stored, err := admin.Get[definitions.Policy](r.ctx, r.client, string(route), vhost, args[0])
 		if stored.Inactive != "" {
-			r.PrintErrln("Stored, but inactive:", printable(stored.Inactive))
+			r.PrintErrln("Stored, but inactive:", Printable(stored.Inactive))
 		}
 		return err
 	})

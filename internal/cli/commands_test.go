@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"errors"
@@ -50,13 +50,13 @@ func expectAdmin(t *testing.T, stdin string, args []string, wantCode int, part s
 func runAdmin(stdin string, args []string) (code int, words string) {
 	var out strings.Builder
 	root := &cobra.Command{SilenceUsage: true}
-	root.AddCommand(newAdminCommands()...)
+	root.AddCommand(Commands()...)
 	root.SetArgs(args)
 	root.SetIn(strings.NewReader(stdin))
 	root.SetOut(&out)
 	root.SetErr(&out)
 	if err := root.Execute(); err != nil {
-		code = exitCode(err)
+		code = ExitCode(err)
 	}
 	return code, strings.Join(strings.Fields(out.String()), " ")
 }

@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"cmp"
@@ -44,7 +44,7 @@ func showCluster(r *remote, _ []string) error {
 	} else if r.json {
 		return printIndented(r.OutOrStdout(), status)
 	}
-	return printRows(r.OutOrStdout(), slices.Concat(memberRows(status), [][]string{{}}, clusterRows(status)))
+	return PrintRows(r.OutOrStdout(), slices.Concat(memberRows(status), [][]string{{}}, clusterRows(status)))
 }
 
 func memberRows(s admin.ClusterStatus) [][]string {

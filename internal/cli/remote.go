@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"bufio"
@@ -21,14 +21,9 @@ import (
 const (
 	defaultAdminURL  = "http://127.0.0.1:15672"
 	maxPasswordBytes = 4096
+	// longTimeout is the default for work that grows with a queue's depth.
+	longTimeout = "24h"
 )
-
-func newAdminCommands() []*cobra.Command {
-	return []*cobra.Command{
-		newStatusCommand(), newVHostsCommand(), newUsersCommand(), newPermissionsCommand(),
-		newPoliciesCommand(), newLimitsCommand(), newDefinitionsCommand(), newClusterCommand(), newQueuesCommand(),
-	}
-}
 
 // remote is one run of a command that calls a broker's management API.
 type remote struct {
@@ -128,8 +123,27 @@ func explainRefusal(err error, args []string) error {
 	if len(args) > 0 && refusal.Status != http.StatusUnauthorized && !strings.Contains(reason, strconv.Quote(args[0])) {
 		reason = args[0] + ": " + reason
 	}
-	return fmt.Errorf("%s (HTTP %d)", printable(reason), refusal.Status)
+	return fmt.Errorf("%s (HTTP %d)", Printable(reason), refusal.Status)
 }
+
+// withLongTimeout is for a command whose work grows with a queue's depth.
+func withLongTimeout(cmd *cobra.Command) *cobra.Command {
+	timeout := cmd.Flags().Lookup("timeout")
+	timeout.DefValue, _ = longTimeout, timeout.Value.Set(longTimeout) // It is a valid duration.
+	return cmd
+}
+
+// menu is a command that only holds others.
+func menu(use, short string, subcommands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	cmd.AddCommand(subcommands...)
+	return cmd
+}
+
+// vhost is the value of --vhost.
+func (r *remote) vhost() string { return r.Flag("vhost").Value.String() }
+
+func inVHost(cmd *cobra.Command) *cobra.Command { return addVHostFlag(cmd, new(string)) }
 
 func addVHostFlag(cmd *cobra.Command, vhost *string) *cobra.Command {
 	cmd.Flags().StringVarP(vhost, "vhost", "p", "/", "the virtual host")

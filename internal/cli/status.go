@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"cmp"
@@ -24,12 +24,13 @@ type brokerStatus struct {
 	Alarms   admin.Health     `json:"alarms"`
 	Storage  admin.Health     `json:"storage"`
 	Inactive []admin.Inactive `json:"inactive"`
+	Overview record           `json:"overview"`
 	// Cluster is nil for a user who may not see it.
 	Cluster *admin.ClusterStatus `json:"cluster,omitempty"`
 }
 
 func newStatusCommand() *cobra.Command {
-	return remoteCommand("status", "Check a running broker's alarms, storage and cluster", cobra.NoArgs, func(r *remote, _ []string) error {
+	return remoteCommand("status", "Show a broker's totals and rates, and check its alarms, storage and cluster", cobra.NoArgs, func(r *remote, _ []string) error {
 		status, err := fetchStatus(r)
 		if err != nil {
 			return err
@@ -37,7 +38,7 @@ func newStatusCommand() *cobra.Command {
 		if r.json {
 			err = printIndented(r.OutOrStdout(), status)
 		} else {
-			err = printRows(r.OutOrStdout(), status.rows())
+			err = PrintRows(r.OutOrStdout(), status.rows())
 		}
 		if err == nil && (!status.Alarms.OK() || !status.Storage.OK() || status.Cluster != nil && !status.Cluster.Majority) {
 			return unhealthyError{}
@@ -62,6 +63,9 @@ func fetchStatus(r *remote) (s brokerStatus, err error) {
 			return s, err
 		}
 	}
+	if s.Overview, err = admin.Get[record](r.ctx, r.client, "overview"); err != nil {
+		return s, err
+	}
 	s.Inactive, err = admin.Get[[]admin.Inactive](r.ctx, r.client, "inactive")
 	return s, err
 }
@@ -70,9 +74,9 @@ func (s brokerStatus) rows() [][]string {
 	rows := [][]string{
 		{"Broker", s.URL},
 		{"User", fmt.Sprintf("%s (%s)", s.User.Name, strings.Join(s.User.Tags, ", "))},
-		{"Alarms", cmp.Or(s.Alarms.Reason, "none")},
-		{"Storage", cmp.Or(s.Storage.Reason, "no damage found")},
 	}
+	rows = append(rows, overviewRows(s.Overview)...)
+	rows = append(rows, []string{"Alarms", cmp.Or(s.Alarms.Reason, "none")}, []string{"Storage", cmp.Or(s.Storage.Reason, "no damage found")})
 	for _, finding := range s.Storage.Findings {
 		rows = append(rows, []string{"Damage", describeFinding(finding)})
 	}
@@ -80,6 +84,22 @@ func (s brokerStatus) rows() [][]string {
 		rows = append(rows, clusterRows(*s.Cluster)...)
 	}
 	return append(rows, inactiveRows(s.Inactive)...)
+}
+
+func overviewRows(overview record) [][]string {
+	counts := func(section, specs string) string {
+		var parts []string
+		for _, c := range parseColumns(specs) {
+			parts = append(parts, c.title+" "+cmp.Or(overview.text(section+"."+c.field), "0"))
+		}
+		return strings.Join(parts, ", ")
+	}
+	return [][]string{
+		{"Version", overview.text("product_name") + " " + overview.text("product_version")},
+		{"Objects", counts("object_totals", "connections channels consumers exchanges queues")},
+		{"Messages", counts("queue_totals", "ready=messages_ready unacked=messages_unacknowledged")},
+		{"Per second", counts("message_stats", "published=publish_details.rate delivered=deliver_get_details.rate acked=ack_details.rate")},
+	}
 }
 
 func describeFinding(f admin.Finding) string {

@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"fmt"
@@ -65,7 +65,7 @@ func TestQueuesCommands(t *testing.T) {
 		code int
 		part string
 	}{
-		{"", 0, `/ q classic a a, b (syncing) 0 mind\x1b`},
+		{"replicas", 0, `/ q classic a a, b (syncing) 0 mind\x1b`},
 		{"replicas -p v --json", 0, "[]"},
 		{"replicas q", 0, "a east leader synchronised 0 0 0 0 B b - non-voter syncing 0 900 100 2.0 KiB 1m1s Type classic Leader a (term 7) Copies 2 of 2 wanted"},
 		{"replicas q --json", 0, `"seconds_left": 61.2`},

@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"errors"
@@ -21,7 +21,6 @@ const (
 	syncPatience = 20 * time.Second
 	// joinPatience is how long new members get to join, as one that is down never does.
 	joinPatience = 3 * time.Second
-	syncTimeout  = "24h"
 )
 
 func newSyncCommand() *cobra.Command {
@@ -36,9 +35,7 @@ func newSyncCommand() *cobra.Command {
 		return q.awaitSync()
 	})
 	cmd.Flags().BoolVar(&noWait, "no-wait", false, "start it, and do not wait for its end")
-	timeout := cmd.Flags().Lookup("timeout")
-	timeout.DefValue, _ = syncTimeout, timeout.Value.Set(syncTimeout) // It is a valid duration.
-	return cmd
+	return withLongTimeout(cmd)
 }
 
 // awaitNewMembers lets a policy that has just been set take effect, as a sync reaches only the mirrors that there are.
@@ -66,13 +63,13 @@ func (q remoteQueue) awaitSync() error {
 		progress, done, err := watch.see(replicas, time.Now())
 		switch {
 		case err != nil:
-			return errors.New(printable(err.Error()))
+			return errors.New(Printable(err.Error()))
 		case done && q.json:
 			return printIndented(q.OutOrStdout(), replicas)
 		case done:
-			return printRows(q.OutOrStdout(), replicaRows(replicas))
+			return PrintRows(q.OutOrStdout(), replicaRows(replicas))
 		case progress != "":
-			q.PrintErrln(printable(progress))
+			q.PrintErrln(Printable(progress))
 		}
 		time.Sleep(syncPollInterval)
 	}

@@ -1,0 +1,134 @@
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/backup"
+	"github.com/warrenmq/warren/internal/repair"
+)
+
+func newBackupCommand() *cobra.Command {
+	return menu("backup", "Copy a running broker's definitions and messages, and restore them",
+		withLongTimeout(remoteCommand("create FILE", "Write a backup, and check it (- is standard output)", cobra.ExactArgs(1), createBackup)),
+		newVerifyBackupCommand(),
+		withLongTimeout(remoteCommand("restore FILE", "Check a backup, and restore it into queues that are empty or missing", cobra.ExactArgs(1), restoreBackup)))
+}
+
+func describeBackup(verb string, s backup.Summary) string {
+	line := fmt.Sprintf("%s the definitions, and %s in %s", verb, repair.Count(s.Messages, "message"), repair.Count(s.Queues, "queue"))
+	if s.Unreadable > 0 {
+		line += "; left out as damaged: " + repair.Count(s.Unreadable, "message")
+	}
+	return line
+}
+
+func createBackup(r *remote, args []string) error {
+	// An interrupt must not leave the temporary file behind.
+	ctx, stop := signal.NotifyContext(r.ctx, os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	var summary backup.Summary
+	download := func(file io.Writer) error {
+		stream, err := r.client.Stream(ctx, admin.Request{Method: http.MethodGet, Path: []string{"backup"}}, nil, nil)
+		if err != nil {
+			return explainRefusal(err, nil)
+		}
+		summary, err = verifyBackup("backup", io.TeeReader(stream, file), -1)
+		return errors.Join(err, stream.Close())
+	}
+	if args[0] != "-" {
+		if err := replacePrivately(args[0], download); err != nil {
+			return fmt.Errorf("no backup was made: %w", err)
+		}
+		return printResult(r, summary, describeBackup("saved", summary))
+	}
+	if writesToTerminal(r.OutOrStdout()) {
+		return errors.New("a backup is not text: name a file, or redirect standard output")
+	} else if err := download(r.OutOrStdout()); err != nil {
+		return err
+	}
+	r.PrintErrln(describeBackup("saved", summary))
+	return nil
+}
+
+func verifyBackup(label string, source io.Reader, size int64) (backup.Summary, error) {
+	bar := NewProgressBar(label)
+	defer bar.Clear()
+	bar.Begin(size)
+	return backup.Verify(io.TeeReader(source, bar))
+}
+
+// openBackup returns a size of -1 for what is not a plain file.
+func openBackup(path string) (file *os.File, size int64, err error) {
+	if file, err = os.Open(path); err != nil {
+		return nil, 0, err
+	}
+	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+		return file, info.Size(), nil
+	}
+	return file, -1, nil
+}
+
+func newVerifyBackupCommand() *cobra.Command {
+	r := new(remote)
+	r.Command = &cobra.Command{Use: "verify FILE", Short: "Check that a backup is whole, with no broker (- is standard input)", Args: cobra.ExactArgs(1)}
+	r.RunE = func(cmd *cobra.Command, args []string) error {
+		source, size := cmd.InOrStdin(), int64(-1)
+		if args[0] != "-" {
+			file, fileSize, err := openBackup(args[0])
+			if err != nil {
+				return err
+			}
+			defer func() { _ = file.Close() }() // It was only read.
+			source, size = file, fileSize
+		}
+		summary, err := verifyBackup("verify", source, size)
+		if err != nil {
+			return err
+		}
+		return printResult(r, summary, describeBackup("intact:", summary))
+	}
+	r.Flags().BoolVar(&r.json, "json", false, "print JSON")
+	return r.Command
+}
+
+// restoreBackup reads the file twice, so that a damaged one changes nothing.
+func restoreBackup(r *remote, args []string) error {
+	const twice = "a restore reads its backup twice, and so needs a plain file"
+	if args[0] == "-" {
+		return errors.New(twice)
+	}
+	file, size, err := openBackup(args[0])
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }() // It was only read.
+	if size < 0 {
+		return errors.New(twice)
+	} else if _, err = verifyBackup("verify", file, size); err != nil {
+		return fmt.Errorf("nothing was restored: %w", err)
+	}
+	bar := NewProgressBar("restore")
+	defer bar.Clear()
+	bar.Begin(size)
+	header := http.Header{"Content-Type": {"application/octet-stream"}, "Expect": {"100-continue"}}
+	answer, err := r.client.Stream(r.ctx, admin.Request{Method: http.MethodPost, Path: []string{"backup"}}, header, io.TeeReader(io.NewSectionReader(file, 0, size), bar))
+	if err != nil {
+		return err
+	}
+	var summary backup.Summary
+	if err = errors.Join(json.NewDecoder(answer).Decode(&summary), answer.Close()); err != nil {
+		return fmt.Errorf("reading the result of the restore: %w", err)
+	}
+	bar.Clear()
+	return printResult(r, summary, describeBackup("restored", summary))
+}

@@ -1,0 +1,94 @@
+package migrate
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"log/slog"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/definitions"
+	"github.com/warrenmq/warren/internal/vfs/simfs"
+)
+
+var exchangeTypes = []string{"direct", "fanout", "topic", "headers", "x-consistent-hash", "x-delayed-message"}
+
+// unsupported says why Warren cannot have an entry, if that is plain without trying.
+func unsupported(e *entry) string {
+	switch {
+	case e.section == "queues" && e.queueType() == "stream":
+		return "Warren has no streams."
+	case e.section == "queues" && strings.HasPrefix(string(e.Name), "amq."):
+		return "Queues that the broker named belong to their clients, which declare new ones."
+	case e.section == "exchanges" && !slices.Contains(exchangeTypes, e.Type):
+		return fmt.Sprintf("Warren has no exchanges of type %s.", e.Type)
+	}
+	return ""
+}
+
+func (p *Plan) leaveOutUnsupported() {
+	p.leaveOut(unsupported)
+	streamsByDefault := regexp.MustCompile(`("default_queue_type"\s*:\s*)"stream"`)
+	for _, e := range p.entries {
+		if e.section != "vhosts" {
+			continue
+		}
+		if changed := streamsByDefault.ReplaceAll(e.raw, []byte(`$1"classic"`)); !bytes.Equal(changed, e.raw) {
+			e.raw = changed
+			p.note(Different, "Warren has no streams, so the default queue type becomes classic.", e.String())
+		}
+	}
+}
+
+// leaveOut drops the entries for which there is a reason, and the bindings that lose an end.
+func (p *Plan) leaveOut(reasonFor func(*entry) string) {
+	gone := map[identity]bool{}
+	p.entries = slices.DeleteFunc(p.entries, func(e *entry) bool {
+		reason := reasonFor(e)
+		if reason == "" && e.section == "bindings" &&
+			(gone[identity{"exchanges", e.VHost, e.Source}] || gone[identity{e.DestinationType + "s", e.VHost, e.Destination}]) {
+			reason = "One end of the binding is left out."
+		}
+		if reason != "" {
+			gone[e.identity()] = true
+			p.note(LeftOut, reason, e.String())
+		}
+		return reason != ""
+	})
+}
+
+// maxRefusals bounds a rehearsal, which starts again after each.
+const maxRefusals = 1000
+
+var refusedLine = regexp.MustCompile(`(?s)^line (\d+): (.*)`)
+
+// rehearse imports the plan into a broker in memory, and leaves out each entry
+// that it refuses. So a dry run judges by the same rules as the real one.
+func (p *Plan) rehearse() (err error) {
+	scratch, err := broker.Open(broker.Options{FS: simfs.New(0), Dir: "rehearsal"})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, scratch.Close()) }()
+	for range maxRefusals {
+		document, byLine := encode(p.entries)
+		if err = definitions.Import(scratch, document, "", slog.New(slog.DiscardHandler)); err == nil {
+			return nil
+		}
+		refusal := refusedLine.FindStringSubmatch(err.Error())
+		if refusal == nil {
+			return err
+		}
+		line, _ := strconv.Atoi(refusal[1])
+		if byLine[line] == nil {
+			return err
+		}
+		reasons := map[*entry]string{byLine[line]: "Warren refuses " + refusal[2]}
+		p.leaveOut(func(e *entry) string { return reasons[e] })
+	}
+	return fmt.Errorf("more than %d of the definitions are refused; the last: %w", maxRefusals, err)
+}
