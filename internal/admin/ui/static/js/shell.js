@@ -18,7 +18,7 @@ function focusSearchOnSlash(event) {
 export function showShell(pages) {
   const main = h('main', { tabindex: -1 });
   const links = Object.entries(pages)
-    .filter(([, page]) => page.icon && (!page.tag || may(page.tag)))
+    .filter(([, page]) => page.icon && may(page.tag))
     .map(([name, page]) => h('a', { href: href(name), 'data-page': name },
       svg('svg', { viewBox: '0 0 24 24', 'aria-hidden': 'true' }, svg('path', { d: page.icon })), page.title));
   document.body.replaceChildren(

@@ -2,7 +2,7 @@
 import { APIError, get, queryString } from './api.js';
 import { h } from './dom.js';
 import { patch } from './patch.js';
-import { logOut } from './session.js';
+import { logOut, may } from './session.js';
 
 /**
  * @typedef {object} View One visit to a page.
@@ -75,7 +75,7 @@ function update(changes) {
 export function startRouter(pages, main, onSection) {
   const open = () => {
     const [, wanted, search] = /^#?\/?([^?]*)(.*)$/.exec(location.hash);
-    const name = Object.hasOwn(pages, wanted) ? wanted : Object.keys(pages)[0];
+    const name = Object.hasOwn(pages, wanted) && may(pages[wanted].tag) ? wanted : Object.keys(pages)[0];
     const query = Object.fromEntries(new URLSearchParams(search));
     clearTimeout(visit?.timer);
     visit = { page: pages[name], name, main, loads: 0, view: { query, state: {}, update, redraw: draw } };
