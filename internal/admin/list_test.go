@@ -10,6 +10,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/stats"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
 )
 
@@ -51,6 +52,14 @@ func TestPagingFiltersSortingAndColumns(t *testing.T) {
 		step{"GET users?page=1&name=gue&columns=name,tags", "", 200, `"items":[{"name":"guest","tags":["administrator"]}]`},
 		step{"GET policies?columns=definition.ha-mode", "", 200, `[{"definition":{"ha-mode":"all"}}]`},
 	)
+}
+
+func TestConsumersHaveCapacityWhileNothingWaits(t *testing.T) {
+	for depth, want := range map[stats.Depth]float64{{}: 0, {Consumers: 1, Unacked: 5}: 1, {Consumers: 1, Ready: 1}: 0} {
+		if q := describeQueue(&stats.Queue{Depth: depth}); q.Capacity != want || q.Utilisation != want {
+			t.Errorf("%+v: got %v and %v", depth, q.Capacity, q.Utilisation)
+		}
+	}
 }
 
 func FuzzListParameters(f *testing.F) {

@@ -36,8 +36,14 @@ type Node struct {
 	RatesMode     string         `json:"rates_mode"`
 	ExchangeTypes []ExchangeType `json:"exchange_types"`
 	Contexts      []Context      `json:"contexts"`
+	// BeingDrained is always false, as there is no maintenance mode.
+	BeingDrained bool     `json:"being_drained"`
+	Plugins      []string `json:"enabled_plugins"`
 	Churn
 }
+
+// builtInPlugins are those of RabbitMQ whose features Warren has.
+var builtInPlugins = []string{"rabbitmq_consistent_hash_exchange", "rabbitmq_delayed_message_exchange", "rabbitmq_management", "rabbitmq_prometheus"}
 
 func describeNode(n *stats.Node) Node {
 	node := Node{
@@ -45,7 +51,7 @@ func describeNode(n *stats.Node) Node {
 		Uptime: n.Uptime.Milliseconds(), PID: strconv.Itoa(n.PID), Processors: n.Processors, Goroutines: n.Goroutines,
 		MemoryUsed: n.MemoryUsed, MemoryLimit: n.MemoryLimit, DiskFree: n.DiskFree, DiskFreeLimit: n.DiskFreeLimit,
 		DescriptorsUsed: n.DescriptorsUsed, DescriptorsLimit: n.DescriptorsLimit, SocketsUsed: n.Sockets, SocketsLimit: n.DescriptorsLimit,
-		Partitions: []string{}, RatesMode: "basic", ExchangeTypes: exchangeTypes, Churn: churnOf(*n),
+		Partitions: []string{}, RatesMode: "basic", ExchangeTypes: exchangeTypes, Plugins: builtInPlugins, Churn: churnOf(*n),
 	}
 	if _, node.Contexts = listenersOf(*n); n.RAM {
 		node.Type = "ram"

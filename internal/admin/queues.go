@@ -30,6 +30,9 @@ type Queue struct {
 	EffectivePolicy definitions.Table `json:"effective_policy_definition"`
 
 	Consumers int `json:"consumers"`
+	// Capacity and Utilisation are 1 if it has consumers and no message waits for them, and otherwise 0.
+	Capacity    float64 `json:"consumer_capacity"`
+	Utilisation float64 `json:"consumer_utilisation"`
 	Depth
 	Bytes        int64         `json:"message_bytes"`
 	ReadyBytes   int64         `json:"message_bytes_ready"`
@@ -59,6 +62,9 @@ func describeQueue(s *stats.Queue) Queue {
 	}
 	if s.State == stats.Idle {
 		q.State, q.IdleSince = stats.Running, s.IdleSince.Format("2006-01-02T15:04:05.000-07:00")
+	}
+	if s.Consumers > 0 && s.Ready == 0 {
+		q.Capacity, q.Utilisation = 1, 1
 	}
 	if s.Owner != "" {
 		q.Owner = peerOf(s.Owner)
