@@ -93,7 +93,7 @@ func (a messageAction) perform(q remoteQueue, verb, past string) error {
 
 var skipReasons = map[string]string{
 	"delete":    "gone, or with a consumer",
-	"move":      "gone, with a consumer, unroutable, or refused by the destination",
+	"move":      "gone, with a consumer, there already, unroutable, or refused by the destination",
 	"republish": "gone, with a consumer, unroutable, or refused by the destination",
 	"return":    "gone, with a consumer, not a dead letter, or its queue is missing or full",
 }

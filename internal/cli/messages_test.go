@@ -122,7 +122,7 @@ func TestBackupMovesMessagesBetweenBrokers(t *testing.T) {
 	expectAdmin(t, "", []string{"backup", "restore", file}, 0, "restored the definitions, and 1 message")
 	runSteps(t, step{"get q", 0, "kept"})
 
-	failing := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, string(whole[:len(whole)/2])) }))
+	failing := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(whole[:len(whole)/2]) }))
 	defer failing.Close()
 	expectAdmin(t, "", []string{"backup", "create", file, "--url", failing.URL}, 1, "no backup was made")
 	after, err := os.ReadFile(file)
