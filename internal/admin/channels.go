@@ -118,7 +118,7 @@ func describeConsumer(s *stats.Consumer) Consumer {
 	return Consumer{
 		Tag: definitions.Text(s.Tag), Queue: QueueName{definitions.Text(s.Queue), definitions.Text(s.VHost)},
 		Channel:     ChannelName{Peer{s.Channel, s.PeerHost, s.PeerPort}, s.Connection, s.ChannelNumber, s.Node, definitions.Text(s.User)},
-		AckRequired: s.AckRequired, Exclusive: s.Exclusive, Prefetch: s.Prefetch, Active: s.Activity != "waiting", Activity: s.Activity,
+		AckRequired: s.AckRequired, Exclusive: s.Exclusive, Prefetch: s.Prefetch, Active: s.Activity != stats.Waiting, Activity: s.Activity,
 		Timeout: s.Timeout.Milliseconds(), Arguments: definitions.Table(s.Arguments.Table),
 	}
 }

@@ -104,7 +104,7 @@ func (q *Queue) describeMirrors(s *stats.Queue) {
 func queuesIn(snapshot *stats.Snapshot, keep func(*stats.Queue) bool) []Queue {
 	sole := map[QueueName]*stats.Consumer{}
 	for i, s := range snapshot.Consumers {
-		if s.Exclusive || s.Activity == "single_active" {
+		if s.Exclusive || s.Activity == stats.SingleActive {
 			sole[QueueName{definitions.Text(s.Queue), definitions.Text(s.VHost)}] = &snapshot.Consumers[i]
 		}
 	}
