@@ -14,6 +14,7 @@ import (
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/definitions"
 	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/stats"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -153,6 +154,7 @@ func getMessages(c *call) error {
 		outcome = queue.Requeue // Nobody will see them.
 	}
 	for from, deliveries := range held {
+		session.NewPublisher().Meter.Count(from, stats.Get, len(deliveries))
 		from.Settle(nil, deliveries, outcome)
 	}
 	if err != nil {

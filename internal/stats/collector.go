@@ -48,8 +48,9 @@ func (c *Collector) Report(query Query) *Report {
 	for _, reporter := range c.options.Local {
 		reporter.Report(query, report)
 	}
-	if !query.Raw {
-		c.sampler.rateReport(began, query, report)
+	if !query.Raw && c.sampler.rateReport(began, query, report) {
+		time.Sleep(secondLook) // Or a script that asks once would see every rate as zero.
+		return c.Report(query)
 	}
 	return report
 }

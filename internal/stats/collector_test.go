@@ -44,7 +44,6 @@ func TestRatesFollowTheLastSeconds(t *testing.T) {
 				t.Errorf("%s: the rates are %v and %v, want %v and %v", when, q.Messages[Publish].Rate, q.ReadyRate, rate, readyRate)
 			}
 		}
-		*published = 5000
 		expect("with no sample", 0, 0)
 		for range 10 {
 			time.Sleep(time.Second)
@@ -145,4 +144,25 @@ func TestOvertakenRequestKeepsTheHistory(t *testing.T) {
 	if slow, next := rate(3, 5, 300), rate(6, 6, 600); slow != 60 || next != 100 {
 		t.Errorf("the rates are %v and %v", slow, next)
 	}
+}
+
+// steadyQueue has had 100 messages a second since a time.
+type steadyQueue struct {
+	oneQueue
+	since time.Time
+}
+
+func (s *steadyQueue) Report(query Query, r *Report) {
+	s.share.Messages[Publish].Count = uint64(time.Since(s.since) / (10 * time.Millisecond))
+	s.oneQueue.Report(query, r)
+}
+
+func TestTheFirstRequestHasARate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := NewCollector(Options{Local: []Reporter{&steadyQueue{oneQueue{share: QueueShare{Serves: true}}, time.Now()}}})
+		time.Sleep(time.Minute)
+		if rate := queueOf(c).Messages[Publish].Rate; rate != 100 {
+			t.Errorf("the rate is %v, want 100", rate)
+		}
+	})
 }

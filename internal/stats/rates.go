@@ -1,6 +1,7 @@
 package stats
 
 import (
+	"slices"
 	"sync"
 	"time"
 )
@@ -12,6 +13,8 @@ const (
 	forgetAfter = 10 * time.Minute
 	// shortestSpan keeps two requests in a row from making a rate out of one batch.
 	shortestSpan = 100 * time.Millisecond
+	// A report that meets a used object for the first time looks again after secondLook, unless another has just done so.
+	secondLook, secondLookEvery = 250 * time.Millisecond, 5 * time.Second
 )
 
 // series is the figures of one object that have rates: its counters, and then any depth.
@@ -80,18 +83,20 @@ func (h *history) rate(began, now time.Time, of series) {
 // sampler remembers one node's earlier reports. Each node works out its own
 // rates, so that one which restarts or falls silent puts no jump in the sums.
 type sampler struct {
-	mu        sync.Mutex
-	histories map[Parts]map[Key]*history
-	swept     time.Time
+	mu                 sync.Mutex
+	histories          map[Parts]map[Key]*history
+	swept, lookedAgain time.Time
 	// These belong to the report that is being rated.
 	began, now time.Time
 	scratch    []*Counter
+	blind      bool
 }
 
-func (s *sampler) rateReport(began time.Time, query Query, r *Report) {
+// rateReport reports whether a second look is due.
+func (s *sampler) rateReport(began time.Time, query Query, r *Report) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.began, s.now = began, time.Now()
+	s.began, s.now, s.blind = began, time.Now(), false
 	if query.Parts.Has(Nodes) {
 		c := &r.Node.Churn
 		s.rate(Nodes, Key{}, nil, nil, &c.ConnectionsOpened, &c.ConnectionsClosed, &c.ChannelsOpened, &c.ChannelsClosed,
@@ -120,7 +125,11 @@ func (s *sampler) rateReport(began time.Time, query Query, r *Report) {
 			s.rate(VHosts, Key{Name: name}, &v.Messages, &v.Depth, &v.ReceivedBytes, &v.SentBytes, &v.Routed)
 		}
 	}
-	s.forget(query)
+	if s.forget(query); !s.blind || s.now.Sub(s.lookedAgain) < secondLookEvery {
+		return false
+	}
+	s.lookedAgain = s.now
+	return true
 }
 
 // queuesElsewhere keeps a queue's history apart while another node serves it, as its depth is not this node's.
@@ -141,6 +150,7 @@ func (s *sampler) rate(part Parts, key Key, messages *Messages, depth *Depth, ot
 			s.scratch = append(s.scratch, &messages[event])
 		}
 	}
+	s.blind = s.blind || s.now.Sub(h.seen) >= forgetAfter && slices.ContainsFunc(s.scratch, func(c *Counter) bool { return c.Count > 0 })
 	h.rate(s.began, s.now, series{s.scratch, depth})
 	clear(s.scratch)
 }
