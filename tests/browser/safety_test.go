@@ -24,7 +24,9 @@ func TestNamesAndBodiesStayText(t *testing.T) {
 	c.Declare(markup, nil)
 	c.Must(c.ExchangeDeclare(markup, "direct", true, false, false, false, amqp.Table{markup: markup}))
 	c.Bind(markup, markup, markup)
-	c.Send(markup, markup, amqp.Publishing{Body: []byte("body" + markup), Headers: amqp.Table{markup: markup}})
+	c.Send(markup, markup, amqp.Publishing{Body: []byte("body" + markup), Headers: amqp.Table{
+		markup: markup, "x-death": []any{amqp.Table{"reason": amqp.Table{"toString": markup}}},
+	}})
 	c.Subscribe(markup, markup, nil)
 	api.Put(client.Path("vhosts", markup), object{"description": markup})
 	api.Put(client.Path("users", markup), object{"password": "p", "tags": markup})

@@ -119,11 +119,17 @@ func TestEveryPage(t *testing.T) {
 	}
 	awaitHistory(14)
 	b.inspect("overview")
-	for _, page := range []string{"queues", "exchanges", "connections", "channels", "policies", "users", "vhosts"} {
+	for _, page := range []string{"queues", "exchanges", "connections", "channels"} {
+		b.visit(page)
+		b.await(`/[1-9][\d.]*( \w+)?\/s/.test(document.querySelector('tbody').innerText)`)
+		b.inspect(page)
+	}
+	for _, page := range []string{"policies", "users", "vhosts"} {
 		b.visit(page)
 		b.inspect(page)
 	}
 	b.visit(about("exchange", "shop"))
+	awaitHistory(2)
 	b.inspect("exchange")
 	b.visit(about("queue", "payments.capture"))
 	awaitHistory(3)

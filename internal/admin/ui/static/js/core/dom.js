@@ -10,7 +10,9 @@ export const handlers = ['onclick', 'oninput', 'onchange', 'onsubmit', 'onclose'
 export function flatten(content) {
   if (Array.isArray(content)) return content.flatMap(flatten);
   if (content === false || content === null || content === undefined || content === '') return [];
-  return [content instanceof Node ? content : String(content)];
+  if (content instanceof Node) return [content];
+  // A client can put a table where text is expected, and one with a key "toString" has no string form.
+  return [typeof content === 'object' ? JSON.stringify(content) : String(content)];
 }
 
 /** @template {Element} E @param {E} element @param {Attributes} attributes @param {Content} content @returns {E} */

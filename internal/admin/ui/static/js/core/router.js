@@ -13,7 +13,7 @@ import { logOut, may } from './session.js';
  *
  * @typedef {object} Page
  * @property {string} title
- * @property {string} [section] The navigation entry that it belongs under, if it has none.
+ * @property {(query: Record<string, string>) => string} [section] The navigation entry that it belongs under, if it has none.
  * @property {string} [icon] SVG path data. A page with an icon is in the navigation.
  * @property {string} [tag] The user tag that it needs.
  * @property {boolean} [still] It does not refresh by itself.
@@ -33,7 +33,8 @@ export const href = (page, query = {}) => `#/${page}${queryString(query)}`;
 
 /** @param {string} page @param {import('./api.js').Query} [query] @returns {void} */
 export function go(page, query) {
-  location.hash = href(page, query);
+  history.pushState(null, '', href(page, query));
+  dispatchEvent(new Event('hashchange')); // At once, so that the page left behind loads no more.
 }
 
 /** Loads and draws the current page. An answer that a later request overtook is dropped. @returns {Promise<void>} */
@@ -81,7 +82,7 @@ export function startRouter(pages, main, onSection) {
     visit = { page: pages[name], name, main, loads: 0, view: { query, state: {}, update, redraw: draw } };
     document.title = [query.name, visit.page.title, 'Warren'].filter(Boolean).join(' · ');
     document.querySelectorAll('dialog').forEach((dialog) => dialog.close());
-    onSection(visit.page.section ?? name);
+    onSection(visit.page.section?.(query) ?? name);
     main.replaceChildren();
     main.setAttribute('aria-busy', 'true');
     main.focus();

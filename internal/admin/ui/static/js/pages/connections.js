@@ -14,7 +14,7 @@ const close = ({ name }) => confirmRemoval({
 
 /** @type {import('../widgets/table.js').Column[]} */
 const columns = [
-  { label: 'Name', sort: 'name', style: 'name', cell: (c) => [h('div', {}, h('strong', {}, String(c.client_properties?.connection_name ?? ''))), muted(c.name), c.ssl && badge('TLS', 'good')] },
+  { label: 'Name', sort: 'name', style: 'name', cell: (c) => [h('div', {}, h('strong', {}, c.user_provided_name)), c.name, ' ', c.ssl && badge('TLS', 'good')] },
   { label: 'User', sort: 'user', cell: (c) => c.user },
   { label: 'Vhost', sort: 'vhost', cell: (c) => muted(c.vhost) },
   { label: 'Node', sort: 'node', cell: (c) => c.node },

@@ -24,14 +24,14 @@ function actions({ vhost, type, internal }, name) {
 /** @type {import('../core/router.js').Page} */
 export const exchange = {
   title: 'Exchange',
-  section: 'exchanges',
+  section: () => 'exchanges',
   async load({ query: { vhost, name } }) {
     const route = path`exchanges/${vhost}/${name}`;
     const [x, outgoing, incoming] = await Promise.all([get(route), get(`${route}/bindings/source`), get(`${route}/bindings/destination`)]);
     return { x, outgoing, incoming, rates: record(route, { In: rateOf(x, 'publish_in'), Out: rateOf(x, 'publish_out') }) };
   },
   render: ({ x, outgoing, incoming, rates }, { query }) => [
-    heading(x.name || '(default exchange)', [`Exchange in ${x.vhost} `, badge(x.type, 'info')], actions(x, query.name)),
+    heading(x.name || '(default exchange)', [`Exchange in vhost ${x.vhost} `, badge(x.type, 'info')], actions(x, query.name)),
     h('div.columns', {}, chart('Message rates', rates, rate), card('Details', facts({
       Type: x.type, Durable: x.durable ? 'yes' : 'no', 'Auto-delete': x.auto_delete ? 'yes' : 'no', Internal: x.internal ? 'yes' : 'no',
       Arguments: pairs(x.arguments), Policy: x.policy,

@@ -40,16 +40,16 @@ function columns({ messages }, { query, state: { chosen }, redraw }) {
       redraw();
     },
   });
-  const death = (m) => m.properties.headers?.['x-death']?.[0];
+  const death = (m) => m.properties.headers?.['x-death']?.[0]?.reason;
   return [
     { label: picker('Select this page', messages.map((m) => m.id)), style: 'pick', cell: (m) => picker(`Select message ${m.position + 1}`, [m.id]) },
     { label: '#', style: 'number', cell: (m) => muted(count(m.position + 1)) },
     { label: 'Routing key', style: 'name', cell: (m) => m.routing_key },
     { label: 'Payload', style: 'preview', cell: (m) => [m.payload_encoding === 'base64' && badge('base64'), code(m.payload)] },
-    { label: 'State', cell: (m) => [badge(m.state, m.state === 'ready' ? '' : 'info'), death(m) && badge(String(death(m).reason), 'warn')] },
+    { label: 'State', cell: (m) => [badge(query.kind ? 'delayed' : m.state, m.state === 'ready' ? '' : 'info'), death(m) && badge(death(m), 'warn')] },
     { label: 'Size', style: 'number', cell: (m) => bytes(m.payload_bytes) },
     { label: query.kind ? 'Due' : 'Arrived', cell: (m) => muted(time(query.kind ? m.due_at : m.arrived_at)) },
-    { label: '', style: 'tools', cell: (m) => rowButton('View', `message ${m.position + 1}`, () => viewMessage(query, m.id)) },
+    { label: '', style: 'tools', cell: (m) => rowButton('View', `message ${m.position + 1}`, () => viewMessage(query, m)) },
   ];
 }
 
@@ -91,7 +91,7 @@ function pager({ messages, total, scanned, next }, { query: { search, cursor = '
 /** @type {import('../core/router.js').Page} */
 export const messages = {
   title: 'Messages',
-  section: 'queues',
+  section: ({ kind }) => (kind ? 'exchanges' : 'queues'),
   still: true,
   load,
   render(page, view) {

@@ -55,7 +55,7 @@ export const overview = {
   render({ summary, cluster, nodes, alarm, damage, traffic }) {
     const totals = summary.object_totals ?? {};
     return [
-      heading('Overview', [summary.cluster_name, `Warren ${summary.product_version}`, `seen from ${summary.node}`].filter(Boolean).join(' · ')),
+      heading('Overview', [summary.cluster_name !== summary.node && summary.cluster_name, `Warren ${summary.product_version}`, `seen from ${summary.node}`].filter(Boolean).join(' · ')),
       alarms(cluster, alarm, damage),
       tiles({
         Messages: count(summary.queue_totals?.messages), Queues: count(totals.queues), Exchanges: count(totals.exchanges),

@@ -45,7 +45,7 @@ const details = (q) => card('Details', facts({
 /** @type {import('../core/router.js').Page} */
 export const queue = {
   title: 'Queue',
-  section: 'queues',
+  section: () => 'queues',
   async load({ query: { vhost, name } }) {
     const route = path`queues/${vhost}/${name}`;
     const [q, bindings] = await Promise.all([get(route), get(`${route}/bindings`)]);
@@ -53,7 +53,7 @@ export const queue = {
     return { q, bindings, replicas, traffic: recordTraffic(route, q, q) };
   },
   render: ({ q, bindings, replicas, traffic }) => [
-    heading(q.name, [`Queue in ${q.vhost} `, badge(q.type, 'info'), badge(q.durable ? 'durable' : 'transient'),
+    heading(q.name, [`Queue in vhost ${q.vhost} `, badge(q.type, 'info'), badge(q.durable ? 'durable' : 'transient'),
       q.exclusive && badge('exclusive'), q.auto_delete && badge('auto-delete')], actions(q)),
     trafficCharts(traffic),
     replicas && replicasCard(replicas, q.messages ?? 0),

@@ -45,7 +45,8 @@ export function bindingsCard(title, bindings, known) {
     { label: '', style: 'tools', cell: (b) => b.source && rowButton('Unbind', `${b.destination} from ${b.source}`, () => unbind(b)) },
   ];
   const key = (b) => [b.source, b.destination_type, b.destination, b.properties_key];
-  return card(title, table(columns, bindings.slice(0, mostShown), { key, empty: 'No bindings.' }),
+  const sorted = bindings.toSorted((a, b) => a.source.localeCompare(b.source) || a.routing_key.localeCompare(b.routing_key));
+  return card(title, table(columns, sorted.slice(0, mostShown), { key, empty: 'No bindings.' }),
     bindings.length > mostShown && muted(`The first ${mostShown} of ${count(bindings.length)}`),
     known && button('Add binding', () => bind(known)));
 }

@@ -22,8 +22,8 @@ function download({ id, payload, payload_encoding: encoding }) {
   URL.revokeObjectURL(url);
 }
 
-/** @param {import('./message-actions.js').Source} source @param {string} id @returns {Promise<void>} */
-export async function viewMessage(source, id) {
+/** @param {import('./message-actions.js').Source} source @param {Message} listed Its row in a page. @returns {Promise<void>} */
+export async function viewMessage(source, { id, position }) {
   /** @type {Message} */
   const message = await get(path`messages/${source.vhost}/${source.name}`, { id, kind: source.kind });
   const whole = message.payload.length <= mostCharacters;
@@ -31,8 +31,9 @@ export async function viewMessage(source, id) {
     dialog.close();
     republishMessage(source, message);
   };
-  const dialog = showDialog(`Message ${id}`, [
+  const dialog = showDialog(`Message ${count(position + 1)}`, [
     facts({
+      ID: code(id),
       Exchange: message.exchange || '(default exchange)',
       'Routing key': code(message.routing_key),
       State: message.state,

@@ -19,9 +19,10 @@ function state({ running, syncing, synchronised }) {
 }
 
 /** Shows the share of the queue that a copy holds. @param {Replica} replica @param {number} depth @returns {import('../core/dom.js').Content} */
-function progress({ node, running, missing, syncing, seconds_left: left }, depth) {
+function progress({ node, running, synchronised, missing, syncing, seconds_left: left }, depth) {
   const share = missing ? 1 - missing / Math.max(depth, missing) : 1;
-  return running && h('span.meter', {},
+  const known = running && (synchronised || missing > 0);
+  return known && h('span.meter', {},
     h('progress', { value: share, 'aria-label': `Messages on ${node}` }),
     `${Math.floor(share * 100)}%`, syncing && left > 0 && muted(`${duration(Math.ceil(left))} left`));
 }

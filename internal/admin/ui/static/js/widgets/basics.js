@@ -53,5 +53,5 @@ export const facts = (values) =>
 export function pairs(table) {
   const entries = Object.entries(table ?? {});
   return entries.length > 0 && h('span.pairs', {}, entries.map(([key, value]) =>
-    h('code', {}, muted(`${key} `), typeof value === 'string' ? value : JSON.stringify(value))));
+    h('code', {}, muted(`${key} `), typeof value === 'string' && value ? value : JSON.stringify(value))));
 }

@@ -31,7 +31,7 @@ function axisTop(peak) {
 
 /** @param {number[][]} points @param {number} index @returns {SVGElement} */
 const line = (points, index) => svg('g', { class: `series${index}` },
-  svg('polygon', { points: [[points[0][0], side], ...points, [side, side]].join(' ') }),
+  index === 0 && svg('polygon', { points: [[points[0][0], side], ...points, [side, side]].join(' ') }),
   svg('polyline', { points: [...points, points.at(-1)].join(' ') }));
 
 /** @param {string} title @param {Sample[]} samples @param {(n: number) => string} format @returns {HTMLElement} */
