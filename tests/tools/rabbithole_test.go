@@ -1,5 +1,6 @@
 //go:build external && linux
 
+//nolint:bodyclose // holeDriver.answers closes each body, which the linter does not follow.
 package tools
 
 import (
