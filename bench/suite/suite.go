@@ -23,7 +23,10 @@ type Options struct {
 	PeerCluster []string `json:"-"` // The nodes of a RabbitMQ cluster, if any.
 	// PeerMirrored is the nodes of a RabbitMQ 3 cluster that mirrors the suite's queues by policy, if any.
 	PeerMirrored []string `json:"-"`
-	Scenarios    []string `json:"-"` // Empty means all.
+	// PeerAPI is the management URL of PeerURL's broker, and PeerFarURL a second RabbitMQ for its shovel to reach, if any.
+	PeerAPI    string   `json:"-"`
+	PeerFarURL string   `json:"-"`
+	Scenarios  []string `json:"-"` // Empty means all.
 
 	Seed   uint64  `json:"seed"`
 	Scale  float64 `json:"scale"`  // Multiplies message counts and run times.
@@ -63,6 +66,7 @@ var scenarios = []scenario{
 	{"busy", (*session).busy},
 	{"idlegroups", (*session).idleGroups},
 	{"pinnedreplicas", (*session).pinnedReplicas},
+	{"shovel", (*session).shovel},
 }
 
 // Names lists the scenarios in the order in which they run.
@@ -97,6 +101,9 @@ func (o *Options) validate() error {
 		if !slices.Contains(Names(), name) {
 			return fmt.Errorf("unknown scenario %q: choose from %s", name, strings.Join(Names(), ", "))
 		}
+	}
+	if (o.PeerAPI != "" || o.PeerFarURL != "") && (o.PeerURL == "" || o.PeerAPI == "" || o.PeerFarURL == "") {
+		return errors.New("a peer's shovel needs all of the peer's URL, its API and the far broker's URL")
 	}
 	if o.Scale > 0 && o.Rounds > 0 && o.Settle > 0 {
 		return nil
