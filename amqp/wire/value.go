@@ -187,3 +187,9 @@ func join[T Value | Field](items []T, render func(T) string) string {
 	}
 	return strings.Join(parts, ",")
 }
+
+// Fixed returns a value of a fixed-width kind from its bytes, as a big-endian number.
+func Fixed(kind Kind, bits uint64) Value { return Value{kind: kind, bits: bits} }
+
+// Bits is what Fixed takes.
+func (v Value) Bits() uint64 { return v.bits }

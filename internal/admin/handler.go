@@ -6,6 +6,7 @@ package admin
 
 import (
 	"cmp"
+	"context"
 	"log/slog"
 	"net/http"
 	"net/url"
@@ -28,6 +29,8 @@ type Options struct {
 	NodeName    string
 	// Stats has the live figures. By default they are this broker's alone, with no connections.
 	Stats stats.Source
+	// RestartLink reports whether some node has the link.
+	RestartLink func(context.Context, stats.LinkID) bool
 	// Metrics serves /metrics, and Profiles /debug/pprof/. Either may be nil.
 	Metrics, Profiles http.Handler
 	// ClusterName applies until one is stored.

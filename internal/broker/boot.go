@@ -33,7 +33,7 @@ func (b *Broker) boot() error {
 	}
 	b.meta.Lock()
 	b.meta.Observe((*view)(b))
-	b.meta.AfterCommit, b.repoliced = b.repolice, nil
+	b.meta.AfterCommit, b.repoliced = b.committed, nil
 	stored := slices.DeleteFunc(b.allQueues(), func(q *Queue) bool { return !q.stored })
 	if b.booted = true; b.cluster == nil {
 		b.reportUndeclared()

@@ -47,10 +47,14 @@ type Options struct {
 	// ScrubEvery is the pause between background checks of all stored bytes. Zero is never.
 	ScrubEvery time.Duration
 
+	// CheckParameter, if set, may refuse a parameter that the broker does not act on itself. It must not call the broker.
+	CheckParameter func(p *meta.Parameter, byAdministrator bool) error
 	// Cluster is nil for a node on its own.
 	Cluster Cluster
 	// QueueLocator places the queues that name no way themselves: one of QueueLocators, client-local by default.
 	QueueLocator string
+	// ClusterName applies until one is stored. A cluster's member stores it as it boots.
+	ClusterName string
 }
 
 // Broker is one node.
@@ -74,6 +78,7 @@ type Broker struct {
 	mu          sync.RWMutex
 	vhosts      map[string]*vhost
 	users       map[string]*user
+	names       clusterNames
 	localQueues map[segment.LogID]*Queue
 	// departed has the counters of deleted virtual hosts, so that the totals never fall.
 	departed stats.VHost
@@ -94,6 +99,8 @@ type Broker struct {
 	nextSerial uint64
 
 	replies replies
+	// changed closes at the next change of the metadata, and is then replaced.
+	changed atomic.Pointer[chan struct{}]
 	churn   queueChurn
 
 	chores chan struct{}
@@ -122,6 +129,7 @@ func Open(options Options) (*Broker, error) {
 		stored: map[segment.LogID]bool{}, condemned: map[segment.LogID]*queue.Slot{},
 		chores: make(chan struct{}, 1), done: make(chan struct{}), surveyed: make(chan struct{}),
 	}
+	b.changed.Store(new(make(chan struct{})))
 	if err = b.boot(); err != nil {
 		return nil, errors.Join(err, b.Close())
 	}

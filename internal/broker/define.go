@@ -137,7 +137,7 @@ func (b *Broker) complete(entity meta.Entity, lookup func(meta.Key) meta.Entity)
 	case *meta.TopicPermission:
 		return validatePatterns(e.Write, e.Read)
 	case *meta.Parameter:
-		return validateParameter(e)
+		return cmp.Or(validateParameter(e), b.checkParameter(e, lookup))
 	case *meta.Exchange:
 		err := completeExchange(e)
 		b.placeExchange(e)

@@ -60,11 +60,16 @@ func (b *Broker) Connect(userName, vhostName string, client Client) (*Session, e
 	if limit, set := u.limit("max-connections"); set && u.connections+elsewhere.UserConnections >= limit {
 		return nil, wire.Errorf(wire.NotAllowed, "connection refused for user '%s': user connection limit (%d) is reached", userName, limit)
 	}
+	return b.openSession(u, v, client), nil
+}
+
+// openSession lists a session. The caller holds the metadata lock.
+func (b *Broker) openSession(u *user, v *vhost, client Client) *Session {
 	s := &Session{broker: b, id: GenerateName(""), user: u, vhost: v, client: client, exclusive: map[*Queue]struct{}{}}
 	b.sessions[s.id] = s
 	u.connections++
 	v.connections++
-	return s, nil
+	return s
 }
 
 // Close ends the session and deletes its exclusive queues. Its subscriptions have been ended.

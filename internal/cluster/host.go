@@ -169,7 +169,7 @@ func (h *host) run(kind, call uint64, log target, arguments [3]uint64) {
 	case err != nil:
 	case kind == msgStatus:
 		s, err := home.Status()
-		h.answer(call, err, uint64(s.Ready), uint64(s.Unacked), uint64(s.Consumers), uint64(s.ReadyBytes), uint64(s.UnackedBytes), uint64(s.Forwarding))
+		h.answer(call, err, uint64(s.Ready), uint64(s.Unacked), uint64(s.Consumers), uint64(s.ReadyBytes), uint64(s.UnackedBytes), uint64(s.Forwarding), uint64(s.Appetite))
 		return
 	case kind == msgGet:
 		h.get(call, home, arguments[0] != 0)

@@ -96,6 +96,7 @@ type Node struct {
 	// nodesChanged has a token when some node's contact, or the list of members, has changed.
 	nodesChanged chan struct{}
 	contacts     atomic.Uint64
+	offered      atomic.Pointer[[]string]
 	peers        peers
 	proposals    proposals
 	// leading says that this node leads, and has applied all that earlier leaders committed.

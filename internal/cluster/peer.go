@@ -149,11 +149,16 @@ type Ping struct {
 	Leads   bool
 	// Awaited says that the leader answers no change before the receiver has applied it.
 	Awaited bool
+	// Offered has the links in its configuration file.
+	Offered []string
 }
 
 func (n *Node) ping(p *peer) {
 	for {
 		ping := &Ping{Leads: n.surelyLeads(), Awaited: !p.lagging.Load(), Applied: n.applied.Load()}
+		if offered := n.offered.Load(); offered != nil {
+			ping.Offered = *offered
+		}
 		if b := n.broker.Load(); b != nil {
 			ping.Alarm = b.OwnAlarm()
 		}

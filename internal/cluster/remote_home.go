@@ -75,7 +75,7 @@ func (h *remoteHome) Status() (queue.Status, error) {
 	_, r, err := h.link().call(msgStatus, h.arguments())
 	return queue.Status{
 		Ready: int(r.Number()), Unacked: int(r.Number()), Consumers: int(r.Number()),
-		ReadyBytes: int64(r.Number()), UnackedBytes: int64(r.Number()), Forwarding: int(r.Number()),
+		ReadyBytes: int64(r.Number()), UnackedBytes: int64(r.Number()), Forwarding: int(r.Number()), Appetite: int(r.Number()),
 	}, err
 }
 

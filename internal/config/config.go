@@ -13,6 +13,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/link"
 	"github.com/warrenmq/warren/pager"
 )
 
@@ -30,6 +31,8 @@ type Config struct {
 	TrustedProxies []netip.Prefix
 
 	Cluster Cluster
+	// Links has their limits and the static shovels.
+	Links link.Options
 
 	Seed Seed
 	// Definitions is a file or directory to load at each boot, in place of Seed.

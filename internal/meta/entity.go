@@ -178,7 +178,11 @@ const (
 
 // Parameter is a named JSON value, as RabbitMQ keeps policies, limits and links.
 // A global one has no virtual host and no component.
-type Parameter struct{ VHost, Component, Name, JSON string }
+type Parameter struct {
+	VHost, Component, Name, JSON string
+	// User set it, and a link that it defines has that user's permissions. Empty stands for the operator.
+	User string
+}
 
 // Key implements Entity.
 func (p *Parameter) Key() Key { return Key{KindParameter, p.VHost, p.Name, p.Component} }
@@ -191,7 +195,7 @@ func (p *Parameter) Parents() []Key {
 	return []Key{VHostKey(p.VHost)}
 }
 
-func (p *Parameter) fields(c *codec) { c.text(&p.VHost, &p.Component, &p.Name, &p.JSON) }
+func (p *Parameter) fields(c *codec) { c.text(&p.VHost, &p.Component, &p.Name, &p.JSON, &p.User) }
 
 // Exchange is an exchange other than the default one.
 type Exchange struct {

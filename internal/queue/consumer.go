@@ -162,12 +162,12 @@ func (cs *consumers) pick(single bool) (*Consumer, *consumerGroup) {
 	return nil, nil
 }
 
-// credit is about how many messages the consumers would take now.
-func (q *Queue) credit() (credit int) {
+// credit is about how many messages the consumers of a priority and above would take now.
+func (q *Queue) credit(lowest int64) (credit int) {
 	const unlimited = 1 << 16
 	for c := range q.consumers.all() {
 		switch {
-		case q.config.SingleActiveConsumer && c != q.consumers.elect() || !c.hungry():
+		case c.Priority < lowest, q.config.SingleActiveConsumer && c != q.consumers.elect() || !c.hungry():
 		case c.prefetch == 0:
 			return unlimited
 		default:

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"errors"
+	"math"
 	"sync"
 
 	"github.com/warrenmq/warren/index"
@@ -166,7 +167,7 @@ type room struct {
 func (q *Queue) room() room {
 	r := room{count: q.ready.Len(), bytes: q.readyBytes()}
 	if q.config.limited() {
-		r.credit = q.credit() - int(r.count)
+		r.credit = q.credit(math.MinInt64) - int(r.count)
 	}
 	return r
 }

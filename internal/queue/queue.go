@@ -138,6 +138,8 @@ type Status struct {
 	ReadyBytes, UnackedBytes int64
 	// Forwarding counts messages that wait to be dead-lettered.
 	Forwarding int
+	// Appetite is about how many more its consumers of priority 0 and above would take now. Only Status sets it.
+	Appetite int
 }
 
 // Status returns the counts, with the messages at the head that are due to go already gone.
@@ -164,7 +166,9 @@ func (q *Queue) Status() (Status, error) {
 	for waits := 0; q.trimming && q.ended == nil && waits < 4; waits++ {
 		q.progress.Wait()
 	}
-	return q.status(), nil
+	status := q.status()
+	status.Appetite = q.credit(0)
+	return status, nil
 }
 
 func (q *Queue) status() Status {

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"cmp"
 	"encoding/json"
 	"net"
 	"net/netip"
@@ -15,7 +14,7 @@ import (
 
 // observe gives the API the node's figures, metrics and profiles.
 func (s *Server) observe(api *admin.Options, listeners []listener) {
-	options := stats.Options{Name: api.NodeName, Version: api.Version, Local: []stats.Reporter{s.broker, s.amqp}}
+	options := stats.Options{Name: api.NodeName, Version: api.Version, Local: []stats.Reporter{s.broker, s.amqp, s.links}}
 	for _, l := range listeners {
 		options.Listeners = append(options.Listeners, describeListener(l.protocol, l.Addr()))
 	}
@@ -28,7 +27,7 @@ func (s *Server) observe(api *admin.Options, listeners []listener) {
 	api.Stats, api.Profiles = s.stats, metrics.Profiles()
 	api.Certificates = func() []admin.Certificate { return certificatesOf(listeners) }
 	api.Metrics = metrics.NewHandler(metrics.Options{Stats: s.stats, Storage: s.broker, Cluster: func() (name, id string) {
-		return cmp.Or(s.globalText("cluster_name"), api.ClusterName), s.globalText("internal_cluster_id")
+		return s.broker.ClusterName(), s.globalText("internal_cluster_id")
 	}})
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/cluster"
 	"github.com/warrenmq/warren/internal/config"
+	"github.com/warrenmq/warren/internal/link"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/stats"
 	"github.com/warrenmq/warren/internal/vfs"
@@ -37,6 +38,7 @@ type Server struct {
 	// cluster is nil for a node on its own.
 	cluster *cluster.Node
 	amqp    *amqp.Server
+	links   *link.Manager
 	http    *http.Server
 	stats   *stats.Collector
 
@@ -77,6 +79,7 @@ func Start(ctx context.Context, c *config.Config, version string, logger *slog.L
 	if s.cluster != nil {
 		api.Cluster, api.Replication = s.cluster, s.cluster
 	}
+	s.startLinks(c.Links, &api)
 	s.observe(&api, listeners)
 	s.http = &http.Server{
 		Handler:           admin.NewHandler(s.broker, api),
@@ -101,6 +104,7 @@ func Check(c *config.Config) error {
 
 func (s *Server) openBroker(ctx context.Context, c *config.Config) (b *broker.Broker, err error) {
 	options := c.Broker
+	options.CheckParameter = c.Links.CheckParameter
 	if s.cluster != nil {
 		options.Cluster = s.cluster
 	}
@@ -169,6 +173,8 @@ func (s *Server) announce(message string, attributes ...slog.Attr) {
 // Stop disconnects the clients, lets HTTP requests finish, and closes the broker.
 func (s *Server) Stop() error {
 	s.stopWatching()
+	s.broker.BeginStop()
+	s.links.Close()
 	s.amqp.Shutdown()
 	ctx, cancel := context.WithTimeout(context.Background(), httpStopTimeout)
 	defer cancel()

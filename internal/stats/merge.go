@@ -18,6 +18,7 @@ type gathered struct {
 func (g *gathered) fill(s *Snapshot) {
 	for _, r := range g.reports {
 		s.Connections, s.Channels, s.Consumers = join(s.Connections, r.Connections), join(s.Channels, r.Channels), join(s.Consumers, r.Consumers)
+		s.Links = join(s.Links, r.Links)
 	}
 	if g.query.Parts.Has(Nodes) {
 		s.Nodes = g.nodes()
@@ -162,6 +163,7 @@ func (s *Snapshot) sort() {
 	sortBy(s.Consumers, func(c *Consumer) order { return order{c.VHost, c.Queue, c.Channel + c.Tag, 0} })
 	sortBy(s.Queues, func(q *Queue) order { return order{vhost: q.VHost, name: q.Name} })
 	sortBy(s.Exchanges, func(x *Exchange) order { return order{vhost: x.VHost, name: x.Name} })
+	sortBy(s.Links, func(l *Link) order { return order{vhost: l.VHost, name: l.key().Name} })
 	sortBy(s.VHosts, func(v *VHost) order { return order{name: v.Name} })
 }
 

@@ -120,6 +120,9 @@ func (s *sampler) rateReport(began time.Time, query Query, r *Report) bool {
 		x := &r.Exchanges[i]
 		s.rate(Exchanges, Key{x.VHost, x.Name}, nil, nil, &x.PublishIn, &x.PublishOut)
 	}
+	for i := range r.Links {
+		s.rate(Links, r.Links[i].key(), nil, nil, &r.Links[i].Moved)
+	}
 	for name, v := range r.VHosts {
 		if name != "" {
 			s.rate(VHosts, Key{Name: name}, &v.Messages, &v.Depth, &v.ReceivedBytes, &v.SentBytes, &v.Routed)
@@ -133,7 +136,7 @@ func (s *sampler) rateReport(began time.Time, query Query, r *Report) bool {
 }
 
 // queuesElsewhere keeps a queue's history apart while another node serves it, as its depth is not this node's.
-const queuesElsewhere = VHosts << 1
+const queuesElsewhere = Links << 1
 
 func (s *sampler) rate(part Parts, key Key, messages *Messages, depth *Depth, others ...*Counter) {
 	if s.histories[part] == nil {

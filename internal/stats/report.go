@@ -54,6 +54,7 @@ type Report struct {
 	Connections []Connection
 	Channels    []Channel
 	Consumers   []Consumer
+	Links       []Link
 	Queues      []QueueShare
 	Exchanges   []Exchange
 	// VHosts is by name. The empty name has the counters of those that were deleted.

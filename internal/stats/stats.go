@@ -22,7 +22,7 @@ type Source interface {
 var ErrNoSuchConnection = errors.New("there is no such connection")
 
 // Parts is a set of a snapshot's lists.
-type Parts uint8
+type Parts uint16
 
 // The parts of a snapshot.
 const (
@@ -34,6 +34,7 @@ const (
 	Exchanges
 	// VHosts also fills Snapshot.Total.
 	VHosts
+	Links
 )
 
 // Has reports whether any of some parts is in the set.
@@ -66,6 +67,7 @@ type Snapshot struct {
 	Connections []Connection
 	Channels    []Channel
 	Consumers   []Consumer
+	Links       []Link
 	// Queues, Exchanges and VHosts have all that are declared, the default exchanges too.
 	Queues    []Queue
 	Exchanges []Exchange

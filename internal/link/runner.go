@@ -1,0 +1,186 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/stats"
+)
+
+const (
+	minReconnectPause = 100 * time.Millisecond
+	// cleanUpTime bounds a removed link's last visit to its ends.
+	cleanUpTime = 10 * time.Second
+)
+
+// spec is one link that should run somewhere in the cluster.
+type spec struct {
+	stats.LinkID
+	// Details are shown in its status.
+	Details map[string]string
+	// The link restarts when its fingerprint changes.
+	fingerprint string
+	// user defined it, and is empty for the configuration file.
+	user string
+	// reconnectDelay is the longest pause between attempts. If it is negative, there is only one.
+	reconnectDelay time.Duration
+	// run is one attempt. If it returns nil before ctx ends, the link is done for good.
+	run func(ctx context.Context, a *attempt) error
+	// removed, if set, cleans up after a link that is no longer defined.
+	removed func(ctx context.Context, a *attempt)
+}
+
+// runner runs a spec on this node.
+type runner struct {
+	spec
+	manager *Manager
+	meter   *Meter
+	stop    context.CancelFunc
+	stopped chan struct{}
+
+	mu     sync.Mutex
+	status stats.Link
+	pause  time.Duration
+}
+
+// attempt is one try at running a link.
+type attempt struct {
+	runner *runner
+	ctx    context.Context
+	broker *broker.Broker
+	meter  *Meter
+
+	mu    sync.Mutex
+	conns []Conn
+}
+
+func (r *runner) log() *slog.Logger {
+	return r.manager.Logger.With("kind", string(r.Kind), "vhost", r.VHost, "name", r.Name, "upstream", r.Upstream)
+}
+
+func (r *runner) setState(state string, edit func(*stats.Link)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if edit(&r.status); r.status.State != state {
+		r.status.State, r.status.Since = state, time.Now()
+	}
+}
+
+func (r *runner) describe() stats.Link {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	status := r.status
+	status.Moved.Count, status.Pending = uint64(r.meter.Moved()), int(r.meter.Pending())
+	if trouble := r.meter.Trouble(); trouble != "" && status.State == stats.LinkRunning {
+		status.State, status.Error = stats.LinkBlocked, Redact(trouble)
+	}
+	return status
+}
+
+// try runs an attempt, and closes what it dialled. A bug that one link meets does not reach the others.
+func (r *runner) try(ctx context.Context, work func(context.Context, *attempt) error) (err error) {
+	a := &attempt{runner: r, ctx: ctx, broker: r.manager.Broker, meter: r.meter}
+	defer a.closeAll()
+	// A call to a peer that has stalled ends only with its connection.
+	finished := make(chan struct{})
+	defer close(finished)
+	defer context.AfterFunc(ctx, func() {
+		select {
+		case <-finished:
+		case <-time.After(drainTime):
+			a.closeAll()
+		}
+	})()
+	defer func() {
+		if bug := recover(); bug != nil {
+			r.log().Error("panic in a link", "panic", Redact(fmt.Sprint(bug)), "stack", string(debug.Stack()))
+			err = errors.New("an internal error, which the broker's log has")
+		}
+	}()
+	return work(ctx, a)
+}
+
+func (r *runner) runUntilStopped(ctx context.Context) {
+	for ctx.Err() == nil {
+		err := r.try(ctx, r.run)
+		if ctx.Err() != nil {
+			return
+		}
+		var pause time.Duration
+		r.setState(stats.LinkTerminated, func(s *stats.Link) {
+			r.pause = min(max(2*r.pause, minReconnectPause), max(r.reconnectDelay, minReconnectPause))
+			if pause = r.pause; err == nil {
+				return
+			} else if text := Redact(err.Error()); text != s.Error || s.State == stats.LinkRunning {
+				s.Error = text
+				r.log().Warn("a link is down", "error", text)
+			}
+		})
+		if err == nil || r.reconnectDelay < 0 {
+			return
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(pause):
+		}
+	}
+}
+
+// dial connects to the first of the URIs that answers.
+func (a *attempt) dial(uris []URI) (c Conn, err error) {
+	r := a.runner
+	var failures []string
+	for _, uri := range uris {
+		if uri.Local {
+			c, err = dialLocal(a.broker, uri, r.VHost, r.user)
+		} else {
+			c, err = DialRemote(a.ctx, uri, strings.TrimSpace(fmt.Sprintf("%s %s %s", r.Kind, r.Name, r.Upstream)))
+		}
+		if err == nil {
+			a.mu.Lock()
+			defer a.mu.Unlock()
+			a.conns = append(a.conns, c)
+			return c, nil
+		}
+		failures = append(failures, err.Error())
+	}
+	if len(failures) != 1 {
+		err = fmt.Errorf("no URI answers: %s", strings.Join(failures, "; "))
+	}
+	return nil, err
+}
+
+// running says that the link is up. Its last error stays in its status.
+func (a *attempt) running() {
+	a.mu.Lock()
+	var uris []string
+	for _, c := range a.conns {
+		uris = append(uris, c.URI().String())
+	}
+	a.mu.Unlock()
+	a.runner.setState(stats.LinkRunning, func(s *stats.Link) {
+		if s.URIs, a.runner.pause = uris, 0; s.State != stats.LinkRunning {
+			a.runner.log().Info("a link is up", "uris", strings.Join(uris, " "))
+		}
+	})
+}
+
+// changed closes at the next change of the metadata.
+func (a *attempt) changed() <-chan struct{} { return a.broker.Changed() }
+
+func (a *attempt) closeAll() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	var closing sync.WaitGroup
+	for _, c := range a.conns {
+		closing.Go(c.Close)
+	}
+	closing.Wait()
+}
