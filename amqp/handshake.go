@@ -47,7 +47,7 @@ func (s *Server) greeting() *wire.ConnectionStart {
 		VersionMinor: 9, Mechanisms: strings.Join(s.options.Mechanisms, " "), Locales: "en_US",
 		ServerProperties: wire.Table{
 			{Name: "capabilities", Value: wire.Nested(capabilities)},
-			{Name: "cluster_name", Value: wire.String(s.options.ClusterName)},
+			{Name: "cluster_name", Value: wire.String(s.broker.ClusterName())},
 			{Name: "platform", Value: wire.String(runtime.Version())},
 			{Name: "product", Value: wire.String("Warren")},
 			{Name: "version", Value: wire.String(s.options.Version)},

@@ -133,6 +133,7 @@ func Open(options Options) (*Broker, error) {
 	if err = b.boot(); err != nil {
 		return nil, errors.Join(err, b.Close())
 	}
+	b.shareClusterName()
 	return b, nil
 }
 

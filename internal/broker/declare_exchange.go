@@ -38,6 +38,11 @@ func completeExchange(x *meta.Exchange) error {
 			return err
 		}
 	}
+	if routingType(x) == FederationType {
+		if err := validateFederationArguments(x.Arguments); err != nil {
+			return err
+		}
+	}
 	return cmp.Or(validateArguments(r, x.Arguments, exchangeArguments), checkArgumentSize(r, x.Arguments))
 }
 

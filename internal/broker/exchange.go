@@ -69,6 +69,8 @@ func newMatcher(routingType string, arguments wire.Table) matcher {
 		return new(headersMatcher)
 	case hashType:
 		return newHashMatcher(arguments)
+	case FederationType:
+		return newFederationMatcher(arguments)
 	}
 	return nil
 }

@@ -27,7 +27,7 @@ func parseHeaderRule(arguments wire.Table) (headerRule, error) {
 	}
 	rule := headerRule{anyOne: quantifier == "any"}
 	for _, field := range arguments {
-		if field.Name != "x-match" && (withX || !strings.HasPrefix(field.Name, "x-")) {
+		if field.Name != "x-match" && field.Name != BoundFromArgument && (withX || !strings.HasPrefix(field.Name, "x-")) {
 			rule.pairs = append(rule.pairs, field)
 		}
 	}

@@ -29,6 +29,8 @@ type policy struct {
 	matches       pattern
 	// definition has its whole numbers, texts and lists of texts.
 	definition wire.Table
+	// upstreams is nil unless it federates.
+	upstreams *Upstreams
 }
 
 func anything(wire.Value) string { return "" }
@@ -104,6 +106,9 @@ func parsePolicy(p *meta.Parameter) (*policy, error) {
 		return nil, err
 	}
 	var err error
+	if parsed.upstreams, err = parseUpstreams(parsed.definition); err != nil {
+		return nil, err
+	}
 	parsed.matches, err = compilePattern(*value.Pattern)
 	return parsed, err
 }
@@ -181,6 +186,8 @@ func parseVHostLimits(p *meta.Parameter) (limits vhostLimits, err error) {
 func (b *Broker) parameterChanged(p *meta.Parameter, put bool) {
 	v := b.vhosts[p.VHost]
 	switch p.Component {
+	case "":
+		b.globalChanged(p, put)
 	case meta.VHostLimitsComponent:
 		if v.limits = (vhostLimits{}); put {
 			v.limits, _ = parseVHostLimits(p) // It was checked when it was defined.
