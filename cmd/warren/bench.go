@@ -117,6 +117,8 @@ func newBenchSuiteCommand() *cobra.Command {
 	flags.StringVar(&options.PeerURL, "peer-url", "", "a running RabbitMQ to compare throughput with")
 	flags.StringSliceVar(&options.PeerCluster, "peer-cluster", nil, "the URLs of a running RabbitMQ cluster's nodes, to compare with")
 	flags.StringSliceVar(&options.PeerMirrored, "peer-mirrored", nil, "the URLs of a running RabbitMQ 3 cluster's nodes, whose policy mirrors the queues named warren-bench-*")
+	flags.StringVar(&options.PeerAPI, "peer-api", "", "the management URL, with credentials, of the RabbitMQ at --peer-url, which has the shovel plugin")
+	flags.StringVar(&options.PeerFarURL, "peer-far-url", "", "a second, separate RabbitMQ, for the far end of its shovel")
 	flags.StringVar(&options.Dir, "dir", options.Dir, "where to put temporary data directories; needs about 21 GiB at scale 1")
 	flags.Float64Var(&options.Scale, "scale", options.Scale, "multiplies message counts and run times")
 	flags.IntVar(&options.Rounds, "rounds", options.Rounds, "how often to repeat a measurement")
