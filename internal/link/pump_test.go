@@ -165,6 +165,18 @@ func TestEveryFieldTypeSurvivesTheClientLibrary(t *testing.T) {
 	}
 }
 
+func TestRedactHidesEveryPassword(t *testing.T) {
+	for text, want := range map[string]string{
+		"amqp://me@corp.example:secret@host":      "amqp://me@corp.example:[redacted]@host",
+		"amqps://host?password=secret&verify=1":   "amqps://host?password=[redacted]&verify=1",
+		`["amqp://a:secret@x", "amqp://y:5672/"]`: `["amqp://a:[redacted]@x", "amqp://y:5672/"]`,
+	} {
+		if got := Redact(text); got != want {
+			t.Errorf("%s is redacted to %s, want %s", text, got, want)
+		}
+	}
+}
+
 func FuzzURIKeepsItsPassword(f *testing.F) {
 	for _, seed := range []string{"", "@", ":", "/", "?", "#", "%", "%zz", " ", "[", "\n"} {
 		f.Add(seed, "host:5672/v")

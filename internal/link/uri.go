@@ -64,11 +64,17 @@ func (u URI) String() string {
 // NamesFile reports whether dialling it reads a file of this machine.
 func (u URI) NamesFile() bool { return u.remote.CACertFile+u.remote.CertFile+u.remote.KeyFile != "" }
 
-// A password may have any character if its URI is malformed, so this takes all up to the last @.
-var credentials = regexp.MustCompile(`(?i)(amqps?://[^\s:/@"]*):[^\s"]*@`)
+var (
+	// A password may have any character if its URI is malformed, so this takes all up to the last @.
+	credentials = regexp.MustCompile(`(?i)(amqps?://[^\s:"]*):[^\s"]*@`)
+	// RabbitMQ's URIs carry a key file's password in the query.
+	keyPassword = regexp.MustCompile(`(?i)([?&]password=)[^\s&"]*`)
+)
 
 // Redact hides the password of every AMQP URI in a text.
-func Redact(text string) string { return credentials.ReplaceAllString(text, "$1:[redacted]@") }
+func Redact(text string) string {
+	return keyPassword.ReplaceAllString(credentials.ReplaceAllString(text, "$1:[redacted]@"), "$1[redacted]")
+}
 
 // Limits bound where links may lead.
 type Limits struct {
