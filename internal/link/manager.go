@@ -26,6 +26,7 @@ type Cluster interface {
 // Options configure a node's links.
 type Options struct {
 	Limits
+	Static []StaticShovel
 
 	Broker *broker.Broker
 	// Cluster is nil for a node on its own.

@@ -1,0 +1,216 @@
+package link
+
+import (
+	"fmt"
+	"math"
+	"net/url"
+	"time"
+
+	"github.com/warrenmq/warren/amqp/wire"
+)
+
+const (
+	defaultShovelPrefetch = 1000
+	defaultShovelDelay    = 5 * time.Second
+	maxShovelDelay        = 24 * time.Hour
+
+	protocolAMQP  = "amqp091"
+	protocolLocal = "local"
+)
+
+// What src-delete-after can be, besides a count.
+const (
+	deleteNever       = -1
+	deleteQueueLength = -2
+)
+
+var shovelAckModes = map[string]AckMode{"on-confirm": OnConfirm, "on-publish": OnPublish, "no-ack": NoAck}
+
+// shovelDefinition is what a shovel's keys say.
+type shovelDefinition struct {
+	source, destination shovelEnd
+	consumerArguments   wire.Table
+	prefetch            int
+	ackMode             string
+	reconnectDelay      time.Duration
+	deleteAfter         int64
+
+	addForwardHeaders, addTimestamp bool
+	properties                      []func(*wire.Properties)
+}
+
+// shovelEnd is a source or a destination.
+type shovelEnd struct {
+	protocol string
+	uris     []URI
+	queue    string
+	// exchange and key are nil unless given, as both may be empty.
+	exchange, key  *string
+	queueArguments wire.Table
+	predeclared    bool
+}
+
+// parseShovel checks a definition. Its error is a KeyErrors.
+func (l Limits) parseShovel(definition wire.Table, administrator bool) (*shovelDefinition, error) {
+	keys := &shovelKeys{given: definition}
+	d := &shovelDefinition{
+		source:            l.parseShovelEnd(keys, "src-", administrator),
+		destination:       l.parseShovelEnd(keys, "dest-", administrator),
+		consumerArguments: keys.table("src-consumer-args"),
+		prefetch:          int(keys.integer(keys.either("src-prefetch-count", "prefetch-count"), defaultShovelPrefetch, math.MaxUint16)),
+		ackMode:           keys.choice("ack-mode", "on-confirm", "on-publish", "no-ack"),
+		reconnectDelay:    keys.reconnectDelay(),
+		addForwardHeaders: keys.boolean(keys.either("dest-add-forward-headers", "add-forward-headers")),
+		addTimestamp:      keys.boolean(keys.either("dest-add-timestamp-header", "add-timestamp-header")),
+		properties:        keys.properties(keys.either("dest-publish-properties", "publish-properties")),
+	}
+	if d.prefetch == 0 { // AMQP's "no limit".
+		d.prefetch = math.MaxUint16
+	}
+	deleteKey := keys.either("src-delete-after", "delete-after")
+	if d.deleteAfter = keys.deleteAfter(deleteKey); d.deleteAfter >= 0 && d.ackMode == "no-ack" {
+		keys.fail(deleteKey, "a count cannot go with the ack-mode no-ack")
+	}
+	if d.source.queue == "" && d.source.exchange == nil && !keys.failed("src-queue", "src-exchange") {
+		keys.fail("src-queue", "it or src-exchange is required")
+	}
+	// RabbitMQ marks its plugins' own shovels with these, and exports them.
+	keys.boolean("internal")
+	keys.table("internal_owner")
+	if problems := keys.finish(); len(problems) > 0 {
+		return nil, problems
+	}
+	return d, nil
+}
+
+func (l Limits) parseShovelEnd(keys *shovelKeys, prefix string, administrator bool) shovelEnd {
+	end := shovelEnd{
+		protocol: keys.protocol(prefix + "protocol"),
+		exchange: keys.name(prefix + "exchange"), key: keys.name(prefix + "exchange-key"),
+		queueArguments: keys.table(prefix + "queue-args"), predeclared: keys.boolean(prefix + "predeclared"),
+	}
+	switch queue := keys.name(prefix + "queue"); {
+	case queue == nil:
+	case *queue == "":
+		keys.fail(prefix+"queue", "want a queue's name")
+	case end.exchange != nil:
+		keys.fail(prefix+"queue", "it cannot go with "+prefix+"exchange")
+	default:
+		end.queue, end.key = *queue, nil
+	}
+	uriKey := prefix + "uri"
+	texts := keys.texts(uriKey)
+	if texts == nil {
+		return end
+	}
+	if end.protocol == protocolLocal {
+		for i, text := range texts {
+			texts[i] = withoutHost(text)
+		}
+	}
+	var err error
+	if end.uris, err = l.parseURIs(uriKey, texts, administrator); err != nil {
+		keys.problems = append(keys.problems, &KeyError{uriKey, err})
+	}
+	return end
+}
+
+// withoutHost keeps a URI's user and virtual host, which are all that the local protocol reads.
+func withoutHost(text string) string {
+	uri, err := ParseURI(text)
+	parts, partsErr := url.Parse(text)
+	if err != nil || partsErr != nil || uri.Local {
+		return text
+	}
+	credentials := ""
+	if parts.User != nil {
+		credentials = parts.User.String() + "@"
+	}
+	return "amqp://" + credentials + "/" + url.PathEscape(uri.VHost)
+}
+
+func (k *shovelKeys) protocol(key string) string {
+	if value, _ := k.given.Get(key); value.Equal(wire.String("amqp10")) {
+		k.fail(key, "Warren does not speak AMQP 1.0 (amqp10): want amqp091 or local")
+		k.foreign = true
+		return ""
+	}
+	return k.choice(key, protocolAMQP, protocolLocal)
+}
+
+// reconnectDelay is negative for RabbitMQ's 0, which means not to reconnect.
+func (k *shovelKeys) reconnectDelay() time.Duration {
+	const key = "reconnect-delay"
+	value, given := k.take(key)
+	if !given {
+		return defaultShovelDelay
+	}
+	seconds, isNumber := numberOf(value)
+	if !isNumber || seconds < 0 || seconds > maxShovelDelay.Seconds() {
+		k.fail(key, fmt.Sprintf("want a number of seconds from 0 to %.0f", maxShovelDelay.Seconds()))
+	}
+	if seconds == 0 {
+		return -1
+	}
+	return max(time.Duration(seconds*float64(time.Second)), time.Millisecond)
+}
+
+func (k *shovelKeys) deleteAfter(key string) int64 {
+	value, given := k.take(key)
+	switch word, _ := value.AsString(); {
+	case !given, word == "never":
+		return deleteNever
+	case word == "queue-length":
+		return deleteQueueLength
+	}
+	count, isCount := countOf(value)
+	if !isCount {
+		k.fail(key, "want never, queue-length or a number of messages")
+		return deleteNever
+	}
+	return count
+}
+
+// properties returns a function for each property that the shovel overwrites.
+func (k *shovelKeys) properties(key string) (setters []func(*wire.Properties)) {
+	table := k.table(key)
+	keys := &shovelKeys{given: table}
+	add := func(name string, flag uint16, set func(*wire.Properties)) {
+		if value, _ := table.Get(name); value.Kind() != wire.KindVoid {
+			setters = append(setters, func(p *wire.Properties) { p.Flags |= flag; set(p) })
+		}
+	}
+	for _, property := range textProperties {
+		if text := keys.name(property.name); text != nil {
+			value := []byte(*text)
+			add(property.name, property.flag, func(p *wire.Properties) { *property.field(p) = value })
+		}
+	}
+	mode, priority := keys.integer("delivery_mode", 0, wire.Persistent), keys.integer("priority", 0, math.MaxUint8)
+	timestamp := keys.integer("timestamp", 0, math.MaxInt64)
+	expiration := fmt.Append(nil, keys.integer("expiration", 0, math.MaxInt64))
+	add("delivery_mode", wire.FlagDeliveryMode, func(p *wire.Properties) { p.DeliveryMode = uint8(mode) })
+	add("priority", wire.FlagPriority, func(p *wire.Properties) { p.Priority = uint8(priority) })
+	add("timestamp", wire.FlagTimestamp, func(p *wire.Properties) { p.Timestamp = uint64(timestamp) })
+	add("expiration", wire.FlagExpiration, func(p *wire.Properties) { p.Expiration = expiration })
+	if problems := keys.finish(); len(problems) > 0 {
+		k.fail(key, problems.Error())
+	}
+	return setters
+}
+
+var textProperties = []struct {
+	name  string
+	flag  uint16
+	field func(*wire.Properties) *[]byte
+}{
+	{"content_type", wire.FlagContentType, func(p *wire.Properties) *[]byte { return &p.ContentType }},
+	{"content_encoding", wire.FlagContentEncoding, func(p *wire.Properties) *[]byte { return &p.ContentEncoding }},
+	{"correlation_id", wire.FlagCorrelationID, func(p *wire.Properties) *[]byte { return &p.CorrelationID }},
+	{"reply_to", wire.FlagReplyTo, func(p *wire.Properties) *[]byte { return &p.ReplyTo }},
+	{"message_id", wire.FlagMessageID, func(p *wire.Properties) *[]byte { return &p.MessageID }},
+	{"type", wire.FlagType, func(p *wire.Properties) *[]byte { return &p.Type }},
+	{"user_id", wire.FlagUserID, func(p *wire.Properties) *[]byte { return &p.UserID }},
+	{"app_id", wire.FlagAppID, func(p *wire.Properties) *[]byte { return &p.AppID }},
+	{"cluster_id", wire.FlagClusterID, func(p *wire.Properties) *[]byte { return &p.ClusterID }},
+}
