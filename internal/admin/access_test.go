@@ -21,9 +21,9 @@ type grant struct {
 
 const tagged = "management policymaker monitoring"
 
-// grants has every route. Apart from Warren's own, it is what RabbitMQ 4.2 allows.
+// grants has every route. Apart from Warren's own, and those of one link, it is what RabbitMQ 4.2 allows.
 var grants = map[grant]string{
-	{own: tagged, other: tagged}: `GET whoami, GET overview, GET version, GET cluster-name, GET inactive, GET extensions, GET feature-flags,
+	{own: tagged, other: tagged}: `GET whoami, GET overview, GET version, GET cluster-name, GET extensions, GET feature-flags,
 		GET deprecated-features, GET deprecated-features/used, GET auth, GET healthchecks/node,
 		GET health/checks/alarms, GET health/checks/local-alarms, GET health/checks/storage, GET health/checks/certificate-expiration/{key}/{name},
 		GET health/checks/port-listener/{name}, GET health/checks/protocol-listener/{name}, GET health/checks/virtual-hosts,
@@ -33,7 +33,9 @@ var grants = map[grant]string{
 		GET connections, GET channels, GET consumers, GET exchanges, GET queues, GET queues/detailed, GET bindings,
 		GET vhosts, GET vhost-limits, GET user-limits, GET user-limits/{user}, GET policies, GET operator-policies, GET replicas`,
 	{own: tagged, other: "monitoring"}: `GET vhost-limits/{vhost}, GET replicas/{vhost}/{name}, GET consumers/{vhost}`,
-	{own: "monitoring", other: "monitoring"}: `GET cluster, GET nodes, GET nodes/{name}, GET /metrics,
+	{own: "monitoring", other: "monitoring"}: `GET shovels, GET shovels/{vhost},
+		GET federation-links, GET federation-links/{vhost}, GET federation-links/state/down, GET federation-links/{vhost}/state/down,
+		GET cluster, GET nodes, GET nodes/{name}, GET /metrics,
 		GET connections/username/{user}, GET connections/{name}, GET connections/{name}/channels, GET channels/{name}`,
 	{own: tagged}: `GET policies/{vhost}, GET operator-policies/{vhost}, GET aliveness-test/{vhost},
 		GET vhosts/{vhost}/connections, GET vhosts/{vhost}/channels,
@@ -49,7 +51,10 @@ var grants = map[grant]string{
 		POST messages/{vhost}/{name}/move, POST messages/{vhost}/{name}/return, POST messages/{vhost}/{name}/republish`,
 	{own: "policymaker", other: "policymaker"}: `GET parameters, GET parameters/{component}, GET global-parameters,
 		GET global-parameters/{name}, PUT global-parameters/{name}, DELETE global-parameters/{name}`,
-	{own: "policymaker"}: `GET policies/{vhost}/{name}, PUT policies/{vhost}/{name}, DELETE policies/{vhost}/{name},
+	{own: "policymaker monitoring", other: "monitoring"}: `GET shovels/vhost/{vhost}/{name}, DELETE shovels/vhost/{vhost}/{name}/restart,
+		DELETE federation-links/vhost/{vhost}/{key}/{name}/restart, GET link-definitions/{component}/{vhost}`,
+	{own: "policymaker monitoring", other: "policymaker monitoring"}: `GET link-definitions/{component}`,
+	{own: "policymaker"}: `DELETE shovels/vhost/{vhost}/{name}, GET policies/{vhost}/{name}, PUT policies/{vhost}/{name}, DELETE policies/{vhost}/{name},
 		GET parameters/{component}/{vhost}, GET parameters/{component}/{vhost}/{name},
 		PUT parameters/{component}/{vhost}/{name}, DELETE parameters/{component}/{vhost}/{name}`,
 	{}: `GET /debug/pprof, GET backup, POST backup, PUT cluster-name, PUT feature-flags/{name}/enable, GET auth/hash_password/{name},

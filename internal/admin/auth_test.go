@@ -11,7 +11,7 @@ import (
 func TestListsShowOnlyPermittedVHosts(t *testing.T) {
 	a := newAPI(t, broker.Options{})
 	for path, observers := range map[string]bool{
-		"vhosts": true, "vhost-limits": true, "inactive": true, "policies": false, "operator-policies": false, "parameters": false, "parameters/shovel": false,
+		"vhosts": true, "vhost-limits": true, "link-definitions/shovel": true, "policies": false, "operator-policies": false, "parameters": false, "parameters/shovel": false,
 	} {
 		for user, want := range map[string]bool{"management": false, "policymaker": false, "monitoring": observers, "administrator": true} {
 			if body := a.send(request(user, "GET "+path, "")).Body.String(); strings.Contains(body, `"other"`) != want {

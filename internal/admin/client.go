@@ -138,3 +138,6 @@ func IsNotFound(err error) bool {
 	failure, answered := errors.AsType[*Error](err)
 	return answered && failure.Status == http.StatusNotFound
 }
+
+// Login returns the credentials that the client sends.
+func (c *Client) Login() (user, password string) { return c.user, c.password }

@@ -3,7 +3,6 @@ package admin
 import (
 	"net/http"
 
-	"github.com/warrenmq/warren/internal/definitions"
 	"github.com/warrenmq/warren/internal/meta"
 )
 
@@ -49,9 +48,6 @@ func (c *call) define(entity meta.Entity, adjust func(present meta.Entity)) (cre
 		}
 		return entity, nil
 	})
-	if err == nil {
-		definitions.LogInactive(c.options.Logger, entity)
-	}
 	return created, refusal(err)
 }
 

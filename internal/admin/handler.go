@@ -33,8 +33,7 @@ type Options struct {
 	RestartLink func(context.Context, stats.LinkID) bool
 	// Metrics serves /metrics, and Profiles /debug/pprof/. Either may be nil.
 	Metrics, Profiles http.Handler
-	// ClusterName applies until one is stored.
-	ClusterName string
+
 	// MaxConnections is this node's limit, or zero, and Certificates returns those that it presents.
 	MaxConnections int
 	Certificates   func() []Certificate

@@ -27,7 +27,7 @@ const fixture = `{
 	{"vhost": "/", "user": "monitoring", "configure": "", "write": "", "read": ""}],
 "policies": [{"vhost": "other", "name": "mirror", "pattern": "", "definition": {"ha-mode": "all", "federation-upstream": "u"}}],
 "parameters": [
-	{"vhost": "other", "component": "shovel", "name": "s", "value": {}},
+	{"vhost": "other", "component": "shovel", "name": "s", "value": {"src-uri": "amqp://u:hunter2@/", "src-queue": "a", "dest-uri": "amqp://", "dest-queue": "b"}},
 	{"vhost": "other", "component": "vhost-limits", "name": "limits", "value": {"max-queues": 1}},
 	{"vhost": "other", "component": "operator_policy", "name": "cap", "value": {"pattern": "", "definition": {"max-length": 1}}}]
 }`

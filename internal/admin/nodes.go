@@ -43,7 +43,10 @@ type Node struct {
 }
 
 // builtInPlugins are those of RabbitMQ whose features Warren has.
-var builtInPlugins = []string{"rabbitmq_consistent_hash_exchange", "rabbitmq_delayed_message_exchange", "rabbitmq_management", "rabbitmq_prometheus"}
+var builtInPlugins = []string{
+	"rabbitmq_consistent_hash_exchange", "rabbitmq_delayed_message_exchange", "rabbitmq_federation", "rabbitmq_federation_management",
+	"rabbitmq_management", "rabbitmq_prometheus", "rabbitmq_shovel", "rabbitmq_shovel_management",
+}
 
 func describeNode(n *stats.Node) Node {
 	node := Node{

@@ -54,7 +54,7 @@ func TestTheClustersNameAndFeatures(t *testing.T) {
 	a := newAPI(t, broker.Options{})
 	a.serveWith(newClients("c", "u"), Options{})
 	a.play("guest",
-		step{"GET cluster-name/", "", 200, `{"name":"w@h"}`},
+		step{"GET cluster-name/", "", 200, `{"name":"warren-`},
 		step{"PUT cluster-name", `{"name": ""}`, 400, "from 1 to 255"},
 		step{"PUT cluster-name", `{"name": "shop"}`, 204, ""},
 		step{"GET overview", "", 200, `"cluster_name":"shop","node":"w@h"`},

@@ -115,7 +115,7 @@ func getOverview(c *call) error {
 	overview := Overview{
 		ManagementVersion: rabbitMQVersion, RabbitMQVersion: rabbitMQVersion, ProductName: "Warren", ProductVersion: c.options.Version,
 		ErlangVersion: runtime.Version(), ErlangFullVersion: runtime.Version() + " " + runtime.GOOS + "/" + runtime.GOARCH,
-		ClusterName: c.clusterName(snapshot.Nodes), Node: c.options.NodeName, RatesMode: "basic", DefaultQueueType: c.broker.DefaultQueueType(),
+		ClusterName: definitions.Text(c.broker.ClusterName()), Node: c.options.NodeName, RatesMode: "basic", DefaultQueueType: c.broker.DefaultQueueType(),
 		ExchangeTypes: exchangeTypes, MessageStats: *cmp.Or(messageStatsOf(&total.Messages), new(MessageStats)), QueueTotals: depthOf(&total.Depth),
 		ObjectTotals: ObjectTotals{total.Connections, total.Channels, total.Exchanges, total.Queues, total.Consumers},
 	}
@@ -150,24 +150,8 @@ type ClusterName struct {
 
 const clusterNameParameter = "cluster_name"
 
-// clusterName is the stored one, or the configured one, or else that of the first node by name.
-func (c *call) clusterName(nodes []stats.Node) (name definitions.Text) {
-	if p, stored := c.broker.Lookup((&meta.Parameter{Name: clusterNameParameter}).Key()).(*meta.Parameter); stored {
-		_ = json.Unmarshal([]byte(p.JSON), &name) // What is not a text is no name.
-	}
-	// The setting defaults to the node's own name, which would differ from node to node.
-	if c.options.ClusterName != c.options.NodeName {
-		name = cmp.Or(name, definitions.Text(c.options.ClusterName))
-	}
-	first := c.options.NodeName
-	for _, n := range nodes {
-		first = min(first, n.Name)
-	}
-	return cmp.Or(name, definitions.Text(first))
-}
-
 func getClusterName(c *call) error {
-	return reply(c, http.StatusOK, ClusterName{c.clusterName(c.snapshot(stats.Nodes).Nodes)})
+	return reply(c, http.StatusOK, ClusterName{definitions.Text(c.broker.ClusterName())})
 }
 
 func putClusterName(c *call) error {

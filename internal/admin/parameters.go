@@ -5,17 +5,8 @@ import (
 	"github.com/warrenmq/warren/internal/meta"
 )
 
-// clusterID also tells the broker that it has had its first boot.
-const clusterID = "internal_cluster_id"
-
 func (c *call) parameterKey(component string) meta.Key {
 	return (&meta.Parameter{VHost: c.vhost, Component: component, Name: c.name}).Key()
-}
-
-func describeParameter(p *meta.Parameter) definitions.Parameter {
-	entry := definitions.ParameterOf(p)
-	entry.Inactive = definitions.InactiveReason(p)
-	return entry
 }
 
 // listParameters leaves out policies unless the path asks for them.
@@ -23,10 +14,12 @@ func listParameters(c *call) error {
 	return replyWithAll(c, meta.KindParameter, func(p *meta.Parameter) bool {
 		wanted := p.Component == c.component || c.component == "" && p.Component != meta.PolicyComponent
 		return p.Component != "" && wanted && fits(c.vhost, p.VHost) && c.mayUse(p.VHost)
-	}, describeParameter)
+	}, definitions.ParameterOf)
 }
 
-func getParameter(c *call) error { return replyWith(c, c.parameterKey(c.component), describeParameter) }
+func getParameter(c *call) error {
+	return replyWith(c, c.parameterKey(c.component), definitions.ParameterOf)
+}
 
 func putParameter(c *call) error {
 	if c.vhostMissing() {
@@ -41,6 +34,7 @@ func (c *call) putValue(convert func(definitions.Parameter) (*meta.Parameter, er
 		return err
 	}
 	entry.VHost, entry.Component, entry.Name = definitions.Text(c.vhost), c.component, definitions.Text(c.name)
+	entry.User = definitions.Text(c.caller.Name) // Never the body's, as a link has this user's permissions.
 	parameter, err := convert(entry)
 	if err != nil {
 		return validationFailed(err)
@@ -51,30 +45,15 @@ func (c *call) putValue(convert func(definitions.Parameter) (*meta.Parameter, er
 func deleteParameter(c *call) error { return c.remove(c.parameterKey(c.component)) }
 
 func listGlobalParameters(c *call) error {
-	return replyWithAll(c, meta.KindParameter, func(p *meta.Parameter) bool { return p.Component == "" }, describeParameter)
+	return replyWithAll(c, meta.KindParameter, func(p *meta.Parameter) bool { return p.Component == "" }, definitions.ParameterOf)
 }
 
 func putGlobalParameter(c *call) error { return c.putValue(definitions.Parameter.GlobalEntity) }
 
 // deleteGlobalParameter keeps the cluster's id: without it, the next boot would bring back the default user.
 func deleteGlobalParameter(c *call) error {
-	if c.name == clusterID {
-		return badRequest(clusterID + " cannot be deleted")
+	if c.name == definitions.ClusterID {
+		return badRequest(definitions.ClusterID + " cannot be deleted")
 	}
 	return deleteParameter(c)
-}
-
-// Inactive is something that is stored but has no effect, or not all of it.
-type Inactive struct {
-	VHost     definitions.Text `json:"vhost"`
-	Component string           `json:"component"`
-	Name      definitions.Text `json:"name"`
-	Reason    string           `json:"reason"`
-}
-
-func listInactive(c *call) error {
-	keep := func(p *meta.Parameter) bool { return definitions.InactiveReason(p) != "" && c.mayObserve(p.VHost) }
-	return replyWithAll(c, meta.KindParameter, keep, func(p *meta.Parameter) Inactive {
-		return Inactive{definitions.Text(p.VHost), p.Component, definitions.Text(p.Name), definitions.InactiveReason(p)}
-	})
 }

@@ -8,20 +8,14 @@ import (
 // policyRoutes serves the policies of one component.
 type policyRoutes string
 
-func describePolicy(p *meta.Parameter) definitions.Policy {
-	entry := definitions.PolicyOf(p)
-	entry.Inactive = definitions.InactiveReason(p)
-	return entry
-}
-
 func (component policyRoutes) list(c *call) error {
 	return replyWithAll(c, meta.KindParameter, func(p *meta.Parameter) bool {
 		return p.Component == string(component) && fits(c.vhost, p.VHost) && c.mayUse(p.VHost)
-	}, describePolicy)
+	}, definitions.PolicyOf)
 }
 
 func (component policyRoutes) get(c *call) error {
-	return replyWith(c, c.parameterKey(string(component)), describePolicy)
+	return replyWith(c, c.parameterKey(string(component)), definitions.PolicyOf)
 }
 
 func (component policyRoutes) put(c *call) error {

@@ -48,7 +48,7 @@ func (c *call) handOver(to http.Handler) error {
 }
 
 // allRoutes are tried in order.
-var allRoutes = slices.Concat(routes, messageRoutes)
+var allRoutes = slices.Concat(routes, messageRoutes, linkRoutes)
 
 var routes = []route{
 	{"GET", "whoami", anyTag, whoami},
@@ -56,7 +56,6 @@ var routes = []route{
 	{"GET", "version", anyTag, getVersion},
 	{"GET", "cluster-name", anyTag, getClusterName},
 	{"PUT", "cluster-name", administrator, putClusterName},
-	{"GET", "inactive", anyTag, listInactive},
 	{"GET", "extensions", anyTag, listNothing},
 	{"GET", "feature-flags", anyTag, listFeatureFlags},
 	{"PUT", "feature-flags/{name}/enable", administrator, enableFeatureFlag},

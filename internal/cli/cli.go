@@ -16,6 +16,7 @@ func Commands() []*cobra.Command {
 		newStatusCommand(), newHealthCommand(), newClusterCommand(), newNodesCommand(), newFeatureFlagsCommand(),
 		newVHostsCommand(), newUsersCommand(), newPermissionsCommand(), newPoliciesCommand(), newParametersCommand(), newLimitsCommand(),
 		newQueuesCommand(), newExchangesCommand(), newBindingsCommand(), newConnectionsCommand(), newChannelsCommand(), newConsumersCommand(),
+		newShovelsCommand(), newFederationCommand(),
 		newPublishCommand(), newGetCommand(), newMessagesCommand(), newDefinitionsCommand(), newBackupCommand(), newMigrateCommand(),
 	}
 	for _, cmd := range commands {

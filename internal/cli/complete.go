@@ -16,17 +16,23 @@ import (
 // completionTimeout keeps a broker that does not answer from freezing the shell.
 const completionTimeout = 2 * time.Second
 
+const (
+	upstreamsRoute    = "link-definitions/federation-upstream"
+	upstreamSetsRoute = "link-definitions/federation-upstream-set"
+)
+
 // nameRoutes list the names for a word of a command's usage, a flag, or NAME under a group of commands.
 var nameRoutes = map[string]string{
-	"QUEUE": "queues", "EXCHANGE": "exchanges", "USER": "users", "NODE": "nodes",
+	"QUEUE": "queues", "EXCHANGE": "exchanges", "USER": "users", "NODE": "nodes", "UPSTREAM...": upstreamsRoute,
 
-	"--vhost": "vhosts", "--to-queue": "queues", "--to-exchange": "exchanges", "--of-user": "users",
+	"--vhost": "vhosts", "--to-queue": "queues", "--to-exchange": "exchanges", "--of-user": "users", "--upstream": upstreamsRoute,
 
 	"queues": "queues", "exchanges": "exchanges", "connections": "connections", "channels": "channels", "nodes": "nodes",
 	"vhosts": "vhosts", "users": "users", "policies": "policies", "operator": "operator-policies", "global": "global-parameters",
+	"shovels": "shovels", "federation": "federation-links", "upstreams": upstreamsRoute, "sets": upstreamSetsRoute,
 }
 
-var routesInVHosts = []string{"queues", "exchanges", "policies", "operator-policies"}
+var routesInVHosts = []string{"queues", "exchanges", "policies", "operator-policies", "shovels", "federation-links", upstreamsRoute, upstreamSetsRoute}
 
 // addCompletion has a command and those under it complete their arguments as their usage lines describe them.
 func addCompletion(cmd *cobra.Command) {
@@ -89,7 +95,7 @@ func fetchNames(cmd *cobra.Command, route string) (names []string) {
 	if route == "" || r.connect(remoteFlags{url: flagText(cmd, "url"), user: flagText(cmd, "user"), password: flagText(cmd, "password")}) != nil {
 		return nil
 	}
-	request := admin.Request{Method: http.MethodGet, Path: []string{route}, Query: url.Values{"columns": {"name"}}}
+	request := admin.Request{Method: http.MethodGet, Path: strings.Split(route, "/"), Query: url.Values{"columns": {"name"}}}
 	if vhost := flagText(cmd, "vhost"); vhost != "" && slices.Contains(routesInVHosts, route) {
 		request.Path = append(request.Path, vhost)
 	}

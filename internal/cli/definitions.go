@@ -59,19 +59,11 @@ func importDefinitions(r *remote, args []string) (err error) {
 	return reportImport(r, definitions.Skipped(data, r.Flag("vhost").Value.String()))
 }
 
-// reportImport cannot fail the import, which may have changed the caller's own password.
 func reportImport(r *remote, skipped []string) error {
-	inactive, err := admin.Get[[]admin.Inactive](r.ctx, r.client, "inactive")
-	if err != nil {
-		r.PrintErrln("Imported, but what is inactive could not be listed:", explainRefusal(err, nil))
-	}
 	if r.json {
-		return printIndented(r.OutOrStdout(), struct {
-			Skipped  []string         `json:"skipped"`
-			Inactive []admin.Inactive `json:"inactive"`
-		}{skipped, inactive})
+		return printIndented(r.OutOrStdout(), map[string][]string{"skipped": skipped})
 	}
-	rows := inactiveRows(inactive)
+	var rows [][]string
 	for _, text := range skipped {
 		rows = append(rows, []string{"Warning", text})
 	}

@@ -101,7 +101,7 @@ func (o *listOptions) fetch(r *remote) ([]record, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--match: %w", err)
 	}
-	path := []string{o.route}
+	path := strings.Split(o.route, "/")
 	if o.perVHost && r.Flags().Changed("vhost") {
 		path = vhostRoute(o.route, r.vhost())
 	}
@@ -113,7 +113,7 @@ func vhostRoute(route, vhost string) []string {
 	if route == "connections" || route == "channels" {
 		return []string{"vhosts", vhost, route}
 	}
-	return []string{route, vhost}
+	return append(strings.Split(route, "/"), vhost)
 }
 
 func sortRecords(records []record, field string) {

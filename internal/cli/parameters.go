@@ -23,7 +23,7 @@ func newParametersCommand() *cobra.Command {
 		remoteCommand("delete NAME", "Delete a global parameter", cobra.ExactArgs(1),
 			func(r *remote, args []string) error { return r.delete("global-parameters", args[0]) }))
 	// Values are not in the table, as those of shovels and upstreams hold passwords.
-	return listing{route: "parameters", name: "name", columns: "vhost component name inactive"}.
+	return listing{route: "parameters", name: "name", columns: "vhost component name"}.
 		group("parameters", "List and change runtime parameters", inVHost(set), inVHost(remove), global)
 }
 

@@ -27,13 +27,13 @@ func (route policyRoute) group(use, short string) *cobra.Command {
 }
 
 func (route policyRoute) list(r *remote, _ []string) error {
-	return printList(r, string(route), "VHOST NAME PATTERN APPLY-TO PRIORITY DEFINITION INACTIVE", func(p definitions.Policy) []string {
+	return printList(r, string(route), "VHOST NAME PATTERN APPLY-TO PRIORITY DEFINITION", func(p definitions.Policy) []string {
 		var pattern definitions.Text
 		if p.Pattern != nil {
 			pattern = definitions.Text(*p.Pattern)
 		}
 		definition, _ := p.Definition.MarshalJSON() // Any table can be written.
-		return []string{string(p.VHost), string(p.Name), patternCell(pattern), p.ApplyTo, strconv.FormatInt(p.Priority, 10), string(definition), p.Inactive}
+		return []string{string(p.VHost), string(p.Name), patternCell(pattern), p.ApplyTo, strconv.FormatInt(p.Priority, 10), string(definition)}
 	})
 }
 
@@ -45,14 +45,7 @@ func (route policyRoute) setCommand() *cobra.Command {
 			return fmt.Errorf(`the definition must look like '{"max-length": 1000}': %w`, err)
 		}
 		policy.Pattern = &args[1]
-		if err := admin.Put(r.ctx, r.client, policy, string(route), vhost, args[0]); err != nil {
-			return err
-		}
-		stored, err := admin.Get[definitions.Policy](r.ctx, r.client, string(route), vhost, args[0])
-		if stored.Inactive != "" {
-			r.PrintErrln("Stored, but inactive:", Printable(stored.Inactive))
-		}
-		return err
+		return admin.Put(r.ctx, r.client, policy, string(route), vhost, args[0])
 	})
 	cmd.Flags().StringVar(&policy.ApplyTo, "apply-to", "all", "all, exchanges, queues, classic_queues or quorum_queues")
 	cmd.Flags().Int64Var(&policy.Priority, "priority", 0, "of the policies that match, only the highest applies")

@@ -19,12 +19,11 @@ func (unhealthyError) Error() string { return "the broker is running, but a heal
 func (unhealthyError) ExitCode() int { return 2 }
 
 type brokerStatus struct {
-	URL      string           `json:"url"`
-	User     admin.Identity   `json:"user"`
-	Alarms   admin.Health     `json:"alarms"`
-	Storage  admin.Health     `json:"storage"`
-	Inactive []admin.Inactive `json:"inactive"`
-	Overview record           `json:"overview"`
+	URL      string         `json:"url"`
+	User     admin.Identity `json:"user"`
+	Alarms   admin.Health   `json:"alarms"`
+	Storage  admin.Health   `json:"storage"`
+	Overview record         `json:"overview"`
 	// Cluster is nil for a user who may not see it.
 	Cluster *admin.ClusterStatus `json:"cluster,omitempty"`
 }
@@ -63,10 +62,7 @@ func fetchStatus(r *remote) (s brokerStatus, err error) {
 			return s, err
 		}
 	}
-	if s.Overview, err = admin.Get[record](r.ctx, r.client, "overview"); err != nil {
-		return s, err
-	}
-	s.Inactive, err = admin.Get[[]admin.Inactive](r.ctx, r.client, "inactive")
+	s.Overview, err = admin.Get[record](r.ctx, r.client, "overview")
 	return s, err
 }
 
@@ -83,7 +79,7 @@ func (s brokerStatus) rows() [][]string {
 	if s.Cluster != nil {
 		rows = append(rows, clusterRows(*s.Cluster)...)
 	}
-	return append(rows, inactiveRows(s.Inactive)...)
+	return rows
 }
 
 func overviewRows(overview record) [][]string {
@@ -114,11 +110,4 @@ func describeFinding(f admin.Finding) string {
 		text += fmt.Sprintf(", messages lost: %d", f.LostMessages)
 	}
 	return text
-}
-
-func inactiveRows(all []admin.Inactive) (rows [][]string) {
-	for _, i := range all {
-		rows = append(rows, []string{"Inactive", fmt.Sprintf("%s '%s' in vhost '%s': %s", i.Component, i.Name, i.VHost, i.Reason)})
-	}
-	return rows
 }

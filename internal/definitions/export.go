@@ -76,7 +76,7 @@ func (f *File) addAccess(entity meta.Entity) {
 func (f *File) addContents(entity meta.Entity, vhost Text, omitted map[meta.Key]bool) {
 	switch e := entity.(type) {
 	case *meta.Parameter:
-		f.addParameter(&meta.Parameter{VHost: string(vhost), Component: e.Component, Name: e.Name, JSON: e.JSON})
+		f.addParameter(&meta.Parameter{VHost: string(vhost), Component: e.Component, Name: e.Name, JSON: e.JSON, User: e.User})
 	case *meta.Exchange:
 		if entry := exchangeOf(e); !reserved(e.Name) {
 			entry.VHost = vhost

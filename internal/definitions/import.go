@@ -93,6 +93,7 @@ func ReadFile(path string) ([]byte, error) {
 func (b *batch) define(target *broker.Broker, logger *slog.Logger) error {
 	count := len(b.entities)
 	b.dropPresentBindings(target)
+	b.dropClusterID()
 	err := target.Define(b.entities...)
 	if refusal, isRefusal := errors.AsType[*broker.DefinitionError](err); isRefusal {
 		return RefusedError{fmt.Errorf("%s: %w", b.places[refusal.Entity], err)}
@@ -102,11 +103,14 @@ func (b *batch) define(target *broker.Broker, logger *slog.Logger) error {
 	for _, w := range b.warnings {
 		logger.Warn("definitions: "+w.text, "at", w.String())
 	}
-	for _, entity := range b.entities {
-		LogInactive(logger, entity)
-	}
 	logger.Info("imported definitions", "entries", count)
 	return nil
+}
+
+// dropClusterID keeps two brokers with the same definitions distinct, as federation takes a message from its own name for a loop.
+func (b *batch) dropClusterID() {
+	key := (&meta.Parameter{Name: ClusterID}).Key()
+	b.entities = slices.DeleteFunc(b.entities, func(entity meta.Entity) bool { return entity.Key() == key })
 }
 
 // dropPresentBindings keeps an import from doubling a binding that a client made with narrower integers.

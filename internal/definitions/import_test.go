@@ -127,10 +127,10 @@ func TestOversizedDefinitionsAreRefused(t *testing.T) {
 	}
 }
 
-func TestInactiveEntriesAreLoggedWithoutPasswords(t *testing.T) {
+func TestAnImportLogsNoPassword(t *testing.T) {
 	var log strings.Builder
 	must(t, Import(newBroker(t), []byte(library), "", slog.New(slog.NewTextHandler(&log, nil))))
-	for text, want := range map[string]int{"stored but inactive": 2, "name=archive": 1, "name=branch": 1, "name=mirror": 0, "hunter2": 0} {
+	for text, want := range map[string]int{"imported definitions": 1, "hunter2": 0} {
 		equal(t, "lines with "+text, strings.Count(log.String(), text), want)
 	}
 }

@@ -13,19 +13,35 @@ import (
 // limitsName is the name of the one parameter that holds a virtual host's limits.
 const limitsName = "limits"
 
+// ClusterID names the global parameter that tells one cluster from another, and marks its first boot as done.
+const ClusterID = "internal_cluster_id"
+
+// The components whose parameters define links.
+const (
+	Shovel      = "shovel"
+	Upstream    = "federation-upstream"
+	UpstreamSet = "federation-upstream-set"
+)
+
+// IsLink reports whether a component's parameters define links, and so may hold passwords.
+func IsLink(component string) bool {
+	return component == Shovel || component == Upstream || component == UpstreamSet
+}
+
 // Parameter is a named JSON value. A global one has no virtual host and no component.
 type Parameter struct {
 	VHost     Text            `json:"vhost,omitempty"`
 	Component string          `json:"component,omitempty"`
 	Name      Text            `json:"name"`
 	Value     json.RawMessage `json:"value"`
-	// Inactive is set by the API alone: see [InactiveReason].
-	Inactive string `json:"inactive,omitempty"`
+	// User defined a link, which has no more than that user's permissions. An export
+	// has it so that importing it again does not give the link every permission.
+	User Text `json:"user,omitempty"`
 }
 
 // ParameterOf returns a parameter's entry.
 func ParameterOf(p *meta.Parameter) Parameter {
-	return Parameter{VHost: Text(p.VHost), Component: p.Component, Name: Text(p.Name), Value: json.RawMessage(p.JSON)}
+	return Parameter{VHost: Text(p.VHost), Component: p.Component, Name: Text(p.Name), Value: json.RawMessage(p.JSON), User: Text(p.User)}
 }
 
 // GlobalEntity converts the entry of a global parameter.
@@ -58,9 +74,10 @@ func (p Parameter) Entity() (*meta.Parameter, error) {
 		err = unmarshal(p.Value, &limits)
 		return LimitsEntity(entity.VHost, limits), err
 	}
-	if inactiveComponents[p.Component] == "" {
+	if !IsLink(p.Component) {
 		return nil, fmt.Errorf("component %q not found", p.Component)
 	}
+	entity.User = string(p.User)
 	return entity, nil
 }
 
@@ -84,8 +101,6 @@ type Policy struct {
 	ApplyTo    string  `json:"apply-to"`
 	Definition Table   `json:"definition"`
 	Priority   int64   `json:"priority"`
-	// Inactive is set by the API alone: see [InactiveReason].
-	Inactive string `json:"inactive,omitempty"`
 }
 
 // PolicyOf returns the entry of a parameter that is a policy or an operator policy.

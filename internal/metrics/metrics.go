@@ -67,7 +67,7 @@ func (*collector) Describe(chan<- *prometheus.Desc) {}
 
 // Collect implements prometheus.Collector.
 func (c *collector) Collect(out chan<- prometheus.Metric) {
-	parts := stats.Nodes | stats.Connections | stats.Channels | stats.Queues | stats.VHosts
+	parts := stats.Nodes | stats.Connections | stats.Channels | stats.Queues | stats.VHosts | stats.Links
 	if c.perObject {
 		parts |= stats.Exchanges
 	}
@@ -78,6 +78,7 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	s.node(&snapshot.Nodes[0])
 	s.totals(&snapshot.Total)
 	s.objects(snapshot)
+	s.links(snapshot.Links)
 	s.storage(c.Storage)
 }
 

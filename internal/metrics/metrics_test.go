@@ -19,6 +19,9 @@ func (fixture) Snapshot(context.Context, stats.Query) *stats.Snapshot {
 	return &stats.Snapshot{Nodes: []stats.Node{{Name: "n", DiskAlarm: true}}, Queues: []stats.Queue{
 		{VHost: "/", Name: "a\nb", Depth: stats.Depth{Ready: 2}, Replicas: []stats.Replica{{Node: "m", Lag: 4}}},
 		{VHost: "/", Name: "\xff", Depth: stats.Depth{Ready: 3, Unacked: 1}},
+	}, Links: []stats.Link{
+		{LinkID: stats.LinkID{Kind: stats.Shovel, VHost: "/", Name: "s"}, State: stats.LinkRunning, Moved: stats.Counter{Count: 7}, Pending: 2},
+		{LinkID: stats.LinkID{Kind: stats.FederatedQueue, VHost: "/", Name: "s", Upstream: "u"}, State: stats.LinkTerminated},
 	}}
 }
 
@@ -34,10 +37,13 @@ func TestScrapes(t *testing.T) {
 		"/metrics": {
 			"rabbitmq_queue_messages 6", "rabbitmq_alarms_free_disk_space_watermark 1", "warren_replica_lag_entries 4", "warren_messages_lost_total 5",
 			`warren_sync_duration_seconds_bucket{le="0.001"} 2`, `warren_sync_duration_seconds_bucket{le="+Inf"} 3`,
+			"warren_links 2", "warren_link_running 1", "warren_link_terminated 1", "warren_link_blocked 0", "warren_link_pending_messages 2",
 		},
 		"/metrics/per-object": {
 			`rabbitmq_queue_messages{queue="a\nb",vhost="/"} 2`, `rabbitmq_queue_messages{queue="\"\\xff\"",vhost="/"} 4`,
 			`warren_replica_lag_entries{queue="a\nb",replica="m",vhost="/"} 4`,
+			`warren_link_messages_forwarded_total{kind="shovel",name="s",upstream="",vhost="/"} 7`,
+			`warren_link_terminated{kind="federated-queue",name="s",upstream="u",vhost="/"} 1`,
 		},
 	} {
 		answer := httptest.NewRecorder()

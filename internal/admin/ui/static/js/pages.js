@@ -4,6 +4,7 @@ import { channels } from './pages/channels.js';
 import { connections } from './pages/connections.js';
 import { exchange } from './pages/exchange.js';
 import { exchanges } from './pages/exchanges.js';
+import { links } from './pages/links.js';
 import { messages } from './pages/messages.js';
 import { overview } from './pages/overview.js';
 import { policies } from './pages/policies.js';
@@ -13,4 +14,4 @@ import { users } from './pages/users.js';
 import { vhosts } from './pages/vhosts.js';
 
 /** @type {Record<string, import('./core/router.js').Page>} */
-export const pages = { overview, queues, queue, messages, exchanges, exchange, connections, channels, policies, users, vhosts };
+export const pages = { overview, queues, queue, messages, exchanges, exchange, connections, channels, links, policies, users, vhosts };

@@ -15,7 +15,7 @@ import { logOut, may } from './session.js';
  * @property {string} title
  * @property {(query: Record<string, string>) => string} [section] The navigation entry that it belongs under, if it has none.
  * @property {string} [icon] SVG path data. A page with an icon is in the navigation.
- * @property {string} [tag] The user tag that it needs.
+ * @property {string | string[]} [tag] The user tag that it needs, or those of which it needs one.
  * @property {boolean} [still] It does not refresh by itself.
  * @property {(view: View) => Promise<object>} load
  * @property {(data: object, view: View) => import('./dom.js').Content} render

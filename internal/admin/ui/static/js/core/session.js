@@ -25,5 +25,5 @@ export function logOut() {
   location.reload();
 }
 
-/** Says what to offer; the server decides what is allowed. @param {string} [tag] None means anyone. @returns {boolean} */
-export const may = (tag) => !tag || session.user.tags.includes(tag) || session.user.tags.includes('administrator');
+/** Says what to offer; the server decides what is allowed. @param {string | string[]} [tag] One of them will do, and none means anyone. @returns {boolean} */
+export const may = (tag) => !tag || [tag, 'administrator'].flat().some((wanted) => session.user.tags.includes(wanted));
