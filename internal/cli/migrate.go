@@ -11,17 +11,23 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/link"
 	"github.com/warrenmq/warren/internal/migrate"
 )
 
 const migrationTerms = `Copy a running RabbitMQ's definitions, and report what would behave differently.
 
-RABBITMQ-URL is its management API, such as http://rabbit:15672. It is only read.
-Messages are not copied. The flags --url, --user and --password are Warren's.`
+RABBITMQ-URL is its management API, such as http://rabbit:15672.
+The flags --url, --user and --password are Warren's.
+
+With --drain, move the messages of RabbitMQ's queues into the same queues on Warren.
+A drain can be interrupted and run again. It exits with 2 if messages are left.`
 
 type migration struct {
 	user                  string
 	passwordStdin, dryRun bool
+	options               migrate.Options
+	drain                 draining
 }
 
 func newMigrateCommand() *cobra.Command {
@@ -33,18 +39,25 @@ func newMigrateCommand() *cobra.Command {
 	flags.StringVar(&m.user, "from-user", os.Getenv("WARREN_FROM_USER"), "an administrator of RabbitMQ (WARREN_FROM_USER, the URL's, or else guest)")
 	flags.BoolVar(&m.passwordStdin, "from-password-stdin", false, "read their password from the next line of standard input (or WARREN_FROM_PASSWORD, the URL's, or else guest)")
 	flags.BoolVar(&m.dryRun, "dry-run", false, "only report, and change nothing")
+	flags.BoolVar(&m.options.Links, "links", false, "also copy shovels and federation upstreams, which start at once")
+	m.drain.addFlags(cmd)
+	cmd.MarkFlagsMutuallyExclusive("drain", "dry-run")
+	cmd.MarkFlagsMutuallyExclusive("drain", "links")
 	return cmd
 }
 
 // explainMigration keeps the argument, which may hold a password, out of the message.
 func explainMigration(err error) error {
-	if err == nil {
-		return nil
+	if err == nil || errors.Is(err, unfinishedDrain{}) {
+		return err
 	}
-	return errors.New(Printable(err.Error()))
+	return errors.New(Printable(link.Redact(err.Error())))
 }
 
 func (m *migration) run(r *remote, address string) (err error) {
+	if err = m.drain.checkFlags(r); err != nil {
+		return err
+	}
 	password := os.Getenv("WARREN_FROM_PASSWORD")
 	if m.passwordStdin {
 		if password, err = r.readPassword(); err != nil {
@@ -55,7 +68,14 @@ func (m *migration) run(r *remote, address string) (err error) {
 	if err != nil {
 		return err
 	}
-	plan, err := migrate.Survey(r.ctx, source, r.client)
+	if m.drain.wanted {
+		return m.drain.run(r, source)
+	}
+	return m.copyDefinitions(r, source)
+}
+
+func (m *migration) copyDefinitions(r *remote, source *admin.Client) error {
+	plan, err := migrate.Survey(r.ctx, source, r.client, m.options)
 	if err != nil {
 		return err
 	}

@@ -49,12 +49,8 @@ func (p *Plan) compareUser(e *entry, to target) {
 }
 
 func (p *Plan) compareParameter(e *entry) {
-	switch {
-	case e.Component == "shovel":
-		p.note(Inactive, "Shovels are stored, but Warren does not run them.", e.String())
-	case strings.HasPrefix(e.Component, "federation-"),
-		slices.ContainsFunc(e.policy(), func(f wire.Field) bool { return strings.HasPrefix(f.Name, "federation-") }):
-		p.note(Inactive, "Federation is stored, but Warren does not run it. A policy's other keys apply.", e.String())
+	if e.isLink() {
+		p.note(Different, "These links run on Warren as well as on RabbitMQ, until you delete them there. A URI with no host now means Warren.", e.String())
 	}
 }
 
@@ -111,6 +107,8 @@ func (p *Plan) compareExchange(e *entry) {
 var coveredPlugins = []string{
 	"rabbitmq_management", "rabbitmq_management_agent", "rabbitmq_web_dispatch", "rabbitmq_prometheus", "rabbitmq_auth_mechanism_ssl",
 	"rabbitmq_consistent_hash_exchange", "rabbitmq_delayed_message_exchange", "rabbitmq_peer_discovery_common",
+	"rabbitmq_shovel", "rabbitmq_shovel_management", "rabbitmq_federation", "rabbitmq_federation_management",
+	"rabbitmq_federation_common", "rabbitmq_exchange_federation", "rabbitmq_queue_federation",
 }
 
 var coveredProtocols = []string{"amqp", "amqp/ssl", "clustering", "clustering/ssl", "http", "https", "http/prometheus", "https/prometheus"}
@@ -133,7 +131,7 @@ func (p *Plan) compareBrokers(from source) {
 	for _, q := range from.queues {
 		if q.Messages > 0 {
 			p.Backlog = append(p.Backlog, q)
-			p.note(LeftOut, "Messages stay on RabbitMQ. Move the publishers first, and the consumers once these queues are empty.",
+			p.note(LeftOut, "Messages stay on RabbitMQ until --drain moves them.",
 				fmt.Sprintf("queue '%s' in vhost '%s' has %d", q.Name, q.VHost, q.Messages))
 		}
 	}

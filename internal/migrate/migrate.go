@@ -1,7 +1,7 @@
 // Package migrate copies a running RabbitMQ's definitions to Warren, and reports what would behave differently.
 //
 // [Survey] only reads, from both brokers, and makes a [Plan]. [Plan.Apply] writes
-// to Warren alone. Messages stay on RabbitMQ: the plan's Backlog says where.
+// to Warren alone. Messages stay on RabbitMQ until a [Drain] moves them.
 package migrate
 
 import (
@@ -18,8 +18,14 @@ type Plan struct {
 	entries []*entry
 }
 
+// Options is what a migration copies beyond the usual.
+type Options struct {
+	// Links copies shovels and federation upstreams, which run as soon as Warren has them.
+	Links bool
+}
+
 // Survey reads both brokers, and changes neither.
-func Survey(ctx context.Context, rabbit, warren *admin.Client) (*Plan, error) {
+func Survey(ctx context.Context, rabbit, warren *admin.Client, options Options) (*Plan, error) {
 	from, err := readSource(ctx, rabbit)
 	if err != nil {
 		return nil, fmt.Errorf("reading RabbitMQ at %s: %w", rabbit.Address(), err)
@@ -31,6 +37,9 @@ func Survey(ctx context.Context, rabbit, warren *admin.Client) (*Plan, error) {
 	p := &Plan{entries: from.entries}
 	p.Source = from.overview.ProductName + " " + from.overview.Version
 	p.leaveOutUnsupported()
+	if !options.Links {
+		p.leaveOut(startsLink)
+	}
 	if err = p.rehearse(); err != nil {
 		return nil, err
 	}

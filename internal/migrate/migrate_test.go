@@ -24,7 +24,8 @@ var rabbitAnswers = map[string]string{
 		"users": [{"name": "guest", "password_hash": "c2FsdPA0nDLasW2U/CTWq/Te0kc0gzSh2n3w3rnA47UY3Gz3", "tags": "administrator", "limits": {"max-connections": 9}}, {"name": "app", "password_hash": "", "limits": {"max-channels": 4}}],
 		"permissions": [{"user": "app", "vhost": "v", "configure": "", "write": ".*", "read": ".*"}],
 		"parameters": [
-			{"vhost": "v", "component": "shovel", "name": "away", "value": {"src-uri": "amqp://u:secret@host"}},
+			{"vhost": "v", "component": "shovel", "name": "away", "value": {"src-uri": "amqp://u:secret@127.0.0.1:1", "src-queue": "q", "dest-uri": "amqp://", "dest-queue": "q"}},
+			{"vhost": "v", "component": "federation-upstream", "name": "up", "value": {"uri": "amqp://u:secret@127.0.0.1:1"}},
 			{"vhost": "v", "component": "odd-plugin", "name": "odd", "value": {}},
 			{"vhost": "v", "component": "operator_policy", "name": "cap", "value": {"pattern": "^z", "definition": {"ha-mode": "exactly", "ha-params": 2}}}],
 		"policies": [
@@ -79,7 +80,7 @@ func startWarren(t *testing.T, present ...meta.Entity) (*broker.Broker, *admin.C
 
 func TestSurveyReportsEachDifference(t *testing.T) {
 	b, warren := startWarren(t, &meta.VHost{Name: "v"}, &meta.Queue{VHost: "v", Name: "q", Durable: true})
-	plan, err := Survey(t.Context(), mockRabbit(t, rabbitAnswers), warren)
+	plan, err := Survey(t.Context(), mockRabbit(t, rabbitAnswers), warren, Options{})
 	must(t, err)
 	want := map[string]string{
 		"has no streams.":        "[queue 'stream' in vhost 'v']",
@@ -91,8 +92,7 @@ func TestSurveyReportsEachDifference(t *testing.T) {
 		"no plugins":             "[rabbitmq_mqtt]",
 		"these protocols":        "[mqtt]",
 		"Messages stay":          "[queue 'q' in vhost 'v' has 12]",
-		"Shovels":                "[shovel 'away' in vhost 'v']",
-		"Federation":             "[policy 'fed' in vhost 'v']",
+		"Shovels":                "[shovel 'away' in vhost 'v' federation-upstream 'up' in vhost 'v']",
 		"ha-promote":             "[policy 'named' in vhost 'v']",
 		"becomes classic":        "[vhost 'logs']",
 		"no password":            "[user 'app']",
@@ -122,7 +122,7 @@ func TestSurveyReportsEachDifference(t *testing.T) {
 func TestApplyCopiesThePlanAndCanBeRepeated(t *testing.T) {
 	b, warren := startWarren(t)
 	rabbit := mockRabbit(t, rabbitAnswers)
-	plan, err := Survey(t.Context(), rabbit, warren)
+	plan, err := Survey(t.Context(), rabbit, warren, Options{})
 	must(t, err)
 	must(t, plan.Apply(t.Context(), warren))
 	if queues, bindings := len(b.List(meta.KindQueue)), len(b.List(meta.KindBinding)); !plan.Applied || queues != 2 || bindings != 1 {
@@ -133,11 +133,27 @@ func TestApplyCopiesThePlanAndCanBeRepeated(t *testing.T) {
 	if limits, err := admin.Get[[]admin.Limits](t.Context(), warren, "user-limits"); err != nil || len(limits) != 2 {
 		t.Errorf("got the limits %v and %v", limits, err)
 	}
-	plan, err = Survey(t.Context(), rabbit, warren)
+	plan, err = Survey(t.Context(), rabbit, warren, Options{})
 	must(t, err)
 	must(t, plan.Apply(t.Context(), warren))
 	if strings.Contains(fmt.Sprint(plan.Findings), "other settings") {
 		t.Errorf("a second run takes its own work for a conflict: %v", plan.Findings)
+	}
+}
+
+func TestLinksAreCopiedOnlyWhenAskedFor(t *testing.T) {
+	for links, want := range map[bool]int{false: 0, true: 2} {
+		b, warren := startWarren(t)
+		plan, err := Survey(t.Context(), mockRabbit(t, rabbitAnswers), warren, Options{Links: links})
+		must(t, err)
+		must(t, plan.Apply(t.Context(), warren))
+		copied := slices.DeleteFunc(b.List(meta.KindParameter), func(e meta.Entity) bool {
+			return !(&entry{Component: e.(*meta.Parameter).Component}).isLink()
+		})
+		report := fmt.Sprint(plan.Report)
+		if len(copied) != want || strings.Contains(report, "as well as on RabbitMQ") != links || strings.Contains(report, "secret") {
+			t.Errorf("with links %t, got %d of them and %s", links, len(copied), report)
+		}
 	}
 }
 
@@ -149,11 +165,11 @@ func TestSurveyRefusesTheWrongBrokers(t *testing.T) {
 		`{"vhosts": 1}`:             "vhosts are not a list",
 		`{"vhosts": [{"name": 1}]}`: "vhosts[0]",
 	} {
-		if _, err := Survey(t.Context(), mockRabbit(t, map[string]string{"definitions": export}), warren); !strings.Contains(fmt.Sprint(err), want) {
+		if _, err := Survey(t.Context(), mockRabbit(t, map[string]string{"definitions": export}), warren, Options{}); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s: got %v, want %q", export, err, want)
 		}
 	}
-	if _, err := Survey(t.Context(), mockRabbit(t, rabbitAnswers), mockRabbit(t, rabbitAnswers)); !strings.Contains(fmt.Sprint(err), "is not Warren") {
+	if _, err := Survey(t.Context(), mockRabbit(t, rabbitAnswers), mockRabbit(t, rabbitAnswers), Options{}); !strings.Contains(fmt.Sprint(err), "is not Warren") {
 		t.Errorf("got %v", err)
 	}
 }

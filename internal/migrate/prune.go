@@ -12,6 +12,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/definitions"
+	"github.com/warrenmq/warren/internal/link"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
 )
 
@@ -22,10 +23,25 @@ func unsupported(e *entry) string {
 	switch {
 	case e.section == "queues" && e.queueType() == "stream":
 		return "Warren has no streams."
+	case has(e.Arguments, "x-internal-purpose"):
+		return "Federation links declare these for themselves."
 	case e.section == "queues" && strings.HasPrefix(string(e.Name), "amq."):
 		return "Queues that the broker named belong to their clients, which declare new ones."
 	case e.section == "exchanges" && !slices.Contains(exchangeTypes, e.Type):
 		return fmt.Sprintf("Warren has no exchanges of type %s.", e.Type)
+	}
+	return ""
+}
+
+func (e *entry) isLink() bool {
+	return e.Component == "shovel" || strings.HasPrefix(e.Component, "federation-upstream")
+}
+
+// startsLink holds back what would take messages before Warren has consumers for them.
+// A federation policy does nothing without its upstreams.
+func startsLink(e *entry) string {
+	if e.isLink() {
+		return "Shovels and federation upstreams would start at once, and compete with RabbitMQ's. Copy them with --links once the consumers have moved."
 	}
 	return ""
 }
@@ -87,7 +103,7 @@ func (p *Plan) rehearse() (err error) {
 		if byLine[line] == nil {
 			return err
 		}
-		reasons := map[*entry]string{byLine[line]: "Warren refuses " + refusal[2]}
+		reasons := map[*entry]string{byLine[line]: "Warren refuses " + link.Redact(refusal[2])}
 		p.leaveOut(func(e *entry) string { return reasons[e] })
 	}
 	return fmt.Errorf("more than %d of the definitions are refused; the last: %w", maxRefusals, err)

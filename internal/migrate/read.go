@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 
@@ -74,14 +75,29 @@ func readTarget(ctx context.Context, warren *admin.Client) (t target, err error)
 	for _, e := range entries {
 		t.present[e.identity()] = e
 	}
-	var overview struct {
-		ProductName string `json:"product_name"`
-	}
-	if err = read(ctx, warren, &overview, "overview", nil); err != nil {
+	if err = checkProduct(ctx, warren); err != nil {
 		return t, err
-	} else if overview.ProductName != "Warren" {
-		return t, errors.New("that broker is not Warren: the argument is RabbitMQ's URL, and --url is Warren's")
 	}
 	err = read(ctx, warren, &t.nodes, "nodes", nil)
 	return t, err
+}
+
+// CheckWarren refuses another broker, so that swapped URLs do not move messages the wrong way.
+func CheckWarren(ctx context.Context, warren *admin.Client) error {
+	if err := checkProduct(ctx, warren); err != nil {
+		return fmt.Errorf("reading Warren at %s: %w", warren.Address(), err)
+	}
+	return nil
+}
+
+func checkProduct(ctx context.Context, warren *admin.Client) error {
+	var overview struct {
+		ProductName string `json:"product_name"`
+	}
+	if err := read(ctx, warren, &overview, "overview", nil); err != nil {
+		return err
+	} else if overview.ProductName != "Warren" {
+		return errors.New("that broker is not Warren: the argument is RabbitMQ's URL, and --url is Warren's")
+	}
+	return nil
 }

@@ -1,0 +1,104 @@
+package migrate
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/warrenmq/warren/internal/definitions"
+)
+
+// Choice selects queues. The zero value selects all.
+type Choice struct {
+	VHost          string
+	Queues, Except *regexp.Regexp
+}
+
+func (c Choice) hasVHost(vhost definitions.Text) bool {
+	return c.VHost == "" || c.VHost == string(vhost)
+}
+
+func (c Choice) has(q listedQueue) bool {
+	name := string(q.Name)
+	return c.hasVHost(q.VHost) && !strings.HasPrefix(name, namePrefix) &&
+		(c.Queues == nil || c.Queues.MatchString(name)) && (c.Except == nil || !c.Except.MatchString(name))
+}
+
+type queueID struct{ VHost, Name definitions.Text }
+
+func (id queueID) compare(other queueID) int {
+	return cmp.Or(cmp.Compare(id.VHost, other.VHost), cmp.Compare(id.Name, other.Name))
+}
+
+// listedQueue is a queue as the source's API lists it.
+type listedQueue struct {
+	queueID
+	Type       string
+	Exclusive  bool
+	AutoDelete bool `json:"auto_delete"`
+	Arguments  definitions.Table
+	// Ready is nil while the broker has no figures, as when the queue's node is down.
+	Ready   *int64 `json:"messages_ready"`
+	Unacked int64  `json:"messages_unacknowledged"`
+}
+
+func (q listedQueue) ready() int64 {
+	if q.Ready == nil {
+		return 0
+	}
+	return *q.Ready
+}
+
+func (q listedQueue) isEmpty() bool { return q.Ready != nil && *q.Ready+q.Unacked == 0 }
+
+// untouchable says why a drain must not consume from the queue, if so.
+func (q listedQueue) untouchable() string {
+	switch {
+	case q.Type == "stream" || textOf(q.Arguments, "x-queue-type") == "stream":
+		return "Warren has no streams."
+	case q.Exclusive:
+		return "Only its own connection can read an exclusive queue."
+	case q.AutoDelete:
+		return "An auto-delete queue would be deleted, with its messages, if the drain were interrupted."
+	case strings.HasPrefix(string(q.Name), "amq."):
+		return "A queue that the broker named belongs to its client."
+	case textOf(q.Arguments, "x-internal-purpose") == "federation":
+		return "It holds messages for a federation link of another broker."
+	}
+	return ""
+}
+
+// census lists the chosen queues. Without statistics RabbitMQ asks each classic queue itself,
+// where its usual figures are several seconds old.
+func (s *site) census(ctx context.Context, choice Choice) (queues []listedQueue, err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	if err = read(ctx, s.api, &queues, "queues", url.Values{"disable_stats": {"true"}, "enable_queue_totals": {"true"}}); err != nil {
+		return nil, fmt.Errorf("listing the queues at %s: %w", s.api.Address(), err)
+	}
+	queues = slices.DeleteFunc(queues, func(q listedQueue) bool { return !choice.has(q) })
+	slices.SortFunc(queues, func(a, b listedQueue) int { return a.compare(b.queueID) })
+	return queues, nil
+}
+
+// delayers lists the exchanges that may be holding messages back.
+func (s *site) delayers(ctx context.Context, choice Choice) ([]Delayer, error) {
+	var exchanges []struct {
+		Delayer
+		Type string
+	}
+	if err := read(ctx, s.api, &exchanges, "exchanges", nil); err != nil {
+		return nil, fmt.Errorf("listing the exchanges at %s: %w", s.api.Address(), err)
+	}
+	delayers := []Delayer{}
+	for _, x := range exchanges {
+		if x.Type == "x-delayed-message" && choice.hasVHost(x.VHost) {
+			delayers = append(delayers, x.Delayer)
+		}
+	}
+	return delayers, nil
+}
