@@ -75,7 +75,7 @@ func Start(ctx context.Context, c *config.Config, version string, logger *slog.L
 	options := c.AMQP
 	options.Logger, options.Version = logger, version
 	s.amqp = amqp.NewServer(s.broker, options)
-	api := admin.Options{Version: version, Logger: logger, NodeName: name, ClusterName: options.ClusterName, MaxConnections: options.MaxConnections}
+	api := admin.Options{Version: version, Logger: logger, NodeName: name, MaxConnections: options.MaxConnections}
 	if s.cluster != nil {
 		api.Cluster, api.Replication = s.cluster, s.cluster
 	}
