@@ -36,7 +36,7 @@ func newSetUserCommand() *cobra.Command {
 	var change userChange
 	cmd := remoteCommand("set NAME", "Create a user, or change what the flags name", cobra.ExactArgs(1), change.apply)
 	flags := cmd.Flags()
-	flags.StringSliceVar(&change.tags, "tags", nil, "any of administrator, monitoring, policymaker and management, with commas")
+	flags.StringSliceVar(&change.tags, "tags", nil, "any of administrator, monitoring, policymaker, management and impersonator, with commas")
 	flags.StringVar(&change.password, "new-password", "", "the user's password")
 	flags.BoolVar(&change.passwordStdin, "new-password-stdin", false, "read the user's password from the next line of standard input")
 	flags.BoolVar(&change.noPassword, "no-password", false, "let the user log in by certificate only")
