@@ -20,7 +20,6 @@ var (
 // derive settles what depends on more than one setting.
 func (l *loader) derive() {
 	c := l.config
-	c.AMQP.ClusterName = cmp.Or(c.AMQP.ClusterName, c.NodeName)
 	if c.AMQP.FrameMax > amqp.MaxFrameMax {
 		l.warn(fmt.Sprintf("frame_max is lowered to %d, the most that Warren offers", amqp.MaxFrameMax))
 		c.AMQP.FrameMax = amqp.MaxFrameMax
@@ -30,6 +29,7 @@ func (l *loader) derive() {
 	l.deriveMechanisms()
 	l.deriveAlarms()
 	l.deriveCluster()
+	l.deriveShovels()
 }
 
 func (l *loader) deriveListeners() {

@@ -22,6 +22,7 @@ func (c *Config) Describe() string {
 		}
 		fmt.Fprintf(&out, "%s = %s\n", s.key, value)
 	}
+	c.describeShovels(&out)
 	return out.String()
 }
 

@@ -47,6 +47,7 @@ type loader struct {
 	table       table
 	environment map[string]string
 	ignored     map[string]bool
+	shovels     map[string]shovelLines
 	problems    []error
 }
 
@@ -63,7 +64,7 @@ func Load(sources Sources) (*Config, error) {
 
 func newLoader(environment []string) *loader {
 	c := defaults()
-	l := &loader{config: c, table: newTable(c), environment: map[string]string{}, ignored: map[string]bool{}}
+	l := &loader{config: c, table: newTable(c), environment: map[string]string{}, ignored: map[string]bool{}, shovels: map[string]shovelLines{}}
 	for _, variable := range environment {
 		name, value, _ := strings.Cut(variable, "=")
 		l.environment[name] = value
@@ -120,7 +121,9 @@ func (l *loader) read(name, content string) {
 		if len(l.problems) >= maxProblems {
 			return
 		}
-		if s, member := l.table.find(line.key); s == nil {
+		if isShovelKey(line.key) {
+			l.readShovel(line)
+		} else if s, member := l.table.find(line.key); s == nil {
 			l.judgeForeign(line)
 		} else if value, err := l.valueOf(line, s.secret); err != nil {
 			l.fail("%s: %s: %w", line.place, line.key, err)

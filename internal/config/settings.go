@@ -34,14 +34,14 @@ type table []*setting
 
 func newTable(c *Config) table {
 	return slices.Concat(nodeSettings(c), listenerSettings(c), accessSettings(c), protocolSettings(c), resourceSettings(c), clusterSettings(c),
-		tlsSettings("ssl_options.", &c.AMQPTLS), tlsSettings("management.ssl.", &c.HTTPTLS))
+		linkSettings(c), tlsSettings("ssl_options.", &c.AMQPTLS), tlsSettings("management.ssl.", &c.HTTPTLS))
 }
 
 func nodeSettings(c *Config) table {
 	return table{
 		{key: "data_dir", field: scalar(&c.Broker.Dir, nonEmpty), flag: "data-dir", usage: "the `directory` for messages and declarations"},
 		{key: "node_name", field: scalar(&c.NodeName, nonEmpty), flag: "node-name", usage: "this node's `name`"},
-		{key: "cluster_name", field: scalar(&c.AMQP.ClusterName, nonEmpty)},
+		{key: "cluster_name", field: scalar(&c.Broker.ClusterName, nonEmpty)},
 		{
 			key: "load_definitions", aliases: []string{"definitions.local.path", "management.load_definitions"},
 			field: scalar(&c.Definitions, nonEmpty), flag: "load-definitions", usage: "the `path` of a definitions file, or a directory of them, to load at boot",

@@ -1,6 +1,7 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -149,6 +150,7 @@ func (s *shovel) move(ctx context.Context, a *attempt) error {
 	s.quota.count(moved)
 	if from.Err() != nil && !from.URI().Local && s.deleteAfter == deleteQueueLength {
 		s.quota.doubtful += min(moved, int64(s.prefetch))
+		return cmp.Or(err, from.Err())
 	}
 	return err
 }

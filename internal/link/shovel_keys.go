@@ -41,7 +41,7 @@ func (e KeyErrors) Error() string {
 // shovelKeys reads a definition key by key, and gathers its mistakes. A null
 // counts as absent. Numbers and booleans may be text, as a configuration file's are.
 type shovelKeys struct {
-	given   wire.Table
+	given    wire.Table
 	known    []string
 	problems KeyErrors
 	// foreign is set for another protocol's definition, whose keys are not worth listing.

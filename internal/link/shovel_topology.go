@@ -112,11 +112,9 @@ func (s *shovel) runTended(ctx context.Context, pump Pump) error {
 	})
 	err := pump.Run(ctx)
 	stop()
-	if err != nil {
-		// A call to a peer that has stalled ends only with its connection.
-		stalled := time.AfterFunc(drainTime, func() { go pump.From.Close(); pump.To.Close() })
-		defer stalled.Stop()
-	}
+	// A call to a peer that has stalled ends only with its connection.
+	stalled := time.AfterFunc(drainTime, func() { go pump.From.Close(); pump.To.Close() })
+	defer stalled.Stop()
 	if tending.Wait(); err == nil && unbound != nil {
 		return fmt.Errorf("source: %w", unbound)
 	}

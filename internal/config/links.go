@@ -1,0 +1,190 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/link"
+)
+
+const (
+	shovelPrefix = "shovel."
+	// predeclaredKey is RabbitMQ's own, though it looks like a key of a shovel named topology.
+	predeclaredKey = "shovel.topology.predeclared"
+	maxShovels     = 1000
+)
+
+var nextURI = regexp.MustCompile(`\s*,\s*(amqps?://)`)
+
+// shovelLines are the lines for one static shovel, by key. A later line has replaced an earlier one.
+type shovelLines map[string][]shovelEntry
+
+type shovelEntry struct {
+	entry
+	quoted bool
+}
+
+func linkSettings(c *Config) table {
+	return table{{key: "link_allowed_hosts", field: list(&c.Links.AllowedHosts, allowedHost)}}
+}
+
+// allowedHost reads HOST, HOST:PORT or a network.
+func allowedHost(value string) (string, error) {
+	if name, err := host(value); err == nil {
+		return name, nil
+	}
+	if prefix, err := network(value); err == nil {
+		return prefix.String(), nil
+	}
+	if name, _, err := net.SplitHostPort(value); err == nil && name != "" {
+		return address(value)
+	}
+	return "", errors.New("want HOST, HOST:PORT, or a network such as 10.0.0.0/24")
+}
+
+func isShovelKey(key string) bool {
+	return strings.HasPrefix(key, shovelPrefix) && strings.Count(key, ".") > 1 && key != predeclaredKey
+}
+
+// splitShovelKey takes apart shovel.NAME.KEY.MEMBER. A dot in the name is written \.
+func splitShovelKey(whole string) (name, key, member string) {
+	parts := append(strings.SplitN(strings.ReplaceAll(whole, `\.`, "\x00"), ".", 4), "", "")
+	dotted := func(part string) string { return strings.ReplaceAll(part, "\x00", ".") }
+	if key = dotted(parts[2]); key != "internal_owner" {
+		key = strings.ReplaceAll(key, "_", "-")
+	}
+	return dotted(parts[1]), key, dotted(parts[3])
+}
+
+func (l *loader) readShovel(line line) {
+	name, key, member := splitShovelKey(line.key)
+	isURI := strings.HasSuffix(key, "-uri")
+	value, err := l.valueOf(line, isURI)
+	switch {
+	case err != nil:
+		l.fail("%s: %s: %w", line.place, line.key, err)
+		return
+	case name == "" || key == "":
+		l.fail("%s: want shovel.NAME.KEY, not %s", line.place, line.key)
+		return
+	case l.shovels[name] == nil && len(l.shovels) == maxShovels:
+		l.fail("%s: there are more than %d shovels", line.place, maxShovels)
+		return
+	case l.shovels[name] == nil:
+		l.shovels[name] = shovelLines{}
+	}
+	entries := slices.DeleteFunc(l.shovels[name][key], func(old shovelEntry) bool { return old.member == member || old.member == "" || member == "" })
+	if len(entries) == maxMembers {
+		l.fail("%s: %s has more than %d members", line.place, key, maxMembers)
+		return
+	}
+	quoted := strings.IndexFunc(strings.TrimSpace(line.raw), func(r rune) bool { return closingQuotes[r] != "" }) == 0
+	l.shovels[name][key] = append(entries, shovelEntry{entry{line.place, member, value}, quoted})
+}
+
+// deriveShovels checks the static shovels, once the allowed hosts are known.
+func (l *loader) deriveShovels() {
+	links := &l.config.Links
+	for _, name := range slices.Sorted(maps.Keys(l.shovels)) {
+		lines := l.shovels[name]
+		shovel := lines.shovel(name, l.config.Seed.VHost)
+		var problems link.KeyErrors
+		errors.As(links.CheckStatic(shovel), &problems)
+		for _, problem := range problems {
+			l.fail("%s: shovel.%s: %w", lines.placeOf(problem.Key), name, problem)
+		}
+		links.Static = append(links.Static, shovel)
+	}
+}
+
+func (lines shovelLines) shovel(name, defaultVHost string) link.StaticShovel {
+	shovel := link.StaticShovel{Name: name, VHost: defaultVHost}
+	for _, key := range slices.Sorted(maps.Keys(lines)) {
+		if first := lines[key][0]; key == "vhost" && first.member == "" {
+			shovel.VHost = cmp.Or(first.value, defaultVHost)
+		} else {
+			shovel.Definition = append(shovel.Definition, wire.Field{Name: key, Value: shovelValue(key, lines[key])})
+		}
+	}
+	return shovel
+}
+
+// placeOf returns where a key is, or for a missing one where another is.
+func (lines shovelLines) placeOf(key string) string {
+	if lines[key] == nil {
+		key = slices.Min(slices.Collect(maps.Keys(lines)))
+	}
+	return lines[key][0].place
+}
+
+// shovelValue returns a list for URIs, a table for a key with members, and otherwise text.
+func shovelValue(key string, entries []shovelEntry) wire.Value {
+	if strings.HasSuffix(key, "-uri") {
+		return uriList(entries)
+	}
+	if entries[0].member == "" {
+		return wire.String(entries[0].value)
+	}
+	var table wire.Table
+	for _, e := range entries {
+		value := wire.String(e.value)
+		if strings.HasSuffix(key, "-args") && !e.quoted && !strings.HasPrefix(e.member, "x-dead-letter-") {
+			value = argumentValue(e.value)
+		}
+		table = append(table, wire.Field{Name: e.member, Value: value})
+	}
+	return wire.Nested(table)
+}
+
+// uriList also splits a line at each comma that another URI follows, as a password may have others.
+func uriList(entries []shovelEntry) wire.Value {
+	var uris []wire.Value
+	for _, e := range entries {
+		start := 0
+		for _, at := range nextURI.FindAllStringSubmatchIndex(e.value, -1) {
+			uris, start = append(uris, wire.String(e.value[start:at[0]])), at[2]
+		}
+		uris = append(uris, wire.String(e.value[start:]))
+	}
+	return wire.Array(uris...)
+}
+
+func argumentValue(text string) wire.Value {
+	if n, err := strconv.ParseInt(text, 10, 64); err == nil {
+		return wire.Int64(n)
+	}
+	if on := strings.EqualFold(text, "true"); on || strings.EqualFold(text, "false") {
+		return wire.Bool(on)
+	}
+	return wire.String(text)
+}
+
+// describeShovels writes the static shovels as a file has them, but for their passwords.
+func (c *Config) describeShovels(out *strings.Builder) {
+	for _, shovel := range c.Links.Static {
+		prefix := shovelPrefix + strings.ReplaceAll(shovel.Name, ".", `\.`) + "."
+		fmt.Fprintf(out, "%svhost = %s\n", prefix, shovel.VHost)
+		for _, field := range shovel.Definition {
+			uris, isList := field.Value.AsArray()
+			for i, text := range uris {
+				uri, _ := link.ParseURI(text.String()) // It has been checked.
+				fmt.Fprintf(out, "%s%s.%d = %s\n", prefix, field.Name, i+1, uri)
+			}
+			members, isTable := field.Value.AsTable()
+			for _, member := range members {
+				fmt.Fprintf(out, "%s%s.%s = %s\n", prefix, field.Name, member.Name, member.Value)
+			}
+			if !isList && !isTable {
+				fmt.Fprintf(out, "%s%s = %s\n", prefix, field.Name, cmp.Or(field.Value.String(), `""`))
+			}
+		}
+	}
+}
