@@ -56,7 +56,7 @@ func (l Limits) parseShovel(definition wire.Table, administrator bool) (*shovelD
 	d := &shovelDefinition{
 		source:            l.parseShovelEnd(keys, "src-", administrator),
 		destination:       l.parseShovelEnd(keys, "dest-", administrator),
-		consumerArguments: keys.table("src-consumer-args"),
+		consumerArguments: keys.arguments("src-consumer-args"),
 		prefetch:          int(keys.integer(keys.either("src-prefetch-count", "prefetch-count"), defaultShovelPrefetch, math.MaxUint16)),
 		ackMode:           keys.choice("ack-mode", "on-confirm", "on-publish", "no-ack"),
 		reconnectDelay:    keys.reconnectDelay(),
@@ -87,7 +87,7 @@ func (l Limits) parseShovelEnd(keys *shovelKeys, prefix string, administrator bo
 	end := shovelEnd{
 		protocol: keys.protocol(prefix + "protocol"),
 		exchange: keys.name(prefix + "exchange"), key: keys.name(prefix + "exchange-key"),
-		queueArguments: keys.table(prefix + "queue-args"), predeclared: keys.boolean(prefix + "predeclared"),
+		queueArguments: keys.arguments(prefix + "queue-args"), predeclared: keys.boolean(prefix + "predeclared"),
 	}
 	switch queue := keys.name(prefix + "queue"); {
 	case queue == nil:

@@ -150,6 +150,23 @@ func (k *shovelKeys) table(key string) wire.Table {
 	return table
 }
 
+// integerArguments are those that every broker wants as integers. The rest are for the broker that gets them to judge.
+var integerArguments = []string{
+	"x-expires", "x-message-ttl", "x-max-length", "x-max-length-bytes", "x-max-priority", "x-delivery-limit",
+	"x-quorum-initial-group-size", "x-consumer-timeout", "x-priority",
+}
+
+// arguments reads a queue's or a consumer's.
+func (k *shovelKeys) arguments(key string) wire.Table {
+	table := k.table(key)
+	for _, field := range table {
+		if _, isInteger := field.Value.AsInt(); !isInteger && slices.Contains(integerArguments, field.Name) {
+			k.fail(key, field.Name+": want a whole number")
+		}
+	}
+	return table
+}
+
 // finish returns the mistakes, among them any key that nothing has asked for.
 func (k *shovelKeys) finish() KeyErrors {
 	if k.foreign {
