@@ -1,0 +1,87 @@
+package link
+
+import (
+	"slices"
+
+	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/meta"
+)
+
+// upstreamBinding is one or more bindings downstream, as the upstream is to have them.
+type upstreamBinding struct {
+	key       string
+	arguments wire.Table
+	// hops is how many links a message may cross to meet it, and trail the sites that it has come through.
+	hops  int64
+	trail []wire.Value
+}
+
+// bindingSet is keyed by all of a binding's parts.
+type bindingSet map[string]*upstreamBinding
+
+// wantedUpstream lets a binding travel as far as a message could come to meet it, and never back.
+func (l *exchangeLink) wantedUpstream(bindings []*meta.Binding, there broker.Site) bindingSet {
+	wanted := bindingSet{}
+	for _, binding := range bindings {
+		b := &upstreamBinding{key: binding.RoutingKey, arguments: widen(binding.Arguments.Without(broker.BoundFromArgument)), hops: l.maxHops}
+		if trail := trailOf(binding.Arguments, broker.BoundFromArgument); len(trail) > 0 {
+			if b.hops = min(b.hops, hopsOf(trail[0])-1); b.hops < 1 || there.IsOn(trail) {
+				continue
+			} else if b.hops > 1 {
+				b.trail = sitesOf(trail)
+			}
+		}
+		parts := meta.Binding{RoutingKey: b.key, Arguments: withStep(b.arguments, broker.BoundFromArgument, wire.Int64(b.hops), b.trail)}
+		wanted[parts.Key().Detail] = b
+	}
+	return wanted
+}
+
+func hopsOf(step wire.Value) int64 {
+	fields, _ := step.AsTable()
+	value, _ := fields.Get("hops")
+	hops, _ := value.AsInt()
+	return max(hops, 0)
+}
+
+// sitesOf drops the gates' names from a trail. A new gate downstream would otherwise
+// call for a new one here, and so on round a ring for ever.
+func sitesOf(trail []wire.Value) (sites []wire.Value) {
+	for _, step := range trail {
+		fields, _ := step.AsTable()
+		sites = append(sites, wire.Nested(fields.Without("exchange").Without("hops").Sorted()))
+	}
+	return sites
+}
+
+// widen keeps a headers exchange from asking messages for an x-bound-from. It lets more cross, which this end sorts out.
+func widen(arguments wire.Table) wire.Table {
+	value, _ := arguments.Get("x-match")
+	if mode, _ := value.AsString(); mode == "all-with-x" {
+		return arguments.With("x-match", wire.String("all"))
+	}
+	return arguments
+}
+
+// argumentsFrom adds this site to the trail. RabbitMQ needs the two gates' bindings to differ if it is to pass them on.
+func (b *upstreamBinding) argumentsFrom(here broker.Site, gate string) wire.Table {
+	step := wire.Table{{Name: "hops", Value: wire.Int64(b.hops)}}
+	// One that goes no further has no use for more, and so can be unbound.
+	if b.hops > 1 {
+		step = slices.Concat(siteFields(here), wire.Table{{Name: "exchange", Value: wire.String(here.VHost + ":" + gate)}}, step)
+	}
+	return withStep(b.arguments, broker.BoundFromArgument, wire.Nested(step), b.trail)
+}
+
+// hasOneEncoding reports whether an unbind is sure to name the binding. The client
+// library writes a table's fields in any order, and brokers sort only the outermost.
+func hasOneEncoding(arguments wire.Table) bool {
+	return !slices.ContainsFunc(arguments, func(f wire.Field) bool { return hasFieldOrder(f.Value) })
+}
+
+func hasFieldOrder(v wire.Value) bool {
+	items, _ := v.AsArray()
+	fields, _ := v.AsTable()
+	return len(fields) > 1 || !hasOneEncoding(fields) || slices.ContainsFunc(items, hasFieldOrder)
+}

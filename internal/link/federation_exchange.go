@@ -1,0 +1,127 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/segment"
+)
+
+// exchangeLink federates one exchange from one upstream, where it keeps what RabbitMQ's plugin would:
+//
+//	exchange --the downstream's bindings--> gate --> buffer
+//
+// The buffer is a queue, and the gate an internal exchange named after it.
+type exchangeLink struct {
+	upstream
+	here       broker.Site
+	downstream *meta.Exchange
+}
+
+var federationPurpose = wire.Field{Name: "x-internal-purpose", Value: wire.String("federation")}
+
+func (l *exchangeLink) run(ctx context.Context, a *attempt) error {
+	err := l.runWith(ctx, a, broker.FederationType)
+	if errors.Is(err, errGateType) && ctx.Err() == nil {
+		return l.runWith(ctx, a, "fanout") // RabbitMQ without its plugin. This end drops what has gone too far.
+	}
+	return err
+}
+
+func (l *exchangeLink) runWith(ctx context.Context, a *attempt, gateType string) error {
+	from, to, err := l.dialEnds(a)
+	if err != nil {
+		return err
+	}
+	defer from.Close()
+	if isOwnVHost(from, l.here.VHost) && l.exchange == l.downstream.Name {
+		return errors.New("the exchange is its own upstream")
+	}
+	there := siteOf(from, l.here.VHost)
+	b := &binder{exchangeLink: l, attempt: a, conn: from, there: there, bufferName: l.nameBuffer(there), gateType: gateType}
+	if err = b.prepare(ctx); err != nil {
+		return fmt.Errorf("preparing %s: %w", from.URI(), err)
+	}
+	a.running()
+	ctx, stop := context.WithCancel(ctx)
+	followed := make(chan error, 1)
+	go func() {
+		defer stop()
+		followed <- b.follow(ctx)
+	}()
+	err = Pump{
+		From: from, To: to, Queue: b.bufferName, Prefetch: int(l.prefetch), AckMode: l.ackMode, Meter: a.meter,
+		Rewrite: l.rewriter(from, there),
+	}.Run(ctx)
+	stop()
+	from.Close() // The binder may be waiting for an answer.
+	if bindErr := <-followed; err == nil && bindErr != nil {
+		return fmt.Errorf("keeping the bindings on %s: %w", from.URI(), bindErr)
+	}
+	return err
+}
+
+// nameBuffer gives RabbitMQ's name, so that a broker which replaces one takes over its buffer.
+// It depends on nothing that a restart or a move to another node changes.
+func (l *exchangeLink) nameBuffer(there broker.Site) string {
+	name := "federation: " + l.exchange + " -> " + l.here.Cluster
+	if there.VHost != l.here.VHost {
+		name += ":" + l.here.VHost + ":" + l.downstream.Name
+	} else if l.exchange != l.downstream.Name {
+		name += ":" + l.downstream.Name
+	}
+	if room := maxFederationName - len(gateSuffixes[0]); len(name) > room {
+		digest := fmt.Sprintf(" %016x", xxhash.Sum64String(name))
+		return strings.ToValidUTF8(name[:room-len(digest)], "") + digest
+	}
+	return name
+}
+
+func (l *exchangeLink) rewriter(from Conn, there broker.Site) func(*segment.Message, bool) bool {
+	steps := map[bool]wire.Value{}
+	for _, redelivered := range []bool{false, true} {
+		steps[redelivered] = wire.Nested(slices.Concat(stepFrom(from, "exchange", l.exchange),
+			wire.Table{{Name: "redelivered", Value: wire.Bool(redelivered)}}, siteFields(there)))
+	}
+	exchange := []byte(l.downstream.Name)
+	return func(m *segment.Message, redelivered bool) bool {
+		var p wire.Properties
+		if m.Exchange = exchange; p.Parse(m.Properties) != nil {
+			return true // The destination refuses it with the reason, and it stays upstream.
+		} else if !l.here.Admits(p.Headers, l.maxHops) {
+			return false
+		}
+		l.vouch(&p)
+		m.Properties = broker.EditHeaders(p, func(headers wire.Table) wire.Table {
+			return withStep(headers, broker.ReceivedFromHeader, steps[redelivered], trailOf(headers, broker.ReceivedFromHeader))
+		})
+		return true
+	}
+}
+
+func siteFields(s broker.Site) wire.Table {
+	return wire.Table{{Name: "cluster-name", Value: wire.String(s.Cluster)}, {Name: "vhost", Value: wire.String(s.VHost)}}
+}
+
+// removeBuffer deletes what a link that is no longer defined has left upstream.
+func (l *exchangeLink) removeBuffer(_ context.Context, a *attempt) {
+	from, err := a.dial(l.uris)
+	if err == nil {
+		name := l.nameBuffer(siteOf(from, l.here.VHost))
+		err = from.DeleteQueue(&wire.QueueDelete{Queue: name})
+		for _, suffix := range gateSuffixes {
+			err = errors.Join(err, from.DeleteExchange(&wire.ExchangeDelete{Exchange: name + suffix}))
+		}
+	}
+	if err != nil {
+		a.runner.log().Warn("a removed link's queue may be left on its upstream", "error", Redact(err.Error()))
+	}
+}
