@@ -109,7 +109,7 @@ func (s *site) conn(ctx context.Context, vhost string) (link.Conn, error) {
 	}
 	conn, err := link.DialRemote(ctx, uri, connectionName)
 	if err != nil {
-		return nil, fmt.Errorf("connecting to %s: %w", s.address(), err)
+		return nil, err
 	}
 	s.conns[vhost] = conn
 	return conn, nil
@@ -125,8 +125,8 @@ func (s *site) disconnect() {
 }
 
 // checkIdentity proves that the AMQP address leads to the API's broker and not to the other:
-// behind mapped ports, a broker reports a port that may be another's. Names prove nothing, as a
-// migration copies the cluster's.
+// behind mapped ports, a broker reports a port that may be another's. Names prove nothing,
+// as two clusters may share one.
 func (s *site) checkIdentity(ctx context.Context, vhost string, other *site) error {
 	conn, err := s.conn(ctx, vhost)
 	if err != nil {

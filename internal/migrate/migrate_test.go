@@ -22,6 +22,7 @@ var rabbitAnswers = map[string]string{
 	"definitions": `{
 		"vhosts": [{"name": "v"}, {"name": "logs", "metadata": {"default_queue_type": "stream"}}],
 		"users": [{"name": "guest", "password_hash": "c2FsdPA0nDLasW2U/CTWq/Te0kc0gzSh2n3w3rnA47UY3Gz3", "tags": "administrator", "limits": {"max-connections": 9}}, {"name": "app", "password_hash": "", "limits": {"max-channels": 4}}],
+		"global_parameters": [{"name": "cluster_name", "value": "rabbit@a"}],
 		"permissions": [{"user": "app", "vhost": "v", "configure": "", "write": ".*", "read": ".*"}],
 		"parameters": [
 			{"vhost": "v", "component": "shovel", "name": "away", "value": {"src-uri": "amqp://u:secret@127.0.0.1:1", "src-queue": "q", "dest-uri": "amqp://", "dest-queue": "q"}},
@@ -36,6 +37,7 @@ var rabbitAnswers = map[string]string{
 			{"vhost": "v", "name": "q", "durable": true, "arguments": {"x-max-length": 5}},
 			{"vhost": "v", "name": "quorum", "durable": true, "arguments": {"x-queue-type": "quorum"}},
 			{"vhost": "v", "name": "stream", "durable": true, "arguments": {"x-queue-type": "stream"}},
+			{"vhost": "v", "name": "federation: x -> far", "arguments": {"x-internal-purpose": "federation"}},
 			{"vhost": "v", "name": "amq.gen-1"}],
 		"exchanges": [{"vhost": "v", "name": "dice", "type": "x-random"}, {"vhost": "v", "name": "hash", "type": "x-consistent-hash", "durable": true}],
 		"bindings": [
@@ -85,6 +87,8 @@ func TestSurveyReportsEachDifference(t *testing.T) {
 	want := map[string]string{
 		"has no streams.":        "[queue 'stream' in vhost 'v']",
 		"that the broker named":  "[queue 'amq.gen-1' in vhost 'v']",
+		"own identity":           "[global_parameter 'cluster_name']",
+		"for themselves":         "[queue 'federation: x -> far' in vhost 'v']",
 		"type x-random":          "[exchange 'dice' in vhost 'v']",
 		"end of the binding":     "[binding from 'dice' to queue 'q' in vhost 'v' binding from 'hash' to queue 'stream' in vhost 'v']",
 		`"odd-plugin" not found`: "[odd-plugin 'odd' in vhost 'v']",

@@ -101,6 +101,8 @@ func (d *drain) describe(q listedQueue, consumers int64) QueueOutcome {
 	case q.isEmpty() && consumers > 0:
 		result.Note = "It still has consumers."
 	case q.isEmpty():
+	case q.untouchable() != "" && q.Ready == nil:
+		result.Note = q.untouchable() + " The broker has no figures for it."
 	case q.untouchable() != "":
 		result.Note = q.untouchable()
 	case strings.Contains(problem, "user_id"):

@@ -23,6 +23,8 @@ func unsupported(e *entry) string {
 	switch {
 	case e.section == "queues" && e.queueType() == "stream":
 		return "Warren has no streams."
+	case e.section == "global_parameters" && (e.Name == "cluster_name" || e.Name == "internal_cluster_id"):
+		return "Warren keeps its own identity, or federation between the two brokers would take each message for a loop."
 	case has(e.Arguments, "x-internal-purpose"):
 		return "Federation links declare these for themselves."
 	case e.section == "queues" && strings.HasPrefix(string(e.Name), "amq."):

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -259,4 +260,35 @@ func TestMistakesAreRefusedWithoutThePassword(t *testing.T) {
 		}
 	}
 	p.from.Holds("q", "m")
+}
+
+func TestADrainReconnectsAfterEitherEndDropsIt(t *testing.T) {
+	p := newPair(t, "q")
+	p.drain("--follow")
+	p.from.Fill("q", "first")
+	p.to.AwaitReady("q", 1)
+	for _, end := range []*node.Node{p.source, p.target} {
+		api := client.API{T: t, URL: end.HTTPURL()}
+		name := client.Await(t, "the drain's connection", func() (string, bool) {
+			for _, conn := range api.List("/api/connections") {
+				if conn["user_provided_name"] == "warren migrate" {
+					return conn["name"].(string), true
+				}
+			}
+			return "", false
+		})
+		api.Delete(client.Path("connections", name))
+		body := "after " + name
+		p.from.Fill("q", body)
+		client.Eventually(t, body, func() bool { return slices.Contains(client.Bodies(p.to.Drain("q")), body) })
+	}
+}
+
+func TestADrainFailsIfItsSourceGoes(t *testing.T) {
+	p := newPair(t, "q")
+	p.from.Fill("q", "m")
+	drain := p.drain("--settle=3s")
+	drain.awaitProgress("1 moved")
+	p.source.Kill()
+	expectParts(t, drain.expectExit(1), "Moved 1,", "Stopped early", "listing the queues")
 }

@@ -66,8 +66,10 @@ func (a *traffic) publish(broker string) (stop func()) {
 		order := a.published.Load() + 1
 		confirm, err := channel.PublishWithDeferredConfirm("amq.topic", "order.paid", false, false,
 			amqp.Publishing{Body: fmt.Append(nil, order), UserId: "app", Priority: uint8(order % 3), DeliveryMode: amqp.Persistent})
-		if err != nil || !confirm.Wait() {
-			return fmt.Errorf("order %d was not confirmed: %v", order, err)
+		if err != nil {
+			return err
+		} else if !confirm.Wait() {
+			return fmt.Errorf("order %d was not confirmed", order)
 		}
 		a.published.Store(order)
 		return nil

@@ -1,0 +1,44 @@
+//go:build external && linux
+
+package migrating
+
+import (
+	"os/exec"
+	"strings"
+	"syscall"
+	"testing"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warrenmq/warren/tests/internal/client"
+	"github.com/warrenmq/warren/tests/internal/node"
+	"github.com/warrenmq/warren/tests/internal/rabbit"
+)
+
+// A quorum queue's figures lag, so a drain that believed them at once would end with the message still held.
+func TestWhatRabbitMQStillHasIsAwaitedOrReported(t *testing.T) {
+	t.Parallel()
+	source, target := rabbit.Start(t, rabbit.V4, rabbit.Options{}), node.Start(t, node.Options{})
+	const vhost = "a%2Fb%20c"
+	for _, api := range []client.API{source.API(), {T: t, URL: target.HTTPURL()}} {
+		api.Put("/api/vhosts/"+vhost, client.Object{})
+		api.Put("/api/permissions/"+vhost+"/guest", client.Object{"configure": ".*", "write": ".*", "read": ".*"})
+		api.Put("/api/queues/"+vhost+"/held", client.Object{"durable": true, "arguments": queues["billing"]})
+	}
+	from, holder := client.Dial(t, source.URL()+vhost), client.Dial(t, source.URL()+vhost)
+	from.Declare("log", amqp.Table{"x-queue-type": "stream"})
+	_, err := from.QueueDeclare("private", false, false, true, false, nil)
+	must(t, err)
+	for _, queue := range []string{"log", "private", "held"} {
+		from.Fill(queue, "m")
+	}
+	_, _, err = holder.Get("held", false)
+	must(t, err)
+
+	drain := start(t, exec.Command(node.Binary(t), "migrate", source.HTTPURL(), "--url", target.HTTPURL(), "--drain", "--timeout=1m"))
+	drain.awaitProgress("0 moved, 0 ready, 1 unacked")
+	must(t, holder.Close())
+	client.Dial(t, strings.TrimSuffix(target.URL(), "/")+"/"+vhost).AwaitReady("held", 1)
+	must(t, drain.Process.Signal(syscall.SIGTERM))
+	expectParts(t, drain.expectExit(2), "a/b c held 1 0", "a/b c log 0", "Warren has no streams", "private 0 1 0 Only its own")
+}
