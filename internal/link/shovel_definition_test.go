@@ -40,6 +40,7 @@ func TestShovelKeys(t *testing.T) {
 		`"src-delete-after":"12"`:                     func(d *shovelDefinition) bool { return d.deleteAfter == 12 },
 		`"src-queue-args":[],"src-exchange":null`:     func(d *shovelDefinition) bool { return d.source.exchange == nil },
 		`"src-uri":["amqp://a","amqp://b"]`:           func(d *shovelDefinition) bool { return len(d.source.uris) == 2 },
+		`"src-consumer-args":{"x-priority":"-3"}`:     func(d *shovelDefinition) bool { return d.consumerArguments[0].Value == wire.Int64(-3) },
 		`"src-protocol":"local","src-uri":"amqp://u:p%40@localhost"`: func(d *shovelDefinition) bool {
 			uri := d.source.uris[0]
 			return uri.Local && uri.VHost == "/" && uri.User == "u" && uri.password == "p@"

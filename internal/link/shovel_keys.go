@@ -159,8 +159,12 @@ var integerArguments = []string{
 // arguments reads a queue's or a consumer's.
 func (k *shovelKeys) arguments(key string) wire.Table {
 	table := k.table(key)
-	for _, field := range table {
-		if _, isInteger := field.Value.AsInt(); !isInteger && slices.Contains(integerArguments, field.Name) {
+	for i, field := range table {
+		if !slices.Contains(integerArguments, field.Name) {
+			continue
+		}
+		n, err := strconv.ParseInt(field.Value.String(), 10, 64)
+		if table[i].Value = wire.Int64(n); err != nil {
 			k.fail(key, field.Name+": want a whole number")
 		}
 	}
