@@ -31,6 +31,9 @@ func TestNamesAndBodiesStayText(t *testing.T) {
 	api.Put(client.Path("vhosts", markup), object{"description": markup})
 	api.Put(client.Path("users", markup), object{"password": "p", "tags": markup})
 	api.Put(client.Path("policies", "/", markup), object{"pattern": "img", "definition": object{"dead-letter-exchange": markup}})
+	api.Put(client.Path("parameters", "shovel", "/", markup), object{"value": object{
+		"src-uri": "amqp://", "src-queue": "idle" + markup, "dest-uri": "amqp://", "dest-exchange": markup,
+	}})
 
 	b := loggedIn(t, n)
 	staysText := func() {
@@ -38,7 +41,7 @@ func TestNamesAndBodiesStayText(t *testing.T) {
 		b.sees(markup)
 		client.Equal(t, "elements made", evaluate[int](b, "document.querySelectorAll('#made, body script').length"), 0)
 	}
-	for _, page := range []string{"queues", about("queue", markup), "exchanges", about("exchange", markup), "policies", "users", "vhosts", about("messages", markup)} {
+	for _, page := range []string{"queues", about("queue", markup), "exchanges", about("exchange", markup), "links", "policies", "users", "vhosts", about("messages", markup)} {
 		b.visit(page)
 		staysText()
 	}

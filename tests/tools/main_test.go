@@ -26,6 +26,11 @@ func TestWarrenWithRabbitHole(t *testing.T) {
 	driveWithRabbitHole(t, node.Start(t, node.Options{}))
 }
 
+func TestWarrensLinksWithRabbitHole(t *testing.T) {
+	t.Parallel()
+	driveLinksWithRabbitHole(t, node.Start(t, node.Options{}))
+}
+
 func TestWarrenWithRabbitmqadmin(t *testing.T) {
 	t.Parallel()
 	for _, release := range []rabbit.Release{rabbit.V3, rabbit.V4} {
@@ -49,10 +54,11 @@ management.sample_retention_policies.detailed.10 = 1`
 // TestRabbitMQ4 has subtests in order to boot only once.
 func TestRabbitMQ4(t *testing.T) {
 	t.Parallel()
-	peer := rabbit.Start(t, rabbit.V4, rabbit.Options{Config: promptStatistics})
+	peer := rabbit.Start(t, rabbit.V4, rabbit.Options{Config: promptStatistics, Plugins: linkPlugins})
 	t.Run("definitions", func(t *testing.T) { carryDefinitions(t, peer, rabbit.V4) })
 	t.Run("fields", func(t *testing.T) { compareFields(t, peer) })
 	t.Run("rabbit-hole", func(t *testing.T) { driveWithRabbitHole(t, peer) })
+	t.Run("links", func(t *testing.T) { driveLinksWithRabbitHole(t, peer) })
 	t.Run("rabbitmqadmin", func(t *testing.T) { driveWithRabbitmqadmin(t, peer, rabbit.V4) })
 }
 

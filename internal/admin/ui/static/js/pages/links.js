@@ -52,8 +52,8 @@ function endOf(shovel, end) {
 /** @type {import('../widgets/table.js').Column[]} */
 const shovelColumns = [
   { label: 'Name', style: 'name', cell: (s) => twoLines([s.name, ' ', s.type === 'static' && badge('static')], s.vhost) },
-  { label: 'From', style: 'name', cell: (s) => endOf(s, 'src') },
-  { label: 'To', style: 'name', cell: (s) => endOf(s, 'dest') },
+  { label: 'From', style: 'address', cell: (s) => endOf(s, 'src') },
+  { label: 'To', style: 'address', cell: (s) => endOf(s, 'dest') },
   { label: 'State', style: 'name', cell: (s) => stateOf(s.state, s) },
   ...figures,
   { label: '', style: 'tools', cell: (s) => [restartButton(s.name, path`shovels/vhost/${s.vhost}/${s.name}/restart`), s.type === 'dynamic' && deleteShovelButton(s)] },
@@ -61,8 +61,8 @@ const shovelColumns = [
 
 /** @type {import('../widgets/table.js').Column[]} */
 const federationColumns = [
-  { label: 'Name', style: 'name', cell: (l) => twoLines([link(l.type, l.vhost, l.name), ' ', badge(l.type)], l.vhost) },
-  { label: 'Upstream', style: 'name', cell: (l) => twoLines(l.upstream, l.uri) },
+  { label: 'Name', style: 'name', cell: (l) => twoLines(link(l.type, l.vhost, l.name), `${l.type} in ${l.vhost}`) },
+  { label: 'Upstream', style: 'address', cell: (l) => twoLines(l.upstream, l.uri) },
   { label: 'State', style: 'name', cell: (l) => stateOf(l.status, l) },
   ...figures,
   { label: '', style: 'tools', cell: (l) => restartButton(`${l.name} from ${l.upstream}`, path`federation-links/vhost/${l.vhost}/${l.id}/${l.node}/restart`) },

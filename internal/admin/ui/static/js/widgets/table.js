@@ -5,7 +5,7 @@ import { h } from '../core/dom.js';
  * @typedef {object} Column
  * @property {import('../core/dom.js').Content} label
  * @property {(row: object) => import('../core/dom.js').Content} cell
- * @property {'number' | 'name' | 'tools' | 'pick' | 'preview'} [style]
+ * @property {'number' | 'name' | 'address' | 'tools' | 'pick' | 'preview'} [style]
  * @property {string} [sort] The API's field to sort by.
  */
 
