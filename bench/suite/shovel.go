@@ -10,7 +10,7 @@ const (
 	shovelPrefetch  = 1000
 	shovelRoundTrip = 100 * time.Millisecond
 	// peerShare divides a peer's messages, so that its runs last about as long as Warren's.
-	peerShare = 5
+	peerShare = 8
 	// leastShovelled leaves something to time after the first window, at any scale.
 	leastShovelled = 5 * shovelPrefetch
 )
@@ -25,10 +25,10 @@ type crossing struct {
 }
 
 var nearCrossings = []crossing{
-	{name: "16 B, pushed", bodyBytes: 16, messages: 300_000},
-	{name: "16 B, pulled", bodyBytes: 16, messages: 300_000, pulled: true},
-	{name: "1 KiB, pushed", bodyBytes: 1024, messages: 150_000},
-	{name: "1 KiB, pulled", bodyBytes: 1024, messages: 150_000, pulled: true},
+	{name: "16 B, pushed", bodyBytes: 16, messages: 200_000},
+	{name: "16 B, pulled", bodyBytes: 16, messages: 200_000, pulled: true},
+	{name: "1 KiB, pushed", bodyBytes: 1024, messages: 100_000},
+	{name: "1 KiB, pulled", bodyBytes: 1024, messages: 100_000, pulled: true},
 }
 
 var distantCrossings = []crossing{
