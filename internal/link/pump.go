@@ -136,10 +136,12 @@ func (f *flow) run(ctx context.Context) error {
 }
 
 func (*flow) lost(ctx context.Context, c Conn) error {
-	if ctx.Err() != nil {
+		select {
+	case <-ctx.Done():
 		return nil
+	default:
+		return fmt.Errorf("lost %s: %w", c.URI(), c.Err())
 	}
-	return fmt.Errorf("lost %s: %w", c.URI(), c.Err())
 }
 
 func (f *flow) forward(delivered []*parcel) {

@@ -133,13 +133,21 @@ func (r *runner) runUntilStopped(ctx context.Context) {
 	}
 }
 
+// unnamedVHost is where a bare amqp:// leads. RabbitMQ's shovels take / wherever they are defined.
+func (s *spec) unnamedVHost() string {
+	if s.Kind == stats.Shovel {
+		return "/"
+	}
+	return s.VHost
+}
+
 // dial connects to the first of the URIs that answers.
 func (a *attempt) dial(uris []URI) (c Conn, err error) {
 	r := a.runner
 	var failures []string
 	for _, uri := range uris {
 		if uri.Local {
-			c, err = dialLocal(a.broker, uri, r.VHost, r.user)
+			c, err = dialLocal(a.broker, uri, r.unnamedVHost(), r.user)
 		} else {
 			c, err = DialRemote(a.ctx, uri, strings.TrimSpace(fmt.Sprintf("%s %s %s", r.Kind, r.Name, r.Upstream)))
 		}

@@ -19,7 +19,7 @@ const maxURIBytes = 4096
 
 // URI is one end of a link. It prints without its credentials.
 type URI struct {
-	// Local says that it names no host, and so this broker. Its VHost may then be empty, for the link's own.
+	// Local says that it names no host, and so this broker. Its VHost may then be empty.
 	Local       bool
 	VHost, User string
 

@@ -40,7 +40,6 @@ func Survey(ctx context.Context, rabbit, warren *admin.Client, options Options) 
 	if !options.Links {
 		p.leaveOut(startsLink)
 	}
-	p.nameDefaultVHost()
 	if err = p.rehearse(); err != nil {
 		return nil, err
 	}

@@ -11,7 +11,6 @@ import (
 
 	"github.com/warrenmq/warren/internal/admin"
 	"github.com/warrenmq/warren/internal/broker"
-	"github.com/warrenmq/warren/internal/definitions"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
 )
@@ -158,20 +157,6 @@ func TestLinksAreCopiedOnlyWhenAskedFor(t *testing.T) {
 		report := fmt.Sprint(plan.Report)
 		if len(copied) != want || strings.Contains(report, "as well as on RabbitMQ") != links || strings.Contains(report, "secret") {
 			t.Errorf("with links %t, got %d of them and %s", links, len(copied), report)
-		}
-	}
-}
-
-func TestALinksBareURIKeepsItsMeaning(t *testing.T) {
-	const given = `["amqp://", "amqp://u:p@", "amqp://?a=b", "amqp:///v", "amqp://u:p@host"]`
-	for vhost, want := range map[definitions.Text]string{
-		"/": given,
-		"v": `["amqp:///%2F", "amqp://u:p@/%2F", "amqp:///%2F?a=b", "amqp:///v", "amqp://u:p@host"]`,
-	} {
-		shovel := &entry{section: "parameters", Component: "shovel", VHost: vhost, raw: []byte(given)}
-		plan := &Plan{entries: []*entry{shovel}}
-		if plan.nameDefaultVHost(); string(shovel.raw) != want || (len(plan.Findings) == 0) != (want == given) {
-			t.Errorf("in %s, got %s and %v", vhost, shovel.raw, plan.Findings)
 		}
 	}
 }

@@ -48,19 +48,6 @@ func startsLink(e *entry) string {
 	return ""
 }
 
-// bareURI is a JSON string that names neither a host nor a vhost.
-var bareURI = regexp.MustCompile(`("amqp://(?:[^"/@?]*@)?)(["?])`)
-
-// nameDefaultVHost keeps a link on its queues: amqp:// is / to RabbitMQ, and the link's own vhost to Warren.
-func (p *Plan) nameDefaultVHost() {
-	for _, e := range p.entries {
-		if e.isLink() && e.VHost != "/" && bareURI.Match(e.raw) {
-			e.raw = bareURI.ReplaceAll(e.raw, []byte("${1}/%2F${2}"))
-			p.note(Different, "amqp:// becomes amqp:///%2F, as on Warren it would mean the link's own vhost. Change it if RabbitMQ's default_vhost is not /.", e.String())
-		}
-	}
-}
-
 func (p *Plan) leaveOutUnsupported() {
 	p.leaveOut(unsupported)
 	streamsByDefault := regexp.MustCompile(`("default_queue_type"\s*:\s*)"stream"`)
