@@ -45,14 +45,14 @@ func TestLookingDoesNotRenewExpiry(t *testing.T) {
 		c := r.dial(0)
 		c.write(methods(1, &wire.QueueDeclare{Queue: "brief", Arguments: wire.Table{}.With("x-expires", wire.Int32(10_500))}))
 		await[*wire.QueueDeclareOk](c)
-		for range 10 {
-			time.Sleep(time.Second)
+		// A snapshot takes a moment, to measure its rates.
+		for began := time.Now(); time.Since(began) < 9*time.Second; time.Sleep(time.Second / 4) {
 			r.snapshot()
 		}
 		if q := r.snapshot().Queues[0]; q.Name != "brief" || q.State != stats.Idle || q.IdleSince.IsZero() {
 			t.Errorf("before it expires: %+v", q)
 		}
-		if time.Sleep(time.Second); len(r.snapshot().Queues) != 2 {
+		if time.Sleep(2 * time.Second); len(r.snapshot().Queues) != 2 {
 			t.Error("it has not expired")
 		}
 	})

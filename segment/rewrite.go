@@ -183,11 +183,11 @@ func (w *rewriter) flush(last bool) {
 	w.flushed, w.buffer = w.flushed+int64(len(w.buffer)), w.buffer[:0]
 	if w.err == nil && w.durable && (last || w.flushed-w.syncedTo >= rewriteSyncBytes) {
 		if w.err, w.syncedTo = w.syncing.Wait(), w.flushed; w.err == nil && w.overlapped {
-			w.syncing.Go(w.sync)
+			w.syncing.Go(w.syncFile)
 		} else if w.err == nil {
-			w.err = w.sync()
+			w.err = w.syncFile()
 		}
 	}
 }
 
-func (w *rewriter) sync() error { return w.out.Sync() }
+func (w *rewriter) syncFile() error { return w.out.Sync() }

@@ -78,7 +78,7 @@ var grants = map[grant]string{
 // subject names every object that the routes are tried on, as it is also a limit's name.
 const subject = "max-connections"
 
-const anyBody = `{"type": "ram", "tags": "", "configure": "", "write": "", "read": "", "exchange": "x", "value": 1, "users": [], "pattern": "", "definition": {"expires": 1},
+const anyBody = `{"type": "ram", "tags": "", "configure": "", "write": "", "read": "", "exchange": "x", "value": 1, "users": [], "pattern": "", "definition": {"max-length": 1},
 	"vhost_pattern": "", "queue_pattern": "", "strategy": "all", "name": "n", "action": "sync"}`
 
 // bodies has those of the routes that anyBody would not get as far as a permission.
