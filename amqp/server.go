@@ -44,9 +44,9 @@ type Options struct {
 	// CertificateLogin is the part of a certificate that EXTERNAL takes for the
 	// user: distinguished_name, common_name or subject_alternative_name.
 	CertificateLogin string
-	// Version and ClusterName are told to clients.
-	Version, ClusterName string
-	Logger               *slog.Logger
+	// Version is told to clients.
+	Version string
+	Logger  *slog.Logger
 }
 
 // DefaultOptions returns the limits that a server has unless told otherwise.

@@ -72,14 +72,14 @@ func (l Limits) chooseUpstreams(parameters []meta.Entity, vhost string, wanted *
 // membersOf numbers an upstream that a set lists again, as each link needs a name of its own.
 func membersOf(set *meta.Parameter, defined map[string]chosenUpstream) (chosen []chosenUpstream) {
 	members, _ := parseUpstreamSet(set) // It was checked when it was set.
-	listed := map[string]int{}
+	taken := map[string]bool{}
 	for _, member := range members {
 		if c, exists := defined[member.upstream]; exists {
 			c.upstream = c.amendedBy(member, set.User)
-			if listed[member.upstream]++; listed[member.upstream] > 1 {
-				c.name = fmt.Sprintf("%s (%d)", c.name, listed[member.upstream])
+			for n := 2; taken[c.name]; n++ {
+				c.name = fmt.Sprintf("%s (%d)", member.upstream, n)
 			}
-			chosen = append(chosen, c)
+			chosen, taken[c.name] = append(chosen, c), true
 		}
 	}
 	return chosen
