@@ -99,11 +99,11 @@ func TestALinkKeepsTheUserWhoSetIt(t *testing.T) {
 	}
 }
 
-func TestAnImportKeepsTheClustersID(t *testing.T) {
+func TestTheClustersIDIsNeitherImportedNorExported(t *testing.T) {
 	a := newAPI(t, broker.Options{})
-	before := a.state()
-	a.expect(request("guest", "POST definitions", `{"global_parameters": [{"name": "internal_cluster_id", "value": "another"}]}`), http.StatusNoContent, "")
-	if after := a.state(); after != before {
-		t.Errorf("got %s, want %s", after, before)
-	}
+	a.play("guest",
+		step{"POST definitions", `{"global_parameters": [{"name": "internal_cluster_id", "value": "another"}]}`, http.StatusNoContent, ""},
+		step{"GET global-parameters/internal_cluster_id", "", http.StatusOK, `"value":"warren-cluster-id-`},
+		step{"GET definitions", "", http.StatusOK, `"global_parameters":[]`},
+	)
 }

@@ -101,7 +101,9 @@ func (f *File) addContents(entity meta.Entity, vhost Text, omitted map[meta.Key]
 func (f *File) addParameter(p *meta.Parameter) {
 	switch p.Component {
 	case "":
-		f.GlobalParameters = append(f.GlobalParameters, ParameterOf(p))
+		if p.Name != ClusterID { // RabbitMQ would take it in place of its own.
+			f.GlobalParameters = append(f.GlobalParameters, ParameterOf(p))
+		}
 	case meta.PolicyComponent:
 		f.Policies = append(f.Policies, PolicyOf(p))
 	default:
