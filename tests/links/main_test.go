@@ -19,7 +19,7 @@ import (
 
 func TestMain(m *testing.M) { os.Exit(node.Main(m)) }
 
-// local is the URI of the broker and vhost that a link is defined in.
+// local is the URI of the default vhost on the broker that runs a shovel.
 const local = "amqp://"
 
 // keys is a link's definition.
@@ -70,7 +70,7 @@ func (s site) tenant(t *testing.T, vhost string) *site {
 
 func (s *site) uri() string { return s.uriAt(s.address) }
 
-// localURI names the vhost, as to RabbitMQ a URI without one means the default vhost.
+// localURI is the site's URI for a shovel on the same broker.
 func (s *site) localURI() string { return "amqp:///" + url.PathEscape(s.vhost) }
 
 func (s *site) uriAt(address string) string {

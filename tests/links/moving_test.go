@@ -43,6 +43,17 @@ func TestAcrossVHosts(t *testing.T) {
 	client.Equal(t, "connections, of which the test has two", len(source.api.List("/api/connections")), 2)
 }
 
+func TestBareURIMeansTheDefaultVHostAsInRabbitMQ(t *testing.T) {
+	t.Parallel()
+	root := start(t)
+	own := root.tenant(t, "own")
+	stock(root, own, "from the default")
+	stock(own, own, "from its own")
+	own.shovel(between(local, own.localURI()))
+	own.Holds("in", "from the default")
+	own.Holds("out", "from its own")
+}
+
 func TestBetweenTwoRemoteBrokers(t *testing.T) {
 	source, destination := pair(t)
 	stock(source, destination, "a", "b")
