@@ -182,9 +182,13 @@ func (q *Queue) dissolve() error {
 	} else if q.following || !q.spec.Clustered {
 		q.lead()
 	}
-
+	for _, l := range q.lanes {
+		l.wantedMark = l.durableMark // A ledger that closed just now has failed the mark that was on its way.
+	}
 	q.touch()
-	return q.log.SyncUnlocked(&q.mu)
+	err = q.log.SyncUnlocked(&q.mu)
+	q.turn(time.Now().UnixMilli())
+	return err
 }
 
 // install replaces the state of a log that has just been loaded. Every live message is missing until the audit finds it.
