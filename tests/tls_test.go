@@ -9,6 +9,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/warrenmq/warren/tests/internal/certificate"
 	"github.com/warrenmq/warren/tests/internal/client"
 	"github.com/warrenmq/warren/tests/internal/node"
 )
@@ -24,9 +25,9 @@ func startTLS(t *testing.T, moreConfig string) tlsNode {
 	t.Helper()
 	t.Parallel()
 	dir := t.TempDir()
-	n := tlsNode{authority: issue(t, "authority", nil), serverStem: filepath.Join(dir, "server")}
-	writePEM(t, filepath.Join(dir, "authority"), n.authority)
-	writePEM(t, n.serverStem, issue(t, "first", &n.authority))
+	n := tlsNode{authority: certificate.Issue(t, "authority", nil), serverStem: filepath.Join(dir, "server")}
+	certificate.WritePEM(t, filepath.Join(dir, "authority"), n.authority)
+	certificate.WritePEM(t, n.serverStem, certificate.Issue(t, "first", &n.authority))
 	n.Node = node.Start(t, node.Options{Config: fmt.Sprintf(
 		"listeners.ssl.default = 127.0.0.1:0\nssl_options.cacertfile = %s\nssl_options.certfile = %s.pem\nssl_options.keyfile = %[2]s.key\n%s",
 		filepath.Join(dir, "authority.pem"), n.serverStem, moreConfig)})
@@ -54,7 +55,7 @@ func TestCertificateIsReloadedLive(t *testing.T) {
 	name, err := n.serverName(guest)
 	must(t, err)
 	client.Equal(t, "certificate", name, "first")
-	writePEM(t, n.serverStem, issue(t, "second", &n.authority))
+	certificate.WritePEM(t, n.serverStem, certificate.Issue(t, "second", &n.authority))
 	client.Eventually(t, "the new certificate", func() bool {
 		name, err := n.serverName(guest)
 		must(t, err)
@@ -66,13 +67,13 @@ func TestMutualTLSWithExternalLogin(t *testing.T) {
 	n := startTLS(t, "ssl_options.verify = verify_peer\nssl_options.fail_if_no_peer_cert = true\n"+
 		"auth_mechanisms.1 = PLAIN\nauth_mechanisms.2 = EXTERNAL\nssl_cert_login_from = common_name\n")
 	external := &amqp.ExternalAuth{}
-	_, err := n.serverName(external, issue(t, "guest", &n.authority))
+	_, err := n.serverName(external, certificate.Issue(t, "guest", &n.authority))
 	must(t, err)
 
-	_, err = n.serverName(external, issue(t, "no such user", &n.authority))
+	_, err = n.serverName(external, certificate.Issue(t, "no such user", &n.authority))
 	client.Equal(t, "code for an unknown user", client.Code(err), 403)
-	impostor := issue(t, "authority", nil)
-	if _, err = n.serverName(external, issue(t, "guest", &impostor)); err == nil {
+	impostor := certificate.Issue(t, "authority", nil)
+	if _, err = n.serverName(external, certificate.Issue(t, "guest", &impostor)); err == nil {
 		t.Error("a certificate from another authority was accepted")
 	}
 	if _, err = n.serverName(guest); err == nil {
@@ -80,5 +81,12 @@ func TestMutualTLSWithExternalLogin(t *testing.T) {
 	}
 	if _, err = amqp.DialConfig(n.URL(), amqp.Config{SASL: []amqp.Authentication{external}}); err == nil {
 		t.Error("EXTERNAL was accepted without TLS")
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
 	}
 }

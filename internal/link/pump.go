@@ -136,7 +136,7 @@ func (f *flow) run(ctx context.Context) error {
 }
 
 func (*flow) lost(ctx context.Context, c Conn) error {
-		select {
+	select {
 	case <-ctx.Done():
 		return nil
 	default:

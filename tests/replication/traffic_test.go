@@ -213,7 +213,7 @@ type traffic struct {
 func (f *fleet) startTraffic(leader, publishing, consuming *node.Member, l load, args amqp.Table, withhold int) *traffic {
 	f.t.Helper()
 	run := &traffic{worked: f.declare(leader, "worked", args), kept: f.declare(leader, "kept", args)}
-		f.t.Cleanup(func() {
+	f.t.Cleanup(func() {
 		if f.t.Failed() {
 			f.t.Logf("worked: %s\n%+v", f.api().Expect(200, "GET", client.Path("queues", "/", "worked"), nil), run.worked.status())
 		}
