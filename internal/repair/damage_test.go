@@ -172,6 +172,23 @@ func TestARecoveredQueueGivesWayToANewOneOfItsName(t *testing.T) {
 	serves(t, disk, want)
 }
 
+// leaveToJournal has the segments lose what the journal has, as they may in a power cut. It reports whether that was a message.
+func leaveToJournal(t *testing.T, disk *simfs.FS, messages uint64) bool {
+	t.Helper()
+	if len(filesLike(disk, "journal", ".seg")) == 0 {
+		return false
+	}
+	for _, patch := range recordsOf(t, disk, filesLike(disk, "journal", ".seg")[0]) {
+		if patch.Kind == segment.KindJournal {
+			file := filesLike(disk, fmt.Sprintf("queues/%x", patch.Payload[:16]), ".seg")[0]
+			must(t, disk.Zero(file, int64(binary.LittleEndian.Uint64(patch.Payload[32:])), int64(len(patch.Payload)-40)))
+		}
+	}
+	bare := disk.Kill()
+	removeAll(t, bare, filesLike(bare, "journal", ".seg")...)
+	return exported(t, on(bare)).count() < messages
+}
+
 func TestDataThatIsOnlyInTheJournalIsSeen(t *testing.T) {
 	live, want := simfs.New(1), contents{}
 	options := brokerOn(live)
@@ -183,9 +200,9 @@ func TestDataThatIsOnlyInTheJournalIsSeen(t *testing.T) {
 		r.declare(name)
 	}
 	var disk *simfs.FS
-	for round := 0; disk == nil || len(filesLike(disk, "journal", ".seg")) == 0; round++ {
+	for round := 0; disk == nil || !leaveToJournal(t, disk, want.count()); round++ {
 		if round == 1000 {
-			t.Fatal("the journal was never used")
+			t.Fatal("nothing depended on the journal")
 		}
 		for _, name := range names {
 			body := fmt.Sprint(name, "/", round)
@@ -194,13 +211,6 @@ func TestDataThatIsOnlyInTheJournalIsSeen(t *testing.T) {
 		}
 		r.publisher.Await()
 		disk = live.Kill()
-	}
-	// The segments lose what the journal has, as they may in a power cut.
-	for _, patch := range recordsOf(t, disk, filesLike(disk, "journal", ".seg")[0]) {
-		if patch.Kind == segment.KindJournal {
-			file := filesLike(disk, fmt.Sprintf("queues/%x", patch.Payload[:16]), ".seg")[0]
-			must(t, disk.Zero(file, int64(binary.LittleEndian.Uint64(patch.Payload[32:])), int64(len(patch.Payload)-40)))
-		}
 	}
 	unchanged(t, disk, func() {
 		equal(t, "findings", mend(t, disk, want).Findings, []Finding{})
@@ -211,11 +221,6 @@ func TestDataThatIsOnlyInTheJournalIsSeen(t *testing.T) {
 		}
 	})
 	serves(t, disk, want)
-	bare := disk.Kill()
-	removeAll(t, bare, filesLike(bare, "journal", ".seg")...)
-	if exported(t, on(bare)).count() == want.count() {
-		t.Error("nothing depended on the journal")
-	}
 	_, err := RebuildIndex(on(disk))
 	must(t, err)
 	equal(t, "journal files", filesLike(disk, "journal", ""), []string{})
