@@ -364,3 +364,27 @@ func TestConsumerPriorityAndTurns(t *testing.T) {
 	_, err := r.Consume(ConsumerOptions{Exclusive: true}, new(sink))
 	equal(t, "an exclusive consumer", err, ErrExclusive)
 }
+
+// witness notes how many messages the log has as it is handed a delivery.
+type witness struct {
+	sink
+	queue  *Queue
+	logged uint64
+}
+
+func (w *witness) Deliver(deliveries []Delivery) {
+	w.logged = w.queue.machine.live.Len()
+	w.sink.Deliver(deliveries)
+}
+
+func TestAcksAreLoggedBeforeTheirRoomIsFilled(t *testing.T) {
+	r := start(t, setup{})
+	r.confirm(words("a b c d")...)
+	w := &witness{queue: r.Queue}
+	c, err := r.Consume(ConsumerOptions{}, w)
+	check(t, err)
+	r.Start(c, 2)
+	r.settle(c, Ack, w.take(t, 2)...)
+	equal(t, "next", bodies(w.take(t, 2)), "c d")
+	equal(t, "messages that a kill would leave", w.logged, 2)
+}

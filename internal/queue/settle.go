@@ -43,6 +43,7 @@ func (q *Queue) Settle(c *Consumer, held []Held, outcome Outcome) {
 	switch {
 	case outcome == Ack:
 		eachRun(held, q.dying.dropped.add)
+		q.flushDying() // Before their room is filled, or a kill could repeat twice the prefetch.
 	case outcome == Reject:
 		for _, h := range held {
 			q.kill(h.ID, h.Size, Rejected)
