@@ -94,8 +94,9 @@ func (h *Host) send(ctx context.Context, node string, kind uint64, id segment.Lo
 		err   error
 	}
 	done := make(chan outcome, 1)
+		request := whole(nil) // What encode reads is the caller's again once ctx ends.
 	go func() {
-		reply, err := h.Handle(node, whole(nil))
+		reply, err := h.Handle(node, request)
 		done <- outcome{reply, err}
 	}()
 	select {
@@ -109,12 +110,13 @@ func (h *Host) send(ctx context.Context, node string, kind uint64, id segment.Lo
 func call[Response, Request any](ctx context.Context, h *Host, node string, kind uint64, id segment.LogID, request Request, timeout time.Duration) (response Response, err error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	raw, err := json.Marshal(request)
-	if err == nil {
-		raw, err = h.send(ctx, node, kind, id, func(dst []byte) []byte { return append(dst, raw...) })
+		encoded, err := json.Marshal(request)
+	if err != nil {
+		return response, err
 	}
+	reply, err := h.send(ctx, node, kind, id, func(dst []byte) []byte { return append(dst, encoded...) })
 	if err == nil {
-		err = json.Unmarshal(raw, &response)
+		err = json.Unmarshal(reply, &response)
 	}
 	return response, err
 }
