@@ -94,7 +94,7 @@ func (h *Host) send(ctx context.Context, node string, kind uint64, id segment.Lo
 		err   error
 	}
 	done := make(chan outcome, 1)
-		request := whole(nil) // What encode reads is the caller's again once ctx ends.
+	request := whole(nil) // What encode reads is the caller's again once ctx ends.
 	go func() {
 		reply, err := h.Handle(node, request)
 		done <- outcome{reply, err}
@@ -110,7 +110,7 @@ func (h *Host) send(ctx context.Context, node string, kind uint64, id segment.Lo
 func call[Response, Request any](ctx context.Context, h *Host, node string, kind uint64, id segment.LogID, request Request, timeout time.Duration) (response Response, err error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-		encoded, err := json.Marshal(request)
+	encoded, err := json.Marshal(request)
 	if err != nil {
 		return response, err
 	}
