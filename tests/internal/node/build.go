@@ -15,7 +15,9 @@ import (
 )
 
 var (
-	buildDir  string
+	building  sync.Mutex
+	buildDirs []string
+
 	buildOnce = sync.OnceValues(build)
 )
 
@@ -23,8 +25,8 @@ var (
 // it from TestMain, and exit with what it returns.
 func Main(m *testing.M) int {
 	code := m.Run()
-	if buildDir != "" {
-		_ = os.RemoveAll(buildDir)
+	for _, dir := range buildDirs {
+		_ = os.RemoveAll(dir)
 	}
 	return code
 }
@@ -44,20 +46,34 @@ func build() (string, error) {
 	if path := os.Getenv("WARREN_TEST_BINARY"); path != "" {
 		return path, nil
 	}
+	return Build(func(string, string) ([]string, error) { return nil, nil })
+}
+
+// Build compiles the program, with the race detector if the tests have it, and returns its path.
+// Prepare is given the module's root and a directory for its own files, and returns more flags.
+func Build(prepare func(root, dir string) ([]string, error)) (string, error) {
+	building.Lock()
+	defer building.Unlock()
 	goMod, err := exec.Command("go", "env", "GOMOD").Output()
 	if err != nil {
 		return "", fmt.Errorf("find the module: %w", err)
 	}
 	root := filepath.Dir(strings.TrimSpace(string(goMod)))
 	dependOnSources(root)
-	if buildDir, err = os.MkdirTemp("", "warren-build-"); err != nil {
+	dir, err := os.MkdirTemp("", "warren-build-")
+	if err != nil {
 		return "", err
 	}
-	path := filepath.Join(buildDir, "warren")
+	buildDirs = append(buildDirs, dir)
+	flags, err := prepare(root, dir)
+	if err != nil {
+		return "", err
+	}
+	path := filepath.Join(dir, "warren")
 	if runtime.GOOS == "windows" {
 		path += ".exe"
 	}
-	cmd := exec.Command("go", "build", fmt.Sprintf("-race=%t", raceEnabled()), "-o", path, "./cmd/warren")
+	cmd := exec.Command("go", slices.Concat([]string{"build", fmt.Sprintf("-race=%t", raceEnabled()), "-o", path}, flags, []string{"./cmd/warren"})...)
 	cmd.Dir = root
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build warren: %w\n%s", err, out)

@@ -28,18 +28,18 @@ type Network struct {
 
 	mu      sync.Mutex
 	changed sync.Cond
-	// isolated is cut off from all the others, unless it is nil.
-	isolated *Member
-	fault    Fault
-	wires    map[*wire]struct{}
+	cuts    func(from, to *Member) bool
+
+	fault Fault
+	wires map[*wire]struct{}
 }
 
-// wire is one proxied connection.
+type direction struct{ from, to *Member }
+
+// wire is one proxied connection, in the direction that it was dialled. From is nil if that is unknown.
 type wire struct {
-	to             *Member
+	direction
 	caller, callee *net.TCPConn
-	// from is the ID of the process that dialled, or 0.
-	from int
 }
 
 // NewNetwork puts proxies before members that have yet to Join. It skips the test unless on Linux.
@@ -49,6 +49,8 @@ func NewNetwork(t *testing.T, members ...*Member) *Network {
 	}
 	n := &Network{members: slices.Clone(members), wires: map[*wire]struct{}{}}
 	n.changed.L = &n.mu
+	n.Heal()
+
 	t.Cleanup(n.Heal)
 	for _, m := range members {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -59,7 +61,7 @@ func NewNetwork(t *testing.T, members ...*Member) *Network {
 		m.Advertise = listener.Addr().String()
 		go func() {
 			for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-				go n.carry(&wire{to: m, caller: conn.(*net.TCPConn)})
+				go n.carry(&wire{direction: direction{to: m}, caller: conn.(*net.TCPConn)})
 			}
 		}()
 	}
@@ -77,21 +79,21 @@ func (n *Network) carry(w *wire) {
 	n.mu.Lock()
 	n.wires[w] = struct{}{}
 	n.mu.Unlock()
-	if w.from != 0 {
-		go n.copy(w, w.caller, w.callee)
-		n.copy(w, w.callee, w.caller)
+	if w.from != nil {
+		go n.copy(w, direction{w.to, w.from}, w.caller, w.callee)
+		n.copy(w, w.direction, w.callee, w.caller)
 	}
 	n.mu.Lock()
 	delete(n.wires, w)
 	n.mu.Unlock()
 }
 
-func (n *Network) copy(w *wire, to, from net.Conn) {
+func (n *Network) copy(w *wire, way direction, to, from net.Conn) {
 	defer func() { _ = to.Close() }()
 	buffer := make([]byte, 64<<10)
 	for {
 		count, err := from.Read(buffer)
-		if !n.passes(w) || err != nil {
+		if !n.passes(w, way) || err != nil {
 			return
 		} else if _, err = to.Write(buffer[:count]); err != nil {
 			return
@@ -100,10 +102,10 @@ func (n *Network) copy(w *wire, to, from net.Conn) {
 }
 
 // passes waits out a black hole, and is false for a wire that is reset.
-func (n *Network) passes(w *wire) bool {
+func (n *Network) passes(w *wire, way direction) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	for n.cuts(w) {
+	for n.cuts(way.from, way.to) {
 		if n.fault == Reset {
 			w.drop()
 			return false
@@ -113,10 +115,6 @@ func (n *Network) passes(w *wire) bool {
 	return true
 }
 
-func (n *Network) cuts(w *wire) bool {
-	return n.isolated != nil && (w.to == n.isolated || w.from == n.isolated.Pid())
-}
-
 func (w *wire) drop() {
 	_, _ = w.caller.SetLinger(0), w.callee.SetLinger(0)
 	_, _ = w.caller.Close(), w.callee.Close()
@@ -124,11 +122,16 @@ func (w *wire) drop() {
 
 // Isolate cuts a running member off from all the others.
 func (n *Network) Isolate(m *Member, how Fault) {
+	n.Cut(func(from, to *Member) bool { return from == m || to == m }, how)
+}
+
+// Cut stops what some members send to others, in place of any earlier cut.
+func (n *Network) Cut(cuts func(from, to *Member) bool, how Fault) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.isolated, n.fault = m, how
+	n.cuts, n.fault = cuts, how
 	for w := range n.wires {
-		if how == Reset && n.cuts(w) {
+		if how == Reset && w.from != nil && (cuts(w.from, w.to) || cuts(w.to, w.from)) {
 			w.drop()
 		}
 	}
@@ -136,26 +139,25 @@ func (n *Network) Isolate(m *Member, how Fault) {
 }
 
 // Heal ends the partition.
-func (n *Network) Heal() { n.Isolate(nil, "") }
+func (n *Network) Heal() { n.Cut(func(_, _ *Member) bool { return false }, "") }
 
 // dialler finds which member's process has the other end of a connection.
-func (n *Network) dialler(conn net.Conn) (pid int) {
+func (n *Network) dialler(conn net.Conn) *Member {
 	ends := fmt.Sprintf(":%04X 0100007F:%04X 01 ", conn.RemoteAddr().(*net.TCPAddr).Port, conn.LocalAddr().(*net.TCPAddr).Port)
 	table, _ := os.ReadFile("/proc/net/tcp") // Whatever goes wrong here drops the connection, and the node dials again.
 	_, row, found := strings.Cut(string(table), ends)
 	if !found {
-		return 0
+		return nil
 	}
 	row, _, _ = strings.Cut(row, "\n")
 	socket := "socket:[" + strings.Fields(row)[5] + "]"
 	for _, m := range n.members {
-		child := m.Pid()
-		descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", child))
+		descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", m.Pid()))
 		for _, descriptor := range descriptors {
 			if target, _ := os.Readlink(descriptor); target == socket {
-				return child
+				return m
 			}
 		}
 	}
-	return 0
+	return nil
 }

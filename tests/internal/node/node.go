@@ -56,11 +56,28 @@ func New(t testing.TB, options Options) *Node {
 // Begin starts a broker that is not running, and does not wait for it.
 func (n *Node) Begin() {
 	n.t.Helper()
-	process, err := spawn(Binary(n.t), n.dir, n.Options)
+	process, err := spawn(n.binary(), n.dir, n.Options)
 	if err != nil {
 		n.t.Fatal(err)
 	}
 	n.adopt(process)
+}
+
+func (n *Node) binary() string {
+	if n.Options.Binary != "" {
+		return n.Options.Binary
+	}
+	return Binary(n.t)
+}
+
+// Exited reports whether a broker that counts as running has ended by itself, so that AwaitExit would not wait.
+func (n *Node) Exited() bool {
+	select {
+	case <-n.process.exited:
+		return n.running
+	default:
+		return false
+	}
 }
 
 // AwaitReady waits for a broker that has begun.
@@ -88,7 +105,7 @@ func (n *Node) AwaitExit() (log string, exit error) {
 
 func (n *Node) launch() error {
 	n.t.Helper()
-	process, err := Launch(Binary(n.t), n.dir, n.Options)
+	process, err := Launch(n.binary(), n.dir, n.Options)
 	if err != nil {
 		if crashReport.MatchString(err.Error()) {
 			n.t.Errorf("warren crashed while booting: %v", err)

@@ -21,6 +21,9 @@ type Options struct {
 	Env     []string // As NAME=value. The test's own WARREN_* variables are not passed on.
 	Config  string   // The text of a configuration file.
 	DataDir string   // A temporary one if empty.
+	Binary  string   // A build to run instead of [Binary].
+	// Within starts the process, if set, and so decides which namespaces it is in.
+	Within func(start func() error) error
 }
 
 // Process is one run of warren serve. Tests use [Node]; this is for a broker
@@ -55,7 +58,12 @@ func spawn(binary, dir string, options Options) (*Process, error) {
 	p.cmd.Env = append(inherited, options.Env...)
 	p.cmd.Stdout, p.cmd.Stderr = p.log, p.log
 	p.cmd.SysProcAttr = dieWithParent()
-	if err := p.cmd.Start(); err != nil {
+	if options.Within != nil {
+		err = options.Within(p.cmd.Start)
+	} else {
+		err = p.cmd.Start()
+	}
+	if err != nil {
 		return nil, err
 	}
 	go func() {

@@ -1,0 +1,178 @@
+package campaign
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/warrenmq/warren/internal/cluster"
+	"github.com/warrenmq/warren/tests/internal/node"
+)
+
+var (
+	firstSeed   = flag.Uint64("seed", 1, "the first run's seed")
+	runs        = flag.Uint64("runs", 1, "how many seeds to run")
+	onlyFaults  = flag.String("faults", "", "the faults to choose from, with commas between; all if empty")
+	withProxies = flag.Bool("proxies", false, "cut links with proxies, even where network namespaces can be had")
+)
+
+func TestMain(m *testing.M) { os.Exit(node.Main(m)) }
+
+// plan is what a seed decides before a run begins.
+type plan struct {
+	seed         uint64
+	size, copies int
+	tick         time.Duration
+	// rounds each have the faults that are in force together.
+	rounds   [][]fault
+	damaging bool
+	proxies  bool
+	bug      string
+}
+
+// newPlan starts with the seed's own fault, so that as many seeds in a row as there are faults meet each alone.
+func newPlan(seed uint64, from []fault) plan {
+	const rounds = 3
+	rng := rand.New(rand.NewPCG(seed, 0))
+	p := plan{
+		seed: seed, size: pick(rng, 3, 3, 5), tick: pick(rng, 2*time.Second, cluster.DefaultTickTime),
+		rounds: [][]fault{{from[seed%uint64(len(from))]}}, proxies: *withProxies || namespacesRefused() != nil,
+	}
+	p.copies, p.damaging = pick(rng, 3, p.size), p.rounds[0][0].damages || rng.IntN(4) == 0
+	if !p.damaging {
+		from = slices.DeleteFunc(slices.Clone(from), func(f fault) bool { return f.damages })
+	}
+	for range rounds {
+		var round []fault
+		for range pick(rng, 1, 2, 2, 3) {
+			round = append(round, pick(rng, from...))
+		}
+		p.rounds = append(p.rounds, round)
+	}
+	return p
+}
+
+func (p plan) String() string {
+	var rounds []string
+	for _, round := range p.rounds {
+		rounds = append(rounds, strings.Join(namesOf(round), " + "))
+	}
+	return fmt.Sprintf("seed %d: %d nodes, %d copies, tick %v: %s", p.seed, p.size, p.copies, p.tick, strings.Join(rounds, "; "))
+}
+
+func namesOf(some []fault) (names []string) {
+	for _, f := range some {
+		names = append(names, f.name)
+	}
+	return names
+}
+
+func faultsNamed(t *testing.T, names ...string) (named []fault) {
+	for _, name := range names {
+		at := slices.Index(namesOf(faults), name)
+		if at < 0 {
+			t.Fatalf("there is no fault %q: choose from %s", name, strings.Join(namesOf(faults), ", "))
+		}
+		named = append(named, faults[at])
+	}
+	return named
+}
+
+// tally is what a run got to, besides what it found.
+type tally struct {
+	slowest             time.Duration
+	caughtUp, compacted bool
+}
+
+// totals add up the runs.
+type totals struct {
+	mu                                      sync.Mutex
+	runs, confirmed, deliveries, operations int
+	caughtUp, compacted                     int
+	slowest                                 time.Duration
+	faults                                  map[string]int
+}
+
+func (all *totals) add(r *run) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	all.runs, all.slowest = all.runs+1, max(all.slowest, r.tally.slowest)
+	all.deliveries, all.operations = all.deliveries+len(r.history.deliveries), all.operations+len(r.history.operations)
+	for _, p := range r.history.publishes {
+		if !p.confirmedAt.IsZero() {
+			all.confirmed++
+		}
+	}
+	if r.tally.caughtUp {
+		all.caughtUp++
+	}
+	if r.tally.compacted {
+		all.compacted++
+	}
+	for _, name := range namesOf(slices.Concat(r.rounds...)) {
+		all.faults[name]++
+	}
+}
+
+func (all *totals) String() string {
+	return fmt.Sprintf("%d runs, %d with a catch-up and %d with a compaction: %d confirmed, %d deliveries, %d metadata operations; slowest recovery %v\nfaults: %v",
+		all.runs, all.caughtUp, all.compacted, all.confirmed, all.deliveries, all.operations, all.slowest.Round(time.Millisecond), all.faults)
+}
+
+func TestCampaign(t *testing.T) {
+	from := faults
+	if *onlyFaults != "" {
+		from = faultsNamed(t, strings.Split(*onlyFaults, ",")...)
+	}
+	if err := namespacesRefused(); err != nil {
+		t.Logf("using proxies, as there are no network namespaces to be had: %v", err)
+	}
+	all := &totals{faults: map[string]int{}}
+	t.Cleanup(func() { t.Log(all) })
+	for i := range *runs {
+		p := newPlan(*firstSeed+i, from)
+		t.Run(fmt.Sprint("seed", p.seed), func(t *testing.T) { all.add(playClean(t, p)) })
+	}
+}
+
+// playClean runs a plan beside other tests, and fails on any finding.
+func playClean(t *testing.T, p plan) *run {
+	t.Parallel()
+	binary, err := faultyBinary()
+	must(t, err)
+	r := newRun(t, p, binary)
+	defer r.report()
+	r.play()
+	for _, kind := range slices.Sorted(maps.Keys(r.found)) {
+		const shown = 5
+		instances := r.found[kind]
+		t.Errorf("%s, %d times:\n  %s", kind, len(instances), strings.Join(instances[:min(shown, len(instances))], "\n  "))
+	}
+	return r
+}
+
+// report ends the nodes. If the run has failed it prints the timeline, and keeps their logs.
+func (r *run) report() {
+	for _, m := range r.machines {
+		m.Kill()
+	}
+	if r.t.Log(r.plan); !r.t.Failed() {
+		return
+	}
+	dir, err := os.MkdirTemp("", fmt.Sprintf("warren-campaign-%d-", r.seed))
+	must(r.t, err)
+	for _, m := range r.machines {
+		must(r.t, os.WriteFile(filepath.Join(dir, m.Name+".log"), []byte(m.Log()), 0o600))
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.t.Logf("timeline:\n%s\nthe nodes' logs are in %s", strings.Join(r.timeline, "\n"), dir)
+}

@@ -1,0 +1,148 @@
+package campaign
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+// crowd is clients that stop together.
+type crowd struct {
+	ctx    context.Context
+	cancel context.CancelFunc
+	all    sync.WaitGroup
+}
+
+func (r *run) newCrowd() *crowd {
+	c := new(crowd)
+	c.ctx, c.cancel = context.WithCancel(r.t.Context())
+	r.t.Cleanup(c.stop)
+	return c
+}
+
+// add runs a client's session again whenever it ends, as an application reconnects.
+func (c *crowd) add(rng *rand.Rand, session func(context.Context, *rand.Rand)) {
+	own := rand.New(rand.NewPCG(rng.Uint64(), rng.Uint64()))
+	c.all.Go(func() {
+		for again := true; again; again = rest(c.ctx, 100*time.Millisecond) {
+			ctx, cancel := context.WithCancel(c.ctx)
+			session(ctx, own)
+			cancel()
+		}
+	})
+}
+
+func (c *crowd) stop() {
+	c.cancel()
+	c.all.Wait()
+}
+
+// rest reports whether ctx outlasts the time.
+func rest(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
+
+func upTo(rng *rand.Rand, d time.Duration) time.Duration { return time.Duration(rng.Int64N(int64(d))) }
+
+func pick[T any](rng *rand.Rand, from ...T) T { return from[rng.IntN(len(from))] }
+
+// publish sends bursts until ctx ends, and then waits for the answers that are due.
+func (r *run) publish(ctx context.Context, rng *rand.Rand, m *machine, queue string) {
+	const window, longestBurst = 256, 10
+	lasting, hangUp := context.WithCancelCause(r.t.Context())
+	defer hangUp(nil)
+	overdue := errors.New("overdue")
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(recoveryTime, func() { hangUp(overdue) }) })()
+	channel, err := m.channel(lasting)
+	if err != nil || channel.Confirm(false) != nil {
+		return
+	}
+	answers, id, waiting := channel.NotifyPublish(make(chan amqp.Confirmation, window)), messageID{publisher: r.history.newPublisher()}, 0
+	for stop, due := ctx.Done(), time.After(0); stop != nil || waiting > 0; {
+		select {
+		case answer, open := <-answers:
+			if !open && errors.Is(context.Cause(lasting), overdue) {
+				r.find(unanswered, "%d to %s through %s", waiting, queue, m)
+			}
+			if waiting--; !open {
+				return
+			} else if answer.Ack {
+				r.history.confirmed(messageID{id.publisher, int(answer.DeliveryTag)})
+			}
+		case <-stop:
+			stop, due = nil, nil
+		case <-due:
+			for range min(1+rng.IntN(longestBurst), window-waiting) {
+				id.number++
+				r.history.sent(id, queue, m.Name)
+				if waiting++; channel.Publish("", queue, false, false, id.content()) != nil {
+					break
+				}
+			}
+			due = time.After(upTo(rng, time.Duration(len(r.machines))*80*time.Millisecond))
+		}
+	}
+}
+
+// habit is how a consumer treats each delivery.
+type habit func(ctx context.Context, rng *rand.Rand, d *amqp.Delivery, id messageID) (ack bool)
+
+func eager(context.Context, *rand.Rand, *amqp.Delivery, messageID) bool { return true }
+
+// fitful rests now and then, so that a fault finds messages both waiting and unacked.
+func fitful(ctx context.Context, rng *rand.Rand, d *amqp.Delivery, _ messageID) bool {
+	if rng.IntN(150) == 0 {
+		rest(ctx, upTo(rng, time.Second))
+	}
+	return rng.IntN(50) != 0 || d.Nack(false, true) != nil
+}
+
+// hoarding never acks a quarter, which leaves a backlog in files that are worth compacting.
+func hoarding(_ context.Context, _ *rand.Rand, _ *amqp.Delivery, id messageID) bool {
+	return id.number%4 != 0
+}
+
+func (r *run) take(ctx context.Context, rng *rand.Rand, c *consumer, d *amqp.Delivery, treat habit) {
+	id, intact := identify(d)
+	r.history.delivered(id, c, d.Redelivered, intact)
+	if treat(ctx, rng, d, id) && d.Ack(false) == nil {
+		r.history.acked(id)
+	}
+}
+
+// consume returns when the broker cancels it, or its connection ends.
+func (r *run) consume(ctx context.Context, rng *rand.Rand, m *machine, c consumer, prefetch int, treat habit) {
+	c.node, c.since = m.Name, time.Now()
+	channel, err := m.channel(ctx)
+	if err != nil || channel.Qos(prefetch, 0, false) != nil {
+		return
+	}
+	deliveries, err := channel.Consume(c.queue, "", false, false, false, false, nil)
+	if err != nil {
+		return
+	}
+	for d := range deliveries {
+		r.take(ctx, rng, &c, &d, treat)
+	}
+}
+
+// poll is consume by basic.get.
+func (r *run) poll(ctx context.Context, rng *rand.Rand, m *machine, queue string) {
+	c := &consumer{queue: queue, node: m.Name, since: time.Now()}
+	for channel, err := m.channel(ctx); err == nil && rest(ctx, upTo(rng, 200*time.Millisecond)); {
+		var d amqp.Delivery
+		var found bool
+		if d, found, err = channel.Get(queue, false); found {
+			r.take(ctx, rng, c, &d, fitful)
+		}
+	}
+}

@@ -1,0 +1,125 @@
+package campaign
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/warrenmq/warren/internal/cluster"
+	"github.com/warrenmq/warren/tests/internal/client"
+)
+
+type depth struct {
+	Ready   int `json:"messages_ready"`
+	Unacked int `json:"messages_unacknowledged"`
+}
+
+// isDrained has the broker's word for it. A message that is owed all the same is the checker's to report.
+func (r *run) isDrained(queue string) error {
+	left, err := fetch[depth](r.t.Context(), r.machines[0], client.Path("queues", "/", queue))
+	if err == nil && left != (depth{}) {
+		err = fmt.Errorf("%s has %+v", queue, left)
+	}
+	return err
+}
+
+// checkNothingIsStranded leaves the consumers connected, as closing one would free what it is thought to hold.
+func (r *run) checkNothingIsStranded() {
+	for _, queue := range queues[:len(queues)-1] {
+		if err := r.within(2*recoveryTime, func() error { return r.isDrained(queue) }); err != nil {
+			r.find(stranded, "%v", err)
+		}
+	}
+}
+
+// checkReplicasAgree gives every queue a few more messages, and compares what the nodes' files hold.
+func (r *run) checkReplicasAgree() {
+	publishers := r.startPublishers()
+	r.wait(300 * time.Millisecond)
+	publishers.stop()
+	r.note("compare the replicas")
+	if err := r.within(3*recoveryTime, r.isSettled); err != nil {
+		r.find(diverged, "%v", err)
+		return
+	}
+	for _, queue := range queues {
+		if err := r.within(2*recoveryTime, func() error { return r.compareCopies(queue) }); err != nil {
+			r.find(diverged, "%s: %v", queue, err)
+		}
+	}
+	for _, m := range r.machines {
+		rewritten, _ := filepath.Glob(filepath.Join(m.DataDir(), "queues", "*", "0*-000[1-9]-*.seg")) // The pattern is well formed.
+		r.tally.compacted = r.tally.compacted || len(rewritten) > 0
+	}
+}
+
+// stored is what replicas must agree on, of a line in an export.
+type stored struct {
+	Properties, Body string
+	Time             int64
+}
+
+func (r *run) compareCopies(queue string) error {
+	status, err := r.replicas(queue)
+	if err != nil {
+		return err
+	}
+	var first []stored
+	for _, m := range r.machines {
+		if !slices.ContainsFunc(status.Members, func(c cluster.Replica) bool { return c.Node == m.Name }) {
+			continue
+		}
+		messages, err := m.export(queue)
+		switch {
+		case err != nil:
+			return fmt.Errorf("exporting from %s: %w", m, err)
+		case first == nil:
+			first = messages
+		case !slices.Equal(first, messages):
+			return fmt.Errorf("the %d messages on %s are not the %d on the nodes before it", len(messages), m, len(first))
+		}
+	}
+	return nil
+}
+
+func (m *machine) export(queue string) ([]stored, error) {
+	output, err := exec.Command(m.Options.Binary, "store", "export", "--data-dir", m.DataDir(), "--queue", queue).Output()
+	if exit, failed := errors.AsType[*exec.ExitError](err); failed {
+		return nil, fmt.Errorf("%w: %s", err, exit.Stderr)
+	}
+	messages := []stored{}
+	for line := range bytes.Lines(output) {
+		var message stored
+		err = errors.Join(err, json.Unmarshal(line, &message))
+		messages = append(messages, message)
+	}
+	return messages, err
+}
+
+// drain has one consumer take all that is left in each queue.
+func (r *run) drain() {
+	r.note("drain")
+	consumers := r.newCrowd()
+	defer consumers.stop()
+	for _, queue := range queues {
+		m := pick(r.rng, r.machines...)
+		consumers.add(r.rng, func(ctx context.Context, rng *rand.Rand) {
+			r.consume(ctx, rng, m, consumer{queue: queue, alone: true}, 100, eager)
+		})
+	}
+	_ = r.within(recoveryTime, func() (failures error) { // What is still owed then is reported as lost.
+		for _, queue := range queues {
+			if failures = errors.Join(failures, r.isDrained(queue)); r.history.owed(queue) > 0 {
+				failures = errors.Join(failures, errors.New(queue))
+			}
+		}
+		return failures
+	})
+}

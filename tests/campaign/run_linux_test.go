@@ -1,0 +1,272 @@
+package campaign
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warrenmq/warren/internal/cluster"
+	"github.com/warrenmq/warren/internal/faulty"
+	"github.com/warrenmq/warren/tests/internal/client"
+	"github.com/warrenmq/warren/tests/internal/node"
+)
+
+const (
+	quorumQueue   = "quorum"
+	mirroredQueue = "mirrored"
+	// convertedQueue's policy changes, and localQueue has one copy, on the first node.
+	convertedQueue = "converted"
+	localQueue     = "local"
+	// sparseQueue is a quorum queue whose only consumer is hoarding.
+	sparseQueue = "sparse"
+	// metadata stands for the metadata's group, among the queues' names.
+	metadata = ""
+
+	// recoveryTime is how soon after healing the cluster must serve.
+	recoveryTime = 10 * time.Second
+)
+
+var queues = []string{quorumQueue, mirroredQueue, convertedQueue, localQueue, sparseQueue}
+
+// run is one cluster, from its first boot to its checked history.
+type run struct {
+	plan
+	t       *testing.T
+	began   time.Time
+	network network
+	history *history
+	// rng makes the choices that the seed fixes, and luck those that depend on what the nodes have done.
+	rng, luck *rand.Rand
+	machines  []*machine
+	// victims are the minority whose files may be damaged, or that may leave.
+	victims []*machine
+	leaders map[string]string
+	// writesFailed says that some disk has refused writes.
+	writesFailed bool
+	requests     sync.WaitGroup
+
+	mu       sync.Mutex
+	timeline []string
+	found    findings
+	tally    tally
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func (r *run) note(format string, arguments ...any) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.timeline = append(r.timeline, stamp(time.Now())+" "+fmt.Sprintf(format, arguments...))
+}
+
+func (r *run) find(kind breach, format string, arguments ...any) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.found.add(kind, format, arguments...)
+}
+
+func (r *run) wait(d time.Duration) { rest(r.t.Context(), d) }
+
+// within polls until a check passes, and returns its last complaint if it does not in time.
+func (r *run) within(limit time.Duration, check func() error) error {
+	for deadline := time.Now().Add(limit); ; r.wait(50 * time.Millisecond) {
+		for _, m := range r.machines {
+			m.boot()
+		}
+		if err := check(); err == nil || time.Now().After(deadline) {
+			return err
+		}
+	}
+}
+
+func newRun(t *testing.T, p plan, binary string) *run {
+	r := &run{
+		plan: p, t: t, began: time.Now(), history: newHistory(), found: findings{}, leaders: map[string]string{},
+		rng: rand.New(rand.NewPCG(p.seed, 1)), luck: rand.New(rand.NewPCG(p.seed, 2)),
+	}
+	ended := make(chan struct{})
+	t.Cleanup(func() { close(ended) }) // This comes last, as a process dies with the thread that started it.
+	members := node.NewMembers(t, strings.Split("abcde"[:p.size], "")...)
+	if p.proxies {
+		r.network = node.NewNetwork(t, members...)
+	} else {
+		r.network = newLAN(t, ended, members)
+	}
+	for _, member := range members {
+		m := newMachine(t, member, binary, r.rng.Uint64())
+		m.order(func(o *faulty.Orders) { o.Bug = p.bug })
+		m.Tick = p.tick
+		m.Join(members...).Begin()
+		r.machines = append(r.machines, m)
+	}
+	r.victims = r.machines[1 : 1+p.copies/2]
+	return r
+}
+
+// declareQueues returns once each has all its copies.
+func (r *run) declareQueues() {
+	ctx, cancel := context.WithCancel(r.t.Context())
+	defer cancel()
+	must(r.t, r.within(time.Minute, r.allAreMembers))
+	for _, queue := range []string{mirroredQueue, convertedQueue} {
+		_, err := r.machines[0].call(ctx, http.MethodPut, policyPath(queue), mirroring(queue, r.some(r.copies)))
+		must(r.t, err)
+	}
+	for _, queue := range queues {
+		m, arguments := pick(r.rng, r.machines...), amqp.Table{}
+		if queue == localQueue {
+			m = r.machines[0]
+		} else if queue == quorumQueue || queue == sparseQueue {
+			arguments = amqp.Table{"x-queue-type": "quorum", "x-quorum-initial-group-size": r.copies, "x-delivery-limit": -1}
+		}
+		channel, err := m.channel(ctx)
+		must(r.t, err)
+		_, err = channel.QueueDeclare(queue, true, false, false, false, arguments)
+		must(r.t, err)
+	}
+	must(r.t, r.within(time.Minute, r.allAreWhole))
+}
+
+func (r *run) allAreMembers() error {
+	for _, m := range r.machines {
+		status, err := fetch[cluster.Status](r.t.Context(), m, "/api/cluster")
+		if err != nil {
+			return err
+		} else if r.leaders[metadata] = status.Leader; !status.Current || len(status.Members) != len(r.machines) ||
+			slices.ContainsFunc(status.Members, func(seen cluster.Member) bool { return !seen.Running || !seen.Votes }) {
+			return fmt.Errorf("the cluster is %+v", status)
+		}
+	}
+	return nil
+}
+
+func (r *run) replicas(queue string) (cluster.Replicas, error) {
+	return fetch[cluster.Replicas](r.t.Context(), r.machines[0], client.Path("replicas", "/", queue))
+}
+
+func (r *run) allAreWhole() (failures error) {
+	for _, queue := range queues {
+		status, err := r.replicas(queue)
+		if r.leaders[queue] = status.Leader; err == nil && (status.Leader == "" || len(status.Members) != status.Wanted ||
+			slices.ContainsFunc(status.Members, func(c cluster.Replica) bool { return !c.Running || !c.Votes || !c.Synchronised })) {
+			err = fmt.Errorf("the replicas are %+v", status)
+		}
+		r.tally.caughtUp = r.tally.caughtUp || slices.ContainsFunc(status.Members, func(c cluster.Replica) bool { return c.Fetched > 0 })
+		failures = errors.Join(failures, err)
+	}
+	return failures
+}
+
+func (r *run) startPublishers() *crowd {
+	publishers := r.newCrowd()
+	for _, m := range r.machines {
+		for _, queue := range queues {
+			publishers.add(r.rng, func(ctx context.Context, rng *rand.Rand) { r.publish(ctx, rng, m, queue) })
+		}
+		publishers.add(r.rng, func(ctx context.Context, rng *rand.Rand) { r.changeMetadata(ctx, rng, m) })
+	}
+	return publishers
+}
+
+func (r *run) startConsumers() *crowd {
+	consumers, hoarder := r.newCrowd(), pick(r.rng, r.machines...)
+	consumers.add(r.rng, func(ctx context.Context, rng *rand.Rand) {
+		r.consume(ctx, rng, hoarder, consumer{queue: sparseQueue}, 0, hoarding)
+	})
+	for _, queue := range queues[:len(queues)-1] {
+		poller := pick(r.rng, r.machines...)
+		consumers.add(r.rng, func(ctx context.Context, rng *rand.Rand) { r.poll(ctx, rng, poller, queue) })
+		for _, m := range r.some(1 + r.rng.IntN(len(r.machines))) {
+			prefetch := pick(r.rng, 3, 20, 200)
+			consumers.add(r.rng, func(ctx context.Context, rng *rand.Rand) {
+				r.consume(ctx, rng, m, consumer{queue: queue}, prefetch, fitful)
+			})
+		}
+	}
+	return consumers
+}
+
+// play carries out the plan, and leaves what it finds in r.found.
+func (r *run) play() {
+	r.declareQueues()
+	publishers, consumers := r.startPublishers(), r.startConsumers()
+	r.wait(time.Second)
+	for _, round := range r.rounds {
+		for _, f := range round {
+			f.inflict(r)
+			r.wait(upTo(r.rng, time.Second))
+		}
+		r.wait(upTo(r.rng, r.tick+time.Second))
+		if !r.recover() {
+			break
+		}
+	}
+	publishers.stop()
+	r.checkNothingIsStranded()
+	consumers.stop()
+	r.checkReplicasAgree()
+	r.drain()
+	if r.writesFailed {
+		r.history.checkMessages(r.found, localQueue, convertedQueue)
+	} else {
+		r.history.checkMessages(r.found)
+	}
+	r.history.checkMetadata(r.found)
+}
+
+// recover ends every fault, and reports whether the cluster then serves in time.
+func (r *run) recover() bool {
+	r.heal()
+	for _, m := range r.machines {
+		m.reap()
+		m.mend()
+		m.boot()
+	}
+	r.note("heal")
+	healedAt := time.Now()
+	err := r.within(recoveryTime, func() error { return r.servesSince(healedAt) })
+	if err != nil {
+		r.find(unavailable, "%v\n%v\n%v", err, r.allAreMembers(), r.allAreWhole())
+		return false
+	}
+	r.note("all serves again")
+	r.tally.slowest = max(r.tally.slowest, time.Since(healedAt))
+	r.requests.Wait()
+	// Damage may not pile up. Otherwise the next faults are welcome to find replicas catching up.
+	if err = r.within(map[bool]time.Duration{true: 3 * recoveryTime}[r.damaging], r.isSettled); err != nil && r.damaging {
+		r.find(unavailable, "its copies did not heal: %v", err)
+		return false
+	}
+	return true
+}
+
+func (r *run) isSettled() error { return errors.Join(r.allAreMembers(), r.allAreWhole()) }
+
+func (r *run) servesSince(since time.Time) error {
+	var services []string
+	for _, queue := range queues {
+		services = append(services, delivering(queue))
+		for _, m := range r.machines {
+			services = append(services, confirming(queue, m.Name), declaring(m.Name))
+		}
+	}
+	if services = slices.DeleteFunc(services, func(s string) bool { return r.history.servedSince(s, since) }); len(services) == 0 {
+		return nil
+	}
+	slices.Sort(services)
+	return fmt.Errorf("it is not %s", strings.Join(slices.Compact(services), ", "))
+}
