@@ -39,6 +39,9 @@ func (c *Caller) Run() error {
 	err := ReadMessages(c.stream, func(message []byte) error {
 		d := field.Reader{Rest: message}
 		id, failed := d.Number(), d.Flag()
+		if d.Err() != nil {
+			return d.Err()
+		}
 		if done := c.take(id); done != nil && failed {
 			done <- outcome{err: errors.New(string(d.Rest))}
 		} else if done != nil && len(message) > keptBufferBytes {
@@ -46,7 +49,7 @@ func (c *Caller) Run() error {
 		} else if done != nil {
 			done <- outcome{reply: bytes.Clone(d.Rest)}
 		}
-		return d.Err()
+		return nil
 	})
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -93,7 +96,11 @@ func ServeCalls(stream io.ReadWriter, handle func(request []byte) ([]byte, error
 	out := NewOutbox(stream)
 	return ReadMessages(stream, func(message []byte) error {
 		d := field.Reader{Rest: message}
-		id, request := d.Number(), requestBuffers.Get().(*[]byte)
+		id := d.Number()
+		if d.Err() != nil {
+			return d.Err()
+		}
+		request := requestBuffers.Get().(*[]byte)
 		*request = append((*request)[:0], d.Rest...)
 		go func() {
 			reply, err := handle(*request)
@@ -102,6 +109,6 @@ func ServeCalls(stream io.ReadWriter, handle func(request []byte) ([]byte, error
 			}
 			out.Send(func(dst []byte) []byte { return append(field.AppendNumbers(dst, id, field.Flag(err != nil)), reply...) })
 		}()
-		return d.Err()
+		return nil
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -73,7 +74,18 @@ func (c *Conn) Link(dialled bool, streams int, silence time.Duration) (*Link, er
 		c.Close()
 		return nil, errors.Join(errors.New("opening the link's streams"), err)
 	}
+	time.AfterFunc(restAfter, l.rest)
 	return l, nil
+}
+
+// rest frees the streams' empty receive buffers, which would keep the size of their largest burst.
+func (l *Link) rest() {
+	for _, s := range slices.Concat(l.Opened, l.Accepted) {
+		s.(stream).Shrink()
+	}
+	if !l.session.IsClosed() {
+		time.AfterFunc(restAfter, l.rest)
+	}
 }
 
 // Reads rises whenever something arrives.

@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
+	"slices"
+	"sync"
 )
 
 const (
@@ -38,27 +40,66 @@ func (o *Outbox) Await() { _ = o.out.awaitBelow(backlogBytes) } // The stream's 
 // ReadMessages hands each message of a stream to handle, until either fails. A message lasts for its call.
 func ReadMessages(stream io.Reader, handle func(message []byte) error) error {
 	in := bufio.NewReaderSize(stream, frameBytes)
-	var kept []byte
 	var prefix [4]byte
 	for {
-		if _, err := io.ReadFull(in, prefix[:]); err != nil {
+		_, err := io.ReadFull(in, prefix[:])
+		if err != nil {
 			return err
 		}
-		size := int(binary.BigEndian.Uint32(prefix[:]))
-		if size > maxMessageBytes {
-			return fmt.Errorf("a message of %d bytes is larger than %d", size, maxMessageBytes)
+		switch size := binary.BigEndian.Uint32(prefix[:]); {
+		case size <= frameBytes:
+			err = handleInPlace(in, int(size), handle)
+		case size <= keptBufferBytes:
+			err = handlePooled(in, int(size), handle)
+		case size <= maxMessageBytes:
+			err = handleLarge(in, int(size), handle)
+		default:
+			err = fmt.Errorf("a message of %d bytes is larger than %d", size, maxMessageBytes)
 		}
-		message := kept
-		if size > cap(kept) {
-			if message = make([]byte, size); size <= keptBufferBytes {
-				kept = message
-			}
-		}
-		if _, err := io.ReadFull(in, message[:size]); err != nil {
-			return err
-		}
-		if err := handle(message[:size]); err != nil {
+		if err != nil {
 			return err
 		}
 	}
+}
+
+func handleInPlace(in *bufio.Reader, size int, handle func([]byte) error) error {
+	message, err := in.Peek(size)
+	if err == nil {
+		err = handle(message[:size:size])
+	}
+	if err == nil {
+		_, err = in.Discard(size)
+	}
+	return err
+}
+
+// messageBuffers is shared so that a stream keeps nothing of its largest message.
+var messageBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+func handlePooled(in io.Reader, size int, handle func([]byte) error) error {
+	buffer := messageBuffers.Get().(*[]byte)
+	defer messageBuffers.Put(buffer)
+	*buffer = slices.Grow((*buffer)[:0], size)[:size]
+	if _, err := io.ReadFull(in, *buffer); err != nil {
+		return err
+	}
+	return handle(*buffer)
+}
+
+// handleLarge allocates in steps as the bytes arrive, so a wrong length costs little.
+func handleLarge(in io.Reader, size int, handle func([]byte) error) error {
+	const stepBits = 3
+	shift := 0
+	for size>>shift > keptBufferBytes {
+		shift += stepBits
+	}
+	var message []byte
+	for ; shift >= 0; shift -= stepBits {
+		grown := make([]byte, size>>shift)
+		if _, err := io.ReadFull(in, grown[copy(grown, message):]); err != nil {
+			return err
+		}
+		message = grown
+	}
+	return handle(message)
 }

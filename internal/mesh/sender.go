@@ -3,6 +3,13 @@ package mesh
 import (
 	"io"
 	"sync"
+	"time"
+)
+
+const (
+	// A buffer larger than restingBytes is given up once nothing has needed it for restAfter.
+	restingBytes = 16 << 10
+	restAfter    = time.Second
 )
 
 // sender writes in the background, and all that is added during one write goes
@@ -15,6 +22,8 @@ type sender struct {
 	pending, spare []byte
 	writing        bool
 	err            error
+	// swollen says that rest is due to run, and burst that a write since it last did was large.
+	swollen, burst bool
 }
 
 func newSender(dst io.Writer) *sender {
@@ -47,10 +56,29 @@ func (s *sender) write() {
 		if s.mu.Lock(); cap(out) <= keptBufferBytes {
 			s.spare = out
 		}
-		s.err = err
+		s.err, s.burst = err, s.burst || len(out) > restingBytes
 	}
 	s.writing = false
 	s.drained.Broadcast()
+	if !s.swollen && max(cap(s.pending), cap(s.spare)) > restingBytes {
+		s.swollen = true
+		time.AfterFunc(restAfter, s.rest)
+	}
+}
+
+// rest gives up the buffers that a burst has left, unless it goes on.
+func (s *sender) rest() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.writing:
+		s.swollen = false // The write's end looks again.
+	case s.burst:
+		s.burst = false
+		time.AfterFunc(restAfter, s.rest)
+	default:
+		s.pending, s.spare, s.swollen = nil, nil, false
+	}
 }
 
 // awaitBelow waits until less than limit is unsent, or a write has failed.
