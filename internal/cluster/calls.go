@@ -67,7 +67,9 @@ type UsageQuery struct{ VHost, User string }
 type Empty struct{ Done bool }
 
 func (s service) AppendEntries(request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
-	if err := deliver(s.node, request, response); err != nil {
+	if err := checkEntries(request); err != nil {
+		return err
+	} else if err = deliver(s.node, request, response); err != nil {
 		return err
 	}
 	return s.node.store.durable()
@@ -92,8 +94,8 @@ func (s service) TimeoutNow(request *raft.TimeoutNowRequest, response *raft.Time
 }
 
 func (s service) InstallSnapshot(snapshot *Snapshot, response *raft.InstallSnapshotResponse) error {
-	if snapshot.Request == nil {
-		return errors.New("a snapshot with no request")
+	if err := checkSnapshot(snapshot); err != nil {
+		return err
 	}
 	answer, err := s.node.installSnapshot(snapshot.Request, snapshot.State)
 	if err == nil {

@@ -81,6 +81,8 @@ func (n *Node) checkDispensable(leaving *meta.Node, verb string) error {
 func (n *Node) planEnrolment(request *Request) ([]meta.Change, error) {
 	wanted, present := request.Enrol, n.member(request.Enrol.ID)
 	switch {
+	case wanted.ID == "": // Raft would refuse it, and so hold up every later change of members.
+		return nil, refuse("node %q has no ID", wanted.Name)
 	case n.departed(wanted.ID) || present == nil && !request.New:
 		return nil, &RefusedError{ErrRemoved.Error()}
 	case slices.ContainsFunc(*n.members.Load(), func(m *meta.Node) bool { return m.Name == wanted.Name && m.ID != wanted.ID }):

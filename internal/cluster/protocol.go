@@ -62,7 +62,9 @@ func appendResult(dst []byte, call uint64, err error) []byte {
 
 func readError(r *field.Reader) error {
 	code, text := r.Number(), r.Text()
-	if code < uint64(len(wireErrors)) {
+	if r.Err() != nil {
+		return r.Err()
+	} else if code < uint64(len(wireErrors)) {
 		return wireErrors[code]
 	}
 	return errors.New(text)

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"slices"
@@ -62,7 +63,7 @@ func (h *remoteHome) Publish(batch *segment.Batch, persistent bool, receipt queu
 					next = position + 1
 				}
 			}
-			receipt.Synced(err)
+			receipt.Synced(cmp.Or(err, refused.Err()))
 		})
 	}
 	// A batch that may be resent is paced by its sender, which must be free to turn to another node.
