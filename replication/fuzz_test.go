@@ -2,9 +2,12 @@ package replication_test
 
 import (
 	"bytes"
+	"context"
 	"reflect"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/warrenmq/warren/internal/vfs/simfs"
 	"github.com/warrenmq/warren/replication"
@@ -56,6 +59,76 @@ func FuzzHandle(f *testing.F) {
 		b := alone.boot("b", disk.Kill())
 		_, _ = b.host.Handle("a", request)
 		b.eventually("an answer to a probe", func() bool { return b.standing().Member.Node == "b" })
+	})
+}
+
+// growAndHandOver takes a queue with a backlog from one node to three and starts an election, which needs every kind of reply.
+// It goes on past a step that is not done in time.
+func growAndHandOver(c *cluster, wait time.Duration) {
+	await := func(done func() bool) {
+		for deadline := time.Now().Add(wait); !done() && time.Now().Before(deadline); {
+			time.Sleep(2 * time.Millisecond)
+		}
+	}
+	c.want("a")
+	for i, name := range everyone {
+		c.boot(name, simfs.New(uint64(i)))
+	}
+	a := c.leader()
+	a.confirm("old older")
+	c.want(everyone...)
+	await(c.converged)
+	await(a.publish("new").answered)
+	ctx, cancel := context.WithTimeout(c.t.Context(), wait)
+	defer cancel()
+	_ = a.host.Command(ctx, logID, "a", replication.HandOver, "c") // A wrong reply may well fail it.
+}
+
+// FuzzReplies replaces the nth reply to one kind of call. A fetch's is sealed, so that it gets past the checksum.
+// A member that lies can do harm, but every node must go on answering, and stop when told.
+func FuzzReplies(f *testing.F) {
+	c := newCluster(f, setup{})
+	var mu sync.Mutex
+	replies := map[byte][]byte{}
+	c.setFilter(func(k call) bool {
+		mu.Lock()
+		defer mu.Unlock()
+		if k.answered && len(*k.reply) > len(replies[k.kind]) {
+			replies[k.kind] = *k.reply
+		}
+		return true
+	})
+	growAndHandOver(c, *patience)
+	c.close()
+	mu.Lock()
+	parcel, _, err := replication.OpenParcel(replies[replication.CallFetch])
+	check(f, err)
+	replies[replication.CallFetch] = parcel
+	for kind, reply := range replies {
+		f.Add(kind, uint8(0), reply)
+	}
+	mu.Unlock()
+
+	f.Fuzz(func(t *testing.T, kind, nth uint8, reply []byte) {
+		const kinds, replies = 8, 4
+		if kind = (kind-1)%kinds + 1; kind == replication.CallFetch {
+			reply = replication.SealParcel(reply, 1<<20)
+		}
+		c := newCluster(t, setup{})
+		var seen atomic.Int64
+		c.setFilter(func(k call) bool {
+			if k.answered && k.kind == kind && seen.Add(1) == int64(nth%replies)+1 {
+				*k.reply = reply
+			}
+			return true
+		})
+		growAndHandOver(c, 300*time.Millisecond)
+		for _, n := range c.running() {
+			n.eventually("an answer to a probe", func() bool {
+				_, answered := n.host.Survey(t.Context(), logID, []string{n.name})[n.name]
+				return answered
+			})
+		}
 	})
 }
 

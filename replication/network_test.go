@@ -27,6 +27,8 @@ type call struct {
 	kind     byte
 	request  []byte
 	answered bool
+	// reply may be replaced once it is answered.
+	reply *[]byte
 }
 
 // network is guarded by the cluster's lock.
@@ -156,10 +158,10 @@ func (n *node) Call(ctx context.Context, to string, _ bool, encode func([]byte) 
 	if n.mu.Unlock(); l == nil || dead {
 		return nil, errUnreachable
 	}
-	passes := func(answered bool) bool {
-		return (filter == nil || filter(call{n.name, to, request[0], request, answered})) && !peer.dead.Load()
-	}
 	var reply []byte
+	passes := func(answered bool) bool {
+		return (filter == nil || filter(call{n.name, to, request[0], request, answered, &reply})) && !peer.dead.Load()
+	}
 	done := make(chan error, 1)
 	go func() {
 		err := errUnreachable

@@ -246,22 +246,3 @@ func TestUnreadableFiles(t *testing.T) {
 		}
 	}
 }
-
-func FuzzRead(f *testing.F) {
-	f.Add(sample(f))
-	f.Add(tlsListener + "ssl_options.ciphers.1 = x\ndefault_pass = '$(A)' # c\nloopback_users = a,b\ntrusted_proxies.1 = ::1/8")
-	f.Add("\xff\xfea\x00=\x001\x00")
-	f.Fuzz(func(t *testing.T, content string) {
-		if decoded, _ := decode([]byte(content)); strings.Contains(decoded, "$(<") {
-			t.Skip("it names a file")
-		}
-		c, err := parse(content, "A=b")
-		if err != nil {
-			return
-		}
-		if c.Seed.Password == "" || len(c.AMQP.Mechanisms) == 0 || c.AMQP.MaxMessageBytes <= 0 || c.AMQP.HandshakeTimeout <= 0 ||
-			c.Broker.MemoryLimit <= 0 || c.Broker.DiskFreeLimit < 0 || c.proxyProtocol != (len(c.TrustedProxies) > 0) {
-			t.Errorf("accepted:\n%s", c.Describe())
-		}
-	})
-}

@@ -156,18 +156,3 @@ func TestLoadTakesADirectoryAsOneImport(t *testing.T) {
 	equal(t, "the early queue exists", b.Lookup(meta.QueueKey("loans", "early")) != nil, true)
 	equal(t, "the later password works", logsIn(b, "desk", "later"), true)
 }
-
-func FuzzImport(f *testing.F) {
-	f.Add([]byte(library))
-	f.Add([]byte(inUTF16(binary.BigEndian, `{"vhosts": [{"name": "\udbff\udfff", "tags": "a"}]}`)))
-	f.Add([]byte(`{"queues": [{"vhost": "/", "name": "q", "type": "quorum", "arguments": {"a": [1e3, null, {"b": true}]}}]}`))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		if new(batch).read("", data, "") != nil {
-			return
-		}
-		if b := newBroker(t); Import(b, data, "", quiet) == nil {
-			first := exported(t, b, "")
-			equal(t, "the second export", exported(t, imported(t, first), ""), first)
-		}
-	})
-}

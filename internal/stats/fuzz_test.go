@@ -1,0 +1,41 @@
+package stats
+
+import (
+	"bytes"
+	"encoding/gob"
+	"testing"
+	"time"
+
+	"github.com/warrenmq/warren/amqp/wire"
+)
+
+// FuzzReport merges what another node answers. It may add figures, but never queues, and it hides nothing of this node's.
+func FuzzReport(f *testing.F) {
+	table := Table{wire.Table{}.With("x-priority", wire.Int32(1))}
+	var seed bytes.Buffer
+	if err := gob.NewEncoder(&seed).Encode(&Report{
+		Node:        Node{Name: "b"},
+		Connections: []Connection{{Name: "c"}, {Name: "d"}},
+		Channels:    []Channel{{Name: "c (1)"}},
+		Consumers:   []Consumer{{Queue: "q", Activity: Waiting, Arguments: table}, {Queue: "q", Activity: Waiting}},
+		Links:       []Link{{}, {}},
+		Queues:      []QueueShare{{Key: testKey, Serves: true, IdleSince: time.Unix(1, 0).UTC()}, {Key: Key{"/", "other"}}},
+		Exchanges:   []Exchange{{Name: "x"}},
+		VHosts:      map[string]*VHost{"": {Connections: 1}},
+	}); err != nil {
+		f.Fatal(err)
+	}
+	f.Add(seed.Bytes())
+	f.Fuzz(func(t *testing.T, answer []byte) {
+		other := new(Report)
+		if gob.NewDecoder(bytes.NewReader(answer)).Decode(other) != nil {
+			return
+		}
+		own := &oneQueue{share: QueueShare{Serves: true, Depth: Depth{Ready: 9}}}
+		c := NewCollector(Options{Name: "a", Local: []Reporter{own}, Cluster: silentCluster{other}})
+		s := c.Snapshot(t.Context(), Query{Parts: Nodes | Queues | Exchanges | VHosts | Connections | Channels | Links})
+		if len(s.Queues) != 1 || s.Queues[0].Node != "a" || s.Queues[0].Ready != 9 || len(s.Connections) != len(other.Connections) {
+			t.Fatalf("merged into %+v", s)
+		}
+	})
+}
