@@ -43,6 +43,8 @@ type Config struct {
 	// Rate is the messages per second that the publishers offer together, with
 	// latency counted from when each was due. Zero means as fast as possible.
 	Rate int `json:"rate,omitempty"`
+	// Burst is how many of a publisher's messages fall due together at that rate. Zero means one.
+	Burst int `json:"burst,omitempty"`
 
 	// Each publisher and consumer has its own connection. They are dealt over
 	// the queues, or the queues over them if there are more queues.
@@ -117,7 +119,7 @@ func (c *Config) validate() error {
 		within("priorities", c.Priorities, 0, math.MaxUint8+1),
 		within("the name's length", len(c.Name), 0, 200),
 		require(c.AckEvery >= 1 && (c.Prefetch == 0 || c.AckEvery <= c.Prefetch), "an ack must cover from one message to the prefetch"),
-		require(c.Rate >= 0 && min(c.Duration, c.Expiration, c.Delay) >= 0, "rates and durations cannot be negative"),
+		require(min(c.Rate, c.Burst) >= 0 && min(c.Duration, c.Expiration, c.Delay) >= 0, "rates, bursts and durations cannot be negative"),
 		require(c.StallTimeout > 0, "the stall timeout must be positive"),
 		require(max(c.FirstSequence, c.Messages) < 1<<(sequenceBits-1), "sequence numbers must be below 2^47"),
 		require(c.Mode != Drain || (c.Duration == 0 && c.Rate == 0), "a drain takes neither a duration nor a rate"),

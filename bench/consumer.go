@@ -41,8 +41,21 @@ func newConsumer(r *run, number int, conn *client.Conn) (*consumer, error) {
 	for i := number; i < max(r.Consumers, r.Queues); i += r.Consumers {
 		c.ledgers = append(c.ledgers, newLedger(&r.Config, i%r.Queues))
 	}
-	_, err := client.Call[*wire.BasicQosOk](conn, &wire.BasicQos{PrefetchCount: uint16(r.Prefetch)})
-	return c, err
+	if err := c.setPrefetch(); err != nil || !c.subscribesEarly() {
+		return c, err
+	}
+	if err := c.subscribe(); err != nil {
+		return c, err
+	}
+	return c, c.setPrefetch() // Its answer follows the subscriptions.
+}
+
+// subscribesEarly keeps the cost of subscribing to many queues off the clock, where no delivery can come of it yet.
+func (c *consumer) subscribesEarly() bool { return c.initialDepth == 0 }
+
+func (c *consumer) setPrefetch() error {
+	_, err := client.Call[*wire.BasicQosOk](c.conn, &wire.BasicQos{PrefetchCount: uint16(c.Prefetch)})
+	return err
 }
 
 func (c *consumer) subscribe() error {
@@ -56,8 +69,10 @@ func (c *consumer) subscribe() error {
 
 // consume runs until its quota is reached or its connection is interrupted.
 func (c *consumer) consume() error {
-	if err := c.subscribe(); err != nil {
-		return err
+	if !c.subscribesEarly() {
+		if err := c.subscribe(); err != nil {
+			return err
+		}
 	}
 	for c.received < c.quota {
 		if err := c.conn.Read(); errors.Is(err, client.ErrInterrupted) {

@@ -31,7 +31,7 @@ func newEncoder(c *Config, b *bodies, publisher, frameMax int) *encoder {
 	}
 	for number := publisher; number < c.streams(); number += c.Publishers {
 		stream := outgoingStream{number: number}
-		publish := &wire.BasicPublish{Exchange: c.exchangeName(), RoutingKey: c.QueueName(number % c.routes())}
+		publish := &wire.BasicPublish{Exchange: c.ExchangeName(), RoutingKey: c.QueueName(number % c.routes())}
 		for priority := range c.levels() {
 			prefix := wire.AppendMethod(nil, client.Channel, publish)
 			prefix = wire.AppendContentHeader(prefix, client.Channel, uint64(c.BodyBytes), c.properties(priority))

@@ -102,7 +102,8 @@ func (p *publisher) sendAll(pacer *pacer) error {
 
 // due returns when the next message should go. Publishers take turns.
 func (p *publisher) due() time.Duration {
-	turn := p.sent*uint64(p.Publishers) + uint64(p.number)
+	burst := uint64(max(p.Burst, 1))
+	turn := (p.sent/burst*uint64(p.Publishers) + uint64(p.number)) * burst
 	return time.Duration(float64(turn) * float64(time.Second) / float64(p.Rate))
 }
 

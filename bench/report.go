@@ -75,7 +75,7 @@ func (c *Config) describeQueues() string {
 	for _, name := range slices.Sorted(maps.Keys(c.QueueArguments)) {
 		p = append(p, name+"="+c.QueueArguments[name])
 	}
-	return p.add(c.exchangeName() != "", strings.TrimSpace(c.ExchangeType+" exchange "+c.exchangeName())).String()
+	return p.add(c.ExchangeName() != "", strings.TrimSpace(c.ExchangeType+" exchange "+c.ExchangeName())).String()
 }
 
 func (c *Config) describePublishers() string {

@@ -18,7 +18,8 @@ const (
 
 func (c *Config) ownsExchange() bool { return c.Exchange == "" && c.ExchangeType != "" }
 
-func (c *Config) exchangeName() string {
+// ExchangeName returns the exchange that the run publishes through, given that Name is set.
+func (c *Config) ExchangeName() string {
 	if c.ownsExchange() {
 		return namePrefix + c.Name
 	}
@@ -88,7 +89,7 @@ func (c *Config) startsAfresh() bool { return c.Mode != Drain && c.FirstSequence
 
 func (c *Config) declareTopology(conn *client.Conn) error {
 	if c.ownsExchange() {
-		declare := &wire.ExchangeDeclare{Exchange: c.exchangeName(), Type: c.ExchangeType, Durable: true}
+		declare := &wire.ExchangeDeclare{Exchange: c.ExchangeName(), Type: c.ExchangeType, Durable: true}
 		if c.ExchangeType == "x-delayed-message" {
 			declare.Arguments = wire.Table{{Name: "x-delayed-type", Value: wire.String("direct")}}
 		}
@@ -106,10 +107,10 @@ func (c *Config) declareTopology(conn *client.Conn) error {
 
 func (c *Config) declareQueue(conn *client.Conn, name string) error {
 	_, err := client.Call[*wire.QueueDeclareOk](conn, &wire.QueueDeclare{Queue: name, Durable: true, Arguments: c.queueArguments()})
-	if err != nil || c.exchangeName() == "" {
+	if err != nil || c.ExchangeName() == "" {
 		return err
 	}
-	bind := &wire.QueueBind{Queue: name, Exchange: c.exchangeName(), RoutingKey: name}
+	bind := &wire.QueueBind{Queue: name, Exchange: c.ExchangeName(), RoutingKey: name}
 	_, err = client.Call[*wire.QueueBindOk](conn, bind)
 	return err
 }
@@ -119,7 +120,7 @@ func (c *Config) deleteTopology(conn *client.Conn) (err error) {
 		_, err = client.Call[*wire.QueueDeleteOk](conn, &wire.QueueDelete{Queue: c.QueueName(i)})
 	}
 	if err == nil && c.ownsExchange() {
-		_, err = client.Call[*wire.ExchangeDeleteOk](conn, &wire.ExchangeDelete{Exchange: c.exchangeName()})
+		_, err = client.Call[*wire.ExchangeDeleteOk](conn, &wire.ExchangeDelete{Exchange: c.ExchangeName()})
 	}
 	return err
 }

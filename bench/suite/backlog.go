@@ -3,6 +3,7 @@ package suite
 import (
 	"context"
 	"fmt"
+	"os/exec"
 	"time"
 )
 
@@ -13,13 +14,18 @@ const (
 )
 
 func (s *session) backlog(ctx context.Context) error {
-	s.table.Method = fmt.Sprintf("One queue is filled with persistent, confirmed 16 B messages. "+
+	s.section.Method = fmt.Sprintf("One queue is filled with persistent, confirmed 16 B messages. "+
 		"Each round publishes %s more to it and as many to an empty queue, then consumes as many from each. "+
 		"A restart is timed from starting the process, after kill -9, to the first delivery; the page cache stays warm. "+
-		"After the restarts the queue is drained, and must hold exactly the unacked messages, intact and in order.",
+		"The node is then killed, `warren store rebuild-index` is timed, and the files are evicted from the page cache. "+
+		"At last the queue is drained, and must hold exactly the unacked messages, intact and in order. "+
+		"Beside the peers, each broker is filled, killed, started with a cold cache and drained, once.",
 		number(float64(s.scaled(rateSampleMessages))))
-	for _, depth := range []uint64{s.scaled(10_000_000), s.scaled(100_000_000)} {
+	for _, depth := range []uint64{s.scaled(1_000_000), s.scaled(10_000_000), s.scaled(100_000_000)} {
 		column := number(float64(depth)) + " queued"
+		if !s.picked.MatchString(column) {
+			continue
+		}
 		err := s.withServer(ctx, nil, func(srv *server) error {
 			return s.measureBacklog(ctx, newQueue(srv, "backlog", s.config(backlogBodyBytes)), depth, column)
 		})
@@ -27,7 +33,7 @@ func (s *session) backlog(ctx context.Context) error {
 			return fmt.Errorf("%s: %w", column, err)
 		}
 	}
-	return nil
+	return s.compareBacklogs(ctx, s.scaled(1_000_000))
 }
 
 func (s *session) measureBacklog(ctx context.Context, q *queue, depth uint64, column string) error {
@@ -50,13 +56,35 @@ func (s *session) measureBacklog(ctx context.Context, q *queue, depth uint64, co
 	if err := s.measureRestarts(ctx, q, column); err != nil {
 		return err
 	}
+	if err := s.measureFullRebuild(ctx, q, column); err != nil {
+		return err
+	}
 	s.announce(column + ", drain and check")
 	drained, err := q.finish(ctx)
 	if err != nil {
 		return err
 	}
-	s.table.add("Drain", column, perSecond, drained.ConsumeRate)
+	s.table.add("Drain, "+coldCache, column, perSecond, drained.ConsumeRate)
 	return nil
+}
+
+// measureFullRebuild leaves the server running, with a cold cache.
+func (s *session) measureFullRebuild(ctx context.Context, q *queue, column string) error {
+	s.announce(column + ", rebuild the index")
+	srv := q.server
+	srv.kill()
+	if _, err := deleteIndexes(srv.dataDir()); err != nil {
+		return err
+	}
+	started := time.Now()
+	if output, err := exec.CommandContext(ctx, s.Executable, "store", "rebuild-index", "--data-dir", srv.dataDir()).CombinedOutput(); err != nil {
+		return fmt.Errorf("rebuild-index: %w: %s", err, output)
+	}
+	s.table.addTime("Rebuilding every index", column, time.Since(started))
+	if err := coolPageCache(srv.dataDir()); err != nil {
+		return err
+	}
+	return srv.start(ctx)
 }
 
 // comparePublishRates leaves the backlog as deep as it found it.
@@ -114,7 +142,7 @@ func (s *session) measureRestart(ctx context.Context, q *queue, column string, k
 	if err := srv.start(ctx); err != nil {
 		return err
 	}
-	conn, err := srv.holdFirst(ctx, q.name())
+	conn, err := holdFirst(ctx, srv.url(), q.name())
 	if err != nil {
 		return err
 	}

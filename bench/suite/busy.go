@@ -20,7 +20,7 @@ const (
 
 func (s *session) busy(ctx context.Context) error {
 	runTime := time.Duration(s.scaled(uint64(busyRunTime)))
-	s.table.Method = fmt.Sprintf("%d quorum queues on three nodes each have a publisher of 16 B messages at full speed and a consumer, for %s, "+
+	s.section.Method = fmt.Sprintf("%d quorum queues on three nodes each have a publisher of 16 B messages at full speed and a consumer, for %s, "+
 		"while %d threads for each core spin. Elections are the rise in the queues' terms.", busyQueues, runTime, spinnersPerCore)
 	return s.withCluster(ctx, nil, func(all nodes) error {
 		config := s.quorumConfig(backlogBodyBytes)
@@ -29,8 +29,8 @@ func (s *session) busy(ctx context.Context) error {
 		config.Meanwhile = func(ctx context.Context) error { return s.countElections(ctx, all, runTime) }
 		result, err := bench.Run(ctx, config)
 		if err == nil {
-			s.table.add("Flow", onlyColumn, perSecond, result.ConsumeRate)
-			s.table.addTime("Longest wait for a confirm", onlyColumn, time.Duration(result.ConfirmLatency.Max)*time.Microsecond)
+			s.table.add("Flow", ownColumn, perSecond, result.ConsumeRate)
+			s.table.addTime("Longest wait for a confirm", ownColumn, time.Duration(result.ConfirmLatency.Max)*time.Microsecond)
 		}
 		return err
 	})
@@ -44,10 +44,10 @@ func (s *session) countElections(ctx context.Context, all nodes, over time.Durat
 	started, cpuBefore := time.Now(), cpuSeconds(all)
 	spin(ctx, over)
 	if used := cpuSeconds(all) - cpuBefore; used > 0 {
-		s.table.add("CPU in use, of all cores", onlyColumn, percent, 100*used/time.Since(started).Seconds()/float64(runtime.NumCPU()))
+		s.table.add("CPU in use, of all cores", ownColumn, percent, 100*used/time.Since(started).Seconds()/float64(runtime.NumCPU()))
 	}
 	after, err := sumTerms(ctx, all[0])
-	s.table.add("Elections", onlyColumn, elections, float64(after)-float64(before))
+	s.table.add("Elections", ownColumn, elections, float64(after)-float64(before))
 	return err
 }
 

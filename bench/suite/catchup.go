@@ -20,7 +20,7 @@ var uncompressed = []string{"--compress-after", "24h"}
 
 func (s *session) catchUp(ctx context.Context) error {
 	messages := s.scaled(catchUpMessages)
-	s.table.Method = fmt.Sprintf("A quorum queue on two of three nodes is filled with %s incompressible 1 KiB messages, and is not compressed. "+
+	s.section.Method = fmt.Sprintf("A quorum queue on two of three nodes is filled with %s incompressible 1 KiB messages, and is not compressed. "+
 		"The third node is then added, and timed until it is synchronised, while a publisher on the leader's node offers %s messages a second. "+
 		"The leader's files are copied and synced before and after, and the ratio is to the faster copy. The page cache is warmed for all three. "+
 		"The follower is then stopped while 1%% more is published, and started. At last it is made the leader, and its copy is drained and checked. "+
@@ -67,7 +67,7 @@ func (s *session) fillPair(ctx context.Context, all nodes, q *queue, messages ui
 		_, err := q.fill(ctx, messages)
 		return err
 	})
-	s.addWritten("Written by the busiest node while filling, against the bodies", onlyColumn, written, messages)
+	s.table.addWritten("Written by the busiest node while filling, against the bodies", ownColumn, written, messages)
 	return append(nodes{leader}, others...), err
 }
 
@@ -80,14 +80,14 @@ func (s *session) measureNewFollower(ctx context.Context, placed nodes, q *queue
 	if err := errors.Join(warmPageCache(placed[following].queuesDir()), warmPageCache(placed[leading].queuesDir())); err != nil {
 		return err
 	}
-	took, err := s.measureJoin(ctx, placed, q, onlyColumn, func(ctx context.Context) error {
+	took, err := s.measureJoin(ctx, placed, q, ownColumn, func(ctx context.Context) error {
 		return placed[newcomer].nominate(ctx, "queues", "quorum", vhost, q.name(), "replicas", "add")
 	})
 	if err != nil {
 		return err
 	}
 	after, err := s.measureCopy(placed)
-	s.table.add("Catch-up against the copy", onlyColumn, times, float64(took)/float64(min(before, after)))
+	s.table.add("Catch-up against the copy", ownColumn, times, float64(took)/float64(min(before, after)))
 	return err
 }
 
@@ -98,7 +98,7 @@ func (s *session) measureCopy(placed nodes) (time.Duration, error) {
 		return 0, err
 	}
 	took, err := copyAndSync(dir, placed.root())
-	s.table.addTime("Copying and syncing the files", onlyColumn, took)
+	s.table.addTime("Copying and syncing the files", ownColumn, took)
 	return took, err
 }
 
@@ -175,13 +175,13 @@ func (s *session) measureReturn(ctx context.Context, placed nodes, q *queue, mis
 		return err
 	}
 	const row = "A follower that missed 1%: "
-	s.table.addTime(row+"from its start until it is in step", onlyColumn, time.Since(started))
+	s.table.addTime(row+"from its start until it is in step", ownColumn, time.Since(started))
 	received := member(replicas, absent.name).ReceivedBytes
 	if received < missed*bulkBodyBytes {
 		return fmt.Errorf("%s is said to be in step after receiving %d bytes, but it missed %d", absent.name, received, missed*bulkBodyBytes)
 	}
-	s.table.addBytes(row+"received", onlyColumn, received)
-	s.table.add(row+"received, against all the bodies", onlyColumn, percent, 100*float64(received)/float64((q.tail-q.head)*bulkBodyBytes))
+	s.table.addBytes(row+"received", ownColumn, received)
+	s.table.add(row+"received, against all the bodies", ownColumn, percent, 100*float64(received)/float64((q.tail-q.head)*bulkBodyBytes))
 	return nil
 }
 

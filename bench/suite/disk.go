@@ -10,14 +10,15 @@ import (
 )
 
 const (
+	bulkBodyBytes = 1 << 10
+	bulkMessages  = 5 << 30 / bulkBodyBytes
 	jsonMessages  = 1 << 30 / bulkBodyBytes
 	compressAfter = "1s"
-	onlyColumn    = "Warren"
 )
 
 func (s *session) compression(ctx context.Context) error {
 	messages := s.scaled(jsonMessages)
-	s.table.Method = fmt.Sprintf("One queue is filled with generated 1 KiB JSON order events, with --compress-after %s, "+
+	s.section.Method = fmt.Sprintf("One queue is filled with generated 1 KiB JSON order events, with --compress-after %s, "+
 		"and left until the whole data directory's disk use has held still for %s. It is then drained and checked.",
 		compressAfter, s.Settle)
 	config := s.config(bulkBodyBytes)
@@ -34,7 +35,7 @@ func (s *session) compression(ctx context.Context) error {
 		s.announce("drain and check")
 		drained, err := q.finish(ctx)
 		if err == nil {
-			s.table.add("Drain", onlyColumn, perSecond, drained.ConsumeRate)
+			s.table.add("Drain", ownColumn, perSecond, drained.ConsumeRate)
 		}
 		return err
 	})
@@ -42,13 +43,13 @@ func (s *session) compression(ctx context.Context) error {
 
 func (s *session) pinned(ctx context.Context) error {
 	messages := s.scaled(bulkMessages)
-	s.table.Method = fmt.Sprintf("One consumer leaves a queue's first message unacked while %s of incompressible 1 KiB messages "+
+	s.section.Method = fmt.Sprintf("One consumer leaves a queue's first message unacked while %s of incompressible 1 KiB messages "+
 		"flow past it to another. The whole data directory is measured once its disk use has held still for %s. "+
 		"The first message must then still be there, intact.", humanize.IBytes(messages*bulkBodyBytes), s.Settle)
 	return s.withServer(ctx, nil, func(srv *server) error {
 		q := newQueue(srv, "pinned", s.config(bulkBodyBytes))
 		err := s.flowPastUnacked(ctx, q, messages, func(flowed *bench.Result) error {
-			s.table.add("Flow", onlyColumn, perSecond, flowed.ConsumeRate)
+			s.table.add("Flow", ownColumn, perSecond, flowed.ConsumeRate)
 			return s.measureDisk(ctx, srv, messages*bulkBodyBytes)
 		})
 		if err == nil {
@@ -64,7 +65,7 @@ func (s *session) flowPastUnacked(ctx context.Context, q *queue, messages uint64
 		return err
 	}
 	passing := *q // What flows past leaves q as it is.
-	holder, err := q.server.holdFirst(ctx, q.name())
+	holder, err := holdFirst(ctx, q.server.url(), q.name())
 	if err != nil {
 		return err
 	}
@@ -90,10 +91,10 @@ func (s *session) measureDisk(ctx context.Context, srv *server, bodyBytes uint64
 	if err != nil {
 		return err
 	}
-	s.table.addBytes("Bodies published", onlyColumn, bodyBytes)
-	s.table.addBytes("On disk when publishing ends", onlyColumn, before)
-	s.table.addBytes("On disk once settled", onlyColumn, settled)
-	s.table.add("Settled size against the bodies", onlyColumn, percent, 100*float64(settled)/float64(bodyBytes))
-	s.table.addTime("Time to settle", onlyColumn, took)
+	s.table.addBytes("Bodies published", ownColumn, bodyBytes)
+	s.table.addBytes("On disk when publishing ends", ownColumn, before)
+	s.table.addBytes("On disk once settled", ownColumn, settled)
+	s.table.add("Settled size against the bodies", ownColumn, percent, 100*float64(settled)/float64(bodyBytes))
+	s.table.addTime("Time to settle", ownColumn, took)
 	return nil
 }

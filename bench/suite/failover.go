@@ -22,11 +22,11 @@ type fault struct {
 var faults = []fault{
 	{"kill -9", func(s *server) error { s.kill(); return nil }, 500 * time.Millisecond, true},
 	{"a graceful stop", (*server).stop, 500 * time.Millisecond, true},
-	{"SIGSTOP", (*server).freeze, 2 * time.Second, false},
+	{"SIGSTOP", func(s *server) error { return freeze(s.pid()) }, 2 * time.Second, false},
 }
 
 func (s *session) failover(ctx context.Context) error {
-	s.table.Method = fmt.Sprintf("A publisher offers %s persistent 16 B messages a second to a quorum queue on three nodes, through a follower. "+
+	s.section.Method = fmt.Sprintf("A publisher offers %s persistent 16 B messages a second to a quorum queue on three nodes, through a follower. "+
 		"The leader is lost, and stays away until all is confirmed. The gap is the longest that any message waited for its confirm, "+
 		"from when it was due; a nack or a lost connection fails the run. A restart is timed from starting the process; the page cache stays warm. "+
 		"The empty queue is drained after each fault and the deep one after the last, and each must hold every confirmed message, once and in order.",
@@ -109,7 +109,7 @@ func (s *session) measureFault(ctx context.Context, all nodes, q *queue, f fault
 	if f.ends {
 		return s.measureRejoin(ctx, leader, witness, q, "Restart after "+f.name, column)
 	}
-	if err = leader.thaw(); err == nil {
+	if err = thaw(leader.pid()); err == nil {
 		_, err = witness.awaitReplicas(ctx, q.name(), changeTimeout, inStep(clusterNodes))
 	}
 	return err

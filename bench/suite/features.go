@@ -12,7 +12,7 @@ const featureMessages = 10_000_000
 
 func (s *session) features(ctx context.Context) error {
 	messages := s.scaled(featureMessages)
-	s.table.Method = fmt.Sprintf("A new node is given %s persistent, confirmed 16 B messages that each have a time to live of an hour, "+
+	s.section.Method = fmt.Sprintf("A new node is given %s persistent, confirmed 16 B messages that each have a time to live of an hour, "+
 		"one of 10 priorities, or a random delay of up to an hour. The first two kinds are then drained and checked. "+
 		"Of the delayed ones, those that fall due during the fill and the %s after it are consumed: none may be early, missing, "+
 		"or behind one that was certainly due later.", number(float64(messages)), delayWatchTime)

@@ -80,6 +80,14 @@ func syncFile(path string) error {
 	return errors.Join(file.Sync(), file.Close())
 }
 
+// coolPageCache is dropPageCache where the platform has it; coldCache says whether it does.
+func coolPageCache(dir string) error {
+	if err := dropPageCache(dir); !errors.Is(err, errors.ErrUnsupported) {
+		return err
+	}
+	return nil
+}
+
 // warmPageCache reads the files under dir.
 func warmPageCache(dir string) error {
 	return eachFile(dir, func(path string) error { return copyFile(io.Discard, path) })

@@ -9,6 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+const coldCache = "cold cache"
+
 // allocatedBytes counts as du does: preallocated space, and no holes.
 func allocatedBytes(info fs.FileInfo) uint64 {
 	const statBlockBytes = 512
@@ -27,3 +29,5 @@ func dropPageCache(dir string) error {
 		return errors.Join(file.Sync(), unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED), file.Close())
 	})
 }
+
+func syncData(file *os.File) error { return unix.Fdatasync(int(file.Fd())) }

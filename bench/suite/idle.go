@@ -23,7 +23,7 @@ const (
 
 func (s *session) idle(ctx context.Context) error {
 	queues, connections := int(s.scaled(idleQueues)), int(s.scaled(idleConnections))
-	s.table.Method = fmt.Sprintf("%s durable queues are declared from %d connections. The node is killed, and a boot is timed from "+
+	s.section.Method = fmt.Sprintf("%s durable queues are declared from %d connections. The node is killed, and a boot is timed from "+
 		"starting the process to a client's login. Memory and CPU are read over %s of idleness, once the boot's background work has ended. "+
 		"The queues then get a message each, the node is stopped gracefully, and all is measured again. "+
 		"On another node, %s connections each log in and open a channel.",

@@ -18,7 +18,7 @@ const (
 
 func (s *session) idleGroups(ctx context.Context) error {
 	queues, watch := int(s.scaled(idleGroupCount)), max(time.Duration(s.scaled(uint64(idleWatchTime))), time.Second)
-	s.table.Method = fmt.Sprintf("%s quorum queues are declared from %d connections, spread over three nodes. Each gets a confirmed message. "+
+	s.section.Method = fmt.Sprintf("%s quorum queues are declared from %d connections, spread over three nodes. Each gets a confirmed message. "+
 		"Once every queue has three members in step and the nodes have calmed down, CPU is read over %s, and then memory. "+
 		"Every queue must then still hold its message.", number(float64(queues)), declarers, watch)
 	return s.withCluster(ctx, nil, func(all nodes) error {

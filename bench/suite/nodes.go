@@ -34,18 +34,22 @@ type node struct {
 // nodes is a cluster.
 type nodes []*node
 
-// withCluster runs work on a new cluster, which it then removes.
-func (s *session) withCluster(ctx context.Context, flags []string, work func(nodes) error) (err error) {
+// withCluster runs work on a new cluster of the usual size, which it then removes.
+func (s *session) withCluster(ctx context.Context, flags []string, work func(nodes) error) error {
+	return s.withNodes(ctx, clusterNodes, flags, work)
+}
+
+func (s *session) withNodes(ctx context.Context, size int, flags []string, work func(nodes) error) (err error) {
 	root, err := os.MkdirTemp(s.Dir, "warren-bench-")
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(root)) }()
-	ports, err := freeEndpoints(clusterNodes * nodePorts)
+	ports, err := freeEndpoints(size * nodePorts)
 	if err != nil {
 		return err
 	}
-	all, addresses := make(nodes, clusterNodes), make([]string, clusterNodes)
+	all, addresses := make(nodes, size), make([]string, size)
 	for i := range all {
 		if all[i], err = s.newNode(root, fmt.Sprint("n", i+1), ports[i*nodePorts:]); err != nil {
 			return err

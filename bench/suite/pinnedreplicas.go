@@ -13,7 +13,7 @@ const pinnedReplicaMessages = 2 << 30 / bulkBodyBytes
 
 func (s *session) pinnedReplicas(ctx context.Context) error {
 	messages := s.scaled(pinnedReplicaMessages)
-	s.table.Method = fmt.Sprintf("One consumer leaves a quorum queue's first message unacked while %s of incompressible 1 KiB messages "+
+	s.section.Method = fmt.Sprintf("One consumer leaves a quorum queue's first message unacked while %s of incompressible 1 KiB messages "+
 		"flow past it to another. Each node's whole data directory is measured once the cluster's disk use has held still for %s. "+
 		"Each node then leads in turn, and must deliver the first message.", humanize.IBytes(messages*bulkBodyBytes), s.Settle)
 	return s.withCluster(ctx, nil, func(all nodes) error {
@@ -54,7 +54,7 @@ func (n *node) checkDelivers(ctx context.Context, q *queue) error {
 	if err := n.lead(ctx, q); err != nil {
 		return err
 	}
-	holder, err := n.holdFirst(ctx, q.name())
+	holder, err := holdFirst(ctx, n.url(), q.name())
 	if err != nil {
 		return err
 	}

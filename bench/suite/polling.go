@@ -22,7 +22,7 @@ var polledPaths = []string{"/api/overview", "/api/queues", "/api/connections", "
 
 func (s *session) polling(ctx context.Context) error {
 	runTime, depth := time.Duration(s.scaled(uint64(pollingRunTime))), s.scaled(browsedMessages)
-	s.table.Method = fmt.Sprintf("Persistent, confirmed 16 B messages flow through one queue for %s at a time, in turn with and without "+
+	s.section.Method = fmt.Sprintf("Persistent, confirmed 16 B messages flow through one queue for %s at a time, in turn with and without "+
 		"the API's overview, queues, connections and channels and /metrics fetched every second. Then a queue is filled with %s messages, "+
 		"and a page of %d is fetched from its middle, at once and as the first request after each restart; the page cache stays warm.",
 		runTime, number(float64(depth)), pageMessages)
@@ -53,9 +53,9 @@ func (s *session) comparePolling(ctx context.Context, srv *server, runTime time.
 		}
 		rates[i] = result.ConsumeRate
 	}
-	s.table.add("Flow", onlyColumn, perSecond, rates[0])
-	s.table.add("Flow while polled", onlyColumn, perSecond, rates[1])
-	s.table.add("Polled, of unpolled", onlyColumn, percent, 100*rates[1]/rates[0])
+	s.table.add("Flow", ownColumn, perSecond, rates[0])
+	s.table.add("Flow while polled", ownColumn, perSecond, rates[1])
+	s.table.add("Polled, of unpolled", ownColumn, percent, 100*rates[1]/rates[0])
 	return nil
 }
 
@@ -124,7 +124,7 @@ func (s *session) timePage(ctx context.Context, q *queue, depth uint64, row stri
 	if err != nil {
 		return err
 	}
-	s.table.addTime(row, onlyColumn, time.Since(started))
+	s.table.addTime(row, ownColumn, time.Since(started))
 	var page struct{ Messages []struct{ Position uint64 } }
 	if err = json.Unmarshal(body, &page); err != nil {
 		return err

@@ -21,7 +21,7 @@ const (
 
 func (s *session) rebuild(ctx context.Context) error {
 	messages := s.scaled(rebuildMessages)
-	s.table.Method = fmt.Sprintf("One queue is filled with %s messages of 1 KiB, not compressed, and the node is stopped. "+
+	s.section.Method = fmt.Sprintf("One queue is filled with %s messages of 1 KiB, not compressed, and the node is stopped. "+
 		"Each round reads the segments with `cat` to the null device, deletes every .idx, and runs `warren store rebuild-index`. "+
 		"Before each command the files are evicted from the page cache (cold) or read once (warm). The kernel's record of peak memory is read every %s.",
 		number(float64(messages)), rebuildMemoryPoll)

@@ -18,6 +18,7 @@ const (
 	// Polls slow down as a wait goes on, so that they cost little and blur its length by at most 2%.
 	minPoll      = 2 * time.Millisecond
 	pollFraction = 50
+	quietPoll    = 100 * time.Millisecond
 	// changeTimeout bounds a wait for something that moves no backlog.
 	changeTimeout = 30 * time.Second
 	syncTimeout   = 10 * time.Minute
@@ -46,6 +47,16 @@ func await(ctx context.Context, timeout time.Duration, check func(context.Contex
 			return fmt.Errorf("%w: %w", err, complaint)
 		}
 	}
+}
+
+// awaitQuietly is await for while latency is being measured, which frequent checks would disturb.
+func awaitQuietly(ctx context.Context, timeout time.Duration, check func(context.Context) error) error {
+	return await(ctx, timeout, func(ctx context.Context) error {
+		if err := sleep(ctx, quietPoll); err != nil {
+			return err
+		}
+		return check(ctx)
+	})
 }
 
 // A goal is a state of a queue's replicas.
@@ -130,9 +141,13 @@ func member(r cluster.Replicas, name string) *cluster.Replica {
 
 // nominate posts this node's name to a path of the API.
 func (n *node) nominate(ctx context.Context, path ...string) error {
-	body, err := json.Marshal(map[string]string{"node": n.name})
+	return nominate(ctx, n.api, n.name, path...)
+}
+
+func nominate(ctx context.Context, api *admin.Client, node string, path ...string) error {
+	body, err := json.Marshal(map[string]string{"node": node})
 	if err == nil {
-		_, err = n.api.Do(ctx, http.MethodPost, body, path...)
+		_, err = api.Do(ctx, http.MethodPost, body, path...)
 	}
 	return err
 }

@@ -1,42 +1,75 @@
 package suite
 
 import (
-	"fmt"
-	"math"
 	"slices"
-	"strings"
 	"time"
-
-	"github.com/dustin/go-humanize"
 )
 
 // The units of measurements.
 const (
-	perSecond       = "msg/s"
-	mebibytes       = "MiB"
-	milliseconds    = "ms"
-	microseconds    = "µs"
-	times           = "×"
-	percent         = "%"
-	kibibytes       = "KiB"
-	count           = "messages"
-	elections       = "elections"
-	queuesPerSecond = "queues/s"
+	perSecond          = "msg/s"
+	mebibytes          = "MiB"
+	mebibytesPerSecond = "MiB/s"
+	seconds            = "s"
+	milliseconds       = "ms"
+	microseconds       = "µs"
+	times              = "×"
+	percent            = "%"
+	kibibytes          = "KiB"
+	count              = "messages"
+	elections          = "elections"
+	segments           = "segments"
+	queuesPerSecond    = "queues/s"
 )
 
 // Report is all that a run of the suite measured.
 type Report struct {
-	Options  Options  `json:"options"`
-	Platform string   `json:"platform"`
-	Cores    int      `json:"cores"`
-	Tables   []*Table `json:"tables"`
+	Sections []*Section `json:"sections"`
 }
 
-// Table is one scenario's measurements.
+// Section is what one scenario measured, and how.
+type Section struct {
+	Scenario string   `json:"scenario"`
+	Title    string   `json:"title"`
+	Method   string   `json:"method"`
+	Platform string   `json:"platform"`
+	Cores    int      `json:"cores"`
+	Seed     uint64   `json:"seed"`
+	Scale    float64  `json:"scale"`
+	Rounds   int      `json:"rounds"`
+	Tables   []*Table `json:"tables"`
+	Notes    []string `json:"notes,omitempty"` // What could not be measured, and why.
+}
+
+// Table is measurements by row and column.
 type Table struct {
-	Scenario     string         `json:"scenario"`
-	Method       string         `json:"method"`
+	Caption string `json:"caption,omitempty"`
+	// Verdict marks a table of Warren's ratios to its peers, in which less than one is a loss.
+	Verdict      bool           `json:"verdict,omitempty"`
+	Charted      bool           `json:"charted,omitempty"`
 	Measurements []*Measurement `json:"measurements"`
+}
+
+// table returns the table with a caption. Tables appear in order of first use.
+func (s *Section) table(caption string) *Table {
+	i := slices.IndexFunc(s.Tables, func(t *Table) bool { return t.Caption == caption })
+	if i < 0 {
+		i, s.Tables = len(s.Tables), append(s.Tables, &Table{Caption: caption})
+	}
+	return s.Tables[i]
+}
+
+// chart is table, for the one table that is also drawn.
+func (s *Section) chart(caption string) *Table {
+	t := s.table(caption)
+	t.Charted = true
+	return t
+}
+
+func (s *Section) verdicts() *Table {
+	t := s.table("Warren against each: above 1× it is the better")
+	t.Verdict = true
+	return t
 }
 
 // Measurement is one cell of a table.
@@ -86,18 +119,8 @@ func (t *Table) find(row, column string) *Measurement {
 	return nil
 }
 
-// Markdown renders the report, with a section for each scenario.
-func (r *Report) Markdown() string {
-	text := fmt.Sprintf("Measured on %s with %d cores; seed %d, scale %g. A range is the lowest and highest of %d rounds, after their median.\n",
-		r.Platform, r.Cores, r.Options.Seed, r.Options.Scale, r.Options.Rounds)
-	for _, t := range r.Tables {
-		text += fmt.Sprintf("\n## %s\n\n%s\n\n%s", t.Scenario, t.Method, t.markdown())
-	}
-	return text
-}
-
-func (t *Table) markdown() string {
-	var rows, columns []string
+// axes returns the rows and the columns.
+func (t *Table) axes() (rows, columns []string) {
 	for _, m := range t.Measurements {
 		if !slices.Contains(rows, m.Row) {
 			rows = append(rows, m.Row)
@@ -106,37 +129,11 @@ func (t *Table) markdown() string {
 			columns = append(columns, m.Column)
 		}
 	}
-	lines := []string{"| | " + strings.Join(columns, " | ") + " |", "|---|" + strings.Repeat("---:|", len(columns))}
-	for _, row := range rows {
-		cells := []string{row}
-		for _, column := range columns {
-			cells = append(cells, t.find(row, column).cell())
-		}
-		lines = append(lines, "| "+strings.Join(cells, " | ")+" |")
-	}
-	return strings.Join(lines, "\n") + "\n"
+	return rows, columns
 }
 
-func (m *Measurement) cell() string {
-	if m == nil {
-		return ""
-	}
-	text := number(m.Median) + " " + m.Unit
-	if m.Unit == times || m.Unit == percent {
-		text = number(m.Median) + m.Unit
-	}
-	if len(m.Samples) > 1 {
-		text += " (" + number(slices.Min(m.Samples)) + "–" + number(slices.Max(m.Samples)) + ")"
-	}
-	return text
-}
+func (t *Table) lost(m *Measurement) bool { return t.Verdict && m != nil && m.Median < 1 }
 
-func number(n float64) string {
-	switch {
-	case n >= 100:
-		return humanize.Comma(int64(math.Round(n)))
-	case n >= 10:
-		return fmt.Sprintf("%.1f", n)
-	}
-	return fmt.Sprintf("%.2f", n)
+func (t *Table) addMicros(row, column string, d time.Duration) {
+	t.add(row, column, microseconds, float64(d)/float64(time.Microsecond))
 }

@@ -8,9 +8,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"time"
 
-	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/bench/internal/client"
 	"github.com/warrenmq/warren/bench/internal/process"
 )
@@ -24,6 +24,7 @@ const (
 // server is a `warren serve` child, with its data and log under root.
 type server struct {
 	executable  string
+	launcher    []string // A command that ends by becoming its arguments, if one is wanted.
 	flags       []string
 	root        string
 	endpoint    client.Endpoint
@@ -33,12 +34,16 @@ type server struct {
 }
 
 // withServer runs work against a new server, which it then removes.
-func (s *session) withServer(ctx context.Context, flags []string, work func(*server) error) (err error) {
+func (s *session) withServer(ctx context.Context, flags []string, work func(*server) error) error {
+	return s.withLaunchedServer(ctx, nil, flags, work)
+}
+
+func (s *session) withLaunchedServer(ctx context.Context, launcher, flags []string, work func(*server) error) (err error) {
 	endpoints, err := freeEndpoints(2)
 	if err != nil {
 		return err
 	}
-	srv := &server{executable: s.Executable, flags: flags, endpoint: endpoints[0], httpAddress: endpoints[1].Address}
+	srv := &server{executable: s.Executable, launcher: launcher, flags: flags, endpoint: endpoints[0], httpAddress: endpoints[1].Address}
 	if srv.root, err = os.MkdirTemp(s.Dir, "warren-bench-"); err != nil {
 		return err
 	}
@@ -81,8 +86,9 @@ func (s *server) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	arguments := append([]string{"serve", "--data-dir", s.dataDir(), "--amqp-listen", s.endpoint.Address, "--http-listen", s.httpAddress}, s.flags...)
-	child, exited := exec.Command(s.executable, arguments...), make(chan struct{})
+	serve := []string{s.executable, "serve", "--data-dir", s.dataDir(), "--amqp-listen", s.endpoint.Address, "--http-listen", s.httpAddress}
+	command := slices.Concat(s.launcher, serve, s.flags)
+	child, exited := exec.Command(command[0], command[1:]...), make(chan struct{})
 	child.Stdout, child.Stderr = log, log
 	err = child.Start()
 	_ = log.Close() // The child has its own descriptor, and nothing was written to this one.
@@ -146,23 +152,4 @@ func (s *server) logTail() string {
 func (s *server) usage() (process.Usage, bool) {
 	usage, err := process.Read(s.pid())
 	return usage, err == nil
-}
-
-// holdFirst returns a connection that has been delivered a queue's first
-// message, and leaves it unacked until it closes.
-func (s *server) holdFirst(ctx context.Context, queue string) (*client.Conn, error) {
-	conn, err := client.Dial(ctx, s.endpoint)
-	if err != nil {
-		return nil, err
-	}
-	timeout := time.AfterFunc(startTimeout, conn.Abort)
-	defer timeout.Stop()
-	if _, err = client.Call[*wire.BasicQosOk](conn, &wire.BasicQos{PrefetchCount: 1}); err == nil {
-		_, err = client.Call[*wire.BasicDeliver](conn, &wire.BasicConsume{Queue: queue})
-	}
-	if err != nil {
-		conn.Abort()
-		return nil, fmt.Errorf("wait for the first message of %s: %w", queue, err)
-	}
-	return conn, nil
 }

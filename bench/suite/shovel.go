@@ -3,6 +3,7 @@ package suite
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -37,67 +38,58 @@ var distantCrossings = []crossing{
 }
 
 func (s *session) shovel(ctx context.Context) error {
-	s.table.Method = fmt.Sprintf("A queue is filled with persistent, incompressible messages (%s of 16 B, or %s of 1 KiB), and a dynamic shovel "+
+	s.section.Method = fmt.Sprintf("A queue is filled with persistent, incompressible messages (%s of 16 B, or %s of 1 KiB), and a dynamic shovel "+
 		"with on-confirm and prefetch %d moves them to a queue on a second broker. It runs on the source when pushed, and on the destination when pulled. "+
 		"The rate is of the destination's growth after the first window; that queue must then hold each message once, intact and in order. "+
 		"The last rows move %s messages, once, through a proxy that adds %s to the round trip, where a full window is %s msg/s.",
 		number(float64(s.shovelled(nearCrossings[0].messages))), number(float64(s.shovelled(nearCrossings[2].messages))), shovelPrefetch,
 		number(float64(s.shovelled(distantCrossings[0].messages))), shovelRoundTrip, number(shovelPrefetch/shovelRoundTrip.Seconds()))
+	s.section.Method += fmt.Sprintf(" The pairs of brokers take turns. A peer uses classic queues, and without the proxy moves 1/%d as many messages.", peerShare)
 	return s.withServer(ctx, nil, func(near *server) error {
 		return s.withServer(ctx, nil, func(far *server) error {
-			pairs := []sites{{near: near.url(), far: far.url(), api: "http://guest:guest@" + near.httpAddress}}
-			if s.PeerAPI != "" {
-				s.table.Method += fmt.Sprintf(" The pairs of brokers take turns. The peer uses classic queues, and without the proxy moves 1/%d as many messages.", peerShare)
-				pairs = append(pairs, sites{near: s.PeerURL, far: s.PeerFarURL, api: s.PeerAPI})
-			}
-			return s.measureShovels(ctx, pairs)
+			kinds := s.peers.among(classic)
+			setup := rabbitSetup{nodes: 1, management: true, plugins: []string{"rabbitmq_shovel"}}
+			return s.withRabbits(ctx, slices.Repeat(kinds, 2), setup, func(ends []*contestant) error {
+				own := warrenOn(near)
+				field, pairs := field{own}, map[*contestant]sites{own: {near.url(), far.url(), "http://guest:guest@" + near.httpAddress}}
+				if len(ends) > 0 {
+					field, pairs[ends[0]] = append(field, ends[0]), sites{ends[0].url, ends[1].url, ends[0].rabbit.Nodes[0].HTTPURL()}
+				}
+				return s.measureShovels(ctx, field, pairs)
+			})
 		})
 	})
 }
 
 func (s *session) shovelled(messages uint64) uint64 { return max(s.scaled(messages), leastShovelled) }
 
-func (s *session) measureShovels(ctx context.Context, pairs []sites) error {
+func (s *session) measureShovels(ctx context.Context, field field, pairs map[*contestant]sites) error {
 	for round := range s.Rounds {
-		for _, c := range nearCrossings {
-			s.announce(fmt.Sprintf("%s, round %d of %d", c.name, round+1, s.Rounds))
-			if err := s.compareShovels(ctx, pairs, c, round); err != nil {
+		crossings := nearCrossings
+		if round == s.Rounds-1 {
+			crossings = slices.Concat(nearCrossings, distantCrossings)
+		}
+		for _, c := range crossings {
+			if err := s.compareShovels(ctx, field, pairs, c, round); err != nil {
 				return err
 			}
-		}
-	}
-	for _, c := range distantCrossings {
-		s.announce(c.name)
-		if err := s.compareShovels(ctx, pairs, c, 0); err != nil {
-			return err
 		}
 	}
 	return nil
 }
 
-// compareShovels runs a crossing between each pair of brokers. Warren's is the first.
-func (s *session) compareShovels(ctx context.Context, pairs []sites, c crossing, round int) (err error) {
-	rates, columns := make([]float64, len(pairs)), make([]string, len(pairs))
-	for turn := range pairs {
-		i := (turn + round) % len(pairs) // Neither always runs in the other's wake.
+func (s *session) compareShovels(ctx context.Context, field field, pairs map[*contestant]sites, c crossing, round int) error {
+	rates, err := takeTurns(ctx, s, field, c.name, round, func(broker *contestant) (float64, error) {
 		config := s.config(c.bodyBytes)
 		config.Name, config.Messages = "shovel", s.shovelled(c.messages)
-		if i > 0 && c.roundTrip == 0 {
+		if broker.peer && c.roundTrip == 0 {
 			config.Messages = s.shovelled(c.messages / peerShare)
 		}
-		if rates[i], columns[i], err = pairs[i].cross(ctx, config, c); err != nil {
-			return fmt.Errorf("%s: %w", c.name, err)
-		}
+		return pairs[broker].cross(ctx, config, c)
+	})
+	s.compare(s.section.chart("Rate"), c.name, perSecond, rates)
+	for i := 0; i < len(rates) && c.roundTrip > 0; i++ {
+		s.section.table("Of a full window").add(c.name, rates[i].column, percent, 100*rates[i].value*c.roundTrip.Seconds()/shovelPrefetch)
 	}
-	columns[0] = "Warren"
-	for i, rate := range rates {
-		s.table.add(c.name, columns[i], perSecond, rate)
-		if c.roundTrip > 0 {
-			s.table.add(c.name+": of a full window", columns[i], percent, 100*rate*c.roundTrip.Seconds()/shovelPrefetch)
-		}
-	}
-	if len(rates) > 1 && c.roundTrip == 0 {
-		s.table.add(c.name, "Ratio", times, rates[0]/rates[1])
-	}
-	return nil
+	return err
 }

@@ -35,13 +35,13 @@ type shovelDefinition struct {
 	AckMode          string `json:"ack-mode"`
 }
 
-// cross fills a queue, shovels it to the other broker and checks it there. It returns the rate and the product's name.
-func (s sites) cross(ctx context.Context, config bench.Config, c crossing) (rate float64, broker string, err error) {
+// cross fills a queue, shovels it to the other broker and checks it there. It returns the rate.
+func (s sites) cross(ctx context.Context, config bench.Config, c crossing) (rate float64, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	farURI, err := linkURI(ctx, s.far, c.roundTrip)
 	if err != nil {
-		return 0, "", err
+		return 0, err
 	}
 	queue, fill, drain := config.QueueName(0), config, config
 	definition := shovelDefinition{"amqp://", queue, farURI, queue, shovelPrefetch, "on-confirm"}
@@ -51,21 +51,18 @@ func (s sites) cross(ctx context.Context, config bench.Config, c crossing) (rate
 		definition.SourceURI, definition.DestinationURI = definition.DestinationURI, definition.SourceURI
 	}
 	if _, err = bench.Run(ctx, fill); err != nil {
-		return 0, "", err
+		return 0, err
 	}
 	if rate, err = s.timeShovel(ctx, definition, drain.URL, fill); err != nil {
-		return 0, "", err
+		return 0, err
 	}
 	drained, err := bench.Run(ctx, drain)
 	if err != nil {
-		return 0, "", err
+		return 0, err
 	} else if drained.Consumed != config.Messages {
-		return 0, "", fmt.Errorf("%d messages arrived, not %d", drained.Consumed, config.Messages)
+		return 0, fmt.Errorf("%d messages arrived, not %d", drained.Consumed, config.Messages)
 	}
-	return rate, drained.Broker, withConn(ctx, fill.URL, func(conn *client.Conn) error {
-		_, err := client.Call[*wire.QueueDeleteOk](conn, &wire.QueueDelete{Queue: queue})
-		return err
-	})
+	return rate, deleteQueue(ctx, fill.URL, queue)
 }
 
 // linkURI returns the URI by which a shovel reaches a broker that is a round trip away.
@@ -162,20 +159,4 @@ func (s sites) request(ctx context.Context, method string, body []byte) error {
 		err = fmt.Errorf("%s %s: %s: %s", method, shovelPath, response.Status, answer)
 	}
 	return err
-}
-
-func withConn(ctx context.Context, broker string, work func(*client.Conn) error) error {
-	endpoint, err := client.ParseURL(broker)
-	if err != nil {
-		return err
-	}
-	conn, err := client.Dial(ctx, endpoint)
-	if err != nil {
-		return err
-	}
-	defer conn.Abort()
-	if err := work(conn); err != nil {
-		return err
-	}
-	return conn.Close()
 }

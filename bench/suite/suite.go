@@ -1,5 +1,5 @@
 // Package suite holds the repeatable scenarios behind BENCHMARKS.md. Each starts
-// its own Warren, on loopback and in a fresh directory, and removes it afterwards.
+// its own brokers, on loopback and in fresh directories, and removes them afterwards.
 package suite
 
 import (
@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -17,56 +19,62 @@ import (
 
 // Options say what to run, and how large. Start from [DefaultOptions].
 type Options struct {
-	Executable  string   `json:"-"` // The warren binary.
-	Dir         string   `json:"-"` // Where data directories go: the disk under test.
-	PeerURL     string   `json:"-"` // A RabbitMQ to compare with, if any.
-	PeerCluster []string `json:"-"` // The nodes of a RabbitMQ cluster, if any.
-	// PeerMirrored is the nodes of a RabbitMQ 3 cluster that mirrors the suite's queues by policy, if any.
-	PeerMirrored []string `json:"-"`
-	// PeerAPI is the management URL of PeerURL's broker, and PeerFarURL a second RabbitMQ for its shovel to reach, if any.
-	PeerAPI    string   `json:"-"`
-	PeerFarURL string   `json:"-"`
-	Scenarios  []string `json:"-"` // Empty means all.
+	Executable string   // The warren binary.
+	Dir        string   // Where data directories go: the disk under test.
+	Scenarios  []string // Empty means all.
+	// Workloads is a regular expression that picks among the workloads of the scenarios that have several.
+	Workloads string
+	// Peers is the brokers to compare with: any of [PeerNames], or the URL of one that is running.
+	Peers []string
 
-	Seed   uint64  `json:"seed"`
-	Scale  float64 `json:"scale"`  // Multiplies message counts and run times.
-	Rounds int     `json:"rounds"` // How often a repeated measurement is taken.
+	Seed   uint64
+	Scale  float64 // Multiplies message counts and run times.
+	Rounds int     // How often a repeated measurement is taken.
 	// Settle is how long disk use must hold still to count as final.
-	Settle time.Duration `json:"settle_ns"`
+	Settle time.Duration
 
-	Progress io.Writer `json:"-"` // May be nil.
+	// Document, if set, is a Markdown file in which each scenario replaces its section as it
+	// ends. Charts and samples go to docs/charts beside it.
+	Document string
+	// ProfileDir, if set, receives a CPU profile of Warren for each run of a workload.
+	ProfileDir string
+	Progress   io.Writer // May be nil.
 }
 
 // DefaultOptions returns the options that BENCHMARKS.md is measured with.
 func DefaultOptions() Options {
-	return Options{Dir: ".", Seed: 1, Scale: 1, Rounds: 5, Settle: 15 * time.Second}
+	return Options{Dir: ".", Seed: 1, Scale: 1, Rounds: 3, Settle: 15 * time.Second}
 }
 
 type scenario struct {
-	name    string
-	measure func(*session, context.Context) error
+	name, title string
+	measure     func(*session, context.Context) error
 }
 
 var scenarios = []scenario{
-	{"throughput", (*session).throughput},
-	{"cluster", (*session).cluster},
-	{"backlog", (*session).backlog},
-	{"paging", (*session).paging},
-	{"compression", (*session).compression},
-	{"pinned", (*session).pinned},
-	{"features", (*session).features},
-	{"topics", (*session).topics},
-	{"idle", (*session).idle},
-	{"rebuild", (*session).rebuild},
-	{"polling", (*session).polling},
-	{"replicated", (*session).replicated},
-	{"catchup", (*session).catchUp},
-	{"syncbatch", (*session).syncBatch},
-	{"failover", (*session).failover},
-	{"busy", (*session).busy},
-	{"idlegroups", (*session).idleGroups},
-	{"pinnedreplicas", (*session).pinnedReplicas},
-	{"shovel", (*session).shovel},
+	{"limits", "The machine's limits", (*session).limits},
+	{"throughput", "One queue", (*session).throughput},
+	{"queues", "Many busy queues", (*session).busyQueues},
+	{"shapes", "Other shapes of load", (*session).shapes},
+	{"replicated", "Three replicas", (*session).replicated},
+	{"latency", "Latency at half load", (*session).latency},
+	{"scaling", "CPU as the cluster grows", (*session).scaling},
+	{"backlog", "A deep backlog", (*session).backlog},
+	{"memorycap", "A backlog ten times the memory", (*session).memoryCap},
+	{"cluster", "A cluster", (*session).cluster},
+	{"catchup", "Catch-up", (*session).catchUp},
+	{"syncbatch", "The size of a sync batch", (*session).syncBatch},
+	{"failover", "Failover", (*session).failover},
+	{"busy", "A busy cluster", (*session).busy},
+	{"pinnedreplicas", "One unacked message, replicated", (*session).pinnedReplicas},
+	{"idlegroups", "Idle replicated queues", (*session).idleGroups},
+	{"compression", "Compressing a cold backlog", (*session).compression},
+	{"pinned", "One unacked message", (*session).pinned},
+	{"features", "Time to live, priorities and delays", (*session).features},
+	{"idle", "Idle queues and connections", (*session).idle},
+	{"rebuild", "Rebuilding the index", (*session).rebuild},
+	{"polling", "Polling and browsing", (*session).polling},
+	{"shovel", "Shovels", (*session).shovel},
 }
 
 // Names lists the scenarios in the order in which they run.
@@ -77,51 +85,90 @@ func Names() (names []string) {
 	return names
 }
 
-// Run runs the scenarios. If one fails, the report has those before it.
+// Run runs the scenarios. One that fails is left out of the report, and the rest still run.
 func Run(ctx context.Context, options Options) (*Report, error) {
-	report := &Report{Options: options, Platform: runtime.GOOS + "/" + runtime.GOARCH, Cores: runtime.NumCPU()}
-	if err := options.validate(); err != nil {
+	report := &Report{}
+	picked, err := options.validate()
+	if err != nil {
+		return report, err
+	}
+	peers, err := findPeers(ctx, options.Peers, options.Progress)
+	if err != nil {
 		return report, err
 	}
 	for _, scenario := range scenarios {
-		if len(options.Scenarios) > 0 && !slices.Contains(options.Scenarios, scenario.name) {
+		if ctx.Err() != nil || len(options.Scenarios) > 0 && !slices.Contains(options.Scenarios, scenario.name) {
 			continue
 		}
-		s := &session{Options: options, table: &Table{Scenario: scenario.name}}
-		if err := scenario.measure(s, ctx); err != nil {
-			return report, fmt.Errorf("%s: %w", scenario.name, err)
+		s := &session{Options: options, picked: picked, peers: peers}
+		if failure := s.run(ctx, scenario, report); failure != nil {
+			s.announce("failed: " + failure.Error())
+			err = errors.Join(err, fmt.Errorf("%s: %w", scenario.name, failure))
 		}
-		report.Tables = append(report.Tables, s.table)
 	}
-	return report, nil
+	return report, err
 }
 
-func (o *Options) validate() error {
+func (o *Options) validate() (picked *regexp.Regexp, err error) {
 	for _, name := range o.Scenarios {
 		if !slices.Contains(Names(), name) {
-			return fmt.Errorf("unknown scenario %q: choose from %s", name, strings.Join(Names(), ", "))
+			return nil, fmt.Errorf("unknown scenario %q: choose from %s", name, strings.Join(Names(), ", "))
 		}
 	}
-	if (o.PeerAPI != "" || o.PeerFarURL != "") && (o.PeerURL == "" || o.PeerAPI == "" || o.PeerFarURL == "") {
-		return errors.New("a peer's shovel needs all of the peer's URL, its API and the far broker's URL")
+	if !(o.Scale > 0) || o.Rounds <= 0 || o.Settle <= 0 {
+		return nil, errors.New("the scale, the rounds and the time to settle must be positive")
 	}
-	if o.Scale > 0 && o.Rounds > 0 && o.Settle > 0 {
-		return nil
+	if o.Document != "" && o.Workloads+o.ProfileDir != "" {
+		return nil, errors.New("a document takes whole scenarios that are not profiled")
 	}
-	return errors.New("the scale, the rounds and the time to settle must be positive")
+	if picked, err = regexp.Compile(o.Workloads); err != nil {
+		return nil, fmt.Errorf("the pattern of workloads: %w", err)
+	}
+	if o.Document != "" {
+		_, err = os.Stat(o.Document)
+	} else if o.ProfileDir != "" {
+		err = os.MkdirAll(o.ProfileDir, 0o755)
+	}
+	return picked, err
 }
 
 // session is one scenario under way.
 type session struct {
 	Options
-	table *Table
+	picked  *regexp.Regexp
+	peers   peers
+	section *Section
+	table   *Table // The section's first, which has no caption.
+	placed  int    // How many sets of queues have been given a name.
+}
+
+func (s *session) run(ctx context.Context, scenario scenario, report *Report) error {
+	s.section = &Section{
+		Scenario: scenario.name, Title: scenario.title, Platform: runtime.GOOS + "/" + runtime.GOARCH, Cores: runtime.NumCPU(),
+		Seed: s.Seed, Scale: s.Scale, Rounds: s.Rounds,
+	}
+	s.table = s.section.table("")
+	started := time.Now()
+	if err := scenario.measure(s, ctx); err != nil {
+		return err
+	}
+	s.announce(fmt.Sprint("took ", time.Since(started).Round(time.Second)))
+	s.section.Tables = slices.DeleteFunc(s.section.Tables, func(t *Table) bool { return len(t.Measurements) == 0 })
+	if len(s.section.Tables) == 0 {
+		return fmt.Errorf("no workload matches %q", s.Workloads)
+	}
+	report.Sections = append(report.Sections, s.section)
+	if s.Document == "" {
+		return nil
+	}
+	return writeSection(s.Document, s.section)
 }
 
 func (s *session) scaled(n uint64) uint64 { return max(uint64(float64(n)*s.Scale), 1) }
 
 func (s *session) announce(step string) {
 	if s.Progress != nil {
-		_, _ = fmt.Fprintf(s.Progress, "%s: %s\n", s.table.Scenario, step)
+		_, _ = fmt.Fprintf(s.Progress, "%s: %s\n", s.section.Scenario, step)
 	}
 }
 

@@ -15,7 +15,7 @@ func TestTableShowsMedianAndSpread(t *testing.T) {
 		table.add("Rate", "A", perSecond, sample)
 	}
 	table.addBytes("Memory", "B", 3<<19)
-	want := "| | A | B |\n|---|---:|---:|\n| Rate | 3,000 msg/s (1,000–9,000) |  |\n| Memory |  | 1.50 MiB |\n"
+	want := "|  | A | B |\n|---|---:|---:|\n| Rate | 3,000 msg/s (1,000–9,000) |  |\n| Memory |  | 1.50 MiB |"
 	if got := table.markdown(); got != want {
 		t.Errorf("got\n%swant\n%s", got, want)
 	}
@@ -26,7 +26,7 @@ func TestWorstTimeKeepsOnlyTheLongest(t *testing.T) {
 	for _, millis := range []int{20, 50, 30} {
 		table.addWorstTime("Gap", "A", time.Duration(millis)*time.Millisecond)
 	}
-	if got := table.find("Gap", "A").cell(); got != "50.0 ms" {
+	if got := table.find("Gap", "A").cell(true); got != "50.0 ms" {
 		t.Errorf("got %s", got)
 	}
 }
@@ -55,7 +55,7 @@ func TestFailedRunLeavesNothingBehind(t *testing.T) {
 	options := DefaultOptions()
 	options.Dir = t.TempDir()
 	options.Executable = filepath.Join(options.Dir, "absent")
-	for scenario, cause := range map[string]string{"pinned": "absent", "failover": "absent", "pined": "choose from throughput"} {
+	for scenario, cause := range map[string]string{"pinned": "absent", "failover": "absent", "pined": "choose from limits"} {
 		options.Scenarios = []string{scenario}
 		_, err := Run(t.Context(), options)
 		if left, _ := os.ReadDir(options.Dir); err == nil || !strings.Contains(err.Error(), cause) || len(left) > 0 {

@@ -28,7 +28,7 @@ type mirroring struct {
 
 func (s *session) syncBatch(ctx context.Context) error {
 	messages := s.scaled(syncBatchMessages)
-	s.table.Method = fmt.Sprintf("For each `ha-sync-batch-size`, a classic queue of %s incompressible 1 KiB messages is mirrored on two nodes, "+
+	s.section.Method = fmt.Sprintf("For each `ha-sync-batch-size`, a classic queue of %s incompressible 1 KiB messages is mirrored on two nodes, "+
 		"and its policy then names a third, with `ha-sync-mode: automatic`. That node is timed until it is synchronised, "+
 		"while a publisher offers %s messages a second. Every run has a new cluster, and ends by draining and checking the new copy.",
 		number(float64(messages)), number(probeRate))

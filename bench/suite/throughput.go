@@ -4,84 +4,101 @@ import (
 	"context"
 	"fmt"
 	"time"
-
-	"github.com/warrenmq/warren/bench"
 )
 
-const throughputRunTime = 5 * time.Second
-
-type workload struct {
-	name          string
-	bodyBytes     int
-	inFlight      int
-	peerQueueType string
+var oneQueueWorkloads = []workload{
+	lone,
+	{name: "16 B, 100 in flight", bodyBytes: 16, inFlight: 100},
+	small,
+	{name: "16 B, 10,000 in flight", bodyBytes: 16, inFlight: 10_000},
+	{name: "16 B, 1,000 in flight, acked one by one", bodyBytes: 16, inFlight: 1000, ackEvery: 1},
+	medium,
+	{name: "64 KiB, 1,000 in flight", bodyBytes: 64 << 10, inFlight: 1000},
+	{name: "64 KiB, 1,000 in flight, publishing only", bodyBytes: 64 << 10, inFlight: 1000, publishOnly: true},
+	{name: "1 MiB, 100 in flight", bodyBytes: 1 << 20, inFlight: 100},
 }
 
-var workloads = []workload{
-	{"16 B, 1,000 in flight", 16, 1000, "classic"},
-	{"1 KiB, 1,000 in flight", 1024, 1000, "classic"},
-	{"16 B, one confirm at a time", 16, 1, "quorum"},
+var busyQueueWorkloads = []workload{
+	{name: "1 queue", bodyBytes: 16, inFlight: 1000},
+	{name: "10 queues", bodyBytes: 16, inFlight: 1000, queues: 10},
+	{name: "100 queues", bodyBytes: 16, inFlight: 1000, queues: 100},
+	{name: "1,000 queues", bodyBytes: 16, inFlight: 1000, queues: 1000},
+}
+
+var shapedWorkloads = []workload{
+	{name: "100 publishers, one confirm each", bodyBytes: 16, inFlight: 1, publishers: 100},
+	{name: "Fan-out to 100 queues, 100 in flight", bodyBytes: 16, inFlight: 100, queues: 100, exchangeType: "fanout"},
+	{name: "Topic routing to 2 queues, among 1,000 patterns", bodyBytes: 16, inFlight: 1000, queues: 2, exchangeType: "topic", idlePatterns: 1000},
+	{name: "TLS, 1 KiB", bodyBytes: 1 << 10, inFlight: 1000, tls: true},
+	{name: "A stock client, amqp091-go", bodyBytes: 16, inFlight: 1000, stockClient: true},
 }
 
 func (s *session) throughput(ctx context.Context) error {
-	base := s.config(0)
-	base.Duration = time.Duration(s.scaled(uint64(throughputRunTime)))
-	s.table.Method = fmt.Sprintf("One publisher of persistent, confirmed, incompressible messages, and one consumer with prefetch %d "+
-		"that acks every %d. Each run publishes for %s, and its rate counts up to the last delivery. "+
-		"After a round that is discarded, the brokers take turns, and a ratio is of one round's two runs.",
-		base.Prefetch, base.AckEvery, base.Duration)
-	if s.PeerURL != "" {
-		s.table.Method += " The peer uses a classic queue with 1,000 in flight, and a quorum queue for one confirm at a time."
-	}
-	return s.withServer(ctx, nil, func(srv *server) error {
-		for round := range s.Rounds + 1 {
-			for _, w := range workloads {
-				if err := s.compare(ctx, srv, base, w, round); err != nil {
-					return fmt.Errorf("%s: %w", w.name, err)
+	s.section.Method = "One publisher and one consumer use one queue. " + s.raceMethod() + " After each workload the disk's limit is measured: " +
+		"one thread writes as many bodies as are in flight over blocks written before, and waits for fdatasync. " +
+		"A broker that writes while it syncs can pass that."
+	return s.withProbeFile(func(disk *probeFile) error {
+		return s.withSingles(ctx, singleKinds, func(f field) error {
+			return s.race(ctx, f, oneQueueWorkloads, func(w workload, runs []entry[outcome]) error {
+				if err := s.addRates(w, runs); err != nil {
+					return err
 				}
-			}
-		}
-		return nil
+				return s.addShareOfLimit(disk, w, runs[0].value)
+			})
+		})
 	})
 }
 
-// compare runs a workload on each broker. Round zero only warms them up.
-func (s *session) compare(ctx context.Context, srv *server, base bench.Config, w workload, round int) (err error) {
-	s.announce(fmt.Sprintf("%s, round %d of %d", w.name, round, s.Rounds))
-	base.BodyBytes, base.InFlight = w.bodyBytes, w.inFlight
-	own, peer := base, base
-	own.URL, own.BrokerPID = srv.url(), srv.pid()
-	peer.URL, peer.QueueType = s.PeerURL, w.peerQueueType
-	configs := []bench.Config{own}
-	if s.PeerURL != "" {
-		configs = append(configs, peer)
+func (s *session) addShareOfLimit(disk *probeFile, w workload, own outcome) error {
+	over := s.runTime() / 4
+	if w.publishOnly {
+		over = s.runTime()
 	}
-	results := make([]*bench.Result, len(configs))
-	for turn := range configs {
-		i := (turn + round) % len(configs) // Neither always runs in the other's wake.
-		if results[i], err = bench.Run(ctx, configs[i]); err != nil {
-			return err
-		}
+	limit, err := disk.syncedWrites(w.bodyBytes*w.inFlight, over)
+	if err != nil {
+		return err
 	}
-	if round == 0 {
+	t, rate := s.section.table("Against the disk"), limit.perSecond*float64(w.inFlight)
+	t.add(w.name, "Write and fdatasync", perSecond, rate)
+	t.add(w.name, "In bytes", mebibytesPerSecond, rate*float64(w.bodyBytes)/(1<<20))
+	t.add(w.name, "Warren's share", percent, 100*own.rate()/rate)
+	if w.inFlight > 1 {
 		return nil
 	}
-	s.addThroughput(w.name, "Warren", results[0])
-	if len(results) > 1 && results[1].ConsumeRate > 0 {
-		s.addThroughput(w.name, results[1].Broker, results[1])
-		s.table.add(w.name, "Ratio", times, results[0].ConsumeRate/results[1].ConsumeRate)
+	trip, err := loopbackRoundTrips(over)
+	if err != nil {
+		return err
 	}
+	t, confirm := s.section.table("Against the least possible wait"), time.Duration(own.ConfirmLatency.P50)*time.Microsecond
+	t.addMicros(w.name, "One fdatasync", limit.median)
+	t.addMicros(w.name, "A loopback round trip", trip.median)
+	t.addMicros(w.name, "Warren's median confirm", confirm)
+	t.add(w.name, "Against their sum", times, float64(confirm)/float64(limit.median+trip.median))
 	return nil
 }
 
-func (s *session) addThroughput(row, column string, r *bench.Result) {
-	s.table.add(row, column, perSecond, r.ConsumeRate)
-	if r.ConfirmLatency != nil {
-		s.table.addTime(row+": median confirm", column, time.Duration(r.ConfirmLatency.P50)*time.Microsecond)
-		s.table.addTime(row+": p99 confirm", column, time.Duration(r.ConfirmLatency.P99)*time.Microsecond)
-	}
-	if r.BrokerCost != nil && r.GeneratorCost != nil && r.Consumed > 0 {
-		s.table.add(row+": broker CPU per message", column, microseconds, 1e6*r.BrokerCost.CPUSeconds/float64(r.Consumed))
-		s.table.add(row+": generator CPU per message", column, microseconds, 1e6*r.GeneratorCost.CPUSeconds/float64(r.Consumed))
-	}
+func (s *session) busyQueues(ctx context.Context) error {
+	s.section.Method = "One publisher sends 16 B messages to each queue in turn, with 1,000 in flight over them all, " +
+		"and one consumer subscribes to every queue. Each queue has had a message just before, so none is idle. " + s.raceMethod() + " A share is of the same round's rate with one queue."
+	return s.withSingles(ctx, singleKinds, func(f field) error {
+		alone := map[*contestant]float64{}
+		return s.race(ctx, f, busyQueueWorkloads, func(w workload, runs []entry[outcome]) error {
+			s.section.chart("Rate") // It comes first.
+			for _, run := range runs {
+				if w.queues == 0 {
+					alone[run.contestant] = run.value.rate()
+				} else if whole := alone[run.contestant]; whole > 0 {
+					s.section.table("Share of one queue's rate").add(w.name, run.column, percent, 100*run.value.rate()/whole)
+				}
+			}
+			return s.addRates(w, runs)
+		})
+	})
+}
+
+func (s *session) shapes(ctx context.Context) error {
+	s.section.Method = fmt.Sprintf("Messages are of 16 B, with 1,000 in flight, unless the row says otherwise. %s The rate of a fan-out counts deliveries. "+
+		"Topic routing alternates between two keys, so that no route is reused, and none of the patterns (of words, `*` and `#`) matches. "+
+		"The stock client takes the generator's place.", s.raceMethod())
+	return s.withSingles(ctx, singleKinds, func(f field) error { return s.race(ctx, f, shapedWorkloads, s.addRates) })
 }

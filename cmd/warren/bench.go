@@ -60,6 +60,7 @@ func addBenchLoadFlags(flags *pflag.FlagSet, c *bench.Config) {
 	flags.DurationVar(&c.Duration, "duration", 0, "how long to publish (default 10s without --messages)")
 	flags.Uint64Var(&c.Messages, "messages", 0, "how many messages to publish, or to drain")
 	flags.IntVar(&c.Rate, "rate", 0, "messages per second to offer, with latency counted from when each was due")
+	flags.IntVar(&c.Burst, "burst", 0, "with --rate, how many of a publisher's messages fall due together")
 	flags.IntVar(&c.Publishers, "publishers", c.Publishers, "publishing connections")
 	flags.IntVar(&c.Consumers, "consumers", c.Consumers, "consuming connections")
 	flags.IntVar(&c.InFlight, "in-flight", c.InFlight, "unconfirmed messages per publisher; 0 turns confirms off")
@@ -95,9 +96,11 @@ func newBenchSuiteCommand() *cobra.Command {
 	options := suite.DefaultOptions()
 	var output benchOutput
 	cmd := &cobra.Command{
-		Use:       "suite [" + strings.Join(suite.Names(), "|") + "]...",
-		Short:     "Run the scenarios behind BENCHMARKS.md, each on a Warren of its own",
-		Example:   "  warren bench suite --scale 0.05 --rounds 1\n  warren bench suite throughput --peer-url amqp://127.0.0.1:5672",
+		Use:   "suite [" + strings.Join(suite.Names(), "|") + "]...",
+		Short: "Run the scenarios behind BENCHMARKS.md, each on brokers of its own",
+		Example: `  warren bench suite --scale 0.05 --rounds 1
+  warren bench suite --peers all --write BENCHMARKS.md
+  warren bench suite throughput --workloads '^1 KiB' --peers amqp://127.0.0.1:5672`,
 		ValidArgs: suite.Names(),
 		RunE: func(cmd *cobra.Command, scenarios []string) (err error) {
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
@@ -107,18 +110,18 @@ func newBenchSuiteCommand() *cobra.Command {
 			}
 			options.Scenarios, options.Progress = scenarios, output.progress(cmd)
 			report, err := suite.Run(ctx, options)
-			if len(report.Tables) == 0 {
+			if len(report.Sections) == 0 {
 				return err
 			}
 			return errors.Join(err, printBench(cmd, output, report, report.Markdown()))
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&options.PeerURL, "peer-url", "", "a running RabbitMQ to compare throughput with")
-	flags.StringSliceVar(&options.PeerCluster, "peer-cluster", nil, "the URLs of a running RabbitMQ cluster's nodes, to compare with")
-	flags.StringSliceVar(&options.PeerMirrored, "peer-mirrored", nil, "the URLs of a running RabbitMQ 3 cluster's nodes, whose policy mirrors the queues named warren-bench-*")
-	flags.StringVar(&options.PeerAPI, "peer-api", "", "the management URL, with credentials, of the RabbitMQ at --peer-url, which has the shovel plugin")
-	flags.StringVar(&options.PeerFarURL, "peer-far-url", "", "a second, separate RabbitMQ, for the far end of its shovel")
+	flags.SortFlags = false
+	flags.StringSliceVar(&options.Peers, "peers", nil, "brokers to compare with: RabbitMQ's queues ("+strings.Join(suite.PeerNames(), ", ")+"), which are installed and started, or a running broker's URL")
+	flags.StringVar(&options.Workloads, "workloads", "", "run only the workloads whose names match this regular expression")
+	flags.StringVar(&options.Document, "write", "", "replace each scenario's section in this Markdown file, with charts and samples in docs/charts beside it")
+	flags.StringVar(&options.ProfileDir, "profile", "", "a directory for a CPU profile of Warren during each workload")
 	flags.StringVar(&options.Dir, "dir", options.Dir, "where to put temporary data directories; needs about 21 GiB at scale 1")
 	flags.Float64Var(&options.Scale, "scale", options.Scale, "multiplies message counts and run times")
 	flags.IntVar(&options.Rounds, "rounds", options.Rounds, "how often to repeat a measurement")

@@ -1,0 +1,113 @@
+package suite
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/warrenmq/warren/bench"
+)
+
+// trial is a workload at half of a broker's full load, under some condition.
+type trial struct {
+	name string
+	load workload
+	run  func(s *session, ctx context.Context, c *contestant, row string, paced bench.Config) (*bench.Result, error)
+}
+
+var (
+	singleTrials = []trial{
+		{"16 B", small, (*session).undisturbed},
+		{"1 KiB", medium, (*session).undisturbed},
+		{"1 KiB, while Warren compacts", medium, (*session).whileCompacting},
+	}
+	replicatedTrials = []trial{
+		{"Three replicas, 1 KiB", medium, (*session).undisturbed},
+		{"Three replicas, 1 KiB, during a catch-up", medium, (*session).whileCatchingUp},
+	}
+)
+
+func (s *session) latency(ctx context.Context) error {
+	s.section.Method = fmt.Sprintf("Each round finds a broker's full load with 1,000 in flight, and then offers it half of that rate for %s. "+
+		"Latency counts from when a message was due, so a stall is charged to every message that it delays. "+
+		"For compaction, another queue is filled with %s messages of 1 KiB and three in every five are consumed; the run begins with the first rewrite, "+
+		"and fails unless more follow. The peers are left undisturbed in that row, as their compaction cannot be started at will. "+
+		"For a catch-up, another quorum queue with %s messages of 1 KiB gets a third member, on each broker, and the run lasts until that has them all.",
+		s.runTime(), number(float64(s.sparseMessages())), number(float64(s.scaled(joinedMessages))))
+	if err := s.holdTrials(ctx, s.withSingles, []kind{classic, quorum}, singleTrials); err != nil {
+		return err
+	}
+	return s.holdTrials(ctx, s.withClusters, []kind{quorum}, replicatedTrials)
+}
+
+func (s *session) holdTrials(ctx context.Context, withField func(context.Context, []kind, func(field) error) error, kinds []kind, trials []trial) error {
+	if !slices.ContainsFunc(trials, func(t trial) bool { return s.picked.MatchString(t.name) }) {
+		return nil
+	}
+	s.section.chart("p99 latency") // It comes first.
+	return withField(ctx, kinds, func(f field) error {
+		err := s.warmUp(ctx, f)
+		for round := 0; round < s.Rounds && err == nil; round++ {
+			err = s.holdRound(ctx, f, trials, round)
+		}
+		return err
+	})
+}
+
+func (s *session) holdRound(ctx context.Context, f field, trials []trial, round int) error {
+	fullLoads := map[[2]string]float64{}
+	for _, t := range trials {
+		runs, err := takeTurns(ctx, s, f, t.name, round, func(c *contestant) (*bench.Result, error) {
+			key := [2]string{c.column, t.load.name}
+			if fullLoads[key] == 0 {
+				full, err := s.runWorkload(ctx, c, t.load)
+				if err != nil {
+					return nil, err
+				}
+				fullLoads[key] = full.rate()
+			}
+			return s.offer(ctx, c, t, max(int(fullLoads[key]/2), 1))
+		})
+		if err != nil {
+			return err
+		}
+		s.addLatencies(t.name, runs)
+	}
+	return nil
+}
+
+func (s *session) offer(ctx context.Context, c *contestant, t trial, rate int) (*bench.Result, error) {
+	paced, err := s.prepare(ctx, c, t.load)
+	if err != nil {
+		return nil, err
+	}
+	// A count, unlike a time, leaves no late message unsent and so unmeasured.
+	paced.Messages, paced.Duration = uint64(float64(rate)*paced.Duration.Seconds())+1, 0
+	paced.Rate, paced.InFlight = rate, pacedInFlight
+	flushDisks()
+	result, err := t.run(s, ctx, c, t.name, paced)
+	if err == nil && result.Published == 0 {
+		err = errors.New("the run was too short to send anything")
+	}
+	return result, err
+}
+
+func (s *session) undisturbed(ctx context.Context, c *contestant, row string, paced bench.Config) (result *bench.Result, err error) {
+	err = s.profiled(ctx, c, row+" paced", func() (err error) {
+		result, err = bench.Run(ctx, paced)
+		return err
+	})
+	return result, err
+}
+
+func (s *session) addLatencies(row string, runs []entry[*bench.Result]) {
+	tail := s.section.chart("p99 latency")
+	s.compare(tail, row+": confirm", milliseconds, figures(runs, func(r *bench.Result) float64 { return fromMicros(r.ConfirmLatency.P99) }))
+	s.compare(tail, row+": delivery", milliseconds, figures(runs, func(r *bench.Result) float64 { return fromMicros(r.EndToEndLatency.P99) }))
+	for _, run := range runs {
+		s.section.table("Offered rate").add(row, run.column, perSecond, float64(run.value.Config.Rate))
+		s.section.table("Median confirm").addTime(row, run.column, time.Duration(run.value.ConfirmLatency.P50)*time.Microsecond)
+	}
+}

@@ -1,0 +1,11 @@
+//go:build !unix
+
+package suite
+
+import "errors"
+
+func freeze(int) error { return errors.ErrUnsupported }
+
+func thaw(int) error { return errors.ErrUnsupported }
+
+func flushDisks() {}
