@@ -6,12 +6,17 @@ import (
 	"github.com/warrenmq/warren/amqp/wire"
 )
 
+var started = time.Now()
+
+// uptime is what deadlines count in, as setting the wall clock must not time a consumer out.
+func uptime() time.Duration { return time.Since(started) }
+
 // armTimeout returns the deadline of a delivery made now. The caller holds the output's lock.
 func (c *consumer) armTimeout() int64 {
 	if c.timeout == 0 || c.noAck {
 		return 0
 	}
-	deadline := time.Now().Add(c.timeout).UnixMilli()
+	deadline := (uptime() + c.timeout).Milliseconds()
 	c.channel.checkTimeoutsAt(deadline)
 	return deadline
 }
@@ -22,7 +27,7 @@ func (ch *channel) checkTimeoutsAt(at int64) {
 		return
 	}
 	u.timerAt = at
-	if wait := time.Until(time.UnixMilli(at)); u.timer == nil {
+	if wait := time.Duration(at)*time.Millisecond - uptime(); u.timer == nil {
 		u.timer = time.AfterFunc(wait, func() { ch.post(ch.checkTimeouts) })
 	} else {
 		u.timer.Reset(wait)
@@ -42,7 +47,7 @@ func (ch *channel) checkTimeouts() error {
 func (ch *channel) overdue() time.Duration {
 	ch.out.Lock()
 	defer ch.out.Unlock()
-	u, now := &ch.unacked, time.Now().UnixMilli()
+	u, now := &ch.unacked, uptime().Milliseconds()
 	u.timerAt = 0
 	for _, entry := range u.entries[u.head:] {
 		switch {

@@ -9,7 +9,7 @@ import (
 // replyWith answers with the entry of the entity that has a key.
 func replyWith[E meta.Entity, T any](c *call, key meta.Key, entry func(E) T) error {
 	entity, found := c.broker.Lookup(key).(E)
-	if !found {
+	if c.broker.Settle(); !found {
 		return errNotFound
 	}
 	return replyObject(c, entry(entity), "")

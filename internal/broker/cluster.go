@@ -29,8 +29,9 @@ type Cluster interface {
 	// Self is this node, and Peers the others that are in contact.
 	Self() Incarnation
 	Peers() []Incarnation
-	// Propose returns once every node in contact has applied the changes.
-	Propose(changes []meta.Change) error
+	// Propose returns once every node in contact has applied the changes, which it does once at most.
+	// Unless there are none, it calls look, if set, with the metadata lock and the state that they left.
+	Propose(changes []meta.Change, look func()) error
 	// Settle returns once what this node has applied, every node in contact has.
 	Settle()
 	// Fresh reports whether this node is sure to know every change that has been answered.
@@ -89,33 +90,54 @@ func (b *Broker) usageElsewhere(vhost, user string) Usage {
 
 // commit makes changes. The caller holds the metadata lock, which a cluster
 // releases meanwhile, so other changes may come first.
-func (b *Broker) commit(changes ...meta.Change) error {
+func (b *Broker) commit(changes ...meta.Change) error { return b.commitAndLook(func() {}, changes) }
+
+func (b *Broker) commitAndLook(look func(), changes []meta.Change) error {
 	if b.cluster == nil {
 		b.meta.Commit(changes...)
+		look()
 		return nil
 	}
 	b.meta.Unlock()
 	defer b.meta.Lock()
-	return b.cluster.Propose(changes)
+	return b.cluster.Propose(changes, look)
 }
 
 // declare is commit for a client's request, which may have no change left to
 // make. It returns once the outcome holds everywhere and, if durable, after a crash.
 func (b *Broker) declare(durable bool, changes ...meta.Change) error {
-	switch {
-	case len(changes) > 0:
-		if err := b.commit(changes...); err != nil {
-			return err
-		}
-	case b.cluster != nil:
-		b.meta.Unlock()
-		defer b.meta.Lock()
-		b.cluster.Settle()
+	return b.declareAndLook(durable, func() {}, changes...)
+}
+
+// declareAndLook is declare for a request whose answer depends on the state that it left, which look is shown.
+func (b *Broker) declareAndLook(durable bool, look func(), changes ...meta.Change) error {
+	if len(changes) == 0 {
+		look()
+		b.settleLocked()
+	} else if err := b.commitAndLook(look, changes); err != nil {
+		return err
 	}
 	if durable && b.cluster == nil {
 		return b.meta.Sync()
 	}
 	return nil
+}
+
+// Settle comes between reading the metadata and answering by it, so that
+// a client which then asks another node is not told of an earlier state.
+func (b *Broker) Settle() {
+	if b.cluster != nil {
+		b.cluster.Settle()
+	}
+}
+
+// settleLocked is Settle for a caller that holds the metadata lock.
+func (b *Broker) settleLocked() {
+	if b.cluster != nil {
+		b.meta.Unlock()
+		defer b.meta.Lock()
+		b.cluster.Settle()
+	}
 }
 
 func (b *Broker) fresh() bool { return b.cluster == nil || b.cluster.Fresh() }

@@ -55,9 +55,10 @@ func (s *Session) DeclareExchange(m *wire.ExchangeDeclare) error {
 	b.meta.Lock()
 	defer b.meta.Unlock()
 	x := s.vhost.exchanges[r.name]
-	if m.Passive && x == nil {
-		return r.notFound()
-	} else if m.Passive {
+	if m.Passive {
+		if b.settleLocked(); x == nil {
+			return r.notFound()
+		}
 		return nil
 	}
 	wanted := &meta.Exchange{
@@ -70,9 +71,9 @@ func (s *Session) DeclareExchange(m *wire.ExchangeDeclare) error {
 		changes, err = []meta.Change{{Op: meta.Declare, Entity: wanted}}, s.checkExchangeCreation(r, wanted)
 	}
 	if err == nil {
-		err = r.explain(b.declare(m.Durable, changes...))
+		err = r.explain(b.declareAndLook(m.Durable, func() { x = s.vhost.exchanges[r.name] }, changes...))
 	}
-	if x = s.vhost.exchanges[r.name]; err != nil || x == nil {
+	if err != nil || x == nil {
 		return err
 	}
 	return x.checkEquivalent(wanted)
@@ -110,6 +111,7 @@ func (s *Session) DeleteExchange(m *wire.ExchangeDelete) error {
 	defer b.meta.Unlock()
 	x := s.vhost.exchanges[r.name]
 	if err := s.check(configure, r); err != nil || x == nil {
+		b.settleLocked()
 		return err
 	}
 	if m.IfUnused && b.meta.HasBindings(x.Key()) {
@@ -149,10 +151,14 @@ func (s *Session) changeBinding(op meta.Op, binding *meta.Binding) error {
 	x, target := v.exchanges[source.name], b.meta.Get(binding.Parents()[1])
 	switch {
 	case op == meta.Delete && (x == nil || target == nil):
+		b.settleLocked()
 		return nil
 	case x == nil:
+		b.settleLocked()
 		return source.notFound()
 	case target == nil:
+		b.settleLocked()
+
 		return destination.notFound()
 	}
 	durable, err := x.Durable, s.checkTopic(read, x, binding.RoutingKey)

@@ -21,7 +21,8 @@ func (s *Session) DeclareQueue(m *wire.QueueDeclare) (*wire.QueueDeclareOk, erro
 		s.broker.churn.declared.Add(1)
 	}
 	for range maxDeclareAttempts {
-		q, err := s.findOrCreateQueue(m, name)
+		q, created, err := s.findOrCreateQueue(m, name)
+
 		if err != nil {
 			return nil, err
 		} else if q == nil {
@@ -33,6 +34,9 @@ func (s *Session) DeclareQueue(m *wire.QueueDeclare) (*wire.QueueDeclareOk, erro
 		var status queue.Status
 		if err == nil {
 			status, err = q.Status()
+		}
+		if created && errors.Is(err, queue.ErrDeleted) {
+			err = nil // Another client has deleted it already, and that stands.
 		}
 		gone := errors.Is(err, queue.ErrDeleted) || errors.Is(err, ErrNodeDown) && !q.definition.Survives()
 		if !gone || m.Passive {
@@ -49,16 +53,18 @@ func (s *Session) DeclareQueue(m *wire.QueueDeclare) (*wire.QueueDeclareOk, erro
 
 const maxDeclareAttempts = 20
 
-func (s *Session) findOrCreateQueue(m *wire.QueueDeclare, name string) (*Queue, error) {
+func (s *Session) findOrCreateQueue(m *wire.QueueDeclare, name string) (q *Queue, created bool, err error) {
 	b := s.broker
 	if m.Passive {
 		b.mu.RLock()
-		defer b.mu.RUnlock()
-		return s.findQueue(name)
+		q, err = s.findQueue(name)
+		b.mu.RUnlock()
+		b.Settle()
+		return q, false, err
 	}
 	r := queueNamed(s.vhost.name, name)
 	if err := r.checkUnreserved(); err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	if name == "" {
 		r.name = GenerateName("amq.gen-")
@@ -70,29 +76,29 @@ func (s *Session) findOrCreateQueue(m *wire.QueueDeclare, name string) (*Queue, 
 	b.meta.Lock()
 	defer b.meta.Unlock()
 	if err := s.check(configure, r); err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	var changes []meta.Change
 	if s.vhost.queues[r.name] == nil {
 		if err := s.checkCreation(r, wanted); err != nil {
-			return nil, err
+			return nil, false, err
 		}
 		b.place(wanted, s.vhost)
 		changes = append(changes, meta.Change{Op: meta.Declare, Entity: wanted})
 	}
-	if err := b.declare(false, changes...); err != nil {
-		return nil, r.explain(err)
+	if err := b.declareAndLook(false, func() { q = s.vhost.queues[r.name] }, changes...); err != nil {
+		return nil, false, r.explain(err)
 	}
-	// In a cluster another node's client may have declared or deleted it first.
-	switch q := s.vhost.queues[r.name]; {
+	// In a cluster another node's client may have declared it first.
+	switch {
 	case q == nil:
-		return nil, nil
+		return nil, false, nil
 	case q.log == wanted.Log:
-		return q, nil
+		return q, true, nil
 	case !q.definition.Survives() && !q.Reachable():
-		return q, nil // It went with its node, and any declaration may take its name.
+		return q, false, nil // It went with its node, and any declaration may take its name.
 	default:
-		return q, q.checkEquivalent(wanted)
+		return q, false, q.checkEquivalent(wanted)
 	}
 }
 
@@ -191,6 +197,7 @@ func (s *Session) DeleteQueue(m *wire.QueueDelete) (int, error) {
 		_, err = s.findQueue(r.name)
 	}
 	if b.mu.RUnlock(); q == nil || err != nil {
+		b.Settle()
 		return 0, err
 	}
 	count, err := q.Delete(m.IfUnused, m.IfEmpty)

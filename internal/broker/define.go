@@ -34,6 +34,7 @@ func Describe(key meta.Key) string {
 		meta.KindTopicPermission: "topic permission of user", meta.KindParameter: cmp.Or(key.Detail, "global parameter"),
 		meta.KindExchange: "exchange", meta.KindQueue: "queue", meta.KindBinding: "binding from exchange", meta.KindTombstone: "deleted log",
 		meta.KindNode: "node", meta.KindDeparted: "removed node", meta.KindProgress: "progress", meta.KindPlacement: "placement",
+		meta.KindProposal: "latest change by node",
 	}[key.Kind]
 	if key.VHost == "" {
 		return fmt.Sprintf("%s '%s'", what, key.Name)
@@ -114,7 +115,7 @@ func (b *Broker) define(entities []meta.Entity) error {
 
 // syncChanges also serves a call that changed nothing, as it may repeat one whose sync failed.
 func (b *Broker) syncChanges() error {
-	if b.cluster != nil || !b.meta.Unsynced() {
+	if b.settleLocked(); b.cluster != nil || !b.meta.Unsynced() {
 		return nil
 	}
 	return b.meta.Sync()

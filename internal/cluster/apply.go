@@ -15,7 +15,7 @@ func (n *Node) apply(index uint64, command []byte) (previous uint64) {
 	if previous = n.meta.Applied(); index > previous {
 		n.meta.CommitEncoded(slices.Concat(command, meta.EncodeChanges([]meta.Change{{Op: meta.Put, Entity: &meta.Progress{Index: index}}})))
 		if len(command) > 0 {
-			n.changedAt.Store(n.clock())
+			n.changed.Store(index)
 		}
 		n.noteApplied()
 	}
@@ -32,6 +32,8 @@ func (n *Node) restore(snapshot []byte) error {
 		return is && progress.Index > n.meta.Applied()
 	}) {
 		n.meta.Replace(changes)
+		n.changed.Store(n.meta.Applied())
+
 		n.noteApplied()
 	}
 	return err

@@ -104,8 +104,8 @@ func (s service) InstallSnapshot(snapshot *Snapshot, response *raft.InstallSnaps
 	return err
 }
 
-func (s service) Ping(ping *Ping, _ *Empty) error {
-	s.node.hear(s.from, ping)
+func (s service) Ping(ping *Ping, grant *Grant) error {
+	*grant = s.node.hear(s.from, ping)
 	return nil
 }
 

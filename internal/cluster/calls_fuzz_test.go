@@ -59,7 +59,7 @@ func sampleCalls() (calls []sampleCall) {
 		sampleCall{"RequestVote", &raft.RequestVoteRequest{RPCHeader: header, Term: 3, LastLogIndex: 9, LastLogTerm: 3, LeadershipTransfer: true}},
 		sampleCall{"RequestPreVote", &raft.RequestPreVoteRequest{RPCHeader: header, Term: 3, LastLogIndex: 9, LastLogTerm: 3}},
 		sampleCall{"TimeoutNow", &raft.TimeoutNowRequest{RPCHeader: header}},
-		sampleCall{"Ping", &Ping{Alarm: "disk", Applied: 1, Leads: true, Awaited: true, Offered: []string{"s"}}},
+		sampleCall{"Ping", &Ping{Alarm: "disk", Applied: 1, Leads: true, Settled: 1, Offered: []string{"s"}}},
 		sampleCall{"Push", &Push{Index: 9, Command: command}},
 		sampleCall{"Lead", &Request{Command: command}},
 		sampleCall{"Lead", &Request{Enrol: &meta.Node{ID: "b", Name: "b"}, New: true}},

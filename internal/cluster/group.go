@@ -109,7 +109,9 @@ func (n *Node) followLeadership(m *member) {
 			n.leading.Store(false)
 			// Until the barrier, its state may lack what an earlier leader committed.
 			if leads && m.wait(m.Barrier(0)) == nil {
+				n.inheritLeases()
 				n.leading.Store(true)
+
 				n.logger.Info("this node now leads the cluster's metadata")
 				n.pingAll()
 			}

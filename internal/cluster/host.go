@@ -154,7 +154,7 @@ func (h *host) lookUp(t target) (broker.Home, error) {
 func (h *host) find(log target) (broker.Home, error) {
 	if home, err := h.lookUp(log); home != nil || err != nil {
 		return home, err
-	} else if err := h.node.Propose(nil); err != nil {
+	} else if err := h.node.barrier(); err != nil {
 		return nil, broker.ErrNodeDown
 	} else if home, _ = h.lookUp(log); home != nil {
 		return home, nil

@@ -40,6 +40,8 @@ func (n *Node) Join(disk *segment.Store, store *meta.Store, recovery segment.Rec
 	}
 	n.meta.Lock()
 	n.meta.SetVolatile(n.store.whoami().RAM)
+	n.meta.AfterProposal = n.noteProposal
+
 	n.noteApplied()
 	n.meta.Unlock()
 	n.introduce(hasData)
@@ -254,7 +256,7 @@ func rehome(state *meta.State, from, to string) []meta.Change {
 	return slices.DeleteFunc(changes, func(c meta.Change) bool {
 		var home *string
 		switch e := c.Entity.(type) {
-		case *meta.Node, *meta.Departed, *meta.Progress, *meta.Placement:
+		case *meta.Node, *meta.Departed, *meta.Progress, *meta.Placement, *meta.Proposal:
 			return true
 		case *meta.Exchange:
 			if _, durable := meta.DurableLog(e); durable {

@@ -27,7 +27,9 @@ func (n *Node) admit(joiner greeting, reply *answer) {
 	case joiner.HasData:
 		err = &RefusedError{refusalForData(joiner.Name)}
 	default:
-		err = n.ask(&Request{Enrol: &meta.Node{ID: joiner.ID, Name: joiner.Name, Address: joiner.Address, RAM: joiner.RAM, Zone: joiner.Zone}, New: true})
+		if err = n.dropPredecessor(joiner); err == nil {
+			err = n.ask(&Request{Enrol: &meta.Node{ID: joiner.ID, Name: joiner.Name, Address: joiner.Address, RAM: joiner.RAM, Zone: joiner.Zone}, New: true})
+		}
 	}
 	if _, reply.Final = errors.AsType[*RefusedError](err); reply.Final {
 		n.logger.Warn("refused a node", "node", joiner.Name, "reason", err)
@@ -37,6 +39,21 @@ func (n *Node) admit(joiner greeting, reply *answer) {
 	} else {
 		reply.Addresses = n.addresses()
 	}
+}
+
+// dropPredecessor removes the member whose name and address a node with an empty directory has,
+// if the cluster can do without it. Otherwise the node waits, as the directory may yet turn up.
+func (n *Node) dropPredecessor(joiner greeting) error {
+	old, err := n.named(joiner.Name)
+	if err != nil || old.ID == joiner.ID || old.Address != joiner.Address || old.ID == n.id() {
+		return nil
+	} else if n.peers.get(old.ID) != nil {
+		return fmt.Errorf("a member named %q is in contact", old.Name)
+	} else if err = n.removeMember(old, false); err != nil {
+		return fmt.Errorf("it has lost the data directory of member %q: restore that, or run warren cluster forget: %s", old.Name, err.Error())
+	}
+	n.logger.Warn("a node has come back with an empty data directory, and joins as a new member", "node", old.Name)
+	return nil
 }
 
 // changeMembership runs on the leader.
@@ -192,7 +209,7 @@ func (n *Node) correctOwnEntity() error {
 func (n *Node) dropExclusiveQueues(swept map[string]time.Time) error {
 	for _, member := range *n.members.Load() {
 		n.peers.mu.RLock()
-		up, lostAt := n.peers.links[member.ID] != nil || member.ID == n.id(), n.peers.lostAt[member.ID]
+		up, lostAt := n.peers.links[member.ID] != nil || member.ID == n.id(), n.peers.lost[member.ID].at
 		n.peers.mu.RUnlock()
 		// A link that only dropped is back within a few redials. One never seen gets a whole tick.
 		due := time.Since(lostAt) > 5*n.pace() && (!lostAt.IsZero() || time.Since(n.started) > n.options.TickTime)

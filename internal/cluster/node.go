@@ -90,6 +90,8 @@ type Node struct {
 	moved    atomic.Pointer[map[string]string]
 	applied  atomic.Uint64
 	progress signal
+	// changed is the last applied index that changed anything, and settled one that all in contact are known to have.
+	changed, settled atomic.Uint64
 
 	replicas *replication.Host
 	roaming  roamingHomes
@@ -98,13 +100,18 @@ type Node struct {
 	contacts     atomic.Uint64
 	offered      atomic.Pointer[[]string]
 	peers        peers
-	proposals    proposals
+	leases       leases
+
+	proposals proposals
+	requests  requests
+
 	// leading says that this node leads, and has applied all that earlier leaders committed.
 	leading atomic.Bool
 	// membership orders the leader's changes to it, and retyping this node's changes of type.
 	membership, retyping sync.Mutex
-	// These are times since started. answeredUntil is half a tick after the last ping that was answered.
-	freshUntil, answeredUntil, changedAt atomic.Int64
+	// answeredUntil is half a tick after the last ping that was answered, as a time since started.
+	answeredUntil atomic.Int64
+	lease         atomic.Pointer[lease]
 }
 
 // New returns a node for broker.Options. Ending ctx ends its wait for a cluster at boot.
@@ -117,7 +124,8 @@ func New(ctx context.Context, options Options) *Node {
 	}
 	n.running, n.stop = context.WithCancel(context.Background())
 	n.members.Store(new([]*meta.Node))
-	n.peers.links, n.peers.dialling, n.peers.lostAt = map[string]*peer{}, map[string]bool{}, map[string]time.Time{}
+	n.peers.links, n.peers.dialling, n.peers.lost = map[string]*peer{}, map[string]bool{}, map[string]loss{}
+	n.leases.until = map[string]time.Time{}
 	return n
 }
 
@@ -262,9 +270,6 @@ func (n *Node) inMinority() bool {
 
 // Paused implements broker.Cluster.
 func (n *Node) Paused() bool { return n.options.PauseMinority && n.inMinority() }
-
-// Fresh implements broker.Cluster.
-func (n *Node) Fresh() bool { return n.surelyLeads() || n.clock() < n.freshUntil.Load() }
 
 // Alarm implements broker.Cluster.
 func (n *Node) Alarm() (alarm string) {

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"net/rpc"
 	"slices"
@@ -27,7 +28,10 @@ type peer struct {
 	heard   atomic.Pointer[Ping]
 	// lagging says that the leader has stopped waiting for it, until it has caught up.
 	lagging atomic.Bool
-	nudge   chan struct{}
+	// applied is an index that it is known to have, and missed the last that it failed to take in time.
+	applied, missed atomic.Uint64
+
+	nudge chan struct{}
 }
 
 type peers struct {
@@ -35,7 +39,22 @@ type peers struct {
 	links map[string]*peer
 	// dialling has the nodes with which a link is being set up.
 	dialling map[string]bool
-	lostAt   map[string]time.Time
+	lost     map[string]loss
+}
+
+// loss is how the last link to a node ended.
+type loss struct {
+	at time.Time
+	// hungUp says that the node closed it, as the system does for a process that ends.
+	hungUp bool
+}
+
+// mayRun is false for a node that has hung up, or has not been heard of since this one started.
+func (ps *peers) mayRun(id string) bool {
+	ps.mu.RLock()
+	defer ps.mu.RUnlock()
+	lost, known := ps.lost[id]
+	return ps.links[id] != nil || known && !lost.hungUp
 }
 
 func (ps *peers) get(id string) *peer {
@@ -76,7 +95,12 @@ func (n *Node) runLink(conn *mesh.Conn, dialled bool, who greeting, linked func(
 		return
 	}
 	p := &peer{greeting: who, link: link, nudge: make(chan struct{}, 1), remote: newRemoteQueues(link.Opened[queueStream])}
+	// A node whose disk hangs answers pings, and never a call on a queue. Ending the link fails them all.
+	p.remote.watch = func() *time.Timer {
+		return time.AfterFunc(2*n.patience(), func() { n.endLink(p, errors.New("a call on a queue got no answer")) })
+	}
 	p.heard.Store(new(Ping))
+
 	p.lagging.Store(true)
 	server := rpc.NewServer()
 	_ = server.RegisterName(serviceName, service{n, p}) // It fails only for a type with no methods.
@@ -129,12 +153,13 @@ func (n *Node) unlist(p *peer) {
 	current := n.peers.links[p.ID] == p
 	if current {
 		delete(n.peers.links, p.ID)
-		n.peers.lostAt[p.ID] = time.Now()
+		n.peers.lost[p.ID] = loss{time.Now(), p.link.HungUp()}
 	}
 	n.peers.mu.Unlock()
-	if p.heard.Load().Leads {
-		n.freshUntil.Store(0) // The leader no longer waits for this node.
+	if current && p.link.HungUp() {
+		n.leases.end(p.ID)
 	}
+
 	p.contact.Store(0)
 	if n.noteNodesChanged(); current && n.running.Err() == nil {
 		n.logger.Warn("lost contact with a node", "node", p.Name)
@@ -146,16 +171,16 @@ func (n *Node) unlist(p *peer) {
 type Ping struct {
 	Alarm   string
 	Applied uint64
+	Settled uint64
 	Leads   bool
-	// Awaited says that the leader answers no change before the receiver has applied it.
-	Awaited bool
+
 	// Offered has the links in its configuration file.
 	Offered []string
 }
 
 func (n *Node) ping(p *peer) {
 	for {
-		ping := &Ping{Leads: n.surelyLeads(), Awaited: !p.lagging.Load(), Applied: n.applied.Load()}
+		ping := &Ping{Leads: n.surelyLeads(), Applied: n.applied.Load(), Settled: n.settled.Load()}
 		if offered := n.offered.Load(); offered != nil {
 			ping.Offered = *offered
 		}
@@ -163,13 +188,14 @@ func (n *Node) ping(p *peer) {
 			ping.Alarm = b.OwnAlarm()
 		}
 		sent := n.clock()
-		if _, err := callOn[Empty](n.running, p, callStream, "Ping", ping); err != nil {
+		grant, err := callOn[Grant](n.running, p, callStream, "Ping", ping)
+		if err != nil {
 			return
 		}
 		if until := sent + int64(n.options.TickTime/2); until > n.answeredUntil.Load() {
 			n.answeredUntil.Store(until) // Losing a race with another link's ping only shortens it.
 		}
-		if !n.pause(n.pace(), p.nudge) {
+		if n.takeGrant(p, grant, sent); !n.pause(n.pace(), p.nudge) {
 			return
 		}
 	}
@@ -188,19 +214,17 @@ func (n *Node) pingAll() {
 	}
 }
 
-// hear takes a ping. A node is fresh for half a tick after it has all that the
-// leader had, and the leader waits a whole tick for it before going on without.
-func (n *Node) hear(from *peer, ping *Ping) {
-	received := n.clock()
+// hear takes a ping.
+func (n *Node) hear(from *peer, ping *Ping) Grant {
 	from.heard.Store(ping)
-	if ping.Applied+catchUpSlack >= n.applied.Load() && from.lagging.CompareAndSwap(true, false) {
+	raiseTo(&from.applied, ping.Applied)
+	raiseTo(&n.settled, ping.Settled)
+	if ping.Applied+catchUpSlack >= n.applied.Load() && ping.Applied >= from.missed.Load() {
+		from.lagging.Store(false)
+	}
+	if ping.Leads && !n.Fresh() {
 		from.pingNow()
 	}
-	if ping.Leads && ping.Awaited && n.await(n.pace(), func() bool { return n.applied.Load() >= ping.Applied }) {
-		n.freshUntil.Store(received + int64(n.options.TickTime/2))
-	}
 	n.progress.raise()
+	return n.grant(from)
 }
-
-// catchUpSlack is how many entries behind a node may be, and still be waited for.
-const catchUpSlack = 256

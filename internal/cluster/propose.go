@@ -15,13 +15,13 @@ const (
 	// maxBatchBytes bounds the commands that share a Raft entry.
 	maxBatchBytes = 128 << 10
 	lingerTime    = 2 * time.Millisecond
-	// settleTime is how long after a change other nodes may still be applying it.
-	settleTime = 100 * time.Millisecond
 )
 
 // Request is something that only the leader can do: a command, or one change of membership.
 type Request struct {
 	Command []byte
+	// Settle, unless it is zero, asks only that all in contact have applied that index.
+	Settle uint64
 	// Enrol adds or updates a member. New says that it is joining.
 	Enrol *meta.Node
 	New   bool
@@ -66,6 +66,7 @@ func (n *Node) ask(request *Request) error {
 		if outcome.Refusal != "" {
 			return &RefusedError{outcome.Refusal}
 		} else if !outcome.Retry && n.await(n.patience(), func() bool { return n.applied.Load() >= outcome.Index }) {
+			raiseTo(&n.settled, outcome.Index)
 			return nil
 		}
 		n.pause(n.pace()/4, changed)
@@ -89,22 +90,12 @@ func (n *Node) askPeer(ctx context.Context, leader *peer, request *Request) Outc
 	return *answer
 }
 
-// Propose implements broker.Cluster.
-func (n *Node) Propose(changes []meta.Change) error {
-	return n.ask(&Request{Command: meta.EncodeChanges(changes)})
-}
-
-// Settle implements broker.Cluster.
-func (n *Node) Settle() {
-	if changedAt := n.changedAt.Load(); changedAt != 0 && n.clock()-changedAt < int64(settleTime) && n.Fresh() {
-		_ = n.Propose(nil) // What it would wait for is committed already.
-	}
-}
-
 // lead carries out a request on the leader.
 func (n *Node) lead(request *Request) Outcome {
 	if !n.leading.Load() {
 		return Outcome{Retry: true}
+	} else if request.Settle != 0 && request.Settle <= n.settled.Load() {
+		return Outcome{Index: request.Settle}
 	}
 	var index uint64
 	var err error
@@ -174,6 +165,8 @@ func (n *Node) commitBatches() {
 		b.index = future.Index()
 		go func() {
 			n.pushAll(&Push{future.Response().(uint64), b.index, b.command})
+			raiseTo(&n.settled, b.index)
+
 			close(b.done)
 		}()
 		n.linger(b.count)
@@ -191,21 +184,4 @@ func (n *Node) linger(answered int) {
 	ps.expected, ps.full = ps.count+answered, full
 	ps.mu.Unlock()
 	n.pause(lingerTime, full)
-}
-
-// pushAll waits a tick at most, by when a node that has not answered knows that it is not fresh.
-func (n *Node) pushAll(push *Push) {
-	ctx, cancel := context.WithTimeout(n.running, n.options.TickTime)
-	defer cancel()
-	var group sync.WaitGroup
-	for _, p := range n.peers.all() {
-		if !p.lagging.Load() {
-			group.Go(func() {
-				if _, err := callOn[Empty](ctx, p, streamFor(len(push.Command)), "Push", push); err != nil {
-					p.lagging.Store(true)
-				}
-			})
-		}
-	}
-	group.Wait()
 }

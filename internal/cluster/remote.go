@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"time"
 
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/field"
@@ -17,6 +18,8 @@ type remoteQueues struct {
 	stream     io.Reader
 	out        *mesh.Outbox
 	deliveries []queue.Delivery
+	// watch, if set, times a call until the timer is stopped.
+	watch func() *time.Timer
 
 	mu        sync.Mutex
 	failed    bool
@@ -49,6 +52,9 @@ func (r *remoteQueues) start(kind uint64, arguments func([]byte) []byte, done fu
 func (r *remoteQueues) call(kind uint64, arguments []byte) (id uint64, result *field.Reader, err error) {
 	if result = new(field.Reader); r == nil {
 		return 0, result, broker.ErrNodeDown
+	}
+	if r.watch != nil {
+		defer r.watch().Stop()
 	}
 	done := make(chan error, 1)
 	id = r.start(kind, func(dst []byte) []byte { return append(dst, arguments...) }, func(answer *field.Reader, err error) {

@@ -175,7 +175,7 @@ func (n *Node) RecoverQueue(key meta.Key, node string) error {
 		}
 		chosen = member.ID
 	}
-	if err = n.Propose(nil); err != nil {
+	if err = n.barrier(); err != nil {
 		return fmt.Errorf("%w; if most of the cluster is lost for good, run warren cluster recover on a survivor", err)
 	}
 	var standings map[string]replication.Standing

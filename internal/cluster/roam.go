@@ -301,7 +301,7 @@ func (h *roamingHome) Delete(ifUnused, ifEmpty bool) (count int, err error) {
 		})
 	}
 	if forced && errors.Is(err, broker.ErrNodeDown) {
-		return 0, h.node.Propose([]meta.Change{{Op: meta.Delete, Entity: &meta.Queue{VHost: layout.VHost, Name: layout.Name, Log: h.log}}})
+		return 0, h.node.Propose([]meta.Change{{Op: meta.Delete, Entity: &meta.Queue{VHost: layout.VHost, Name: layout.Name, Log: h.log}}}, nil)
 	}
 	return count, err
 }

@@ -94,8 +94,12 @@ func (n *Node) Remove(name string, force bool) error {
 	if err != nil {
 		return err
 	}
+	return n.removeMember(member, force)
+}
+
+func (n *Node) removeMember(member *meta.Node, force bool) error {
 	if !force {
-		if err = n.checkReplicasCanLose(member); err != nil {
+		if err := n.checkReplicasCanLose(member); err != nil {
 			return err
 		}
 	}

@@ -77,7 +77,7 @@ func (h *roamingHome) Hold(version uint64, holders []string) error {
 // advance stores a changed copy of the placement, unless another change came first.
 func (h *roamingHome) advance(next meta.Placement) error {
 	next.Version++
-	if err := h.node.Propose([]meta.Change{{Op: meta.Advance, Entity: &next}}); err != nil {
+	if err := h.node.Propose([]meta.Change{{Op: meta.Advance, Entity: &next}}, nil); err != nil {
 		return err
 	}
 	if now := h.layout.Load(); now.Version != next.Version || !slices.Equal(now.Holders, next.Holders) || !slices.Equal(now.Pinned, next.Pinned) {

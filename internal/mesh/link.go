@@ -22,6 +22,8 @@ type Link struct {
 	conn    *Conn
 	session *yamux.Session
 	reads   atomic.Uint64
+	hungUp  atomic.Bool
+
 	// Opened and Accepted are in the order of opening.
 	Opened, Accepted []io.ReadWriteCloser
 }
@@ -31,15 +33,18 @@ type watched struct {
 	net.Conn
 	raw     net.Conn
 	silence time.Duration
-	reads   *atomic.Uint64
+	link    *Link
 }
 
 func (w watched) Read(dst []byte) (int, error) {
 	if err := w.SetReadDeadline(time.Now().Add(w.silence)); err != nil {
 		return 0, err
 	}
-	defer w.reads.Add(1)
-	return w.Conn.Read(dst)
+	n, err := w.Conn.Read(dst)
+	if w.link.reads.Add(1); errors.Is(err, io.EOF) {
+		w.link.hungUp.Store(true)
+	}
+	return n, err
 }
 
 // Close skips TLS's farewell, which would wait for a peer that has stopped reading.
@@ -58,7 +63,7 @@ func (c *Conn) Link(dialled bool, streams int, silence time.Duration) (*Link, er
 	c.raw.start()
 	err := c.raw.SetDeadline(time.Time{})
 	if err == nil {
-		l.session, err = start(watched{c.secured, c.raw, silence, &l.reads}, config)
+		l.session, err = start(watched{c.secured, c.raw, silence, l}, config)
 	}
 	for len(l.Opened) < streams && err == nil {
 		var opened *yamux.Stream
@@ -90,6 +95,9 @@ func (l *Link) rest() {
 
 // Reads rises whenever something arrives.
 func (l *Link) Reads() uint64 { return l.reads.Load() }
+
+// HungUp reports that the link ended in order from the other side, and not by silence or a reset.
+func (l *Link) HungUp() bool { return l.hungUp.Load() }
 
 // Done closes when the link has failed or been closed.
 func (l *Link) Done() <-chan struct{} { return l.session.CloseChan() }

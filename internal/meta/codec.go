@@ -113,7 +113,7 @@ func EncodeChanges(changes []Change) []byte {
 func DecodeChanges(raw []byte) (changes []Change, err error) {
 	for c := (codec{raw: raw, decoding: true}); len(c.raw) > 0; {
 		one := c.field(nil)
-		if len(one) == 0 || Op(one[0]) < Put || Op(one[0]) > Advance {
+		if len(one) == 0 || Op(one[0]) < Put || Op(one[0]) > Once {
 			return nil, errMalformed
 		}
 		entity, err := Decode(one[1:])

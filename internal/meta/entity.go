@@ -30,12 +30,13 @@ const (
 	KindDeparted
 	KindProgress
 	KindPlacement
+	KindProposal
 	kinds
 )
 
 // dependencyOrder has each kind after those that it may depend on.
 var dependencyOrder = [...]Kind{
-	KindProgress, KindDeparted, KindNode, KindVHost, KindUser, KindPermission, KindTopicPermission,
+	KindProgress, KindDeparted, KindNode, KindProposal, KindVHost, KindUser, KindPermission, KindTopicPermission,
 	KindParameter, KindExchange, KindQueue, KindPlacement, KindBinding, KindTombstone,
 }
 
@@ -84,6 +85,9 @@ func newEntity(kind Kind) Entity {
 		return new(Progress)
 	case KindPlacement:
 		return new(Placement)
+	case KindProposal:
+		return new(Proposal)
+
 	}
 	return nil
 }

@@ -21,6 +21,8 @@ const (
 	Delete
 	// Advance puts a Placement if its version is the next, and otherwise does nothing.
 	Advance
+	// Once has a Proposal, and skips its changes if they have been made before.
+	Once
 )
 
 // Change is one step. A command is a list of them, applied together.
@@ -47,6 +49,9 @@ type node struct {
 
 // State is every entity. The zero value is empty.
 type State struct {
+	// AfterProposal, if set, is called once a proposal's changes have been made, and before any other is.
+	AfterProposal func(*Proposal)
+
 	nodes    [kinds]map[Key]*node
 	observer Observer
 	// replacing turns off the consequences of a removal, which a snapshot has already.
@@ -101,20 +106,29 @@ func (s *State) Observe(observer Observer) {
 
 // Apply makes the changes, in order.
 func (s *State) Apply(changes []Change) {
-	for _, change := range changes {
-		key := change.Entity.Key()
-		switch existing := s.nodes[key.Kind][key]; {
-		case change.Op == Advance:
-			s.advance(change.Entity)
-		case change.Op == Declare && s.isHomeless(change.Entity):
-		case existing == nil && change.Op != Delete:
-			s.add(key, change.Entity)
-		case existing != nil && change.Op == Delete && sameIncarnation(existing.entity, change.Entity):
-			s.remove(existing)
-		case existing != nil && change.Op == Put && key.Kind.replaceable():
-			existing.entity = change.Entity
-			s.notify(Observer.Added, change.Entity)
+	for len(changes) > 0 {
+		change := changes[0]
+		if changes = changes[1:]; change.Op == Once {
+			changes = s.applyOnce(change.Entity, changes)
+		} else {
+			s.applyOne(change)
 		}
+	}
+}
+
+func (s *State) applyOne(change Change) {
+	key := change.Entity.Key()
+	switch existing := s.nodes[key.Kind][key]; {
+	case change.Op == Advance:
+		s.advance(change.Entity)
+	case change.Op == Declare && s.isHomeless(change.Entity):
+	case existing == nil && change.Op != Delete:
+		s.add(key, change.Entity)
+	case existing != nil && change.Op == Delete && sameIncarnation(existing.entity, change.Entity):
+		s.remove(existing)
+	case existing != nil && change.Op == Put && key.Kind.replaceable():
+		existing.entity = change.Entity
+		s.notify(Observer.Added, change.Entity)
 	}
 }
 

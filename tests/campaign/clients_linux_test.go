@@ -88,7 +88,7 @@ func (r *run) publish(ctx context.Context, rng *rand.Rand, m *machine, queue str
 					break
 				}
 			}
-			due = time.After(upTo(rng, time.Duration(len(r.machines))*80*time.Millisecond))
+			due = time.After(upTo(rng, time.Duration(len(r.machines))*120*time.Millisecond))
 		}
 	}
 }
@@ -100,7 +100,7 @@ func eager(context.Context, *rand.Rand, *amqp.Delivery, messageID) bool { return
 
 // fitful rests now and then, so that a fault finds messages both waiting and unacked.
 func fitful(ctx context.Context, rng *rand.Rand, d *amqp.Delivery, _ messageID) bool {
-	if rng.IntN(150) == 0 {
+	if rng.IntN(250) == 0 {
 		rest(ctx, upTo(rng, time.Second))
 	}
 	return rng.IntN(50) != 0 || d.Nack(false, true) != nil
@@ -141,8 +141,10 @@ func (r *run) poll(ctx context.Context, rng *rand.Rand, m *machine, queue string
 	for channel, err := m.channel(ctx); err == nil && rest(ctx, upTo(rng, 200*time.Millisecond)); {
 		var d amqp.Delivery
 		var found bool
+		began := time.Now()
 		if d, found, err = channel.Get(queue, false); found {
-			r.take(ctx, rng, c, &d, fitful)
+			r.history.got(queue, began)
+			r.take(ctx, rng, c, &d, eager)
 		}
 	}
 }

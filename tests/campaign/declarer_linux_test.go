@@ -30,18 +30,20 @@ func (r *run) changeMetadata(ctx context.Context, rng *rand.Rand, m *machine) {
 		return
 	}
 	d := &declarer{machine: m, conn: conn}
-	for rest(ctx, upTo(rng, 100*time.Millisecond)) && d.reopen() == nil {
+	for rest(ctx, upTo(rng, 150*time.Millisecond)) && d.reopen() == nil {
 		asked, send := d.choose(rng, !r.damaging)
 		asked.node, asked.name = m.Name, fmt.Sprint(asked.name, "-", int(time.Since(r.began)/nameLife))
 		// A node answers from its own copy, and says when that may be behind.
 		began := time.Now()
-		if status, err := fetch[cluster.Status](ctx, m, "/api/cluster"); err != nil {
+		status, err := fetch[cluster.Status](ctx, m, "/api/cluster")
+		if err != nil {
 			return
-		} else if answer := send(ctx, asked); status.Current {
-			r.history.answered(asked, began, answer)
-		} else {
-			r.history.answered(asked, began, unknown)
 		}
+		answer := send(ctx, asked)
+		if !status.Current {
+			answer = unknown
+		}
+		r.history.answered(asked, began, answer)
 	}
 }
 

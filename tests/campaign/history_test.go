@@ -88,6 +88,13 @@ func (h *history) noteService(service string, requestedAt time.Time) {
 	}
 }
 
+// got notes a basic.get that found a message.
+func (h *history) got(queue string, requestedAt time.Time) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.noteService(delivering(queue), requestedAt)
+}
+
 func (h *history) servedSince(service string, since time.Time) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -106,7 +106,7 @@ func (m *machine) wipe(directories ...string) {
 
 func (m *machine) dial(ctx context.Context, network, address string) (conn net.Conn, err error) {
 	dial := func() (err error) {
-		conn, err = (&net.Dialer{Timeout: 200 * time.Millisecond}).DialContext(ctx, network, address)
+		conn, err = (&net.Dialer{Timeout: time.Second}).DialContext(ctx, network, address)
 		return err
 	}
 	if m.Options.Within == nil {

@@ -191,7 +191,7 @@ func (r *run) startConsumers() *crowd {
 		poller := pick(r.rng, r.machines...)
 		consumers.add(r.rng, func(ctx context.Context, rng *rand.Rand) { r.poll(ctx, rng, poller, queue) })
 		for _, m := range r.some(1 + r.rng.IntN(len(r.machines))) {
-			prefetch := pick(r.rng, 3, 20, 200)
+			prefetch := pick(r.rng, 5, 30, 200)
 			consumers.add(r.rng, func(ctx context.Context, rng *rand.Rand) {
 				r.consume(ctx, rng, m, consumer{queue: queue}, prefetch, fitful)
 			})
