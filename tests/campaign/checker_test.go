@@ -47,7 +47,7 @@ func (h *history) checkMessages(found findings, forgetful ...string) {
 			found.add(lost, "confirmed at %s: %v to %s through %s", stamp(p.confirmedAt), id, p.queue, p.node)
 		}
 	}
-	slices.Sort(found[lost])
+	slices.Sort(found[lost]) // The earliest says most.
 }
 
 func (h *history) checkContents(found findings) {

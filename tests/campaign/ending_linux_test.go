@@ -12,7 +12,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/warrenmq/warren/internal/cluster"
 	"github.com/warrenmq/warren/tests/internal/client"
 )
 
@@ -49,10 +48,8 @@ func (r *run) checkReplicasAgree() {
 		r.find(diverged, "%v", err)
 		return
 	}
-	for _, queue := range queues {
-		if err := r.within(2*recoveryTime, func() error { return r.compareCopies(queue) }); err != nil {
-			r.find(diverged, "%s: %v", queue, err)
-		}
+	if err := r.within(3*recoveryTime, r.compareCopies); err != nil {
+		r.find(diverged, "%v", err)
 	}
 	for _, m := range r.machines {
 		rewritten, _ := filepath.Glob(filepath.Join(m.DataDir(), "queues", "*", "0*-000[1-9]-*.seg")) // The pattern is well formed.
@@ -62,49 +59,49 @@ func (r *run) checkReplicasAgree() {
 
 // stored is what replicas must agree on, of a line in an export.
 type stored struct {
-	Properties, Body string
-	Time             int64
+	Queue, Properties, Body string
+	Time                    int64
 }
 
-func (r *run) compareCopies(queue string) error {
-	status, err := r.replicas(queue)
-	if err != nil {
-		return err
-	}
-	var first []stored
+func (r *run) compareCopies() error {
+	exports := map[string]map[string][]stored{}
 	for _, m := range r.machines {
-		if !slices.ContainsFunc(status.Members, func(c cluster.Replica) bool { return c.Node == m.Name }) {
-			continue
-		}
-		messages, err := m.export(queue)
-		switch {
-		case err != nil:
+		var err error
+		if exports[m.Name], err = m.export(); err != nil {
 			return fmt.Errorf("exporting from %s: %w", m, err)
-		case first == nil:
-			first = messages
-		case !slices.Equal(first, messages):
-			return fmt.Errorf("the %d messages on %s are not the %d on the nodes before it", len(messages), m, len(first))
+		}
+	}
+	for _, queue := range queues {
+		status, err := r.replicas(queue)
+		if err != nil {
+			return err
+		}
+		for _, member := range status.Members {
+			if own, leaders := exports[member.Node][queue], exports[status.Leader][queue]; !slices.Equal(own, leaders) {
+				return fmt.Errorf("the %d messages of %s on %s are not the %d on %s", len(own), queue, member.Node, len(leaders), status.Leader)
+			}
 		}
 	}
 	return nil
 }
 
-func (m *machine) export(queue string) ([]stored, error) {
-	output, err := exec.Command(m.Options.Binary, "store", "export", "--data-dir", m.DataDir(), "--queue", queue).Output()
+// export returns the live messages in its files, by queue.
+func (m *machine) export() (map[string][]stored, error) {
+	output, err := exec.Command(m.Options.Binary, "store", "export", "--data-dir", m.DataDir()).Output()
 	if exit, failed := errors.AsType[*exec.ExitError](err); failed {
 		return nil, fmt.Errorf("%w: %s", err, exit.Stderr)
 	}
-	messages := []stored{}
+	messages := map[string][]stored{}
 	for line := range bytes.Lines(output) {
 		var message stored
 		err = errors.Join(err, json.Unmarshal(line, &message))
-		messages = append(messages, message)
+		messages[message.Queue] = append(messages[message.Queue], message)
 	}
 	return messages, err
 }
 
 // drain has one consumer take all that is left in each queue.
-func (r *run) drain() {
+func (r *run) drain(limit time.Duration) {
 	r.note("drain")
 	consumers := r.newCrowd()
 	defer consumers.stop()
@@ -114,7 +111,7 @@ func (r *run) drain() {
 			r.consume(ctx, rng, m, consumer{queue: queue, alone: true}, 100, eager)
 		})
 	}
-	_ = r.within(recoveryTime, func() (failures error) { // What is still owed then is reported as lost.
+	_ = r.within(limit, func() (failures error) { // What is still owed then is reported as lost.
 		for _, queue := range queues {
 			if failures = errors.Join(failures, r.isDrained(queue)); r.history.owed(queue) > 0 {
 				failures = errors.Join(failures, errors.New(queue))

@@ -79,7 +79,6 @@ func newHistory() *history {
 
 func confirming(queue, node string) string { return "confirming to " + queue + " through " + node }
 func delivering(queue string) string       { return "delivering from " + queue }
-func declaring(node string) string         { return "changing metadata through " + node }
 
 // noteService is called with the lock held.
 func (h *history) noteService(service string, requestedAt time.Time) {

@@ -67,13 +67,10 @@ func (h *history) answered(r request, began time.Time, answer string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	operation := porcupine.Operation{Input: r, Output: answer, Call: began.UnixNano(), Return: time.Now().UnixNano()}
-	switch {
-	case answer == unknown && (r.verb == read || r.verb == probe):
+	if answer == unknown && (r.verb == read || r.verb == probe) {
 		return
-	case answer == unknown:
+	} else if answer == unknown {
 		operation.Return = math.MaxInt64
-	case r.verb == put:
-		h.noteService(declaring(r.node), began)
 	}
 	h.operations = append(h.operations, operation)
 }

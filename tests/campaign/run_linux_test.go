@@ -202,8 +202,24 @@ func (r *run) startConsumers() *crowd {
 
 // play carries out the plan, and leaves what it finds in r.found.
 func (r *run) play() {
+	consumers := r.suffer()
+	r.checkNothingIsStranded()
+	consumers.stop()
+	r.checkReplicasAgree()
+	r.drain(recoveryTime)
+	if r.writesFailed {
+		r.history.checkMessages(r.found, localQueue, convertedQueue)
+	} else {
+		r.history.checkMessages(r.found)
+	}
+	r.history.checkMetadata(r.found)
+}
+
+// suffer takes the clients through every round, and returns the consumers still running.
+func (r *run) suffer() (consumers *crowd) {
 	r.declareQueues()
 	publishers, consumers := r.startPublishers(), r.startConsumers()
+	defer publishers.stop()
 	r.wait(time.Second)
 	for _, round := range r.rounds {
 		for _, f := range round {
@@ -215,17 +231,7 @@ func (r *run) play() {
 			break
 		}
 	}
-	publishers.stop()
-	r.checkNothingIsStranded()
-	consumers.stop()
-	r.checkReplicasAgree()
-	r.drain()
-	if r.writesFailed {
-		r.history.checkMessages(r.found, localQueue, convertedQueue)
-	} else {
-		r.history.checkMessages(r.found)
-	}
-	r.history.checkMetadata(r.found)
+	return consumers
 }
 
 // recover ends every fault, and reports whether the cluster then serves in time.
@@ -261,12 +267,18 @@ func (r *run) servesSince(since time.Time) error {
 	for _, queue := range queues {
 		services = append(services, delivering(queue))
 		for _, m := range r.machines {
-			services = append(services, confirming(queue, m.Name), declaring(m.Name))
+			services = append(services, confirming(queue, m.Name))
 		}
 	}
-	if services = slices.DeleteFunc(services, func(s string) bool { return r.history.servedSince(s, since) }); len(services) == 0 {
-		return nil
+	if services = slices.DeleteFunc(services, func(s string) bool { return r.history.servedSince(s, since) }); len(services) > 0 {
+		return fmt.Errorf("it is not %s", strings.Join(services, ", "))
 	}
-	slices.Sort(services)
-	return fmt.Errorf("it is not %s", strings.Join(slices.Compact(services), ", "))
+	ctx, cancel := context.WithDeadline(r.t.Context(), since.Add(recoveryTime))
+	defer cancel()
+	for _, m := range r.machines {
+		if _, err := m.call(ctx, http.MethodPut, "/api/global-parameters/healed", fmt.Sprintf(`{"value": %d}`, r.luck.Int32())); err != nil {
+			return fmt.Errorf("it is not changing metadata through %s: %w", m, err)
+		}
+	}
+	return nil
 }

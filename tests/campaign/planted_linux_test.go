@@ -1,0 +1,69 @@
+//go:build external
+
+package campaign
+
+import (
+	"sync"
+	"testing"
+	"time"
+)
+
+// plantedBugs each come with the fault that should expose it.
+var plantedBugs = []struct {
+	name, fault string
+	patches     []patch
+}{
+	{"confirming before the sync", "power-cut", []patch{{
+		"segment/commit.go", "func (l *Log) AfterSync(w Waiter) {",
+		`func (l *Log) AfterSync(w Waiter) { if faulty.Planted("confirming before the sync") && l.config.Class == Durable { go w.Synced(nil); w = WaiterFunc(func(error) {}) }`,
+	}}},
+	{"confirming without a majority", "one-node", []patch{{
+		"replication/lead.go", "safe := min(lead.agreed, lead.synced)",
+		`safe := min(lead.agreed, lead.synced); if faulty.Planted("confirming without a majority") { safe = lead.synced }`,
+	}}},
+	{"voting with a wiped log", "wipe-beside-a-laggard", []patch{{
+		"replication/election.go", "voter := standings[m.Node]",
+		`voter := standings[m.Node]; if faulty.Planted("voting with a wiped log") && voter.Member.Node != "" && !voter.Whole { return true }`,
+	}, {
+		"replication/election.go", "ledger, whole, newer, err := r.admit(b.Voter, b.Term)",
+		`ledger, whole, newer, err := r.admit(b.Voter, b.Term); if faulty.Planted("voting with a wiped log") && newer == 0 && !whole { return verdictOnBallot{b.Term, true}, nil }`,
+	}}},
+}
+
+var buggyBinary = sync.OnceValues(func() (string, error) {
+	patches := []patch{faultyDisk}
+	for _, bug := range plantedBugs {
+		patches = append(patches, bug.patches...)
+	}
+	return buildWith(patches...)
+})
+
+func TestCheckerCatchesPlantedBugs(t *testing.T) {
+	const tries = 5
+	for _, bug := range plantedBugs {
+		t.Run(bug.name, func(t *testing.T) {
+			t.Parallel()
+			binary, err := buggyBinary()
+			must(t, err)
+			// A fault may miss: the node that it strikes need not have been confirming just then.
+			for seed := range uint64(tries) {
+				p := fixedPlan(seed, faultsNamed(t, bug.fault)...)
+				p.bug, p.damaging = bug.name, false
+				r := newRun(t, p, binary)
+				r.playToALoss()
+				if r.kill(r.machines...); len(r.found[lost]) > 0 {
+					t.Logf("seed %d: %s, %d times; first %s", seed, lost, len(r.found[lost]), r.found[lost][0])
+					return
+				}
+			}
+			t.Errorf("%d runs found nothing lost", tries)
+		})
+	}
+}
+
+// playToALoss leaves out the checks that would only wait for a broken cluster to mend.
+func (r *run) playToALoss() {
+	r.suffer().stop()
+	r.drain(3 * time.Second)
+	r.history.checkMessages(r.found)
+}
