@@ -26,7 +26,9 @@ func (s *session) compareBacklogs(ctx context.Context, depth uint64) error {
 			s.compare(s.section.table(number(float64(depth))+" queued, beside the peers"), row, unit, figures(runs, of))
 		}
 		add("Fill", perSecond, func(c backlogCosts) float64 { return c.filled.PublishRate })
-		add("Anonymous memory, peak while filling", mebibytes, func(c backlogCosts) float64 { return float64(c.filled.BrokerCost.PeakAnonymousBytes) / (1 << 20) })
+		add("Anonymous memory, peak while filling", mebibytes, func(c backlogCosts) float64 {
+			return float64(c.filled.BrokerCost.PeakAnonymousBytes) / (1 << 20)
+		})
 		add("First delivery after kill -9, "+coldCache, seconds, func(c backlogCosts) float64 { return c.restart.Seconds() })
 		add("Drain after that", perSecond, func(c backlogCosts) float64 { return c.drained.ConsumeRate })
 		return err
@@ -65,6 +67,7 @@ func (s *session) bearBacklog(ctx context.Context, c *contestant, depth uint64) 
 func (c *contestant) restartCold(ctx context.Context) (started time.Time, err error) {
 	restart := func(kill func(), dir string, start func(context.Context) error, pid func() int) (time.Time, error) {
 		kill()
+		c.pauses = false // There is no process to signal until it has started.
 		if err := coolPageCache(dir); err != nil {
 			return time.Time{}, err
 		}
@@ -72,7 +75,7 @@ func (c *contestant) restartCold(ctx context.Context) (started time.Time, err er
 		if err := start(ctx); err != nil {
 			return started, err
 		}
-		c.pids[0] = pid()
+		c.pids[0], c.pauses = pid(), true
 		return started, nil
 	}
 	if c.peer {

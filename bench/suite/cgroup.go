@@ -36,6 +36,7 @@ func parentCgroup(memberships string) (parent cgroup, err error) {
 	return parent, err
 }
 
+// newCgroup fails without the right to make one, and under version 2 unless the parent hands on its memory controller.
 func newCgroup(limitBytes uint64) (*cgroup, error) {
 	memberships, err := os.ReadFile("/proc/self/cgroup")
 	if err != nil {

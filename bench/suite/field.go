@@ -108,14 +108,18 @@ func (s *session) inTurns(ctx context.Context, f field, work func(field) error) 
 // turn lets a contestant work.
 func (c *contestant) turn(work func() error) error {
 	defer flushDisks()
-	if !c.pauses {
-		return work()
-	}
-	if err := thaw(c.pids[0]); err != nil {
+	if err := c.signal(thaw); err != nil {
 		return err
 	}
 	err := work()
-	return errors.Join(err, freeze(c.pids[0]))
+	return errors.Join(err, c.signal(freeze))
+}
+
+func (c *contestant) signal(send func(pid int) error) error {
+	if !c.pauses {
+		return nil
+	}
+	return send(c.pids[0])
 }
 
 func (c *contestant) deleteQueues(ctx context.Context) (err error) {

@@ -63,3 +63,32 @@ func TestFailedRunLeavesNothingBehind(t *testing.T) {
 		}
 	}
 }
+
+func TestBadOptionsAreRefusedBeforeAnythingRuns(t *testing.T) {
+	for cause, spoil := range map[string]func(*Options){
+		"one of all, classic": func(o *Options) { o.Peers = []string{"rabbit"} },
+		"pattern":             func(o *Options) { o.Workloads = "(" },
+		"whole scenarios":     func(o *Options) { o.Document, o.Workloads = "B.md", "16 B" },
+		"absent.md":           func(o *Options) { o.Document = filepath.Join(o.Dir, "absent.md") },
+	} {
+		options := DefaultOptions()
+		options.Dir = t.TempDir()
+		spoil(&options)
+		if _, err := Run(t.Context(), options); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("wanted an error about %q, got %v", cause, err)
+		}
+	}
+}
+
+func TestParentCgroupPrefersTheMemoryController(t *testing.T) {
+	for memberships, want := range map[string]string{
+		"4:cpu,memory:/a\n0::/b\n": "/sys/fs/cgroup/memory/a/memory.limit_in_bytes",
+		"0::/b:c\n":                "/sys/fs/cgroup/b:c/memory.max",
+		"1:cpu:/\nnonsense":        "",
+	} {
+		g, err := parentCgroup(memberships)
+		if got := filepath.ToSlash(filepath.Join(g.dir, g.limitFile)); got != want || (err != nil) != (want == "") {
+			t.Errorf("%q gave %q, %v", memberships, got, err)
+		}
+	}
+}
