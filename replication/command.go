@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/warrenmq/warren/internal/wake"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -60,7 +61,7 @@ func (r *Replica) obey(c command) (bool, error) {
 func (r *Replica) salvage(ledger *Ledger) {
 	r.setWish(syncWanted)
 	for !r.fetch.active.CompareAndSwap(false, true) {
-		if !pause(r.ctx, retryInterval) {
+		if !wake.Pause(r.ctx, retryInterval) {
 			return
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/hashicorp/raft"
+	"github.com/warrenmq/warren/internal/wake"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -200,7 +201,7 @@ func (r *Replica) stand(asked nomination) (Standing, error) {
 		return Standing{}, err
 	}
 	voters := n.book.Roster().Voters()
-	r.changed.await(n.ctx, ballotTimeout, func() bool {
+	r.changed.Await(n.ctx, ballotTimeout, func() bool {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		return r.lead != nil || voters-n.refusals < majority(voters) || r.leader() != ""
@@ -336,7 +337,7 @@ func (r *Replica) handOver(ctx context.Context, node string) error {
 	r.refresh(ctx, lead)
 	heir, found := r.heir(lead, node)
 	// One that has only just returned is still being sent what it missed.
-	for tries := 0; !found && node != "" && tries < 10 && pause(ctx, retryInterval); tries++ {
+	for tries := 0; !found && node != "" && tries < 10 && wake.Pause(ctx, retryInterval); tries++ {
 		r.refresh(ctx, lead)
 		heir, found = r.heir(lead, node)
 	}
@@ -351,7 +352,7 @@ func (r *Replica) handOver(ctx context.Context, node string) error {
 	last := lead.ledger.Last()
 	r.appended(lead.ledger, true)
 	lead.ledger.awaitCommitted(last, callTimeout)
-	r.changed.await(ctx, callTimeout, func() bool {
+	r.changed.Await(ctx, callTimeout, func() bool {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		return lead.follower(heir).match >= last || r.lead != lead

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/warrenmq/warren/internal/wake"
 	"github.com/warrenmq/warren/segment"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
@@ -59,7 +60,7 @@ type Host struct {
 	stop       context.CancelFunc
 	background sync.WaitGroup
 	votes      votes
-	contacts   signal
+	contacts   wake.Signal
 	chores     chan struct{}
 	changes    chan struct{}
 	fetches    chan struct{}
@@ -161,7 +162,7 @@ func (h *Host) countReached(nodes []string) (count int) {
 
 // NodesChanged says that some node's contact has, or the cluster's members have.
 func (h *Host) NodesChanged() {
-	h.contacts.raise()
+	h.contacts.Raise()
 	for _, r := range h.all() {
 		r.resignIfCutOff()
 		r.kick()
@@ -170,7 +171,7 @@ func (h *Host) NodesChanged() {
 
 // watchDisk deposes the leaders whose disk hangs. Their node would go on answering for them.
 func (h *Host) watchDisk() {
-	for pause(h.running, min(h.StallTime/4, 2*tendInterval)) {
+	for wake.Pause(h.running, min(h.StallTime/4, 2*tendInterval)) {
 		stalled := h.votes.Stalled() > h.StallTime
 		for _, r := range h.all() {
 			stalled = r.resignIfStalled() || stalled

@@ -81,7 +81,7 @@ func (n *run) takeOver(first *raft.Log) error {
 		// The library does not report the commit of its own first entry, only of a later one.
 		_, _ = n.barrier(lead, 0)
 		n.serve(lead)
-		n.changed.raise()
+		n.changed.Raise()
 		n.kick()
 	})
 	return nil
@@ -243,7 +243,7 @@ func (r *Replica) advance(edit func(*leadership)) {
 	edit(lead)
 	safe := min(lead.agreed, lead.synced)
 	r.mu.Unlock()
-	r.changed.raise()
+	r.changed.Raise()
 	lead.ledger.commit(safe)
 }
 
@@ -270,7 +270,7 @@ func (r *Replica) ledgerClosed(ledger *Ledger) {
 	if r.mu.Unlock(); lead != nil {
 		r.host.announce(notice{Log: r.id, Term: lead.term})
 	}
-	r.changed.raise()
+	r.changed.Raise()
 	r.kick()
 }
 

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/internal/wake"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -34,7 +35,7 @@ type Ledger struct {
 	missing, missingAsOf uint64
 	behind               bool
 	waiters              []change[segment.Waiter]
-	advanced             signal
+	advanced             wake.Signal
 	err                  error
 }
 

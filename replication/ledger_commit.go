@@ -40,7 +40,7 @@ func (l *Ledger) awaitCommitted(index uint64, timeout time.Duration) bool {
 }
 
 func (l *Ledger) await(timeout time.Duration, holds func() bool) bool {
-	l.advanced.await(context.Background(), timeout, func() bool { return holds() || l.Err() != nil })
+	l.advanced.Await(context.Background(), timeout, func() bool { return holds() || l.Err() != nil })
 	return holds()
 }
 
@@ -58,7 +58,7 @@ func (l *Ledger) commit(index uint64) {
 		w.value.Synced(nil)
 	}
 	clear(done)
-	l.advanced.raise()
+	l.advanced.Raise()
 }
 
 // Err is ErrMoved once the ledger is closed. Nothing more is appended under it then.
@@ -74,7 +74,7 @@ func (l *Ledger) Close() {
 	waiters, first := l.waiters, l.err == nil
 	l.waiters, l.err = nil, ErrMoved
 	l.mu.Unlock()
-	l.advanced.raise()
+	l.advanced.Raise()
 	go func() {
 		for _, w := range waiters {
 			w.value.Synced(ErrMoved)
@@ -90,7 +90,7 @@ func (l *Ledger) dissolve() {
 	waiters := l.waiters
 	l.waiters, l.err = nil, ErrMoved
 	l.mu.Unlock()
-	l.advanced.raise()
+	l.advanced.Raise()
 	for _, w := range waiters {
 		l.log.AfterSync(w.value)
 	}

@@ -296,7 +296,7 @@ func (r *Replica) admitNodes(lead *leadership, plan Plan, nodes []string) error 
 		}
 	}
 	// Its checkpoint takes a moment, and the vote should not wait for the next visit.
-	r.changed.await(r.ctx, tendInterval, func() bool { return !r.hasNewcomer(lead) })
+	r.changed.Await(r.ctx, tendInterval, func() bool { return !r.hasNewcomer(lead) })
 	return nil
 }
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/wake"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -86,7 +87,7 @@ type Replica struct {
 	cancel  context.CancelFunc
 	kicks   chan struct{}
 	// changed is raised when a follower answers, the log syncs or the leadership changes.
-	changed signal
+	changed wake.Signal
 	fetch   fetchState
 
 	// life orders starting and halting Raft, opening the log, and a peer's calls.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hashicorp/raft"
 	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/internal/wake"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -61,7 +62,7 @@ func (n *run) RequestVote(id raft.ServerID, _ raft.ServerAddress, request *raft.
 		n.mu.Lock()
 		n.refusals++
 		n.mu.Unlock()
-		n.changed.raise()
+		n.changed.Raise()
 	}
 	return err
 }
@@ -94,7 +95,7 @@ func (k link) progress() (match, acked uint64) {
 // back-off, which the follower's return would not cut short.
 func (k link) exchange(kind uint64, encode func([]byte) []byte, through uint64) (verdict, error) {
 	for wait := retryInterval / 32; k.ctx.Err() == nil && k.book.Roster().has(k.to); wait = min(2*wait, retryInterval) {
-		if !k.host.contacts.await(k.ctx, time.Second, func() bool { return k.host.reaches(k.to) }) {
+		if !k.host.contacts.Await(k.ctx, time.Second, func() bool { return k.host.reaches(k.to) }) {
 			continue
 		}
 		raw, err := k.host.send(k.ctx, k.to.Node, kind, k.id, func(dst []byte) []byte {
@@ -109,7 +110,7 @@ func (k link) exchange(kind uint64, encode func([]byte) []byte, through uint64) 
 		k.known.contact = 0 // It may have lost its log.
 		k.mu.Unlock()
 		k.kick()
-		pause(k.ctx, wait)
+		wake.Pause(k.ctx, wait)
 	}
 	return verdict{}, ErrMoved
 }
@@ -127,7 +128,7 @@ func (k link) take(v verdict, through uint64) error {
 		k.known.match, k.known.acked = min(k.known.match, v.last), min(k.known.acked, v.last)
 	}
 	k.mu.Unlock()
-	k.changed.raise()
+	k.changed.Raise()
 	return nil
 }
 
@@ -150,7 +151,7 @@ func (n *run) AppendEntries(id raft.ServerID, _ raft.ServerAddress, request *raf
 		}
 	}
 	// The library counted the leader's own copy before it was synced, so it must not hear of a second until then.
-	if err == nil && v.accepted && !n.changed.await(n.ctx, never, func() bool { return k.synced() >= last || len(request.Entries) == 0 }) {
+	if err == nil && v.accepted && !n.changed.Await(n.ctx, never, func() bool { return k.synced() >= last || len(request.Entries) == 0 }) {
 		err = ErrMoved
 	}
 	*response = raft.AppendEntriesResponse{Term: request.Term, LastLog: v.last, Success: v.accepted, NoRetryBackoff: true}
@@ -202,7 +203,7 @@ func (k link) skip(index uint64, cause error) (verdict, error) {
 	if err == nil && at >= index {
 		return k.sendCheckpoint(state, at)
 	}
-	if k.machine.Roll(); !pause(k.ctx, retryInterval) {
+	if k.machine.Roll(); !wake.Pause(k.ctx, retryInterval) {
 		return verdict{}, ErrMoved
 	}
 	return verdict{accepted: true}, nil // Nothing more is acked, so the caller tries again.

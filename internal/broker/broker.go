@@ -22,6 +22,7 @@ import (
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/internal/stats"
 	"github.com/warrenmq/warren/internal/vfs"
+	"github.com/warrenmq/warren/internal/wake"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -99,8 +100,8 @@ type Broker struct {
 	nextSerial uint64
 
 	replies replies
-	// changed closes at the next change of the metadata, and is then replaced.
-	changed atomic.Pointer[chan struct{}]
+	// changed is raised by each change of the metadata.
+	changed wake.Signal
 	churn   queueChurn
 
 	chores chan struct{}
@@ -129,7 +130,7 @@ func Open(options Options) (*Broker, error) {
 		stored: map[segment.LogID]bool{}, condemned: map[segment.LogID]*queue.Slot{},
 		chores: make(chan struct{}, 1), done: make(chan struct{}), surveyed: make(chan struct{}),
 	}
-	b.changed.Store(new(make(chan struct{})))
+
 	if err = b.boot(); err != nil {
 		return nil, errors.Join(err, b.Close())
 	}

@@ -10,12 +10,12 @@ import (
 // This file is what shovels and federation need of the broker.
 
 // Changed closes at the next change of the metadata.
-func (b *Broker) Changed() <-chan struct{} { return *b.changed.Load() }
+func (b *Broker) Changed() <-chan struct{} { return b.changed.Next() }
 
 // committed follows each command of the metadata.
 func (b *Broker) committed() {
 	b.repolice()
-	close(*b.changed.Swap(new(make(chan struct{}))))
+	b.changed.Raise()
 }
 
 func (b *Broker) checkParameter(p *meta.Parameter, lookup func(meta.Key) meta.Entity) error {

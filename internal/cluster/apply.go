@@ -52,7 +52,7 @@ func (n *Node) noteApplied() {
 	if n.meta.Get(meta.DepartedKey(n.id())) != nil {
 		n.noteRemoved()
 	}
-	n.progress.raise()
+	n.progress.Raise()
 }
 
 // Push is a committed command. Raft tells followers of a commit only with its

@@ -115,7 +115,7 @@ func (n *Node) followLeadership(m *member) {
 				n.logger.Info("this node now leads the cluster's metadata")
 				n.pingAll()
 			}
-			n.progress.raise()
+			n.progress.Raise()
 		}
 	}
 }

@@ -70,7 +70,7 @@ func (n *Node) grant(to *peer) Grant {
 func (n *Node) takeGrant(from *peer, grant *Grant, askedAt int64) {
 	if grant.Applied != 0 && n.await(n.pace(), func() bool { return n.applied.Load() >= grant.Applied }) {
 		n.lease.Store(&lease{from, askedAt + int64(n.leaseTime())})
-		n.progress.raise()
+		n.progress.Raise()
 	}
 }
 

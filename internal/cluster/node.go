@@ -27,6 +27,7 @@ import (
 	"github.com/warrenmq/warren/internal/mesh"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/stats"
+	"github.com/warrenmq/warren/internal/wake"
 	"github.com/warrenmq/warren/replication"
 	"github.com/warrenmq/warren/segment"
 )
@@ -89,7 +90,7 @@ type Node struct {
 	// moved has where the join list last found the members, by ID.
 	moved    atomic.Pointer[map[string]string]
 	applied  atomic.Uint64
-	progress signal
+	progress wake.Signal
 	// changed is the last applied index that changed anything, and settled one that all in contact are known to have.
 	changed, settled atomic.Uint64
 
@@ -152,36 +153,12 @@ func (n *Node) pause(d time.Duration, wake <-chan struct{}) bool {
 // await waits until a condition on the node's progress holds, and reports whether it did in time.
 func (n *Node) await(timeout time.Duration, holds func() bool) bool {
 	for deadline := time.Now().Add(timeout); ; {
-		changed := n.progress.next()
+		changed := n.progress.Next()
 		if holds() {
 			return true
 		} else if left := time.Until(deadline); left <= 0 || !n.pause(min(left, n.pace()), changed) {
 			return false
 		}
-	}
-}
-
-// signal wakes all who wait for the next change.
-type signal struct {
-	mu      sync.Mutex
-	waiting chan struct{}
-}
-
-func (s *signal) next() <-chan struct{} {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.waiting == nil {
-		s.waiting = make(chan struct{})
-	}
-	return s.waiting
-}
-
-func (s *signal) raise() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.waiting != nil {
-		close(s.waiting)
-		s.waiting = nil
 	}
 }
 

@@ -144,7 +144,7 @@ func (n *Node) list(p *peer) {
 	n.peers.links[p.ID] = p
 	n.peers.mu.Unlock()
 	n.logger.Info("a node is in contact", "node", p.Name)
-	n.progress.raise()
+	n.progress.Raise()
 	n.noteNodesChanged()
 }
 
@@ -164,7 +164,7 @@ func (n *Node) unlist(p *peer) {
 	if n.noteNodesChanged(); current && n.running.Err() == nil {
 		n.logger.Warn("lost contact with a node", "node", p.Name)
 	}
-	n.progress.raise()
+	n.progress.Raise()
 }
 
 // Ping is what nodes keep telling each other.
@@ -225,6 +225,6 @@ func (n *Node) hear(from *peer, ping *Ping) Grant {
 	if ping.Leads && !n.Fresh() {
 		from.pingNow()
 	}
-	n.progress.raise()
+	n.progress.Raise()
 	return n.grant(from)
 }

@@ -57,7 +57,7 @@ func (n *Node) ask(request *Request) error {
 			total, reachable := n.discNodes()
 			return fmt.Errorf("%w: this node reaches %d of %d", broker.ErrNoMajority, reachable, total)
 		}
-		changed, outcome := n.progress.next(), Outcome{Retry: true}
+		changed, outcome := n.progress.Next(), Outcome{Retry: true}
 		if p := n.peers.get(n.leader()); n.leading.Load() {
 			outcome = n.lead(request)
 		} else if p != nil {

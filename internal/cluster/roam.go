@@ -11,6 +11,7 @@ import (
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/wake"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -25,7 +26,7 @@ type roamingHome struct {
 	layout  atomic.Pointer[broker.Layout]
 	// kept says that this node runs a replica for it.
 	kept    atomic.Bool
-	changed signal
+	changed wake.Signal
 
 	// sending keeps batches in order. It is held across calls to the queue, and mu never is.
 	sending sync.Mutex
@@ -140,7 +141,7 @@ func (h *roamingHome) End() {
 	h.mu.Unlock()
 	h.abandon(time.Now(), nil) // They were routed, and then deleted with the queue.
 	h.cancelConsumers()
-	h.changed.raise()
+	h.changed.Raise()
 }
 
 // movable reports whether another node may come to serve the log.
@@ -241,7 +242,7 @@ func (h *roamingHome) nudge() {
 // await returns a route on which all earlier batches have been sent.
 func (h *roamingHome) await(deadline time.Time) (*route, error) {
 	for {
-		changed := h.changed.next()
+		changed := h.changed.Next()
 		h.sending.Lock()
 		h.mu.Lock()
 		r, err := h.usable()

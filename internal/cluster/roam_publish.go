@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/wake"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -19,7 +20,7 @@ type resends struct {
 	source, sequence uint64
 	flights          []*flight
 	flightBytes      int64
-	landed           signal
+	landed           wake.Signal
 }
 
 // flight is a copy of a batch, kept until its outcome is known.
@@ -96,7 +97,7 @@ func (h *roamingHome) addFlight(batch *segment.Batch, persistent bool, receipt q
 
 func (h *roamingHome) awaitRoom() {
 	for {
-		landed := h.landed.next()
+		landed := h.landed.Next()
 		h.mu.Lock()
 		crowded := h.flightBytes > maxFlightBytes
 		if h.mu.Unlock(); !crowded || !h.node.pause(h.node.patience(), landed) {
@@ -147,7 +148,7 @@ func (h *roamingHome) land(f *flight, refused []int, err error) {
 		h.flights[0], h.flights = nil, h.flights[1:]
 	}
 	h.mu.Unlock()
-	h.landed.raise()
+	h.landed.Raise()
 	report(f.receipt, refused, err)
 }
 

@@ -60,7 +60,7 @@ func (h *roamingHome) giveUpOverdue() {
 	case !works:
 		h.abandon(time.Now().Add(-h.node.patience()), broker.ErrNodeDown)
 	}
-	h.changed.raise()
+	h.changed.Raise()
 }
 
 func (h *roamingHome) stopSeeking() bool {
@@ -111,7 +111,7 @@ func (h *roamingHome) connect(node string, standing replication.Standing) {
 		h.send(f, next)
 	}
 	h.sending.Unlock()
-	h.changed.raise()
+	h.changed.Raise()
 	// Their order decides which is the single active one.
 	slices.SortFunc(consumers, func(a, b *roamingConsumer) int { return cmp.Compare(a.order, b.order) })
 	go func() {

@@ -3,7 +3,6 @@ package link
 import (
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -22,15 +21,10 @@ const (
 	tendInterval = 2 * time.Second
 )
 
-func isRefusal(err error, code uint16) bool {
-	var refusal *wire.Error
-	return errors.As(err, &refusal) && refusal.Code == code
-}
-
 // findOrDeclare takes a queue as it is, whatever its arguments, and declares it only if it is missing.
 func findOrDeclare(c Conn, name string, arguments wire.Table, predeclared bool) (*wire.QueueDeclareOk, error) {
 	queue, err := c.DeclareQueue(&wire.QueueDeclare{Queue: name, Passive: true})
-	if predeclared || !isRefusal(err, wire.NotFound) {
+	if predeclared || !refusedWith(err, wire.NotFound) {
 		return queue, err
 	}
 	return c.DeclareQueue(&wire.QueueDeclare{Queue: name, Durable: true, Arguments: arguments})
@@ -54,7 +48,7 @@ func (s *shovel) declareSource(b *broker.Broker, from Conn) (*wire.QueueDeclareO
 		arguments = arguments.With("x-expires", wire.Int64(bufferExpiry.Milliseconds()))
 	}
 	queue, err := findOrDeclare(from, s.bufferName(b, end), arguments, false)
-	if isRefusal(err, wire.AccessRefused) {
+	if refusedWith(err, wire.AccessRefused) {
 		// Permissions that were written for RabbitMQ's shovel may allow only this.
 		queue, err = from.DeclareQueue(&wire.QueueDeclare{Exclusive: true})
 	}
