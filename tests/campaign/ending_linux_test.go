@@ -101,7 +101,7 @@ func (m *machine) export() (map[string][]stored, error) {
 }
 
 // drain has one consumer take all that is left in each queue.
-func (r *run) drain(limit time.Duration) {
+func (r *run) drain() {
 	r.note("drain")
 	consumers := r.newCrowd()
 	defer consumers.stop()
@@ -111,12 +111,24 @@ func (r *run) drain(limit time.Duration) {
 			r.consume(ctx, rng, m, consumer{queue: queue, alone: true}, 100, eager)
 		})
 	}
-	_ = r.within(limit, func() (failures error) { // What is still owed then is reported as lost.
+	// The API's figures may be a moment old, so a message is lost only if they stay at zero without it.
+	const certainty = 2 * time.Second
+	busyAt := time.Now()
+	err := r.within(2*recoveryTime, func() error {
+		owed := 0
 		for _, queue := range queues {
-			if failures = errors.Join(failures, r.isDrained(queue)); r.history.owed(queue) > 0 {
-				failures = errors.Join(failures, errors.New(queue))
+			if err := r.isDrained(queue); err != nil {
+				busyAt = time.Now()
+				return err
 			}
+			owed += r.history.owed(queue)
 		}
-		return failures
+		if owed > 0 && time.Since(busyAt) < certainty {
+			return fmt.Errorf("%d messages are owed", owed)
+		}
+		return nil
 	})
+	if err != nil {
+		r.find(stranded, "in the last drain: %v", err)
+	}
 }

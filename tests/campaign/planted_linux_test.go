@@ -51,7 +51,7 @@ func TestCheckerCatchesPlantedBugs(t *testing.T) {
 				p.bug, p.damaging = bug.name, false
 				r := newRun(t, p, binary)
 				r.playToALoss()
-				if r.kill(r.machines...); len(r.found[lost]) > 0 {
+				if r.kill(r.machines...); len(r.found[lost]) > 0 && len(r.found[stranded]) == 0 {
 					t.Logf("seed %d: %s, %d times; first %s", seed, lost, len(r.found[lost]), r.found[lost][0])
 					return
 				}
@@ -64,6 +64,6 @@ func TestCheckerCatchesPlantedBugs(t *testing.T) {
 // playToALoss leaves out the checks that would only wait for a broken cluster to mend.
 func (r *run) playToALoss() {
 	r.suffer().stop()
-	r.drain(3 * time.Second)
+	r.drain()
 	r.history.checkMessages(r.found)
 }

@@ -206,7 +206,7 @@ func (r *run) play() {
 	r.checkNothingIsStranded()
 	consumers.stop()
 	r.checkReplicasAgree()
-	r.drain(recoveryTime)
+	r.drain()
 	if r.writesFailed {
 		r.history.checkMessages(r.found, localQueue, convertedQueue)
 	} else {
