@@ -5,7 +5,6 @@ package campaign
 import (
 	"sync"
 	"testing"
-	"time"
 )
 
 // plantedBugs each come with the fault that should expose it.
