@@ -75,6 +75,7 @@ func (gs *gauges) takeIdleLevel() {
 			}
 		}
 	}
+	gs.t.Logf("idle %v after the warm-up", time.Since(began).Round(time.Second))
 	for _, g := range gs.nodes {
 		collected := probe(gs.t, g.member, true)
 		g.before.heap, g.before.figures[heapKiB], g.before.figures[anonymousKiB] = collected.heap, collected.figures[heapKiB], collected.figures[anonymousKiB]

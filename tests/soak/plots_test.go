@@ -225,7 +225,9 @@ func tenant(e *episode) {
 	e.publish(c, "", e.name, 10, e.message)
 	e.consume(c, e.name, 5)
 	api.Delete(vhost)
-	client.Receive(e, closed)
+	if reason := client.Receive(e, closed); reason.Code != amqp.ConnectionForced {
+		e.Fatalf("the connection closed with %v", reason)
+	}
 }
 
 func polling(e *episode) {

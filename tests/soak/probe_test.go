@@ -1,13 +1,13 @@
 package soak
 
 import (
+	"encoding/binary"
 	"fmt"
 	"io/fs"
 	"net"
 	"net/http"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -86,9 +86,9 @@ func (r *reading) countMappings(maps, dataDir string) {
 
 func (r *reading) countFiles(dataDir string) {
 	r.files = tally{}
-	_ = fs.WalkDir(os.DirFS(dataDir), ".", func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || !strings.Contains(path, "/") {
-			return nil // Files go while they are listed.
+	_ = fs.WalkDir(os.DirFS(dataDir), ".", func(path string, entry fs.DirEntry, _ error) error { // Files go while they are listed.
+		if !strings.Contains(path, "/") {
+			return nil
 		}
 		size := 0
 		if info, err := entry.Info(); err == nil && !entry.IsDir() {
@@ -112,8 +112,9 @@ func isQueueData(path string) bool {
 
 // isEstablished reports whether the kernel has an open TCP connection from one loopback address to another.
 func isEstablished(t testing.TB, from, to net.Addr) bool {
-	row := fmt.Sprintf(`:%04X \w+:%04X 01 `, from.(*net.TCPAddr).Port, to.(*net.TCPAddr).Port)
-	return regexp.MustCompile(row).MatchString(readFile(t, "/proc/self/net/tcp"))
+	loopback := binary.NativeEndian.Uint32([]byte{127, 0, 0, 1})
+	row := fmt.Sprintf("%08X:%04X %08X:%04X 01 ", loopback, from.(*net.TCPAddr).Port, loopback, to.(*net.TCPAddr).Port)
+	return strings.Contains(readFile(t, "/proc/self/net/tcp"), row)
 }
 
 func readFile(t testing.TB, path string) string {

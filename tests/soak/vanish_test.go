@@ -47,7 +47,7 @@ func resetSocket(_ *episode, socket *net.TCPConn) {
 
 // fallSilent neither reads nor writes until the broker has let go of its end.
 func fallSilent(e *episode, socket *net.TCPConn) {
-	time.Sleep(2 * heartbeatSeconds * time.Second)
+	time.Sleep((2*heartbeatSeconds + 1) * time.Second) // Listing the kernel's sockets is costly, and until now in vain.
 	e.eventually("the broker to drop a silent client", func() bool { return !isEstablished(e, socket.RemoteAddr(), socket.LocalAddr()) })
 }
 
