@@ -65,7 +65,7 @@ func FuzzSetting(f *testing.F) {
 		f.Add(uint8(i), "9223372036854775807")
 	}
 	f.Fuzz(func(t *testing.T, which uint8, value string) {
-		if value != strings.TrimSpace(value) || value == "" || !utf8.ValidString(value) || strings.ContainsAny(value, "\r\n\x00\"$") {
+		if value != strings.TrimSpace(value) || value == "" || !utf8.ValidString(value) || strings.ContainsAny(value, "\r\n\x00\"$#") {
 			t.Skip("a file would have to write it differently")
 		}
 		s := settings[int(which)%len(settings)]
