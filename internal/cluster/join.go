@@ -304,10 +304,8 @@ func (n *Node) awaitMembership() error {
 }
 
 func (n *Node) bootEnded() error {
-	select {
-	case <-n.removed:
+		if n.isRemoved() {
 		return ErrRemoved
-	default:
-		return n.starting.Err()
 	}
+	return n.starting.Err()
 }

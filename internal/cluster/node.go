@@ -175,6 +175,15 @@ var ErrRemoved = errors.New("this node has been removed from its cluster: empty 
 // Removed closes when the node learns that it is no longer a member. It should then stop.
 func (n *Node) Removed() <-chan struct{} { return n.removed }
 
+func (n *Node) isRemoved() bool {
+	select {
+	case <-n.removed:
+		return true
+	default:
+		return false
+	}
+}
+
 func (n *Node) noteRemoved() { n.removedOnce.Do(func() { close(n.removed) }) }
 
 // Close implements broker.Cluster.

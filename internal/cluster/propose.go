@@ -51,7 +51,11 @@ func (n *Node) patience() time.Duration { return 3*n.options.TickTime + time.Sec
 func (n *Node) ask(request *Request) error {
 	ctx, cancel := context.WithTimeout(n.running, n.patience())
 	defer cancel()
-	for ctx.Err() == nil {
+		for ctx.Err() == nil {
+		if n.isRemoved() {
+			return fmt.Errorf("%w: %w", broker.ErrNoMajority, ErrRemoved)
+		}
+
 		// Just after a boot the links are still coming up.
 		if n.inMinority() && !n.await(max(n.pace(), 5*n.pace()-time.Since(n.started)), func() bool { return !n.inMinority() }) {
 			total, reachable := n.discNodes()

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"os/exec"
 	"path/filepath"
@@ -32,8 +33,15 @@ func (r *run) isDrained(queue string) error {
 // checkNothingIsStranded leaves the consumers connected, as closing one would free what it is thought to hold.
 func (r *run) checkNothingIsStranded() {
 	for _, queue := range queues[:len(queues)-1] {
-		if err := r.within(2*recoveryTime, func() error { return r.isDrained(queue) }); err != nil {
-			r.find(stranded, "%v", err)
+		drained := func() error { return r.isDrained(queue) }
+		for owed := math.MaxInt; ; {
+			before, err := owed, r.within(recoveryTime, drained)
+			if owed = r.history.owed(queue); err == nil {
+				break
+			} else if owed >= before { // A backlog that shrinks is only slow.
+				r.find(stranded, "%v", err)
+				break
+			}
 		}
 	}
 }

@@ -36,6 +36,8 @@ type machine struct {
 	orders     faulty.Orders
 	ordersFile string
 	paused     bool
+	// emptiedAt is when it was last found to have been removed from the cluster.
+	emptiedAt time.Time
 }
 
 func newMachine(t *testing.T, member *node.Member, binary string, seed uint64) *machine {
@@ -82,6 +84,8 @@ func (m *machine) reap() {
 	log, exit := m.AwaitExit()
 	switch remains := m.DataDir() + faulty.CutSuffix; {
 	case strings.Contains(log, cluster.ErrRemoved.Error()):
+		m.emptiedAt = time.Now()
+
 		m.wipe(".")
 		must(m.t, os.RemoveAll(remains))
 	case !m.orders.CutAt.IsZero() && exit == nil:

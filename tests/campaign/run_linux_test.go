@@ -13,6 +13,7 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/warrenmq/warren/internal/cluster"
 	"github.com/warrenmq/warren/internal/faulty"
@@ -245,6 +246,11 @@ func (r *run) recover() bool {
 	r.note("heal")
 	healedAt := time.Now()
 	err := r.within(recoveryTime, func() error { return r.servesSince(healedAt) })
+	// A removal that the faults had held up may go through only now, and that node then starts afresh.
+	if rejoinedAt := r.victims[0].emptiedAt; err != nil && rejoinedAt.After(healedAt) {
+		healedAt = rejoinedAt
+		err = r.within(time.Until(healedAt.Add(recoveryTime)), func() error { return r.servesSince(healedAt) })
+	}
 	if err != nil {
 		r.find(unavailable, "%v\n%v\n%v", err, r.allAreMembers(), r.allAreWhole())
 		return false
@@ -275,10 +281,15 @@ func (r *run) servesSince(since time.Time) error {
 	}
 	ctx, cancel := context.WithDeadline(r.t.Context(), since.Add(recoveryTime))
 	defer cancel()
+	var changes errgroup.Group
 	for _, m := range r.machines {
-		if _, err := m.call(ctx, http.MethodPut, "/api/global-parameters/healed", fmt.Sprintf(`{"value": %d}`, r.luck.Int32())); err != nil {
-			return fmt.Errorf("it is not changing metadata through %s: %w", m, err)
-		}
+		value := fmt.Sprintf(`{"value": %d}`, r.luck.Int32())
+		changes.Go(func() error {
+			if _, err := m.call(ctx, http.MethodPut, "/api/global-parameters/healed", value); err != nil {
+				return fmt.Errorf("it is not changing metadata through %s: %w", m, err)
+			}
+			return nil
+		})
 	}
-	return nil
+	return changes.Wait()
 }
