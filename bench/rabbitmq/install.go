@@ -4,6 +4,7 @@
 package rabbitmq
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -109,10 +110,24 @@ func unpackDebian(ctx context.Context, dir string) (err error) {
 	if err != nil {
 		return err
 	}
-	if (Installation{V3, filepath.Join(unpacked, SystemPrefix)}).check() != nil {
+	installation := Installation{V3, filepath.Join(unpacked, SystemPrefix)}
+	if installation.check() != nil {
 		return errors.New("this system's rabbitmq-server package is another release; Debian 12 has this one")
 	}
+	if err := installation.makeRelocatable(); err != nil {
+		return err
+	}
 	return os.Rename(unpacked, dir)
+}
+
+// makeRelocatable has Debian's erl, which names the system's directory, obey ERL_ROOTDIR as Erlang's own does.
+func (i Installation) makeRelocatable() error {
+	path := filepath.Join(i.erlang(), "bin", "erl")
+	script, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, bytes.ReplaceAll(script, []byte("ROOTDIR=/usr/lib/erlang"), []byte(`ROOTDIR="$ERL_ROOTDIR"`)), 0o755)
 }
 
 func run(ctx context.Context, dir, program string, arguments ...string) error {
