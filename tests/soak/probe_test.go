@@ -35,7 +35,7 @@ const (
 // reading is a node's figures, and the details that explain a rise.
 type reading struct {
 	figures [figureCount]int
-	// holdsQueues says that some queue's file is open or mapped.
+	// holdsQueues says that some queue's file is open, mapped or kept for reuse.
 	holdsQueues bool
 	// These count goroutines by stack, heap KiB by stack, descriptors by target, and KiB by file.
 	stacks, heap, targets, files tally
@@ -95,6 +95,7 @@ func (r *reading) countFiles(dataDir string) {
 			size = int(info.Size()+1023) >> 10
 		}
 		if r.files[path] = max(size, 1); isQueueData(path) {
+			r.holdsQueues = r.holdsQueues || strings.HasPrefix(path, "pool/")
 			r.figures[queueFiles]++
 			r.figures[queueKiB] += size
 		} else {
