@@ -348,7 +348,7 @@ func (r *Replica) handOver(ctx context.Context, node string) error {
 	lead.yielded = true
 	r.mu.Unlock()
 	defer lead.ledger.Close()
-	r.machine.Yield()
+	r.machine.Yield(lead.ledger)
 	last := lead.ledger.Last()
 	r.appended(lead.ledger, true)
 	lead.ledger.awaitCommitted(last, callTimeout)

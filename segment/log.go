@@ -33,8 +33,8 @@ type LogConfig struct {
 	// SyncedTo, if set, knows from outside the log how much of a file was once
 	// durable. That shows damage to the last bytes, which no later record can.
 	SyncedTo func(*File) int64
-	// Holed, if set, hears that Heal goes on without entries that it could not save.
-	Holed func()
+	// MayHole, if set, decides whether Heal goes on without entries that it has failed to save for so long.
+	MayHole func(failingFor time.Duration) bool
 }
 
 // Log is one queue's sequence of entries. It has no files until its first append.
@@ -57,6 +57,7 @@ type Log struct {
 	// unfinished has the files that could not be started, and may be there in part.
 	unfinished   []*File
 	mendAttempts int
+	mendingSince time.Time
 
 	mu sync.Mutex
 	// written changes under both mu and the owner's lock; either is enough to read it.

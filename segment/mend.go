@@ -5,6 +5,7 @@ import (
 	"io"
 	"io/fs"
 	"slices"
+	"time"
 
 	"github.com/warrenmq/warren/internal/vfs"
 )
@@ -18,15 +19,16 @@ func (l *Log) Heal() error {
 	if l.Broken() == nil {
 		return nil
 	}
+	if l.mendAttempts++; l.mendAttempts == 1 {
+		l.mendingSince = time.Now()
+	}
 	err := l.mend()
-	if l.mendAttempts++; err != nil && l.mendAttempts < maxMendAttempts {
+	if err != nil && (l.mendAttempts < maxMendAttempts || l.config.MayHole != nil && !l.config.MayHole(time.Since(l.mendingSince))) {
 		return l.failed(err)
 	}
 	// A bad sector must not stop the queue for good. None of those bytes was confirmed.
 	l.store.warn("saving a segment's last bytes", err)
-	if l.mendAttempts = 0; err != nil && l.config.Holed != nil {
-		l.config.Holed()
-	}
+	l.mendAttempts = 0
 	return l.startFile(true, false)
 }
 

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"errors"
+	"time"
 
 	"github.com/warrenmq/warren/index"
 	"github.com/warrenmq/warren/replication"
@@ -87,6 +88,20 @@ func (m *machine) expect(spans []index.Span) {
 		m.live.Add(index.Run{First: max(span.First, m.lane(span.First.Lane()).next), Next: span.Next})
 		m.spend(span.Next)
 	}
+}
+
+// replicaMendTime is how long a replica tries to save its log before it gives up its vote for it. Were
+// it quick to, a burst of errors on most of a group's disks would leave too few voters for good.
+const replicaMendTime = 30 * time.Second
+
+func (m *machine) mayHole(failingFor time.Duration) bool {
+	if m.ledger == nil {
+		return true
+	} else if failingFor < replicaMendTime {
+		return false
+	}
+	m.ledger.Disown()
+	return true
 }
 
 // attach ties a replica's ledger to its open log.

@@ -52,11 +52,7 @@ func (q *Queue) load() (segment.Recovery, error) {
 	o.machine.catalog = index.NewCatalog(fsys, q.foundDamage)
 	log, recovery, err := q.node.store.OpenLog(segment.LogConfig{
 		Class: q.spec.Class, ID: q.spec.ID, Descriptor: q.spec.Owner.Descriptor(),
-		Holed: func() {
-			if o.machine.ledger != nil {
-				o.machine.ledger.Disown()
-			}
-		},
+		MayHole: o.machine.mayHole,
 		// An index file is written after a sync, so it is proof of what its segment once held.
 		SyncedTo: func(file *segment.File) int64 {
 			if stored, err := index.ReadFile(fsys, file); err == nil {

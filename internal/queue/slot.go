@@ -217,9 +217,9 @@ func (s *Slot) Serve(l *replication.Ledger) error {
 }
 
 // Yield implements replication.Machine. The next leader flags only what this one delivered.
-func (s *Slot) Yield() {
+func (s *Slot) Yield(l *replication.Ledger) {
 	forwarded := make(chan struct{})
-	if _, err := s.locked(func(q *Queue) error {
+	if err := s.under(l, func(q *Queue) error {
 		q.lowerMarks()
 		q.leave(ErrMoved)
 		go func() {

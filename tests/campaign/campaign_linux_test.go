@@ -170,7 +170,7 @@ func (r *run) report() {
 	dir, err := os.MkdirTemp("", fmt.Sprintf("warren-campaign-%d-", r.seed))
 	must(r.t, err)
 	for _, m := range r.machines {
-		must(r.t, os.WriteFile(filepath.Join(dir, m.Name+".log"), []byte(m.Log()), 0o600))
+		must(r.t, os.WriteFile(filepath.Join(dir, m.Name+".log"), append([]byte(m.Log()), m.stacks...), 0o600))
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()

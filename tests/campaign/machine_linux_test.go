@@ -36,6 +36,8 @@ type machine struct {
 	orders     faulty.Orders
 	ordersFile string
 	paused     bool
+	// stacks are its goroutines when the cluster was found not to serve.
+	stacks []byte
 	// emptiedAt is when it was last found to have been removed from the cluster.
 	emptiedAt time.Time
 }
@@ -173,6 +175,12 @@ func fetch[Answer any](ctx context.Context, m *machine, path string) (answer Ans
 		err = json.Unmarshal(text, &answer)
 	}
 	return answer, err
+}
+
+func (m *machine) noteStacks() {
+	ctx, cancel := context.WithTimeout(m.t.Context(), 3*time.Second)
+	defer cancel()
+	m.stacks, _ = m.call(ctx, http.MethodGet, "/debug/pprof/goroutine?debug=1", "") // A node that is down has none.
 }
 
 func (m *machine) hasSoundDisk() bool {

@@ -253,6 +253,10 @@ func (r *run) recover() bool {
 	}
 	if err != nil {
 		r.find(unavailable, "%v\n%v\n%v", err, r.allAreMembers(), r.allAreWhole())
+		for _, m := range r.machines {
+			m.noteStacks()
+		}
+
 		return false
 	}
 	r.note("all serves again")
