@@ -8,14 +8,19 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
 )
 
-// maxAnswerBytes bounds what a wrong address can make a client hold.
-const maxAnswerBytes = 1 << 30
+const (
+	// maxAnswerBytes bounds what a wrong address can make a client hold.
+	maxAnswerBytes = 1 << 30
+	// maxRefusalBytes is more than any of the API's errors has.
+	maxRefusalBytes = 1 << 20
+)
 
 // Client calls a management API.
 type Client struct {
@@ -65,6 +70,35 @@ func (c *Client) RemoveNode(ctx context.Context, name string, force bool) error 
 
 // Send is Do for a request that may have a query.
 func (c *Client) Send(ctx context.Context, r Request) ([]byte, error) {
+	response, err := c.send(ctx, r, http.Header{"Content-Type": {"application/json"}}, bytes.NewReader(r.Body))
+	if err != nil {
+		return nil, err
+	}
+	answer, err := io.ReadAll(http.MaxBytesReader(nil, response.Body, maxAnswerBytes))
+	if err = errors.Join(err, response.Body.Close()); err != nil {
+		return nil, fmt.Errorf("reading the answer from %s: %w", c.base, err)
+	}
+	if response.StatusCode < http.StatusMultipleChoices {
+		return answer, nil
+	}
+	return answer, readFailure(response.StatusCode, answer)
+}
+
+// Stream is Send for a request with headers, or whose body or answer is too large to hold.
+// It ignores r.Body. The caller closes the answer.
+func (c *Client) Stream(ctx context.Context, r Request, header http.Header, body io.Reader) (io.ReadCloser, error) {
+	response, err := c.send(ctx, r, header, body)
+	if err != nil {
+		return nil, err
+	} else if response.StatusCode < http.StatusMultipleChoices {
+		return response.Body, nil
+	}
+	answer, _ := io.ReadAll(io.LimitReader(response.Body, maxRefusalBytes)) // The status will do if the rest is cut off.
+	_ = response.Body.Close()
+	return nil, readFailure(response.StatusCode, answer)
+}
+
+func (c *Client) send(ctx context.Context, r Request, header http.Header, body io.Reader) (*http.Response, error) {
 	target := c.base + "/api"
 	for _, segment := range r.Path {
 		if segment == "" {
@@ -75,27 +109,24 @@ func (c *Client) Send(ctx context.Context, r Request) ([]byte, error) {
 	if len(r.Query) > 0 {
 		target += "?" + r.Query.Encode()
 	}
-	request, err := http.NewRequestWithContext(ctx, r.Method, target, bytes.NewReader(r.Body))
+	request, err := http.NewRequestWithContext(ctx, r.Method, target, body)
 	if err != nil {
 		return nil, err
 	}
+	maps.Copy(request.Header, header)
 	request.SetBasicAuth(c.user, c.password)
-	request.Header.Set("Content-Type", "application/json")
 	response, err := c.http.Do(request)
 	if err != nil {
 		return nil, fmt.Errorf("no answer from %s: %w", c.base, cmp.Or(errors.Unwrap(err), err))
 	}
-	answer, err := io.ReadAll(http.MaxBytesReader(nil, response.Body, maxAnswerBytes))
-	if err = errors.Join(err, response.Body.Close()); err != nil {
-		return nil, fmt.Errorf("reading the answer from %s: %w", c.base, err)
-	}
-	if response.StatusCode < http.StatusMultipleChoices {
-		return answer, nil
-	}
-	failure := &Error{Status: response.StatusCode}
+	return response, nil
+}
+
+func readFailure(status int, answer []byte) error {
+	failure := &Error{Status: status}
 	_ = json.Unmarshal(answer, failure) // A proxy's error page has only its status.
-	failure.Reason = cmp.Or(failure.Reason, http.StatusText(failure.Status))
-	return answer, failure
+	failure.Reason = cmp.Or(failure.Reason, http.StatusText(status))
+	return failure
 }
 
 // Get returns the object or the list at a path.
