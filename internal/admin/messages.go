@@ -20,7 +20,6 @@ const (
 	maxPageMessages     = 500
 	defaultTruncate     = 4096
 	maxSearchBytes      = 4096
-	maxChosenMessages   = 10_000
 )
 
 // messageRoutes check the permissions on queues and exchanges themselves, as AMQP does.
@@ -60,29 +59,6 @@ type MessagePage struct {
 	Total    uint64    `json:"total"`
 	Scanned  uint64    `json:"scanned"`
 	Next     string    `json:"next"`
-}
-
-// MessageAction chooses messages, and says where they go and how they change.
-type MessageAction struct {
-	IDs    []string `json:"ids,omitempty"`
-	All    bool     `json:"all,omitempty"`
-	Cursor string   `json:"cursor,omitempty"`
-
-	Queue      definitions.Text  `json:"queue,omitempty"`
-	Exchange   *definitions.Text `json:"exchange,omitempty"`
-	RoutingKey *definitions.Text `json:"routing_key,omitempty"`
-
-	Payload         *string     `json:"payload,omitempty"`
-	PayloadEncoding string      `json:"payload_encoding,omitempty"`
-	Properties      *Properties `json:"properties,omitempty"`
-	Keep            bool        `json:"keep,omitempty"`
-}
-
-// MessageOutcome counts the messages that an action was done to, and those that stayed.
-type MessageOutcome struct {
-	Count   int    `json:"count"`
-	Skipped int    `json:"skipped"`
-	Next    string `json:"next"`
 }
 
 func (c *call) inspect(inspection broker.Inspection) (broker.Findings, error) {
@@ -161,7 +137,7 @@ func browseMessages(c *call) error {
 	if !values.Has("id") {
 		return reply(c, http.StatusOK, page)
 	} else if len(found.Entries) == 0 || found.Entries[0].ID != query.From {
-		return errNotFound
+		return &Error{http.StatusNotFound, "not_found", fmt.Sprintf("it holds no message %s", query.From)}
 	}
 	return reply(c, http.StatusOK, page.Messages[0])
 }
@@ -181,80 +157,4 @@ func describeMessage(e *queue.Entry, delayed bool) Message {
 		m.DueAt = e.Time + e.TTL
 	}
 	return m
-}
-
-func actOnMessages(plan func(*MessageAction) (broker.Action, error)) func(*call) error {
-	return func(c *call) error {
-		asked, err := readObject[MessageAction](c)
-		if err != nil {
-			return err
-		}
-		var inspection broker.Inspection
-		if inspection.Action, err = plan(&asked); err == nil {
-			err = asked.choose(&inspection)
-		}
-		if err != nil {
-			return err
-		}
-		found, err := c.inspect(inspection)
-		if err != nil {
-			return err
-		}
-		return reply(c, http.StatusOK, MessageOutcome{found.Done, found.Skipped, nextOf(found.Page)})
-	}
-}
-
-func (a *MessageAction) choose(inspection *broker.Inspection) error {
-	if a.All == (len(a.IDs) > 0) || len(a.IDs) > maxChosenMessages {
-		return badRequest(fmt.Sprintf("Give either ids, at most %d, or all", maxChosenMessages))
-	} else if a.All {
-		return startAt(&inspection.Query, a.Cursor)
-	}
-	for _, text := range a.IDs {
-		id, err := parseMessageID(text)
-		if err != nil {
-			return err
-		}
-		inspection.Action.IDs = append(inspection.Action.IDs, id)
-	}
-	return nil
-}
-
-func removal(*MessageAction) (broker.Action, error) { return broker.Action{Verb: broker.Remove}, nil }
-func homecoming(*MessageAction) (broker.Action, error) {
-	return broker.Action{Verb: broker.Return}, nil
-}
-
-func move(a *MessageAction) (broker.Action, error) {
-	action := broker.Action{Verb: broker.Move, Queue: string(a.Queue), HasKey: a.RoutingKey != nil}
-	if (a.Queue == "") == (a.Exchange == nil) {
-		return action, badRequest("Give either a queue or an exchange")
-	} else if a.Exchange != nil && *a.Exchange != "amq.default" {
-		action.Exchange = string(*a.Exchange)
-	}
-	if action.HasKey {
-		action.RoutingKey = string(*a.RoutingKey)
-	}
-	return action, checkRoutingKey(action.RoutingKey)
-}
-
-func checkRoutingKey(key string) error {
-	if len(key) > maxShortString {
-		return badRequest(fmt.Sprintf("routing_key has at most %d bytes", maxShortString))
-	}
-	return nil
-}
-
-func edit(a *MessageAction) (broker.Action, error) {
-	action, err := move(a)
-	if action.Keep = a.Keep; len(a.IDs) != 1 {
-		return action, badRequest("Give the id of one message")
-	}
-	if action.HasBody = a.Payload != nil; action.HasBody && err == nil {
-		action.Body, err = decodePayload(*a.Payload, cmp.Or(a.PayloadEncoding, asString))
-	}
-	if action.HasProperties = a.Properties != nil; action.HasProperties && err == nil {
-		action.Properties, err = a.Properties.encode()
-	}
-	return action, err
 }

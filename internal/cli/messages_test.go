@@ -62,6 +62,8 @@ func TestMessages(t *testing.T) {
 		step{"messages show q " + beta, 0, "properties.headers.kept 1"},
 		step{"messages show q --raw " + beta, 0, "beta\x1b\xff"},
 		step{"messages edit q " + beta + " --body delta -H dropped=null -H added=3", 0, "republished 1 message"},
+		step{"messages show q " + beta, 1, "q: it holds no message " + beta},
+		step{"messages edit q " + beta + " -H added=4", 1, "q: it holds no message " + beta},
 		step{"messages delete q " + beta, 1, "skipped 1 message"},
 		step{"messages delete q " + idOf(t, "gamma", "q"), 0, "deleted 1 message"},
 		step{"get q --reject", 0, "alpha"},
