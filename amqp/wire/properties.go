@@ -74,7 +74,7 @@ func (p *Properties) Parse(raw []byte) error {
 	if len(p.Headers) == 0 {
 		return nil
 	}
-	return ValidateTable(p.Headers)
+	return validateTable(p.Headers)
 }
 
 func (p *Properties) parseOne(flag uint16, raw []byte) (rest []byte, ok bool) {

@@ -10,8 +10,8 @@ var (
 	errTruncatedField = fmt.Errorf("%w field", errTruncated)
 )
 
-// ValidateTable checks a table's contents, which exclude its 4-byte length.
-func ValidateTable(raw []byte) error {
+// validateTable checks a table's contents, which exclude its 4-byte length.
+func validateTable(raw []byte) error {
 	if err := checkContents(raw, KindTable, 1); err != nil {
 		return Errorf(FrameError, "cannot decode table: %v", err)
 	}
@@ -21,7 +21,7 @@ func ValidateTable(raw []byte) error {
 // DecodeTable decodes a table's contents. The result does not alias raw, and
 // encodes to the same bytes.
 func DecodeTable(raw []byte) (Table, error) {
-	if err := ValidateTable(raw); err != nil {
+	if err := validateTable(raw); err != nil {
 		return nil, err
 	}
 	return splitTable(string(raw)), nil

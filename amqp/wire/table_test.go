@@ -44,10 +44,10 @@ func TestEveryKindDecodes(t *testing.T) {
 		}
 		raw := []byte("\x01k" + want.encoded)
 		for n := 1; n < len(raw); n++ {
-			wantError(t, ValidateTable(raw[:n]), FrameError, "truncated field")
+			wantError(t, validateTable(raw[:n]), FrameError, "truncated field")
 		}
 	}
-	wantError(t, ValidateTable([]byte("\x01kA\x00\x00\x00\x01Z")), FrameError, "unknown field type 'Z'")
+	wantError(t, validateTable([]byte("\x01kA\x00\x00\x00\x01Z")), FrameError, "unknown field type 'Z'")
 }
 
 func TestAccessorsAcceptOnlyTheirKind(t *testing.T) {
@@ -119,7 +119,7 @@ func TestDepthLimit(t *testing.T) {
 		for range MaxTableDepth - 1 {
 			v = wrap(v)
 		}
-		if err := ValidateTable(AppendTable(nil, Table{{"k", v}})); err != nil {
+		if err := validateTable(AppendTable(nil, Table{{"k", v}})); err != nil {
 			t.Fatal(err)
 		}
 		tooDeep := Table{{"k", wrap(v)}}

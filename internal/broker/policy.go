@@ -15,8 +15,8 @@ import (
 	"github.com/warrenmq/warren/internal/meta"
 )
 
-// PolicyValue is the JSON of a policy's or an operator policy's parameter.
-type PolicyValue struct {
+// policyValue is the JSON of a policy's or an operator policy's parameter.
+type policyValue struct {
 	Pattern    *string                    `json:"pattern"`
 	ApplyTo    string                     `json:"apply-to"`
 	Definition map[string]json.RawMessage `json:"definition"`
@@ -76,7 +76,7 @@ var policyKeys = map[string]struct {
 var policyTargets = []string{"all", "exchanges", "queues", "classic_queues", "quorum_queues", "streams"}
 
 func parsePolicy(p *meta.Parameter) (*policy, error) {
-	var value PolicyValue
+	var value policyValue
 	if err := json.Unmarshal([]byte(p.JSON), &value); err != nil {
 		return nil, fmt.Errorf("not a policy: %w", err)
 	}

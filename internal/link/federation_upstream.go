@@ -151,7 +151,7 @@ func (u *upstream) set(key string, value upstreamValue) (err error) {
 		u.buffer = u.buffer.With("x-queue-type", wire.String(choice))
 	case "ack-mode":
 		choice, err = value.oneOf("on-confirm", "on-publish", "no-ack")
-		u.ackMode = map[string]AckMode{"on-publish": OnPublish, "no-ack": NoAck}[choice]
+		u.ackMode = ackModes[choice]
 	case "resource-cleanup-mode":
 		choice, err = value.oneOf("default", "never")
 		u.keepsResources = choice == "never"

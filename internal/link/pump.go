@@ -23,6 +23,8 @@ const (
 	NoAck
 )
 
+var ackModes = map[string]AckMode{"on-confirm": OnConfirm, "on-publish": OnPublish, "no-ack": NoAck}
+
 const (
 	// drainTime is how long a pump that is stopping waits for what it holds.
 	drainTime = 3 * time.Second

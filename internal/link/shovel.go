@@ -142,7 +142,7 @@ func (s *shovel) move(ctx context.Context, a *attempt) error {
 	a.running()
 	before := a.meter.Moved()
 	err = s.runTended(ctx, Pump{
-		From: from, To: to, Queue: queue.Queue, Prefetch: s.prefetch, AckMode: shovelAckModes[s.ackMode],
+		From: from, To: to, Queue: queue.Queue, Prefetch: s.prefetch, AckMode: ackModes[s.ackMode],
 		Arguments: s.consumerArguments, Limit: s.quota.left, Mandatory: true, Meter: a.meter,
 		Rewrite: s.rewriter(s.hop(a.broker.ClusterName(), from.URI(), to.URI())),
 	})

@@ -24,8 +24,6 @@ const (
 	deleteQueueLength = -2
 )
 
-var shovelAckModes = map[string]AckMode{"on-confirm": OnConfirm, "on-publish": OnPublish, "no-ack": NoAck}
-
 // shovelDefinition is what a shovel's keys say.
 type shovelDefinition struct {
 	source, destination shovelEnd

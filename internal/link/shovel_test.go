@@ -141,7 +141,7 @@ func (y *yard) buffers() (names []string) {
 }
 
 func TestShovelKeepsTheOrderInEachAckMode(t *testing.T) {
-	for mode := range shovelAckModes {
+	for mode := range ackModes {
 		for _, remote := range []string{"src-uri", "dest-uri"} {
 			t.Run(mode+" "+remote, func(t *testing.T) {
 				y := newYard(t)

@@ -61,8 +61,8 @@ func (u URI) String() string {
 	return start + "/" + url.PathEscape(u.VHost)
 }
 
-// NamesFile reports whether dialling it reads a file of this machine.
-func (u URI) NamesFile() bool { return u.remote.CACertFile+u.remote.CertFile+u.remote.KeyFile != "" }
+// namesFile reports whether dialling it reads a file of this machine.
+func (u URI) namesFile() bool { return u.remote.CACertFile+u.remote.CertFile+u.remote.KeyFile != "" }
 
 var (
 	// A password may have any character if its URI is malformed, so this takes all up to the last @.
@@ -102,7 +102,7 @@ func (l Limits) parseURIs(key string, texts []string, administrator bool) ([]URI
 			return nil, fmt.Errorf("%s: %w", key, err)
 		case !l.allows(uris[i]):
 			return nil, fmt.Errorf("%s: %s is not among the hosts that links may use", key, uris[i].address())
-		case uris[i].NamesFile() && !administrator:
+		case uris[i].namesFile() && !administrator:
 			return nil, fmt.Errorf("%s: only an administrator may name a certificate or key file", key)
 		}
 	}

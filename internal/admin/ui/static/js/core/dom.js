@@ -7,7 +7,7 @@
 export const handlers = ['onclick', 'oninput', 'onchange', 'onsubmit', 'onclose'];
 
 /** @param {Content} content @returns {(Node | string)[]} */
-export function flatten(content) {
+function flatten(content) {
   if (Array.isArray(content)) return content.flatMap(flatten);
   if (content === false || content === null || content === undefined || content === '') return [];
   if (content instanceof Node) return [content];
