@@ -34,7 +34,7 @@ type Machine interface {
 
 	// Serve starts to serve clients, and Yield stops.
 	Serve(l *Ledger) error
-		Yield(l *Ledger)
+	Yield(l *Ledger)
 
 	// Tenure names the present stretch of serving, or is zero. It takes no lock.
 	Tenure() uint64

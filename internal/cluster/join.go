@@ -304,7 +304,7 @@ func (n *Node) awaitMembership() error {
 }
 
 func (n *Node) bootEnded() error {
-		if n.isRemoved() {
+	if n.isRemoved() {
 		return ErrRemoved
 	}
 	return n.starting.Err()

@@ -51,7 +51,7 @@ func (n *Node) patience() time.Duration { return 3*n.options.TickTime + time.Sec
 func (n *Node) ask(request *Request) error {
 	ctx, cancel := context.WithTimeout(n.running, n.patience())
 	defer cancel()
-		for ctx.Err() == nil {
+	for ctx.Err() == nil {
 		if n.isRemoved() {
 			return fmt.Errorf("%w: %w", broker.ErrNoMajority, ErrRemoved)
 		}
