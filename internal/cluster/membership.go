@@ -44,12 +44,12 @@ func (n *Node) admit(joiner greeting, reply *answer) {
 // dropPredecessor removes the member whose name and address a node with an empty directory has,
 // if the cluster can do without it. Otherwise the node waits, as the directory may yet turn up.
 func (n *Node) dropPredecessor(joiner greeting) error {
-	old, err := n.named(joiner.Name)
-	if err != nil || old.ID == joiner.ID || old.Address != joiner.Address || old.ID == n.id() {
+	old, _ := n.named(joiner.Name) // It is nil for a new name.
+	if old == nil || old.ID == joiner.ID || old.Address != joiner.Address || old.ID == n.id() {
 		return nil
 	} else if n.peers.get(old.ID) != nil {
 		return fmt.Errorf("a member named %q is in contact", old.Name)
-	} else if err = n.removeMember(old, false); err != nil {
+	} else if err := n.removeMember(old, false); err != nil {
 		return fmt.Errorf("it has lost the data directory of member %q: restore that, or run warren cluster forget: %s", old.Name, err.Error())
 	}
 	n.logger.Warn("a node has come back with an empty data directory, and joins as a new member", "node", old.Name)
