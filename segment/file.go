@@ -26,6 +26,10 @@ type File struct {
 	idle     *list.Element
 	retired  bool
 
+	held heldTail
+	// syncs counts its own, and extent is where writeAhead next looks at its size.
+	syncs, extent atomic.Int64
+
 	// syncing orders syncs, since the kernel reports a failure to just one of them.
 	syncing sync.Mutex
 	failure atomic.Pointer[error]
@@ -131,6 +135,12 @@ func (f *File) Rest() {
 	f.closeHandle()
 }
 
+func (f *File) isOpen() bool {
+	f.table.mu.Lock()
+	defer f.table.mu.Unlock()
+	return f.handle != nil
+}
+
 // Retire refuses all further use of the file.
 func (f *File) Retire() {
 	f.table.mu.Lock()
@@ -156,22 +166,24 @@ func (f *File) awaitUnused() {
 	f.closeHandle()
 }
 
+// use runs an action on a file that has all its bytes.
 func (f *File) use(action func(vfs.File) error) error {
+	return f.withHandle(func(handle vfs.File) error {
+		if err := f.held.flush(handle); err != nil {
+			return err
+		}
+		return action(handle)
+	})
+}
+
+func (f *File) withHandle(action func(vfs.File) error) error {
+
 	handle, err := f.acquire()
 	if err != nil {
 		return err
 	}
 	defer f.release()
 	return action(handle)
-}
-
-// ReadAt reads unverified bytes.
-func (f *File) ReadAt(dst []byte, offset int64) (n int, err error) {
-	err = f.use(func(handle vfs.File) error {
-		n, err = handle.ReadAt(dst, offset)
-		return err
-	})
-	return n, err
 }
 
 // Size is the file's length, which includes any stale bytes after its records.
@@ -192,6 +204,8 @@ func (f *File) writeAt(raw []byte, offset int64) error {
 
 // Trim drops the bytes past end, which an earlier use of the file left there.
 func (f *File) Trim(end int64) error {
+	f.extent.Store(0)
+
 	return f.use(func(handle vfs.File) error {
 		if size, err := handle.Size(); err != nil || size <= end {
 			return err
@@ -214,6 +228,7 @@ func (f *File) failed() error {
 func (f *File) sync() error {
 	f.syncing.Lock()
 	defer f.syncing.Unlock()
+	f.syncs.Add(1)
 	err := f.use(vfs.File.Sync)
 	if errors.Is(err, ErrRetired) {
 		return nil

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -25,6 +26,8 @@ const (
 // file goes once all the files that it patches have been synced.
 type journal struct {
 	store *Store
+	// busy says that it has been written within about journalQuietTime.
+	busy atomic.Bool
 
 	// writing guards the fields up to mu.
 	writing    sync.Mutex
@@ -79,7 +82,7 @@ func (j *journal) commit(rounds []round) bool {
 	}
 	j.lastUsed = time.Now()
 	err := j.write(rounds)
-	if err != nil && !errors.Is(err, ErrRetired) {
+	if j.busy.Store(err == nil); err != nil && !errors.Is(err, ErrRetired) {
 		j.store.warn("writing the journal", err)
 		j.store.noteFailure(err)
 	}
@@ -157,7 +160,9 @@ func (j *journal) retireCurrent() {
 // file is kept for another try.
 func (j *journal) retire(file *journalFile) error {
 	failed := inParallel(slices.Collect(maps.Keys(file.patched)), func(target *File) error {
-		defer target.Rest()
+		if !target.isOpen() {
+			defer target.Rest()
+		}
 		return target.sync()
 	})
 	var err error
@@ -203,6 +208,8 @@ func (j *journal) retireIfQuiet() {
 	defer j.writing.Unlock()
 	if time.Since(j.lastUsed) >= journalQuietTime {
 		j.buffer = nil
+		j.busy.Store(false)
+
 		if j.current != nil {
 			j.retireCurrent()
 		}

@@ -156,8 +156,11 @@ func (l *Log) write(r Record, raw []byte) error {
 		r.Index++
 	}
 	r.frame(raw, l.written.file.Seed, l.written.offset)
-	if err := l.writeRaw(raw, r.Index); err != nil {
+	queued, journaled := r.Kind.IsEntry() && l.config.Class == Durable, l.store.journal.busy.Load()
+	if err := l.writeRaw(raw, r.Index, queued && journaled); err != nil {
 		return err
+	} else if queued && !journaled && len(raw) <= aheadRecordBytes && !l.store.Full() {
+		l.written.file.writeAhead(l.written.offset, l.store.options.SegmentBytes)
 	}
 	l.applied = r
 	l.machine.Apply(&l.applied)
@@ -165,9 +168,9 @@ func (l *Log) write(r Record, raw []byte) error {
 	return nil
 }
 
-func (l *Log) writeRaw(raw []byte, index uint64) error {
+func (l *Log) writeRaw(raw []byte, index uint64, mayHold bool) error {
 	l.sealed = false
-	if err := l.written.file.writeAt(raw, l.written.offset); err != nil {
+	if err := l.written.file.append(raw, l.written.offset, mayHold); err != nil {
 		return l.failed(err)
 	}
 	l.mu.Lock()

@@ -116,7 +116,7 @@ func inParallel(files []*File, action func(*File) error) map[*File]error {
 	var mu sync.Mutex
 	var group sync.WaitGroup
 	failures := map[*File]error{}
-	slots := make(chan struct{}, 16)
+	slots := make(chan struct{}, 4)
 	for _, file := range files {
 		slots <- struct{}{}
 		group.Go(func() {

@@ -52,7 +52,7 @@ func waitWhile(hangs func(*Orders) bool) {
 }
 
 // change makes one on both disks, unless the simulated one refuses it.
-func (d *disk) change(simulated, real func() error) error {
+func (d *disk) change(simulated, actual func() error) error {
 	waitWhile(func(o *Orders) bool { return o.WritesHang })
 	d.power.RLock()
 	defer d.power.RUnlock()
@@ -60,7 +60,7 @@ func (d *disk) change(simulated, real func() error) error {
 	if err := simulated(); err != nil {
 		return err
 	}
-	return real()
+	return actual()
 }
 
 func (d *disk) followCapacity() {

@@ -327,7 +327,8 @@ func (m *model) crash(t *rapid.T) {
 		}), true
 	}
 	probe := boot(t, disk.Kill(), m.setup)
-	m.reconcile(probe.getAll(), cut)
+	// While the journal is in use, a log's last unsynced bytes may be in the process alone.
+	m.reconcile(probe.getAll(), cut || m.setup.store.DirectSyncs < 0)
 	probe.stop()
 	noDamage(probe)
 	m.bootOn(t, disk)

@@ -10,8 +10,11 @@ import (
 	"github.com/warrenmq/warren/segment"
 )
 
-// improveTime bounds one visit's rewriting, which so takes at most about a third of a core.
-const improveTime = 500 * time.Millisecond
+const (
+	// improveTime bounds one visit's rewriting, which so takes at most about a sixth of a core.
+	improveTime = 500 * time.Millisecond
+	maxRest     = 5 * time.Millisecond
+)
 
 // watch is what the keeper has seen of a segment.
 type watch struct {
@@ -238,12 +241,19 @@ func (q *Queue) rewrite(s *index.Segment, w watch, live *index.Set, compress boo
 	}
 	defer q.node.rewriting.Unlock()
 	catalog, table, began := q.machine.catalog, new(index.Table), time.Now()
+	rested := began
 	file, err := q.log.Rewrite(s.File, segment.Rewrite{
 		Live: live.Contains, Compress: compress,
 		Written: func(r *segment.Record) error {
 			if table.Note(r); q.ending.Load() {
 				return ErrClosed
 			}
+			// Resting as long as it works keeps a burst of rewriting out of the confirms' latency.
+			if worked := time.Since(rested); worked > time.Millisecond {
+				time.Sleep(min(worked, maxRest))
+				rested = time.Now()
+			}
+
 			return nil
 		},
 	})

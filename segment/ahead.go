@@ -1,0 +1,28 @@
+package segment
+
+import "github.com/warrenmq/warren/internal/vfs"
+
+const (
+	// A file is written ahead once it has been synced this often, and while its records are small.
+	aheadAfterSyncs  = 16
+	aheadRecordBytes = 2 << 10
+	aheadBytes       = 64 << 10
+)
+
+var zeros [aheadBytes]byte
+
+// writeAhead puts zeros past a record that the file ends with, up to a limit.
+// A sync that does not grow a file updates no metadata, which nearly halves the
+// wait of a publisher that sends one message at a time. Sealing the log trims them.
+func (f *File) writeAhead(end, limit int64) {
+	if end < f.extent.Load() || end >= limit || f.syncs.Load() < aheadAfterSyncs {
+		return
+	}
+	_ = f.withHandle(func(handle vfs.File) error { // The next record meets the same fault, and reports it.
+		size, err := handle.Size()
+		if f.extent.Store(max(size, end+aheadBytes)); err == nil && size <= end {
+			_, err = handle.WriteAt(zeros[:min(aheadBytes, limit-end)], end)
+		}
+		return err
+	})
+}
