@@ -15,7 +15,7 @@ const (
 	writeBatchBytes = 128 << 10
 	// At a fixed rate, what falls due within minPause goes in one write, and the
 	// sender looks for the end of the run at least every maxPause.
-	minPause = 100 * time.Microsecond
+	minPause = 500 * time.Microsecond
 	maxPause = 100 * time.Millisecond
 )
 
@@ -86,15 +86,19 @@ func (p *publisher) publish() error {
 }
 
 func (p *publisher) sendAll(pacer *pacer) error {
+	// Without a pause after each write, a high rate would be sent a few messages at a time, with a whole core.
+	var quietUntil time.Duration
 	for p.sent < p.quota && p.awaitUnconfirmedBelow(uint64(p.InFlight)) {
 		now := p.clock()
 		if p.timeIsUp.Load() || p.Duration > 0 && now >= p.Duration {
 			break
 		}
-		if p.Rate > 0 && p.due() > now {
-			pacer.sleep(min(max(p.due()-now, minPause), maxPause))
+		if p.Rate > 0 && max(p.due(), quietUntil) > now {
+			pacer.sleep(min(max(p.due(), quietUntil)-now, maxPause))
 		} else if err := p.sendBatch(now); err != nil {
 			return err
+		} else if p.Rate > 0 && p.due() > now {
+			quietUntil = now + minPause
 		}
 	}
 	return nil

@@ -4,34 +4,38 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"time"
 
 	"github.com/warrenmq/warren/bench"
+	"github.com/warrenmq/warren/bench/internal/process"
 )
 
 // trial is a workload at half of a broker's full load, under some condition.
 type trial struct {
-	name string
-	load workload
-	run  func(s *session, ctx context.Context, c *contestant, row string, paced bench.Config) (*bench.Result, error)
+	name      string
+	load      workload
+	run       func(s *session, ctx context.Context, c *contestant, row string, paced bench.Config) (*bench.Result, error)
+	disturbed bool
 }
 
 var (
 	singleTrials = []trial{
-		{"16 B", small, (*session).undisturbed},
-		{"1 KiB", medium, (*session).undisturbed},
-		{"1 KiB, while Warren compacts", medium, (*session).whileCompacting},
+		{"16 B", small, (*session).undisturbed, false},
+		{"1 KiB", medium, (*session).undisturbed, false},
+		{"1 KiB, while Warren compacts", medium, (*session).whileCompacting, true},
 	}
 	replicatedTrials = []trial{
-		{"Three replicas, 1 KiB", medium, (*session).undisturbed},
-		{"Three replicas, 1 KiB, during a catch-up", medium, (*session).whileCatchingUp},
+		{"Three replicas, 1 KiB", medium, (*session).undisturbed, false},
+		{"Three replicas, 1 KiB, during a catch-up", medium, (*session).whileCatchingUp, true},
 	}
 )
 
 func (s *session) latency(ctx context.Context) error {
 	s.section.Method = fmt.Sprintf("Each round finds a broker's full load with 1,000 in flight, and then offers it half of that rate for %s. "+
-		"Latency counts from when a message was due, so a stall is charged to every message that it delays. "+
+		"Latency counts from when a message was due, so a stall is charged to every message that it delays, "+
+		"and so is the generator's own pause of up to 0.5 ms between writes. "+
 		"For compaction, another queue is filled with %s messages of 1 KiB and three in every five are consumed; the run begins with the first rewrite, "+
 		"and fails unless more follow. The peers are left undisturbed in that row, as their compaction cannot be started at will. "+
 		"For a catch-up, another quorum queue with %s messages of 1 KiB gets a third member, on each broker, and the run lasts until that has them all.",
@@ -74,8 +78,32 @@ func (s *session) holdRound(ctx context.Context, f field, trials []trial, round 
 			return err
 		}
 		s.addLatencies(t.name, runs)
+		if err = s.offerPeersRate(ctx, f, t, runs); err != nil {
+			return err
+		}
 	}
 	return nil
+}
+
+// offerPeersRate repeats Warren's run at the highest rate that a peer was offered.
+func (s *session) offerPeersRate(ctx context.Context, f field, t trial, runs []entry[*bench.Result]) error {
+	rate := 0
+	for _, run := range runs {
+		if run.peer {
+			rate = max(rate, run.value.Config.Rate)
+		}
+	}
+	if rate == 0 || t.disturbed {
+		return nil
+	}
+	return f[0].turn(func() error {
+		t.name += ", at a peer's rate"
+		result, err := s.offer(ctx, f[0], t, rate)
+		if err == nil {
+			s.section.table("At the fastest peer's offered rate").add(t.name, "Warren's p99 confirm", milliseconds, fromMicros(result.ConfirmLatency.P99))
+		}
+		return err
+	})
 }
 
 func (s *session) offer(ctx context.Context, c *contestant, t trial, rate int) (*bench.Result, error) {
@@ -87,7 +115,14 @@ func (s *session) offer(ctx context.Context, c *contestant, t trial, rate int) (
 	paced.Messages, paced.Duration = uint64(float64(rate)*paced.Duration.Seconds())+1, 0
 	paced.Rate, paced.InFlight = rate, pacedInFlight
 	flushDisks()
+	began := time.Now()
+	before, unknown := process.Stolen()
 	result, err := t.run(s, ctx, c, t.name, paced)
+	if after, _ := process.Stolen(); err == nil && unknown == nil {
+		share := float64(after-before) / float64(time.Since(began)) / float64(runtime.NumCPU())
+		s.section.table("Time that the hypervisor held back").add(t.name, c.column, percent, 100*share)
+	}
+
 	if err == nil && result.Published == 0 {
 		err = errors.New("the run was too short to send anything")
 	}

@@ -7,6 +7,7 @@ import (
 	"net"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/prometheus/procfs"
 )
@@ -43,6 +44,16 @@ func Written(pid int) (uint64, error) {
 	}
 	counts, err := proc.IO()
 	return counts.WriteBytes, err
+}
+
+// Stolen returns the time for which a hypervisor has held the machine's cores back, in all.
+func Stolen() (time.Duration, error) {
+	fs, err := procfs.NewDefaultFS()
+	if err != nil {
+		return 0, err
+	}
+	stat, err := fs.Stat()
+	return time.Duration(stat.CPUTotal.Steal * float64(time.Second)), err
 }
 
 // Listening returns the process that listens on a loopback address.
