@@ -45,7 +45,7 @@ func Run(ctx context.Context, config Config) (*Result, error) {
 	}
 	r := &run{Config: config.completed(), endpoint: endpoint, bodies: newBodies(&config)}
 	var result *Result
-	if err = r.administer(ctx, r.prepare); err == nil {
+	if err = client.With(ctx, r.endpoint, r.prepare); err == nil {
 		result, err = r.measure(ctx)
 	}
 	if err != nil && ctx.Err() != nil {
@@ -65,7 +65,7 @@ func (r *run) cleanUp(ctx context.Context, succeeded bool) error {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanUpTimeout)
 	defer cancel()
-	return r.administer(ctx, r.deleteTopology)
+	return client.With(ctx, r.endpoint, r.deleteTopology)
 }
 
 func (r *run) measure(ctx context.Context) (*Result, error) {
@@ -93,7 +93,7 @@ func (r *run) measure(ctx context.Context) (*Result, error) {
 	if err := cmp.Or(context.Cause(loadCtx), r.reconcile()); err != nil {
 		return nil, err
 	}
-	return r.result(monitor), r.administer(ctx, r.checkDepth)
+	return r.result(monitor), client.With(ctx, r.endpoint, r.checkDepth)
 }
 
 func (r *run) runMeanwhile(ctx context.Context, fail context.CancelCauseFunc) {

@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"context"
 	"fmt"
 	"strconv"
 	"time"
@@ -50,19 +49,6 @@ func typedValue(text string) wire.Value {
 		return wire.Bool(text == "true")
 	}
 	return wire.String(text)
-}
-
-// administer does work on a connection of its own.
-func (r *run) administer(ctx context.Context, work func(*client.Conn) error) error {
-	conn, err := client.Dial(ctx, r.endpoint)
-	if err != nil {
-		return err
-	}
-	defer conn.Abort()
-	if err := work(conn); err != nil {
-		return err
-	}
-	return conn.Close()
 }
 
 // prepare readies the queues, and notes what they hold.

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// DefaultBatchSize is how many messages one fetch asks for, unless the plan says.
-	DefaultBatchSize = 4096
+	// defaultBatchSize is how many messages one fetch asks for, unless the plan says.
+	defaultBatchSize = 4096
 	// maxFetchBytes ends a batch early, which one larger message may pass. A link reuses buffers of up to 1 MiB.
 	maxFetchBytes = 768 << 10
 	// parcelsAhead keeps the network busy while a file is synced and the next begun.
@@ -172,7 +172,7 @@ func (p *pass) run() error {
 }
 
 func (p *pass) request(ctx context.Context, wanted *index.Set, parcels chan<- []byte) error {
-	size := uint64(min(cmp.Or(p.plan.BatchSize, DefaultBatchSize), maxBatchSize))
+	size := uint64(min(cmp.Or(p.plan.BatchSize, defaultBatchSize), maxBatchSize))
 	for from := segment.MessageID(0); ; {
 		batch := wanted.Take(from, size)
 		if at := p.ledger.position(); batch.Len() == 0 || at.missing == 0 {

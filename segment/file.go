@@ -57,7 +57,7 @@ func (f *File) Path() string { return f.dir + string(filepath.Separator) + f.Str
 
 // SidePath names a companion of the file, such as its index.
 func (f *File) SidePath(extension string) string {
-	return f.dir + string(filepath.Separator) + f.Stem() + extension
+	return f.dir + string(filepath.Separator) + f.stem() + extension
 }
 
 // acquire returns an open handle. Unless it fails, release must follow.

@@ -96,11 +96,11 @@ func FuzzHeader(f *testing.F) {
 	}
 	f.Add(encode(f, header))
 	f.Fuzz(func(t *testing.T, payload []byte) {
-		h, err := DecodeHeader(payload)
+		h, err := decodeHeader(payload)
 		if err != nil || len(payload) > MaxPayloadBytes {
 			return
 		}
-		if again, err := DecodeHeader(encode(t, h)); err != nil || !reflect.DeepEqual(again, h) {
+		if again, err := decodeHeader(encode(t, h)); err != nil || !reflect.DeepEqual(again, h) {
 			t.Fatalf("got %+v and %v, want %+v", again, err, h)
 		}
 		name, ok := ParseName(h.Name.String())

@@ -36,8 +36,8 @@ func newName(number uint64, generation uint32) Name {
 	return Name{Number: number, Generation: generation, Seed: le.Uint64(seed[:])}
 }
 
-// Stem is the name without an extension.
-func (n Name) Stem() string { return strings.TrimSuffix(n.String(), Extension) }
+// stem is the name without an extension.
+func (n Name) stem() string { return strings.TrimSuffix(n.String(), Extension) }
 
 func (n Name) String() string {
 	var buffer [64]byte
@@ -90,8 +90,8 @@ func (h Header) appendTo(dst []byte, stamp Record) []byte {
 	return appendRecord(appendRecord(dst, stamp, h.Name.Seed, 0), stamp, h.Name.Seed, 0)
 }
 
-// DecodeHeader reads a header record's payload. The descriptor aliases it.
-func DecodeHeader(payload []byte) (Header, error) {
+// decodeHeader reads a header record's payload. The descriptor aliases it.
+func decodeHeader(payload []byte) (Header, error) {
 	if len(payload) < len(headerMagic)+4 || string(payload[:len(headerMagic)]) != headerMagic {
 		return Header{}, ErrCorrupt
 	}

@@ -18,8 +18,8 @@ func NewLogID() (id LogID) {
 	return id
 }
 
-// ParseLogID reads what String wrote.
-func ParseLogID(text string) (id LogID, ok bool) {
+// parseLogID reads what String wrote.
+func parseLogID(text string) (id LogID, ok bool) {
 	raw, err := hex.DecodeString(text)
 	copy(id[:], raw)
 	return id, err == nil && id.String() == text

@@ -297,6 +297,6 @@ func (l *Log) Quarantine(file *File) error {
 	if err := vfs.MkdirAll(l.store.fs, dir); err != nil {
 		return err
 	}
-	kept := filepath.Join(dir, l.config.ID.String()+"-"+file.Stem()+".bad")
+	kept := filepath.Join(dir, l.config.ID.String()+"-"+file.stem()+".bad")
 	return vfs.IgnoreMissing(l.store.fs.Rename(file.Path(), kept))
 }

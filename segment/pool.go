@@ -90,7 +90,7 @@ func (s *Store) dispose(dir string, files []*File, durable bool) error {
 	room := s.pool.room()
 	for _, file := range files {
 		file.awaitUnused()
-		spare := filepath.Join(s.dir, poolDir, file.Stem()+".free")
+		spare := filepath.Join(s.dir, poolDir, file.stem()+".free")
 		if len(spares) < room && s.reusable(file) && s.fs.Rename(file.Path(), spare) == nil {
 			spares = append(spares, spare)
 		} else {

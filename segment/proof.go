@@ -69,7 +69,7 @@ func inspectStart(file *File, followsAnother bool) (usable, standsAlone bool, er
 		case err != nil:
 			return false, false, err
 		case r.Kind == KindHeader:
-			header, _ := DecodeHeader(r.Payload) // The scan has checked it.
+			header, _ := decodeHeader(r.Payload) // The scan has checked it.
 			independent = header.Independent
 		case !usable && r.Kind == KindGap:
 			holed = true

@@ -35,7 +35,7 @@ func (f *File) Header() (Header, error) {
 			return Header{}, err
 		}
 		if r.Kind == KindHeader {
-			return DecodeHeader(bytes.Clone(r.Payload))
+			return decodeHeader(bytes.Clone(r.Payload))
 		}
 		if r.Kind != KindGap {
 			break

@@ -101,7 +101,7 @@ func (s *scanner) next() (Record, error) {
 		return s.skipGap()
 	}
 	if err == nil && r.Kind == KindHeader {
-		_, err = DecodeHeader(r.Payload)
+		_, err = decodeHeader(r.Payload)
 	}
 	s.skip(int(r.End - r.Offset))
 	return r, err

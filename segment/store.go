@@ -173,14 +173,14 @@ func (s *Store) tend() {
 		case <-s.closing:
 			return
 		case <-ticker.C:
-			s.Tend()
+			s.tidy()
 		}
 	}
 }
 
-// Tend retires a quiet journal, empties an unused pool and looks for freed
+// tidy retires a quiet journal, empties an unused pool and looks for freed
 // space. The store calls it twice a second by itself.
-func (s *Store) Tend() {
+func (s *Store) tidy() {
 	s.journal.retireIfQuiet()
 	s.emptyPool(poolIdleTime)
 	s.checkSpace()
@@ -227,7 +227,7 @@ func (s *Store) Logs(class Class) ([]LogID, error) {
 	entries, err := s.fs.List(s.classDir(class))
 	var ids []LogID
 	for _, entry := range entries {
-		if id, ok := ParseLogID(entry.Name); ok && entry.IsDir {
+		if id, ok := parseLogID(entry.Name); ok && entry.IsDir {
 			ids = append(ids, id)
 		}
 	}

@@ -51,7 +51,7 @@ func TestFullDiskRefusesAndResumes(t *testing.T) {
 	check(t, l.Heal()) // The reserve makes room for it.
 	equal(t, "the next publish", l.AppendBatch(&batch, 1), ErrFull)
 	l.disk.SetCapacity(1 << 30)
-	l.store.Tend()
+	l.store.tidy()
 	check(t, l.AppendBatch(&batch, 1))
 }
 

@@ -18,15 +18,11 @@ func dial(ctx context.Context, url string) (*client.Conn, error) {
 }
 
 func withConn(ctx context.Context, url string, work func(*client.Conn) error) error {
-	conn, err := dial(ctx, url)
+	endpoint, err := client.ParseURL(url)
 	if err != nil {
 		return err
 	}
-	defer conn.Abort()
-	if err := work(conn); err != nil {
-		return err
-	}
-	return conn.Close()
+	return client.With(ctx, endpoint, work)
 }
 
 func deleteQueue(ctx context.Context, url, queue string) error {

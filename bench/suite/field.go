@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/bench"
-	"github.com/warrenmq/warren/bench/rabbitmq"
+	"github.com/warrenmq/warren/internal/rabbitmq"
 )
 
 const ownColumn = "Warren"

@@ -7,8 +7,8 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/warrenmq/warren/bench/rabbitmq"
 	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/rabbitmq"
 )
 
 const mirrorEverywhere = `{"pattern": "^warren-bench-", "apply-to": "queues", "definition": {"ha-mode": "all", "ha-sync-mode": "automatic"}}`

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/warrenmq/warren/bench/internal/client"
-	"github.com/warrenmq/warren/bench/rabbitmq"
+	"github.com/warrenmq/warren/internal/rabbitmq"
 )
 
 // kind is a kind of queue in a release of RabbitMQ.

@@ -25,7 +25,7 @@ var (
 	clockCall     = regexp.MustCompile(`\btime\.(Now|Since|Until)\(`)
 	packageClause = regexp.MustCompile(`(?m)^package \w+$`)
 	// ownClock are the directories that keep the real one: the faulty package is built from some, and no node runs the rest.
-	ownClock = []string{"internal/faulty", "internal/vfs", "bench", "tests"}
+	ownClock = []string{"internal/faulty", "internal/vfs", "internal/rabbitmq", "bench", "tests"}
 )
 
 // buildWith builds warren with the faulty clock, and patches.

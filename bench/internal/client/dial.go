@@ -100,3 +100,16 @@ func (c *Conn) sendHeartbeats(ctx context.Context, every time.Duration) {
 		}
 	}
 }
+
+// With does work on a connection of its own.
+func With(ctx context.Context, endpoint Endpoint, work func(*Conn) error) error {
+	conn, err := Dial(ctx, endpoint)
+	if err != nil {
+		return err
+	}
+	defer conn.Abort()
+	if err := work(conn); err != nil {
+		return err
+	}
+	return conn.Close()
+}

@@ -5,7 +5,7 @@ package rabbit
 import (
 	"testing"
 
-	"github.com/warrenmq/warren/bench/rabbitmq"
+	"github.com/warrenmq/warren/internal/rabbitmq"
 	"github.com/warrenmq/warren/tests/internal/client"
 	"github.com/warrenmq/warren/tests/internal/node"
 )

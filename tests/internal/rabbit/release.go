@@ -6,7 +6,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/warrenmq/warren/bench/rabbitmq"
+	"github.com/warrenmq/warren/internal/rabbitmq"
 )
 
 // Release is a series of RabbitMQ.

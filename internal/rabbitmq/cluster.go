@@ -109,7 +109,7 @@ func (n *Node) Start(ctx context.Context) (err error) {
 	if n.server, err = spawn(n.script, n.dir, n.env); err != nil {
 		return err
 	}
-	return n.server.await(ctx, func() bool { return strings.Contains(n.Log(), "Server startup complete") })
+	return n.server.await(ctx, func() bool { return strings.Contains(n.server.log(), "Server startup complete") })
 }
 
 // Kill is kill -9.
@@ -129,9 +129,6 @@ func (n *Node) URL() string { return "amqp://guest:guest@" + n.AMQP + "/" }
 
 // HTTPURL returns the management API's URL, with the default user and no path.
 func (n *Node) HTTPURL() string { return "http://guest:guest@" + n.HTTP }
-
-// Log returns all that the node has written since it started.
-func (n *Node) Log() string { return n.server.log() }
 
 func (n *Node) writeFiles(o Options, first *Node) error {
 	config := []string{"listeners.tcp.1 = " + n.AMQP, "distribution.listener.interface = 127.0.0.1", "log.console = true", "log.file = false"}

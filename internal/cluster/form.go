@@ -1,0 +1,193 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/warrenmq/warren/internal/mesh"
+	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/segment"
+)
+
+// probe asks every listed node who it is. One that does not answer has an error.
+func (n *Node) probe(ctx context.Context) ([]answer, []error) {
+	answers, failures := make([]answer, len(n.options.Join)), make([]error, len(n.options.Join))
+	var group sync.WaitGroup
+	for i, address := range n.options.Join {
+		group.Go(func() {
+			var conn *mesh.Conn
+			if conn, answers[i], failures[i] = n.greet(ctx, address, probing, ""); conn != nil {
+				conn.Close()
+			}
+		})
+	}
+	group.Wait()
+	return answers, failures
+}
+
+// leaveIfAlone lets a cluster of one with no data join the cluster that its list names.
+func (n *Node) leaveIfAlone(hasData bool) error {
+	own := n.greeting.Load().Cluster
+	if own == "" || n.meta.Count(meta.KindNode) != 1 {
+		return nil
+	}
+	answers, _ := n.probe(n.starting)
+	at := slices.IndexFunc(answers, func(a answer) bool { return a.Cluster != "" && a.Cluster != own })
+	if at < 0 {
+		return nil
+	} else if hasData {
+		return fmt.Errorf("cannot join %s: %s", n.options.Join[at], refusalForData(n.options.Name))
+	}
+	n.forgetMetadata()
+	err := n.store.rewrite(func() {
+		n.store.identity, n.store.raftState = identity{ID: n.store.identity.ID, RAM: n.options.RAM}, raftState{}
+	})
+	n.introduce(false)
+	return err
+}
+
+// form joins the cluster of any listed node. If none has one, it waits until all
+// have answered, and they then all pick the same founder.
+func (n *Node) form(seed func() error) error {
+	var complaints complaints
+	for {
+		answers, failures := n.probe(n.starting)
+		joined, waiting, err := n.joinAny(answers, failures)
+		if joined || err != nil {
+			return err
+		}
+		if len(waiting) == 0 {
+			founder, listed := chooseFounder(*n.greeting.Load(), answers)
+			if founder.RAM && listed {
+				return errors.New("a cluster needs a disc node, and a node that has data must be one to found it")
+			} else if founder.ID == n.id() && listed {
+				return n.found(seed)
+			}
+			waiting = append(waiting, "none of the listed nodes has a cluster yet")
+		}
+		if reason := strings.Join(waiting, "; "); complaints.due(reason) {
+			n.logger.Warn("waiting to form or join a cluster", "reason", reason)
+		}
+		if n.pause(n.pace()/2, n.starting.Done()); n.starting.Err() != nil {
+			return fmt.Errorf("stopped while waiting for a cluster: %w", n.starting.Err())
+		}
+	}
+}
+
+// chooseFounder prefers a node with data, which no other cluster would take, and then a disc node.
+func chooseFounder(self greeting, answers []answer) (founder greeting, selfListed bool) {
+	if len(answers) == 0 {
+		return self, true
+	}
+	rank := func(g greeting) int {
+		if g.HasData {
+			return 0
+		} else if !g.RAM {
+			return 1
+		}
+		return 2
+	}
+	first := slices.MinFunc(answers, func(a, b answer) int { return cmp.Or(rank(a.greeting)-rank(b.greeting), strings.Compare(a.ID, b.ID)) })
+	return first.greeting, slices.ContainsFunc(answers, func(a answer) bool { return a.ID == self.ID })
+}
+
+// joinAny asks each listed node that has a cluster to let this one in. If none
+// does, it returns why this node cannot found one either.
+func (n *Node) joinAny(answers []answer, failures []error) (joined bool, waiting []string, err error) {
+	for i, address := range n.options.Join {
+		reply, failure := answers[i], failures[i]
+		if failure == nil && reply.Cluster == "" {
+			continue
+		} else if failure == nil {
+			var conn *mesh.Conn
+			if conn, reply, failure = n.greet(n.starting, address, joining, ""); conn != nil {
+				conn.Close()
+			}
+		}
+		switch {
+		case failure != nil:
+			waiting = append(waiting, fmt.Sprintf("%s: %v", address, failure))
+		case reply.Final:
+			return false, nil, fmt.Errorf("cannot join %s: %s", address, reply.Refusal)
+		case reply.Refusal != "":
+			waiting = append(waiting, fmt.Sprintf("%s: %s", address, reply.Refusal))
+		default:
+			return true, nil, n.enter(reply)
+		}
+	}
+	return false, waiting, nil
+}
+
+func (n *Node) enter(admitted answer) error {
+	n.logger.Info("joined a cluster", "through", admitted.Name)
+	n.forgetMetadata()
+	n.meta.Lock()
+	err := n.meta.Sync()
+	if n.meta.Unlock(); err != nil {
+		return err
+	}
+	return n.store.rewrite(func() { n.store.identity.Cluster, n.store.identity.Addresses = admitted.Cluster, admitted.Addresses })
+}
+
+// found makes the node's metadata the first snapshot of a group of one.
+func (n *Node) found(seed func() error) error {
+	if err := seed(); err != nil {
+		return err
+	}
+	n.logger.Info("founding a cluster")
+	// The index is past 1, whose entry Raft would look for instead of sending the snapshot.
+	index, self := n.meta.Applied()+2, n.ownEntity()
+	changes := append([]meta.Change{{Op: meta.Put, Entity: self}, {Op: meta.Put, Entity: &meta.Progress{Index: index}}}, rehome(&n.meta.State, self.ID, self.ID)...)
+	// Starting Raft restores the snapshot into the metadata, so a crash here leaves it as it was.
+	return n.store.rewrite(func() {
+		s := n.store
+		s.identity.Cluster, s.identity.Amnesiac = segment.NewLogID().String(), false
+		s.raftState = raftState{term: 1, snapshotData: meta.EncodeChanges(changes), snapshot: raft.SnapshotMeta{
+			Index: index, Term: 1, ConfigurationIndex: index, Configuration: raft.Configuration{Servers: []raft.Server{serverOf(self.ID, true)}},
+		}}
+	})
+}
+
+func (n *Node) ownEntity() *meta.Node {
+	return &meta.Node{ID: n.id(), Name: n.options.Name, Address: n.options.Address, RAM: n.store.whoami().RAM, Zone: n.options.Zone}
+}
+
+// rehome returns the changes that build a state with no members, in which one
+// node's durable queues and replicas, and those of no node, belong to another. Other queues are left out.
+func rehome(state *meta.State, from, to string) []meta.Change {
+	changes, _ := meta.DecodeChanges(state.Snapshot()) // Decoding makes copies that may be changed.
+	return slices.DeleteFunc(changes, func(c meta.Change) bool {
+		var home *string
+		switch e := c.Entity.(type) {
+		case *meta.Node, *meta.Departed, *meta.Progress, *meta.Placement, *meta.Proposal:
+			return true
+		case *meta.Exchange:
+			if _, durable := meta.DurableLog(e); durable {
+				e.Node = to
+			}
+			return false
+		case *meta.Tombstone:
+			home = &e.Node
+		case *meta.Queue:
+			if home = &e.Node; !e.Survives() {
+				return true
+			} else if holders := state.PlacementOf(e).Holders; slices.Contains(holders, from) {
+				e.Node = from
+			} else {
+				e.Node = holders[0]
+			}
+		default:
+			return false
+		}
+		foreign := *home != from && *home != ""
+		*home = to
+		return foreign
+	})
+}
