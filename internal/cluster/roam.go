@@ -187,7 +187,7 @@ func (h *roamingHome) usable() (*route, error) {
 		return nil, queue.ErrDeleted
 	case h.route.sure() && !h.doubted:
 		return h.route, nil
-	case h.node.running.Err() != nil:
+	case h.node.running.Err() != nil || h.node.isRemoved():
 		return nil, queue.ErrClosed
 	case h.stranded():
 		return nil, broker.ErrNodeDown

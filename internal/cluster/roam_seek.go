@@ -52,7 +52,7 @@ func (h *roamingHome) giveUpOverdue() {
 	works := h.route.works()
 	h.mu.Unlock()
 	switch {
-	case h.node.running.Err() != nil:
+	case h.node.running.Err() != nil, !works && h.node.isRemoved():
 		h.abandon(time.Now(), queue.ErrClosed)
 	case h.stranded():
 		h.abandon(time.Now(), broker.ErrNodeDown)
