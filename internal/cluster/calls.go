@@ -90,6 +90,10 @@ func (s service) RequestPreVote(request *raft.RequestPreVoteRequest, response *r
 }
 
 func (s service) TimeoutNow(request *raft.TimeoutNowRequest, response *raft.TimeoutNowResponse) error {
+	if err := s.node.mayVote(); err != nil {
+		return err
+	}
+
 	return deliver(s.node, request, response)
 }
 

@@ -70,9 +70,10 @@ func (l raftLog) Write(line []byte) (int, error) {
 
 // startRaft runs the library on the store. The caller holds the group's lock.
 func (n *Node) startRaft() error {
-	config, timeout := raft.DefaultConfig(), n.options.TickTime/10
+	config, timeout := raft.DefaultConfig(), n.electionTimeout()
+
 	config.LocalID, config.ShutdownOnRemove = raft.ServerID(n.id()), false
-	config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = 2*timeout, 2*timeout, 2*timeout
+	config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = timeout, timeout, n.options.TickTime/5
 	config.CommitTimeout = n.pace() / 2
 	config.TrailingLogs, config.SnapshotThreshold, config.SnapshotInterval = keptEntries, keptEntries, 5*time.Second
 	config.Logger = hclog.New(&hclog.LoggerOptions{Output: raftLog{n}, Level: hclog.Info, DisableTime: true})
@@ -86,8 +87,32 @@ func (n *Node) startRaft() error {
 	m := &member{r, t, cancel}
 	n.group.current.Store(m)
 	n.background.Go(func() { n.followLeadership(m) })
-	m.campaign()
+	if timeout != never {
+		m.campaign()
+	}
 	return nil
+}
+
+const never = 24 * 365 * time.Hour
+
+// electionTimeout keeps a node that has lost its Raft state from standing. As it catches up it
+// passes through old configurations, and in one where it was the only voter it would elect itself.
+func (n *Node) electionTimeout() time.Duration {
+	if who := n.store.whoami(); who.Amnesiac || who.RAM {
+		return never
+	}
+	return n.options.TickTime / 5
+}
+
+// allowElections ends that, for a node that has caught up.
+func (n *Node) allowElections() error {
+	m, timeout := n.group.get(), n.electionTimeout()
+	config := m.ReloadableConfig()
+	if config.HeartbeatTimeout <= timeout {
+		return nil
+	}
+	config.HeartbeatTimeout, config.ElectionTimeout = timeout, timeout
+	return m.ReloadConfig(config)
 }
 
 // campaign has a follower with no recent contact stand now, with a pre-vote, and

@@ -80,11 +80,15 @@ func (n *Node) openStore(disk *segment.Store, hasData, metadataDamaged bool) err
 		return store.rewrite(func() { store.identity = identity{ID: segment.NewLogID().String(), RAM: n.options.RAM} })
 	case who.Cluster == "":
 		return store.rewrite(func() { store.identity.RAM = n.options.RAM })
-	case damaged && n.meta.Count(meta.KindNode) == 1:
+	case damaged && n.meta.Count(meta.KindNode) == 1 && len(who.Addresses) <= 1:
 		n.logger.Error("the cluster's log is damaged: this node, the only one, starts it again from its metadata")
 		return store.rewrite(func() { store.identity.Cluster = "" })
 	case damaged:
 		n.logger.Error("the cluster's log is damaged: this node fetches it from the others, and does not vote until then")
+		if metadataDamaged {
+			n.forgetMetadata()
+		}
+
 		return store.rewrite(func() { store.identity.Amnesiac, store.raftState = true, raftState{term: store.term} })
 	case metadataDamaged:
 		n.forgetMetadata() // Raft has all of it.

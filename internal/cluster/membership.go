@@ -169,7 +169,7 @@ func (n *Node) tendMembership() {
 		if !n.Fresh() {
 			continue
 		}
-		err := errors.Join(n.noteAddresses(), n.correctOwnEntity())
+		err := errors.Join(n.noteAddresses(), n.allowElections(), n.correctOwnEntity())
 		if n.leading.Load() {
 			n.membership.Lock()
 			err = errors.Join(err, n.reconcile())

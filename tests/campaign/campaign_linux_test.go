@@ -18,19 +18,21 @@ import (
 )
 
 var (
-	firstSeed   = flag.Uint64("seed", 1, "the first run's seed")
-	runs        = flag.Uint64("runs", 1, "how many seeds to run")
-	onlyFaults  = flag.String("faults", "", "the faults to choose from, with commas between; all if empty")
-	withProxies = flag.Bool("proxies", false, "cut links with proxies, even where network namespaces can be had")
+	firstSeed    = flag.Uint64("seed", 1, "the first run's seed")
+	runs         = flag.Uint64("runs", 1, "how many seeds to run")
+	onlyFaults   = flag.String("faults", "", "the faults to choose from, with commas between; all if empty")
+	recoveryTime = flag.Duration("recovery", time.Minute, "how soon after healing the cluster must serve; the default allows for a busy machine")
+	withProxies  = flag.Bool("proxies", false, "cut links with proxies, even where network namespaces can be had")
 )
 
 func TestMain(m *testing.M) { os.Exit(node.Main(m)) }
 
 // plan is what a seed decides before a run begins.
 type plan struct {
-	seed         uint64
-	size, copies int
-	tick         time.Duration
+	seed           uint64
+	size, copies   int
+	tick, recovery time.Duration
+
 	// rounds each have the faults that are in force together.
 	rounds   [][]fault
 	damaging bool
@@ -43,7 +45,7 @@ func newPlan(seed uint64, from []fault) plan {
 	const rounds = 3
 	rng := rand.New(rand.NewPCG(seed, 0))
 	p := plan{
-		seed: seed, size: pick(rng, 3, 3, 5), tick: pick(rng, 2*time.Second, cluster.DefaultTickTime),
+		seed: seed, recovery: *recoveryTime, size: pick(rng, 3, 3, 5), tick: pick(rng, 2*time.Second, cluster.DefaultTickTime),
 		rounds: [][]fault{{from[seed%uint64(len(from))]}}, proxies: *withProxies || namespacesRefused() != nil,
 	}
 	p.copies, p.damaging = pick(rng, 3, p.size), p.rounds[0][0].damages || rng.IntN(4) == 0

@@ -61,7 +61,7 @@ func (r *run) publish(ctx context.Context, rng *rand.Rand, m *machine, queue str
 	lasting, hangUp := context.WithCancelCause(r.t.Context())
 	defer hangUp(nil)
 	overdue := errors.New("overdue")
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(recoveryTime, func() { hangUp(overdue) }) })()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(r.recovery, func() { hangUp(overdue) }) })()
 	channel, err := m.channel(lasting)
 	if err != nil || channel.Confirm(false) != nil {
 		return

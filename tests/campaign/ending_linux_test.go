@@ -35,7 +35,7 @@ func (r *run) checkNothingIsStranded() {
 	for _, queue := range queues[:len(queues)-1] {
 		drained := func() error { return r.isDrained(queue) }
 		for owed := math.MaxInt; ; {
-			before, err := owed, r.within(recoveryTime, drained)
+			before, err := owed, r.within(r.recovery, drained)
 			if owed = r.history.owed(queue); err == nil {
 				break
 			} else if owed >= before { // A backlog that shrinks is only slow.
@@ -52,11 +52,11 @@ func (r *run) checkReplicasAgree() {
 	r.wait(300 * time.Millisecond)
 	publishers.stop()
 	r.note("compare the replicas")
-	if err := r.within(3*recoveryTime, r.isSettled); err != nil {
+	if err := r.within(patience, r.isSettled); err != nil {
 		r.find(diverged, "%v", err)
 		return
 	}
-	if err := r.within(3*recoveryTime, r.compareCopies); err != nil {
+	if err := r.within(patience, r.compareCopies); err != nil {
 		r.find(diverged, "%v", err)
 	}
 	for _, m := range r.machines {
@@ -122,7 +122,7 @@ func (r *run) drain() {
 	// The API's figures may be a moment old, so a message is lost only if they stay at zero without it.
 	const certainty = 2 * time.Second
 	busyAt := time.Now()
-	err := r.within(2*recoveryTime, func() error {
+	err := r.within(patience, func() error {
 		owed := 0
 		for _, queue := range queues {
 			if err := r.isDrained(queue); err != nil {

@@ -8,7 +8,7 @@ import (
 
 // fixedPlan inflicts faults one at a time on three nodes.
 func fixedPlan(seed uint64, each ...fault) plan {
-	p := plan{seed: seed, size: 3, copies: 3, tick: 2 * time.Second, proxies: *withProxies || namespacesRefused() != nil}
+	p := plan{seed: seed, size: 3, copies: 3, tick: 2 * time.Second, recovery: *recoveryTime, proxies: *withProxies || namespacesRefused() != nil}
 	for _, f := range each {
 		p.rounds, p.damaging = append(p.rounds, []fault{f}), p.damaging || f.damages
 	}

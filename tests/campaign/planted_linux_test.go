@@ -5,6 +5,7 @@ package campaign
 import (
 	"sync"
 	"testing"
+	"time"
 )
 
 // plantedBugs each come with the fault that should expose it.
@@ -47,7 +48,7 @@ func TestCheckerCatchesPlantedBugs(t *testing.T) {
 			// A fault may miss: the node that it strikes need not have been confirming just then.
 			for seed := range uint64(tries) {
 				p := fixedPlan(seed, faultsNamed(t, bug.fault)...)
-				p.bug, p.damaging = bug.name, false
+				p.bug, p.damaging, p.recovery = bug.name, false, 10*time.Second
 				r := newRun(t, p, binary)
 				r.playToALoss()
 				if r.kill(r.machines...); len(r.found[lost]) > 0 && len(r.found[stranded]) == 0 {

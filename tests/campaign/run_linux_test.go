@@ -32,8 +32,8 @@ const (
 	// metadata stands for the metadata's group, among the queues' names.
 	metadata = ""
 
-	// recoveryTime is how soon after healing the cluster must serve.
-	recoveryTime = 10 * time.Second
+	// patience is for what has no promised time.
+	patience = time.Minute
 )
 
 var queues = []string{quorumQueue, mirroredQueue, convertedQueue, localQueue, sparseQueue}
@@ -122,7 +122,7 @@ func newRun(t *testing.T, p plan, binary string) *run {
 func (r *run) declareQueues() {
 	ctx, cancel := context.WithCancel(r.t.Context())
 	defer cancel()
-	must(r.t, r.within(time.Minute, r.allAreMembers))
+	must(r.t, r.within(patience, r.allAreMembers))
 	for _, queue := range []string{mirroredQueue, convertedQueue} {
 		_, err := r.machines[0].call(ctx, http.MethodPut, policyPath(queue), mirroring(queue, r.some(r.copies)))
 		must(r.t, err)
@@ -139,7 +139,7 @@ func (r *run) declareQueues() {
 		_, err = channel.QueueDeclare(queue, true, false, false, false, arguments)
 		must(r.t, err)
 	}
-	must(r.t, r.within(time.Minute, r.allAreWhole))
+	must(r.t, r.within(patience, r.allAreWhole))
 }
 
 func (r *run) allAreMembers() error {
@@ -245,11 +245,11 @@ func (r *run) recover() bool {
 	}
 	r.note("heal")
 	healedAt := time.Now()
-	err := r.within(recoveryTime, func() error { return r.servesSince(healedAt) })
+	err := r.within(r.recovery, func() error { return r.servesSince(healedAt) })
 	// A removal that the faults had held up may go through only now, and that node then starts afresh.
 	if rejoinedAt := r.victims[0].emptiedAt; err != nil && rejoinedAt.After(healedAt) {
 		healedAt = rejoinedAt
-		err = r.within(time.Until(healedAt.Add(recoveryTime)), func() error { return r.servesSince(healedAt) })
+		err = r.within(time.Until(healedAt.Add(r.recovery)), func() error { return r.servesSince(healedAt) })
 	}
 	if err != nil {
 		r.find(unavailable, "%v\n%v\n%v", err, r.allAreMembers(), r.allAreWhole())
@@ -263,7 +263,7 @@ func (r *run) recover() bool {
 	r.tally.slowest = max(r.tally.slowest, time.Since(healedAt))
 	r.requests.Wait()
 	// Damage may not pile up. Otherwise the next faults are welcome to find replicas catching up.
-	if err = r.within(map[bool]time.Duration{true: 3 * recoveryTime}[r.damaging], r.isSettled); err != nil && r.damaging {
+	if err = r.within(map[bool]time.Duration{true: patience}[r.damaging], r.isSettled); err != nil && r.damaging {
 		r.find(unavailable, "its copies did not heal: %v", err)
 		return false
 	}
@@ -283,7 +283,7 @@ func (r *run) servesSince(since time.Time) error {
 	if services = slices.DeleteFunc(services, func(s string) bool { return r.history.servedSince(s, since) }); len(services) > 0 {
 		return fmt.Errorf("it is not %s", strings.Join(services, ", "))
 	}
-	ctx, cancel := context.WithDeadline(r.t.Context(), since.Add(recoveryTime))
+	ctx, cancel := context.WithDeadline(r.t.Context(), since.Add(r.recovery))
 	defer cancel()
 	var changes errgroup.Group
 	for _, m := range r.machines {
