@@ -61,7 +61,12 @@ func (r *run) some(count int) []*machine {
 
 // aLeader returns the machine that led a queue, or the metadata, when the round began.
 func (r *run) aLeader() *machine {
-	name := r.leaders[pick(r.rng, append(slices.Clone(queues), metadata)...)]
+	return r.leaderOf(pick(r.rng, append(slices.Clone(queues), metadata)...))
+}
+
+func (r *run) leaderOf(queue string) *machine {
+	name := r.leaders[queue]
+
 	return r.machines[max(0, slices.IndexFunc(r.machines, func(m *machine) bool { return m.Name == name }))]
 }
 
@@ -156,7 +161,9 @@ func onDisks(what string, change func(*faulty.Orders)) func(*run) {
 
 func (r *run) jumpClocks() {
 	for _, m := range r.targets() {
-		offset := pick(r.rng, 5*time.Second, time.Hour, 400*24*time.Hour) * pick[time.Duration](r.rng, -1, 1)
+		offset := pick(r.rng, 5*time.Second, time.Hour, 400*24*time.Hour)
+		offset = pick(r.rng, -offset, offset)
+
 		r.note("the clock of %s jumps by %v", m, offset)
 		m.order(func(o *faulty.Orders) { o.ClockOffset = offset })
 	}

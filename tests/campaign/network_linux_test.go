@@ -2,12 +2,15 @@ package campaign
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
 	"runtime"
 	"strings"
 	"sync"
 	"syscall"
 	"testing"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/warrenmq/warren/tests/internal/node"
 )
@@ -18,7 +21,10 @@ type network interface {
 	Cut(cuts func(from, to *node.Member) bool, how node.Fault)
 }
 
-// namespace is a network namespace with no name, which ends with its thread and its processes.
+// The main thread's namespace is the one that /proc/net shows, so it is kept from entering another.
+func init() { runtime.LockOSThread() }
+
+// namespace is a network namespace with no name, which lasts while its thread or a process is in it.
 type namespace struct {
 	thread  int
 	calls   chan func()
@@ -29,19 +35,33 @@ type namespace struct {
 func newNamespace(ended <-chan struct{}) (*namespace, error) {
 	ns, entered := &namespace{calls: make(chan func()), ended: ended}, make(chan error)
 	go func() {
-		runtime.LockOSThread() // It is never unlocked, so no other goroutine finds itself in the namespace.
+		runtime.LockOSThread()
 		ns.thread = syscall.Gettid()
-		err := syscall.Unshare(syscall.CLONE_NEWNET)
-		for entered <- err; err == nil; {
-			select {
-			case call := <-ns.calls:
-				call()
-			case <-ended:
+		home, err := os.Open("/proc/self/ns/net")
+		if err == nil {
+			defer func() { _ = home.Close() }()
+			err = syscall.Unshare(syscall.CLONE_NEWNET)
+		}
+		if entered <- err; err == nil {
+			ns.serve()
+			if unix.Setns(int(home.Fd()), syscall.CLONE_NEWNET) != nil {
 				return
 			}
 		}
+		runtime.UnlockOSThread() // A thread that ended would take with it the nodes that it has ever started.
 	}()
 	return ns, <-entered
+}
+
+func (ns *namespace) serve() {
+	for {
+		select {
+		case call := <-ns.calls:
+			call()
+		case <-ns.ended:
+			return
+		}
+	}
 }
 
 // within makes a call whose sockets and processes are in the namespace.

@@ -6,28 +6,46 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/warrenmq/warren/internal/faulty"
+	"github.com/warrenmq/warren/tests/internal/node"
 )
 
 // plantedBugs each come with the fault that should expose it.
 var plantedBugs = []struct {
-	name, fault string
-	patches     []patch
+	name   string
+	expose func(*run)
+
+	patches []patch
 }{
-	{"confirming before the sync", "power-cut", []patch{{
+	{"confirming before the sync", cutPowerInSlowSyncs, []patch{{
 		"segment/commit.go", "func (l *Log) AfterSync(w Waiter) {",
 		`func (l *Log) AfterSync(w Waiter) { if faulty.Planted("confirming before the sync") && l.config.Class == Durable { go w.Synced(nil); w = WaiterFunc(func(error) {}) }`,
 	}}},
-	{"confirming without a majority", "one-node", []patch{{
+	{"confirming without a majority", silenceALeader, []patch{{
 		"replication/lead.go", "safe := min(lead.agreed, lead.synced)",
 		`safe := min(lead.agreed, lead.synced); if faulty.Planted("confirming without a majority") { safe = lead.synced }`,
 	}}},
-	{"voting with a wiped log", "wipe-beside-a-laggard", []patch{{
+	{"voting with a wiped log", (*run).wipeBesideALaggard, []patch{{
 		"replication/election.go", "voter := standings[m.Node]",
 		`voter := standings[m.Node]; if faulty.Planted("voting with a wiped log") && voter.Member.Node != "" && !voter.Whole { return true }`,
 	}, {
 		"replication/election.go", "ledger, whole, newer, err := r.admit(b.Voter, b.Term)",
 		`ledger, whole, newer, err := r.admit(b.Voter, b.Term); if faulty.Planted("voting with a wiped log") && newer == 0 && !whole { return verdictOnBallot{b.Term, true}, nil }`,
 	}}},
+}
+
+func cutPowerInSlowSyncs(r *run) {
+	for _, m := range r.machines {
+		m.order(func(o *faulty.Orders) { o.SyncTime = time.Second })
+	}
+	r.cutPower()
+}
+
+func silenceALeader(r *run) {
+	leader := r.leaderOf(sparseQueue).Member
+	r.network.Cut(func(from, to *node.Member) bool { return from == leader || to == leader }, node.BlackHole)
+	r.wait(2 * r.tick)
 }
 
 var buggyBinary = sync.OnceValues(func() (string, error) {
@@ -47,8 +65,8 @@ func TestCheckerCatchesPlantedBugs(t *testing.T) {
 			must(t, err)
 			// A fault may miss: the node that it strikes need not have been confirming just then.
 			for seed := range uint64(tries) {
-				p := fixedPlan(seed, faultsNamed(t, bug.fault)...)
-				p.bug, p.damaging, p.recovery = bug.name, false, 10*time.Second
+				p := fixedPlan(seed, fault{name: bug.name, inflict: bug.expose})
+				p.bug, p.recovery = bug.name, 10*time.Second
 				r := newRun(t, p, binary)
 				r.playToALoss()
 				if r.kill(r.machines...); len(r.found[lost]) > 0 && len(r.found[stranded]) == 0 {

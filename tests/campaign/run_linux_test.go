@@ -100,7 +100,7 @@ func newRun(t *testing.T, p plan, binary string) *run {
 		rng: rand.New(rand.NewPCG(p.seed, 1)), luck: rand.New(rand.NewPCG(p.seed, 2)),
 	}
 	ended := make(chan struct{})
-	t.Cleanup(func() { close(ended) }) // This comes last, as a process dies with the thread that started it.
+	t.Cleanup(func() { close(ended) })
 	members := node.NewMembers(t, strings.Split("abcde"[:p.size], "")...)
 	if p.proxies {
 		r.network = node.NewNetwork(t, members...)
@@ -129,9 +129,10 @@ func (r *run) declareQueues() {
 	}
 	for _, queue := range queues {
 		m, arguments := pick(r.rng, r.machines...), amqp.Table{}
-		if queue == localQueue {
+		switch queue {
+		case localQueue:
 			m = r.machines[0]
-		} else if queue == quorumQueue || queue == sparseQueue {
+		case quorumQueue, sparseQueue:
 			arguments = amqp.Table{"x-queue-type": "quorum", "x-quorum-initial-group-size": r.copies, "x-delivery-limit": -1}
 		}
 		channel, err := m.channel(ctx)
