@@ -52,8 +52,7 @@ func (ls *leases) running() map[string]time.Time {
 
 func (n *Node) leaseTime() time.Duration { return n.options.TickTime / 2 }
 
-// Fresh implements broker.Cluster.
-// A lease goes with its link, as the leader may have seen this node hang up.
+// Fresh implements broker.Cluster. A lease goes with its link, as the leader may have seen this node hang up.
 func (n *Node) Fresh() bool {
 	held := n.lease.Load()
 	return n.surelyLeads() || held != nil && n.clock() < held.until && n.peers.get(held.from.ID) == held.from
