@@ -70,7 +70,7 @@ func (n *Node) searchPeers() {
 	for n.pause(5*n.pace(), nil) {
 		moved := map[string]string{}
 		if len(n.Peers()) < len(n.addresses())-1 {
-			answers, _ := n.probe(n.running)
+			answers, _ := n.probe(n.running, n.options.Join)
 			for i, found := range answers {
 				if found.Cluster == n.greeting.Load().Cluster {
 					moved[found.ID] = n.options.Join[i]

@@ -16,11 +16,11 @@ import (
 	"github.com/warrenmq/warren/segment"
 )
 
-// probe asks every listed node who it is. One that does not answer has an error.
-func (n *Node) probe(ctx context.Context) ([]answer, []error) {
-	answers, failures := make([]answer, len(n.options.Join)), make([]error, len(n.options.Join))
+// probe asks the nodes at some addresses who they are. One that does not answer has an error.
+func (n *Node) probe(ctx context.Context, addresses []string) ([]answer, []error) {
+	answers, failures := make([]answer, len(addresses)), make([]error, len(addresses))
 	var group sync.WaitGroup
-	for i, address := range n.options.Join {
+	for i, address := range addresses {
 		group.Go(func() {
 			var conn *mesh.Conn
 			if conn, answers[i], failures[i] = n.greet(ctx, address, probing, ""); conn != nil {
@@ -38,7 +38,7 @@ func (n *Node) leaveIfAlone(hasData bool) error {
 	if own == "" || n.meta.Count(meta.KindNode) != 1 {
 		return nil
 	}
-	answers, _ := n.probe(n.starting)
+	answers, _ := n.probe(n.starting, n.options.Join)
 	at := slices.IndexFunc(answers, func(a answer) bool { return a.Cluster != "" && a.Cluster != own })
 	if at < 0 {
 		return nil
@@ -58,7 +58,7 @@ func (n *Node) leaveIfAlone(hasData bool) error {
 func (n *Node) form(seed func() error) error {
 	var complaints complaints
 	for {
-		answers, failures := n.probe(n.starting)
+		answers, failures := n.probe(n.starting, n.options.Join)
 		joined, waiting, err := n.joinAny(answers, failures)
 		if joined || err != nil {
 			return err

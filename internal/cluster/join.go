@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"errors"
 	"slices"
 
 	"github.com/warrenmq/warren/internal/broker"
@@ -70,9 +69,14 @@ func (n *Node) openStore(disk *segment.Store, hasData, metadataDamaged bool) err
 	}
 	n.store = store
 	damaged, who := len(recovery.Damage) > 0, store.identity
+	if who.ID == "" && n.meta.Count(meta.KindNode) > 0 {
+		if who, err = n.recallIdentity(); err != nil {
+			return err
+		}
+		store.identity, damaged = who, true
+	}
 	switch {
-	case who.ID == "" && n.meta.Count(meta.KindNode) > 0:
-		return errors.New("the node's cluster identity is missing or damaged: run warren cluster recover on its data directory to serve it alone")
+
 	case who.ID == "" && hasData:
 		// It can only found a cluster, which stores this. If it is refused, it can go on serving alone.
 		store.identity = identity{ID: segment.NewLogID().String(), RAM: n.options.RAM}

@@ -23,6 +23,12 @@ func TestFounderThatLosesItsRaftStateDoesNotElectItself(t *testing.T) {
 			damageTheMiddle(t, m, "cluster")
 			damageTheMiddle(t, m, "metadata")
 		},
+		"its identity too": func(t *testing.T, m *node.Member) {
+			m.Stop()
+			if err := os.RemoveAll(filepath.Join(m.DataDir(), "cluster")); err != nil {
+				t.Fatal(err)
+			}
+		},
 		"RAM": func(_ *testing.T, m *node.Member) {
 			m.API().Succeed("PUT", nodePath(m.Name, "type"), client.Object{"type": "ram"})
 			m.Stop()
