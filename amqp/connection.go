@@ -15,9 +15,6 @@ import (
 	"github.com/warrenmq/warren/internal/broker"
 )
 
-// closeTimeout bounds how long a closing connection waits for its client.
-const closeTimeout = 3 * time.Second
-
 // errClosedByClient ends a connection whose client sent connection.close.
 var errClosedByClient = errors.New("closed by the client")
 
@@ -66,6 +63,7 @@ func (c *connection) log() *slog.Logger { return c.server.options.Logger.With("c
 
 func (c *connection) serve(l *Listener) {
 	defer c.abort(nil)
+	c.server.occupied.Add(1)
 	err := c.guard(func() error {
 		if err := c.handshake(l); err != nil {
 			return err
@@ -81,6 +79,8 @@ func (c *connection) serve(l *Listener) {
 		return nil
 	})
 	c.pulse.stop()
+	c.mailbox.close()
+	c.server.occupied.Add(-1)
 	switch {
 	case cleanup != nil:
 	case refused:
@@ -88,9 +88,12 @@ func (c *connection) serve(l *Listener) {
 		c.closeWith(refusal)
 	case errors.Is(err, errClosedByClient):
 		c.log().Debug("connection closed")
-		c.finishOutput(&wire.ConnectionCloseOk{})
+		c.confirmClose()
 	case errors.Is(err, io.EOF) && c.session == nil:
 		c.log().Debug("connection closed before it opened")
+	case c.session == nil:
+		c.log().Warn("connection lost", "reason", err)
+		c.hangUp()
 	default:
 		c.log().Warn("connection lost", "reason", err)
 	}
@@ -126,36 +129,6 @@ func (c *connection) release(confirmFirst bool) {
 		}
 		ch.release()
 	}
-}
-
-// closeWith sends connection.close, and waits a while for the answer: closing
-// a socket with unread bytes would reset it, and the client could miss the reason.
-func (c *connection) closeWith(reason *wire.Error) {
-	c.finishOutput(&wire.ConnectionClose{ReplyCode: reason.Code, ReplyText: reason.Text, ClassID: c.method.Class(), MethodID: c.method.Method()})
-	c.mailbox.close()
-	_ = c.raw.SetReadDeadline(time.Now().Add(closeTimeout)) // A closed socket fails the read below.
-	for {
-		frame, size, err := c.parse()
-		if c.in.skip(size); err != nil {
-			c.in.skip(len(c.in.unread()))
-		}
-		id, _ := wire.PeekMethodID(frame.Payload)
-		if frame.Type == wire.FrameMethod && (id == wire.IDConnectionCloseOk || id == wire.IDConnectionClose) {
-			if id == wire.IDConnectionClose {
-				_, _ = c.socket.Write(wire.AppendMethod(nil, 0, &wire.ConnectionCloseOk{})) // It is going anyway.
-			}
-			return
-		}
-		if size == 0 && c.in.fill(c.socket) != nil {
-			return
-		}
-	}
-}
-
-// finishOutput sends a last method, after all that is already waiting.
-func (c *connection) finishOutput(last wire.Method) {
-	_ = c.raw.SetWriteDeadline(time.Now().Add(closeTimeout)) // A closed socket fails the write.
-	c.out.finish(last)
 }
 
 // abort closes the socket. Any goroutine may call it.

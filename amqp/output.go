@@ -241,10 +241,9 @@ func (o *output) interrupt() {
 	o.progress.Broadcast()
 }
 
-// finish sends a last method, and waits until it is written or the socket
-// fails. The channels and the pulse have stopped, so nothing follows it.
-func (o *output) finish(last wire.Method) {
-	o.send(0, last)
+// finish waits until all is written or the socket fails. The channels and the
+// pulse have stopped, so nothing more is added.
+func (o *output) finish() {
 	o.Lock()
 	defer o.Unlock()
 	for o.writerRunning {

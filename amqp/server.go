@@ -16,6 +16,7 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/warrenmq/warren/amqp/wire"
@@ -71,6 +72,8 @@ type Server struct {
 	broker  *broker.Broker
 	options Options
 	churn   churn
+	// occupied counts the connections that are opening or open. Those that are closing leave room for others.
+	occupied atomic.Int64
 
 	mu          sync.Mutex
 	listeners   []net.Listener
@@ -128,9 +131,7 @@ func (s *Server) start(c *connection, l *Listener) {
 }
 
 func (s *Server) checkRoom() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if limit := s.options.MaxConnections; limit > 0 && len(s.connections) > limit {
+	if limit := s.options.MaxConnections; limit > 0 && s.occupied.Load() > int64(limit) {
 		return wire.Errorf(wire.NotAllowed, "connection refused: node connection limit (%d) is reached", limit)
 	}
 	return nil
