@@ -21,21 +21,21 @@ type grant struct {
 
 const tagged = "management policymaker monitoring"
 
-// grants has every route. Apart from Warren's own, and those of one link, it is what RabbitMQ 4.2 allows.
+// grants has every route. Apart from Warren's own, those of one link, and another user's limits, it is what RabbitMQ 4.2 allows.
 var grants = map[grant]string{
 	{own: tagged, other: tagged}: `GET whoami, GET overview, GET version, GET cluster-name, GET extensions, GET feature-flags,
 		GET deprecated-features, GET deprecated-features/used, GET auth, GET healthchecks/node,
-		GET health/checks/alarms, GET health/checks/local-alarms, GET health/checks/storage, GET health/checks/certificate-expiration/{key}/{name},
+		GET health/checks/alarms, GET health/checks/local-alarms, GET health/checks/storage, GET health/checks/patterns, GET health/checks/certificate-expiration/{key}/{name},
 		GET health/checks/port-listener/{name}, GET health/checks/protocol-listener/{name}, GET health/checks/virtual-hosts,
 		GET health/checks/is-in-service, GET health/checks/ready-to-serve-clients, GET health/checks/below-node-connection-limit,
 		GET health/checks/metadata-store/initialized, GET health/checks/metadata-store/initialized/with-data,
 		GET health/checks/node-is-quorum-critical, GET health/checks/node-is-mirror-sync-critical,
 		GET connections, GET channels, GET consumers, GET exchanges, GET queues, GET queues/detailed, GET bindings,
-		GET vhosts, GET vhost-limits, GET user-limits, GET user-limits/{user}, GET policies, GET operator-policies, GET replicas`,
+		GET vhosts, GET vhost-limits, GET user-limits, GET policies, GET operator-policies, GET replicas`,
 	{own: tagged, other: "monitoring"}: `GET vhost-limits/{vhost}, GET replicas/{vhost}/{name}, GET consumers/{vhost}`,
 	{own: "monitoring", other: "monitoring"}: `GET shovels, GET shovels/{vhost},
 		GET federation-links, GET federation-links/{vhost}, GET federation-links/state/down, GET federation-links/{vhost}/state/down,
-		GET cluster, GET nodes, GET nodes/{name}, GET /metrics,
+		GET user-limits/{user}, GET cluster, GET nodes, GET nodes/{name}, GET /metrics,
 		GET connections/username/{user}, GET connections/{name}, GET connections/{name}/channels, GET channels/{name}`,
 	{own: tagged}: `GET policies/{vhost}, GET operator-policies/{vhost}, GET aliveness-test/{vhost},
 		GET vhosts/{vhost}/connections, GET vhosts/{vhost}/channels,

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/definitions"
 	"github.com/warrenmq/warren/internal/meta"
 )
 
@@ -83,9 +84,6 @@ func (c *call) usable() func(vhost string) bool {
 	}
 }
 
-// mayWatch reports whether the user may see a user's connections, channels and consumers.
-func (c *call) mayWatch(user string) bool { return c.has(tagMonitoring) || user == c.caller.Name }
-
 func (c *call) requireSelfOr(tag, user string) error {
 	return require(c.has(tag) || user == c.caller.Name, "User not authorised to access object")
 }
@@ -129,4 +127,12 @@ func parameterWriter(c *call) error {
 		return err
 	}
 	return administrator(c)
+}
+
+// globalParameterWriter keeps from a policymaker the parameters that the broker acts on.
+func globalParameterWriter(c *call) error {
+	if c.name == clusterNameParameter || definitions.IsInternal(c.name) {
+		return administrator(c)
+	}
+	return policymaker(c)
 }

@@ -3,7 +3,6 @@ package admin
 import (
 	"cmp"
 	"errors"
-	"slices"
 
 	"github.com/warrenmq/warren/internal/definitions"
 	"github.com/warrenmq/warren/internal/stats"
@@ -58,23 +57,22 @@ func describeConnection(s *stats.Connection) Connection {
 	}
 }
 
-// connections returns those that the path names, whoever's they are.
-func (c *call) connections() []Connection {
+// connectionsIn returns those that the path names.
+func (c *call) connectionsIn(snapshot *stats.Snapshot) []Connection {
 	keep := func(s *stats.Connection) bool { return fits(c.name, s.Name) && fits(c.user, s.User) }
-	return rowsOf(c.snapshot(stats.Connections).Connections, keep, describeConnection)
+	return rowsOf(snapshot.Connections, keep, describeConnection)
 }
 
 func listConnections(c *call) error {
 	if c.namesMissingVHost() {
 		return errNotFound
 	}
-	visible := slices.DeleteFunc(c.connections(), func(s Connection) bool { return !c.mayWatch(string(s.User)) })
-	return replyList(c, visible, plainConnection)
+	return replyList(c, c.connectionsIn(c.snapshot(stats.Connections)), plainConnection)
 }
 
 // findConnection returns the path's, if it is the user's own or the user has a tag.
 func (c *call) findConnection(tag string) (Connection, error) {
-	found := c.connections()
+	found := c.connectionsIn(c.everyonesClients(stats.Connections))
 	if len(found) == 0 {
 		return Connection{}, errNotFound
 	}
@@ -105,7 +103,7 @@ func closeConnection(c *call) error {
 }
 
 func closeConnectionsOfUser(c *call) error {
-	for _, connection := range c.connections() {
+	for _, connection := range c.connectionsIn(c.snapshot(stats.Connections)) {
 		err := c.options.Stats.CloseConnection(c.request.Context(), connection.Name, c.closingReason())
 		if err != nil && !errors.Is(err, stats.ErrNoSuchConnection) {
 			return err

@@ -148,11 +148,6 @@ func orNull(text string) *definitions.Text {
 	return new(definitions.Text(text))
 }
 
-// snapshot returns some of the cluster's figures, within the path's vhost if it has one.
-func (c *call) snapshot(parts stats.Parts) *stats.Snapshot {
-	return c.options.Stats.Snapshot(c.request.Context(), stats.Query{Parts: parts, VHost: c.vhost})
-}
-
 // rowsOf describes the items that keep accepts.
 func rowsOf[S, T any](items []S, keep func(*S) bool, describe func(*S) T) []T {
 	rows := make([]T, 0, len(items))

@@ -24,6 +24,8 @@ type Health struct {
 	// Queues are those of the critical ones that the user may observe.
 	Queues   []CriticalQueue `json:"queues,omitempty"`
 	Expiring []Certificate   `json:"expired,omitempty"`
+	// Patterns describes the stored patterns that match nothing, for an administrator.
+	Patterns []string `json:"patterns,omitempty"`
 	// Port is the one that was found, and Missing the port, protocol or list of protocols that was not.
 	Port      int             `json:"port,omitempty"`
 	Missing   json.RawMessage `json:"missing,omitempty"`
@@ -98,6 +100,18 @@ func checkStorage(c *call) error {
 		for _, d := range damage {
 			health.Findings = append(health.Findings, findingOf(d))
 		}
+	}
+	return c.answerCheck(health)
+}
+
+func checkPatterns(c *call) error {
+	refused := c.broker.RefusedPatterns()
+	if len(refused) == 0 {
+		return c.answerCheck(Health{})
+	}
+	health := Health{Reason: "stored permissions or policies have patterns that cannot be matched, and so match nothing: set them again"}
+	if c.has(tagAdministrator) {
+		health.Patterns = refused
 	}
 	return c.answerCheck(health)
 }

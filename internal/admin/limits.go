@@ -62,7 +62,9 @@ func (c *call) changeVHostLimits(change limitsChange) error {
 }
 
 func listUserLimits(c *call) error {
-	keep := func(u *meta.User) bool { return fits(c.user, u.Name) && len(u.Limits) > 0 }
+	keep := func(u *meta.User) bool {
+		return fits(c.user, u.Name) && len(u.Limits) > 0 && (c.has(tagMonitoring) || u.Name == c.caller.Name)
+	}
 	return replyWithAll(c, meta.KindUser, keep, func(u *meta.User) Limits {
 		return Limits{User: definitions.Text(u.Name), Value: definitions.Table(u.Limits)}
 	})

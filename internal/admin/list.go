@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"reflect"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -88,10 +87,6 @@ func (c *call) pageWanted() (page, size int, err error) {
 
 // arrange returns pointers to the rows whose names match, in the order that was asked for.
 func (c *call) arrange(rows reflect.Value) ([]reflect.Value, error) {
-	matches, err := c.nameFilter()
-	if err != nil {
-		return nil, err
-	}
 	paths, err := splitPaths("sort", c.query.Get("sort"))
 	if err != nil {
 		return nil, err
@@ -100,9 +95,10 @@ func (c *call) arrange(rows reflect.Value) ([]reflect.Value, error) {
 	}
 	chosen := make([]reflect.Value, 0, rows.Len())
 	for i := range rows.Len() {
-		if row := rows.Index(i).Addr(); matches == nil || matches.MatchString(sortKeyAt(row, "name").text) {
-			chosen = append(chosen, row)
-		}
+		chosen = append(chosen, rows.Index(i).Addr())
+	}
+	if chosen, err = c.filterByName(chosen); err != nil {
+		return nil, err
 	}
 	if len(paths) > 0 {
 		sortRows(chosen, paths)
@@ -111,17 +107,6 @@ func (c *call) arrange(rows reflect.Value) ([]reflect.Value, error) {
 		slices.Reverse(chosen)
 	}
 	return chosen, nil
-}
-
-// nameFilter returns nil if there is none. As in RabbitMQ, case does not count.
-func (c *call) nameFilter() (*regexp.Regexp, error) {
-	name := strings.ToValidUTF8(c.query.Get("name"), "\uFFFD")
-	if name == "" {
-		return nil, nil
-	} else if !c.flag("use_regex") {
-		name = regexp.QuoteMeta(name)
-	}
-	return compilePattern("name", "(?i)"+name)
 }
 
 // sortKey orders JSON values. What is missing sorts as zero.

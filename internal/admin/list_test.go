@@ -40,7 +40,7 @@ func TestPagingFiltersSortingAndColumns(t *testing.T) {
 		step{"GET queues?page=9223372036854775807", "", 400, "page_out_of_range"},
 		step{"GET queues?page=0", "", 400, "invalid_pagination_parameters"},
 		step{"GET queues?page=1&page_size=501", "", 400, "invalid_pagination_parameters"},
-		step{"GET queues?name=(&use_regex=true", "", 400, "missing closing )"},
+		step{"GET queues?name=(&use_regex=true", "", 400, "a ) is missing"},
 		step{"GET queues?sort=a,b,c,d,e,f,g,h,i", "", 400, "more than 8"},
 		step{"GET queues?columns=" + strings.Repeat("c", maxColumnBytes+1), "", 400, "longer than"},
 		step{"GET queues/%2F/c?columns=name,no.such,arguments.x-max-length,idle", "", 200, `{"arguments":{"x-max-length":98},"name":"c"}`},

@@ -111,6 +111,8 @@ func getOverview(c *call) error {
 	total := snapshot.Total
 	if !c.has(tagMonitoring) {
 		total = sumOf(snapshot.VHosts, c.usable())
+		own := c.snapshot(stats.Connections | stats.Channels)
+		total.Connections, total.Channels = len(own.Connections), len(own.Channels)
 	}
 	overview := Overview{
 		ManagementVersion: rabbitMQVersion, RabbitMQVersion: rabbitMQVersion, ProductName: "Warren", ProductVersion: c.options.Version,

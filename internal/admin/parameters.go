@@ -14,11 +14,11 @@ func listParameters(c *call) error {
 	return replyWithAll(c, meta.KindParameter, func(p *meta.Parameter) bool {
 		wanted := p.Component == c.component || c.component == "" && p.Component != meta.PolicyComponent
 		return p.Component != "" && wanted && fits(c.vhost, p.VHost) && c.mayUse(p.VHost)
-	}, definitions.ParameterOf)
+	}, c.describeParameter)
 }
 
 func getParameter(c *call) error {
-	return replyWith(c, c.parameterKey(c.component), definitions.ParameterOf)
+	return replyWith(c, c.parameterKey(c.component), c.describeParameter)
 }
 
 func putParameter(c *call) error {

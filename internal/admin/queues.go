@@ -148,7 +148,7 @@ func listDetailedQueues(c *call) error {
 }
 
 func getQueue(c *call) error {
-	snapshot := c.options.Stats.Snapshot(c.request.Context(), stats.Query{Parts: stats.Queues | stats.Consumers, VHost: c.vhost, Queue: c.name})
+	snapshot := c.observe(stats.Query{Parts: stats.Queues | stats.Consumers, VHost: c.vhost, Queue: c.name})
 	found := queuesIn(snapshot, func(s *stats.Queue) bool { return s.Name == c.name })
 	if len(found) > 0 {
 		found[0].ConsumerDetails = rowsOf(snapshot.Consumers, func(s *stats.Consumer) bool { return s.Queue == c.name }, describeConsumer)

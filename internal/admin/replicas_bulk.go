@@ -4,16 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"regexp"
 	"slices"
 
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/cluster"
 	"github.com/warrenmq/warren/internal/definitions"
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/pcre"
 )
-
-const maxPatternBytes = 16 << 10
 
 // Growth is the body that chooses the queues that get a replica on a node.
 type Growth struct {
@@ -50,13 +48,10 @@ func rebalanceQueues(c *call) error {
 	return c.noContent()
 }
 
-func compilePattern(key, source string) (*regexp.Regexp, error) {
-	if len(source) > maxPatternBytes {
-		return nil, badRequest(fmt.Sprintf("%s is longer than %d bytes", key, maxPatternBytes))
-	}
-	compiled, err := regexp.Compile(source)
+func compilePattern(key, source string) (*pcre.Pattern, error) {
+	compiled, err := pcre.Compile(source)
 	if err != nil {
-		return nil, badRequest(fmt.Sprintf("%s: %.200s", key, err))
+		return nil, badRequest(key + ": " + err.Error())
 	}
 	return compiled, nil
 }
@@ -76,7 +71,7 @@ func growQueues(c *call) error {
 	if err != nil {
 		return err
 	}
-	keys := slices.DeleteFunc(c.resizable(), func(key meta.Key) bool { return !vhosts.MatchString(key.VHost) || !names.MatchString(key.Name) })
+	keys := slices.DeleteFunc(c.resizable(), func(key meta.Key) bool { return !vhosts.Matches(key.VHost) || !names.Matches(key.Name) })
 	return c.resize(keys, Replication.AddReplica, http.StatusNoContent, func(members []cluster.Replica) bool {
 		return !hasMember(members, c.name) && (growth.Strategy == "all" || len(members)%2 == 0)
 	})

@@ -11,6 +11,7 @@ import (
 	"github.com/warrenmq/warren/internal/cluster"
 	"github.com/warrenmq/warren/internal/definitions"
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/pcre"
 )
 
 const replicatedFixture = `{"queues": [
@@ -109,7 +110,7 @@ func TestReplicaRoutes(t *testing.T) {
 		{"POST queues/quorum/replicas/on/d/grow", growth("", "", "all"), 404, "no such node", ""},
 		{growC, growth("", "", "odd"), 400, "all or even", ""},
 		{growC, growth("", "(", "all"), 400, "queue_pattern", ""},
-		{growC, growth(strings.Repeat("v", maxPatternBytes+1), "", "all"), 400, "vhost_pattern is longer", ""},
+		{growC, growth(strings.Repeat("v", pcre.MaxBytes+1), "", "all"), 400, "vhost_pattern: the pattern is longer", ""},
 		{"DELETE queues/quorum/replicas/on/c/shrink", "", 202, "", ""},
 		{"DELETE queues/quorum/replicas/on/a/shrink", "", 400, "3 changed and 1 refused", "remove exchange later a, remove other/two a, remove two a"},
 		{"POST rebalance/queues", "", 204, "", "rebalance"},

@@ -69,6 +69,7 @@ var routes = []route{
 	{"GET", "health/checks/alarms", anyTag, checkAlarms},
 	{"GET", "health/checks/local-alarms", anyTag, checkLocalAlarms},
 	{"GET", "health/checks/storage", anyTag, checkStorage},
+	{"GET", "health/checks/patterns", anyTag, checkPatterns},
 	{"GET", "health/checks/certificate-expiration/{key}/{name}", anyTag, checkCertificates},
 	{"GET", "health/checks/port-listener/{name}", anyTag, checkPort},
 	{"GET", "health/checks/protocol-listener/{name}", anyTag, checkProtocols},
@@ -180,7 +181,7 @@ var routes = []route{
 	{"DELETE", "vhost-limits/{vhost}/{name}", administrator, deleteVHostLimit},
 
 	{"GET", "user-limits", anyTag, listUserLimits},
-	{"GET", "user-limits/{user}", anyTag, listUserLimits},
+	{"GET", "user-limits/{user}", selfOr(tagMonitoring), listUserLimits},
 	{"PUT", "user-limits/{user}/{name}", administrator, putUserLimit},
 	{"DELETE", "user-limits/{user}/{name}", administrator, deleteUserLimit},
 
@@ -205,6 +206,6 @@ var routes = []route{
 
 	{"GET", "global-parameters", policymaker, listGlobalParameters},
 	{"GET", "global-parameters/{name}", policymaker, getParameter},
-	{"PUT", "global-parameters/{name}", policymaker, putGlobalParameter},
-	{"DELETE", "global-parameters/{name}", policymaker, deleteGlobalParameter},
+	{"PUT", "global-parameters/{name}", globalParameterWriter, putGlobalParameter},
+	{"DELETE", "global-parameters/{name}", globalParameterWriter, deleteGlobalParameter},
 }

@@ -2,9 +2,7 @@ package broker
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/meta"
@@ -53,8 +51,8 @@ func (b *Broker) putPermission(p *meta.Permission) {
 }
 
 func (b *Broker) putTopicPermission(p *meta.TopicPermission) {
-	variables := strings.NewReplacer("{username}", regexp.QuoteMeta(p.User), "{vhost}", regexp.QuoteMeta(p.VHost))
-	granted := &rights{write: permissionPattern(variables.Replace(p.Write)), read: permissionPattern(variables.Replace(p.Read))}
+	writable, readable := topicPatterns(p)
+	granted := &rights{write: permissionPattern(writable), read: permissionPattern(readable)}
 	b.publish(func() { b.users[p.User].topics[topicKey{p.VHost, p.Exchange}] = granted })
 }
 

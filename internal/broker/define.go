@@ -133,10 +133,8 @@ func (b *Broker) complete(entity meta.Entity, lookup func(meta.Key) meta.Entity)
 		}
 	case *meta.User:
 		return cmp.Or(validateHash(e), validateUserLimits(e))
-	case *meta.Permission:
-		return validatePatterns(e.Configure, e.Write, e.Read)
-	case *meta.TopicPermission:
-		return validatePatterns(e.Write, e.Read)
+	case *meta.Permission, *meta.TopicPermission:
+		return validatePatterns(e)
 	case *meta.Parameter:
 		return cmp.Or(validateParameter(e), b.checkParameter(e, lookup))
 	case *meta.Exchange:
@@ -154,15 +152,6 @@ func (b *Broker) complete(entity meta.Entity, lookup func(meta.Key) meta.Entity)
 		return validateBinding(routingType(lookup(e.Parents()[0]).(*meta.Exchange)), e)
 	default:
 		return errors.New("it cannot be defined")
-	}
-	return nil
-}
-
-func validatePatterns(sources ...string) error {
-	for _, source := range sources {
-		if _, err := compilePattern(source); err != nil {
-			return err
-		}
 	}
 	return nil
 }

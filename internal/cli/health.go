@@ -18,6 +18,7 @@ var healthChecks = []struct{ use, short string }{
 	{"alarms", "No node has a memory or disk alarm"},
 	{"local-alarms", "This node has no memory or disk alarm"},
 	{"storage", "This node has found no damage since it started"},
+	{"patterns", "Every stored permission and policy has patterns that can be matched"},
 	{"virtual-hosts", "Every virtual host is running"},
 	{"node-is-quorum-critical", "No quorum queue would lose its majority if this node stopped"},
 	{"node-is-mirror-sync-critical", "No mirrored queue would be without a synchronised copy if this node stopped"},
@@ -28,7 +29,7 @@ var healthChecks = []struct{ use, short string }{
 
 func newHealthCommand() *cobra.Command {
 	cmd := remoteCommand("health", "Run the everyday health checks, or one by name; exit with 2 if one fails", cobra.NoArgs, func(r *remote, _ []string) error {
-		return runChecks(r, checkPath("alarms"), checkPath("storage"), checkPath("virtual-hosts"))
+		return runChecks(r, checkPath("alarms"), checkPath("storage"), checkPath("virtual-hosts"), checkPath("patterns"))
 	})
 	for _, check := range healthChecks {
 		words := strings.Fields(check.use)

@@ -16,6 +16,12 @@ const limitsName = "limits"
 // ClusterID names the global parameter that tells one cluster from another, and marks its first boot as done.
 const ClusterID = "internal_cluster_id"
 
+// loadedHash names the global parameter that holds the hash of the definitions last loaded at boot.
+const loadedHash = "imported_definition_hash_value"
+
+// IsInternal reports whether a global parameter is about one cluster's own state, and so is neither exported nor imported.
+func IsInternal(name string) bool { return name == ClusterID || name == loadedHash }
+
 // The components whose parameters define links.
 const (
 	Shovel      = "shovel"

@@ -8,8 +8,11 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
+	"errors"
+	"io"
 	"log/slog"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -109,6 +112,21 @@ func (n *node) start(settings string) *node {
 
 func (n *node) address(protocol string) string {
 	return n.listeners[slices.IndexFunc(n.listeners, func(l listener) bool { return l.protocol == protocol })].Addr().String()
+}
+
+// expect makes a request of the API as guest, and returns the body of an answer that must have the status.
+func (n *node) expect(method, path, body string, status int) string {
+	n.t.Helper()
+	request, err := http.NewRequest(method, "http://guest:guest@"+n.address("http")+"/api/"+path, strings.NewReader(body))
+	must(n.t, err)
+	response, err := http.DefaultClient.Do(request)
+	must(n.t, err)
+	answer, err := io.ReadAll(response.Body)
+	must(n.t, errors.Join(err, response.Body.Close()))
+	if response.StatusCode != status {
+		n.t.Errorf("%s %s: got %d %s, want %d", method, path, response.StatusCode, answer, status)
+	}
+	return string(answer)
 }
 
 // dial connects, and sends some first bytes.

@@ -72,6 +72,9 @@ func Start(ctx context.Context, c *config.Config, version string, logger *slog.L
 		closeAll(s.listeners)
 		return nil, err
 	}
+	for _, refused := range s.broker.RefusedPatterns() {
+		logger.Error("a stored pattern matches nothing until it is set again", "reason", refused)
+	}
 	options := c.AMQP
 	options.Logger, options.Version = logger, version
 	s.amqp = amqp.NewServer(s.broker, options)
