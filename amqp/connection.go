@@ -112,19 +112,22 @@ func (c *connection) guard(work func() error) (err error) {
 }
 
 // release gives back all that the connection holds in the broker.
-func (c *connection) release(confirmFirst bool) {
+func (c *connection) release(forced bool) {
 	if c.session == nil {
 		return
 	}
 	defer c.session.Close()
 	defer c.unlist()
+	if forced {
+		c.session.Evict()
+	}
 	c.flush()
 	// All consumers go first, so that no requeued message comes straight back here.
 	for _, ch := range c.channels {
 		ch.stopConsumers()
 	}
 	for _, ch := range c.channels {
-		if confirmFirst && ch.confirming && !ch.closing {
+		if forced && ch.confirming && !ch.closing {
 			ch.publisher.Await()
 		}
 		ch.release()

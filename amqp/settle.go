@@ -97,6 +97,9 @@ func (c *consumer) settle(outcome queue.Outcome) (counted int) {
 	if c.subscription != nil {
 		subscriber, counted = c.subscription.Consumer, len(c.held)
 	}
+	if outcome == queue.Requeue && !c.countsReturns() {
+		outcome = queue.Release
+	}
 	if outcome == queue.Ack {
 		c.channel.count(c.queue, stats.Ack, len(c.held))
 	}
@@ -105,6 +108,14 @@ func (c *consumer) settle(outcome queue.Outcome) (counted int) {
 		c.held = nil
 	}
 	return counted
+}
+
+// countsReturns reports whether a message that comes back from the consumer counts towards a delivery limit.
+func (c *consumer) countsReturns() bool {
+	if c.channel.session.Evicted() {
+		return false
+	}
+	return c.subscription == nil || c.subscription.CountsReturns
 }
 
 func (ch *channel) takeAll() []settlement {

@@ -22,6 +22,10 @@ var ErrEnvelopeTooLarge = errors.New("message properties do not fit in a record"
 // Batch builds one publish record in place. The zero value is empty.
 type Batch struct {
 	Publish
+	// MustFit asks a queue to refuse the messages that are over its length limit, and to drop or
+	// dead-letter nothing for them. It is for messages that are safe where they are. It is not stored.
+	MustFit bool
+
 	raw         []byte
 	count       int
 	flags       Flags
@@ -93,6 +97,17 @@ func (b *Batch) appendEnvelope(m *Message) {
 		present |= hasPriority
 		b.topPriority = max(b.topPriority, m.Priority)
 		b.raw = binary.AppendUvarint(b.raw, uint64(m.Priority))
+	}
+	if !m.InheritsTTL {
+		present |= hasFinalTTL
+	}
+	if m.RecentDeaths != 0 {
+		present |= hasDeaths
+		b.raw = binary.AppendUvarint(b.raw, uint64(m.RecentDeaths))
+	}
+	if m.Mandatory {
+		present |= hasFlags
+		b.raw = append(b.raw, flagMandatory)
 	}
 	if first || !bytes.Equal(m.RoutingKey, previous.RoutingKey) || !bytes.Equal(m.Exchange, previous.Exchange) {
 		present |= hasRoute

@@ -2,11 +2,18 @@ package segment
 
 import "encoding/binary"
 
+// transferMustFit shares a byte with a record's flags.
+const transferMustFit = 1 << 7
+
 // AppendTo encodes the batch for another node: its flags, the size of its
 // messages, the messages as a record has them, and any spilled body.
 func (b *Batch) AppendTo(dst []byte) []byte {
 	messages := b.raw[min(len(b.raw), batchPrefixBytes):]
-	dst = binary.AppendUvarint(append(dst, byte(b.flags&FlagSpilled)), uint64(len(messages)))
+	flags := byte(b.flags & FlagSpilled)
+	if b.MustFit {
+		flags |= transferMustFit
+	}
+	dst = binary.AppendUvarint(append(dst, flags), uint64(len(messages)))
 	return append(append(dst, messages...), b.spill...)
 }
 
@@ -20,6 +27,7 @@ func (b *Batch) Decode(encoded []byte) error {
 	outer := Messages{rest: encoded[1:]}
 	messages := outer.field()
 	b.flags, b.spill = Flags(encoded[0])&FlagSpilled, outer.rest
+	b.MustFit = encoded[0]&transferMustFit != 0
 	if outer.bad || len(messages) > MaxRecordBytes-batchPrefixBytes {
 		return ErrCorrupt
 	}

@@ -9,7 +9,7 @@ import (
 )
 
 // FormatVersion is the newest file format that this code reads, and the one it writes.
-const FormatVersion = 1
+const FormatVersion = 2
 
 // ErrNewerFormat reports a file that a later release wrote.
 var ErrNewerFormat = errors.New("written in a newer format than this release reads")
@@ -73,6 +73,8 @@ type Header struct {
 	Independent bool
 	// Descriptor says whose log this is, so that repair needs no metadata.
 	Descriptor []byte
+	// version is the format of a header that has been read.
+	version uint32
 }
 
 // appendTo starts a file. Of stamp, the index, term, synced index and time count.
@@ -95,7 +97,8 @@ func decodeHeader(payload []byte) (Header, error) {
 	if len(payload) < len(headerMagic)+4 || string(payload[:len(headerMagic)]) != headerMagic {
 		return Header{}, ErrCorrupt
 	}
-	if version := le.Uint32(payload[8:]); version > FormatVersion {
+	version := le.Uint32(payload[8:])
+	if version > FormatVersion {
 		return Header{}, fmt.Errorf("%w: version %d, not %d", ErrNewerFormat, version, FormatVersion)
 	}
 	if len(payload) < headerFixedBytes {
@@ -106,5 +109,6 @@ func decodeHeader(payload []byte) (Header, error) {
 		Name:        Name{Number: le.Uint64(payload[28:]), Seed: le.Uint64(payload[36:]), Generation: le.Uint32(payload[44:])},
 		Independent: payload[48]&1 != 0,
 		Descriptor:  payload[headerFixedBytes:],
+		version:     version,
 	}, nil
 }

@@ -6,10 +6,17 @@ import "encoding/binary"
 type Message struct {
 	// Time is when it arrived, in Unix milliseconds.
 	Time int64
-	// TTL is its own time to live in milliseconds, if HasTTL.
-	TTL                  int64
-	HasTTL               bool
-	Priority             uint8
+	// TTL is its time to live in milliseconds, if HasTTL. That of its queue is included.
+	TTL    int64
+	HasTTL bool
+	// InheritsTTL marks a message of format 1, whose TTL leaves out its queue's.
+	InheritsTTL bool
+	// Mandatory is kept for a delayed message, whose publisher asked that it not be dropped for want of a route.
+	Mandatory bool
+	Priority  uint8
+	// RecentDeaths is how many of the first entries of its x-death header were
+	// written since a client last published or rejected it. Only those can make a cycle.
+	RecentDeaths         uint16
 	Exchange, RoutingKey []byte
 	Properties           []byte
 	Body                 []byte
@@ -23,7 +30,13 @@ const (
 	hasPriority
 	hasRoute
 	hasProperties
+	hasFinalTTL
+	hasDeaths
+	hasFlags
 )
+
+// flagMandatory is a bit of the number that hasFlags announces.
+const flagMandatory = 1
 
 // publishPrefixBytes precede the messages of a publish record, uncompressed.
 const publishPrefixBytes = 24
@@ -92,6 +105,13 @@ func (m *Messages) Next() bool {
 	}
 	if present&hasPriority != 0 {
 		m.Priority = uint8(m.number())
+	}
+	m.InheritsTTL, m.RecentDeaths, m.Mandatory = present&hasFinalTTL == 0, 0, false
+	if present&hasDeaths != 0 {
+		m.RecentDeaths = uint16(m.number())
+	}
+	if present&hasFlags != 0 {
+		m.Mandatory = m.number()&flagMandatory != 0
 	}
 	if present&hasRoute != 0 {
 		m.Exchange, m.RoutingKey = m.field(), m.field()

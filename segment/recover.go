@@ -9,7 +9,10 @@ import (
 	"strings"
 )
 
-var errUnclean = errors.New("the log was not closed cleanly")
+var (
+	errUnclean     = errors.New("the log was not closed cleanly")
+	errOlderFormat = errors.New("the log's last file is in an older format")
+)
 
 // Damage is a stretch of bytes that had been synced, and no longer verifies.
 type Damage struct {
@@ -252,6 +255,10 @@ func (p *replay) finish(litter []string) error {
 	if !p.Clean || len(p.Damage) > 0 {
 		// The file may have holes that only the page cache hides, so nothing goes after them.
 		l.Abandon(errUnclean)
+	}
+	if header, err := l.written.file.Header(); err == nil && header.version < FormatVersion {
+		// The release that wrote this file would misread new records in it. A new file is one that it refuses.
+		l.Abandon(errOlderFormat)
 	}
 	return nil
 }

@@ -110,8 +110,9 @@ func (l listIfEmpty) MarshalJSON() ([]byte, error) {
 	return json.Marshal(l.Properties)
 }
 
+// A look at a message brings it no nearer to a delivery limit.
 var ackModes = map[string]queue.Outcome{
-	"ack_requeue_true": queue.Requeue, "reject_requeue_true": queue.Requeue, "ack_requeue_false": queue.Ack, "reject_requeue_false": queue.Reject,
+	"ack_requeue_true": queue.Release, "reject_requeue_true": queue.Release, "ack_requeue_false": queue.Ack, "reject_requeue_false": queue.Reject,
 }
 
 func (r *GetRequest) limits() (count, truncate int, err error) {
@@ -151,7 +152,7 @@ func getMessages(c *call) error {
 	}
 	outcome := ackModes[asked.AckMode]
 	if err != nil || c.request.Context().Err() != nil {
-		outcome = queue.Requeue // Nobody will see them.
+		outcome = queue.Release // Nobody will see them.
 	}
 	for from, deliveries := range held {
 		session.NewPublisher().Meter.Count(from, stats.Get, len(deliveries))

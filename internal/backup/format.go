@@ -22,7 +22,7 @@ import (
 
 const (
 	magic   = "WARRENBK"
-	version = 1
+	version = 2
 	// maxFrameBytes has room for the largest body that a broker can be set to take.
 	maxFrameBytes  = 600 << 20
 	maxWindowBytes = 8 << 20
@@ -106,8 +106,16 @@ func readKey(d *field.Reader) meta.Key {
 	return meta.QueueKey(d.Text(), d.Text())
 }
 
+// A message's flags. Version 1 has only the first.
+const (
+	hasTTL = 1 << iota
+	hasFinalTTL
+	isMandatory
+)
+
 func appendMessage(dst []byte, m *segment.Message) []byte {
-	dst = field.AppendNumbers(dst, uint64(m.Time), field.Flag(m.HasTTL), uint64(m.TTL), uint64(m.Priority))
+	flags := hasTTL*field.Flag(m.HasTTL) | hasFinalTTL*field.Flag(!m.InheritsTTL) | isMandatory*field.Flag(m.Mandatory)
+	dst = field.AppendNumbers(dst, uint64(m.Time), flags, uint64(m.TTL), uint64(m.Priority))
 	return field.AppendBytes(dst, m.Exchange, m.RoutingKey, m.Properties, m.Body)
 }
 
@@ -115,8 +123,10 @@ func readMessages(content []byte) (messages []segment.Message, err error) {
 	const maxNameBytes = 255
 	d := field.Reader{Rest: content}
 	for d.More() {
+		arrived, flags := int64(d.Number()), d.Number()
 		m := segment.Message{
-			Time: int64(d.Number()), HasTTL: d.Flag(), TTL: int64(d.Number()), Priority: uint8(d.Number()),
+			Time: arrived, TTL: int64(d.Number()), Priority: uint8(d.Number()),
+			HasTTL: flags&hasTTL != 0, InheritsTTL: flags&hasFinalTTL == 0, Mandatory: flags&isMandatory != 0,
 			Exchange: d.Bytes(), RoutingKey: d.Bytes(), Properties: d.Bytes(), Body: d.Bytes(),
 		}
 		if messages = append(messages, m); d.Err() != nil || m.Time < 0 || m.TTL < 0 || len(messages) > pageMessages ||

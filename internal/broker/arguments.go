@@ -123,7 +123,9 @@ var looseQueueArguments = []argument{
 
 var locatorRule = oneOf("invalid_queue_locator_arg", QueueLocators...)
 
-var consumerArguments = []argument{{"x-priority", anyInteger}, {"x-cancel-on-ha-failover", anyBool}, {"x-consumer-timeout", nonNegative}}
+var consumerArguments = []argument{
+	{"x-priority", anyInteger}, {"x-cancel-on-ha-failover", anyBool}, {"x-consumer-timeout", nonNegative}, {"x-count-returns", anyBool},
+}
 
 var exchangeArguments = []argument{{"alternate-exchange", shortText}}
 

@@ -25,6 +25,9 @@ func (b *Broker) boot() error {
 	for _, d := range recovery.Damage {
 		b.node.Report(queue.Damage{Queue: "the metadata", File: d.File.Path(), Offset: d.Offset, End: d.End})
 	}
+	if len(recovery.Damage) == 0 {
+		b.claimFormat() // A damaged log gets a new file anyway, once the damage has been seen to.
+	}
 	for _, id := range logs {
 		b.stored[id] = true
 	}
@@ -56,6 +59,17 @@ func (b *Broker) boot() error {
 	b.background.Go(b.doChores)
 	b.background.Go(b.scrub)
 	return nil
+}
+
+// claimFormat makes the metadata's log one of this release's format before any queue
+// is written to, so that an older release refuses the whole directory.
+func (b *Broker) claimFormat() {
+	b.meta.Lock()
+	defer b.meta.Unlock()
+	if err := b.meta.Sync(); err != nil {
+		// A node with a full disk must still start, to be drained. The chores try again.
+		b.logger.Warn("starting a new file of the metadata failed", "error", err)
+	}
 }
 
 // join readies the metadata, which in a cluster the other nodes may have changed meanwhile.

@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/warrenmq/warren/amqp/wire"
@@ -25,6 +26,8 @@ type Session struct {
 	user   *user
 	vhost  *vhost
 	client Client
+	// evicted says that the broker or an operator is ending the session.
+	evicted atomic.Bool
 
 	// Guarded by the metadata lock.
 	channels      int
@@ -86,6 +89,12 @@ func (s *Session) Close() {
 	}
 	_ = b.undeclare(slices.Collect(maps.Keys(s.exclusive))) // If it fails, the chores try again.
 }
+
+// Evict notes that the session is ending through no fault of its client's.
+func (s *Session) Evict() { s.evicted.Store(true) }
+
+// Evicted reports whether the broker is the cause if the session's messages return now.
+func (s *Session) Evicted() bool { return s.evicted.Load() || s.broker.Serving() != nil }
 
 // OpenChannel counts a channel against the user's limit.
 func (s *Session) OpenChannel() error {
@@ -160,7 +169,9 @@ type Subscription struct {
 	Consumer *queue.Consumer
 	// Timeout is how long a delivery may stay unacked, or zero.
 	Timeout time.Duration
-	sink    queue.Sink
+	// CountsReturns is false for a link's consumer, whose returns say nothing about a message.
+	CountsReturns bool
+	sink          queue.Sink
 }
 
 // Subscribe adds a consumer, which gets nothing until the queue's Start.
@@ -180,6 +191,9 @@ func (s *Session) Subscribe(m *wire.BasicConsume, sink queue.Sink) (*Subscriptio
 		return nil, q.explain(err)
 	}
 	subscription := &Subscription{Queue: q, Consumer: consumer, Timeout: q.ConsumerTimeout(), sink: sink}
+	counts, _ := m.Arguments.Get("x-count-returns")
+	wanted, given := counts.AsBool()
+	subscription.CountsReturns = wanted || !given
 	if own := integer(m.Arguments, "x-consumer-timeout"); own.Set {
 		subscription.Timeout = milliseconds(own.Value)
 	}

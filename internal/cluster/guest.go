@@ -147,7 +147,7 @@ func (h *host) unsubscribe(g *guest) {
 
 // settle passes verdicts on. It ignores a ticket that this link did not issue.
 func (h *host) settle(m *field.Reader) {
-	outcome := queue.Outcome(min(m.Number(), uint64(queue.Reject)))
+	outcome := queue.Outcome(min(m.Number(), uint64(queue.Release)))
 	var loans []loan
 	h.mu.Lock()
 	for m.More() {
@@ -200,5 +200,5 @@ func (h *host) requeueLent() {
 	}
 	clear(h.lent)
 	h.mu.Unlock()
-	repay(loans, queue.Requeue)
+	repay(loans, queue.Release)
 }

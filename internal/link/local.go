@@ -130,7 +130,7 @@ func (s *localSource) close() {
 		held = append(held, s.unacked[tag])
 	}
 	if len(held) > 0 {
-		s.Queue.Settle(s.Consumer, held, queue.Requeue)
+		s.Queue.Settle(s.Consumer, held, queue.Release)
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 )
 
 // Version is the node-to-node protocol's. Nodes talk only to their own version.
-const Version = 1
+const Version = 2
 
 const maxGreetingBytes = 1 << 20
 

@@ -53,10 +53,10 @@ func link(t *testing.T, silence time.Duration) (near, far *Link) {
 
 func TestAnotherProtocolVersionIsNamed(t *testing.T) {
 	dialled, accepted := connect(t)
-	if _, err := dialled.secured.Write([]byte("\x00\x00\x00\x02\x00\x00\x00\x02{}")); err != nil {
+	if _, err := dialled.secured.Write([]byte("\x00\x00\x00\x03\x00\x00\x00\x02{}")); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := Receive[struct{}](accepted); !errors.Is(err, ErrVersion) || !strings.Contains(err.Error(), "version 2") {
+	if _, err := Receive[struct{}](accepted); !errors.Is(err, ErrVersion) || !strings.Contains(err.Error(), "version 3") {
 		t.Fatalf("got %v", err)
 	}
 }

@@ -23,6 +23,8 @@ const (
 	Ack Outcome = iota
 	Requeue
 	Reject
+	// Release is a Requeue that is not the consumer's doing, and so counts towards no delivery limit.
+	Release
 )
 
 // Settle ends deliveries, each of which the caller settles once. The consumer
@@ -48,7 +50,7 @@ func (q *Queue) Settle(c *Consumer, held []Held, outcome Outcome) {
 		for _, h := range held {
 			q.kill(h.ID, h.Size, Rejected)
 		}
-	case q.config.CountsDeliveries || q.config.DeliveryLimit.Set:
+	case outcome == Requeue && (q.config.CountsDeliveries || q.config.DeliveryLimit.Set):
 		q.countAndRequeue(held)
 	default:
 		eachRun(held, func(run index.Run, _ int64) { q.ready.Add(run) })
