@@ -21,6 +21,7 @@ type Options struct {
 	Nodes   []Addresses // One for each node.
 	Plugins []string    // Such as rabbitmq_shovel.
 	Config  string      // More lines of rabbitmq.conf.
+	Erlang  string      // More flags for the Erlang machine.
 }
 
 // Addresses are free loopback addresses for a node.
@@ -161,7 +162,7 @@ func (n *Node) environment(o Options, cookie string) []string {
 		"RABBITMQ_MNESIA_BASE=" + filepath.Join(n.dir, "data"),
 		"RABBITMQ_LOG_BASE=" + filepath.Join(n.dir, "log"),
 		// Busy waiting would take the cores from the clients and the other nodes.
-		"RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS=+sbwt none +sbwtdcpu none +sbwtdio none -setcookie " + cookie,
+		"RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS=+sbwt none +sbwtdcpu none +sbwtdio none -setcookie " + cookie + " " + o.Erlang,
 		// The start script then becomes the server, which so dies with its parent.
 		"RUNNING_UNDER_SYSTEMD=true",
 	}

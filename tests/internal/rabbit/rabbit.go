@@ -14,6 +14,7 @@ import (
 type Options struct {
 	Plugins []string // Such as rabbitmq_shovel.
 	Config  string   // More lines of rabbitmq.conf.
+	Erlang  string   // More flags for the Erlang machine.
 }
 
 // Node is a RabbitMQ that belongs to one test, and is killed when that ends.
@@ -28,7 +29,7 @@ func Start(t testing.TB, release Release, options Options) *Node {
 	addresses := rabbitmq.Addresses{AMQP: node.ReserveAddress(t), Distribution: node.ReserveAddress(t), HTTP: node.ReserveAddress(t)}
 	cluster, err := rabbitmq.Start(t.Context(), rabbitmq.Options{
 		Installation: release.installation(t), Dir: t.TempDir(), EPMD: node.ReserveAddress(t),
-		Nodes: []rabbitmq.Addresses{addresses}, Plugins: options.Plugins, Config: options.Config,
+		Nodes: []rabbitmq.Addresses{addresses}, Plugins: options.Plugins, Config: options.Config, Erlang: options.Erlang,
 	})
 	if err != nil {
 		t.Fatal(err)
