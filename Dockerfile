@@ -14,10 +14,13 @@ COPY --from=build /warren /usr/local/bin/warren
 USER 10001:10001
 WORKDIR /var/lib/warren
 VOLUME /var/lib/warren
-ENV WARREN_DATA_DIR=/var/lib/warren WARREN_AMQP_LISTEN=5672 WARREN_HTTP_LISTEN=15672
+# These are defaults: a file, a variable or a flag overrides them.
+ENV WARREN_FALLBACK_CONFIG=/etc/warren:/etc/rabbitmq \
+    WARREN_FALLBACK_DATA_DIR=/var/lib/warren \
+    WARREN_FALLBACK_AMQP_LISTEN=5672 \
+    WARREN_FALLBACK_HTTP_LISTEN=15672
 EXPOSE 5672 15672 25672
-# The UI's page needs no login, and an alarm is no reason to restart a broker.
-HEALTHCHECK --interval=10s --timeout=5s --start-period=60s \
-    CMD wget -q -O /dev/null "http://127.0.0.1:${WARREN_HTTP_LISTEN##*:}/" || exit 1
+# The probe needs no login, and an alarm is no reason to restart a broker.
+HEALTHCHECK --interval=10s --timeout=5s --start-period=60s CMD ["warren", "serve", "--probe"]
 ENTRYPOINT ["warren"]
 CMD ["serve"]

@@ -1,6 +1,7 @@
 package amqp
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -53,7 +54,8 @@ type connection struct {
 }
 
 func newConnection(s *Server, socket net.Conn) *connection {
-	c := &connection{server: s, raw: socket, socket: socket, peer: socket.RemoteAddr().String(), frameMax: int(s.options.FrameMax)}
+	c := &connection{server: s, raw: socket, socket: socket, peer: socket.RemoteAddr().String()}
+	c.frameMax = int(min(cmp.Or(s.options.InitialFrameMax, s.options.FrameMax), MaxFrameMax))
 	c.out.init(c)
 	c.mailbox.signal = make(chan struct{}, 1)
 	return c

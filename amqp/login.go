@@ -2,10 +2,10 @@ package amqp
 
 import (
 	"bufio"
+	"cmp"
+	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/asn1"
 	"errors"
 	"fmt"
 	"io"
@@ -53,7 +53,7 @@ func (c *connection) secure(l *Listener) (o origin, err error) {
 	}
 	if l.TLS != nil {
 		secured := tls.Server(socket, l.TLS)
-		if err = secured.Handshake(); err != nil {
+		if err = c.server.shakeHands(secured); err != nil {
 			return o, fmt.Errorf("TLS handshake: %w", err)
 		}
 		if chains := secured.ConnectionState().VerifiedChains; len(chains) > 0 {
@@ -63,6 +63,12 @@ func (c *connection) secure(l *Listener) (o origin, err error) {
 	}
 	c.socket = socket
 	return o, nil
+}
+
+func (s *Server) shakeHands(secured *tls.Conn) error {
+	ctx, cancel := context.WithTimeout(context.Background(), cmp.Or(s.options.TLSHandshakeTimeout, s.options.HandshakeTimeout))
+	defer cancel()
+	return secured.HandshakeContext(ctx)
 }
 
 // login returns the user's name. The client is not told why it was refused.
@@ -103,25 +109,7 @@ func (c *connection) credentials(started *wire.ConnectionStartOk, o origin) (bro
 		if o.certificate == nil {
 			return broker.Credentials{}, errors.New("no verified client certificate")
 		}
-		return broker.Credentials{User: certifiedName(o.certificate, c.server.options.CertificateLogin), Certified: true}, nil
+		return broker.Credentials{User: c.server.options.CertificateLogin.Name(o.certificate), Certified: true}, nil
 	}
 	return broker.Credentials{}, errors.New("malformed response")
-}
-
-func certifiedName(certificate *x509.Certificate, part string) string {
-	switch part {
-	case "common_name":
-		return certificate.Subject.CommonName
-	case "subject_alternative_name":
-		if len(certificate.DNSNames) == 0 {
-			return ""
-		}
-		return certificate.DNSNames[0]
-	}
-	// In the certificate's own order, as RabbitMQ writes it; Subject.String would rearrange it.
-	var subject pkix.RDNSequence
-	if _, err := asn1.Unmarshal(certificate.RawSubject, &subject); err != nil {
-		return ""
-	}
-	return subject.String()
 }

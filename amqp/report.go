@@ -12,6 +12,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/certname"
 	"github.com/warrenmq/warren/internal/stats"
 )
 
@@ -61,7 +62,7 @@ func describeTLS(state tls.ConnectionState) *stats.TLS {
 	described := &stats.TLS{Protocol: strings.Replace(tls.VersionName(state.Version), "TLS ", "tlsv", 1), Cipher: tls.CipherSuiteName(state.CipherSuite)}
 	if len(state.PeerCertificates) > 0 {
 		peer := state.PeerCertificates[0]
-		described.PeerSubject, described.PeerIssuer = certifiedName(peer, "distinguished_name"), peer.Issuer.String()
+		described.PeerSubject, described.PeerIssuer = certname.Distinguished(peer.RawSubject), certname.Distinguished(peer.RawIssuer)
 		described.PeerValidity = peer.NotBefore.UTC().Format(time.RFC3339) + " - " + peer.NotAfter.UTC().Format(time.RFC3339)
 	}
 	return described

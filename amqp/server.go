@@ -21,6 +21,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/certname"
 )
 
 // MaxFrameMax is the largest frame size that a server offers. A content header
@@ -38,13 +39,15 @@ type Options struct {
 	// MaxConnections and MaxConsumersPerChannel are unlimited if zero.
 	MaxConnections, MaxConsumersPerChannel int
 	// DefaultPrefetch applies to consumers until a channel's first basic.qos.
-	DefaultPrefetch  uint16
-	HandshakeTimeout time.Duration
+	DefaultPrefetch uint16
+	// TLSHandshakeTimeout, unless it is zero, bounds that part of HandshakeTimeout.
+	HandshakeTimeout, TLSHandshakeTimeout time.Duration
+	// InitialFrameMax, unless it is zero, replaces FrameMax until a client has logged in.
+	InitialFrameMax uint32
 	// Mechanisms are among PLAIN, AMQPLAIN and EXTERNAL.
 	Mechanisms []string
-	// CertificateLogin is the part of a certificate that EXTERNAL takes for the
-	// user: distinguished_name, common_name or subject_alternative_name.
-	CertificateLogin string
+	// CertificateLogin is the name in a certificate that EXTERNAL takes for the user.
+	CertificateLogin certname.Rule
 	// Version is told to clients.
 	Version string
 	Logger  *slog.Logger
@@ -54,7 +57,7 @@ type Options struct {
 func DefaultOptions() Options {
 	return Options{
 		ChannelMax: 2047, FrameMax: 128 << 10, Heartbeat: 60, MaxMessageBytes: 128 << 20,
-		HandshakeTimeout: 10 * time.Second, Mechanisms: []string{"PLAIN", "AMQPLAIN"}, CertificateLogin: "distinguished_name",
+		HandshakeTimeout: 10 * time.Second, Mechanisms: []string{"PLAIN", "AMQPLAIN"},
 	}
 }
 

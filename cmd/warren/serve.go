@@ -24,7 +24,7 @@ const supervisedFlag = "stop-with-stdin"
 
 func newServeCommand() *cobra.Command {
 	sources := config.Sources{Flags: map[string]string{}}
-	var checkOnly, supervised bool
+	var checkOnly, probeOnly, supervised bool
 	cmd := &cobra.Command{
 		Use: "serve", Short: "Run the broker", Args: cobra.NoArgs,
 		Long: "Run the broker.\n\nA flag overrides its variable (WARREN_DATA_DIR for --data-dir), which overrides the configuration file.",
@@ -38,11 +38,15 @@ func newServeCommand() *cobra.Command {
 			if checkOnly {
 				return checkSettings(cmd, settings)
 			}
+			if probeOnly {
+				return server.Probe(settings)
+			}
 			return serve(settings, supervised)
 		},
 	}
 	cmd.Flags().StringVar(&sources.Path, "config", "", "the `path` of a file in rabbitmq.conf's syntax, or a directory of *.conf files")
 	cmd.Flags().BoolVar(&checkOnly, "check", false, "check the settings, print those in effect, and exit")
+	cmd.Flags().BoolVar(&probeOnly, "probe", false, "serve nothing, and exit with 0 if the node with these settings takes clients")
 	cmd.Flags().BoolVar(&supervised, supervisedFlag, false, "stop when standard input closes, as it does when the parent process ends")
 	for _, flag := range config.Flags() {
 		cmd.Flags().Var(&settingFlag{value: flag.Default, list: flag.List}, flag.Name, flag.Usage)
@@ -75,7 +79,7 @@ func checkSettings(cmd *cobra.Command, settings *config.Config) error {
 	if err := server.Check(settings); err != nil {
 		return err
 	}
-	_, err := fmt.Fprint(cmd.OutOrStdout(), settings.Describe())
+	_, err := fmt.Fprint(cmd.OutOrStdout(), server.Describe(settings))
 	return err
 }
 

@@ -6,12 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/warrenmq/warren/internal/cli"
+	"github.com/warrenmq/warren/internal/config"
 	"github.com/warrenmq/warren/internal/repair"
 )
 
@@ -47,7 +47,7 @@ Exit codes: 0 all is sound; 1 something is not, or messages were lost;
 2 the command could not do its work.`,
 	}
 	flags := cmd.PersistentFlags()
-	flags.StringVar(&t.Dir, "data-dir", cmp.Or(os.Getenv("WARREN_DATA_DIR"), "warren-data"), "the data directory (WARREN_DATA_DIR)")
+	flags.StringVar(&t.Dir, "data-dir", cmp.Or(config.DataDirVariable(), "warren-data"), "the data directory (WARREN_DATA_DIR)")
 	flags.StringVar(&t.Queue, "queue", "", "only the queue with this name, or in this directory under queues/")
 	flags.StringVar(&t.VHost, "vhost", "", "only this virtual host")
 	flags.BoolVar(&t.json, "json", false, "print JSON")

@@ -65,6 +65,7 @@ var grants = map[grant]string{
 		POST queues/quorum/replicas/on/{name}/grow, DELETE queues/quorum/replicas/on/{name}/shrink, POST rebalance/queues,
 		GET definitions, POST definitions, GET definitions/{vhost}, POST definitions/{vhost},
 		GET vhosts/{vhost}, PUT vhosts/{vhost}, DELETE vhosts/{vhost}, POST vhosts/{vhost}/start/{name},
+		POST vhosts/{vhost}/deletion/protection, DELETE vhosts/{vhost}/deletion/protection,
 		GET vhosts/{vhost}/permissions, GET vhosts/{vhost}/topic-permissions,
 		GET users, GET users/without-permissions, POST users/bulk-delete, GET users/{user}, PUT users/{user}, DELETE users/{user},
 		GET users/{user}/permissions, GET users/{user}/topic-permissions,

@@ -101,6 +101,9 @@ func failureOf(err error) *Error {
 
 // limitBody makes reading the body fail past a size or a deadline.
 func (c *call) limitBody(maxBytes int64) error {
+	if configured := c.options.MaxBodyBytes; configured > 0 {
+		maxBytes = min(maxBytes, configured)
+	}
 	if c.request.ContentLength > maxBytes {
 		return bodyError(&http.MaxBytesError{Limit: maxBytes})
 	}

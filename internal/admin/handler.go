@@ -37,6 +37,12 @@ type Options struct {
 	// MaxConnections is this node's limit, or zero, and Certificates returns those that it presents.
 	MaxConnections int
 	Certificates   func() []Certificate
+
+	// Headers are sent with every answer. A content security policy among them applies as well as Warren's own.
+	Headers map[string]string
+	// MaxBodyBytes lowers the routes' own limits, and SessionMinutes ends a login to the web UI. Zero does neither.
+	MaxBodyBytes   int64
+	SessionMinutes int
 }
 
 type handler struct {
@@ -67,13 +73,16 @@ func NewHandler(b *broker.Broker, options Options) http.Handler {
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	header := w.Header()
 	header.Set("Server", "Warren/"+h.options.Version)
+	for name, value := range h.options.Headers {
+		header.Set(name, value)
+	}
 	if !isGuarded(r.URL.EscapedPath()) {
 		h.pages.ServeHTTP(w, r)
 		return
 	}
 	header.Set("Cache-Control", "no-store")
 	header.Set("X-Content-Type-Options", "nosniff")
-	header.Set("Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'")
+	header.Add("Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'")
 	c := &call{handler: h, writer: w, request: r, query: r.URL.Query()}
 	if err := c.serve(); err != nil {
 		c.fail(err)

@@ -150,6 +150,8 @@ var routes = []route{
 	{"GET", "vhosts/{vhost}", administrator, getVHost},
 	{"PUT", "vhosts/{vhost}", administrator, putVHost},
 	{"DELETE", "vhosts/{vhost}", administrator, deleteVHost},
+	{"POST", "vhosts/{vhost}/deletion/protection", administrator, protectVHost(true)},
+	{"DELETE", "vhosts/{vhost}/deletion/protection", administrator, protectVHost(false)},
 	{"POST", "vhosts/{vhost}/start/{name}", administrator, startVHost},
 	{"GET", "vhosts/{vhost}/permissions", administrator, listPermissions},
 	{"GET", "vhosts/{vhost}/topic-permissions", administrator, listTopicPermissions},

@@ -12,10 +12,12 @@ type Identity struct {
 	Name     definitions.Text `json:"name"`
 	Tags     definitions.Tags `json:"tags"`
 	Internal bool             `json:"is_internal_user"`
+	// SessionMinutes is how long the web UI keeps a login, if that is limited.
+	SessionMinutes int `json:"login_session_timeout,omitempty"`
 }
 
 func whoami(c *call) error {
-	return reply(c, http.StatusOK, Identity{definitions.Text(c.caller.Name), c.caller.Tags, true})
+	return reply(c, http.StatusOK, Identity{definitions.Text(c.caller.Name), c.caller.Tags, true, c.options.SessionMinutes})
 }
 
 func listUsers(c *call) error {

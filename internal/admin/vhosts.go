@@ -2,18 +2,23 @@ package admin
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
 
+	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/definitions"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/stats"
 )
 
-const plainVHost = "name,description,tags,default_queue_type,metadata,tracing,cluster_state"
+const plainVHost = "name,description,tags,default_queue_type,metadata,protected_from_deletion,tracing,cluster_state"
 
 // VHost is a virtual host, with its sums.
 type VHost struct {
 	definitions.VHost
-	Tracing bool `json:"tracing"`
+	Protected bool `json:"protected_from_deletion"`
+	Tracing   bool `json:"tracing"`
 	// ClusterState is running or nodedown for each node.
 	ClusterState map[string]string `json:"cluster_state"`
 	Depth
@@ -34,7 +39,7 @@ func (c *call) vhosts() (rows []VHost) {
 			effective := *v
 			effective.DefaultQueueType = cmp.Or(v.DefaultQueueType, c.broker.DefaultQueueType())
 			rows = append(rows, VHost{
-				VHost: definitions.VHostOf(&effective), ClusterState: states, Depth: depthOf(&s.Depth),
+				VHost: definitions.VHostOf(&effective), Protected: v.Protected, ClusterState: states, Depth: depthOf(&s.Depth),
 				Traffic: trafficOf(s.ReceivedBytes, s.SentBytes), MessageStats: messageStatsOf(&s.Messages),
 			})
 		}
@@ -57,18 +62,39 @@ func startVHost(c *call) error {
 	return c.noContent()
 }
 
-// putVHost gives a new virtual host's creator every permission in it, as RabbitMQ does.
+// putVHost gives a new virtual host's creator every permission in it, as RabbitMQ does. It never lifts a protection.
 func putVHost(c *call) error {
 	entry, err := readObject[definitions.VHost](c)
 	if err != nil {
 		return err
 	}
 	entry.Name = definitions.Text(c.vhost)
-	entities, created := []meta.Entity{entry.Entity()}, c.vhostMissing()
-	if created {
-		entities = append(entities, &meta.Permission{VHost: c.vhost, User: c.caller.Name, Configure: ".*", Write: ".*", Read: ".*"})
+	vhost := entry.Entity()
+	if !c.vhostMissing() {
+		return c.answerPut(c.define(vhost, func(present meta.Entity) { vhost.Protected = vhost.Protected || present.(*meta.VHost).Protected }))
 	}
-	return c.answerPut(created, refusal(c.broker.Define(entities...)))
+	creator := &meta.Permission{VHost: c.vhost, User: c.caller.Name, Configure: ".*", Write: ".*", Read: ".*"}
+	return c.answerPut(true, refusal(c.broker.Define(vhost, creator)))
 }
 
-func deleteVHost(c *call) error { return c.remove(meta.VHostKey(c.vhost)) }
+func deleteVHost(c *call) error {
+	err := c.remove(meta.VHostKey(c.vhost))
+	if errors.Is(err, broker.ErrProtected) {
+		return &Error{http.StatusPreconditionFailed, "precondition_failed", fmt.Sprintf("Refusing to delete virtual host '%s' because %v", c.vhost, err)}
+	}
+	return err
+}
+
+// protectVHost serves the routes that turn the protection from deletion on and off.
+func protectVHost(protected bool) func(*call) error {
+	return func(c *call) error {
+		return c.answerPut(false, c.broker.Update(meta.VHostKey(c.vhost), func(present meta.Entity) (meta.Entity, error) {
+			if present == nil {
+				return nil, errVHostNotFound
+			}
+			vhost := *present.(*meta.VHost)
+			vhost.Protected = protected
+			return &vhost, nil
+		}))
+	}
+}

@@ -96,6 +96,9 @@ func (b *Broker) Authenticate(c Credentials) (*meta.User, error) {
 	if !c.Loopback && slices.Contains(b.options.LoopbackUsers, c.User) {
 		return nil, fmt.Errorf("user %q can only connect via localhost", c.User)
 	}
+	if weak := b.options.LoopbackLogin; !c.Loopback && !c.Certified && c.User == weak.User && c.Password == weak.Password {
+		return nil, fmt.Errorf("user %q can only connect via localhost until their built-in password is changed", c.User)
+	}
 	return definition, nil
 }
 

@@ -39,6 +39,11 @@ type Options struct {
 	FirstBoot []meta.Entity
 	// LoopbackUsers may log in only from this machine.
 	LoopbackUsers []string
+	// LoopbackLogin is one more user who may, for as long as they have this password.
+	LoopbackLogin Credentials
+	// VHostDefaults, if set, returns the users, permissions and parameters that a new virtual host starts with.
+	VHostDefaults func(vhost string) []meta.Entity
+	Quotas        Quotas
 	// DefaultQueueType applies where neither a queue nor its virtual host names one: classic.
 	DefaultQueueType string
 	// ConsumerTimeout is how long a delivery may stay unacked. Zero is for ever.

@@ -143,7 +143,7 @@ func (b *Broker) settleLocked() {
 func (b *Broker) fresh() bool { return b.cluster == nil || b.cluster.Fresh() }
 
 func errPaused() *wire.Error {
-	return wire.Errorf(wire.ConnectionForced, "this node is paused, as it cannot reach a majority of the cluster's disc nodes")
+	return wire.Errorf(wire.ConnectionForced, "this node is paused, as it cannot reach a majority of the cluster's disc nodes, or any listed for pause_if_all_down")
 }
 
 // place chooses a new queue's node. The caller holds the metadata lock.

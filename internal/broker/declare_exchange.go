@@ -80,7 +80,7 @@ func (s *Session) DeclareExchange(m *wire.ExchangeDeclare) error {
 }
 
 func (s *Session) checkExchangeCreation(r resource, wanted *meta.Exchange) error {
-	err := r.checkUnreserved()
+	err := cmp.Or(r.checkUnreserved(), s.broker.checkExchangeQuota(r, 1))
 	if alternate, set := text(wanted.Arguments, "alternate-exchange"); set {
 		return cmp.Or(err, s.check(read, r), s.check(write, exchangeNamed(r.vhost, alternate)))
 	}

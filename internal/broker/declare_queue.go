@@ -109,6 +109,9 @@ func (s *Session) checkCreation(r resource, wanted *meta.Queue) error {
 	if limit := s.vhost.limits.MaxQueues; reached(limit, len(s.vhost.queues)) {
 		return wire.Errorf(wire.PreconditionFailed, "cannot declare queue '%s': queue limit in vhost '%s' (%d) is reached", r.name, r.vhost, *limit)
 	}
+	if err := s.broker.checkQueueQuota(r.name, 1); err != nil {
+		return err
+	}
 	if exchange, set := text(wanted.Arguments, "x-dead-letter-exchange"); set {
 		return cmp.Or(s.check(read, r), s.check(write, exchangeNamed(r.vhost, exchange)))
 	}
@@ -143,6 +146,7 @@ func (b *Broker) defaultType(ofVHost string) string {
 // completeQueue checks a new queue's declaration, and gives it its type and its log.
 func completeQueue(q *meta.Queue, defaultType string) error {
 	r := queueNamed(q.VHost, q.Name)
+	dropUndefinedType(q)
 	if err := validateQueueArguments(r, q.Arguments); err != nil {
 		return err
 	}
@@ -171,6 +175,7 @@ func (q *Queue) checkEquivalent(wanted *meta.Queue) error {
 	if wanted.Owner != current.Owner {
 		return q.locked()
 	}
+	dropUndefinedType(wanted)
 	completed := *wanted
 	if err := cmp.Or(
 		sameFlag(q.resource, "durable", wanted.Durable || current.Owner != "", current.Durable || current.Owner != ""),

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/pcre"
 )
 
 const (
@@ -64,8 +65,39 @@ func (b *Broker) Update(key meta.Key, change func(present meta.Entity) (meta.Ent
 	return b.define([]meta.Entity{entity})
 }
 
+// Redefine is Define for what a broker once held, which must come back whole and
+// as it was. So no default is added and no quota applies, and a pattern that
+// could not be set today is stored, to match nothing.
+func (b *Broker) Redefine(entities ...meta.Entity) error {
+	b.meta.Lock()
+	defer b.meta.Unlock()
+	changes, err := b.plan(entities, func(err error) bool { return errors.Is(err, pcre.ErrInvalid) })
+	if err != nil {
+		return err
+	}
+	return b.commitDefinitions(changes)
+}
+
 func (b *Broker) define(entities []meta.Entity) error {
-	var changes []meta.Change
+	changes, err := b.plan(b.withVHostDefaults(entities), func(error) bool { return false })
+	if err == nil {
+		err = b.checkQuotas(changes)
+	}
+	if err != nil {
+		return err
+	}
+	return b.commitDefinitions(changes)
+}
+
+func (b *Broker) commitDefinitions(changes []meta.Change) error {
+	if len(changes) > 0 {
+		return b.declare(true, changes...)
+	}
+	return b.syncChanges()
+}
+
+// changesFor returns a change for each entity, and for each virtual host's standard exchanges, parents first.
+func changesFor(entities []meta.Entity) (changes []meta.Change) {
 	for _, entity := range entities {
 		if v, isVHost := entity.(*meta.VHost); isVHost {
 			for _, x := range StandardExchanges(v.Name) {
@@ -81,6 +113,12 @@ func (b *Broker) define(entities []meta.Entity) error {
 		}
 	}
 	slices.SortStableFunc(changes, func(a, b meta.Change) int { return cmp.Compare(meta.KindOf(a.Entity), meta.KindOf(b.Entity)) })
+	return changes
+}
+
+// plan checks entities, and returns the changes that they would make.
+func (b *Broker) plan(entities []meta.Entity, tolerated func(error) bool) ([]meta.Change, error) {
+	changes := changesFor(entities)
 	staged := map[meta.Key]meta.Entity{}
 	lookup := func(key meta.Key) meta.Entity {
 		if present := b.meta.Get(key); present != nil && (key.Kind >= meta.KindExchange || staged[key] == nil) {
@@ -91,26 +129,22 @@ func (b *Broker) define(entities []meta.Entity) error {
 	for _, change := range changes {
 		for _, parent := range change.Entity.Parents() {
 			if lookup(parent) == nil {
-				return &DefinitionError{change.Entity, parent, fmt.Errorf("%s does not exist", Describe(parent))}
+				return nil, &DefinitionError{change.Entity, parent, fmt.Errorf("%s does not exist", Describe(parent))}
 			}
 		}
-		if err := b.complete(change.Entity, lookup); err != nil {
-			return &DefinitionError{Entity: change.Entity, Err: err}
+		if err := b.complete(change.Entity, lookup); err != nil && !tolerated(err) {
+			return nil, &DefinitionError{Entity: change.Entity, Err: err}
 		}
 		if key := change.Entity.Key(); key.Kind < meta.KindExchange || staged[key] == nil {
 			staged[key] = change.Entity
 		}
 	}
 	// Booting with the same definitions again should write nothing.
-	changes = slices.DeleteFunc(changes, func(c meta.Change) bool {
+	return slices.DeleteFunc(changes, func(c meta.Change) bool {
 		key := c.Entity.Key()
 		present := b.meta.Get(key)
 		return staged[key] != c.Entity || present != nil && (key.Kind >= meta.KindExchange || slices.Equal(meta.Encode(present), meta.Encode(c.Entity)))
-	})
-	if len(changes) > 0 {
-		return b.declare(true, changes...)
-	}
-	return b.syncChanges()
+	}), nil
 }
 
 // syncChanges also serves a call that changed nothing, as it may repeat one whose sync failed.
@@ -136,7 +170,7 @@ func (b *Broker) complete(entity meta.Entity, lookup func(meta.Key) meta.Entity)
 	case *meta.Permission, *meta.TopicPermission:
 		return validatePatterns(e)
 	case *meta.Parameter:
-		return cmp.Or(validateParameter(e), b.checkParameter(e, lookup))
+		return cmp.Or(ValidateParameter(e), b.checkParameter(e, lookup))
 	case *meta.Exchange:
 		err := completeExchange(e)
 		b.placeExchange(e)
@@ -165,7 +199,8 @@ func validateUserLimits(u *meta.User) error {
 	return nil
 }
 
-func validateParameter(p *meta.Parameter) (err error) {
+// ValidateParameter checks a parameter's value, as far as the broker itself acts on it.
+func ValidateParameter(p *meta.Parameter) (err error) {
 	switch {
 	case len(p.JSON) > maxParameterBytes:
 		err = fmt.Errorf("the value is larger than %d bytes", maxParameterBytes)
@@ -179,6 +214,9 @@ func validateParameter(p *meta.Parameter) (err error) {
 	return err
 }
 
+// ErrProtected is the refusal to delete a virtual host that is protected from deletion.
+var ErrProtected = errors.New("it is protected from deletion")
+
 // Undefine durably deletes an entity and all that depends on it, and reports whether it was there.
 func (b *Broker) Undefine(key meta.Key) (bool, error) {
 	b.meta.Lock()
@@ -186,6 +224,9 @@ func (b *Broker) Undefine(key meta.Key) (bool, error) {
 	entity := b.meta.Get(key)
 	if entity == nil {
 		return false, b.syncChanges()
+	}
+	if v, isVHost := entity.(*meta.VHost); isVHost && v.Protected {
+		return true, ErrProtected
 	}
 	return true, b.declare(true, meta.Change{Op: meta.Delete, Entity: entity})
 }

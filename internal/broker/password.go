@@ -15,15 +15,18 @@ import (
 	"github.com/warrenmq/warren/internal/meta"
 )
 
-// DefaultHashing is RabbitMQ's name for its default password hash.
-const DefaultHashing = "rabbit_password_hashing_sha256"
+// RabbitMQ's names for its default password hash, and for the only one that it had before 3.6.
+const (
+	DefaultHashing = "rabbit_password_hashing_sha256"
+	MD5Hashing     = "rabbit_password_hashing_md5"
+)
 
 const saltBytes = 4
 
 var hashings = map[string]func() hash.Hash{
 	DefaultHashing:                   sha256.New,
 	"rabbit_password_hashing_sha512": sha512.New,
-	"rabbit_password_hashing_md5":    md5.New, // Only so that old exports still log in.
+	MD5Hashing:                       md5.New, // Only so that old exports still log in.
 }
 
 func saltedHash(newHash func() hash.Hash, salt []byte, password string) []byte {
@@ -57,6 +60,13 @@ func validateHash(u *meta.User) error {
 	}
 	_, err := hashing(u.HashingAlgorithm)
 	return err
+}
+
+// HashIsUsable reports whether a user's hash, if they have one, has the length that its algorithm gives.
+func HashIsUsable(u *meta.User) bool {
+	stored, _ := base64.StdEncoding.DecodeString(u.PasswordHash) // What is not base64 is refused when it is defined.
+	newHash, err := hashing(u.HashingAlgorithm)
+	return len(stored) == 0 || err == nil && len(stored) == saltBytes+newHash().Size()
 }
 
 // passwordMatches does the same work whether or not the user has a password.

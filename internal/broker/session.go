@@ -104,6 +104,9 @@ func (s *Session) OpenChannel() error {
 	if limit, set := s.user.limit("max-channels"); set && s.user.channels+elsewhere.UserChannels >= limit {
 		return wire.Errorf(wire.NotAllowed, "number of channels opened for user '%s' has reached the maximum allowed user limit of (%d)", s.user.name, limit)
 	}
+	if err := s.broker.checkChannelQuota(); err != nil {
+		return err
+	}
 	s.channels++
 	s.user.channels++
 	return nil

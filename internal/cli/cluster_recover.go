@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/warrenmq/warren/internal/cluster"
+	"github.com/warrenmq/warren/internal/config"
 	"github.com/warrenmq/warren/internal/vfs"
 )
 
@@ -46,7 +46,7 @@ func newRecoverCommand() *cobra.Command {
 			{"Queues dropped", strconv.Itoa(done.DroppedQueues)},
 		})
 	}
-	cmd.Flags().StringVar(&dir, "data-dir", os.Getenv("WARREN_DATA_DIR"), "the node's data directory (WARREN_DATA_DIR)")
+	cmd.Flags().StringVar(&dir, "data-dir", config.DataDirVariable(), "the node's data directory (WARREN_DATA_DIR)")
 	cmd.Flags().BoolVar(&confirmed, "yes", false, "do it; without this, only say what would be discarded")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd

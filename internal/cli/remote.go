@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -12,10 +13,12 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
 	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/textfile"
 )
 
 const (
@@ -90,7 +93,12 @@ func (r *remote) readPassword() (string, error) {
 	} else if err != nil && err != io.EOF {
 		return "", err
 	}
-	password := strings.TrimPrefix(strings.TrimRight(string(line), "\r\n"), "\uFEFF")
+	line = textfile.Decode(line)
+	// A line of UTF-16 that was cut in half a character decodes to RuneError.
+	if textfile.Check(line) != nil || bytes.ContainsRune(line, utf8.RuneError) {
+		return "", errors.New("the password on standard input is not UTF-8: save the file as UTF-8")
+	}
+	password := strings.TrimRight(string(line), "\r\n")
 	if password == "" {
 		return "", errors.New("standard input has no password")
 	}

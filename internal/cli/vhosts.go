@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"net/http"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -22,7 +23,9 @@ func listVHosts(r *remote, _ []string) error {
 }
 
 func newSetVHostCommand() *cobra.Command {
+	const protectedFlag = "protected-from-deletion"
 	var given definitions.Metadata
+	var protected bool
 	cmd := remoteCommand("set NAME", "Create a virtual host, or change what the flags name", cobra.ExactArgs(1), func(r *remote, args []string) error {
 		vhost, err := admin.Get[definitions.VHost](r.ctx, r.client, "vhosts", args[0])
 		if err != nil && !admin.IsNotFound(err) {
@@ -37,10 +40,19 @@ func newSetVHostCommand() *cobra.Command {
 		if r.Flags().Changed("default-queue-type") {
 			vhost.DefaultQueueType = given.DefaultQueueType
 		}
-		return admin.Put(r.ctx, r.client, vhost.Metadata, "vhosts", args[0])
+		if err = admin.Put(r.ctx, r.client, vhost.Metadata, "vhosts", args[0]); err != nil || !r.Flags().Changed(protectedFlag) {
+			return err
+		}
+		method := http.MethodDelete
+		if protected {
+			method = http.MethodPost
+		}
+		_, err = r.client.Do(r.ctx, method, nil, "vhosts", args[0], "deletion", "protection")
+		return err
 	})
 	cmd.Flags().StringVar(&given.Description, "description", "", "what it is for")
 	cmd.Flags().StringSliceVar((*[]string)(&given.Tags), "tags", nil, "labels, with commas between them")
 	cmd.Flags().StringVar(&given.DefaultQueueType, "default-queue-type", "", "classic or quorum, for queues that name no type")
+	cmd.Flags().BoolVar(&protected, protectedFlag, false, "refuse to delete it, until this is set to false")
 	return cmd
 }

@@ -70,10 +70,9 @@ func (n *Node) searchPeers() {
 	for n.pause(5*n.pace(), nil) {
 		moved := map[string]string{}
 		if len(n.Peers()) < len(n.addresses())-1 {
-			answers, _ := n.probe(n.running, n.options.Join)
-			for i, found := range answers {
+			for _, found := range n.probe(n.running, n.options.Join) {
 				if found.Cluster == n.greeting.Load().Cluster {
-					moved[found.ID] = n.options.Join[i]
+					moved[found.ID] = found.dialled
 				}
 			}
 		}

@@ -2,12 +2,10 @@ package cluster
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/hashicorp/raft"
 
@@ -16,34 +14,18 @@ import (
 	"github.com/warrenmq/warren/segment"
 )
 
-// probe asks the nodes at some addresses who they are. One that does not answer has an error.
-func (n *Node) probe(ctx context.Context, addresses []string) ([]answer, []error) {
-	answers, failures := make([]answer, len(addresses)), make([]error, len(addresses))
-	var group sync.WaitGroup
-	for i, address := range addresses {
-		group.Go(func() {
-			var conn *mesh.Conn
-			if conn, answers[i], failures[i] = n.greet(ctx, address, probing, ""); conn != nil {
-				conn.Close()
-			}
-		})
-	}
-	group.Wait()
-	return answers, failures
-}
-
 // leaveIfAlone lets a cluster of one with no data join the cluster that its list names.
 func (n *Node) leaveIfAlone(hasData bool) error {
 	own := n.greeting.Load().Cluster
 	if own == "" || n.meta.Count(meta.KindNode) != 1 {
 		return nil
 	}
-	answers, _ := n.probe(n.starting, n.options.Join)
-	at := slices.IndexFunc(answers, func(a answer) bool { return a.Cluster != "" && a.Cluster != own })
+	contacts := n.probe(n.starting, n.options.Join)
+	at := slices.IndexFunc(contacts, func(c contact) bool { return c.Cluster != "" && c.Cluster != own })
 	if at < 0 {
 		return nil
 	} else if hasData {
-		return fmt.Errorf("cannot join %s: %s", n.options.Join[at], refusalForData(n.options.Name))
+		return fmt.Errorf("cannot join %s: %s", contacts[at].dialled, refusalForData(n.options.Name))
 	}
 	n.forgetMetadata()
 	err := n.store.rewrite(func() {
@@ -58,19 +40,19 @@ func (n *Node) leaveIfAlone(hasData bool) error {
 func (n *Node) form(seed func() error) error {
 	var complaints complaints
 	for {
-		answers, failures := n.probe(n.starting, n.options.Join)
-		joined, waiting, err := n.joinAny(answers, failures)
+		contacts := n.probe(n.starting, n.options.Join)
+		joined, waiting, err := n.joinAny(contacts)
 		if joined || err != nil {
 			return err
 		}
 		if len(waiting) == 0 {
-			founder, listed := chooseFounder(*n.greeting.Load(), answers)
-			if founder.RAM && listed {
-				return errors.New("a cluster needs a disc node, and a node that has data must be one to found it")
-			} else if founder.ID == n.id() && listed {
+			obstacle, err := n.electFounder(contacts)
+			if err != nil {
+				return err
+			} else if obstacle == "" {
 				return n.found(seed)
 			}
-			waiting = append(waiting, "none of the listed nodes has a cluster yet")
+			waiting = append(waiting, obstacle)
 		}
 		if reason := strings.Join(waiting, "; "); complaints.due(reason) {
 			n.logger.Warn("waiting to form or join a cluster", "reason", reason)
@@ -81,11 +63,37 @@ func (n *Node) form(seed func() error) error {
 	}
 }
 
-// chooseFounder prefers a node with data, which no other cluster would take, and then a disc node.
-func chooseFounder(self greeting, answers []answer) (founder greeting, selfListed bool) {
-	if len(answers) == 0 {
-		return self, true
+// electFounder says why this node may not found a cluster yet, or nothing if it may.
+//
+// Nodes can see different lists, as a name gains addresses while they start. So
+// each tells the others whom it would choose, and one founds only if all that it sees choose it.
+func (n *Node) electFounder(contacts []contact) (obstacle string, err error) {
+	if len(contacts) == 0 {
+		contacts = []contact{{answer: answer{greeting: *n.greeting.Load()}}}
 	}
+	nodes := map[string]bool{}
+	for _, c := range contacts {
+		nodes[c.ID] = true
+	}
+	if len(nodes) < n.options.FoundingSize {
+		return fmt.Sprintf("%d nodes have answered, and cluster_formation.target_cluster_size_hint is %d", len(nodes), n.options.FoundingSize), nil
+	}
+	self, founder := *n.greeting.Load(), chooseFounder(contacts)
+	self.Founder = founder.ID
+	n.greeting.Store(&self)
+	switch dissent := slices.IndexFunc(contacts, func(c contact) bool { return c.ID != self.ID && c.Founder != self.ID }); {
+	case founder.RAM && nodes[self.ID]:
+		return "", errors.New("a cluster needs a disc node, and a node that has data must be one to found it")
+	case founder.ID != self.ID:
+		return "none of the listed nodes has a cluster yet", nil
+	case dissent >= 0:
+		return contacts[dissent].dialled + " has yet to see the same nodes", nil
+	}
+	return "", nil
+}
+
+// chooseFounder prefers a node with data, which no other cluster would take, and then a disc node.
+func chooseFounder(contacts []contact) greeting {
 	rank := func(g greeting) int {
 		if g.HasData {
 			return 0
@@ -94,15 +102,14 @@ func chooseFounder(self greeting, answers []answer) (founder greeting, selfListe
 		}
 		return 2
 	}
-	first := slices.MinFunc(answers, func(a, b answer) int { return cmp.Or(rank(a.greeting)-rank(b.greeting), strings.Compare(a.ID, b.ID)) })
-	return first.greeting, slices.ContainsFunc(answers, func(a answer) bool { return a.ID == self.ID })
+	return slices.MinFunc(contacts, func(a, b contact) int { return cmp.Or(rank(a.greeting)-rank(b.greeting), strings.Compare(a.ID, b.ID)) }).greeting
 }
 
 // joinAny asks each listed node that has a cluster to let this one in. If none
 // does, it returns why this node cannot found one either.
-func (n *Node) joinAny(answers []answer, failures []error) (joined bool, waiting []string, err error) {
-	for i, address := range n.options.Join {
-		reply, failure := answers[i], failures[i]
+func (n *Node) joinAny(contacts []contact) (joined bool, waiting []string, err error) {
+	for _, c := range contacts {
+		address, reply, failure := c.dialled, c.answer, c.failure
 		if failure == nil && reply.Cluster == "" {
 			continue
 		} else if failure == nil {

@@ -28,6 +28,8 @@ type greeting struct {
 	// Cluster is empty for a node that has yet to join one.
 	Cluster      string
 	RAM, HasData bool
+	// Founder is the ID of the node that it would have found a cluster, once it has chosen one.
+	Founder string
 }
 
 // hello opens a connection.

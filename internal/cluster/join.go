@@ -51,7 +51,10 @@ func (n *Node) Join(disk *segment.Store, store *meta.Store, recovery segment.Rec
 // introduce sets what the node says of itself.
 func (n *Node) introduce(hasData bool) {
 	who := n.store.whoami()
-	n.greeting.Store(&greeting{who.ID, n.options.Name, n.boot, n.options.Address, n.options.Zone, who.Cluster, who.RAM, hasData})
+	n.greeting.Store(&greeting{
+		ID: who.ID, Name: n.options.Name, Boot: n.boot, Address: n.options.Address, Zone: n.options.Zone,
+		Cluster: who.Cluster, RAM: who.RAM, HasData: hasData,
+	})
 }
 
 // holdsData reports whether a node has more than a first boot gives it.

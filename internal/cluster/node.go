@@ -49,12 +49,18 @@ type Options struct {
 	Listener net.Listener
 	Address  string
 	// Join lists the nodes to form a cluster with, or to join. With none, a new node founds its own.
-	Join   []string
-	Cookie *mesh.Cookie
+	Join []string
+	// Resolver finds the addresses of Join's hosts. It is the system's by default.
+	Resolver Resolver
+	// FoundingSize is the fewest nodes that must have answered before one of them founds a cluster.
+	FoundingSize int
+	Cookie       *mesh.Cookie
 	// RAM is the type that a new node joins as. SetType changes it later.
 	RAM bool
 	// PauseMinority disconnects clients while a majority of disc nodes is out of reach.
 	PauseMinority bool
+	// PauseIfAllDown, unless it is empty, does so while all the members with these names are.
+	PauseIfAllDown []string
 	// Zone names the nodes that may fail together. A queue's replicas spread over zones.
 	Zone string
 	// SyncRate bounds the bytes per second that the node fetches to catch up, unless it is zero.
@@ -118,6 +124,7 @@ type Node struct {
 // New returns a node for broker.Options. Ending ctx ends its wait for a cluster at boot.
 func New(ctx context.Context, options Options) *Node {
 	options.TickTime = max(cmp.Or(options.TickTime, DefaultTickTime), MinTickTime)
+	options.Resolver = cmp.Or[Resolver](options.Resolver, net.DefaultResolver)
 	n := &Node{
 		options: options, logger: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), boot: segment.NewLogID().String(),
 		started: time.Now(), starting: ctx, removed: make(chan struct{}), serving: make(chan struct{}),
@@ -253,9 +260,6 @@ func (n *Node) inMinority() bool {
 	total, reachable := n.discNodes()
 	return 2*reachable <= total
 }
-
-// Paused implements broker.Cluster.
-func (n *Node) Paused() bool { return n.options.PauseMinority && n.inMinority() }
 
 // Alarm implements broker.Cluster.
 func (n *Node) Alarm() (alarm string) {

@@ -35,8 +35,8 @@ func (n *Node) recallIdentity() (identity, error) {
 	addresses = slices.DeleteFunc(addresses, func(address string) bool { return address == n.options.Address })
 	var complaints complaints
 	for {
-		answers, _ := n.probe(n.starting, addresses)
-		if at := slices.IndexFunc(answers, func(a answer) bool { return a.Cluster != "" && who.Addresses[a.ID] != "" }); at >= 0 {
+		answers := n.probe(n.starting, addresses)
+		if at := slices.IndexFunc(answers, func(a contact) bool { return a.Cluster != "" && who.Addresses[a.ID] != "" }); at >= 0 {
 			who.Cluster = answers[at].Cluster
 			return who, nil
 		} else if complaints.due("") {

@@ -11,9 +11,18 @@ import (
 	"strconv"
 	"time"
 	"unicode/utf8"
+)
 
-	"github.com/warrenmq/warren/internal/broker"
-	"github.com/warrenmq/warren/internal/cluster"
+// MinTickTime is the shortest net_ticktime that a cluster's timers allow for.
+const MinTickTime = 200 * time.Millisecond
+
+// QueueLocators are the ways to choose a queue's node.
+var QueueLocators = []string{"client-local", "balanced", "random", "min-masters", "least-leaders"}
+
+const (
+	interfaceKey   = "distribution.listener.interface"
+	pauseIfAllDown = "pause_if_all_down"
+	pauseKeyPrefix = "cluster_partition_handling." + pauseIfAllDown + "."
 )
 
 // Cluster is how a node joins others. Listen is empty for one on its own.
@@ -21,11 +30,15 @@ type Cluster struct {
 	// Advertise is how the others reach Listen. Its port is 0 if Listen's is.
 	Listen, Advertise string
 	Join              []string
-	CookieFile        string
+	// FoundingSize is the fewest nodes that Join must lead to before they found a cluster.
+	FoundingSize int
+	// Cookie is the shared secret, or if that is empty CookieFile has it.
+	Cookie, CookieFile string
 	// NodeType is disc or ram.
 	NodeType string
-	// PartitionHandling is ignore, autoheal or pause_minority.
+	// PartitionHandling is ignore, autoheal, pause_minority or pause_if_all_down, and only the last has PauseIfAllDown.
 	PartitionHandling string
+	PauseIfAllDown    []string
 	TickTime          time.Duration
 	// Zone groups the nodes that may fail together. Replicas spread over zones.
 	Zone string
@@ -34,13 +47,13 @@ type Cluster struct {
 	// NamedByDefault says that the node's name is to be told apart by its port.
 	NamedByDefault bool
 
-	// discovery and classicNodes are how RabbitMQ finds its nodes.
-	discovery    string
-	classicNodes []string
+	// These are how RabbitMQ finds its nodes, and where it listens for them.
+	discovery, discoveryName, boundTo string
+	classicNodes                      []string
 }
 
 func defaultCluster() Cluster {
-	return Cluster{NodeType: "disc", PartitionHandling: "ignore", TickTime: cluster.DefaultTickTime}
+	return Cluster{NodeType: "disc", PartitionHandling: "ignore", TickTime: 5 * time.Second}
 }
 
 func clusterSettings(c *Config) table {
@@ -51,16 +64,20 @@ func clusterSettings(c *Config) table {
 		{key: "join", field: list(&own.Join, peerAddress), flag: "join", usage: "the cluster `addresses` of the nodes to form a cluster with, or to join"},
 		{key: discoveryKey, field: scalar(&own.discovery, nonEmpty)},
 		{key: classicNodesKey, field: list(&own.classicNodes, nonEmpty)},
+		{key: discoveryNameKey, field: scalar(&own.discoveryName, host)},
+		{key: sizeHintKey, field: scalar(&own.FoundingSize, integer[int](maxMembers))},
+		{key: interfaceKey, field: scalar(&own.boundTo, host)},
 		{key: "cookie_file", field: scalar(&own.CookieFile, nonEmpty), flag: "cookie-file", usage: "the `path` of the cluster's shared secret (default: cookie in the data directory)"},
 		{key: "cluster_formation.node_type", field: scalar(&own.NodeType, oneOf("disc", "disk", "ram")), flag: "node-type", usage: "the `type` that a new node joins as: disc or ram"},
-		{key: "cluster_partition_handling", field: scalar(&own.PartitionHandling, oneOf("ignore", "autoheal", "pause_minority"))},
-		{key: "net_ticktime", field: scalar(&own.TickTime, seconds(cluster.MinTickTime)), flag: "net-ticktime", usage: "the `time` that a node may be silent before it counts as down"},
+		{key: "cluster_partition_handling", field: scalar(&own.PartitionHandling, oneOf("ignore", "autoheal", "pause_minority", pauseIfAllDown))},
+		{key: pauseKeyPrefix + "nodes", field: list(&own.PauseIfAllDown, nonEmpty)},
+		{key: "net_ticktime", field: scalar(&own.TickTime, seconds(MinTickTime)), flag: "net-ticktime", usage: "the `time` that a node may be silent before it counts as down"},
 		{key: "zone", field: scalar(&own.Zone, zoneName), flag: "zone", usage: "the `name` of this node's availability zone, over which replicas are spread"},
 		{
 			key: "mirroring_sync_max_throughput", field: scalar(&own.SyncRate, size(0, maxSize)),
 			flag: "sync-rate-limit", usage: "the `size` that replicas may fetch in a second as they catch up, or 0 for no limit",
 		},
-		{key: "queue_leader_locator", aliases: []string{"queue_master_locator"}, field: scalar(&c.Broker.QueueLocator, oneOf(broker.QueueLocators...))},
+		{key: "queue_leader_locator", aliases: []string{"queue_master_locator"}, field: scalar(&c.Broker.QueueLocator, oneOf(QueueLocators...))},
 	}
 }
 
@@ -102,6 +119,11 @@ func peerAddress(value string) (string, error) {
 
 func (l *loader) deriveCluster() {
 	c := &l.config.Cluster
+	if c.PartitionHandling != pauseIfAllDown {
+		c.PauseIfAllDown = nil
+	} else if len(c.PauseIfAllDown) == 0 {
+		l.fail("cluster_partition_handling = %s needs %snodes.1 = NAME", pauseIfAllDown, pauseKeyPrefix)
+	}
 	if c.Listen == "" {
 		if len(c.Join) > 0 || c.NodeType == "ram" {
 			l.fail("a node needs --cluster-listen to join others, or to be a RAM node")
@@ -109,9 +131,15 @@ func (l *loader) deriveCluster() {
 		l.deriveJoin()
 		return
 	}
-	c.CookieFile = cmp.Or(c.CookieFile, filepath.Join(l.config.Broker.Dir, "cookie"))
+	if c.CookieFile == "" {
+		c.Cookie, c.CookieFile = l.environment[CookieVariable], filepath.Join(l.config.Broker.Dir, "cookie")
+	}
 	c.NamedByDefault = l.table.sourceOf("node_name") == fromDefault
-	if _, port, _ := net.SplitHostPort(c.Listen); c.Advertise == "" && unspecified(c.Listen) {
+	_, port, _ := net.SplitHostPort(c.Listen)
+	if c.boundTo != "" && unspecified(c.Listen) {
+		c.Listen = net.JoinHostPort(c.boundTo, port)
+	}
+	if c.Advertise == "" && unspecified(c.Listen) {
 		c.Advertise = net.JoinHostPort(hostname(), port)
 	}
 	c.Advertise = cmp.Or(c.Advertise, c.Listen)

@@ -39,17 +39,17 @@ func TestClusterKeys(t *testing.T) {
 
 func TestClusterMistakes(t *testing.T) {
 	for content, want := range map[string]string{
-		"join = a:1":                                              "needs --cluster-listen",
-		"cluster_formation.node_type = ram":                       "needs --cluster-listen",
-		member + "join = a":                                       "HOST:PORT",
-		member + "join = 25672":                                   "other nodes can connect to",
-		member + "join = a:0":                                     "other nodes can connect to",
-		member + "cluster_advertise = 0.0.0.0:1":                  "other nodes can connect to",
-		member + "zone = " + strings.Repeat("z", 256):             "at most 255 bytes",
-		member + "mirroring_sync_max_throughput = -1":             "want a size",
-		member + "net_ticktime = 0":                               "200ms",
-		member + "cluster_partition_handling = pause_if_all_down": "pause_minority",
-		member + "queue_leader_locator = nearest":                 "client-local",
+		"join = a:1":                                  "needs --cluster-listen",
+		"cluster_formation.node_type = ram":           "needs --cluster-listen",
+		member + "join = a":                           "HOST:PORT",
+		member + "join = 25672":                       "other nodes can connect to",
+		member + "join = a:0":                         "other nodes can connect to",
+		member + "cluster_advertise = 0.0.0.0:1":      "other nodes can connect to",
+		member + "zone = " + strings.Repeat("z", 256): "at most 255 bytes",
+		member + "mirroring_sync_max_throughput = -1": "want a size",
+		member + "net_ticktime = 0":                   "200ms",
+		member + "cluster_partition_handling = pause": "pause_minority",
+		member + "queue_leader_locator = nearest":     "client-local",
 	} {
 		if _, err := parse(content); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", content, err, want)
@@ -63,29 +63,40 @@ func TestReplicationSettings(t *testing.T) {
 		t.Errorf("got %+v with the warnings %q", c.Cluster, c.Warnings)
 	}
 	for key, instead := range setElsewhere {
-		if got := mustParse(t, key+" = 5").Warnings; len(got) != 1 || !strings.HasSuffix(got[0], key+" is ignored: "+instead) {
+		if got := mustParse(t, key+" = 3").Warnings; len(got) != 1 || !strings.HasSuffix(got[0], key+" is ignored: "+instead) {
 			t.Errorf("%s: got the warnings %q", key, got)
 		}
 	}
 }
 
-func TestRabbitMQsListOfNodes(t *testing.T) {
-	const first, second = classicNodesKey + ".1 = rabbit@b.example\n", classicNodesKey + ".2 = "
+const firstNode, secondNode = classicNodesKey + ".1 = rabbit@b.example\n", classicNodesKey + ".2 = "
+
+func TestRabbitMQsWaysToFindNodes(t *testing.T) {
 	for _, c := range []struct{ content, join, warning string }{
-		{member + first + second + "rabbit@a", "a:25672, b.example:25672", ""},
-		{member + first + discoveryKey + " = rabbit_peer_discovery_classic_config", "b.example:25672", ""},
-		{member + first + "cluster_advertise = b.example:7", "b.example:7", ""},
-		{member + first + "join = c:1", "c:1", "as join is set"},
-		{first, "none", "this node is on its own"},
-		{member + first + second + "hare@B.example", "none", "several nodes are on B.example"},
-		{member + first + second + "rabbit", "none", `"rabbit" is not NAME@HOST`},
-		{"cluster_listen = 0\n" + first, "none", "port is not fixed"},
-		{member + first + discoveryKey + " = k8s", "none", `"k8s" is ignored`},
+		{member + firstNode + secondNode + "rabbit@a", "a:25672, b.example:25672", ""},
+		{member + firstNode + discoveryKey + " = rabbit_peer_discovery_classic_config", "b.example:25672", ""},
+		{member + firstNode + "cluster_advertise = b.example:7", "b.example:7", ""},
+		{member + discoveryKey + " = dns\n" + discoveryNameKey + " = all.example", "all.example:25672", ""},
+		{secondNode + "rabbit@" + hostname(), "none", ""},
+		{member + firstNode + "join = c:1", "c:1", "as join is set"},
+		{discoveryKey + " = k8s\njoin = none", "none", "as join is set"},
 	} {
 		config := mustParse(t, c.content)
 		shows(t, config, "join = "+c.join)
 		if got := strings.Join(config.Warnings, "\n"); !strings.Contains(got, c.warning) || (got == "") != (c.warning == "") {
 			t.Errorf("%q: got the warnings %q, want %q", c.content, got, c.warning)
 		}
+	}
+}
+
+func TestAListOfNodesThatCannotBeJoinedStopsTheBoot(t *testing.T) {
+	for content, want := range map[string]string{
+		firstNode: "this node has no cluster port",
+		member + firstNode + secondNode + "hare@B.example": "several nodes are on B.example",
+		member + firstNode + secondNode + "rabbit":         `"rabbit" is not NAME@HOST`,
+		"cluster_listen = 0\n" + firstNode:                 "port is not fixed",
+	} {
+		_, err := parse(content)
+		wantError(t, content, err, want)
 	}
 }

@@ -1,42 +1,38 @@
 // Package config gathers a node's settings. Each comes from the first of a flag,
-// a WARREN_* variable, a file in rabbitmq.conf's syntax, and its default.
+// a WARREN_* variable, a RABBITMQ_* variable, a file in rabbitmq.conf's syntax,
+// a WARREN_FALLBACK_* variable, and its default.
 //
-// settings.go has the table of settings, and foreign.go RabbitMQ's other keys.
+// A setting of RabbitMQ's that would protect something, or form a cluster, is
+// honoured or is an error. settings.go has the table of settings, foreign.go
+// RabbitMQ's other keys, and variables.go its variables.
 // No error or warning quotes a secret, nor a line that might hold one.
+//
+// The result is plain data: package server turns it into each component's options.
 package config
 
 import (
 	"log/slog"
-	"net/netip"
 	"os"
 	"time"
 
-	"github.com/warrenmq/warren/amqp"
-	"github.com/warrenmq/warren/internal/broker"
-	"github.com/warrenmq/warren/internal/link"
-	"github.com/warrenmq/warren/pager"
+	"github.com/warrenmq/warren/internal/certname"
 )
 
 // Config is a node's checked settings.
 type Config struct {
 	NodeName string
-	// Broker lacks its logger and first entities, and AMQP its logger and version.
-	Broker broker.Options
-	AMQP   amqp.Options
-
-	// The addresses to serve, as HOST:PORT.
-	ListenAMQP, ListenAMQPS, ListenHTTP, ListenHTTPS []string
-	AMQPTLS, HTTPTLS                                 TLS
-	// TrustedProxies is empty unless the PROXY protocol is on.
-	TrustedProxies []netip.Prefix
-
-	Cluster Cluster
-	// Links has their limits and the static shovels.
-	Links link.Options
+	Broker   Broker
+	AMQP     AMQP
+	HTTP     HTTP
+	Listen   Listeners
+	Cluster  Cluster
+	Links    Links
+	Quotas   Quotas
 
 	Seed Seed
-	// Definitions is a file or directory to load at each boot, in place of Seed.
-	Definitions string
+	// Definitions, if it has a path, is loaded at boot in place of Seed.
+	Definitions   Definitions
+	VHostDefaults VHostDefaults
 
 	LogLevel   slog.Level
 	LogFormat  string // "text" or "json"
@@ -47,11 +43,57 @@ type Config struct {
 	// Warnings are about settings that have no effect, or not their full one.
 	Warnings []string
 
-	// What derive turns into the fields above.
-	proxyProtocol          bool
-	http, https            endpoint
+	ignoreAdvanced bool
+}
+
+// Broker is the settings of a node's storage and queues.
+type Broker struct {
+	Dir, ClusterName               string
+	DefaultQueueType, QueueLocator string
+	LoopbackUsers                  []string
+	// ConsumerTimeout and ScrubEvery are zero for never.
+	ConsumerTimeout, ScrubEvery, CompressAfter time.Duration
+	// These are in bytes.
+	MemoryLimit, DiskFreeLimit, PagerBudget, SegmentBytes int64
+
+	// What derive turns into the limits above.
 	memoryRatio, diskRatio float64
 	totalMemory            int64
+}
+
+// AMQP is the settings of that protocol. A limit of zero is none.
+type AMQP struct {
+	Heartbeat, ChannelMax, DefaultPrefetch uint16
+	FrameMax, InitialFrameMax              uint32
+	MaxMessageBytes                        int64
+	MaxConnections, MaxConsumersPerChannel int
+	HandshakeTimeout, TLSHandshakeTimeout  time.Duration
+	Mechanisms                             []string
+	CertificateLogin                       certname.Rule
+
+	maxSockets int
+}
+
+// HTTP is the settings of the API and the web UI. An empty or zero one is not applied.
+type HTTP struct {
+	// These are the values of response headers.
+	ContentSecurityPolicy, StrictTransportSecurity, FrameOptions, XSSProtection string
+
+	MaxBodyBytes   int64
+	SessionMinutes int
+}
+
+// Quotas bound what may be created. Zero is no limit.
+type Quotas struct {
+	VHosts, Exchanges, Queues, Channels int
+	// Parameters has a limit for some components. Here zero allows none.
+	Parameters map[string]int
+}
+
+// Definitions names a file or a directory to load.
+type Definitions struct {
+	Path          string
+	SkipUnchanged bool
 }
 
 // Seed is the virtual host and user of a new data directory.
@@ -59,10 +101,9 @@ type Seed struct {
 	VHost, User, Password  string
 	Tags                   []string
 	Configure, Write, Read string
+	// LoopbackOnly says that nobody chose the password, which so must not work from other machines.
+	LoopbackOnly bool
 }
-
-// endpoint is an address as the management keys give it. Either half may be empty.
-type endpoint struct{ ip, port string }
 
 func hostname() string {
 	if host, err := os.Hostname(); err == nil {
@@ -72,17 +113,19 @@ func hostname() string {
 }
 
 func defaults() *Config {
-	c := &Config{
-		NodeName: "warren@" + hostname(), Cluster: defaultCluster(), AMQP: amqp.DefaultOptions(), LogFormat: "text",
-		ListenAMQP: []string{"127.0.0.1:5672"}, ListenHTTP: []string{"127.0.0.1:15672"},
-		AMQPTLS: defaultTLS(), HTTPTLS: defaultTLS(), memoryRatio: 0.6,
+	return &Config{
+		NodeName: "warren@" + hostname(), LogFormat: "text", Cluster: defaultCluster(), Listen: defaultListeners(),
 		Seed: Seed{VHost: "/", User: "guest", Password: "guest", Tags: []string{"administrator"}, Configure: ".*", Write: ".*", Read: ".*"},
-		Broker: broker.Options{
-			Dir: "warren-data", LoopbackUsers: []string{"guest"}, DefaultQueueType: "classic",
-			ConsumerTimeout: 30 * time.Minute, DiskFreeLimit: 50_000_000, ScrubEvery: 24 * time.Hour,
+		AMQP: AMQP{
+			Heartbeat: 60, ChannelMax: 2047, FrameMax: 128 << 10, MaxMessageBytes: 128 << 20, HandshakeTimeout: 10 * time.Second,
+			Mechanisms: []string{"PLAIN", "AMQPLAIN"}, CertificateLogin: certname.Rule{From: "distinguished_name", Type: "dns"},
 		},
+		Broker: Broker{
+			Dir: "warren-data", LoopbackUsers: []string{"guest"}, DefaultQueueType: "classic",
+			ConsumerTimeout: 30 * time.Minute, ScrubEvery: 24 * time.Hour, CompressAfter: 30 * time.Second,
+			DiskFreeLimit: 50_000_000, PagerBudget: 64 << 20, SegmentBytes: 16 << 20, memoryRatio: 0.6,
+		},
+		Quotas:        Quotas{Parameters: map[string]int{}},
+		VHostDefaults: VHostDefaults{Users: map[string]*DefaultUser{}, Limits: map[string]*DefaultLimits{}, Policies: map[string]*DefaultPolicy{}},
 	}
-	c.Broker.Store.SegmentBytes = 16 << 20
-	c.Broker.Queues.PagerBudget, c.Broker.Queues.CompressAfter = pager.DefaultBudget, 30*time.Second
-	return c
 }

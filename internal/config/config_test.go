@@ -9,17 +9,15 @@ import (
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/warrenmq/warren/internal/textfile"
 )
 
 const tlsListener = "listeners.ssl.1 = 5671\nssl_options.certfile = c.pem\n"
 
 func parse(content string, environment ...string) (*Config, error) {
 	l := newLoader(environment)
-	decoded, err := decode([]byte(content))
-	if err != nil {
-		return nil, err
-	}
-	l.read("f.conf", decoded)
+	l.read("f.conf", string(textfile.Decode([]byte(content))))
 	return l.finish(nil)
 }
 
@@ -65,8 +63,8 @@ func TestDefaults(t *testing.T) {
 	c := mustParse(t, "")
 	shows(t, c, "listeners.tcp = 127.0.0.1:5672", "listeners.http = 127.0.0.1:15672", "default_vhost = /", "default_user = guest",
 		"loopback_users = guest", "consumer_timeout = 30m0s", "disk_free_limit.absolute = 50000000", "scrub_interval = 24h0m0s")
-	if c.totalMemory < 1<<20 || c.Broker.MemoryLimit != int64(0.6*float64(c.totalMemory)) || len(c.Warnings) > 0 {
-		t.Errorf("a limit of %d bytes out of %d, with warnings %q", c.Broker.MemoryLimit, c.totalMemory, c.Warnings)
+	if c.Broker.totalMemory < 1<<20 || c.Broker.MemoryLimit != int64(0.6*float64(c.Broker.totalMemory)) || len(c.Warnings) > 0 {
+		t.Errorf("a limit of %d bytes out of %d, with warnings %q", c.Broker.MemoryLimit, c.Broker.totalMemory, c.Warnings)
 	}
 }
 
@@ -79,7 +77,6 @@ func TestSampleHoweverItIsSaved(t *testing.T) {
 	}
 	for name, order := range map[string]unicode.Endianness{"UTF-16LE": unicode.LittleEndian, "UTF-16BE": unicode.BigEndian} {
 		forms[name], _ = unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(clean)
-		forms[name+" unmarked"] = forms[name][2:]
 	}
 	for name, content := range forms {
 		t.Run(name, func(t *testing.T) {
@@ -157,6 +154,9 @@ func TestMistakes(t *testing.T) {
 		"default_user = $(NOBODY)":                "NOBODY is not set",
 		"default_user = \"a":                      "not closed",
 		"default_user = caf\xe9":                  "not UTF-8",
+		"#\x00 \x00a\x00":                         "f.conf:1: the text is not UTF-8, nor UTF-16 with a byte order mark: save the file as UTF-8",
+		"heartbeat = 1\n\ufeffheartbeat = 2":      "f.conf:2: the line starts with the invisible character U+FEFF",
+		"vhost_max = 0":                           "from 1, or infinity",
 		"proxy_protocol = true":                   "no proxy is trusted",
 		"auth_mechanisms.1 = ANONYMOUS":           "at least one",
 		"auth_backends.1.authn = ldap":            "f.conf:1: auth_backends.1.authn is a security setting",
@@ -209,7 +209,7 @@ func TestWarnings(t *testing.T) {
 }
 
 func TestCipherListNarrowsTheVersions(t *testing.T) {
-	got := mustParse(t, tlsListener+"ssl_options.ciphers.1 = ECDHE-RSA-AES256-GCM-SHA384\nssl_options.ciphers.2 = DHE-RSA-AES256-SHA").AMQPTLS
+	got := mustParse(t, tlsListener+"ssl_options.ciphers.1 = ECDHE-RSA-AES256-GCM-SHA384\nssl_options.ciphers.2 = DHE-RSA-AES256-SHA").Listen.AMQPTLS
 	if got.MaxVersion != tls.VersionTLS12 || !slices.Equal(got.CipherSuites, []uint16{tls.TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384}) {
 		t.Errorf("got %+v", got)
 	}

@@ -3,13 +3,13 @@ package config
 import (
 	"cmp"
 	"fmt"
-	"net"
 	"slices"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
-
-	"github.com/warrenmq/warren/amqp"
 )
+
+// MaxFrameMax is the largest frame size that the AMQP server offers.
+const MaxFrameMax = 192 << 10
 
 var (
 	mechanisms = []string{"PLAIN", "AMQPLAIN", "EXTERNAL"}
@@ -19,11 +19,15 @@ var (
 
 // derive settles what depends on more than one setting.
 func (l *loader) derive() {
-	c := l.config
-	if c.AMQP.FrameMax > amqp.MaxFrameMax {
-		l.warn(fmt.Sprintf("frame_max is lowered to %d, the most that Warren offers", amqp.MaxFrameMax))
-		c.AMQP.FrameMax = amqp.MaxFrameMax
+	c := &l.config.AMQP
+	if c.FrameMax > MaxFrameMax {
+		l.warn(fmt.Sprintf("frame_max is lowered to %d, the most that Warren offers", MaxFrameMax))
+		c.FrameMax = MaxFrameMax
 	}
+	if c.maxSockets > 0 {
+		c.MaxConnections = min(c.maxSockets, cmp.Or(c.MaxConnections, c.maxSockets))
+	}
+	l.deriveSeed()
 	l.deriveListeners()
 	l.deriveProxies()
 	l.deriveMechanisms()
@@ -32,33 +36,13 @@ func (l *loader) derive() {
 	l.deriveShovels()
 }
 
-func (l *loader) deriveListeners() {
+// deriveSeed keeps the built-in password to this machine under any user's name, as it is under guest.
+func (l *loader) deriveSeed() {
 	c := l.config
-	if l.table.sourceOf("management.tcp.ip", "management.tcp.port") > l.table.sourceOf("listeners.http") {
-		c.ListenHTTP = []string{net.JoinHostPort(c.http.ip, cmp.Or(c.http.port, "15672"))}
-	}
-	if l.table.sourceOf("management.ssl.ip", "management.ssl.port") > l.table.sourceOf("listeners.https") {
-		c.ListenHTTPS = []string{net.JoinHostPort(c.https.ip, cmp.Or(c.https.port, "15671"))}
-	}
-	if len(c.ListenAMQPS) > 0 {
-		l.deriveTLS("ssl_options.", &c.AMQPTLS)
-	} else if c.AMQPTLS.CertFile != "" {
-		l.warn("ssl_options has no effect without listeners.ssl")
-	}
-	if len(c.ListenHTTPS) > 0 {
-		l.deriveTLS("management.ssl.", &c.HTTPTLS)
-	} else if c.HTTPTLS.CertFile != "" {
-		l.warn("management.ssl has no effect without management.ssl.port")
-	}
-}
-
-func (l *loader) deriveProxies() {
-	switch c := l.config; {
-	case c.proxyProtocol && len(c.TrustedProxies) == 0:
-		l.fail("proxy_protocol is on, but no proxy is trusted: list their addresses, as in trusted_proxies.1 = 10.0.0.0/24")
-	case !c.proxyProtocol && len(c.TrustedProxies) > 0:
-		l.warn("trusted_proxies is ignored, as proxy_protocol is off")
-		c.TrustedProxies = nil
+	loopbackUsers, _ := l.table.find("loopback_users")
+	named := slices.ContainsFunc(loopbackUsers.given, func(e entry) bool { return e.member == c.Seed.User })
+	if l.table.sourceOf("default_pass") == fromDefault && slices.Contains(c.Broker.LoopbackUsers, "guest") && !named {
+		c.Seed.LoopbackOnly = true
 	}
 }
 
@@ -77,7 +61,7 @@ func (l *loader) deriveMechanisms() {
 
 // deriveAlarms takes an absolute limit over a relative one, unless that has the stronger source.
 func (l *loader) deriveAlarms() {
-	c, sourceOf := l.config, l.table.sourceOf
+	c, sourceOf := &l.config.Broker, l.table.sourceOf
 	if c.totalMemory == 0 {
 		c.totalMemory = totalMemory()
 	}
@@ -86,12 +70,12 @@ func (l *loader) deriveAlarms() {
 			l.warn("there is no memory alarm, as the machine's memory is unknown: set total_memory_available_override_value")
 			return
 		}
-		c.Broker.MemoryLimit = share(c.totalMemory, c.memoryRatio)
+		c.MemoryLimit = share(c.totalMemory, c.memoryRatio)
 	}
 	// A watermark of zero blocks all publishers, but to the broker zero is no limit.
-	c.Broker.MemoryLimit = max(c.Broker.MemoryLimit, 1)
+	c.MemoryLimit = max(c.MemoryLimit, 1)
 	if sourceOf("disk_free_limit.absolute") < sourceOf("disk_free_limit.relative") {
-		c.Broker.DiskFreeLimit = share(c.totalMemory, c.diskRatio)
+		c.DiskFreeLimit = share(c.totalMemory, c.diskRatio)
 	}
 }
 

@@ -2,16 +2,17 @@ package config
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
-// Describe returns the settings in effect, one to a line, with secrets hidden.
+// Describe returns the settings in effect, one to a line, with secrets hidden. It leaves out the static shovels.
 func (c *Config) Describe() string {
 	var out strings.Builder
 	for _, s := range newTable(c) {
 		value := strings.Join(s.field.show(), ", ")
 		switch {
-		case c.isMoot(s.key):
+		case c.isMoot(s.key), s.field.shape == single && len(s.field.show()) == 0:
 			continue
 		case s.secret:
 			value = "(hidden)"
@@ -22,19 +23,20 @@ func (c *Config) Describe() string {
 		}
 		fmt.Fprintf(&out, "%s = %s\n", s.key, value)
 	}
-	c.describeShovels(&out)
 	return out.String()
 }
 
 // isMoot reports whether a setting has no effect, or shows in another's value.
 func (c *Config) isMoot(key string) bool {
 	switch {
-	case strings.HasSuffix(key, ".relative"), strings.HasSuffix(key, ".ip"), strings.HasSuffix(key, ".port"), key == discoveryKey, key == classicNodesKey:
+	case strings.HasSuffix(key, ".relative"), strings.HasSuffix(key, ".ip"), strings.HasSuffix(key, ".port"):
+		return true
+	case slices.Contains([]string{discoveryKey, classicNodesKey, discoveryNameKey, interfaceKey, "ranch_connection_max"}, key):
 		return true
 	case strings.HasPrefix(key, "ssl_options."):
-		return len(c.ListenAMQPS) == 0
+		return len(c.Listen.AMQPS) == 0
 	case strings.HasPrefix(key, "management.ssl."):
-		return len(c.ListenHTTPS) == 0
+		return len(c.Listen.HTTPS) == 0
 	}
 	return false
 }

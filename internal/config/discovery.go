@@ -9,44 +9,76 @@ import (
 )
 
 const (
-	classicNodesKey = "cluster_formation.classic_config.nodes"
-	discoveryKey    = "cluster_formation.peer_discovery_backend"
+	classicNodesKey  = "cluster_formation.classic_config.nodes"
+	discoveryKey     = "cluster_formation.peer_discovery_backend"
+	discoveryNameKey = "cluster_formation.dns.hostname"
+	sizeHintKey      = "cluster_formation.target_cluster_size_hint"
 )
 
-var classicDiscovery = []string{"", "classic_config", "classic", "config", "rabbit_peer_discovery_classic_config"}
+var (
+	classicDiscovery = []string{"", "classic_config", "classic", "config", "rabbit_peer_discovery_classic_config"}
+	dnsDiscovery     = []string{"dns", "rabbit_peer_discovery_dns"}
+)
 
-// deriveJoin makes a join list of RabbitMQ's list of nodes, or says why it does not.
+// deriveJoin makes a join list of RabbitMQ's way to find nodes. If it cannot, the
+// boot stops: a node that served alone would split the cluster's messages.
 func (l *loader) deriveJoin() {
 	c := &l.config.Cluster
+	key, isClassic := discoveryKey, slices.Contains(classicDiscovery, c.discovery)
+	if isClassic {
+		key = classicNodesKey
+	}
 	switch {
-	case !slices.Contains(classicDiscovery, c.discovery):
-		l.warn(fmt.Sprintf("%s = %.80q is ignored: Warren finds other nodes by --cluster-listen and --join alone", discoveryKey, c.discovery))
-	case len(c.classicNodes) == 0:
-	case c.Listen == "":
-		l.warn(classicNodesKey + " is ignored, and this node is on its own: to form the cluster, give every node cluster_listen = 25672 and the same cookie_file")
+	case isClassic && len(c.classicNodes) == 0:
 	case l.table.sourceOf("join") != fromDefault:
-		l.warn(classicNodesKey + " is ignored, as join is set")
+		l.warn(key + " is ignored, as join is set")
+	case isClassic && c.Listen == "" && namesOnlyThisHost(c.classicNodes):
 	default:
 		var err error
-		if c.Join, err = classicAddresses(c.classicNodes, c.Advertise); err != nil {
-			l.warn(fmt.Sprintf("%s is ignored, and this node joins no other, as %v: list each node's HOST:PORT in join", classicNodesKey, err))
+		if c.Join, err = c.discoveredAddresses(); err != nil {
+			l.fail("%s asks for a cluster, but %w. To serve alone, set join = none", key, err)
 		}
+	}
+	if len(c.Join) == 0 && c.FoundingSize > 1 {
+		l.warn(sizeHintKey + " has no effect without join")
+		c.FoundingSize = 0
 	}
 }
 
-// classicAddresses takes each NAME@HOST to have the cluster port that this node has.
-func classicAddresses(names []string, own string) (addresses []string, err error) {
-	_, port, _ := net.SplitHostPort(own)
-	if port == "0" {
-		return nil, errors.New("its cluster port is not fixed")
+func namesOnlyThisHost(names []string) bool {
+	_, host, _ := strings.Cut(strings.ToLower(names[0]), "@")
+	own := strings.ToLower(hostname())
+	short, _, _ := strings.Cut(own, ".")
+	return len(names) == 1 && slices.Contains([]string{own, short, "localhost"}, host)
+}
+
+// discoveredAddresses takes every node to have the cluster port that this one has.
+func (c *Cluster) discoveredAddresses() ([]string, error) {
+	_, port, _ := net.SplitHostPort(c.Advertise)
+	isDNS := slices.Contains(dnsDiscovery, c.discovery)
+	switch {
+	case !isDNS && !slices.Contains(classicDiscovery, c.discovery):
+		return nil, fmt.Errorf("%.80q is not supported: set cluster_listen, and list the nodes in join, or one DNS name for them all", c.discovery)
+	case c.Listen == "":
+		return nil, errors.New("this node has no cluster port: give every node cluster_listen = 25672 and the same cookie_file")
+	case port == "0":
+		return nil, errors.New("this node's cluster port is not fixed: list each node's HOST:PORT in join")
+	case isDNS && c.discoveryName == "":
+		return nil, errors.New(discoveryNameKey + " is missing")
+	case isDNS:
+		return []string{net.JoinHostPort(c.discoveryName, port)}, nil
 	}
+	return classicAddresses(c.classicNodes, port)
+}
+
+func classicAddresses(names []string, port string) (addresses []string, err error) {
 	for _, name := range names {
 		_, host, _ := strings.Cut(name, "@")
 		address, err := peerAddress(strings.ToLower(host) + ":" + port)
 		if err != nil {
 			return nil, fmt.Errorf("%.80q is not NAME@HOST", name)
 		} else if slices.Contains(addresses, address) {
-			return nil, fmt.Errorf("several nodes are on %s, with ports that their names do not give", host)
+			return nil, fmt.Errorf("several nodes are on %s, with ports that their names do not give: list each node's HOST:PORT in join", host)
 		}
 		addresses = append(addresses, address)
 	}

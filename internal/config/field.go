@@ -37,6 +37,22 @@ func scalar[T comparable](target *T, parse parser[T]) field {
 	}
 }
 
+// mapEntry is a single value that is kept under a key, and shows nothing until it is set.
+func mapEntry[T comparable](target map[string]T, key string, parse parser[T]) field {
+	return field{
+		set: func(text string) (err error) {
+			target[key], err = parse(text)
+			return err
+		},
+		show: func() []string {
+			if value, isSet := target[key]; isSet {
+				return []string{fmt.Sprint(value)}
+			}
+			return nil
+		},
+	}
+}
+
 func list[T comparable](target *[]T, parse parser[T]) field {
 	return field{
 		shape: byValue,
@@ -55,6 +71,18 @@ func list[T comparable](target *[]T, parse parser[T]) field {
 		},
 		clear: func() { *target = nil },
 	}
+}
+
+// quotaField is a limit on a count, which is zero for none.
+func quotaField(target *int) field {
+	f := scalar(target, quota)
+	f.show = func() []string {
+		if *target == 0 {
+			return []string{"infinity"}
+		}
+		return []string{fmt.Sprint(*target)}
+	}
+	return f
 }
 
 func switches(target *[]string) field {

@@ -1,19 +1,14 @@
 package config
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/warrenmq/warren/internal/textfile"
 )
 
 const maxFileBytes = 1 << 20
@@ -31,79 +26,35 @@ var (
 // line is an assignment in a file. Its value still has any quotes and comment.
 type line struct{ place, key, raw string }
 
-// filesAt returns a file or a directory's *.conf files, and then those of the conf.d there.
-func filesAt(path string) ([]string, error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return nil, err
-	}
-	files, dir := []string{path}, filepath.Dir(path)
-	if info.IsDir() {
-		if files, err = confFiles(path); err != nil {
-			return nil, err
-		}
-		dir = path
-	}
-	more, err := confFiles(filepath.Join(dir, "conf.d"))
-	if errors.Is(err, fs.ErrNotExist) {
-		return files, nil
-	}
-	return append(files, more...), err
-}
+func readText(path string) (string, error) { return textfile.Read(path, maxFileBytes) }
 
-func confFiles(dir string) (files []string, err error) {
-	entries, err := os.ReadDir(dir)
-	for _, entry := range entries {
-		if name := entry.Name(); !entry.IsDir() && filepath.Ext(name) == ".conf" && name[0] != '.' {
-			files = append(files, filepath.Join(dir, name))
-		}
-	}
-	return files, err
-}
-
-func readText(path string) (string, error) {
-	file, err := os.Open(path)
+// readValue returns the text of a file that holds one value, such as a password.
+func readValue(path string) (string, error) {
+	content, err := readText(path)
 	if err != nil {
 		return "", err
 	}
-	defer func() { _ = file.Close() }() // Nothing was written.
-	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
-	if err != nil {
-		return "", err
+	if err = textfile.Check([]byte(content)); err != nil {
+		return "", fmt.Errorf("%s: %w", path, err)
 	}
-	if len(data) > maxFileBytes {
-		return "", fmt.Errorf("%s is larger than %d bytes", path, maxFileBytes)
-	}
-	return decode(data)
-}
-
-// decode converts UTF-16. Without a byte order mark, the zero half of the first character gives it away.
-func decode(data []byte) (string, error) {
-	var unmarked transform.Transformer = transform.Nop
-	switch bytes.IndexByte(data, 0) {
-	case 0:
-		unmarked = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder()
-	case 1:
-		unmarked = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder()
-	}
-	decoded, _, err := transform.Bytes(unicode.BOMOverride(unmarked), data)
-	return string(decoded), err
+	return strings.TrimRight(content, "\r\n"), nil
 }
 
 // splitLines returns the assignments of a file, and an error for each other line.
 func splitLines(name, content string) (lines []line, problems []error) {
 	for i, whole := range lineEnd.Split(content, -1) {
-		// Joining files leaves byte order marks in the middle.
-		whole = strings.TrimSpace(strings.TrimPrefix(whole, "\ufeff"))
-		if whole == "" || whole[0] == '#' {
+		whole = strings.TrimSpace(whole)
+		if whole == "" || whole[0] == '#' && !strings.ContainsRune(whole, 0) {
 			continue
 		}
 		place := fmt.Sprintf("%s:%d", name, i+1)
 		key, raw, assigns := strings.Cut(whole, "=")
 		key = strings.TrimSpace(key)
-		switch {
-		case !utf8.ValidString(whole) || strings.ContainsRune(whole, 0):
-			problems = append(problems, fmt.Errorf("%s: the line is not UTF-8 text", place))
+		switch first, _ := utf8.DecodeRuneInString(whole); {
+		case textfile.Check([]byte(whole)) != nil:
+			return lines, append(problems, fmt.Errorf("%s: %w", place, textfile.ErrEncoding))
+		case unicode.Is(unicode.Cf, first):
+			problems = append(problems, fmt.Errorf("%s: the line starts with the invisible character %U: delete it", place, first))
 		case whole[0] == '[' || whole[0] == '%':
 			return lines, append(problems, fmt.Errorf("%s: want key = value, as in rabbitmq.conf; Erlang terms and [sections] are not read", place))
 		case !assigns || !keySyntax.MatchString(key):
@@ -164,8 +115,7 @@ func expand(value string, environment map[string]string) (expanded string, err e
 
 func resolve(name string, environment map[string]string) (string, error) {
 	if path, isFile := strings.CutPrefix(name, "<"); isFile {
-		content, err := readText(strings.TrimSpace(path))
-		return strings.TrimRight(content, "\r\n"), err
+		return readValue(strings.TrimSpace(path))
 	}
 	value, isSet := environment[name]
 	if !isSet {

@@ -11,69 +11,81 @@ import (
 // guard is a key of RabbitMQ's that protects something in a way that Warren cannot.
 type guard struct {
 	pattern string
-	// harmless are the values that ask for what Warren does anyway.
+	// harmless are the values that ask for no more than Warren does anyway.
 	harmless []string
 }
 
+var internalBackend = []string{"internal", "rabbit_auth_backend_internal"}
+
 var guards = slices.Concat([]guard{
-	{"auth_backends.*", []string{"internal", "rabbit_auth_backend_internal"}},
+	{"auth_backends.*", internalBackend}, {"http_dispatch.auth_backends.*", internalBackend},
 	{"auth_ldap.*", nil}, {"auth_oauth2.*", nil}, {"auth_http.*", nil}, {"auth_cache.*", nil}, {"trust_store.*", nil},
 	{"credential_validator.*", []string{"rabbit_credential_validator_accept_everything"}},
 	{"password_hashing_module", []string{"rabbit_password_hashing_sha256"}},
-	{"ssl_cert_login_san_type", []string{"dns"}},
-	{"ssl_cert_login_san_index", []string{"0"}},
 	{"definitions.import_backend", []string{"local_filesystem", "local", "rabbit_definitions_import_local_filesystem"}},
 	{"definitions.https.url", nil},
 	{"management.oauth_*", []string{"false"}},
-	{"management.enable_uaa", []string{"false"}},
+	{"management.enable_uaa", []string{"false"}}, {"management.uaa_*", nil},
 	{"management.disable_basic_auth", []string{"false"}},
 	{"management.restrictions.*", []string{"false"}},
+	{"management.headers.content_type_options", []string{"nosniff"}},
 	{"management.listener.ssl", []string{"false"}},
 	{"management.listener.ssl_opts*", nil},
+
+	// These protect messages.
+	{"prevent_startup_if_node_was_reset", []string{"false"}},
+	{"queue_types.classic.enabled", []string{"true"}}, {"queue_types.quorum.enabled", []string{"true"}},
+	{"deprecated_features.permit.transient_nonexcl_queues", []string{"true"}},
+	{groupSizeKey, []string{"3", "2", "1"}}, {targetSizeKey, []string{"3", "2", "1"}},
+	{"shovel.operating_mode", []string{"standard"}},
 }, tlsGuards("ssl_options."), tlsGuards("management.ssl."))
+
+const (
+	groupSizeKey  = "quorum_queue.initial_cluster_size"
+	targetSizeKey = "quorum_queue.continuous_membership_reconciliation.target_group_size"
+)
 
 func tlsGuards(prefix string) []guard {
 	return []guard{
 		{prefix + "crl_check", []string{"false"}},
-		{prefix + "crl_sources.*", nil}, {prefix + "psk_identity", nil}, {prefix + "cert", nil}, {prefix + "key.*", nil},
+		{prefix + "crl_sources.*", nil}, {prefix + "psk_identity", nil}, {prefix + "cert", nil}, {prefix + "cacerts.*", nil}, {prefix + "key.*", nil},
 	}
 }
 
-// inapplicable are patterns for the rest of the keys of RabbitMQ 3 and 4, by prefix.
+// inapplicable are patterns for the rest of the keys of RabbitMQ 3 and 4, by prefix. Each tunes what
+// Warren lacks, sets up a listener that it does not open, or asks for what it does anyway.
 var inapplicable = slices.Concat(
 	keys("", `
 		anonymous_login_user anonymous_login_pass aws.* background_gc_enabled background_gc_target_interval
-		channel_max_per_node channel_tick_interval classic_queue.* cluster_exchange_limit cluster_formation.*
-		cluster_keepalive_interval cluster_partition_handling.* cluster_queue_limit cluster_tags.* collect_statistics
-		collect_statistics_interval credentials_obfuscation.* default_limits.* default_policies.* default_users.*
-		default_worker_pool_size delegate_count deprecated_features.* distributed_cookie distribution.* erlang.*
-		event_exchange.* exchange_types.* federation.* hipe_compile http_dispatch.* incoming_message_interceptors.*
-		initial_frame_max lazy_queue_explicit_gc_run_operation_threshold link_max_per_session management_agent.*
-		memory_monitor_interval message_interceptors.* message_store_shutdown_timeout metadata_store.*
-		mirroring_sync_batch_size mnesia_table_loading_retry_limit
+		channel_tick_interval classic_queue.* cluster_formation.* cluster_keepalive_interval
+		cluster_partition_handling.pause_if_all_down.recover cluster_tags.* collect_statistics
+		collect_statistics_interval credentials_obfuscation.* default_worker_pool_size delegate_count
+		deprecated_features.* distributed_cookie distribution.* erlang.* event_exchange.* exchange_types.* federation.*
+		hipe_compile incoming_message_interceptors.* lazy_queue_explicit_gc_run_operation_threshold
+		link_max_per_session management_agent.* memory_monitor_interval message_interceptors.*
+		message_store_shutdown_timeout metadata_store.* mirroring_sync_batch_size mnesia_table_loading_retry_limit
 		mnesia_table_loading_retry_timeout motd_file mqtt.* amqp1_0.* node_tags.* nodename num_acceptors.*
-		prevent_startup_if_node_was_reset product.* prometheus.* queue_index_embed_msgs_below
-		queue_types.* quorum_queue.* raft.* ranch_connection_max reverse_dns_lookups
-		runtime_parameters.* session_max_per_connection shovel.* socket_writer.* ssl_allow_poodle_attack
-		ssl_handshake_timeout ssl_options stomp.* stream.* sysmon_handler.* tcp_listen_options* tracing.* vhost_max
+		product.* prometheus.* queue_index_embed_msgs_below queue_types.stream.enabled quorum_queue.* raft.*
+		reverse_dns_lookups session_max_per_connection shovel.* socket_writer.* ssl_allow_poodle_attack
+		ssl_options stomp.* stream.* sysmon_handler.* tcp_listen_options* tracing.*
 		vhost_restart_strategy vm_memory_calculation_strategy vm_memory_high_watermark_paging_ratio web_mqtt.* web_stomp.*`),
-	keys("definitions.", "hashing.algorithm skip_if_unchanged tls.*"),
+	keys("definitions.", "hashing.algorithm tls.*"),
 	keys("log.", `
 		channel.* connection.* console console.color_esc_seqs.* console.formatter.* console.stdio console.use_colors
 		default.rotation.* dir error_logger_format_depth exchange* federation.* file* journald* mirroring.* queue.* ra.*
 		summarize_process_state syslog* upgrade.*`),
 	keys("management.", `
-		cors.* csp.policy db_cache_multiplier delegate_count disable_stats enable_queue_totals headers.* hsts.policy
-		http.max_body_size http_log_dir listener.server.* login_session_timeout path_prefix rates_mode
-		require_auth_for_api_reference sample_retention_policies.*`),
+		cors.* db_cache_multiplier delegate_count disable_stats enable_queue_totals http_log_dir listener.server.*
+		path_prefix rates_mode require_auth_for_api_reference sample_retention_policies.*`),
 	keys("management.tcp.", httpTuning), keys("management.ssl.", httpTuning),
 	keys("ssl_options.", tlsTuning), keys("management.ssl.", tlsTuning),
 )
 
-// setElsewhere are the inapplicable keys whose job something else does.
+// setElsewhere are the keys whose job something else does.
 var setElsewhere = map[string]string{
-	"mirroring_sync_batch_size":         "set ha-sync-batch-size in the policy",
-	"quorum_queue.initial_cluster_size": "declare queues with x-quorum-initial-group-size",
+	"mirroring_sync_batch_size": "set ha-sync-batch-size in the policy",
+	groupSizeKey:                "declare queues with x-quorum-initial-group-size",
+	targetSizeKey:               "set target-group-size in a policy",
 }
 
 const (
@@ -97,16 +109,22 @@ func matches(pattern, key string) bool {
 
 // judgeForeign deals with a key that is no setting of Warren's. Its value may be a secret.
 func (l *loader) judgeForeign(line line) {
-	if at := slices.IndexFunc(guards, func(g guard) bool { return matches(g.pattern, line.key) }); at >= 0 {
-		if value, err := l.valueOf(line, false); err != nil || !slices.Contains(guards[at].harmless, value) {
-			l.fail("%s: %s is a security setting that Warren does not support%s", line.place, line.key, guards[at].exception())
-		}
-	} else if !slices.ContainsFunc(inapplicable, func(pattern string) bool { return matches(pattern, line.key) }) {
+	at := slices.IndexFunc(guards, func(g guard) bool { return matches(g.pattern, line.key) })
+	switch {
+	case at >= 0 && !l.isHarmless(line, guards[at]):
+		l.fail("%s: %s is a security setting that Warren does not support%s", line.place, line.key, guards[at].remedy())
+	case at >= 0 && setElsewhere[line.key] == "":
+	case !slices.ContainsFunc(inapplicable, func(pattern string) bool { return matches(pattern, line.key) }):
 		l.fail("%s: unknown key %s%s", line.place, line.key, l.suggestion(line.key))
-	} else if !l.ignored[line.key] {
+	case !l.ignored[line.key]:
 		l.ignored[line.key] = true
 		l.warn(fmt.Sprintf("%s: %s %s", line.place, line.key, whyIgnored(line.key)))
 	}
+}
+
+func (l *loader) isHarmless(line line, g guard) bool {
+	value, err := l.valueOf(line, false)
+	return err == nil && slices.Contains(g.harmless, value)
 }
 
 func whyIgnored(key string) string {
@@ -116,7 +134,10 @@ func whyIgnored(key string) string {
 	return "does not apply to Warren, and is ignored"
 }
 
-func (g guard) exception() string {
+func (g guard) remedy() string {
+	if instead := setElsewhere[g.pattern]; instead != "" {
+		return ": " + instead
+	}
 	if len(g.harmless) == 0 {
 		return ""
 	}

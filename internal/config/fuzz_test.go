@@ -6,6 +6,8 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/warrenmq/warren/internal/textfile"
 )
 
 const (
@@ -16,14 +18,14 @@ const (
 
 // skipFileReferences keeps the fuzzer from reading this machine's files.
 func skipFileReferences(t *testing.T, content string) {
-	if decoded, _ := decode([]byte(content)); strings.Contains(decoded, "$(<") {
+	if decoded := string(textfile.Decode([]byte(content))); strings.Contains(decoded, "$(<") {
 		t.Skip("it names a file")
 	}
 }
 
 func checkUsable(t *testing.T, c *Config) {
 	if description := c.Describe(); c.Seed.Password == "" || len(c.AMQP.Mechanisms) == 0 || c.AMQP.MaxMessageBytes <= 0 || c.AMQP.HandshakeTimeout <= 0 ||
-		c.Broker.MemoryLimit <= 0 || c.Broker.DiskFreeLimit < 0 || c.proxyProtocol != (len(c.TrustedProxies) > 0) {
+		c.Broker.MemoryLimit <= 0 || c.Broker.DiskFreeLimit < 0 || c.Listen.proxyProtocol != (len(c.Listen.TrustedProxies) > 0) {
 		t.Errorf("accepted:\n%s", description)
 	}
 }
@@ -36,6 +38,7 @@ func FuzzRead(f *testing.F) {
 	f.Add(clusterSample + "join.1 = b.example:25672")
 	f.Add(clusterSample + "cluster_formation.peer_discovery_backend = classic_config\ncluster_formation.classic_config.nodes.1 = rabbit@a\ncluster_formation.classic_config.nodes.2 = rabbit@b")
 	f.Add(shovelSample)
+	f.Add("default_users.a\\.b.tags = x, y\ndefault_limits.vhosts.l.max_queues = 1\ndefault_policies.operator.p.expires = 1w2d3h")
 	f.Add("auth_backends.1 = internal\nlog.file = x\nheartbeet = 1\nlog.console.level = debug\nlog.console.formatter = json\nframe_max = 0")
 	f.Add("\xff\xfea\x00=\x001\x00")
 	f.Fuzz(func(t *testing.T, content string) {

@@ -12,15 +12,29 @@ import (
 	"strings"
 
 	"github.com/warrenmq/warren/amqp/wire"
-	"github.com/warrenmq/warren/internal/link"
 )
 
 const (
 	shovelPrefix = "shovel."
-	// predeclaredKey is RabbitMQ's own, though it looks like a key of a shovel named topology.
-	predeclaredKey = "shovel.topology.predeclared"
-	maxShovels     = 1000
+	maxShovels   = 1000
 )
+
+// pluginKeys are those of RabbitMQ's shovel plugin, though they look like keys of static shovels.
+var pluginKeys = []string{"shovel.topology.predeclared", "shovel.local.max_credit"}
+
+// Links is the settings of shovels and federation.
+type Links struct {
+	// AllowedHosts has names or addresses, each perhaps with a port, and networks. If it is empty, all are allowed.
+	AllowedHosts []string
+	Static       []Shovel
+}
+
+// Shovel is a static shovel. Its definition has yet to be checked.
+type Shovel struct {
+	Name, VHost string
+	Definition  wire.Table
+	lines       shovelLines
+}
 
 var nextURI = regexp.MustCompile(`\s*,\s*(amqps?://)`)
 
@@ -51,7 +65,7 @@ func allowedHost(value string) (string, error) {
 }
 
 func isShovelKey(key string) bool {
-	return strings.HasPrefix(key, shovelPrefix) && strings.Count(key, ".") > 1 && key != predeclaredKey
+	return strings.HasPrefix(key, shovelPrefix) && strings.Count(key, ".") > 1 && !slices.Contains(pluginKeys, key)
 }
 
 // splitShovelKey takes apart shovel.NAME.KEY.MEMBER. A dot in the name is written \.
@@ -90,23 +104,15 @@ func (l *loader) readShovel(line line) {
 	l.shovels[name][key] = append(entries, shovelEntry{entry{line.place, member, value}, quoted})
 }
 
-// deriveShovels checks the static shovels, once the allowed hosts are known.
 func (l *loader) deriveShovels() {
 	links := &l.config.Links
 	for _, name := range slices.Sorted(maps.Keys(l.shovels)) {
-		lines := l.shovels[name]
-		shovel := lines.shovel(name, l.config.Seed.VHost)
-		var problems link.KeyErrors
-		errors.As(links.CheckStatic(shovel), &problems)
-		for _, problem := range problems {
-			l.fail("%s: shovel.%s: %w", lines.placeOf(problem.Key), name, problem)
-		}
-		links.Static = append(links.Static, shovel)
+		links.Static = append(links.Static, l.shovels[name].shovel(name, l.config.Seed.VHost))
 	}
 }
 
-func (lines shovelLines) shovel(name, defaultVHost string) link.StaticShovel {
-	shovel := link.StaticShovel{Name: name, VHost: defaultVHost}
+func (lines shovelLines) shovel(name, defaultVHost string) Shovel {
+	shovel := Shovel{Name: name, VHost: defaultVHost, lines: lines}
 	for _, key := range slices.Sorted(maps.Keys(lines)) {
 		if first := lines[key][0]; key == "vhost" && first.member == "" {
 			shovel.VHost = cmp.Or(first.value, defaultVHost)
@@ -117,12 +123,12 @@ func (lines shovelLines) shovel(name, defaultVHost string) link.StaticShovel {
 	return shovel
 }
 
-// placeOf returns where a key is, or for a missing one where another is.
-func (lines shovelLines) placeOf(key string) string {
-	if lines[key] == nil {
-		key = slices.Min(slices.Collect(maps.Keys(lines)))
+// PlaceOf returns the file and the line of a key, or for a missing one those of another.
+func (s Shovel) PlaceOf(key string) string {
+	if s.lines[key] == nil {
+		key = slices.Min(slices.Collect(maps.Keys(s.lines)))
 	}
-	return lines[key][0].place
+	return s.lines[key][0].place
 }
 
 // shovelValue returns a list for URIs, a table for a key with members, and otherwise text.
@@ -167,24 +173,26 @@ func argumentValue(text string) wire.Value {
 	return wire.String(text)
 }
 
-// describeShovels writes the static shovels as a file has them, but for their passwords.
-func (c *Config) describeShovels(out *strings.Builder) {
-	for _, shovel := range c.Links.Static {
-		prefix := shovelPrefix + strings.ReplaceAll(shovel.Name, ".", `\.`) + "."
-		fmt.Fprintf(out, "%svhost = %s\n", prefix, shovel.VHost)
-		for _, field := range shovel.Definition {
-			uris, isList := field.Value.AsArray()
-			for i, text := range uris {
-				uri, _ := link.ParseURI(text.String()) // It has been checked.
-				fmt.Fprintf(out, "%s%s.%d = %s\n", prefix, field.Name, i+1, uri)
-			}
-			members, isTable := field.Value.AsTable()
-			for _, member := range members {
-				fmt.Fprintf(out, "%s%s.%s = %s\n", prefix, field.Name, member.Name, member.Value)
-			}
-			if !isList && !isTable {
-				fmt.Fprintf(out, "%s%s = %s\n", prefix, field.Name, cmp.Or(field.Value.String(), `""`))
-			}
+// Describe returns the shovel as a file has it, with its URIs as showURI writes them.
+func (s Shovel) Describe(showURI func(string) string) string {
+	var out strings.Builder
+	prefix := shovelPrefix + escapeDots(s.Name) + "."
+	fmt.Fprintf(&out, "%svhost = %s\n", prefix, s.VHost)
+	for _, field := range s.Definition {
+		uris, isList := field.Value.AsArray()
+		for i, uri := range uris {
+			fmt.Fprintf(&out, "%s%s.%d = %s\n", prefix, field.Name, i+1, showURI(uri.String()))
+		}
+		members, isTable := field.Value.AsTable()
+		for _, member := range members {
+			fmt.Fprintf(&out, "%s%s.%s = %s\n", prefix, field.Name, member.Name, member.Value)
+		}
+		if !isList && !isTable {
+			fmt.Fprintf(&out, "%s%s = %s\n", prefix, field.Name, cmp.Or(field.Value.String(), `""`))
 		}
 	}
+	return out.String()
 }
+
+// escapeDots writes a name as a part of a key.
+func escapeDots(name string) string { return strings.ReplaceAll(name, ".", `\.`) }

@@ -1,27 +1,23 @@
 package config
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
+
+	"github.com/warrenmq/warren/internal/textfile"
 )
 
-const (
-	fileVariable = "WARREN_CONFIG"
-	// maxProblems is how many errors are reported before the rest of the files is given up.
-	maxProblems = 20
-)
+// maxProblems is how many errors are reported before the rest of the files is given up.
+const maxProblems = 20
 
 // Sources are where settings come from.
 type Sources struct {
 	// Flags has the flags that were given, by name.
 	Flags map[string]string
-	// Environment is a list of NAME=value. An empty WARREN_* variable counts as unset.
+	// Environment is a list of NAME=value. An empty variable counts as unset.
 	Environment []string
-	// Path is a file or a directory. If it is empty, WARREN_CONFIG may name one.
+	// Path is a file or a directory. If it is empty, a variable may name one.
 	Path string
 }
 
@@ -30,6 +26,7 @@ type source int
 
 const (
 	fromDefault source = iota
+	fromFallback
 	fromFile
 	fromVariable
 	fromFlag
@@ -48,16 +45,16 @@ type loader struct {
 	environment map[string]string
 	ignored     map[string]bool
 	shovels     map[string]shovelLines
+	// erlangFiles are those beside the configuration that Warren cannot read.
+	erlangFiles []string
 	problems    []error
 }
 
 // Load reads and checks the settings. Its error has a line for each mistake.
 func Load(sources Sources) (*Config, error) {
 	l := newLoader(sources.Environment)
-	if path := cmp.Or(sources.Path, l.environment[fileVariable]); path != "" {
-		if err := l.readFiles(path); err != nil {
-			return nil, fmt.Errorf("reading the configuration: %w", err)
-		}
+	if err := l.readFiles(sources.Path); err != nil {
+		return nil, fmt.Errorf("reading the configuration: %w", err)
 	}
 	return l.finish(sources.Flags)
 }
@@ -67,21 +64,22 @@ func newLoader(environment []string) *loader {
 	l := &loader{config: c, table: newTable(c), environment: map[string]string{}, ignored: map[string]bool{}, shovels: map[string]shovelLines{}}
 	for _, variable := range environment {
 		name, value, _ := strings.Cut(variable, "=")
-		l.environment[name] = value
+		l.environment[name] = strings.TrimSuffix(value, "\r") // A file of variables that was saved on Windows leaves this.
 	}
 	return l
 }
 
 func (l *loader) finish(flags map[string]string) (*Config, error) {
-	l.noteMistypedVariables()
 	for _, s := range l.table {
 		if value, given := flags[s.flag]; given {
 			s.override(fromFlag, "--"+s.flag, value)
-		} else if value := l.environment[s.variable()]; value != "" {
-			s.override(fromVariable, s.variable(), value)
+		} else {
+			l.takeVariables(s)
 		}
 		l.apply(s)
 	}
+	l.judgeVariables()
+	l.checkErlangFiles()
 	if len(l.problems) == 0 {
 		l.derive()
 	}
@@ -97,12 +95,9 @@ func (l *loader) fail(format string, arguments ...any) {
 
 func (l *loader) warn(warning string) { l.config.Warnings = append(l.config.Warnings, warning) }
 
-func (l *loader) readFiles(path string) (err error) {
-	if l.config.Files, err = filesAt(path); err != nil {
+func (l *loader) readFiles(named string) error {
+	if err := l.locate(named); err != nil {
 		return err
-	}
-	if len(l.config.Files) == 0 {
-		l.warn(path + " has no *.conf file")
 	}
 	for _, name := range l.config.Files {
 		content, err := readText(name)
@@ -119,6 +114,11 @@ func (l *loader) read(name, content string) {
 	l.problems = append(l.problems, problems...)
 	for _, line := range lines {
 		if len(l.problems) >= maxProblems {
+			return
+		}
+		l.table = append(l.table, l.config.VHostDefaults.introduce(line.key)...)
+		if l.config.VHostDefaults.count() > maxDefaults {
+			l.fail("%s: there are more than %d default users, limits and policies", line.place, maxDefaults)
 			return
 		}
 		if isShovelKey(line.key) {
@@ -141,24 +141,10 @@ func (l *loader) valueOf(line line, secret bool) (string, error) {
 	if secret && strings.Contains(line.raw, " #") && strings.HasPrefix(strings.TrimSpace(line.raw), value) {
 		l.warn(fmt.Sprintf("%s: %s: a # that stands alone starts a comment, and any other is kept; put the value in quotes to be sure", line.place, line.key))
 	}
-	if value, err = expand(value, l.environment); err != nil && secret {
+	value, err = expand(value, l.environment)
+	if err != nil && secret && !errors.Is(err, textfile.ErrEncoding) {
 		// The reference may be a part of the secret that only looks like one.
 		return "", errors.New("the value refers to a variable that is not set, or a file that cannot be read")
 	}
 	return value, err
-}
-
-func (l *loader) noteMistypedVariables() {
-	known := []string{fileVariable}
-	for _, s := range l.table {
-		known = append(known, s.variable())
-	}
-	for _, name := range slices.Sorted(maps.Keys(l.environment)) {
-		// Others are left alone: Kubernetes makes WARREN_PORT and more for a service of that name.
-		if strings.HasPrefix(name, "WARREN_") && !slices.Contains(known, name) {
-			if meant := nearest(name, known, 2); meant != "" {
-				l.warn(fmt.Sprintf("%s is not a setting; did you mean %s?", name, meant))
-			}
-		}
-	}
 }

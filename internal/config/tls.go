@@ -45,6 +45,9 @@ func defaultTLS() TLS {
 
 func (l *loader) deriveTLS(prefix string, t *TLS) {
 	t.KeyFile = cmp.Or(t.KeyFile, t.CertFile)
+	if l.table.sourceOf(prefix+"fail_if_no_peer_cert") == fromDefault {
+		t.requirePeer = t.verify == "verify_peer"
+	}
 	switch verifies := t.verify == "verify_peer"; {
 	case t.CertFile == "":
 		l.fail("a TLS listener needs %scertfile", prefix)

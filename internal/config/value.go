@@ -16,6 +16,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/pcre"
 )
 
 const (
@@ -43,6 +44,11 @@ func password(value string) (string, error) {
 		return "", errors.New("encrypted values are not supported: use $(VARIABLE) or $(< FILE)")
 	}
 	return nonEmpty(value)
+}
+
+func pattern(value string) (string, error) {
+	_, err := pcre.Compile(value)
+	return value, err
 }
 
 func oneOf(choices ...string) parser[string] {
@@ -84,6 +90,18 @@ func unlimitedOr[T int | time.Duration](parse parser[T]) parser[T] {
 		}
 		return parse(value)
 	}
+}
+
+// quota reads a limit on a count, and infinity as zero.
+func quota(value string) (int, error) {
+	if strings.EqualFold(value, "infinity") {
+		return 0, nil
+	}
+	n, err := integer[int](math.MaxInt32)(value)
+	if err != nil || n == 0 {
+		return 0, errors.New("want a whole number from 1, or infinity")
+	}
+	return n, nil
 }
 
 func ratio(most float64) parser[float64] {

@@ -14,6 +14,8 @@ type Metadata struct {
 	Description      string `json:"description"`
 	Tags             Tags   `json:"tags"`
 	DefaultQueueType string `json:"default_queue_type,omitempty"`
+	// Protected is nil to leave a virtual host's protection from deletion as it is.
+	Protected *bool `json:"protected_from_deletion,omitempty"`
 }
 
 // VHost is a virtual host. RabbitMQ's versions put its metadata beside its name, in a field of its own, or both.
@@ -25,7 +27,10 @@ type VHost struct {
 
 // VHostOf returns a virtual host's entry.
 func VHostOf(v *meta.VHost) VHost {
-	metadata := Metadata{v.Description, v.Tags, v.DefaultQueueType}
+	metadata := Metadata{Description: v.Description, Tags: v.Tags, DefaultQueueType: v.DefaultQueueType}
+	if v.Protected {
+		metadata.Protected = new(true)
+	}
 	return VHost{Text(v.Name), metadata, metadata}
 }
 
@@ -35,11 +40,16 @@ func (v VHost) Entity() *meta.VHost {
 		Name: string(v.Name), Description: cmp.Or(v.Description, v.Nested.Description), Tags: v.Tags,
 		DefaultQueueType: cmp.Or(knownType(v.DefaultQueueType), knownType(v.Nested.DefaultQueueType)),
 	}
+	if protected := v.protection(); protected != nil {
+		entity.Protected = *protected
+	}
 	if len(entity.Tags) == 0 {
 		entity.Tags = v.Nested.Tags
 	}
 	return entity
 }
+
+func (v VHost) protection() *bool { return cmp.Or(v.Nested.Protected, v.Protected) }
 
 // knownType drops the word that RabbitMQ 3.13 writes for no queue type.
 func knownType(queueType string) string {

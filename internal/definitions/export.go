@@ -101,7 +101,7 @@ func (f *File) addContents(entity meta.Entity, vhost Text, omitted map[meta.Key]
 func (f *File) addParameter(p *meta.Parameter) {
 	switch p.Component {
 	case "":
-		if p.Name != ClusterID { // RabbitMQ would take it in place of its own.
+		if !IsInternal(p.Name) { // RabbitMQ would take it in place of its own.
 			f.GlobalParameters = append(f.GlobalParameters, ParameterOf(p))
 		}
 	case meta.PolicyComponent:

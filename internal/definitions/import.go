@@ -1,6 +1,7 @@
 package definitions
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -27,7 +28,18 @@ func Import(b *broker.Broker, data []byte, vhost string, logger *slog.Logger) er
 	if err := all.read("", data, vhost); err != nil {
 		return RefusedError{err}
 	}
-	return all.define(b, logger)
+	all.reconcile(b)
+	return all.report(b.Define(all.entities...), logger)
+}
+
+// Restore is Import for a backup's definitions, which come back as [broker.Broker.Redefine] says.
+func Restore(b *broker.Broker, data []byte, logger *slog.Logger) error {
+	var all batch
+	if err := all.read("", data, ""); err != nil {
+		return RefusedError{err}
+	}
+	all.reconcile(b)
+	return all.report(b.Redefine(all.entities...), logger)
 }
 
 // Skipped says, a line each, what a successful [Import] of the data leaves out.
@@ -41,24 +53,45 @@ func Skipped(data []byte, vhost string) []string {
 	return lines
 }
 
-// Load imports a file, or a directory's .json files as one. Where two of them
-// define the same user or policy, the later name wins.
-func Load(b *broker.Broker, path string, logger *slog.Logger) error {
-	files, err := filesAt(path)
+// Source is where a node's definitions are loaded from at boot.
+type Source struct {
+	// Path is a file, or a directory whose .json files are one import. Where two
+	// of them define the same user or policy, the later name wins.
+	Path string
+	// SkipUnchanged loads them only if they differ from those that the cluster loaded last.
+	SkipUnchanged bool
+}
+
+// Load imports the definitions at a source.
+func Load(b *broker.Broker, source Source, logger *slog.Logger) error {
+	files, err := filesAt(source.Path)
 	if err != nil {
 		return err
 	}
 	var all batch
+	digest := sha256.New()
 	for _, file := range files {
 		data, err := ReadFile(file)
 		if err != nil {
 			return err
 		}
+		digest.Write(data)
 		if err = all.read(file, data, ""); err != nil {
 			return RefusedError{err}
 		}
 	}
-	return all.define(b, logger)
+	all.reconcile(b)
+	// The hash is stored in the same change as the definitions, so no crash parts them.
+	hash := &meta.Parameter{Name: loadedHash, JSON: fmt.Sprintf(`"%x"`, digest.Sum(nil))}
+	last, known := b.Lookup(hash.Key()).(*meta.Parameter)
+	if source.SkipUnchanged && known && last.JSON == hash.JSON {
+		logger.Info("skipped the definitions, which are unchanged since they were loaded")
+		return nil
+	}
+	if source.SkipUnchanged || known {
+		return all.report(b.Define(append(all.entities, hash)...), logger)
+	}
+	return all.report(b.Define(all.entities...), logger)
 }
 
 func filesAt(path string) (files []string, err error) {
@@ -90,27 +123,52 @@ func ReadFile(path string) ([]byte, error) {
 	return data, errors.Join(err, file.Close())
 }
 
-func (b *batch) define(target *broker.Broker, logger *slog.Logger) error {
-	count := len(b.entities)
+// reconcile fits the batch to what a broker has.
+func (b *batch) reconcile(target *broker.Broker) {
 	b.dropPresentBindings(target)
-	b.dropClusterID()
-	err := target.Define(b.entities...)
+	b.dropInternalParameters()
+	b.keepProtections(target)
+}
+
+// report takes the result of defining the batch, and logs it or says where the fault is.
+func (b *batch) report(err error, logger *slog.Logger) error {
 	if refusal, isRefusal := errors.AsType[*broker.DefinitionError](err); isRefusal {
-		return RefusedError{fmt.Errorf("%s: %w", b.places[refusal.Entity], err)}
+		if place, inBatch := b.places[refusal.Entity]; inBatch {
+			err = fmt.Errorf("%s: %w", place, err)
+		}
+		return RefusedError{err}
 	} else if err != nil {
 		return err
 	}
 	for _, w := range b.warnings {
 		logger.Warn("definitions: "+w.text, "at", w.String())
 	}
-	logger.Info("imported definitions", "entries", count)
+	logger.Info("imported definitions", "entries", len(b.places))
 	return nil
 }
 
-// dropClusterID keeps two brokers with the same definitions distinct, as federation takes a message from its own name for a loop.
-func (b *batch) dropClusterID() {
-	key := (&meta.Parameter{Name: ClusterID}).Key()
-	b.entities = slices.DeleteFunc(b.entities, func(entity meta.Entity) bool { return entity.Key() == key })
+// keepProtections keeps an entry that is silent about a limit or a protection from lifting it.
+func (b *batch) keepProtections(target *broker.Broker) {
+	for _, v := range b.protectionUnsaid {
+		if present, exists := target.Lookup(v.Key()).(*meta.VHost); exists {
+			v.Protected = present.Protected
+		}
+	}
+	for _, entity := range b.entities {
+		if u, isUser := entity.(*meta.User); isUser && len(u.Limits) == 0 {
+			if present, exists := target.Lookup(u.Key()).(*meta.User); exists {
+				u.Limits = present.Limits
+			}
+		}
+	}
+}
+
+// dropInternalParameters keeps two brokers with the same definitions distinct, as federation takes a message from its own name for a loop.
+func (b *batch) dropInternalParameters() {
+	b.entities = slices.DeleteFunc(b.entities, func(entity meta.Entity) bool {
+		p, isParameter := entity.(*meta.Parameter)
+		return isParameter && p.Component == "" && IsInternal(p.Name)
+	})
 }
 
 // dropPresentBindings keeps an import from doubling a binding that a client made with narrower integers.

@@ -61,19 +61,18 @@ func TestVariantsReadAsTheCleanFile(t *testing.T) {
 	want := exported(t, imported(t, library), "")
 	with := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(library) }
 	for name, variant := range map[string]string{
-		"BOM":                "\uFEFF" + library,
-		"CRLF":               with("\n", "\r\n"),
-		"UTF-16LE":           inUTF16(binary.LittleEndian, "\uFEFF"+library),
-		"UTF-16BE":           inUTF16(binary.BigEndian, "\uFEFF"+library),
-		"UTF-16 with no BOM": inUTF16(binary.LittleEndian, library),
-		"tags as a string":   with(`["management", "monitoring"]`, `"management, monitoring"`, `"tags": []`, `"tags": ""`, `["east", "live"]`, `"east,live"`),
-		"null arguments":     with(`"arguments": {}`, `"arguments": null`),
-		"no arguments":       with(`, "arguments": {}`, ``),
-		"arguments as []":    with(`"arguments": {}`, `"arguments": []`),
-		"null hash":          with(`"password_hash": ""`, `"password_hash": null`),
-		"null section":       with(`"rabbit_version": "3.10.8"`, `"users": null`),
-		"flat metadata":      with(`"metadata": {`, ``, `"quorum"}`, `"quorum"`),
-		"undefined type":     with(`"metadata"`, `"default_queue_type": "undefined", "metadata"`),
+		"BOM":              "\uFEFF" + library,
+		"CRLF":             with("\n", "\r\n"),
+		"UTF-16LE":         inUTF16(binary.LittleEndian, "\uFEFF"+library),
+		"UTF-16BE":         inUTF16(binary.BigEndian, "\uFEFF"+library),
+		"tags as a string": with(`["management", "monitoring"]`, `"management, monitoring"`, `"tags": []`, `"tags": ""`, `["east", "live"]`, `"east,live"`),
+		"null arguments":   with(`"arguments": {}`, `"arguments": null`),
+		"no arguments":     with(`, "arguments": {}`, ``),
+		"arguments as []":  with(`"arguments": {}`, `"arguments": []`),
+		"null hash":        with(`"password_hash": ""`, `"password_hash": null`),
+		"null section":     with(`"rabbit_version": "3.10.8"`, `"users": null`),
+		"flat metadata":    with(`"metadata": {`, ``, `"quorum"}`, `"quorum"`),
+		"undefined type":   with(`"metadata"`, `"default_queue_type": "undefined", "metadata"`),
 		"limits in the vhost": with(`"metadata"`, `"limits": {"max-queues": 50}, "metadata"`,
 			`{"vhost": "loans", "component": "vhost-limits", "name": "limits", "value": {"max-queues": 50}},`, ``),
 		"reserved names": with(`"exchanges": [`, `"exchanges": [{"vhost": "loans", "name": "", "type": "direct"}, {"vhost": "loans", "name": "amq.x", "type": "direct"},`,
@@ -94,7 +93,8 @@ func TestRefusalsNameTheEntryAndChangeNothing(t *testing.T) {
 		{library, "", "line 1: not valid JSON"},
 		{library, "[]", "it must be an object"},
 		{library, library + "{}", "line 28: not valid JSON"},
-		{"ü", "\xfc", "line 3: not valid JSON: it is neither UTF-8 nor UTF-16"},
+		{"ü", "\xfc", "line 3: not valid JSON: the text is not UTF-8"},
+		{library, inUTF16(binary.LittleEndian, library), "save the file as UTF-8"},
 		{`"library"`, nested(maxDepth), "line 10: not valid JSON: it is nested more than 128 deep"},
 		{`2.0`, nested(wire.MaxTableDepth), `line 25: bindings[1] "books": arguments are nested more than 64 deep`},
 		{`"shelf"`, `"` + strings.Repeat("k", 256) + `"`, "is longer than 255 bytes"},
@@ -142,17 +142,17 @@ func TestAMisspeltSectionIsReported(t *testing.T) {
 func TestLoadTakesADirectoryAsOneImport(t *testing.T) {
 	dir, b := t.TempDir(), newBroker(t)
 	write := func(name, text string) { must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600)) }
-	equal(t, "an empty directory is refused", Load(b, dir, quiet) != nil, true)
+	equal(t, "an empty directory is refused", Load(b, Source{Path: dir}, quiet) != nil, true)
 	write("1.json", `{"queues": [{"vhost": "loans", "name": "early"}]}`)
 	write("2.json", library)
 	write("3.json", `{"queues": [{"vhost": "missing", "name": "late"}]}`)
 	write("notes.txt", "not JSON")
-	if err := Load(b, dir, quiet); err == nil || !strings.Contains(err.Error(), "3.json: line 1: queue 'late'") {
+	if err := Load(b, Source{Path: dir}, quiet); err == nil || !strings.Contains(err.Error(), "3.json: line 1: queue 'late'") {
 		t.Errorf("got %v", err)
 	}
 	equal(t, "the vhost after a refusal", b.Lookup(meta.VHostKey("loans")), nil)
 	write("3.json", `{"users": [{"name": "desk", "password": "later"}]}`)
-	must(t, Load(b, dir, quiet))
+	must(t, Load(b, Source{Path: dir}, quiet))
 	equal(t, "the early queue exists", b.Lookup(meta.QueueKey("loans", "early")) != nil, true)
 	equal(t, "the later password works", logsIn(b, "desk", "later"), true)
 }

@@ -30,6 +30,8 @@ type batch struct {
 	entities []meta.Entity
 	places   map[meta.Entity]place
 	warnings []warning
+	// protectionUnsaid has the virtual hosts whose entries leave their protection from deletion as it is.
+	protectionUnsaid []*meta.VHost
 }
 
 type warning struct {
@@ -50,6 +52,8 @@ type reader struct {
 	decoder *json.Decoder
 	// only is the virtual host that takes every entry, or empty.
 	only Text
+	// version is that of the RabbitMQ that wrote the file, if it says.
+	version string
 	// at is the place of the byte at offset.
 	at     place
 	offset int
@@ -64,6 +68,7 @@ func (b *batch) read(file string, data []byte, vhost string) error {
 		return inFile(file, err)
 	}
 	r := &reader{batch: b, data: data, decoder: json.NewDecoder(bytes.NewReader(data)), only: Text(vhost), at: place{file, 1}}
+	r.version = versionOf(data)
 	r.decoder.UseNumber()
 	_, err = r.decoder.Token()
 	for err == nil && r.decoder.More() {
@@ -73,6 +78,16 @@ func (b *batch) read(file string, data []byte, vhost string) error {
 		return fmt.Errorf("%s: %w", r.at, err)
 	}
 	return nil
+}
+
+// versionOf looks through the whole file, as the version may follow the users.
+func versionOf(data []byte) string {
+	var header struct {
+		Current string `json:"rabbitmq_version"`
+		Old     string `json:"rabbit_version"`
+	}
+	_ = json.Unmarshal(data, &header) // What is not text is no version.
+	return cmp.Or(header.Current, header.Old)
 }
 
 func inFile(file string, err error) error {
@@ -115,7 +130,11 @@ func (r *reader) readSection() error {
 	} else if !slices.Contains(headerKeys, name) {
 		r.warn("%.80q is skipped: it is not a section of definitions", name)
 	}
-	_, err = r.next()
+	value, err := r.next()
+	var limits Table
+	if name == "limits" && limits.UnmarshalJSON(value) == nil && len(limits) > 0 {
+		r.warn("%q is skipped: an import does not take the limits of the vhost that was exported", name)
+	}
 	return err
 }
 

@@ -2,7 +2,11 @@ package definitions
 
 import (
 	"cmp"
+	"maps"
+	"regexp"
+	"slices"
 
+	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/meta"
 )
 
@@ -16,7 +20,7 @@ type section struct {
 
 var sections = map[string]section{
 	"vhosts":            {false, []string{"name"}, entries(vhostWithLimits{}, addVHost)},
-	"users":             {false, []string{"name"}, entries(User{}, addUser)},
+	"users":             {false, []string{"name"}, entries(userWithGrants{}, addUser)},
 	"permissions":       {false, []string{"user", "configure", "write", "read"}, entries(Permission{}, addPermission)},
 	"topic_permissions": {false, []string{"user", "exchange", "write", "read"}, entries(TopicPermission{}, addTopicPermission)},
 	"global_parameters": {false, []string{"name", "value"}, entries(Parameter{}, addGlobalParameter)},
@@ -45,13 +49,50 @@ type vhostWithLimits struct {
 }
 
 func addVHost(r *reader, v vhostWithLimits) error {
-	if err := r.add(v.Entity(), nil); err != nil || len(v.Limits) == 0 {
+	entity := v.Entity()
+	if v.protection() == nil {
+		r.protectionUnsaid = append(r.protectionUnsaid, entity)
+	}
+	if err := r.add(entity, nil); err != nil || len(v.Limits) == 0 {
 		return err
 	}
 	return r.add(LimitsEntity(string(v.Name), v.Limits), nil)
 }
 
-func addUser(r *reader, u User) error { return r.add(u.Entity()) }
+// userWithGrants has the fields that RabbitMQ reads, but no longer writes.
+type userWithGrants struct {
+	User
+	Administrator bool `json:"administrator"`
+	// Permissions are by virtual host.
+	Permissions map[Text]Permission `json:"permissions"`
+}
+
+func addUser(r *reader, u userWithGrants) error {
+	if u.Tags == nil && u.Administrator {
+		u.Tags = Tags{"administrator"}
+	}
+	if u.HashingAlgorithm == "" && u.PasswordHash != "" && beforeSHA256.MatchString(r.version) {
+		u.HashingAlgorithm = broker.MD5Hashing
+	}
+	entity, err := u.Entity()
+	if err = r.add(entity, err); err != nil {
+		return err
+	}
+	if !broker.HashIsUsable(entity) {
+		r.warn("user %.255q cannot log in by password: its hash has the wrong length for its hashing_algorithm", entity.Name)
+	}
+	for _, vhost := range slices.Sorted(maps.Keys(u.Permissions)) {
+		permission := u.Permissions[vhost]
+		permission.VHost, permission.User = vhost, u.Name
+		if err = addPermission(r, permission); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// beforeSHA256 matches the versions of RabbitMQ whose exports name no algorithm, as they had only MD5.
+var beforeSHA256 = regexp.MustCompile(`^3\.[0-5]\.`)
 
 func addPermission(r *reader, p Permission) error { return r.add(p.Entity(), nil) }
 
@@ -90,6 +131,13 @@ func addExchange(r *reader, x exchange) error {
 func addBinding(r *reader, b binding) error {
 	if b.DestinationType == "queue" && reserved(string(b.Destination)) {
 		r.warn("the binding to queue %.255q is skipped: its name is reserved", string(b.Destination))
+		return nil
+	}
+	if b.Source == "" && b.DestinationType == "queue" && b.RoutingKey == b.Destination {
+		return nil // Every queue has this binding.
+	}
+	if b.Source == "" || b.DestinationType == "exchange" && b.Destination == "" {
+		r.warn("the binding with key %.255q is skipped: the default exchange routes by queues' names alone", string(b.RoutingKey))
 		return nil
 	}
 	b.VHost = cmp.Or(r.only, b.VHost)

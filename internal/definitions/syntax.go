@@ -2,14 +2,13 @@ package definitions
 
 import (
 	"bytes"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
 	"strings"
-	"unicode/utf16"
-	"unicode/utf8"
+
+	"github.com/warrenmq/warren/internal/textfile"
 )
 
 const (
@@ -74,8 +73,8 @@ func unmarshal[T any](data []byte, into *T) error {
 
 // checkedObject returns the data in UTF-8 if it is one JSON object, nested no deeper than the limit.
 func checkedObject(data []byte, depthLimit int) ([]byte, error) {
-	data, err := toUTF8(data)
-	if err != nil {
+	data = textfile.Decode(data)
+	if err := checkEncoding(data); err != nil {
 		return nil, err
 	}
 	if offset := tooDeepAt(data, depthLimit); offset >= 0 {
@@ -111,39 +110,14 @@ func tooDeepAt(data []byte, limit int) int {
 	return -1
 }
 
-// toUTF8 decodes UTF-16 and drops a byte order mark. It does not guess at other
-// encodings, as a wrong guess would change names and passwords.
-func toUTF8(data []byte) ([]byte, error) {
-	if order := utf16Order(data); order != nil {
-		if len(data)%2 != 0 {
-			return nil, syntaxError(data, len(data), "its UTF-16 ends in half a character")
+// checkEncoding names the first line that is not text.
+func checkEncoding(data []byte) error {
+	offset := 0
+	for line := range bytes.Lines(data) {
+		if err := textfile.Check(line); err != nil {
+			return syntaxError(data, offset, err.Error())
 		}
-		units := make([]uint16, len(data)/2)
-		for i := range units {
-			units[i] = order.Uint16(data[2*i:])
-		}
-		data = []byte(string(utf16.Decode(units)))
-	}
-	data = bytes.TrimLeft(data, "\uFEFF")
-	for offset := 0; offset < len(data); {
-		r, size := utf8.DecodeRune(data[offset:])
-		if r == utf8.RuneError && size == 1 {
-			return nil, syntaxError(data, offset, "it is neither UTF-8 nor UTF-16; save it as UTF-8")
-		}
-		offset += size
-	}
-	return data, nil
-}
-
-// utf16Order needs no byte order mark, as JSON starts with an ASCII character.
-func utf16Order(data []byte) binary.ByteOrder {
-	switch {
-	case len(data) < 2:
-		return nil
-	case data[0] == 0xFF && data[1] == 0xFE, data[0] != 0 && data[1] == 0:
-		return binary.LittleEndian
-	case data[0] == 0xFE && data[1] == 0xFF, data[0] == 0 && data[1] != 0:
-		return binary.BigEndian
+		offset += len(line)
 	}
 	return nil
 }

@@ -1,7 +1,6 @@
 package definitions
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 
@@ -32,7 +31,8 @@ func queueOf(q *meta.Queue) queue {
 
 func (q queue) entity() *meta.Queue {
 	arguments := wire.Table(q.Arguments)
-	if _, named := arguments.Get(queueTypeArgument); !named && q.Type != "" {
+	named, _ := arguments.Get(queueTypeArgument)
+	if namedType, _ := named.AsString(); knownType(namedType) == "" && q.Type != "" {
 		arguments = arguments.With(queueTypeArgument, wire.String(q.Type))
 	}
 	return &meta.Queue{VHost: string(q.VHost), Name: string(q.Name), Durable: q.Durable, AutoDelete: q.AutoDelete, Arguments: arguments}
@@ -79,9 +79,6 @@ func bindingOf(b *meta.Binding) binding {
 func (b binding) entity() (*meta.Binding, error) {
 	if b.DestinationType != "queue" && b.DestinationType != "exchange" {
 		return nil, fmt.Errorf("destination_type must be queue or exchange, not %q", b.DestinationType)
-	}
-	if b.Source == "" {
-		return nil, errors.New("source is missing, and the default exchange takes no bindings")
 	}
 	return &meta.Binding{
 		VHost: string(b.VHost), Source: string(b.Source), Destination: string(b.Destination), RoutingKey: string(b.RoutingKey),

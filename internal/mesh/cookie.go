@@ -18,6 +18,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/warrenmq/warren/internal/textfile"
 )
 
 const (
@@ -89,11 +91,12 @@ func readCookie(path string) (*Cookie, error) {
 
 // ParseCookie takes one or two cookies, each on a line.
 func ParseCookie(text string) (*Cookie, error) {
+	text = string(textfile.Decode([]byte(text)))
 	if strings.ContainsRune(text, 0) {
-		return nil, errors.New("it is not plain text: save it as UTF-8")
+		return nil, textfile.ErrEncoding
 	}
 	cookie := new(Cookie)
-	for line := range strings.Lines(strings.ReplaceAll(strings.TrimPrefix(text, "\uFEFF"), "\r", "\n")) {
+	for line := range strings.Lines(strings.ReplaceAll(text, "\r", "\n")) {
 		if line = strings.TrimSpace(line); line == "" {
 			continue
 		} else if len(line) < minCookieBytes {

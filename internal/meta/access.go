@@ -12,6 +12,8 @@ func UserKey(name string) Key { return Key{Kind: KindUser, Name: name} }
 type VHost struct {
 	Name, Description, DefaultQueueType string
 	Tags                                []string
+	// Protected says that it may not be deleted.
+	Protected bool
 }
 
 // Key implements Entity.
@@ -23,6 +25,7 @@ func (*VHost) Parents() []Key { return nil }
 func (v *VHost) fields(c *codec) {
 	c.text(&v.Name, &v.Description, &v.DefaultQueueType)
 	c.list(&v.Tags)
+	c.flags(&v.Protected)
 }
 
 // User is a login.

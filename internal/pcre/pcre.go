@@ -26,8 +26,12 @@ const (
 	matchTimeout = 100 * time.Millisecond
 )
 
-// ErrTimeout is the error of a match that was given up.
-var ErrTimeout = errors.New("the pattern takes too long to match")
+var (
+	// ErrInvalid is wrapped by the error for a pattern that is malformed or unsupported.
+	ErrInvalid = errors.New("invalid regular expression")
+	// ErrTimeout is the error of a match that was given up.
+	ErrTimeout = errors.New("the pattern takes too long to match")
+)
 
 // Pattern is a compiled expression. It is safe for concurrent use.
 type Pattern struct {
@@ -50,7 +54,7 @@ func compile(source string, initial flags) (*Pattern, error) {
 	first := newTranslator(source, initial, linearAnchors)
 	plain, err := first.translate()
 	if err != nil {
-		return nil, fmt.Errorf("invalid regular expression %.200q: %w", source, err)
+		return nil, fmt.Errorf("%w %.200q: %w", ErrInvalid, source, err)
 	}
 	p := &Pattern{backtracking: sync.OnceValues(func() (*regexp2.Regexp, error) { return compileBacktracking(source, initial) })}
 	if !first.backtracks {

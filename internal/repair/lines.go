@@ -9,15 +9,12 @@ import (
 	"io"
 	"strings"
 	"time"
-	"unicode/utf8"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/textfile"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -41,7 +38,7 @@ type imported struct {
 
 // readLines visits the messages of an export, which may have passed through a Windows editor.
 func readLines(src io.Reader, visit func(*imported) error) error {
-	scanner := bufio.NewScanner(transform.NewReader(src, unicode.BOMOverride(transform.Nop)))
+	scanner := bufio.NewScanner(textfile.NewReader(src))
 	scanner.Buffer(make([]byte, 256<<10), maxLineBytes)
 	number := 1
 	for ; scanner.Scan(); number++ {
@@ -63,8 +60,8 @@ func readLines(src io.Reader, visit func(*imported) error) error {
 }
 
 func parseLine(raw []byte) (*imported, error) {
-	if !utf8.Valid(raw) {
-		return nil, errors.New("the text is not UTF-8: save the file as UTF-8")
+	if err := textfile.Check(raw); err != nil {
+		return nil, err
 	}
 	var l line
 	decoder := json.NewDecoder(bytes.NewReader(raw))

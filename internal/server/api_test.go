@@ -59,8 +59,8 @@ func awaitAnswers(t *testing.T, operators []operator, answers map[string]string)
 func startOperatedCluster(t *testing.T) (members []*member, operators []operator) {
 	members = newMembers(t, 3)
 	for _, m := range members {
-		m.settings.Definitions = ""
-		m.settings.ListenAMQP, m.settings.ListenHTTP = []string{"127.0.0.1:0"}, []string{"127.0.0.1:0"}
+		m.settings.Definitions.Path = ""
+		m.settings.Listen.AMQP, m.settings.Listen.HTTP = []string{"127.0.0.1:0"}, []string{"127.0.0.1:0"}
 		m.boot(t.Context())
 	}
 	for _, m := range members {

@@ -8,15 +8,14 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
-	"os"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/warrenmq/warren/internal/config"
+	"github.com/warrenmq/warren/internal/textfile"
 )
 
 const (
@@ -100,18 +99,7 @@ func (c *certificates) load() (changed bool, err error) {
 	return true, nil
 }
 
-func readPEM(path string) (string, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer func() { _ = file.Close() }() // Nothing was written.
-	content, err := io.ReadAll(io.LimitReader(file, maxPEMBytes+1))
-	if len(content) > maxPEMBytes {
-		return "", fmt.Errorf("%s is larger than %d bytes", path, maxPEMBytes)
-	}
-	return strings.TrimPrefix(string(content), "\ufeff"), err
-}
+func readPEM(path string) (string, error) { return textfile.Read(path, maxPEMBytes) }
 
 func (c *certificates) build(files pemFiles) (*tls.Config, error) {
 	s := c.settings
@@ -135,8 +123,9 @@ func (c *certificates) build(files pemFiles) (*tls.Config, error) {
 	}
 	completeChain(&pair, authorities)
 	return &tls.Config{
-		Certificates: []tls.Certificate{pair}, ClientCAs: trusted, ClientAuth: s.ClientAuth, VerifyConnection: c.checkDepth,
-		MinVersion: s.MinVersion, MaxVersion: s.MaxVersion, CipherSuites: s.CipherSuites,
+		Certificates: []tls.Certificate{pair}, ClientCAs: trusted, ClientAuth: s.ClientAuth,
+		VerifyConnection: func(state tls.ConnectionState) error { return c.checkDepth(state.VerifiedChains, authorities) },
+		MinVersion:       s.MinVersion, MaxVersion: s.MaxVersion, CipherSuites: s.CipherSuites,
 		SessionTicketsDisabled: true, // A resumed session would outlive the authority that vouched for it.
 	}, nil
 }
@@ -164,22 +153,39 @@ func completeChain(pair *tls.Certificate, authorities []*x509.Certificate) {
 	if len(pair.Certificate) > 1 {
 		return
 	}
-	for last := pair.Leaf; len(pair.Certificate) <= len(authorities); {
-		at := slices.IndexFunc(authorities, func(a *x509.Certificate) bool {
-			return bytes.Equal(a.RawSubject, last.RawIssuer) && !bytes.Equal(a.RawSubject, a.RawIssuer) && last.CheckSignatureFrom(a) == nil
-		})
-		if at < 0 {
-			return
-		}
-		last = authorities[at]
-		pair.Certificate = append(pair.Certificate, last.Raw)
+	for _, intermediate := range intermediatesAbove(pair.Leaf, authorities) {
+		pair.Certificate = append(pair.Certificate, intermediate.Raw)
 	}
 }
 
-func (c *certificates) checkDepth(state tls.ConnectionState) error {
-	const ends = 2 // The client's own certificate, and the trusted one.
-	short := func(chain []*x509.Certificate) bool { return len(chain)-ends <= c.settings.Depth }
-	if len(state.VerifiedChains) > 0 && !slices.ContainsFunc(state.VerifiedChains, short) {
+func isRoot(c *x509.Certificate) bool { return bytes.Equal(c.RawSubject, c.RawIssuer) }
+
+// intermediatesAbove returns the authorities that lead from a certificate towards its root.
+func intermediatesAbove(last *x509.Certificate, authorities []*x509.Certificate) (chain []*x509.Certificate) {
+	for len(chain) < len(authorities) {
+		at := slices.IndexFunc(authorities, func(a *x509.Certificate) bool {
+			return bytes.Equal(a.RawSubject, last.RawIssuer) && !isRoot(a) && last.CheckSignatureFrom(a) == nil
+		})
+		if at < 0 {
+			break
+		}
+		last = authorities[at]
+		chain = append(chain, last)
+	}
+	return chain
+}
+
+// checkDepth counts intermediates up to a root. Go ends a chain at any certificate of the authorities' file, root or not.
+func (c *certificates) checkDepth(chains [][]*x509.Certificate, authorities []*x509.Certificate) error {
+	short := func(chain []*x509.Certificate) bool {
+		const ends = 2 // The client's own certificate, and the trusted one.
+		depth := len(chain) - ends
+		if trusted := chain[len(chain)-1]; !isRoot(trusted) {
+			depth += 1 + len(intermediatesAbove(trusted, authorities))
+		}
+		return depth <= c.settings.Depth
+	}
+	if len(chains) > 0 && !slices.ContainsFunc(chains, short) {
 		return fmt.Errorf("the client's certificate chain has more than %d intermediates", c.settings.Depth)
 	}
 	return nil

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"log/slog"
 	"net"
@@ -33,7 +34,7 @@ func clusterService(c *config.Config) service {
 
 // newClusterNode returns the node's part in a cluster, and its name.
 func newClusterNode(ctx context.Context, c *config.Config, l listener, logger *slog.Logger) (*cluster.Node, string, error) {
-	cookie, err := mesh.LoadCookie(c.Cluster.CookieFile)
+	cookie, err := loadCookie(&c.Cluster)
 	if err != nil {
 		return nil, "", err
 	}
@@ -48,24 +49,37 @@ func newClusterNode(ctx context.Context, c *config.Config, l listener, logger *s
 	return cluster.New(ctx, cluster.Options{
 		Name: name, Listener: l.Listener, Address: net.JoinHostPort(host, port), Join: c.Cluster.Join, Cookie: cookie,
 		RAM: c.Cluster.NodeType == "ram", PauseMinority: c.Cluster.PartitionHandling == "pause_minority",
+		PauseIfAllDown: c.Cluster.PauseIfAllDown, FoundingSize: c.Cluster.FoundingSize,
 		Zone: c.Cluster.Zone, SyncRate: c.Cluster.SyncRate, TickTime: c.Cluster.TickTime, Logger: logger,
 	}), name, nil
 }
 
+func loadCookie(c *config.Cluster) (*mesh.Cookie, error) {
+	if c.Cookie == "" {
+		return mesh.LoadCookie(c.CookieFile)
+	}
+	cookie, err := mesh.ParseCookie(c.Cookie)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", config.CookieVariable, err)
+	}
+	return cookie, nil
+}
+
 // checkCookie leaves a missing file for the boot to generate.
 func checkCookie(c *config.Config) error {
-	if _, err := os.Stat(c.Cluster.CookieFile); c.Cluster.Listen == "" || errors.Is(err, fs.ErrNotExist) {
+	_, err := os.Stat(c.Cluster.CookieFile)
+	if c.Cluster.Listen == "" || c.Cluster.Cookie == "" && errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	_, err := mesh.LoadCookie(c.Cluster.CookieFile)
+	_, err = loadCookie(&c.Cluster)
 	return err
 }
 
 // loadDefinitions waits for a majority if they change anything, as a cluster's nodes start in any order.
-func (s *Server) loadDefinitions(ctx context.Context, b *broker.Broker, path string) error {
+func (s *Server) loadDefinitions(ctx context.Context, b *broker.Broker, source definitions.Source) error {
 	var warnedAt time.Time
 	for {
-		err := definitions.Load(b, path, s.logger)
+		err := definitions.Load(b, source, s.logger)
 		if !errors.Is(err, broker.ErrNoMajority) {
 			return err
 		} else if time.Since(warnedAt) > waitingWarningInterval {

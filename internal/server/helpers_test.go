@@ -58,6 +58,8 @@ type node struct {
 	*Server
 	t   *testing.T
 	dir string
+	// environment has more variables.
+	environment []string
 
 	mu  sync.Mutex
 	log bytes.Buffer
@@ -94,14 +96,23 @@ func (n *node) write(name string, content []byte) string {
 func (n *node) tryStart(settings string) error {
 	n.t.Helper()
 	const base = "data_dir = $(DIR)/data\nlisteners.tcp = 127.0.0.1:0\nlisteners.http = 127.0.0.1:0\n"
-	c, err := config.Load(config.Sources{Path: n.write("warren.conf", []byte(base+settings)), Environment: []string{"DIR=" + n.dir}})
-	must(n.t, err)
+	c, err := config.Load(config.Sources{Path: n.write("warren.conf", []byte(base+settings)), Environment: append(n.environment, "DIR="+n.dir)})
+	if err != nil {
+		return err
+	}
 	s, err := Start(n.t.Context(), c, "test", slog.New(slog.NewTextHandler(n, &slog.HandlerOptions{Level: c.LogLevel})))
 	if err == nil {
 		n.Server = s
-		n.t.Cleanup(func() { must(n.t, s.Stop()) })
+		n.t.Cleanup(n.stop)
 	}
 	return err
+}
+
+func (n *node) stop() {
+	if n.Server != nil {
+		must(n.t, n.Stop())
+		n.Server = nil
+	}
 }
 
 func (n *node) start(settings string) *node {

@@ -27,17 +27,17 @@ type listener struct {
 }
 
 func servicesOf(c *config.Config, logger *slog.Logger) (services []service, err error) {
-	amqps := service{protocol: "amqps", addresses: c.ListenAMQPS, option: "listeners.ssl"}
-	https := service{protocol: "https", addresses: c.ListenHTTPS, option: "management.ssl.port"}
+	amqps := service{protocol: "amqps", addresses: c.Listen.AMQPS, option: "listeners.ssl"}
+	https := service{protocol: "https", addresses: c.Listen.HTTPS, option: "management.ssl.port"}
 	if len(amqps.addresses) > 0 {
-		amqps.certificates, err = loadCertificates(c.AMQPTLS, logger)
+		amqps.certificates, err = loadCertificates(c.Listen.AMQPTLS, logger)
 	}
 	if err == nil && len(https.addresses) > 0 {
-		https.certificates, err = loadCertificates(c.HTTPTLS, logger)
+		https.certificates, err = loadCertificates(c.Listen.HTTPTLS, logger)
 	}
 	return []service{
-		{protocol: "amqp", addresses: c.ListenAMQP, option: "--amqp-listen"}, amqps,
-		{protocol: "http", addresses: c.ListenHTTP, option: "--http-listen"}, https, clusterService(c),
+		{protocol: "amqp", addresses: c.Listen.AMQP, option: "--amqp-listen"}, amqps,
+		{protocol: "http", addresses: c.Listen.HTTP, option: "--http-listen"}, https, clusterService(c),
 	}, err
 }
 

@@ -191,7 +191,7 @@ func TestQueuesShowPoliciesOwnersAndActiveConsumers(t *testing.T) {
 
 func bootOpenMembers(t *testing.T, members []*member) {
 	for _, m := range members {
-		m.settings.Definitions, m.settings.ListenAMQP, m.settings.ListenHTTP = "", []string{"127.0.0.1:0"}, []string{"127.0.0.1:0"}
+		m.settings.Definitions.Path, m.settings.Listen.AMQP, m.settings.Listen.HTTP = "", []string{"127.0.0.1:0"}, []string{"127.0.0.1:0"}
 		m.boot(t.Context())
 	}
 	for _, m := range members {

@@ -16,8 +16,8 @@ import (
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/cluster"
 	"github.com/warrenmq/warren/internal/config"
+	"github.com/warrenmq/warren/internal/definitions"
 	"github.com/warrenmq/warren/internal/link"
-	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/stats"
 	"github.com/warrenmq/warren/internal/vfs"
 )
@@ -51,6 +51,10 @@ type Server struct {
 // Ending ctx ends its wait for a cluster.
 func Start(ctx context.Context, c *config.Config, version string, logger *slog.Logger) (*Server, error) {
 	s := &Server{logger: logger}
+	links, err := linkOptions(&c.Links)
+	if err = errors.Join(err, vhostDefaults(c.VHostDefaults).check()); err != nil {
+		return nil, err
+	}
 	services, err := servicesOf(c, logger)
 	if err == nil {
 		s.listeners, err = listen(services)
@@ -66,7 +70,7 @@ func Start(ctx context.Context, c *config.Config, version string, logger *slog.L
 		}
 	}
 	if err == nil {
-		s.broker, err = s.openBroker(ctx, c)
+		s.broker, err = s.openBroker(ctx, c, links)
 	}
 	if err != nil {
 		closeAll(s.listeners)
@@ -75,14 +79,15 @@ func Start(ctx context.Context, c *config.Config, version string, logger *slog.L
 	for _, refused := range s.broker.RefusedPatterns() {
 		logger.Error("a stored pattern matches nothing until it is set again", "reason", refused)
 	}
-	options := c.AMQP
+	options := amqpOptions(&c.AMQP)
 	options.Logger, options.Version = logger, version
 	s.amqp = amqp.NewServer(s.broker, options)
-	api := admin.Options{Version: version, Logger: logger, NodeName: name, MaxConnections: options.MaxConnections}
+	api := apiOptions(c)
+	api.Version, api.Logger, api.NodeName = version, logger, name
 	if s.cluster != nil {
 		api.Cluster, api.Replication = s.cluster, s.cluster
 	}
-	s.startLinks(c.Links, &api)
+	s.startLinks(links, &api)
 	s.observe(&api, listeners)
 	s.http = &http.Server{
 		Handler:           admin.NewHandler(s.broker, api),
@@ -99,19 +104,20 @@ func Start(ctx context.Context, c *config.Config, version string, logger *slog.L
 	return s, nil
 }
 
-// Check reports what would stop Start in the TLS files and the cookie file. It takes no port and no lock.
+// Check reports what would stop Start in the settings, the TLS files and the cookie. It takes no port and no lock.
 func Check(c *config.Config) error {
-	_, err := servicesOf(c, slog.New(slog.DiscardHandler))
-	return errors.Join(err, checkCookie(c))
+	_, tlsErr := servicesOf(c, slog.New(slog.DiscardHandler))
+	_, linkErr := linkOptions(&c.Links)
+	return errors.Join(tlsErr, linkErr, vhostDefaults(c.VHostDefaults).check(), checkCookie(c))
 }
 
-func (s *Server) openBroker(ctx context.Context, c *config.Config) (b *broker.Broker, err error) {
-	options := c.Broker
-	options.CheckParameter = c.Links.CheckParameter
+func (s *Server) openBroker(ctx context.Context, c *config.Config, links link.Options) (b *broker.Broker, err error) {
+	options := brokerOptions(c)
+	options.Logger, options.CheckParameter, options.VHostDefaults = s.logger, links.CheckParameter, vhostDefaults(c.VHostDefaults).entities
 	if s.cluster != nil {
 		options.Cluster = s.cluster
 	}
-	if options.Logger = s.logger; c.Definitions == "" {
+	if c.Definitions.Path == "" {
 		if options.FirstBoot, err = seedEntities(c.Seed); err != nil {
 			return nil, err
 		}
@@ -119,22 +125,13 @@ func (s *Server) openBroker(ctx context.Context, c *config.Config) (b *broker.Br
 	b, err = broker.Open(options)
 	if errors.Is(err, vfs.ErrLocked) {
 		return nil, fmt.Errorf("%w: stop that one, or give this one another --data-dir", err)
-	} else if err != nil || c.Definitions == "" {
+	} else if err != nil || c.Definitions.Path == "" {
 		return b, err
 	}
-	if err = s.loadDefinitions(ctx, b, c.Definitions); err != nil {
+	if err = s.loadDefinitions(ctx, b, definitions.Source(c.Definitions)); err != nil {
 		return nil, errors.Join(fmt.Errorf("loading definitions: %w", err), b.Close())
 	}
 	return b, nil
-}
-
-func seedEntities(seed config.Seed) ([]meta.Entity, error) {
-	hash, err := broker.HashPassword("", seed.Password)
-	return []meta.Entity{
-		&meta.VHost{Name: seed.VHost},
-		&meta.User{Name: seed.User, PasswordHash: hash, Tags: seed.Tags},
-		&meta.Permission{VHost: seed.VHost, User: seed.User, Configure: seed.Configure, Write: seed.Write, Read: seed.Read},
-	}, err
 }
 
 func (s *Server) watchCertificates(services []service) {
@@ -153,7 +150,7 @@ func (s *Server) serve(l listener, c *config.Config) {
 		secure = l.certificates.listenerConfig()
 	}
 	if l.protocol == "amqp" || l.protocol == "amqps" {
-		s.amqp.Serve(amqp.Listener{Listener: l.Listener, TLS: secure, Proxies: c.TrustedProxies})
+		s.amqp.Serve(amqp.Listener{Listener: l.Listener, TLS: secure, Proxies: c.Listen.TrustedProxies})
 		return
 	}
 	if secure != nil {

@@ -22,3 +22,9 @@ func syncData(file *os.File) error {
 
 // populate faults a range in with one call. Kernels before 5.14 refuse it.
 func populate(region []byte) bool { return unix.Madvise(region, unix.MADV_POPULATE_READ) == nil }
+
+// availableBytes counts in fragments, which is Linux's unit for blocks. Bsize is
+// only the best size for a transfer, and on virtiofs is 256 times as large.
+func availableBytes(stat *unix.Statfs_t) int64 {
+	return int64(stat.Bavail) * int64(stat.Frsize) //nolint:unconvert // The fields' types differ by architecture.
+}

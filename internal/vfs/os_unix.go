@@ -40,7 +40,7 @@ func (OS) FreeBytes(dir string) (int64, error) {
 	if err := unix.Statfs(dir, &stat); err != nil {
 		return 0, &os.PathError{Op: "statfs", Path: dir, Err: err}
 	}
-	return int64(stat.Bavail) * int64(stat.Bsize), nil //nolint:unconvert // The fields' types differ by platform.
+	return availableBytes(&stat), nil
 }
 
 // IsFull reports whether err means that the volume or the quota is used up.

@@ -94,7 +94,7 @@ func TestTLS(t *testing.T) {
 	certificate.WritePEM(t, file("stranger"), certificate.Issue(t, "authority", nil))
 	certificate.WritePEM(t, file("server"), certificate.Issue(t, "server", &authority))
 	certificate.WritePEM(t, file("guest"), certificate.Issue(t, "guest", &authority))
-	source, destination := start(t), start(t, "listeners.ssl.default = 127.0.0.1:0", "ssl_options.verify = verify_peer",
+	source, destination := start(t), start(t, "listeners.ssl.default = 127.0.0.1:0", "ssl_options.verify = verify_peer", "ssl_options.fail_if_no_peer_cert = false",
 		"ssl_options.cacertfile = "+file("authority.pem"), "ssl_options.certfile = "+file("server.pem"), "ssl_options.keyfile = "+file("server.key"),
 		"auth_mechanisms = PLAIN, EXTERNAL", "ssl_cert_login_from = common_name")
 	secure := func(login string, query url.Values) keys {

@@ -1,13 +1,14 @@
 // The login form.
 import { get } from './core/api.js';
 import { h } from './core/dom.js';
-import { authorization, forget, remember, session } from './core/session.js';
+import { authorization, forget, remember, session, watchExpiry } from './core/session.js';
 import { field } from './widgets/fields.js';
 
 /** @returns {Promise<string>} Why the stored login does not work, or "". */
 async function identify() {
   try {
     session.user = await get('whoami');
+    watchExpiry();
     return '';
   } catch (error) {
     forget();

@@ -1,8 +1,9 @@
 // The login. It lasts as long as the tab, and is no cookie, so another site cannot use it.
 
 const storageKey = 'warren.authorization';
+const startKey = 'warren.login-time';
 
-/** @typedef {{name: string, tags: string[]}} User */
+/** @typedef {{name: string, tags: string[], login_session_timeout?: number}} User */
 
 /** @type {{user: User}} */
 export const session = { user: { name: '', tags: [] } };
@@ -14,6 +15,15 @@ export const authorization = () => sessionStorage.getItem(storageKey);
 export function remember(name, password) {
   const bytes = new TextEncoder().encode(`${name}:${password}`);
   sessionStorage.setItem(storageKey, `Basic ${btoa(String.fromCharCode(...bytes))}`);
+  sessionStorage.setItem(startKey, Date.now());
+}
+
+/** Logs out once the login is older than the server allows. It looks at the clock, as timers stop while a machine sleeps. @returns {void} */
+export function watchExpiry() {
+  const minutes = session.user.login_session_timeout;
+  if (!minutes) return;
+  if (Date.now() - sessionStorage.getItem(startKey) >= minutes * 60_000) logOut();
+  else setTimeout(watchExpiry, 1000);
 }
 
 /** @returns {void} */

@@ -1,16 +1,26 @@
-package config
+package server
 
 import (
 	"strings"
 	"testing"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/config"
 )
 
 const plainShovel = "shovel.a.src-uri = amqp://\nshovel.a.src-queue = q\nshovel.a.dest-uri = amqp://u:s3cret@far\n"
 
+// checked does what serve --check does with a file.
+func checked(t *testing.T, content string, environment ...string) (*config.Config, error) {
+	c, err := config.Load(config.Sources{Path: newNode(t).write("f.conf", []byte(content)), Environment: environment})
+	if err != nil {
+		return nil, err
+	}
+	return c, Check(c)
+}
+
 func TestStaticShovel(t *testing.T) {
-	c := mustParse(t, `default_vhost = shop
+	c, err := checked(t, `default_vhost = shop
 link_allowed_hosts = far, near:5673, 10.1.2.3/8, [::1]
 shovel.topology.predeclared = true
 shovel.v1\.orders.src_uri = amqp://
@@ -24,10 +34,15 @@ shovel.v1\.orders.dest-queue-args.x-dead-letter-routing-key = 7
 shovel.v1\.orders.dest-queue-args.note = "5"
 shovel.v1\.orders.dest-publish-properties.app_id = 12
 `, "PASS=s3cret,x")
-	shows(t, c, "link_allowed_hosts = far, near:5673, 10.0.0.0/8, ::1", `shovel.v1\.orders.vhost = shop`, `shovel.v1\.orders.src-queue = 2024`,
-		`shovel.v1\.orders.dest-uri.1 = amqp://far:5672`, `shovel.v1\.orders.dest-uri.2 = amqp://near:5673/x`, `shovel.v1\.orders.dest-uri.3 = amqp://10.0.0.1:5672`)
-	if strings.Contains(c.Describe(), "s3cret") || len(c.Links.Static) != 1 || c.Links.Static[0].Name != "v1.orders" || len(c.Warnings) != 1 {
-		t.Fatalf("warnings %q in:\n%s", c.Warnings, c.Describe())
+	must(t, err)
+	for _, line := range []string{"link_allowed_hosts = far, near:5673, 10.0.0.0/8, ::1", `shovel.v1\.orders.vhost = shop`, `shovel.v1\.orders.src-queue = 2024`,
+		`shovel.v1\.orders.dest-uri.1 = amqp://far:5672`, `shovel.v1\.orders.dest-uri.2 = amqp://near:5673/x`, `shovel.v1\.orders.dest-uri.3 = amqp://10.0.0.1:5672`} {
+		if !strings.Contains(Describe(c), line+"\n") {
+			t.Errorf("no line %q in:\n%s", line, Describe(c))
+		}
+	}
+	if strings.Contains(Describe(c), "s3cret") || len(c.Links.Static) != 1 || c.Links.Static[0].Name != "v1.orders" || len(c.Warnings) != 1 {
+		t.Fatalf("warnings %q in:\n%s", c.Warnings, Describe(c))
 	}
 	want := wire.Nested(wire.Table{
 		{Name: "x-max-length", Value: wire.Int64(5)}, {Name: "x-single-active-consumer", Value: wire.Bool(true)},
@@ -53,7 +68,7 @@ func TestMistakesInStaticShovels(t *testing.T) {
 		"link_allowed_hosts = *.example.com":            "link_allowed_hosts: want HOST",
 		"shovel.a.dest-publish-properties.priority = x": "dest-publish-properties: priority: want",
 	} {
-		if _, err := parse(plainShovel + line); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "s3cret") {
+		if _, err := checked(t, plainShovel+line); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "s3cret") {
 			t.Errorf("%s: got %v, want %q", line, err, want)
 		}
 	}

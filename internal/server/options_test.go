@@ -1,0 +1,70 @@
+package server
+
+import (
+	"os/exec"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/cluster"
+	"github.com/warrenmq/warren/internal/config"
+	"github.com/warrenmq/warren/pager"
+)
+
+func TestConfigImportsNoComponent(t *testing.T) {
+	out, err := exec.Command("go", "list", "-deps", "../config").Output()
+	must(t, err)
+	for path := range strings.FieldsSeq(string(out)) {
+		own, isOwn := strings.CutPrefix(path, "github.com/warrenmq/warren/")
+		if isOwn && !slices.Contains([]string{"amqp/wire", "internal/certname", "internal/config", "internal/pcre", "internal/textfile"}, own) {
+			t.Errorf("config imports %s", own)
+		}
+	}
+}
+
+// Package config cannot import the components, so it repeats these values.
+func TestConfigAgreesWithTheComponents(t *testing.T) {
+	c, err := config.Load(config.Sources{})
+	must(t, err)
+	protocol := amqp.DefaultOptions()
+	protocol.CertificateLogin = c.AMQP.CertificateLogin
+	for what, pair := range map[string][2]any{
+		"AMQP's limits":     {amqpOptions(&c.AMQP), protocol},
+		"the largest frame": {config.MaxFrameMax, amqp.MaxFrameMax},
+		"the tick":          {c.Cluster.TickTime, cluster.DefaultTickTime},
+		"the least tick":    {config.MinTickTime, cluster.MinTickTime},
+		"the pager":         {c.Broker.PagerBudget, int64(pager.DefaultBudget)},
+		"the locators":      {slices.Sorted(slices.Values(config.QueueLocators)), slices.Sorted(slices.Values(broker.QueueLocators))},
+	} {
+		if !reflect.DeepEqual(pair[0], pair[1]) {
+			t.Errorf("%s: config has %v, and the component %v", what, pair[0], pair[1])
+		}
+	}
+}
+
+func TestRabbitMQsCookieVariable(t *testing.T) {
+	const settings = "cluster_listen = 127.0.0.1:0\n"
+	_, err := checked(t, settings, "RABBITMQ_ERLANG_COOKIE=short")
+	wantError(t, err, "RABBITMQ_ERLANG_COOKIE: a cookie has at least 20 characters")
+	_, err = checked(t, settings+"cookie_file = absent", "RABBITMQ_ERLANG_COOKIE=short")
+	must(t, err)
+}
+
+func TestTheProbeFindsANodeByAnyListener(t *testing.T) {
+	n, _ := newTLSNode(t)
+	n.start(tlsSettings)
+	probed := []config.Listeners{
+		{HTTP: []string{n.address("http")}}, {HTTPS: []string{n.address("https")}},
+		{AMQP: []string{n.address("amqp")}}, {AMQPS: []string{n.address("amqps")}},
+	}
+	for _, listeners := range probed {
+		must(t, Probe(&config.Config{Listen: listeners}))
+	}
+	n.stop()
+	if Probe(&config.Config{Listen: probed[0]}) == nil {
+		t.Error("a node that has stopped passes")
+	}
+}
