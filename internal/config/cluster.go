@@ -70,6 +70,8 @@ func clusterSettings(c *Config) table {
 		{key: "cookie_file", field: scalar(&own.CookieFile, nonEmpty), flag: "cookie-file", usage: "the `path` of the cluster's shared secret (default: cookie in the data directory)"},
 		{key: "cluster_formation.node_type", field: scalar(&own.NodeType, oneOf("disc", "disk", "ram")), flag: "node-type", usage: "the `type` that a new node joins as: disc or ram"},
 		{key: "cluster_partition_handling", field: scalar(&own.PartitionHandling, oneOf("ignore", "autoheal", "pause_minority", pauseIfAllDown))},
+		// Both ways to recover are the same here, as the sides of a partition rejoin by themselves.
+		{key: pauseKeyPrefix + "recover", field: scalar(new(string), oneOf("ignore", "autoheal"))},
 		{key: pauseKeyPrefix + "nodes", field: list(&own.PauseIfAllDown, nonEmpty)},
 		{key: "net_ticktime", field: scalar(&own.TickTime, seconds(MinTickTime)), flag: "net-ticktime", usage: "the `time` that a node may be silent before it counts as down"},
 		{key: "zone", field: scalar(&own.Zone, zoneName), flag: "zone", usage: "the `name` of this node's availability zone, over which replicas are spread"},

@@ -122,6 +122,7 @@ func TestRabbitMQsFileOfVariables(t *testing.T) {
 	}
 	for content, want := range map[string]string{
 		"NODENAME=rabbit@$(hostname)": "rabbitmq-env.conf:1", "\n. /etc/default/rabbitmq": "rabbitmq-env.conf:2", "SERVER_START_ARGS='-rabbit a b'": "SERVER_START_ARGS",
+		"DEFAULT_USER=a NODE_IP_ADDRESS=127.0.0.1": "needs a shell",
 	} {
 		write(t, variables, content)
 		_, err := Load(Sources{Path: path})

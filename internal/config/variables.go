@@ -110,8 +110,7 @@ func (l *loader) readVariables(path string) error {
 	for _, line := range lines {
 		name := rabbitPrefix + strings.TrimPrefix(line.key, rabbitPrefix)
 		value, err := unquote(line.raw, false)
-		needsShell := strings.ContainsAny(value, "$`\\;") && !strings.HasPrefix(strings.TrimSpace(line.raw), "'")
-		if err != nil || needsShell && !slices.Contains(slices.Concat(dataVariables, ignoredVariables), name) {
+		if err != nil || needsShell(line.raw, value) && !slices.Contains(slices.Concat(dataVariables, ignoredVariables), name) {
 			l.fail("%s: %s needs a shell to be read: write its value out, in single quotes", line.place, line.key)
 		}
 		assigned[name] = value
@@ -120,6 +119,17 @@ func (l *loader) readVariables(path string) error {
 		l.environment[name] = cmp.Or(l.environment[name], value)
 	}
 	return nil
+}
+
+// needsShell reports whether a shell would take a value, which was written as raw, for more than its text.
+func needsShell(raw, value string) bool {
+	switch raw = strings.TrimSpace(raw); {
+	case strings.HasPrefix(raw, "'"):
+		return false
+	case strings.HasPrefix(raw, `"`):
+		return strings.ContainsAny(value, "$`\\\"")
+	}
+	return strings.ContainsAny(value, "$`\\\"';& \t")
 }
 
 var exportKeyword = regexp.MustCompile(`(^|[\r\n])[ \t]*export[ \t]+`)
