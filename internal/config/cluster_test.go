@@ -63,7 +63,11 @@ func TestReplicationSettings(t *testing.T) {
 		t.Errorf("got %+v with the warnings %q", c.Cluster, c.Warnings)
 	}
 	for key, instead := range setElsewhere {
-		if got := mustParse(t, key+" = 3").Warnings; len(got) != 1 || !strings.HasSuffix(got[0], key+" is ignored: "+instead) {
+		value := "3"
+		if key == predeclaredKey {
+			value = "false"
+		}
+		if got := mustParse(t, key+" = "+value).Warnings; len(got) != 1 || !strings.HasSuffix(got[0], key+" is ignored: "+instead) {
 			t.Errorf("%s: got the warnings %q", key, got)
 		}
 	}

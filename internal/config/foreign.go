@@ -37,12 +37,13 @@ var guards = slices.Concat([]guard{
 	{"queue_types.classic.enabled", []string{"true"}}, {"queue_types.quorum.enabled", []string{"true"}},
 	{"deprecated_features.permit.transient_nonexcl_queues", []string{"true"}},
 	{groupSizeKey, []string{"3", "2", "1"}}, {targetSizeKey, []string{"3", "2", "1"}},
-	{"shovel.operating_mode", []string{"standard"}},
+	{"shovel.operating_mode", []string{"standard"}}, {predeclaredKey, []string{"false"}},
 }, tlsGuards("ssl_options."), tlsGuards("management.ssl."))
 
 const (
-	groupSizeKey  = "quorum_queue.initial_cluster_size"
-	targetSizeKey = "quorum_queue.continuous_membership_reconciliation.target_group_size"
+	predeclaredKey = "shovel.topology.predeclared"
+	groupSizeKey   = "quorum_queue.initial_cluster_size"
+	targetSizeKey  = "quorum_queue.continuous_membership_reconciliation.target_group_size"
 )
 
 func tlsGuards(prefix string) []guard {
@@ -86,6 +87,7 @@ var setElsewhere = map[string]string{
 	"mirroring_sync_batch_size": "set ha-sync-batch-size in the policy",
 	groupSizeKey:                "declare queues with x-quorum-initial-group-size",
 	targetSizeKey:               "set target-group-size in a policy",
+	predeclaredKey:              "set src-predeclared and dest-predeclared in each shovel",
 }
 
 const (

@@ -20,7 +20,7 @@ const (
 )
 
 // pluginKeys are those of RabbitMQ's shovel plugin, though they look like keys of static shovels.
-var pluginKeys = []string{"shovel.topology.predeclared", "shovel.local.max_credit"}
+var pluginKeys = []string{predeclaredKey, "shovel.local.max_credit"}
 
 // Links is the settings of shovels and federation.
 type Links struct {

@@ -70,6 +70,7 @@ func TestSettingsThatCannotBeHonouredStopTheBoot(t *testing.T) {
 		quorum_queue.initial_cluster_size = 5
 		quorum_queue.continuous_membership_reconciliation.target_group_size = 5
 		shovel.operating_mode = library
+		shovel.topology.predeclared = true
 		default_users.a.vhost_patern = a
 		default_limits.vhosts.a.max_channels = 1
 		default_limits.vhosts.a.pattern = (

@@ -22,7 +22,7 @@ func checked(t *testing.T, content string, environment ...string) (*config.Confi
 func TestStaticShovel(t *testing.T) {
 	c, err := checked(t, `default_vhost = shop
 link_allowed_hosts = far, near:5673, 10.1.2.3/8, [::1]
-shovel.topology.predeclared = true
+shovel.topology.predeclared = false
 shovel.v1\.orders.src_uri = amqp://
 shovel.v1\.orders.src-queue = old
 shovel.v1\.orders.src-queue = 2024 # The last line wins.
