@@ -106,7 +106,20 @@ func (p *Plan) rehearse() (err error) {
 			return err
 		}
 		reasons := map[*entry]string{byLine[line]: "Warren refuses " + link.Redact(refusal[2])}
+		if permission := p.narrowedBy(byLine[line]); permission != nil {
+			reasons[permission] = "A topic permission that narrows it is left out, and without that it would allow every routing key."
+		}
 		p.leaveOut(func(e *entry) string { return reasons[e] })
 	}
 	return fmt.Errorf("more than %d of the definitions are refused; the last: %w", maxRefusals, err)
+}
+
+// narrowedBy returns the permission that an entry narrows, if that is a topic permission.
+func (p *Plan) narrowedBy(topic *entry) *entry {
+	for _, e := range p.entries {
+		if topic.section == "topic_permissions" && e.section == "permissions" && e.User == topic.User && e.VHost == topic.VHost {
+			return e
+		}
+	}
+	return nil
 }
