@@ -63,10 +63,10 @@ func (c *consumer) Take() bool {
 	return true
 }
 
-// Shared implements broker.SharedSink.
+// Shared implements queue.SharedSink.
 func (c *consumer) Shared() bool { return !c.noAck && c.channel.shared.limit.Load() > 0 }
 
-// Claim implements broker.SharedSink.
+// Claim implements queue.SharedSink.
 func (c *consumer) Claim(count int) {
 	ch := c.channel
 	if c.noAck {

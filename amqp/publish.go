@@ -157,6 +157,7 @@ func (ch *channel) publish(body []byte) error {
 }
 
 func (ch *channel) route(m *segment.Message, mandatory bool) error {
+	m.Mandatory = mandatory
 	routed, err := ch.publisher.Publish(m)
 	if err != nil || routed {
 		return err

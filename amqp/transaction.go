@@ -3,8 +3,11 @@ package amqp
 import (
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -12,7 +15,7 @@ import (
 const deferredOverheadBytes = 160
 
 // transaction holds publishes and verdicts until commit. As in RabbitMQ, a
-// commit is not atomic across a crash, but commit-ok means that its publishes are safe.
+// commit is not atomic across a crash, but commit-ok means that its publishes and acks are safe.
 type transaction struct {
 	publishes []deferredPublish
 	bytes     int64
@@ -70,13 +73,36 @@ func (ch *channel) endTransaction(commit bool) error {
 		err = ch.route(&tx.publishes[i].message, tx.publishes[i].mandatory)
 	}
 	if ch.publisher.Await(); err == nil && tx.failed {
-		err = wire.Errorf(wire.PreconditionFailed, "partial tx completion")
+		err = errPartialCommit()
 	}
-	if err == nil {
-		ch.settle(tx.settling)
-		ch.visibly(func() { tx.settling = nil })
+	if err != nil {
+		return err
 	}
-	return err
+	settling := tx.settling
+	ch.settle(settling)
+	ch.visibly(func() { tx.settling = nil })
+	if err = commitSettlements(settling); err != nil {
+		ch.log().Warn("a transaction's acks are not durable", "channel", ch.number, "error", err)
+		return errPartialCommit()
+	}
+	return nil
+}
+
+func errPartialCommit() error { return wire.Errorf(wire.PreconditionFailed, "partial tx completion") }
+
+// commitSettlements waits for all the queues' syncs at once. A requeue needs none, as a crash has the same effect.
+func commitSettlements(settlements []settlement) error {
+	byQueue := map[*broker.Queue][]queue.Held{}
+	for _, s := range settlements {
+		if s.outcome != queue.Requeue {
+			byQueue[s.consumer.queue] = append(byQueue[s.consumer.queue], s.Held)
+		}
+	}
+	var syncs errgroup.Group
+	for q, held := range byQueue {
+		syncs.Go(func() error { return q.CommitSettlements(held) })
+	}
+	return syncs.Wait()
 }
 
 // rollback forgets the open transaction. What it acked is unacked again, not requeued.

@@ -244,3 +244,33 @@ func (s *Set) Take(from segment.MessageID, limit uint64) (first Set) {
 	}
 	return first
 }
+
+// AddSet makes every member of another set a member.
+func (s *Set) AddSet(other *Set) {
+	for run := range other.Runs() {
+		s.Add(run)
+	}
+}
+
+// RemoveSet takes another set's members out.
+func (s *Set) RemoveSet(other *Set) {
+	if s.Len() == 0 {
+		return
+	}
+	for run := range other.Runs() {
+		s.Remove(run)
+	}
+}
+
+// IDs yields each member.
+func (s *Set) IDs() iter.Seq[segment.MessageID] {
+	return func(yield func(segment.MessageID) bool) {
+		for run := range s.Runs() {
+			for id := run.First; id < run.Next; id++ {
+				if !yield(id) {
+					return
+				}
+			}
+		}
+	}
+}

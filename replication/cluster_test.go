@@ -326,8 +326,6 @@ func (*node) Label() string      { return "test" }
 func (*node) Descriptor() []byte { return nil }
 func (*node) Serving()           {}
 
-func (*node) Forward(queue.Reason, []segment.Message) error { return nil }
-
 func (n *node) Plan([]string) replication.Plan {
 	n.mu.Lock()
 	defer n.mu.Unlock()

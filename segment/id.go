@@ -1,6 +1,7 @@
 package segment
 
 import (
+	"bytes"
 	"crypto/rand"
 	"encoding/hex"
 	"fmt"
@@ -24,6 +25,9 @@ func parseLogID(text string) (id LogID, ok bool) {
 	copy(id[:], raw)
 	return id, err == nil && id.String() == text
 }
+
+// Compare orders IDs by their bytes.
+func (id LogID) Compare(other LogID) int { return bytes.Compare(id[:], other[:]) }
 
 func (id LogID) String() string { return hex.EncodeToString(id[:]) }
 

@@ -87,10 +87,37 @@ type Depth struct {
 	ReadyDetails    Rate `json:"messages_ready_details"`
 	Unacked         int  `json:"messages_unacknowledged"`
 	UnackedDetails  Rate `json:"messages_unacknowledged_details"`
+	Retrying        int  `json:"messages_retrying"`
+	Forwarding      int  `json:"messages_dlx"`
 }
 
 func depthOf(d *stats.Depth) Depth {
-	return Depth{d.Ready + d.Unacked, rateOf(d.ReadyRate + d.UnackedRate), d.Ready, rateOf(d.ReadyRate), d.Unacked, rateOf(d.UnackedRate)}
+	return Depth{
+		Messages: d.Total(), MessagesDetails: rateOf(d.ReadyRate + d.UnackedRate),
+		Ready: d.Ready, ReadyDetails: rateOf(d.ReadyRate),
+		Unacked: d.Unacked, UnackedDetails: rateOf(d.UnackedRate),
+		Retrying: d.Retrying, Forwarding: d.Forwarding,
+	}
+}
+
+// Exits counts, by reason, the messages that have left other than by an ack. Reasons that count none are left out.
+type Exits struct {
+	Dropped   map[string]uint64 `json:"messages_dropped"`
+	Forwarded map[string]uint64 `json:"messages_forwarded"`
+}
+
+func exitsOf(counts *stats.Exits) Exits {
+	e := Exits{map[string]uint64{}, map[string]uint64{}}
+	for i, count := range counts {
+		switch exit := stats.Exit(i); {
+		case count == 0:
+		case exit.Drops():
+			e.Dropped[exit.String()] = count
+		default:
+			e.Forwarded[exit.String()] = count
+		}
+	}
+	return e
 }
 
 // Traffic is the bytes that clients have sent and been sent.

@@ -148,9 +148,14 @@ func describeMessage(e *queue.Entry, delayed bool) Message {
 		Redelivered: e.Delivered && !e.Unacked || e.Returns > 0, DeliveryCount: e.Returns, ArrivedAt: e.Time,
 		Properties: propertiesOf(e.Properties), Payload: payloadOf(e.Body, e.BodyBytes, false),
 	}
-	if e.Doomed {
+	switch {
+	case e.Doomed && delayed:
+		m.State = "due"
+	case e.Doomed:
 		m.State = "dead-lettering"
-	} else if e.Unacked {
+	case e.Retrying:
+		m.State = "retrying"
+	case e.Unacked:
 		m.State = "unacked"
 	}
 	if delayed {

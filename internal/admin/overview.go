@@ -33,6 +33,7 @@ type Overview struct {
 	MessageStats      MessageStats     `json:"message_stats"`
 	QueueTotals       Depth            `json:"queue_totals"`
 	ObjectTotals      ObjectTotals     `json:"object_totals"`
+	Exits
 	// The rest are for monitoring users.
 	Churn     *Churn     `json:"churn_rates,omitzero"`
 	Listeners []Listener `json:"listeners,omitzero"`
@@ -119,6 +120,7 @@ func getOverview(c *call) error {
 		ErlangVersion: runtime.Version(), ErlangFullVersion: runtime.Version() + " " + runtime.GOOS + "/" + runtime.GOARCH,
 		ClusterName: definitions.Text(c.broker.ClusterName()), Node: c.options.NodeName, RatesMode: "basic", DefaultQueueType: c.broker.DefaultQueueType(),
 		ExchangeTypes: exchangeTypes, MessageStats: *cmp.Or(messageStatsOf(&total.Messages), new(MessageStats)), QueueTotals: depthOf(&total.Depth),
+		Exits:        exitsOf(&total.Exits),
 		ObjectTotals: ObjectTotals{total.Connections, total.Channels, total.Exchanges, total.Queues, total.Consumers},
 	}
 	if c.has(tagMonitoring) {
@@ -130,16 +132,8 @@ func getOverview(c *call) error {
 
 func sumOf(vhosts []stats.VHost, keep func(vhost string) bool) (sum stats.VHost) {
 	for _, v := range vhosts {
-		if !keep(v.Name) {
-			continue
-		}
-		sum.Connections, sum.Channels, sum.Consumers = sum.Connections+v.Connections, sum.Channels+v.Channels, sum.Consumers+v.Consumers
-		sum.Queues, sum.Exchanges = sum.Queues+v.Queues, sum.Exchanges+v.Exchanges
-		sum.Ready, sum.Unacked = sum.Ready+v.Ready, sum.Unacked+v.Unacked
-		sum.ReadyRate, sum.UnackedRate = sum.ReadyRate+v.ReadyRate, sum.UnackedRate+v.UnackedRate
-		for event, counter := range v.Messages {
-			sum.Messages[event].Count += counter.Count
-			sum.Messages[event].Rate += counter.Rate
+		if keep(v.Name) {
+			sum.Add(&v)
 		}
 	}
 	return sum

@@ -34,10 +34,12 @@ type Queue struct {
 	Capacity    float64 `json:"consumer_capacity"`
 	Utilisation float64 `json:"consumer_utilisation"`
 	Depth
-	Bytes        int64         `json:"message_bytes"`
-	ReadyBytes   int64         `json:"message_bytes_ready"`
-	UnackedBytes int64         `json:"message_bytes_unacknowledged"`
-	MessageStats *MessageStats `json:"message_stats,omitzero"`
+	Exits
+	Bytes           int64         `json:"message_bytes"`
+	ReadyBytes      int64         `json:"message_bytes_ready"`
+	UnackedBytes    int64         `json:"message_bytes_unacknowledged"`
+	ForwardingBytes int64         `json:"message_bytes_dlx"`
+	MessageStats    *MessageStats `json:"message_stats,omitzero"`
 
 	// A quorum queue has Leader, Members and Online, and a mirrored one Mirrors and SynchronisedMirrors.
 	Leader              string   `json:"leader,omitempty"`
@@ -58,7 +60,8 @@ func describeQueue(s *stats.Queue) Queue {
 		Arguments: definitions.Table(s.Arguments.With("x-queue-type", wire.String(s.Type))), Node: s.Node, State: s.State,
 		Policy: orNull(s.Policy), OperatorPolicy: orNull(s.OperatorPolicy), EffectivePolicy: definitions.Table(s.EffectivePolicy.Table),
 		Consumers: s.Consumers, Depth: depthOf(&s.Depth), MessageStats: messageStatsOf(&s.Messages),
-		Bytes: s.ReadyBytes + s.UnackedBytes, ReadyBytes: s.ReadyBytes, UnackedBytes: s.UnackedBytes,
+		Bytes: s.TotalBytes(), ReadyBytes: s.ReadyBytes, UnackedBytes: s.UnackedBytes, ForwardingBytes: s.ForwardingBytes,
+		Exits: exitsOf(&s.Exits),
 	}
 	if s.State == stats.Idle {
 		q.State, q.IdleSince = stats.Running, s.IdleSince.Format("2006-01-02T15:04:05.000-07:00")

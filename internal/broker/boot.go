@@ -102,6 +102,9 @@ func (b *Broker) seed() error {
 	b.meta.Lock()
 	defer b.meta.Unlock()
 	b.dropTransient()
+	if err := b.upgrade(); err != nil {
+		return err
+	}
 	if b.meta.Get(clusterID().Key()) != nil && b.meta.Count(meta.KindUser)+b.meta.Count(meta.KindVHost) > 0 {
 		return nil
 	}

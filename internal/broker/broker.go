@@ -75,7 +75,9 @@ type Broker struct {
 	self    Incarnation
 
 	// version changes whenever a route or a permission may have.
-	version  atomic.Uint64
+	version atomic.Uint64
+	// commits counts the metadata's commands.
+	commits  atomic.Uint64
 	stopping atomic.Bool
 	// alarm is any node's, and ownAlarm this one's.
 	alarm, ownAlarm atomic.Pointer[string]
@@ -104,7 +106,9 @@ type Broker struct {
 	repoliced  map[*vhost]struct{}
 	nextSerial uint64
 
-	replies replies
+	replies  replies
+	removals removals
+	exitLog  exitLog
 	// changed is raised by each change of the metadata.
 	changed wake.Signal
 	churn   queueChurn
@@ -136,6 +140,7 @@ func Open(options Options) (*Broker, error) {
 		chores: make(chan struct{}, 1), done: make(chan struct{}), surveyed: make(chan struct{}),
 	}
 
+	b.exitLog.logger = b.logger
 	if err = b.boot(); err != nil {
 		return nil, errors.Join(err, b.Close())
 	}
@@ -151,6 +156,7 @@ func (b *Broker) BeginStop() { b.stopping.Store(true) }
 func (b *Broker) Close() error {
 	b.BeginStop()
 	close(b.done)
+	defer b.exitLog.close()
 	var failures error
 	if b.options.Cluster != nil {
 		failures = b.options.Cluster.Close()

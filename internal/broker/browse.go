@@ -3,7 +3,6 @@ package broker
 import (
 	"cmp"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/warrenmq/warren/amqp/wire"
@@ -146,15 +145,13 @@ func (h localHome) act(call *Inspection, found *Findings) error {
 			return err
 		}
 		m := &mover{Publisher: session.NewPublisher(), action: action, from: h.declared}
-		done, failure := m.run(loan.Entries)
-		err = loan.Repay(func(position int) bool { return done[position] && !action.Keep })
-		count := len(slices.DeleteFunc(done, func(ok bool) bool { return !ok }))
+		count, failure := m.run(loan)
 		found.Done, found.Skipped, found.Next, found.More = found.Done+count, found.Skipped+len(loan.Entries)-count, loan.Next, loan.More
 		if len(action.IDs) > 0 {
 			found.Skipped = len(action.IDs) - found.Done
 		}
-		if err = cmp.Or(failure, err); err != nil || !loan.More || len(action.IDs) == 0 && time.Since(started) > actionTime {
-			return err
+		if failure != nil || !loan.More || len(action.IDs) == 0 && time.Since(started) > actionTime {
+			return failure
 		}
 	}
 }
@@ -165,20 +162,24 @@ func (b *Broker) Restore(key meta.Key, messages []segment.Message) error {
 	if err != nil {
 		return err
 	}
-	f := &forwarder{insists: true}
-	f.Confirm(f)
 	for i := range messages {
 		m := &messages[i]
 		if m.EnvelopeBytes() > segment.MaxEnvelopeBytes {
-			err = segment.ErrEnvelopeTooLarge
-			break
+			return segment.ErrEnvelopeTooLarge
 		} else if err = new(wire.Properties).Parse(m.Properties); err != nil {
-			break
+			return err
 		}
-		f.stage(m, &route{queues: []*Queue{q}, delay: m.TTL}, m.Properties, true)
+		if m.InheritsTTL {
+			q.settings.Load().messageTTL.Bound(m)
+		}
 	}
-	if f.Await(); errors.Is(f.err, errRefused) {
+	failures := target{queue: q, mustFit: true}.store(len(messages), func(s *staging, i int) {
+		s.nextTag()
+		s.add(q, &messages[i], true)
+		s.flushIfFull()
+	})
+	if err = cmp.Or(failures...); errors.Is(err, queue.ErrRefused) {
 		return wire.Errorf(wire.PreconditionFailed, "%s is at its length limit", q.resource)
 	}
-	return cmp.Or(err, f.err)
+	return err
 }

@@ -1,11 +1,15 @@
 package broker
 
 import (
+	"cmp"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/index"
 	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/stats"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -14,41 +18,78 @@ type mover struct {
 	*Publisher
 	action *Action
 	from   *Queue
-	// nacked has the tags that some queue did not take.
-	nacked map[uint64]bool
 }
 
-// Confirmed implements Confirmer.
-func (m *mover) Confirmed(_ uint64, nacks []Nack) {
-	for _, nack := range nacks {
-		m.nacked[nack.Tag] = true
-	}
+// shipment is the messages of one loan that go to one target.
+type shipment struct {
+	letters []*queue.Letter
+	ids     []segment.MessageID
+	taken   index.Set
 }
 
-// run reports which entries are safe in every queue that they went to. It stops at a refusal.
-func (m *mover) run(entries []queue.Entry) (done []bool, err error) {
+// run acts on a loan, repays it, and counts the entries that are safe in all their targets. It stops at a refusal.
+func (m *mover) run(loan *queue.Loan) (count int, err error) {
+	var done index.Set
 	if m.action.Verb == Remove {
-		return slices.Repeat([]bool{true}, len(entries)), nil
+		for i := range loan.Entries {
+			done.Add(index.One(loan.Entries[i].ID))
+		}
+		return len(loan.Entries), loan.Repay(&done, stats.Removed, nil)
 	}
-	m.nacked = map[uint64]bool{}
-	m.Confirm(m)
-	tags := make([]uint64, len(entries))
-	for i := 0; i < len(entries) && err == nil; i++ {
-		var sent bool
-		if sent, err = m.send(entries[i].Message); sent {
-			tags[i] = m.tag
+	shipments := map[*Queue]*shipment{}
+	for i := 0; i < len(loan.Entries) && err == nil; i++ {
+		id, letter := loan.Entries[i].ID, &queue.Letter{Message: loan.Entries[i].Message}
+		var routed bool
+		if routed, err = m.prepare(letter); !routed {
+			continue
+		}
+		done.Add(index.One(id))
+		for _, q := range m.route.queues {
+			if loan.IsCopied(q.log, id) && !m.action.Keep {
+				continue
+			}
+			if shipments[q] == nil {
+				shipments[q] = new(shipment)
+			}
+			shipments[q].letters, shipments[q].ids = append(shipments[q].letters, letter), append(shipments[q].ids, id)
 		}
 	}
-	m.Await()
-	for _, tag := range tags {
-		done = append(done, tag != 0 && !m.nacked[tag])
+	taken := ship(shipments, &done)
+	if count = int(done.Len()); m.action.Keep {
+		done, taken = index.Set{}, nil
 	}
-	return done, err
+	return count, cmp.Or(err, loan.Repay(&done, stats.Moved, taken))
 }
 
-// send reports whether the message has anywhere to go.
-func (m *mover) send(message segment.Message) (bool, error) {
-	r, action := &m.route, m.action
+// ship sends to all targets at once, and takes what any of them did not take out of done. It returns what each took.
+func ship(shipments map[*Queue]*shipment, done *index.Set) map[segment.LogID]*index.Set {
+	var sending sync.WaitGroup
+	for q, s := range shipments {
+		sending.Go(func() {
+			for i, err := range (target{queue: q, mustFit: true}).Accept(s.letters) {
+				if err == nil {
+					s.taken.Add(index.One(s.ids[i]))
+				}
+			}
+		})
+	}
+	sending.Wait()
+	taken := map[segment.LogID]*index.Set{}
+	for q, s := range shipments {
+		taken[q.log] = &s.taken
+		for _, id := range s.ids {
+			if !s.taken.Contains(id) {
+				done.Remove(index.One(id))
+			}
+		}
+	}
+	return taken
+}
+
+// prepare edits and routes a letter, and reports whether it has anywhere to go.
+func (m *mover) prepare(letter *queue.Letter) (bool, error) {
+	r, action, message := &m.route, m.action, &letter.Message
+	message.RecentDeaths, message.Mandatory = 0, false // It is published anew.
 	if message.Time = time.Now().UnixMilli(); action.HasBody {
 		message.Body = action.Body
 	}
@@ -58,28 +99,27 @@ func (m *mover) send(message segment.Message) (bool, error) {
 	if action.HasKey {
 		message.RoutingKey = []byte(action.RoutingKey)
 	}
-	hasBCC, err := r.read(&message)
+	hasBCC, err := r.read(message)
 	// An edited message is the user's own, and may not claim to be another's.
 	if err == nil && (action.HasBody || action.HasProperties) {
-		err = m.checkSender(&message)
+		err = m.checkSender(message)
 	}
 	if err != nil {
 		return false, err
 	}
-	if found, err := m.direct(&message); err != nil || !found {
+	if found, err := m.direct(message); err != nil || !found {
 		return false, err
 	}
 	// Messages that came back to their own queue would be met again, for ever.
 	if len(r.queues) == 0 || len(action.IDs) == 0 && slices.Contains(r.queues, m.from) {
 		return false, nil
 	}
-	original := message.Properties
+	letter.Delay, letter.DelayedProperties = r.delay, message.Properties
 	if message.EnvelopeBytes() > segment.MaxEnvelopeBytes {
 		return false, wire.Errorf(wire.PreconditionFailed, "%v", segment.ErrEnvelopeTooLarge)
 	} else if hasBCC {
 		message.Properties = EditHeaders(r.properties, withoutBCC)
 	}
-	m.stage(&message, r, original, true) // Its source is about to forget it, so it is synced even if it is transient.
 	return true, nil
 }
 

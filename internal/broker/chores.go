@@ -62,6 +62,9 @@ func (b *Broker) bury() error {
 		return b.meta.Sync()
 	}
 	b.reportUndeclared()
+	if err := b.upgrade(); err != nil {
+		return err
+	}
 	if err := b.undeclare(slices.Collect(maps.Keys(b.defunct))); err != nil {
 		return err
 	}

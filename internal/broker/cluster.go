@@ -3,6 +3,7 @@ package broker
 import (
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"strings"
 
 	"github.com/warrenmq/warren/amqp/wire"
@@ -93,6 +94,16 @@ func (b *Broker) usageElsewhere(vhost, user string) Usage {
 func (b *Broker) commit(changes ...meta.Change) error { return b.commitAndLook(func() {}, changes) }
 
 func (b *Broker) commitAndLook(look func(), changes []meta.Change) error {
+	// The upgrade goes by the policies that it finds, so it comes before any change to them.
+	if slices.ContainsFunc(changes, func(c meta.Change) bool { return meta.KindOf(c.Entity) == meta.KindParameter }) {
+		if err := b.upgrade(); err != nil {
+			return err
+		}
+	}
+	return b.propose(look, changes)
+}
+
+func (b *Broker) propose(look func(), changes []meta.Change) error {
 	if b.cluster == nil {
 		b.meta.Commit(changes...)
 		look()
@@ -153,7 +164,7 @@ func (b *Broker) place(q *meta.Queue, v *vhost) {
 	}
 	t := terms{arguments: q.Arguments}
 	if v != nil {
-		t.policy = v.queuePolicy(q)
+		t.policy = b.policiesOf(v, q).merged
 	}
 	locator, set := t.text("queue-leader-locator")
 	if !set {

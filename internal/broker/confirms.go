@@ -1,8 +1,11 @@
 package broker
 
 import (
+	"errors"
 	"slices"
 	"sync"
+
+	"github.com/warrenmq/warren/internal/queue"
 )
 
 // maxFlights bounds a publisher's unconfirmed flushes, and so its memory when the disk hangs.
@@ -44,7 +47,9 @@ type flight struct {
 // receipt is the part of a flight that went to one queue in one batch.
 type receipt struct {
 	flight *flight
-	tags   []tagRun
+	// queue is set for a client's publishes, which are confirmed if it is deleted for good.
+	queue *Queue
+	tags  []tagRun
 	// The tags before run, which are the first skipped positions, are past.
 	run, skipped int
 	refused      []Nack
@@ -150,6 +155,14 @@ func (r *receipt) Refused(position int) {
 
 // Synced implements queue.Receipt.
 func (r *receipt) Synced(err error) {
+	if q := r.queue; q != nil && errors.Is(err, queue.ErrDeleted) {
+		go func() { r.land(q.awaitDeletion()) }()
+		return
+	}
+	r.land(err)
+}
+
+func (r *receipt) land(err error) {
 	f, c := r.flight, r.flight.confirms
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -161,7 +174,7 @@ func (r *receipt) Synced(err error) {
 			}
 		}
 	}
-	r.flight = nil
+	r.flight, r.queue = nil, nil
 	receiptPool.Put(r)
 	c.finish(f)
 }

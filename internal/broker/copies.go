@@ -35,6 +35,7 @@ func (b *Broker) startQueue(q *Queue, durable bool) {
 	if q.serial, q.class = b.nextSerial, segment.Transient; durable {
 		q.class = segment.Durable
 	}
+	q.undeclared = make(chan struct{})
 	q.declared.Store(!durable || b.cluster != nil)
 	switch {
 	case durable && b.cluster != nil:
@@ -62,7 +63,7 @@ func (b *Broker) situate(q *Queue) {
 func (b *Broker) takeCopy(q *Queue, follows bool) *queue.Slot {
 	q.stored = b.stored[q.log]
 	delete(b.stored, q.log)
-	spec := queue.Spec{Class: q.class, ID: q.log, Stored: q.stored, Clustered: b.cluster != nil, Follows: follows, Owner: q}
+	spec := queue.Spec{Class: q.class, ID: q.log, Stored: q.stored, Clustered: b.cluster != nil, Follows: follows, Owner: q, Outlet: q}
 	slot := b.node.NewSlot(spec, q.settings.Load().config)
 	b.mu.Lock()
 	q.local.Store(slot)
@@ -95,6 +96,7 @@ func (b *Broker) dropCopy(q *Queue, reason error) {
 // condemn stops a queue that the metadata no longer has.
 func (b *Broker) condemn(q *Queue) {
 	delete(b.defunct, q)
+	close(q.undeclared)
 	if q.stopExpiry(); q.owner != nil {
 		delete(q.owner.exclusive, q)
 	}

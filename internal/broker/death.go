@@ -16,13 +16,15 @@ type death struct {
 // record adds the death to a message's headers, and returns them and their
 // x-death: one entry for each queue and reason, latest first. Clients may have
 // sent any bytes under that name, so what is not an entry is dropped.
-func (d *death) record(headers wire.Table) (wire.Table, []wire.Value) {
+// It also updates the number of first entries that the broker has written since a client published it.
+func (d *death) record(headers wire.Table, recent uint16) (wire.Table, []wire.Value, uint16) {
 	value, _ := headers.Get("x-death")
 	earlier, _ := value.AsArray()
 	history := []wire.Value{{}}
 	var same wire.Table
 	var count int64
-	for _, item := range earlier {
+	stillRecent := uint16(1)
+	for position, item := range earlier {
 		entry, isTable := item.AsTable()
 		if queue, reason := entryOf(entry); isTable && queue == d.queue && reason == d.reason {
 			if count += max(1, integer(entry, "count").Value); same == nil {
@@ -30,6 +32,9 @@ func (d *death) record(headers wire.Table) (wire.Table, []wire.Value) {
 			}
 		} else if isTable {
 			history = append(history, item)
+			if position < int(recent) {
+				stillRecent++
+			}
 		}
 	}
 	if same == nil {
@@ -43,7 +48,7 @@ func (d *death) record(headers wire.Table) (wire.Table, []wire.Value) {
 		}
 		headers = headers.With("x-last-death-"+field[0], wire.String(field[1]))
 	}
-	return headers, history
+	return headers, history, stillRecent
 }
 
 func (d *death) entry() wire.Table {

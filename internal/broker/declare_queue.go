@@ -40,7 +40,7 @@ func (s *Session) DeclareQueue(m *wire.QueueDeclare) (*wire.QueueDeclareOk, erro
 		}
 		gone := errors.Is(err, queue.ErrDeleted) || errors.Is(err, ErrNodeDown) && !q.definition.Survives()
 		if !gone || m.Passive {
-			return &wire.QueueDeclareOk{Queue: q.name, MessageCount: uint32(status.Ready), ConsumerCount: uint32(status.Consumers)}, q.explain(err)
+			return &wire.QueueDeclareOk{Queue: q.name, MessageCount: uint32(status.Queued()), ConsumerCount: uint32(status.Consumers)}, q.explain(err)
 		}
 		s.broker.meta.Lock()
 		err = s.broker.undeclare([]*Queue{q})

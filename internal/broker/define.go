@@ -35,7 +35,7 @@ func Describe(key meta.Key) string {
 		meta.KindTopicPermission: "topic permission of user", meta.KindParameter: cmp.Or(key.Detail, "global parameter"),
 		meta.KindExchange: "exchange", meta.KindQueue: "queue", meta.KindBinding: "binding from exchange", meta.KindTombstone: "deleted log",
 		meta.KindNode: "node", meta.KindDeparted: "removed node", meta.KindProgress: "progress", meta.KindPlacement: "placement",
-		meta.KindProposal: "latest change by node",
+		meta.KindProposal: "latest change by node", meta.KindFeatureLevel: "feature level", meta.KindInheritedTTL: "inherited time to live of queue",
 	}[key.Kind]
 	if key.VHost == "" {
 		return fmt.Sprintf("%s '%s'", what, key.Name)

@@ -126,6 +126,14 @@ func (v *vhost) bind(definition *meta.Binding) {
 	x.matcher.add(added)
 }
 
+// isDurable reports whether both ends of a binding outlive a restart.
+func (v *vhost) isDurable(b *meta.Binding) bool {
+	if b.ToExchange {
+		return v.exchanges[b.Source].Durable && v.exchanges[b.Destination].Durable
+	}
+	return v.exchanges[b.Source].Durable && v.queues[b.Destination].definition.Survives()
+}
+
 func (v *vhost) unbind(definition *meta.Binding) {
 	x, key := v.exchanges[definition.Source], definition.Key().Detail
 	x.matcher.remove(x.bindings[key])

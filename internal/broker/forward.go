@@ -1,115 +1,90 @@
 package broker
 
 import (
-	"errors"
 	"slices"
 	"time"
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/stats"
 	"github.com/warrenmq/warren/segment"
 )
 
-var (
-	errRefused    = errors.New("a queue at its length limit refused a dead letter")
-	errUnroutable = errors.New("a dead letter has no queue to go to")
-)
-
-// forwarder publishes messages on a queue's behalf, and waits for them to be safe.
-type forwarder struct {
-	staging
-	from    *Queue
-	route   route
-	insists bool
-	// rehearsing routes the messages, and sends none.
-	rehearsing bool
-	now        time.Time
-	err        error
+// letterRouter finds where a queue's dead letters go, or a delaying exchange's due messages.
+type letterRouter struct {
+	from     *Queue
+	settings *settings
+	route    route
+	now      time.Time
 }
 
-// Confirmed implements Confirmer.
-func (f *forwarder) Confirmed(_ uint64, nacks []Nack) {
-	for _, nack := range nacks {
-		if nack.Err != nil {
-			f.err = nack.Err
-		} else if f.insists {
-			f.err = errRefused
-		}
-	}
-}
+// RoutesVersion implements queue.Outlet.
+func (q *Queue) RoutesVersion() uint64 { return q.broker.commits.Load() + 1 }
 
-// Forward implements queue.Owner.
-func (q *Queue) Forward(reason queue.Reason, messages []segment.Message) error {
-	f := &forwarder{from: q, now: time.Now()}
-	settings := q.settings.Load()
-	f.insists = q.delayer == nil && settings.insists
-	// A parcel that fails halfway is sent again whole, so look for trouble first where it is likely.
-	if f.rehearsing = f.insists || q.broker.cluster != nil; f.rehearsing {
-		if err := f.each(messages, reason, settings); err != nil {
-			return err
+// Route implements queue.Outlet.
+func (q *Queue) Route(letters []queue.Letter) {
+	router := &letterRouter{from: q, settings: q.settings.Load(), now: time.Now()}
+	fresh := q.broker.fresh()
+	for i := range letters {
+		letter := &letters[i]
+		letter.Time = router.now.UnixMilli()
+		if q.delayer != nil {
+			router.routeDue(letter)
+		} else {
+			router.routeDead(letter)
+		}
+		if !fresh && len(letter.Targets) == 0 && letter.Verdict != queue.Keep {
+			letter.Verdict = queue.AskAgain
 		}
 	}
-	f.rehearsing = false
-	f.Confirm(f)
-	err := f.each(messages, reason, settings)
-	f.Await()
-	return errors.Join(err, f.err)
-}
-
-func (f *forwarder) each(messages []segment.Message, reason queue.Reason, settings *settings) (err error) {
-	for i := 0; i < len(messages) && err == nil; i++ {
-		m := messages[i]
-		if m.Time = f.now.UnixMilli(); f.from.delayer != nil {
-			err = f.release(&m)
-		} else if settings.deadLetters {
-			err = f.deadLetter(&m, reason, settings)
+	if q.broker.awaitRemovals() != nil {
+		for i := range letters {
+			letters[i].Verdict = queue.AskAgain
 		}
 	}
-	return err
 }
 
 // find routes from the named exchange, if there is one.
-func (f *forwarder) find(name string, due bool) {
-	b, v := f.from.broker, f.from.host
+func (lr *letterRouter) find(name string, due bool) {
+	b, v := lr.from.broker, lr.from.host
 	b.mu.RLock()
 	defer b.mu.RUnlock()
 	if x := v.exchanges[name]; x != nil {
-		f.route.find(v, x, due)
+		lr.route.find(v, x, due)
 	} else {
-		f.route.queues, f.route.replies = nil, nil
+		lr.route.queues, lr.route.replies = nil, nil
 	}
 }
 
-// send stores a message even if it is transient: its source is about to forget it.
-func (f *forwarder) send(m *segment.Message, original []byte) error {
-	if len(f.route.queues)+len(f.route.replies) == 0 && !f.from.broker.fresh() {
-		return errStale
-	} else if slices.ContainsFunc(f.route.queues, func(q *Queue) bool { return !q.Reachable() }) {
-		return ErrNodeDown
-	} else if f.rehearsing {
-		return nil
+// address gives a letter the route's targets.
+func (lr *letterRouter) address(letter *queue.Letter) {
+	letter.Delay = lr.route.delay
+	for _, q := range lr.route.queues {
+		if letter.MustArrive && q.canNeverTake(len(letter.Body)) {
+			letter.Verdict = queue.AwaitRoute // In that target's line it would hold up all behind it.
+		} else {
+			letter.Targets = append(letter.Targets, target{queue: q})
+		}
 	}
-	f.stage(m, &f.route, original, true)
-	for _, name := range f.route.replies {
-		f.from.broker.Reply(f.from.host.name, name, m)
+	for _, name := range lr.route.replies {
+		letter.Targets = append(letter.Targets, replyTarget{lr.from, name})
 	}
-	return nil
 }
 
-// drop gives up a message that no later try could forward, and that would hold up all behind it.
-func (f *forwarder) drop(cause error) error {
-	if !f.rehearsing {
-		f.from.broker.logger.Error("dropping a message that cannot be forwarded", "queue", f.from.Label(), "error", cause)
-	}
-	return nil
+// canNeverTake reports whether the queue would refuse a body even when it is empty.
+func (q *Queue) canNeverTake(bodyBytes int) bool {
+	config := &q.settings.Load().config
+	return config.Overflow == queue.RejectPublish && config.MaxBytes.Set && int64(bodyBytes) > config.MaxBytes.Value
 }
 
-// release routes a delayed message that is due. Its x-delay turns negative, as
+// routeDue routes a delayed message. Its x-delay turns negative, as
 // with RabbitMQ's plugin, so that no other exchange delays it again.
-func (f *forwarder) release(m *segment.Message) error {
-	r, delay, stored := &f.route, m.TTL, m.Properties
+func (lr *letterRouter) routeDue(letter *queue.Letter) {
+	r, m, delay, mandatory := &lr.route, &letter.Message, letter.TTL, letter.Mandatory
+	letter.MustArrive, letter.Mandatory, letter.DelayedProperties = true, false, m.Properties
 	if _, err := r.read(m); err != nil {
-		return f.drop(err)
+		letter.Verdict = queue.AwaitRoute
+		return
 	}
 	m.Properties = EditHeaders(r.properties, func(headers wire.Table) wire.Table {
 		return withoutBCC(headers).With(delayHeader, wire.Int64(-delay))
@@ -117,19 +92,71 @@ func (f *forwarder) release(m *segment.Message) error {
 	if m.EnvelopeBytes() > segment.MaxEnvelopeBytes {
 		m.Properties = EditHeaders(r.properties, func(headers wire.Table) wire.Table { return withoutBCC(headers).Without(delayHeader) })
 	}
-	if err := r.properties.Parse(m.Properties); err != nil {
-		return err
+	_ = r.properties.Parse(m.Properties) // They have just been encoded.
+	lr.find(lr.from.delayer.Name, true)
+	lr.address(letter)
+	switch {
+	case len(r.queues)+len(r.replies) > 0:
+	case mandatory:
+		letter.Verdict = queue.AwaitRoute // It is too late to return it.
+	default:
+		letter.Verdict, letter.Exit = queue.Drop, stats.Unroutable
 	}
-	f.find(f.from.delayer.Name, true)
-	return f.send(m, stored)
 }
 
-func (f *forwarder) deadLetter(m *segment.Message, reason queue.Reason, settings *settings) error {
-	r := &f.route
-	if _, err := r.read(m); err != nil {
-		return f.drop(err)
+func (lr *letterRouter) routeDead(letter *queue.Letter) {
+	r, s := &lr.route, lr.settings
+	byDefault := letter.Reason == queue.DefaultLimit
+	letter.MustArrive = s.config.AtLeastOnce || byDefault
+	if !s.deadLetters {
+		lr.giveUp(letter, letter.Reason.Dropped()) // Its policy has changed since it died.
+		return
 	}
-	event := death{queue: f.from.name, reason: reason.String(), exchange: string(m.Exchange), time: f.now}
+	history, fits := lr.recordDeath(letter)
+	if !fits {
+		letter.Verdict = queue.AwaitRoute
+		return
+	}
+	lr.find(s.deadLetterExchange, false)
+	routed := len(r.queues)+len(r.replies) > 0
+	// A message that the default limit cannot pass on is kept, so there it costs nothing to be wary.
+	if !byDefault {
+		history = history[:letter.RecentDeaths]
+	}
+	r.queues = slices.DeleteFunc(r.queues, func(q *Queue) bool { return q.delayer == nil && isCycle(history, q.name) })
+	if byDefault {
+		letter.RecentDeaths = 0 // Nobody asked for this death, so it must not make a cycle that drops the message later.
+	}
+	letter.DelayedProperties = letter.Properties
+	lr.address(letter)
+	switch {
+	case len(r.queues)+len(r.replies) > 0:
+	case s.config.AtLeastOnce && !byDefault:
+		letter.Verdict = queue.AwaitRoute
+	case routed:
+		lr.giveUp(letter, stats.DeadLetterCycle)
+	default:
+		lr.giveUp(letter, stats.DeadLetterUnroutable)
+	}
+}
+
+// giveUp ends a dead letter that has nowhere to go.
+func (*letterRouter) giveUp(letter *queue.Letter, exit stats.Exit) {
+	if letter.Reason == queue.DefaultLimit {
+		letter.Verdict = queue.Keep
+	} else {
+		letter.Verdict, letter.Exit = queue.Drop, exit
+	}
+}
+
+// recordDeath makes a message its dead letter, and leaves its keys in the route. It returns the
+// entries of its x-death header, or false if the result cannot be stored.
+func (lr *letterRouter) recordDeath(letter *queue.Letter) (history []wire.Value, fits bool) {
+	r, m, s := &lr.route, &letter.Message, lr.settings
+	if _, err := r.read(m); err != nil {
+		return nil, false
+	}
+	event := death{queue: lr.from.name, reason: letter.Reason.DeadLettered().String(), exchange: string(m.Exchange), time: lr.now}
 	for _, key := range r.keys {
 		event.keys = append(event.keys, wire.String(string(key)))
 	}
@@ -137,26 +164,19 @@ func (f *forwarder) deadLetter(m *segment.Message, reason queue.Reason, settings
 		event.expiration = string(r.properties.Expiration)
 		r.properties.Flags &^= wire.FlagExpiration
 	}
-	var history []wire.Value
 	m.Properties = EditHeaders(r.properties, func(headers wire.Table) wire.Table {
-		headers, history = event.record(headers)
+		headers, history, m.RecentDeaths = event.record(headers, m.RecentDeaths)
 		return headers
 	})
-	if m.Exchange = []byte(settings.deadLetterExchange); settings.replacesKey {
-		m.RoutingKey = []byte(settings.deadLetterKey)
+	m.Exchange = []byte(s.deadLetterExchange)
+	if s.replacesKey {
+		m.RoutingKey = []byte(s.deadLetterKey)
 	}
-	if _, err := r.read(m); err != nil {
-		return f.drop(err)
-	} else if m.EnvelopeBytes() > segment.MaxEnvelopeBytes {
-		return f.drop(segment.ErrEnvelopeTooLarge)
+	if _, err := r.read(m); err != nil || m.EnvelopeBytes() > segment.MaxEnvelopeBytes {
+		return nil, false
 	}
-	if settings.replacesKey {
+	if s.replacesKey {
 		r.keys = r.keys[:1] // The CC header stays, but no longer routes.
 	}
-	f.find(settings.deadLetterExchange, false)
-	if f.insists && len(r.queues)+len(r.replies) == 0 {
-		return errUnroutable
-	}
-	r.queues = slices.DeleteFunc(r.queues, func(q *Queue) bool { return q.delayer == nil && isCycle(history, q.name) })
-	return f.send(m, m.Properties)
+	return history, true
 }

@@ -19,6 +19,8 @@ type Home interface {
 	Start(c *queue.Consumer, prefetch int)
 	Unsubscribe(c *queue.Consumer)
 	Settle(c *queue.Consumer, held []queue.Held, outcome queue.Outcome)
+	// Commit returns once the settlements of these deliveries are durable.
+	Commit(held []queue.Held) error
 	Wake()
 	// Inspect is an operator's call.
 	Inspect(call Inspection) (Findings, error)
@@ -26,16 +28,6 @@ type Home interface {
 	Delete(ifUnused, ifEmpty bool) (int, error)
 	// Reachable is false while the queue's node is down.
 	Reachable() bool
-}
-
-// SharedSink is a sink whose room other consumers draw on too. A queue on
-// another node cannot ask it as it delivers, and so reserves room ahead.
-type SharedSink interface {
-	queue.Sink
-	// Shared reports whether such a limit is in force.
-	Shared() bool
-	// Claim takes room whether or not there is any, or gives it back if count is negative.
-	Claim(count int)
 }
 
 // Home returns this node's copy of a queue by its log, with its queue.Queue.Tenure, or nil.
@@ -57,6 +49,8 @@ type localHome struct {
 
 func (localHome) Reachable() bool { return true }
 
+func (h localHome) Commit([]queue.Held) error { return h.AwaitDurable() }
+
 func (h localHome) Status() (queue.Status, error) {
 	h.declared.renew()
 	return h.Queue.Status()
@@ -73,18 +67,20 @@ func (h localHome) Unsubscribe(c *queue.Consumer) {
 	if h.Cancel(c) > 0 || q.definition == nil || !q.definition.AutoDelete || h.Tenure() == 0 || b.stopping.Load() {
 		return
 	}
+	h.AwaitForwarding()
 	b.meta.Lock()
 	defer b.meta.Unlock()
-	if _, err := b.deleteQueue(h, true, false); isUnexpected(err) {
+	if _, err := b.deleteQueue(h, queue.Conditions{Unused: true}); isUnexpected(err) {
 		b.logger.Warn("deleting an auto-delete queue failed", "queue", q.Label(), "error", err)
 	}
 }
 
 func (h localHome) Delete(ifUnused, ifEmpty bool) (int, error) {
 	q, b := h.declared, h.declared.broker
+	h.AwaitForwarding()
 	b.meta.Lock()
 	defer b.meta.Unlock()
-	count, err := b.deleteQueue(h, ifUnused, ifEmpty)
+	count, err := b.deleteQueue(h, queue.Conditions{Unused: ifUnused, Empty: ifEmpty})
 	if err == nil {
 		b.syncDeletion(q.class == segment.Durable)
 	}
@@ -92,7 +88,7 @@ func (h localHome) Delete(ifUnused, ifEmpty bool) (int, error) {
 }
 
 // deleteQueue deletes a queue of this node. The caller holds the metadata lock.
-func (b *Broker) deleteQueue(h localHome, ifUnused, ifEmpty bool) (int, error) {
+func (b *Broker) deleteQueue(h localHome, only queue.Conditions) (int, error) {
 	q := h.declared
 	if q.definition == nil {
 		return 0, queue.ErrInUse // An exchange's pending messages go with it.
@@ -103,7 +99,7 @@ func (b *Broker) deleteQueue(h localHome, ifUnused, ifEmpty bool) (int, error) {
 			return 0, err
 		}
 	}
-	count, err := h.Shut(ifUnused, ifEmpty)
+	count, err := h.Shut(only)
 	if err != nil {
 		return 0, err
 	}

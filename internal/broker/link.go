@@ -15,6 +15,7 @@ func (b *Broker) Changed() <-chan struct{} { return b.changed.Next() }
 // committed follows each command of the metadata.
 func (b *Broker) committed() {
 	b.repolice()
+	b.commits.Add(1)
 	b.changed.Raise()
 }
 

@@ -9,12 +9,13 @@ import (
 // traffic is what this node's clients have done in a virtual host.
 type traffic struct {
 	messages                         stats.Tally
+	exits                            stats.ExitTally
 	routed, receivedBytes, sentBytes atomic.Uint64
 }
 
 func (t *traffic) read() *stats.VHost {
 	return &stats.VHost{
-		Messages: t.messages.Read(), Routed: stats.Counter{Count: t.routed.Load()},
+		Messages: t.messages.Read(), Exits: t.exits.Read(), Routed: stats.Counter{Count: t.routed.Load()},
 		ReceivedBytes: stats.Counter{Count: t.receivedBytes.Load()}, SentBytes: stats.Counter{Count: t.sentBytes.Load()},
 	}
 }
@@ -58,5 +59,8 @@ func (p *Publisher) account() {
 	p.exchange.publishedIn.Add(uint64(p.published))
 	p.exchange.publishedOut.Add(uint64(p.routed))
 	p.session.vhost.traffic.routed.Add(uint64(p.routed))
-	p.published, p.routed = 0, 0
+	if p.dropped > 0 {
+		p.session.broker.countExit(p.session.vhost, p.exchange.resource(), stats.Unroutable, uint64(p.dropped))
+	}
+	p.published, p.routed, p.dropped = 0, 0, 0
 }

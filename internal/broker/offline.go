@@ -30,3 +30,11 @@ func LaneOf(q *meta.Queue, priority uint8) segment.Lane {
 	config := queue.Config{MaxPriority: maxPriority(q), FavoursUrgent: favoursUrgent(q)}
 	return config.Lane(priority)
 }
+
+// TimesToLive returns a queue's time to live for new messages, and the one that its messages of format 1 have.
+func TimesToLive(state *meta.State, q *meta.Queue) (inForce, inherited queue.Limit) {
+	set := policySets(state)[q.VHost]
+	policies := set.policiesOf(q, state.FeatureLevel() >= featureLevel)
+	inForce = terms{q.Arguments, policies.merged}.limit("message-ttl")
+	return inForce, inheritedTTL(state, q, inForce)
+}

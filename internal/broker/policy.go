@@ -13,6 +13,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/queue"
 )
 
 // policyValue is the JSON of a policy's or an operator policy's parameter.
@@ -24,6 +25,7 @@ type policyValue struct {
 }
 
 type policy struct {
+	source        *meta.Parameter
 	name, applyTo string
 	priority      int64
 	matches       pattern
@@ -80,7 +82,7 @@ func parsePolicy(p *meta.Parameter) (*policy, error) {
 	if err := json.Unmarshal([]byte(p.JSON), &value); err != nil {
 		return nil, fmt.Errorf("not a policy: %w", err)
 	}
-	parsed := &policy{name: p.Name, applyTo: cmp.Or(value.ApplyTo, "all"), priority: value.Priority}
+	parsed := &policy{source: p, name: p.Name, applyTo: cmp.Or(value.ApplyTo, "all"), priority: value.Priority}
 	switch {
 	case value.Pattern == nil:
 		return nil, errors.New("pattern is missing")
@@ -130,15 +132,54 @@ func settingOf(raw json.RawMessage) wire.Value {
 	return wire.Void()
 }
 
-// choose returns the first policy that fits, or an empty one. Target is
-// "exchanges", or a queue's type followed by "_queues".
+// foreignKeys are those that RabbitMQ's queues of each type lack. A key that only Warren has is never listed.
+var foreignKeys = map[string][]string{
+	"classic_queues": {
+		"delivery-limit", "dead-letter-strategy", "max-in-memory-length", "max-in-memory-bytes", "target-group-size",
+		"max-age", "stream-max-segment-size-bytes", "initial-cluster-size",
+	},
+	"quorum_queues": {
+		"queue-mode", "ha-mode", "ha-params", "ha-sync-mode", "ha-promote-on-shutdown", "ha-promote-on-failure", "queue-master-locator",
+		"max-age", "stream-max-segment-size-bytes", "initial-cluster-size",
+	},
+}
+
+func (p *policy) covers(target string) bool {
+	return p.applyTo == "all" || p.applyTo == target || p.applyTo == "queues" && target != "exchanges"
+}
+
+// choose returns the first policy that fits, or an empty one. Target is "exchanges", or a queue's
+// type followed by "_queues". A policy with a key of another type is passed over, unless it names this type.
 func choose(policies []*policy, target, name string) policy {
 	for _, p := range policies {
-		if (p.applyTo == "all" || p.applyTo == target || p.applyTo == "queues" && target != "exchanges") && p.matches(name) {
+		if p.covers(target) && (p.applyTo == target || !hasAny(p.definition, foreignKeys[target])) && p.matches(name) {
 			return *p
 		}
 	}
 	return policy{}
+}
+
+// chooseAny is choose as format 1 did it, whatever a policy's keys.
+func chooseAny(policies []*policy, target, name string) policy {
+	for _, p := range policies {
+		if p.covers(target) && p.matches(name) {
+			return *p
+		}
+	}
+	return policy{}
+}
+
+// policySet is a virtual host's policies, each kind with the highest priority first.
+type policySet struct{ policies, operatorPolicies []*policy }
+
+// change applies a parameter that has been put or else removed, if it is a policy.
+func (s *policySet) change(p *meta.Parameter, put bool) {
+	switch p.Component {
+	case meta.PolicyComponent:
+		s.policies = replacePolicy(s.policies, p, put)
+	case meta.OperatorPolicyComponent:
+		s.operatorPolicies = replacePolicy(s.operatorPolicies, p, put)
+	}
 }
 
 // queuePolicies is the names of a queue's policy and operator policy, and what they ask together.
@@ -147,22 +188,38 @@ type queuePolicies struct {
 	merged        wire.Table
 }
 
-func (v *vhost) queuePolicy(q *meta.Queue) wire.Table { return v.policiesOf(q).merged }
+// policiesOf is for a caller that holds the metadata lock.
+func (b *Broker) policiesOf(v *vhost, q *meta.Queue) queuePolicies {
+	return v.policiesOf(q, b.meta.FeatureLevel() >= featureLevel)
+}
 
 // policiesOf merges a queue's policy and operator policy: the lower of two
-// limits wins, and otherwise the operator.
-func (v *vhost) policiesOf(q *meta.Queue) queuePolicies {
-	chosen, operator := choose(v.policies, q.Type+"_queues", q.Name), choose(v.operatorPolicies, q.Type+"_queues", q.Name)
+// limits wins, the larger of two group sizes, and otherwise the operator.
+func (s *policySet) policiesOf(q *meta.Queue, upgraded bool) queuePolicies {
+	pick := choose
+	if !upgraded {
+		pick = chooseAny
+	}
+	chosen, operator := pick(s.policies, q.Type+"_queues", q.Name), pick(s.operatorPolicies, q.Type+"_queues", q.Name)
 	merged := chosen.definition
 	for _, field := range operator.definition {
-		if imposed, isLimit := field.Value.AsInt(); isLimit {
-			if own := integer(merged, field.Name); own.Set && own.Value >= 0 && (own.Value < imposed || imposed < 0) {
-				continue
-			}
+		if operatorWins(field, integer(merged, field.Name)) {
+			merged = merged.With(field.Name, field.Value)
 		}
-		merged = merged.With(field.Name, field.Value)
 	}
 	return queuePolicies{chosen.name, operator.name, merged}
+}
+
+func operatorWins(field wire.Field, own queue.Limit) bool {
+	imposed, isNumber := field.Value.AsInt()
+	switch {
+	case !isNumber || !own.Set || field.Name == "queue-version":
+		return true
+	case field.Name == "target-group-size", field.Name == "ha-params", imposed < 0, own.Value < 0:
+		return imposed > own.Value // A negative limit is none.
+	default:
+		return imposed < own.Value
+	}
 }
 
 // vhostLimits is the JSON of a virtual host's limits. A negative one is none.
@@ -192,11 +249,9 @@ func (b *Broker) parameterChanged(p *meta.Parameter, put bool) {
 		if v.limits = (vhostLimits{}); put {
 			v.limits, _ = parseVHostLimits(p) // It was checked when it was defined.
 		}
-	case meta.PolicyComponent:
-		v.policies = replacePolicy(v.policies, p, put)
-		b.applyPolicies(v)
-	case meta.OperatorPolicyComponent:
-		v.operatorPolicies = replacePolicy(v.operatorPolicies, p, put)
+	case meta.PolicyComponent, meta.OperatorPolicyComponent:
+		b.removals.note() // It may take an alternate exchange away.
+		v.change(p, put)
 		b.applyPolicies(v)
 	}
 }
@@ -231,7 +286,7 @@ func (b *Broker) repolice() {
 		}
 		for _, q := range v.queues {
 			before := q.settings.Load().replication
-			if q.adopt(v.policiesOf(q.definition)); q.local.Load() != nil {
+			if q.adopt(b.policiesOf(v, q.definition)); q.local.Load() != nil {
 				q.local.Load().Configure(q.settings.Load().config)
 			}
 			if q.roamer != nil && !reflect.DeepEqual(before, q.settings.Load().replication) {

@@ -15,6 +15,7 @@ func (r *route) read(m *segment.Message) (hasBCC bool, err error) {
 		return false, err
 	}
 	m.Priority, m.HasTTL, m.TTL = p.Priority, p.Has(wire.FlagExpiration), 0
+	m.InheritsTTL = false
 	if m.HasTTL {
 		if m.TTL, err = parseExpiration(p.Expiration); err != nil {
 			return false, err

@@ -20,7 +20,7 @@ type Publisher struct {
 	// Meter counts for the publisher's whole channel.
 	Meter Meter
 	// These have yet to reach the meter.
-	published, routed int
+	published, routed, dropped int
 	staging
 
 	route route
@@ -44,23 +44,30 @@ func (p *Publisher) Check(m *segment.Message) error {
 }
 
 // Publish routes a message, whose time, exchange, key, properties and body are
-// set, and reports whether it has anywhere to go. It keeps none of the bytes.
+// set, as is Mandatory, and reports whether it has anywhere to go. It keeps none of the bytes.
 // After Confirm, each call that does not fail takes the next tag, from 1.
 func (p *Publisher) Publish(m *segment.Message) (routed bool, err error) {
 	original, err := p.prepare(m)
 	if err != nil {
 		return false, err
 	}
-	r := &p.route
+	r, b := &p.route, p.session.broker
+	r.mandatory, m.Mandatory = m.Mandatory, false
 	p.published, p.routed = p.published+1, p.routed+len(r.queues)
 	routed = len(r.queues) > 0
 	for _, name := range r.replies {
-		routed = p.session.broker.Reply(p.session.vhost.name, name, m) || routed
+		routed = b.Reply(p.session.vhost.name, name, m) || routed
 	}
 	// It may have a route that this node has not heard of, so it must not be confirmed and dropped.
-	if !routed && p.confirms != nil && !p.session.broker.fresh() {
+	if !routed && p.confirms != nil && !b.fresh() {
 		p.refuse(errStale)
 		return true, nil
+	}
+	if !routed && !r.mandatory {
+		p.dropped++
+	}
+	if reachedByName := routed && len(m.Exchange) == 0 && len(r.keys) == 1; !reachedByName && p.confirms != nil && b.hasUnsyncedRemovals() {
+		p.holdNext(b.awaitRemovals)
 	}
 	p.stage(m, r, original, r.properties.DeliveryMode == wire.Persistent)
 	return routed, nil

@@ -43,9 +43,14 @@ type Queue struct {
 	serial uint64
 	// declared says that its declaration is durable. Nothing is confirmed into it before.
 	declared atomic.Bool
-	settings atomic.Pointer[settings]
+	// undeclared closes once the metadata no longer has it.
+	undeclared chan struct{}
+	settings   atomic.Pointer[settings]
 	// tally counts what this node's clients did with it.
 	tally stats.Tally
+	exits stats.ExitTally
+	// expired says that it is being deleted for want of use.
+	expired atomic.Bool
 	// owner is set before the queue is in the view, and stays.
 	owner *Session
 
@@ -63,15 +68,15 @@ type settings struct {
 	policies                          queuePolicies
 	deadLetterExchange, deadLetterKey string
 	deadLetters, replacesKey          bool
-	// insists keeps a dead letter until a queue takes it.
-	insists                  bool
+	// messageTTL goes into each message as it enters.
+	messageTTL               queue.Limit
 	expires, consumerTimeout time.Duration
 }
 
 func (b *Broker) newQueue(definition *meta.Queue) *Queue {
 	v := b.vhosts[definition.VHost]
 	q := &Queue{resource: queueNamed(v.name, definition.Name), broker: b, host: v, definition: definition, log: definition.Log}
-	q.adopt(v.policiesOf(definition))
+	q.adopt(b.policiesOf(v, definition))
 	if b.startQueue(q, definition.Survives()); q.local.Load() == nil {
 		return q
 	}
@@ -133,8 +138,7 @@ func (q *Queue) adopt(policies queuePolicies) {
 	s := &settings{policies: policies, expires: milliseconds(t.limit("expires").Value), consumerTimeout: q.broker.options.ConsumerTimeout}
 	s.deadLetterExchange, s.deadLetters = t.text("dead-letter-exchange")
 	s.deadLetterKey, s.replacesKey = t.text("dead-letter-routing-key")
-	strategy, _ := t.text("dead-letter-strategy")
-	s.insists = strategy == "at-least-once"
+	s.messageTTL = t.limit("message-ttl")
 	if timeout := t.limit("consumer-timeout"); timeout.Set {
 		s.consumerTimeout = milliseconds(timeout.Value)
 	}
@@ -147,12 +151,17 @@ func (q *Queue) adopt(policies queuePolicies) {
 func (q *Queue) configUnder(t terms, deadLetters bool) queue.Config {
 	isQuorum := q.definition.Type == quorum
 	overflow, _ := t.text("overflow")
+	if imposed, set := text(t.policy, "overflow"); set && isQuorum {
+		overflow = imposed // Here alone RabbitMQ lets the policy win.
+	}
+	strategy, _ := t.text("dead-letter-strategy")
 	single, _ := t.arguments.Get("x-single-active-consumer")
 	config := queue.Config{
-		MessageTTL: t.limit("message-ttl"), MaxLength: t.limit("max-length"), MaxBytes: t.limit("max-length-bytes"),
+		InheritedTTL: inheritedTTL(&q.broker.meta.State, q.definition, t.limit("message-ttl")),
+		MaxLength:    t.limit("max-length"), MaxBytes: t.limit("max-length-bytes"),
 		DeliveryLimit: t.limit("delivery-limit"), Overflow: queue.Overflow(max(0, slices.Index(overflowModes, overflow))),
 		MaxPriority: maxPriority(q.definition), FavoursUrgent: favoursUrgent(q.definition),
-		DeadLetters: deadLetters, CountsDeliveries: isQuorum,
+		DeadLetters: deadLetters, AtLeastOnce: strategy == "at-least-once", CountsDeliveries: isQuorum,
 	}
 	config.SingleActiveConsumer, _ = single.AsBool()
 	if mode, _ := t.text("queue-mode"); mode == "lazy" {
@@ -162,6 +171,7 @@ func (q *Queue) configUnder(t terms, deadLetters bool) queue.Config {
 		config.DeliveryLimit = queue.Limit{}
 	} else if isQuorum && !config.DeliveryLimit.Set {
 		config.DeliveryLimit = queue.Limit{Value: quorumDeliveryLimit, Set: true}
+		config.DefaultLimit = true
 	}
 	return config
 }
@@ -196,7 +206,7 @@ func (q *Queue) stopExpiry() {
 	}
 }
 
-// expire deletes the queue unless it has consumers, the last of which will renew it.
+// expire deletes the queue unless it has consumers, the last of which will renew it, or dead letters to pass on.
 func (q *Queue) expire() {
 	b := q.broker
 	b.meta.Lock()
@@ -205,10 +215,21 @@ func (q *Queue) expire() {
 	unused := time.Since(q.lastUsed)
 	q.expiring.Unlock()
 	slot := q.local.Load()
-	if expires := q.settings.Load().expires; expires > 0 && unused >= expires && !b.stopping.Load() && slot != nil && slot.Tenure() != 0 {
-		if _, err := b.deleteQueue(localHome{slot.Current(), q}, true, false); isUnexpected(err) {
-			q.renew() // The cluster cannot delete it now.
-		}
+	if expires := q.settings.Load().expires; expires == 0 || unused < expires || b.stopping.Load() || slot == nil || slot.Tenure() == 0 {
+		return
+	}
+	q.expired.Store(true)
+	defer q.expired.Store(false)
+	if _, err := b.deleteQueue(localHome{slot.Current(), q}, queue.Conditions{Unused: true, NoDeadLetters: true}); isUnexpected(err) {
+		q.expireAgain() // It still has dead letters, or the cluster cannot delete it now.
+	}
+}
+
+func (q *Queue) expireAgain() {
+	q.expiring.Lock()
+	defer q.expiring.Unlock()
+	if !q.ended {
+		q.expiry.Reset(time.Second)
 	}
 }
 

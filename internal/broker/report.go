@@ -138,7 +138,7 @@ func (b *Broker) reportQueues(query stats.Query, report *stats.Report) {
 		if share.Serves && query.Parts.Has(stats.VHosts) {
 			report.VHost(q.vhost).Depth.Add(share.Depth)
 		}
-		known := share.Serves || share.Ready > 0 || share.Messages != stats.Messages{}
+		known := share.Serves || share.Ready > 0 || share.Messages != stats.Messages{} || share.Exits != stats.Exits{}
 		if known && query.Parts.Has(stats.Queues) && query.CoversQueue(q.vhost, q.name) {
 			report.Queues = append(report.Queues, share)
 		}
@@ -146,11 +146,14 @@ func (b *Broker) reportQueues(query stats.Query, report *stats.Report) {
 }
 
 func (q *Queue) share(giveUp <-chan struct{}) stats.QueueShare {
-	share := stats.QueueShare{Key: stats.Key{VHost: q.vhost, Name: q.name}, Messages: q.tally.Read()}
+	share := stats.QueueShare{Key: stats.Key{VHost: q.vhost, Name: q.name}, Messages: q.tally.Read(), Exits: q.exits.Read()}
 	if slot := q.local.Load(); slot != nil {
 		g := slot.Current().Glance(giveUp)
 		share.Serves, share.IdleSince = g.Serves, g.IdleSince
-		share.Depth = stats.Depth{Ready: g.Ready, Unacked: g.Unacked, ReadyBytes: g.ReadyBytes, UnackedBytes: g.UnackedBytes, Consumers: g.Consumers}
+		share.Depth = stats.Depth{
+			Ready: g.Ready, Unacked: g.Unacked, Retrying: g.Retrying, Forwarding: g.Forwarding, Consumers: g.Consumers,
+			ReadyBytes: g.ReadyBytes, UnackedBytes: g.UnackedBytes, ForwardingBytes: g.ForwardingBytes,
+		}
 	}
 	if q.owner != nil {
 		if client, named := q.owner.client.(NamedClient); named {

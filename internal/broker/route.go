@@ -21,6 +21,8 @@ type route struct {
 	replies []string
 	// delay is the message's x-delay in milliseconds, if an exchange holds it back.
 	delay int64
+	// mandatory says that its publisher would not have it dropped for want of a route.
+	mandatory bool
 	// byKeyAlone says that any message with the same key goes the same way.
 	byKeyAlone bool
 

@@ -3,6 +3,7 @@ package broker
 import (
 	"crypto/rand"
 	"encoding/base64"
+	"errors"
 	"maps"
 	"slices"
 	"sync/atomic"
@@ -11,6 +12,7 @@ import (
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/internal/stats"
+	"github.com/warrenmq/warren/segment"
 )
 
 // Client is a connection as the broker sees it. Its methods neither block nor call the broker.
@@ -78,6 +80,11 @@ func (b *Broker) openSession(u *user, v *vhost, client Client) *Session {
 // Close ends the session and deletes its exclusive queues. Its subscriptions have been ended.
 func (s *Session) Close() {
 	b := s.broker
+	for _, q := range s.exclusiveQueues() {
+		if slot := q.local.Load(); slot != nil {
+			slot.Current().AwaitForwarding()
+		}
+	}
 	b.meta.Lock()
 	defer b.meta.Unlock()
 	delete(b.sessions, s.id)
@@ -88,6 +95,12 @@ func (s *Session) Close() {
 		b.retire(q)
 	}
 	_ = b.undeclare(slices.Collect(maps.Keys(s.exclusive))) // If it fails, the chores try again.
+}
+
+func (s *Session) exclusiveQueues() []*Queue {
+	s.broker.meta.Lock()
+	defer s.broker.meta.Unlock()
+	return slices.Collect(maps.Keys(s.exclusive))
 }
 
 // Evict notes that the session is ending through no fault of its client's.
@@ -164,6 +177,18 @@ func (s *Session) Get(name string, noAck bool, deliver func(from *Queue, d *queu
 		q.tally.Add(stats.GetEmpty, 1)
 	}
 	return found, q.explain(err)
+}
+
+// CommitSettlements returns once the settlements of deliveries from the queue will survive a crash.
+func (q *Queue) CommitSettlements(held []queue.Held) error {
+	if q.class != segment.Durable {
+		return nil
+	}
+	err := q.Commit(held)
+	if errors.Is(err, queue.ErrDeleted) {
+		return q.awaitDeletion()
+	}
+	return err
 }
 
 // Subscription is a consumer on a queue.

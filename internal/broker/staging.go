@@ -19,6 +19,13 @@ type staging struct {
 	confirms *confirms
 	tag      uint64
 	flight   *flight
+	// held has the tags of the present flight that wait for heldFor too.
+	held    *receipt
+	heldFor func() error
+	// forwards says that the messages are safe in another queue, so a target that is deleted has not taken them.
+	forwards bool
+	// mustFit goes to each batch.
+	mustFit bool
 }
 
 // stage is one queue's batch.
@@ -41,17 +48,37 @@ func (s *staging) stage(m *segment.Message, r *route, original []byte, persisten
 		if s.bytes >= maxStagedBytes {
 			s.sendAll() // The flight stays open, as the message has more queues to reach.
 		}
-		if q.delayer == nil {
+		if q.delayer != nil {
+			delayed := *m
+			delayed.Properties, delayed.TTL, delayed.HasTTL = original, r.delay, true
+			delayed.Mandatory, delayed.RecentDeaths = r.mandatory, 0
+			s.add(q, &delayed, persistent)
+		} else if ttl := q.settings.Load().messageTTL; ttl.Set {
+			bounded := *m
+			ttl.Bound(&bounded)
+			s.add(q, &bounded, persistent || q.definition.Type == quorum)
+		} else {
 			s.add(q, m, persistent || q.definition.Type == quorum)
-			continue
 		}
-		delayed := *m
-		delayed.Properties, delayed.TTL, delayed.HasTTL = original, r.delay, true
-		s.add(q, &delayed, persistent)
 	}
+	s.flushIfFull()
+}
+
+func (s *staging) flushIfFull() {
 	if s.bytes >= maxStagedBytes {
 		s.Flush()
 	}
+}
+
+// holdNext has the next message's confirm wait for a step, and become a nack if that fails.
+func (s *staging) holdNext(step func() error) {
+	if s.flight == nil {
+		s.flight = s.confirms.begin()
+	}
+	if s.held == nil {
+		s.held, s.heldFor = s.flight.newReceipt(), step
+	}
+	s.held.add(s.tag + 1)
 }
 
 func (s *staging) nextTag() {
@@ -95,6 +122,9 @@ func (s *staging) add(q *Queue, m *segment.Message, persistent bool) {
 	if st.persistent = st.persistent || persistent; s.confirms != nil {
 		if st.receipt == nil {
 			st.receipt = s.flight.newReceipt()
+			if !s.forwards {
+				st.receipt.queue = q
+			}
 		}
 		st.receipt.add(s.tag)
 	}
@@ -108,6 +138,7 @@ func (s *staging) send(st *stage) {
 		return
 	}
 	s.bytes -= st.batch.Size()
+	st.batch.MustFit = s.mustFit
 	st.queue.tally.Add(stats.Publish, st.batch.Len())
 	if st.receipt == nil {
 		st.queue.Publish(&st.batch, st.persistent, nil)
@@ -134,6 +165,10 @@ func (s *staging) sendAll() {
 // many earlier flushes are still unconfirmed.
 func (s *staging) Flush() {
 	s.sendAll()
+	if held, step := s.held, s.heldFor; held != nil {
+		s.held = nil
+		go func() { held.Synced(step()) }()
+	}
 	if f := s.flight; f != nil {
 		s.flight = nil
 		s.confirms.launch(f, s.tag)

@@ -13,10 +13,10 @@ type vhost struct {
 	traffic   traffic
 
 	// Guarded by the metadata lock.
-	defaultQueueType           string
-	policies, operatorPolicies []*policy
-	limits                     vhostLimits
-	connections                int
+	defaultQueueType string
+	policySet
+	limits      vhostLimits
+	connections int
 }
 
 // view is the broker as an observer of the metadata. It runs under the metadata lock.
@@ -55,6 +55,12 @@ func (w *view) Added(entity meta.Entity) {
 			b.churn.created.Add(1)
 		}
 		b.publish(func() { b.vhosts[e.VHost].queues[e.Name] = q })
+	case *meta.FeatureLevel:
+		for _, v := range b.vhosts {
+			b.applyPolicies(v)
+		}
+	case *meta.InheritedTTL:
+		b.applyPolicies(b.vhosts[e.VHost])
 	case *meta.Placement:
 		if e.OfExchange {
 			b.situate(b.vhosts[e.VHost].exchanges[e.Name].pending)
@@ -93,18 +99,27 @@ func (w *view) Removed(entity meta.Entity) {
 		b.parameterChanged(e, false)
 	case *meta.Exchange:
 		x := b.vhosts[e.VHost].exchanges[e.Name]
+		if e.Durable {
+			b.removals.note()
+		}
 		b.publish(func() { delete(b.vhosts[e.VHost].exchanges, e.Name) })
 		if x.pending != nil {
 			b.condemn(x.pending)
 		}
 	case *meta.Queue:
 		q := b.vhosts[e.VHost].queues[e.Name]
+		if e.Survives() {
+			b.removals.note()
+		}
 		if b.queueCounts[e.Node]--; b.booted && e.Node == b.self.Node {
 			b.churn.deleted.Add(1)
 		}
 		b.publish(func() { delete(b.vhosts[e.VHost].queues, e.Name) })
 		b.condemn(q)
 	case *meta.Binding:
+		if b.vhosts[e.VHost].isDurable(e) {
+			b.removals.note()
+		}
 		b.publish(func() { b.vhosts[e.VHost].unbind(e) })
 	}
 }

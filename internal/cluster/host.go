@@ -67,7 +67,7 @@ func (h *host) handle(message []byte) error {
 		h.answer(id, nil)
 	case msgStart, msgCredit, msgGrant:
 		h.steer(kind, id, m)
-	case msgStatus, msgPurge, msgGet, msgDelete, msgConsume:
+	case msgStatus, msgPurge, msgGet, msgDelete, msgConsume, msgCommit:
 		log, arguments := readTarget(m), [3]uint64{}
 		for i := 0; i < len(arguments) && m.More(); i++ {
 			arguments[i] = m.Number()
@@ -114,8 +114,6 @@ func (h *host) publish(call uint64, m *field.Reader) error {
 	defer h.batch.Reset()
 	h.batch.Source, h.batch.Sequence = source, sequence
 	switch {
-	case errors.Is(refusal, queue.ErrDeleted):
-		h.answer(call, nil)
 	case refusal != nil:
 		h.answer(call, refusal)
 	case home == nil && call != 0:
@@ -129,11 +127,10 @@ func (h *host) publish(call uint64, m *field.Reader) error {
 	return nil
 }
 
-// answerUnknown acks a publish to a queue that has just been deleted, as a
-// single node does. One that came before its queue's declaration is nacked.
+// answerUnknown tells a publish to a queue that has just been deleted from one that came before its declaration.
 func (h *host) answerUnknown(call uint64, log target) {
 	if _, err := h.find(log); errors.Is(err, queue.ErrDeleted) {
-		h.answer(call, nil)
+		h.answer(call, err)
 	} else {
 		h.answer(call, errUnknownQueue)
 	}
@@ -169,11 +166,14 @@ func (h *host) run(kind, call uint64, log target, arguments [3]uint64) {
 	case err != nil:
 	case kind == msgStatus:
 		s, err := home.Status()
-		h.answer(call, err, uint64(s.Ready), uint64(s.Unacked), uint64(s.Consumers), uint64(s.ReadyBytes), uint64(s.UnackedBytes), uint64(s.Forwarding), uint64(s.Appetite))
+		h.answer(call, err, uint64(s.Ready), uint64(s.Unacked), uint64(s.Consumers), uint64(s.ReadyBytes), uint64(s.UnackedBytes), uint64(s.Forwarding), uint64(s.Appetite),
+			uint64(s.Retrying), uint64(s.ForwardingBytes))
 		return
 	case kind == msgGet:
 		h.get(call, home, arguments[0] != 0)
 		return
+	case kind == msgCommit:
+		err = home.Commit(nil)
 	case kind == msgPurge:
 		count, err = home.Purge()
 	case kind == msgDelete:

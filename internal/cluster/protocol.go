@@ -29,6 +29,7 @@ const (
 	msgCredit                 // consumer, bytes
 	msgGrant                  // consumer, count of messages
 	msgInspect                // call, log, inspection
+	msgCommit                 // call, log
 )
 
 // And it answers, on the same stream, with these:

@@ -105,9 +105,8 @@ func (n *Node) ownID(disk *segment.Store) (string, error) {
 // storedLog is a log's owner, with no broker.
 type storedLog struct{ meta.Entity }
 
-func (s storedLog) Label() string                               { return broker.Describe(s.Key()) }
-func (s storedLog) Descriptor() []byte                          { return meta.Encode(s.Entity) }
-func (storedLog) Forward(queue.Reason, []segment.Message) error { return queue.ErrClosed }
+func (s storedLog) Label() string      { return broker.Describe(s.Key()) }
+func (s storedLog) Descriptor() []byte { return meta.Encode(s.Entity) }
 
 // dissolveReplicas makes the node's copies of replicated logs local ones.
 func (n *Node) dissolveReplicas(disk *segment.Store) error {

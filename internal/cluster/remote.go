@@ -122,7 +122,7 @@ type remoteConsumer struct {
 	id   uint64
 	sink queue.Sink
 	// shared is the sink again, if it can have a limit that it shares.
-	shared broker.SharedSink
+	shared queue.SharedSink
 
 	mu sync.Mutex
 	// owedBytes have been delivered, and not credited yet.

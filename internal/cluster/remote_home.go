@@ -77,6 +77,7 @@ func (h *remoteHome) Status() (queue.Status, error) {
 	return queue.Status{
 		Ready: int(r.Number()), Unacked: int(r.Number()), Consumers: int(r.Number()),
 		ReadyBytes: int64(r.Number()), UnackedBytes: int64(r.Number()), Forwarding: int(r.Number()), Appetite: int(r.Number()),
+		Retrying: int(r.Number()), ForwardingBytes: int64(r.Number()),
 	}, err
 }
 
@@ -109,7 +110,7 @@ func (h *remoteHome) Consume(options queue.ConsumerOptions, sink queue.Sink) (*q
 		return nil, err
 	}
 	c, token := &remoteConsumer{link: link, id: id, sink: sink}, new(queue.Consumer)
-	c.shared, _ = sink.(broker.SharedSink)
+	c.shared, _ = sink.(queue.SharedSink)
 	link.mu.Lock()
 	defer link.mu.Unlock()
 	if link.failed {
@@ -176,6 +177,12 @@ func (h *remoteHome) Settle(_ *queue.Consumer, held []queue.Held, outcome queue.
 	} else {
 		_, _, _ = link.call(msgSettle, arguments(nil)) // A link that fails requeues them.
 	}
+}
+
+// Commit follows the settlements on their stream.
+func (h *remoteHome) Commit([]queue.Held) error {
+	_, _, err := h.link().call(msgCommit, h.arguments())
+	return err
 }
 
 func (h *remoteHome) Wake() {

@@ -138,7 +138,7 @@ func (h *roamingHome) End() {
 	h.drop()
 	h.nudge()
 	h.mu.Unlock()
-	h.abandon(time.Now(), nil) // They were routed, and then deleted with the queue.
+	h.abandon(time.Now(), queue.ErrDeleted)
 	h.cancelConsumers()
 	h.changed.Raise()
 }

@@ -6,7 +6,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/queue"
 )
 
@@ -17,7 +16,7 @@ type roamingConsumer struct {
 	options queue.ConsumerOptions
 	sink    queue.Sink
 	// shared is the sink again, if it can have a limit that it shares.
-	shared    broker.SharedSink
+	shared    queue.SharedSink
 	order     uint64
 	attached  atomic.Pointer[attachment]
 	withdrawn atomic.Bool
@@ -28,7 +27,7 @@ type roamingConsumer struct {
 	prefetch       int
 }
 
-// attachment is a consumer on one route, and implements broker.SharedSink.
+// attachment is a consumer on one route, and implements queue.SharedSink.
 type attachment struct {
 	*roamingConsumer
 	route *route
@@ -118,7 +117,7 @@ func (c *roamingConsumer) move(next *route) {
 
 func (h *roamingHome) Consume(options queue.ConsumerOptions, sink queue.Sink) (*queue.Consumer, error) {
 	c, token := &roamingConsumer{home: h, options: options, sink: sink}, new(queue.Consumer)
-	c.shared, _ = sink.(broker.SharedSink)
+	c.shared, _ = sink.(queue.SharedSink)
 	// It is listed first, so that a new route moves it as soon as it is attached.
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -209,6 +208,20 @@ func (h *roamingHome) Settle(token *queue.Consumer, held []queue.Held, outcome q
 	if len(held) > 0 {
 		r.Settle(inner, held, outcome)
 	}
+}
+
+// Commit fails for a delivery from an earlier leader, as the next one delivers it again.
+func (h *roamingHome) Commit(held []queue.Held) error {
+	h.mu.Lock()
+	r, ended := h.route, h.ended
+	h.mu.Unlock()
+	switch {
+	case ended:
+		return queue.ErrDeleted
+	case r == nil, slices.ContainsFunc(held, func(one queue.Held) bool { return one.Route != r.number }):
+		return queue.ErrMoved
+	}
+	return r.Commit(held)
 }
 
 func (h *roamingHome) Wake() {

@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"errors"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -155,8 +154,6 @@ func (h *roamingHome) land(f *flight, refused []int, err error) {
 func report(receipt queue.Receipt, refused []int, err error) {
 	if receipt == nil {
 		return
-	} else if errors.Is(err, queue.ErrDeleted) {
-		err = nil // It was routed, and then deleted with the queue.
 	}
 	for _, position := range refused {
 		receipt.Refused(position)

@@ -26,13 +26,15 @@ const (
 	KindProgress
 	KindPlacement
 	KindProposal
+	KindFeatureLevel
+	KindInheritedTTL
 	kinds
 )
 
 // dependencyOrder has each kind after those that it may depend on.
 var dependencyOrder = [...]Kind{
-	KindProgress, KindDeparted, KindNode, KindProposal, KindVHost, KindUser, KindPermission, KindTopicPermission,
-	KindParameter, KindExchange, KindQueue, KindPlacement, KindBinding, KindTombstone,
+	KindProgress, KindFeatureLevel, KindDeparted, KindNode, KindProposal, KindVHost, KindUser, KindPermission, KindTopicPermission,
+	KindParameter, KindExchange, KindQueue, KindInheritedTTL, KindPlacement, KindBinding, KindTombstone,
 }
 
 // replaceable reports whether Put changes an entity that is already there.
@@ -82,6 +84,10 @@ func newEntity(kind Kind) Entity {
 		return new(Placement)
 	case KindProposal:
 		return new(Proposal)
+	case KindFeatureLevel:
+		return new(FeatureLevel)
+	case KindInheritedTTL:
+		return new(InheritedTTL)
 	}
 	return nil
 }

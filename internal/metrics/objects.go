@@ -13,12 +13,14 @@ type measure[T any] struct {
 }
 
 var queueGauges = []measure[stats.Queue]{
-	{"rabbitmq_queue_messages", "Ready and unacked messages.", func(q *stats.Queue) int64 { return int64(q.Ready + q.Unacked) }},
+	{"rabbitmq_queue_messages", "Messages in any state.", func(q *stats.Queue) int64 { return int64(q.Total()) }},
 	{"rabbitmq_queue_messages_ready", "Messages that wait for a consumer.", func(q *stats.Queue) int64 { return int64(q.Ready) }},
 	{"rabbitmq_queue_messages_unacked", "Messages that wait for an ack.", func(q *stats.Queue) int64 { return int64(q.Unacked) }},
-	{"rabbitmq_queue_messages_bytes", "Bodies of ready and unacked messages.", func(q *stats.Queue) int64 { return q.ReadyBytes + q.UnackedBytes }},
+	{"rabbitmq_queue_messages_bytes", "Bodies of messages in any state.", func(q *stats.Queue) int64 { return q.TotalBytes() }},
 	{"rabbitmq_queue_messages_ready_bytes", "Bodies of ready messages.", func(q *stats.Queue) int64 { return q.ReadyBytes }},
 	{"rabbitmq_queue_messages_unacked_bytes", "Bodies of unacked messages.", func(q *stats.Queue) int64 { return q.UnackedBytes }},
+	{"warren_queue_messages_retrying", "Messages past the default delivery limit that wait for their next try.", func(q *stats.Queue) int64 { return int64(q.Retrying) }},
+	{"warren_queue_messages_dlx", "Dead letters that some target has yet to take.", func(q *stats.Queue) int64 { return int64(q.Forwarding) }},
 	{"rabbitmq_queue_consumers", "Consumers of the queue.", func(q *stats.Queue) int64 { return int64(q.Consumers) }},
 }
 
@@ -116,6 +118,7 @@ func (s scrape) objects(snapshot *stats.Snapshot) {
 	})
 	s.clients(snapshot)
 	s.queues(snapshot)
+	s.exits(snapshot)
 	kindOf(s, snapshot.Exchanges, func(x *stats.Exchange) []string { return []string{x.VHost, x.Name} }, "vhost", "exchange").
 		counter("rabbitmq_exchange_messages_published_total", "Messages published to the exchange.", snapshot.Total.Messages[stats.Publish],
 			func(x *stats.Exchange) stats.Counter { return x.PublishIn })

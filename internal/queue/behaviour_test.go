@@ -152,11 +152,11 @@ func TestDeleteCancelsAndRemoves(t *testing.T) {
 	r.confirm(words("a b")...)
 	_, sink := r.consume(ConsumerOptions{}, 1)
 	sink.take(t, 1)
-	_, err := r.Shut(true, false)
+	_, err := r.Shut(Conditions{Unused: true})
 	equal(t, "if unused", err, ErrInUse)
-	_, err = r.Shut(false, true)
+	_, err = r.Shut(Conditions{Empty: true})
 	equal(t, "if empty", err, ErrNotEmpty)
-	ready, err := r.Shut(false, false)
+	ready, err := r.Shut(Conditions{})
 	check(t, errors.Join(err, r.Destroy()))
 	equal(t, "ready", ready, 1)
 	equal(t, "cancelled", sink.cancelled, true)
@@ -172,7 +172,7 @@ func TestDeleteDuringFirstSyncConfirms(t *testing.T) {
 		return nil
 	})
 	receipts := r.send(words("a")...)
-	_, err := r.Shut(false, false)
+	_, err := r.Shut(Conditions{})
 	check(t, errors.Join(err, r.Destroy()))
 	close(deleted)
 	check(t, <-receipts[0].done)
@@ -203,13 +203,16 @@ func TestTransientQueueIsNeverSynced(t *testing.T) {
 }
 
 func TestExpiryNeedsNoConsumer(t *testing.T) {
-	r := start(t, setup{config: Config{DeadLetters: true, MessageTTL: limit(time.Hour.Milliseconds())}})
-	old := segment.Message{Body: []byte("old"), Time: time.Now().Add(-2 * time.Hour).UnixMilli()}
-	r.confirm(old, expiring("brief", 10*time.Millisecond), expiring("long", 1<<62))
+	r := start(t, setup{config: Config{DeadLetters: true, InheritedTTL: limit(time.Hour.Milliseconds())}})
+	long := expiring("long", 1<<62)
+	long.InheritsTTL = true
+	old := segment.Message{Body: []byte("old"), InheritsTTL: true, Time: time.Now().Add(-2 * time.Hour).UnixMilli()}
+	r.confirm(old, expiring("brief", 10*time.Millisecond), long, words("final")[0])
 	equal(t, "dead letters", r.owner.await(t, 2), "old/expired brief/expired")
-	equal(t, "ready", r.counts().Ready, 1)
-	r.Configure(Config{DeadLetters: true, MessageTTL: limit(0)})
+	equal(t, "ready", r.counts().Ready, 2)
+	r.Configure(Config{DeadLetters: true, InheritedTTL: limit(0)})
 	equal(t, "dead letters", r.owner.await(t, 3), "old/expired brief/expired long/expired")
+	equal(t, "kept", bodies(r.getAll()), "final")
 }
 
 func TestExpiryGoesOnAfterTheHeadLeaves(t *testing.T) {
@@ -238,9 +241,9 @@ func TestClosedQueueWakesToExpire(t *testing.T) {
 
 func TestZeroTTLReachesOnlyAWaitingConsumer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := start(t, setup{config: Config{DeadLetters: true, MessageTTL: limit(0)}})
+		r := start(t, setup{config: Config{DeadLetters: true}})
 		_, sink := r.consume(ConsumerOptions{}, 1)
-		r.confirm(words("a b")...)
+		r.confirm(expiring("a", 0), expiring("b", 0))
 		equal(t, "delivered", bodies(sink.take(t, 1)), "a")
 		equal(t, "dead letters", r.owner.await(t, 1), "b/expired")
 	})
@@ -387,4 +390,73 @@ func TestAcksAreLoggedBeforeTheirRoomIsFilled(t *testing.T) {
 	r.settle(c, Ack, w.take(t, 2)...)
 	equal(t, "next", bodies(w.take(t, 2)), "c d")
 	equal(t, "messages that a kill would leave", w.logged, 2)
+}
+
+// fillingSink has room for one handover, as a socket that its client does not read.
+type fillingSink struct{ sink }
+
+func (s *fillingSink) Ready() bool { return s.count() == 0 }
+
+func TestRefusalIsExactWhenAConsumerRunsOutOfRoom(t *testing.T) {
+	r := start(t, setup{config: Config{MaxLength: limit(5), Overflow: RejectPublish}})
+	s := new(fillingSink)
+	c, err := r.Consume(ConsumerOptions{}, s)
+	check(t, err)
+	r.Start(c, 0)
+	const sent = 3 * roundMessages
+	refused := r.confirm(words(strings.Repeat("a ", sent))...)
+	refused = append(refused, r.confirm(words("b b b b b b")...)...)
+	eventually(t, "all but five to be delivered", func() bool { return s.count() >= sent+6-len(refused)-5 })
+	if ready := r.counts().Ready; ready > 5 {
+		t.Fatalf("%d are ready", ready)
+	}
+}
+
+func TestQueueEndsWithoutWaitingForASilentTarget(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		answer := make(chan struct{})
+		defer close(answer)
+		r := start(t, setup{config: Config{DeadLetters: true}, beforeForward: func() error {
+			<-answer
+			return ErrMoved
+		}})
+		r.confirm(expiring("a", 0))
+		synctest.Wait()
+		began := time.Now()
+		check(t, r.release())
+		if waited := time.Since(began); waited > time.Second {
+			t.Errorf("it waited %v", waited)
+		}
+		r.stopped = true
+		check(t, r.Queue.node.store.Close())
+	})
+}
+
+func TestRetriesSlowDown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t, setup{config: Config{DeliveryLimit: limit(1), DefaultLimit: true}})
+		r.confirm(words("a")...)
+		c, s := r.consume(ConsumerOptions{}, 0)
+		var gaps []time.Duration
+		for last := time.Now(); len(gaps) < 8; time.Sleep(100 * time.Millisecond) {
+			for synctest.Wait(); s.count() > 0; synctest.Wait() {
+				gaps, last = append(gaps, time.Since(last)), time.Now()
+				r.settle(c, Requeue, s.take(t, 1)...)
+			}
+		}
+		equal(t, "gaps", fmt.Sprint(gaps), "[0s 0s 1s 2s 4s 8s 10s 10s]")
+	})
+}
+
+func TestSoundMessagesLeaveTheRetriesQuickly(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t, setup{config: Config{DeliveryLimit: limit(0), DefaultLimit: true}})
+		r.confirm(words(strings.Repeat("a ", 5000))...)
+		r.settle(nil, Requeue, r.getAll()...)
+		equal(t, "status", r.counts(), Status{Retrying: 5000, ReadyBytes: 5000})
+		_, s := r.consume(ConsumerOptions{NoAck: true}, 0)
+		time.Sleep(time.Second)
+		synctest.Wait()
+		equal(t, "delivered", s.count(), 5000)
+	})
 }

@@ -2,10 +2,12 @@ package queue
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/stats"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -14,6 +16,8 @@ import (
 type Loan struct {
 	Page
 	q *Queue
+	// copied has, by target, the entries that an earlier move has left there.
+	copied map[segment.LogID]*index.Set
 }
 
 // Borrow takes the ready ones among some messages or, with none named, those that the query
@@ -25,15 +29,15 @@ func (q *Queue) Borrow(ids []segment.MessageID, query Query) (*Loan, error) {
 		return nil, err
 	}
 	wanted := q.ready.Clone()
+	wanted.AddSet(&q.retries.waiting)
 	if len(ids) > 0 {
-		wanted = index.Set{}
+		var named index.Set
 		for _, id := range ids {
-			if q.ready.Contains(id) {
-				wanted.Add(index.One(id))
-			}
+			named.Add(index.One(id))
 		}
+		wanted = named.Common(&wanted)
 	}
-	loan := &Loan{q: q}
+	loan := &Loan{q: q, copied: map[segment.LogID]*index.Set{}}
 	query.MaxBody = -1
 	err := q.unlocked(func() (err error) {
 		loan.Page, err = q.readPage(&wanted, query)
@@ -45,11 +49,24 @@ func (q *Queue) Borrow(ids []segment.MessageID, query Query) (*Loan, error) {
 	if q.holdSchedule(); q.ended != nil {
 		return nil, q.ended
 	}
-	loan.Entries = slices.DeleteFunc(loan.Entries, func(e Entry) bool { return q.ready.Remove(index.One(e.ID)) == 0 })
+	loan.Entries = slices.DeleteFunc(loan.Entries, func(e Entry) bool {
+		return q.ready.Remove(index.One(e.ID))+q.retries.waiting.Remove(index.One(e.ID)) == 0
+	})
+	var lent index.Set
 	for i := range loan.Entries {
+		lent.Add(index.One(loan.Entries[i].ID))
 		q.unacked, q.heldBytes = q.unacked+1, q.heldBytes+int64(loan.Entries[i].BodyBytes)
 	}
+	for target, set := range q.machine.copied {
+		loan.copied[target] = new(lent.Common(set))
+	}
 	return loan, nil
+}
+
+// IsCopied reports whether a target has taken a message in an earlier move, which another target refused.
+func (l *Loan) IsCopied(target segment.LogID, id segment.MessageID) bool {
+	set := l.copied[target]
+	return set != nil && set.Contains(id)
 }
 
 // holdSchedule waits until no due message is on its way out, and keeps the next from leaving.
@@ -62,8 +79,9 @@ func (q *Queue) holdSchedule() {
 	}
 }
 
-// Repay durably removes the entries that done picks, and puts the others back in their places.
-func (l *Loan) Repay(done func(position int) bool) error {
+// Repay durably removes the messages that are done, for a reason, and puts the others back
+// in their places. It remembers which of those each target has taken.
+func (l *Loan) Repay(done *index.Set, exit stats.Exit, taken map[segment.LogID]*index.Set) error {
 	q := l.q
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -72,20 +90,24 @@ func (l *Loan) Repay(done func(position int) bool) error {
 	}
 	for i := range l.Entries {
 		e := &l.Entries[i]
-		if q.unacked, q.heldBytes = q.unacked-1, q.heldBytes-int64(e.BodyBytes); done(i) {
+		if q.unacked, q.heldBytes = q.unacked-1, q.heldBytes-int64(e.BodyBytes); done.Contains(e.ID) {
 			q.dying.dropped.add(index.One(e.ID), int64(e.BodyBytes))
 		} else {
 			q.ready.Add(index.One(e.ID))
 		}
 	}
+	for _, target := range slices.SortedFunc(maps.Keys(taken), segment.LogID.Compare) {
+		partly := taken[target].Clone()
+		partly.RemoveSet(done)
+		if partly.Len() > 0 {
+			q.record(copiedTo(target), &partly)
+		}
+	}
+	q.count(exit, done.Len())
 	if q.flushDying(); q.config.Scheduled {
 		q.forwarding.holds--
 	}
 	q.touch()
-	if q.turn(time.Now().UnixMilli()); q.machine.ledger != nil {
-		return q.awaitCommit()
-	}
-	// As with a purge, it stands if this fails, and the next checkpoint has it.
-	q.warn("syncing a removal", q.log.SyncUnlocked(&q.mu))
-	return nil
+	q.turn(time.Now().UnixMilli())
+	return q.syncRemoval()
 }

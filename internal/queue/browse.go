@@ -18,6 +18,9 @@ const (
 	maxScanTime  = 500 * time.Millisecond
 )
 
+// copyPatience is how long one page waits for a replica's peers to send what is damaged here.
+const copyPatience = 5 * time.Second
+
 // Query picks messages to look at, in the order of delivery.
 type Query struct {
 	// It starts Offset messages after the head, or after From if HasFrom is set.
@@ -42,6 +45,8 @@ type Entry struct {
 	BodyBytes int
 	// Unacked says that a consumer holds it.
 	Unacked bool
+	// Retrying says that it is past the default delivery limit, and waits for its next try.
+	Retrying bool
 }
 
 // Page answers a Query.
@@ -111,7 +116,11 @@ func (q *Queue) Browse(query Query) (Page, error) {
 		if lane := q.lanes[e.ID.Lane()]; lane != nil {
 			e.Delivered = e.ID < lane.undelivered
 		}
-		e.Unacked = !e.Doomed && !q.ready.Contains(e.ID)
+		e.Retrying = q.retries.waiting.Contains(e.ID)
+		e.Unacked = !e.Doomed && !e.Retrying && !q.ready.Contains(e.ID)
+		if e.InheritsTTL {
+			q.config.InheritedTTL.Bound(&e.Message)
+		}
 	}
 	return page, err
 }
@@ -131,6 +140,9 @@ func (q *Queue) readPage(set *index.Set, query Query) (page Page, err error) {
 				break
 			}
 			m, err := reader.Read(id)
+			if lost, _ := asLost(err); lost.Len() > 0 && q.awaitCopy(lost, started.Add(copyPatience)) {
+				m, err = reader.Read(id)
+			}
 			if lost, err := asLost(err); err != nil {
 				return err
 			} else if page.Scanned++; lost.Len() > 0 {
@@ -148,4 +160,20 @@ func (q *Queue) readPage(set *index.Set, query Query) (page Page, err error) {
 		return nil
 	})
 	return page, err
+}
+
+// awaitCopy asks a replica's peers for unreadable messages, and reports whether they came in time.
+// The caller does not hold the lock.
+func (q *Queue) awaitCopy(unreadable index.Run, deadline time.Time) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.machine.ledger == nil || q.ended != nil {
+		return false
+	}
+	var lost index.Set
+	lost.Add(unreadable)
+	q.noteMissing(&lost)
+	missing := func() bool { return q.ended == nil && q.machine.missing.CountWithin(unreadable) > 0 }
+	q.awaitProgress(time.Until(deadline), missing)
+	return !missing()
 }

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"encoding/binary"
 	"math"
 
 	"github.com/warrenmq/warren/index"
@@ -24,12 +25,29 @@ const (
 	opStage opcode = 5
 	// opRefuse says that a source's batch, with the sequence in the second number, was not taken whole.
 	opRefuse opcode = 6
+	// opForwarded settles doomed messages. The first number is their bodies' size.
+	opForwarded opcode = 7
+	// opRevive gives doomed messages back to the consumers. The first number is their bodies' size.
+	opRevive opcode = 8
+	// opCopied says that a target has the messages. The two numbers are its log ID.
+	opCopied opcode = 9
 )
 
 // command is a decoded entry, less its runs.
 type command struct {
 	op            opcode
 	first, second uint64
+}
+
+func copiedTo(target segment.LogID) command {
+	return command{opCopied, binary.LittleEndian.Uint64(target[:8]), binary.LittleEndian.Uint64(target[8:])}
+}
+
+// target undoes copiedTo.
+func (c command) target() (id segment.LogID) {
+	binary.LittleEndian.PutUint64(id[:8], c.first)
+	binary.LittleEndian.PutUint64(id[8:], c.second)
+	return id
 }
 
 func (c command) appendTo(dst []byte) []byte {
@@ -56,8 +74,21 @@ func (s *state) applyCommand(raw []byte) {
 		each(s.settle)
 		s.shrink(c.first)
 	case c.op == opDoom && c.second < uint64(reasons):
+		each(s.forgetCopies) // Those were a move's, and a dead letter is another message.
 		each(func(run index.Run) { s.doom(run, Reason(c.second)) })
+		s.doomedBytes = addBytes(s.doomedBytes, c.first)
 		s.shrink(c.first)
+	case c.op == opForwarded:
+		each(s.settle)
+		s.doomedBytes = subtractBytes(s.doomedBytes, c.first)
+		s.shrink(0)
+	case c.op == opRevive:
+		each(s.revive)
+		s.doomedBytes = subtractBytes(s.doomedBytes, c.first)
+		s.bytes = addBytes(s.bytes, c.first)
+		s.shrink(0)
+	case c.op == opCopied:
+		each(func(run index.Run) { s.noteCopies(c.target(), run) })
 	case c.op == opReturn:
 		each(s.countReturn)
 	case c.op == opMark:
@@ -84,6 +115,12 @@ func (s *state) doom(run index.Run, reason Reason) {
 	}
 }
 
+func (s *state) revive(run index.Run) {
+	for reason := range s.doomed {
+		s.doomed[reason].Remove(run)
+	}
+}
+
 func (s *state) countReturn(run index.Run) {
 	if s.returns == nil {
 		s.returns = map[segment.MessageID]uint32{}
@@ -98,11 +135,21 @@ func (s *state) countReturn(run index.Run) {
 // shrink takes settled bytes off the total. The size of a lost message is only
 // an estimate, so an empty queue starts again from zero.
 func (s *state) shrink(bytes uint64) {
-	s.bytes -= int64(min(bytes, uint64(s.bytes)))
-	if s.live.Len() == s.doomedCount() {
-		s.bytes, s.expiring = 0, false
+	s.bytes = subtractBytes(s.bytes, bytes)
+	doomed := s.doomedCount()
+	if doomed == 0 {
+		s.doomedBytes = 0
+	}
+	if s.live.Len() == doomed {
+		s.bytes = 0
 	}
 	if s.live.Len() == 0 {
-		s.returns = nil
+		s.returns, s.expiring = nil, false
 	}
 }
+
+func addBytes(total int64, more uint64) int64 {
+	return total + int64(min(more, uint64(math.MaxInt64-total)))
+}
+
+func subtractBytes(total int64, less uint64) int64 { return total - int64(min(less, uint64(total))) }

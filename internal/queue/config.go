@@ -19,6 +19,12 @@ func (l Limit) Lower(other Limit) Limit {
 	return l
 }
 
+// Bound lowers a message's time to live to this one, and makes it final.
+func (l Limit) Bound(m *segment.Message) {
+	ttl := l.Lower(Limit{m.TTL, m.HasTTL})
+	m.TTL, m.HasTTL, m.InheritsTTL = ttl.Value, ttl.Set, false
+}
+
 // Overflow is what a queue at its length limit does.
 type Overflow uint8
 
@@ -31,23 +37,28 @@ const (
 
 // Config is a queue's behaviour. All but the priorities and Scheduled may change while it serves.
 type Config struct {
-	// MessageTTL is in milliseconds.
-	MessageTTL          Limit
+	// InheritedTTL is the time to live, in milliseconds, of the messages that format 1 stored. Later ones carry theirs.
+	InheritedTTL        Limit
 	MaxLength, MaxBytes Limit
 	DeliveryLimit       Limit
-	Mode                pager.Mode
-	Overflow            Overflow
-	MaxPriority         uint8
+	// DefaultLimit says that no user chose the DeliveryLimit. A message past it is
+	// dead-lettered if that leads somewhere, and is otherwise retried slowly.
+	DefaultLimit bool
+	Mode         pager.Mode
+	Overflow     Overflow
+	MaxPriority  uint8
 	// FavoursUrgent is a RabbitMQ 4 quorum queue's order, for a queue with no
 	// MaxPriority: two messages of priority 5 or more go for each of the others.
 	FavoursUrgent bool
-	// DeadLetters sends dead messages to the Forwarder, where the default is to drop them.
+	// DeadLetters sends dead messages to the Outlet, where the default is to drop them.
 	DeadLetters bool
+	// AtLeastOnce counts all dead letters against the length limit, and not only those that are held up.
+	AtLeastOnce bool
 	// CountsDeliveries keeps Delivery.Returns even with no DeliveryLimit.
 	CountsDeliveries     bool
 	SingleActiveConsumer bool
 	// Scheduled makes a queue without consumers, in which a message's time to
-	// live is a delay. The Forwarder gets each when it is due, earliest first.
+	// live is a delay. The Outlet gets each when it is due, earliest first.
 	Scheduled bool
 }
 
@@ -66,13 +77,18 @@ func (c *Config) Lane(priority uint8) segment.Lane {
 
 func (c *Config) limited() bool { return c.MaxLength.Set || c.MaxBytes.Set }
 
+// refuses reports whether a batch's messages that are over the limit are kept out.
+func (c *Config) refuses(batch *segment.Batch) bool {
+	return c.limited() && (c.Overflow != DropHead || batch.MustFit)
+}
+
 func (c *Config) exceeded(count uint64, bytes int64) bool {
 	return c.MaxLength.Set && count > uint64(c.MaxLength.Value) || c.MaxBytes.Set && bytes > c.MaxBytes.Value
 }
 
 func (c *Config) alarmTTL() int64 {
-	if !c.MessageTTL.Set {
+	if !c.InheritedTTL.Set {
 		return 0
 	}
-	return c.MessageTTL.Value + 1
+	return c.InheritedTTL.Value + 1
 }

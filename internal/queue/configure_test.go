@@ -10,7 +10,7 @@ func TestConfigureOpensAStoredQueueOnlyToTakeMessagesFromIt(t *testing.T) {
 	}{
 		"a limit that it is within": {Config{MaxLength: Limit{Value: 3, Set: true}, DeadLetters: true}, false, 3},
 		"a limit that it is over":   {Config{MaxLength: Limit{Value: 2, Set: true}}, true, 2},
-		"a time to live":            {Config{MessageTTL: Limit{Value: 1 << 50, Set: true}}, true, 3},
+		"a time to live":            {Config{InheritedTTL: Limit{Value: 1 << 50, Set: true}}, true, 3},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := start(t, setup{})

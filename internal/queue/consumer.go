@@ -37,6 +37,16 @@ type Sink interface {
 	Cancelled()
 }
 
+// SharedSink is a sink whose room other consumers draw on too. A queue on
+// another node cannot ask it as it delivers, and so reserves room ahead.
+type SharedSink interface {
+	Sink
+	// Shared reports whether such a limit is in force.
+	Shared() bool
+	// Claim takes room whether or not there is any, or gives it back if count is negative.
+	Claim(count int)
+}
+
 // ConsumerOptions are fixed when a consumer starts.
 type ConsumerOptions struct {
 	Priority         int64
@@ -58,7 +68,7 @@ type Consumer struct {
 }
 
 func (c *Consumer) hungry() bool {
-	return c.started && (c.prefetch == 0 || c.unacked < c.prefetch) && c.sink.Ready()
+	return c.started && (c.prefetch == 0 || c.NoAck || c.unacked < c.prefetch) && c.sink.Ready()
 }
 
 // consumers are a queue's, in groups of equal priority, highest first.
@@ -209,6 +219,7 @@ func (q *Queue) Cancel(c *Consumer) int {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.consumers.remove(c)
+	q.promises.withdraw(c)
 	q.turn(time.Now().UnixMilli())
 	return q.consumers.count
 }

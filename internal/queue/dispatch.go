@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/stats"
 	"github.com/warrenmq/warren/pager"
 	"github.com/warrenmq/warren/segment"
 )
@@ -66,14 +67,14 @@ func (q *Queue) giveUp(set, lost *index.Set) {
 	first, _ := lost.Seek(0)
 	last, _ := lost.Last()
 	q.node.Report(Damage{Queue: q.spec.Owner.Label(), Lost: lost.Len(), First: first.First, Last: last})
-	var estimate uint64
-	if set == &q.ready {
-		estimate = uint64(q.readyBytes()) / q.ready.Len() * lost.Len()
-		for run := range lost.Runs() {
-			q.ready.Remove(run)
-		}
+	q.count(stats.Damaged, lost.Len())
+	if set != &q.ready {
+		q.dropDoomed(lost)
+		return
 	}
-	q.record(command{op: opSettle, first: estimate}, lost)
+	estimate := share(q.readyBytes(), lost.Len(), q.queued())
+	q.ready.RemoveSet(lost)
+	q.record(command{op: opSettle, first: uint64(estimate)}, lost)
 }
 
 // next returns the message to deliver next, if any. It stays ready until take.
@@ -92,7 +93,7 @@ func (q *Queue) next(clock int64) (*segment.Message, segment.MessageID, *lane, e
 		case err != nil:
 			return nil, 0, nil, err
 		case m == nil:
-		case (m.HasTTL || q.config.MessageTTL.Set) && q.deadline(m) < clock:
+		case (m.HasTTL || m.InheritsTTL) && q.deadline(m) < clock:
 			q.kill(id, len(m.Body), Expired)
 		default:
 			return m, id, lane, nil
@@ -112,6 +113,7 @@ func (q *Queue) take(d *Delivery, m *segment.Message, id segment.MessageID, lane
 		q.urgentStreak = 0
 	}
 	q.ready.Remove(index.One(id))
+	q.retries.ahead -= min(q.retries.ahead, 1)
 	if noAck {
 		q.dying.dropped.add(index.One(id), int64(len(m.Body)))
 	} else {
@@ -122,20 +124,31 @@ func (q *Queue) take(d *Delivery, m *segment.Message, id segment.MessageID, lane
 
 // dispatch plans deliveries until the messages or the consumers' room run out.
 func (q *Queue) dispatch() error {
-	if q.consumers.count == 0 || q.ready.Len() == 0 {
+	if q.consumers.count == 0 {
 		return nil
 	}
-	clock := max(q.clock, time.Now().UnixMilli()-maxClockLag)
+	var clock int64
+	if q.ready.Len() > 0 {
+		clock = max(q.clock, time.Now().UnixMilli()-maxClockLag)
+	}
 	for q.ready.Len() > 0 {
-		c, group := q.consumers.pick(q.config.SingleActiveConsumer)
-		if c == nil {
-			return nil
+		var c *Consumer
+		var group *consumerGroup
+		promised := q.promises.count() > 0
+		if !promised {
+			if c, group = q.consumers.pick(q.config.SingleActiveConsumer); c == nil {
+				return nil
+			}
 		}
 		m, id, lane, err := q.next(clock)
-		if m == nil {
+		switch {
+		case err != nil:
 			return err
-		}
-		if !c.sink.Take() {
+		case m == nil:
+			continue
+		case promised:
+			c = q.promises.keep()
+		case !c.sink.Take():
 			continue
 		}
 		if c.planned == nil {
@@ -150,6 +163,7 @@ func (q *Queue) dispatch() error {
 			group.next++
 		}
 	}
+	q.promises.withdraw(nil) // The messages that they were for have gone another way.
 	return nil
 }
 
@@ -165,7 +179,7 @@ func (q *Queue) flushPlanned() {
 }
 
 // Get delivers one message, with the number left, or reports that there is
-// none. It waits for a cold page, though the queue does not. The function is
+// none. It waits for a cold page or a peer's copy, though the queue does not. The function is
 // called as Sink.Deliver is.
 func (q *Queue) Get(noAck bool, deliver func(d *Delivery, left int)) (bool, error) {
 	q.mu.Lock()
@@ -179,7 +193,7 @@ func (q *Queue) Get(noAck bool, deliver func(d *Delivery, left int)) (bool, erro
 		if m != nil {
 			var d Delivery
 			q.take(&d, m, id, lane, noAck)
-			deliver(&d, int(q.ready.Len()))
+			deliver(&d, int(q.queued()))
 		}
 		q.endRound()
 		q.noteStall(err)
@@ -187,7 +201,7 @@ func (q *Queue) Get(noAck bool, deliver func(d *Delivery, left int)) (bool, erro
 		case err == nil:
 			q.turn(time.Now().UnixMilli())
 			return m != nil, nil
-		case errors.Is(err, pager.ErrPending), errors.Is(err, errAwaitingMark), errors.Is(err, errBudget):
+		case errors.Is(err, pager.ErrPending), errors.Is(err, errAwaitingMark), errors.Is(err, errBudget), errors.Is(err, errAwaitingCopy):
 			q.progress.Wait()
 		default:
 			return false, err

@@ -43,6 +43,12 @@ func explainCommand(raw []byte) string {
 		return "settle " + messages
 	case c.op == opDoom && c.second < uint64(reasons):
 		return fmt.Sprintf("dead-letter (%s) %s", Reason(c.second), messages)
+	case c.op == opForwarded:
+		return "end forwarding, and settle " + messages
+	case c.op == opRevive:
+		return "keep, as there is nowhere to dead-letter it, " + messages
+	case c.op == opCopied:
+		return fmt.Sprintf("log %s has a copy of %s", c.target(), messages)
 	case c.op == opReturn:
 		return "count a delivery of " + messages
 	case c.op == opMark:

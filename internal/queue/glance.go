@@ -80,7 +80,7 @@ func (q *Queue) glance() Glance {
 	case q.opened == nil:
 		return Glance{IdleSince: q.created}
 	case q.following:
-		return Glance{Status: Status{Ready: int(q.machine.live.Len()), ReadyBytes: q.machine.bytes}}
+		return Glance{Status: Status{Ready: int(q.machine.live.Len()), ReadyBytes: q.machine.bytes + q.machine.doomedBytes}}
 	}
 	seen := Glance{Status: q.status()}
 	if last := cmp.Or(q.keeper.lastUsed, q.created); !q.keeper.used && time.Since(last) >= idleAfter {

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/warrenmq/warren/internal/stats"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
 	"github.com/warrenmq/warren/segment"
 )
@@ -53,7 +54,7 @@ func eventually(t failer, what string, holds func() bool) {
 // owner records what a queue forwards.
 type owner struct {
 	descriptor []byte
-	// before runs first in Forward, and may fail it.
+	// before runs first in Accept, and may fail it.
 	before func() error
 
 	mu        sync.Mutex
@@ -64,18 +65,29 @@ type owner struct {
 func (o *owner) Label() string      { return "test" }
 func (o *owner) Descriptor() []byte { return o.descriptor }
 
-func (o *owner) Forward(reason Reason, messages []segment.Message) error {
+func (o *owner) ID() segment.LogID        { return segment.LogID{2} }
+func (o *owner) RoutesVersion() uint64    { return 1 }
+func (o *owner) Count(stats.Exit, uint64) {}
+
+// Route sends everything to the owner itself.
+func (o *owner) Route(letters []Letter) {
+	for i := range letters {
+		letters[i].Targets = []Target{o}
+	}
+}
+
+func (o *owner) Accept(letters []*Letter) []error {
 	if o.before != nil {
 		if err := o.before(); err != nil {
-			return err
+			return slices.Repeat([]error{err}, len(letters))
 		}
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for i := range messages {
-		o.forwarded, o.reasons = append(o.forwarded, messages[i].Clone()), append(o.reasons, reason)
+	for _, letter := range letters {
+		o.forwarded, o.reasons = append(o.forwarded, letter.Message), append(o.reasons, letter.Reason)
 	}
-	return nil
+	return make([]error, len(letters))
 }
 
 func (o *owner) count() int {
@@ -174,7 +186,7 @@ func boot(t failer, disk *simfs.FS, s setup) *rig {
 	stored, err := store.Logs(segment.Durable)
 	check(t, err)
 	r := &rig{setup: s, t: t, disk: disk, owner: &owner{descriptor: s.descriptor, before: s.beforeForward}}
-	spec := Spec{Class: s.class, ID: segment.LogID{1}, Stored: len(stored) > 0, Owner: r.owner}
+	spec := Spec{Class: s.class, ID: segment.LogID{1}, Stored: len(stored) > 0, Owner: r.owner, Outlet: r.owner}
 	if r.Queue = NewNode(store, s.node).New(spec, s.config); spec.Stored {
 		r.Survey()
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/stats"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -20,7 +21,7 @@ func (q *Queue) Survey() {
 	} else if replicated {
 		sealed = false
 	}
-	expires := found.live.Len() > 0 && (found.expiring || q.config.MessageTTL.Set || q.config.Scheduled)
+	expires := found.live.Len() > 0 && (found.expiring || q.config.InheritedTTL.Set || q.config.Scheduled)
 	overflows := q.config.Overflow == DropHead && q.config.exceeded(found.live.Len(), found.bytes)
 	if !sealed || err != nil || found.doomedCount() > 0 || found.staging != 0 || overflows ||
 		expires && (wake.at <= time.Now().UnixMilli() || wake.ttl != q.config.alarmTTL()) {
@@ -37,9 +38,12 @@ func (q *Queue) Survey() {
 
 const openRetryTime = 10 * time.Second
 
+// Conditions are what must hold for a queue to be deleted.
+type Conditions struct{ Unused, Empty, NoDeadLetters bool }
+
 // Shut is the first half of deleting the queue: it stops serving, cancels its
 // consumers and returns how many messages were ready. Destroy must follow.
-func (q *Queue) Shut(ifUnused, ifEmpty bool) (int, error) {
+func (q *Queue) Shut(only Conditions) (int, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	var status Status
@@ -49,7 +53,7 @@ func (q *Queue) Shut(ifUnused, ifEmpty bool) (int, error) {
 		// A queue too damaged to open can still be deleted, unless it has to be empty.
 		if err := q.open(); err == nil {
 			status = q.status()
-		} else if ifEmpty {
+		} else if only.Empty {
 			return 0, err
 		}
 	}
@@ -58,13 +62,15 @@ func (q *Queue) Shut(ifUnused, ifEmpty bool) (int, error) {
 		return 0, q.ended
 	case q.following:
 		return 0, ErrMoved
-	case ifEmpty && status.Ready > 0:
+	case only.Empty && status.Queued()+status.Forwarding > 0:
 		return 0, ErrNotEmpty
-	case ifUnused && status.Consumers > 0:
+	case only.Unused && status.Consumers > 0:
 		return 0, ErrInUse
+	case only.NoDeadLetters && status.Forwarding > 0:
+		return 0, ErrNotEmpty
 	}
 	q.leave(ErrDeleted)
-	return status.Ready, nil
+	return status.Queued(), nil
 }
 
 // end stops the queue, and its part in any group.
@@ -79,6 +85,9 @@ func (q *Queue) leave(reason error) {
 	if q.ended != nil {
 		return
 	}
+	if errors.Is(reason, ErrDeleted) && !q.following {
+		q.count(stats.QueueDeleted, q.liveCount())
+	}
 	q.ended = reason
 	q.ending.Store(true)
 	if q.wakeAt(0); !errors.Is(reason, ErrDeleted) {
@@ -88,12 +97,24 @@ func (q *Queue) leave(reason error) {
 		return
 	}
 	q.keeper.stop()
+	q.reminder.stop()
+	q.forwarding.cancel(reason)
 	q.progress.Broadcast()
 	if !errors.Is(reason, ErrClosed) {
 		for c := range q.consumers.all() {
 			c.sink.Cancelled()
 		}
 	}
+}
+
+func (q *Queue) liveCount() uint64 {
+	switch {
+	case q.opened != nil:
+		return q.machine.live.Len()
+	case q.surveyed != nil:
+		return uint64(q.surveyed.Ready)
+	}
+	return 0
 }
 
 // quiesce waits for an ended queue's background work, and frees its memory.
@@ -162,7 +183,7 @@ func (q *Queue) seal() error {
 	}
 	q.lowerMarks()
 	q.machine.alarm = alarm{q.nextExpiry, q.config.alarmTTL()}
-	if q.unacked > 0 {
+	if q.unacked > 0 || q.retries.waiting.Len() > 0 {
 		q.machine.alarm.at = 0 // A restart makes them ready, and they may expire sooner.
 	}
 	q.keeper.indexDue = q.keeper.indexDue || !q.log.Sealed()

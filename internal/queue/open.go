@@ -30,7 +30,7 @@ func (q *Queue) open() error {
 		q.setFollowing(true)
 		q.ready.Clear()
 	} else {
-		q.finishInterrupted()
+		q.resume()
 	}
 	q.touch()
 	q.turn(time.Now().UnixMilli())
@@ -49,6 +49,7 @@ func (q *Queue) serve() error {
 func (q *Queue) load() (segment.Recovery, error) {
 	o, fsys := &opened{lanes: map[segment.Lane]*lane{}}, q.node.store.FS()
 	o.progress.L = &q.mu
+	o.forwarding.cancelled = make(chan struct{})
 	o.machine.catalog = index.NewCatalog(fsys, q.foundDamage)
 	log, recovery, err := q.node.store.OpenLog(segment.LogConfig{
 		Class: q.spec.Class, ID: q.spec.ID, Descriptor: q.spec.Owner.Descriptor(),
@@ -81,6 +82,21 @@ func (q *Queue) load() (segment.Recovery, error) {
 	return recovery, nil
 }
 
+// resume takes up the work that the log says is left.
+func (q *Queue) resume() {
+	q.forwarding.outbox = outbox{fresh: q.machine.allDoomed()}
+	q.finishInterrupted()
+	q.retries = retries{}
+	if !q.config.DefaultLimit {
+		return
+	}
+	for id, returns := range q.machine.returns {
+		if int64(returns) > q.config.DeliveryLimit.Value && q.ready.Remove(index.One(id)) > 0 {
+			q.retries.park(id)
+		}
+	}
+}
+
 // finishInterrupted completes the steps that take two entries, if a crash came between them.
 func (q *Queue) finishInterrupted() {
 	if staging := q.machine.staging; staging != 0 {
@@ -91,7 +107,7 @@ func (q *Queue) finishInterrupted() {
 	}
 	for run := range q.ready.Within(wholeLane(refusedLane)) {
 		q.ready.Remove(run)
-		q.recordRun(command{op: opDoom, second: uint64(Overflowed)}, run)
+		q.doomRun(run, 0, Overflowed)
 	}
 }
 

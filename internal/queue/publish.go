@@ -2,7 +2,6 @@ package queue
 
 import (
 	"errors"
-	"math"
 	"sync"
 
 	"github.com/warrenmq/warren/index"
@@ -14,7 +13,8 @@ type Receipt interface {
 	// Refused names a message that a length limit kept out, by its position in
 	// the batch. It is called before Publish returns.
 	Refused(position int)
-	// Synced is called once, with nil if the other messages are safe.
+	// Synced is called once, with nil if the other messages are safe. ErrDeleted
+	// says that the queue is shut, though its deletion may not be durable yet.
 	segment.Waiter
 }
 
@@ -22,9 +22,6 @@ type Receipt interface {
 // may be nil; it waits for a sync if the batch is persistent and the queue durable.
 func (q *Queue) Publish(batch *segment.Batch, persistent bool, receipt Receipt) {
 	waiting, err := q.publish(batch, persistent, receipt)
-	if errors.Is(err, ErrDeleted) {
-		err = nil // It was routed, and then deleted with the queue.
-	}
 	if receipt != nil && !waiting {
 		receipt.Synced(err)
 	}
@@ -40,7 +37,7 @@ func (q *Queue) publish(batch *segment.Batch, persistent bool, receipt Receipt) 
 	case batch.Len() == 0, resent && batch.TopPriority() == 0 && !q.machine.wasRefused(batch.Publish):
 	case resent && q.machine.wasRefused(batch.Publish):
 		err = errUncertain
-	case resent || q.config.Lane(batch.TopPriority()) > 0 || q.config.limited() && q.config.Overflow != DropHead:
+	case resent || q.config.Lane(batch.TopPriority()) > 0 || q.config.refuses(batch):
 		err = q.appendSorted(batch, receipt)
 	default:
 		err = q.appendReady(batch, 0)
@@ -122,16 +119,20 @@ func (q *Queue) appendSorted(batch *segment.Batch, receipt Receipt) (err error) 
 			part.Reset()
 		}
 	}
-	room := q.room()
+	var room room
+	limited := !resent && q.config.refuses(batch)
+	if limited {
+		room = q.room()
+	}
 	batch.Each(func(position int, m *segment.Message) {
 		lane := int(q.config.Lane(m.Priority))
-		if !resent && !room.admit(&q.config, len(m.Body)) {
+		if limited && !q.admit(&room, int64(len(m.Body))) {
 			q.noteRefusal(batch)
 			if lane = refusedLane; receipt != nil {
 				receipt.Refused(position)
 			}
 		}
-		if lane == refusedLane && (q.config.Overflow != RejectPublishDLX || !q.config.DeadLetters) {
+		if lane == refusedLane && (q.config.Overflow != RejectPublishDLX || !q.config.DeadLetters || batch.MustFit) {
 			return
 		}
 		if !parts[lane].Add(m) {
@@ -151,35 +152,7 @@ func (q *Queue) appendSorted(batch *segment.Batch, receipt Receipt) (err error) 
 func (q *Queue) appendRefused(batch *segment.Batch) error {
 	run, err := q.append(batch, refusedLane)
 	if err == nil {
-		q.recordRun(command{opDoom, uint64(batch.BodyBytes), uint64(Overflowed)}, run)
+		q.doomRun(run, batch.BodyBytes, Overflowed)
 	}
 	return err
-}
-
-// room tracks a length limit through a batch.
-type room struct {
-	count uint64
-	bytes int64
-	// credit is how many more messages the consumers will take at once.
-	credit int
-}
-
-func (q *Queue) room() room {
-	r := room{count: q.ready.Len(), bytes: q.readyBytes()}
-	if q.config.limited() {
-		r.credit = q.credit(math.MinInt64) - int(r.count)
-	}
-	return r
-}
-
-func (r *room) admit(config *Config, size int) bool {
-	if r.credit > 0 || config.Overflow == DropHead {
-		r.credit--
-		return true
-	}
-	if config.exceeded(r.count+1, r.bytes+int64(size)) {
-		return false
-	}
-	r.count, r.bytes = r.count+1, r.bytes+int64(size)
-	return true
 }

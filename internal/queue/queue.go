@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/stats"
 	"github.com/warrenmq/warren/pager"
 	"github.com/warrenmq/warren/replication"
 	"github.com/warrenmq/warren/segment"
@@ -31,9 +32,6 @@ type Owner interface {
 	Label() string
 	// Descriptor goes in each segment's header.
 	Descriptor() []byte
-	// Forward routes dead or due messages, and returns once they are safe where
-	// they went. After an error they are offered again later.
-	Forward(reason Reason, messages []segment.Message) error
 }
 
 // Spec identifies a queue.
@@ -45,6 +43,8 @@ type Spec struct {
 	// Clustered says that other nodes may have copies of the log. Follows says that they do, so it serves only when told to.
 	Clustered, Follows bool
 	Owner              Owner
+	// Outlet is nil for a queue that is only opened offline.
+	Outlet Outlet
 }
 
 // Queue is one queue. It is safe for concurrent use, and opens its log on first use.
@@ -88,6 +88,9 @@ type opened struct {
 	turnState
 	keeper         keeper
 	forwarding     forwarding
+	retries        retries
+	promises       promises
+	reminder       reminder
 	scratch        []byte
 	awaitingCommit bool
 	pins           map[uint64]*pin
@@ -115,7 +118,7 @@ func (q *Queue) Configure(config Config) {
 	}
 	// One policy may change every queue, so those that it takes no message from stay closed.
 	s := q.surveyed
-	unaffected := s != nil && (s.Ready == 0 || config.MessageTTL == q.config.MessageTTL && !config.exceeded(uint64(s.Ready), s.ReadyBytes))
+	unaffected := s != nil && (s.Ready == 0 || config.InheritedTTL == q.config.InheritedTTL && !config.exceeded(uint64(s.Ready), s.ReadyBytes))
 	q.config = config
 	if unaffected || q.opened == nil && !q.spec.Stored || q.open() != nil {
 		return
@@ -127,6 +130,9 @@ func (q *Queue) Configure(config Config) {
 	for _, lane := range q.lanes {
 		lane.head = head{}
 	}
+	if !config.DefaultLimit {
+		q.retries.releaseAll(&q.ready)
+	}
 	q.touch()
 	q.turn(time.Now().UnixMilli())
 }
@@ -134,13 +140,16 @@ func (q *Queue) Configure(config Config) {
 // Status is a queue's counts at one moment.
 type Status struct {
 	Ready, Unacked, Consumers int
-	// ReadyBytes and UnackedBytes count bodies.
-	ReadyBytes, UnackedBytes int64
-	// Forwarding counts messages that wait to be dead-lettered.
-	Forwarding int
+	// Retrying counts messages past the default delivery limit, and Forwarding those that wait to be dead-lettered.
+	Retrying, Forwarding int
+	// These count bodies. ReadyBytes includes the messages that are retrying.
+	ReadyBytes, UnackedBytes, ForwardingBytes int64
 	// Appetite is about how many more its consumers of priority 0 and above would take now. Only Status sets it.
 	Appetite int
 }
+
+// Queued counts the messages that consumers have yet to get.
+func (s Status) Queued() int { return s.Ready + s.Retrying }
 
 // Status returns the counts, with the messages at the head that are due to go already gone.
 func (q *Queue) Status() (Status, error) {
@@ -172,33 +181,77 @@ func (q *Queue) Status() (Status, error) {
 }
 
 func (q *Queue) status() Status {
+	promised, promisedBytes := q.promises.count(), q.promises.bytes
 	return Status{
-		Ready: int(q.ready.Len()), Unacked: q.unacked, Consumers: q.consumers.count,
-		ReadyBytes: q.readyBytes(), UnackedBytes: q.heldBytes, Forwarding: int(q.machine.doomedCount()),
+		Ready: max(0, int(q.ready.Len())-promised), ReadyBytes: max(0, q.readyBytes()-promisedBytes),
+		Unacked: q.unacked + promised, UnackedBytes: q.heldBytes + promisedBytes,
+		Forwarding: int(q.machine.doomedCount()), ForwardingBytes: q.machine.doomedBytes,
+		Retrying: int(q.retries.waiting.Len()), Consumers: q.consumers.count,
 	}
 }
 
+// queued counts the messages that are ready or retrying, and readyBytes their bodies.
+func (q *Queue) queued() uint64 { return q.ready.Len() + q.retries.waiting.Len() }
+
 func (q *Queue) readyBytes() int64 { return max(0, q.machine.bytes-q.heldBytes-q.dying.bytes()) }
 
-// Purge drops the ready messages, durably, and returns how many there were.
+func (q *Queue) count(exit stats.Exit, messages uint64) {
+	if messages > 0 && q.spec.Outlet != nil {
+		q.spec.Outlet.Count(exit, messages)
+	}
+}
+
+// Purge durably drops the messages that are ready, retrying, or held up on their
+// way to another queue, and returns how many there were.
 func (q *Queue) Purge() (int, error) {
+	q.AwaitForwarding()
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if err := q.serve(); err != nil || q.ready.Len() == 0 {
+	if err := q.serve(); err != nil {
 		return 0, err
 	}
-	count := int(q.ready.Len())
-	q.record(command{op: opSettle, first: uint64(q.readyBytes())}, &q.ready)
-	q.ready.Clear()
+	q.retries.releaseAll(&q.ready)
+	heldUp := q.forwarding.outbox.heldUp()
+	count := q.ready.Len() + heldUp.Len()
+	if count == 0 {
+		return 0, nil
+	}
+	if q.ready.Len() > 0 {
+		q.record(command{op: opSettle, first: uint64(q.readyBytes())}, &q.ready)
+		q.ready.Clear()
+	}
+	q.dropDoomed(&heldUp)
+	q.count(stats.Purged, count)
 	q.forwarding.schedule = nil
 	q.touch()
 	q.turn(time.Now().UnixMilli())
-	if q.machine.ledger != nil {
-		q.kick()
-		return count, q.awaitCommit()
-	}
-	// If this fails the purge still stands, and the next checkpoint has it.
-	q.warn("syncing a purge", q.log.SyncUnlocked(&q.mu))
+	err := q.syncRemoval()
 	q.kick()
-	return count, nil
+	return int(count), err
+}
+
+// syncRemoval waits until an operator's removal is durable. On a single copy it stands
+// if the sync fails, as removing is how a full disk gets space, and the next checkpoint has it.
+func (q *Queue) syncRemoval() error {
+	if q.machine.ledger != nil {
+		return q.awaitCommit()
+	}
+	q.warn("syncing a removal", q.log.SyncUnlocked(&q.mu))
+	return nil
+}
+
+// AwaitDurable returns once every settlement so far is durable.
+func (q *Queue) AwaitDurable() error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if err := q.serve(); err != nil {
+		return err
+	}
+	if q.machine.ledger != nil {
+		return q.awaitCommit()
+	}
+	if err := q.heal(); err != nil {
+		return err
+	}
+	return q.log.SyncUnlocked(&q.mu)
 }

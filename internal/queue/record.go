@@ -15,7 +15,9 @@ func (q *Queue) record(c command, set *index.Set) {
 	for run := range set.Runs() {
 		if len(raw) > maxCommandBytes {
 			q.commit(raw)
-			c.first = 0 // The first entry took all the bytes.
+			if c.op != opCopied {
+				c.first = 0 // The first entry took all the bytes.
+			}
 			raw, end = c.appendTo(raw[:0]), 0
 		}
 		raw, end = index.AppendRun(raw, run, end), run.Next

@@ -129,7 +129,7 @@ func (q *Queue) lead() {
 		q.machine.spend(lane.mark)
 		q.withhold(number.Start())
 	}
-	q.finishInterrupted()
+	q.resume()
 	q.touch()
 	q.turn(time.Now().UnixMilli())
 }

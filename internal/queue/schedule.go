@@ -51,7 +51,7 @@ func dueTime(m *segment.Message) int64 {
 	if !m.HasTTL {
 		return m.Time
 	}
-	return deadlineOf(m, Limit{})
+	return deadlineAfter(m, Limit{m.TTL, true})
 }
 
 // schedule belongs to the forwarding goroutine. A purge drops it from the
@@ -94,6 +94,9 @@ func (q *Queue) advanceSchedule(reader *pager.Reader) (more bool, err error) {
 	for len(s.due) > 0 && s.due[0].at <= horizon && err == nil && q.ended == nil && f.schedule == s {
 		err, more = q.forwardDue(reader, s, horizon), true
 		reader.Release()
+		if err == nil && q.ended == nil && q.outboxDue() {
+			err = q.forwardDoomed(reader)
+		}
 	}
 	if f.schedule != s {
 		return true, err
@@ -190,9 +193,7 @@ func (q *Queue) forwardDue(reader *pager.Reader, s *schedule, horizon int64) err
 		heap.Pop(&s.due)
 		m, err := q.readReady(reader, id)
 		if m != nil {
-			// Neighbours in time are strangers on disk, so keep a copy and not its whole span.
-			kept := m.Clone()
-			out.put(id, &kept)
+			out.put(id, m)
 		}
 		if id.Lane() == inbox {
 			s.inboxCount--
@@ -203,30 +204,39 @@ func (q *Queue) forwardDue(reader *pager.Reader, s *schedule, horizon int64) err
 			return err
 		}
 	}
-	if out.set.Len() == 0 || q.forwarding.schedule != s {
+	if len(out.stored) == 0 || q.forwarding.schedule != s || q.ended != nil {
 		return nil
 	}
-	err := q.unlocked(func() error { return q.spec.Owner.Forward(Expired, out.messages) })
-	if err != nil || q.forwarding.schedule != s || errors.Is(q.ended, ErrDeleted) {
-		return err
-	}
-	for run := range out.set.Runs() {
-		q.ready.Remove(run)
-	}
-	q.record(command{op: opSettle, first: uint64(out.bytes)}, &out.set)
-	return nil
+	// They leave the schedule for the outbox, so that one which has to wait holds up no other.
+	due := out.tally()
+	q.ready.RemoveSet(&due.set)
+	q.forwarding.outbox.fresh.AddSet(&due.set)
+	q.flushTally(&due, command{op: opDoom, second: uint64(Expired)})
+	return q.send(&out, nil)
 }
 
 // freeLane returns a sorted lane with no messages: the one after the highest in
 // use if it can, so that equal due times keep their order of arrival.
 func (q *Queue) freeLane() (segment.Lane, bool) {
-	if last, _ := q.ready.Last(); last.Lane() < math.MaxUint16 {
+	if last, _ := q.machine.live.Last(); last.Lane() < math.MaxUint16 {
 		return last.Lane() + 1, true
 	}
 	for lane := inbox + 1; lane < math.MaxUint16; lane++ {
-		if q.ready.CountWithin(wholeLane(lane)) == 0 {
+		if q.machine.live.CountWithin(wholeLane(lane)) == 0 {
 			return lane, true
 		}
 	}
 	return 0, false
+}
+
+// firstOf returns a set's first members within bounds.
+func firstOf(set *index.Set, bounds index.Run, limit int) (ids []segment.MessageID) {
+	for run := range set.Within(bounds) {
+		for id := run.First; id < run.Next; id++ {
+			if ids = append(ids, id); len(ids) == limit {
+				return ids
+			}
+		}
+	}
+	return ids
 }

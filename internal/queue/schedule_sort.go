@@ -20,6 +20,7 @@ const (
 // sortedMessage is a message in a sort's arena, with no pointers for the collector to follow.
 type sortedMessage struct {
 	time, due int64
+	mandatory bool
 	// ends has the arena offsets that bound its exchange, key, properties and body.
 	ends [5]uint32
 }
@@ -34,14 +35,15 @@ func (q *Queue) sortInbox(reader *pager.Reader, s *schedule) error {
 	}
 	ids := firstOf(&q.ready, index.Run{Next: s.unseen}, maxInboxCount)
 	arena, sorted := make([]byte, 0, sortBytes), make([]sortedMessage, 0, len(ids))
-	var moved index.Run
+	var moved index.Set
 	err := q.readEach(reader, ids, func(id segment.MessageID, m *segment.Message) bool {
-		entry := sortedMessage{time: m.Time, due: dueTime(m), ends: [5]uint32{uint32(len(arena))}}
+		entry := sortedMessage{time: m.Time, due: dueTime(m), mandatory: m.Mandatory, ends: [5]uint32{uint32(len(arena))}}
 		for i, field := range [...][]byte{m.Exchange, m.RoutingKey, m.Properties, m.Body} {
 			arena = append(arena, field...)
 			entry.ends[i+1] = uint32(len(arena))
 		}
-		sorted, moved.Next = append(sorted, entry), id+1
+		sorted = append(sorted, entry)
+		moved.Add(index.One(id))
 		return len(arena) < sortBytes-segment.MaxRecordBytes
 	})
 	if err != nil || len(sorted) == 0 {
@@ -60,8 +62,8 @@ func (q *Queue) sortInbox(reader *pager.Reader, s *schedule) error {
 		q.recordRun(command{op: opStage}, copies) // The originals were purged meanwhile.
 		return nil
 	}
-	q.recordRun(command{op: opStage}, moved)
-	q.ready.Remove(moved)
+	q.record(command{op: opStage}, &moved) // So few IDs fit in one entry.
+	q.ready.RemoveSet(&moved)
 	q.ready.Add(copies)
 	before := len(s.due)
 	s.due = slices.DeleteFunc(s.due, func(e dueEntry) bool { return moved.Contains(e.id) })
@@ -84,7 +86,7 @@ func (q *Queue) stage(lane segment.Lane, arena []byte, sorted []sortedMessage) (
 			for batch.Reset(); len(sorted) > 0 && batch.Size() < sortedRecordBytes; sorted = sorted[1:] {
 				e, ends := sorted[0], sorted[0].ends
 				if !batch.Add(&segment.Message{
-					Time: e.time, TTL: e.due - e.time, HasTTL: true, Exchange: arena[ends[0]:ends[1]],
+					Time: e.time, TTL: e.due - e.time, HasTTL: true, Mandatory: e.mandatory, Exchange: arena[ends[0]:ends[1]],
 					RoutingKey: arena[ends[1]:ends[2]], Properties: arena[ends[2]:ends[3]], Body: arena[ends[3]:ends[4]],
 				}) {
 					break

@@ -73,17 +73,23 @@ func eachRun(held []Held, visit func(index.Run, int64)) {
 }
 
 func (q *Queue) countAndRequeue(held []Held) {
-	var returned index.Set
+	var returned, spared index.Set
 	limit := q.config.DeliveryLimit
 	for _, h := range held {
-		if limit.Set && int64(q.machine.returns[h.ID]) >= limit.Value {
-			q.kill(h.ID, h.Size, DeliveryLimit)
-		} else {
+		switch {
+		case !limit.Set || int64(q.machine.returns[h.ID]) < limit.Value:
 			returned.Add(index.One(h.ID))
 			q.ready.Add(index.One(h.ID))
+		case !q.config.DefaultLimit:
+			q.kill(h.ID, h.Size, DeliveryLimit)
+		case q.config.DeadLetters:
+			q.kill(h.ID, h.Size, DefaultLimit)
+		default:
+			spared.Add(index.One(h.ID))
 		}
 	}
 	if returned.Len() > 0 {
 		q.record(command{op: opReturn}, &returned)
 	}
+	q.retryLater(&spared)
 }

@@ -6,15 +6,11 @@ import (
 	"math"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/warrenmq/warren/index"
 	"github.com/warrenmq/warren/replication"
 	"github.com/warrenmq/warren/segment"
 )
-
-// forwardGrace is how long a leader that hands over waits to settle what it has just forwarded.
-const forwardGrace = 50 * time.Millisecond
 
 // Slot is this node's copy of a log, and implements replication.Machine. A Queue
 // serves for one stretch at most, so the slot puts a new one in its place
@@ -218,19 +214,10 @@ func (s *Slot) Serve(l *replication.Ledger) error {
 
 // Yield implements replication.Machine. The next leader flags only what this one delivered.
 func (s *Slot) Yield(l *replication.Ledger) {
-	forwarded := make(chan struct{})
-	if err := s.under(l, func(q *Queue) error {
+	_ = s.under(l, func(q *Queue) error { // A queue that has ended has nothing to hand over.
 		q.lowerMarks()
 		q.leave(ErrMoved)
-		go func() {
-			q.forwarding.running.Wait()
-			close(forwarded)
-		}()
+		q.awaitProgress(handOverGrace, func() bool { return q.forwarding.unanswered+len(q.forwarding.answered) > 0 })
 		return nil
-	}); err == nil {
-		select {
-		case <-forwarded:
-		case <-time.After(forwardGrace):
-		}
-	}
+	})
 }

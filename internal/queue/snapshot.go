@@ -22,6 +22,7 @@ const (
 	// These two are a replica's own, and no part of the state that its group agrees on.
 	tagLedger
 	tagMissing
+	tagCopied
 	tagDoomed = 16 // Plus the reason.
 )
 
@@ -32,7 +33,7 @@ var errBadSnapshot = errors.New("malformed queue state")
 type alarm struct {
 	// at is the next expiry in Unix milliseconds, or zero if unknown.
 	at int64
-	// ttl is the queue's time to live that it was worked out for, plus one.
+	// ttl is the inherited time to live that it was worked out for, plus one.
 	ttl int64
 }
 
@@ -42,7 +43,7 @@ func appendSection(dst []byte, tag uint64, content []byte) []byte {
 
 func (s *state) snapshot(wake alarm) []byte {
 	raw := appendSection(nil, tagLive, s.live.AppendTo(nil))
-	raw = appendSection(raw, tagTotals, field.AppendNumbers(nil, uint64(s.bytes), field.Flag(s.expiring), uint64(s.staging)))
+	raw = appendSection(raw, tagTotals, field.AppendNumbers(nil, uint64(s.bytes), field.Flag(s.expiring), uint64(s.staging), uint64(s.doomedBytes)))
 	for _, lane := range slices.Sorted(maps.Keys(s.lanes)) {
 		raw = appendSection(raw, tagLane, field.AppendNumbers(nil, uint64(s.lanes[lane].next), uint64(s.lanes[lane].mark)))
 	}
@@ -59,6 +60,9 @@ func (s *state) snapshot(wake alarm) []byte {
 			raw = appendSection(raw, tagDoomed+uint64(reason), s.doomed[reason].AppendTo(nil))
 		}
 	}
+	for _, target := range slices.SortedFunc(maps.Keys(s.copied), segment.LogID.Compare) {
+		raw = appendSection(raw, tagCopied, s.copied[target].AppendTo(field.AppendBytes(nil, target[:])))
+	}
 	return appendSection(raw, tagAlarm, field.AppendNumbers(nil, uint64(wake.at), uint64(wake.ttl)))
 }
 
@@ -74,6 +78,13 @@ func restore(raw []byte) (s state, wake alarm, err error) {
 			err = index.DecodeRuns(d.Rest, func(run index.Run) { s.doom(run, Reason(tag-tagDoomed)) })
 		case tag == tagTotals:
 			s.bytes, s.expiring, s.staging = max(0, int64(d.Number())), d.Flag(), segment.Lane(d.Number())
+			if d.More() {
+				s.doomedBytes = max(0, int64(d.Number()))
+			}
+		case tag == tagCopied:
+			var target segment.LogID
+			copy(target[:], d.Bytes())
+			err = index.DecodeRuns(d.Rest, func(run index.Run) { s.noteCopies(target, run) })
 		case tag == tagLane:
 			lane := laneState{segment.MessageID(d.Number()), segment.MessageID(d.Number())}
 			s.setLane(lane.next.Lane(), lane)

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/stats"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -17,12 +18,23 @@ const (
 	Expired
 	Overflowed
 	DeliveryLimit
+	// DefaultLimit is a delivery limit that no user chose, and which so destroys nothing.
+	DefaultLimit
 	reasons
 )
 
-// String is the reason's name in an x-death header.
 func (r Reason) String() string {
-	return [...]string{"rejected", "expired", "maxlen", "delivery_limit"}[r]
+	return [...]string{"rejected", "expired", "maxlen", "delivery_limit", "default_delivery_limit"}[r]
+}
+
+// Dropped is the exit of a message that dies for this reason, with no dead-letter exchange.
+func (r Reason) Dropped() stats.Exit {
+	return [...]stats.Exit{stats.Rejected, stats.Expired, stats.Overflowed, stats.DeliveryLimit, stats.DeliveryLimit}[r]
+}
+
+// DeadLettered is the exit of one that has reached its targets. Its name is the reason in an x-death header.
+func (r Reason) DeadLettered() stats.Exit {
+	return r.Dropped() - stats.Rejected + stats.DeadLetteredRejected
 }
 
 // ParseReason reads what String wrote.
@@ -44,8 +56,11 @@ type state struct {
 	live index.Set
 	// bytes is the size of the live bodies that are not doomed.
 	bytes int64
-	// doomed messages wait to be dead-lettered.
-	doomed [reasons]index.Set
+	// doomed messages wait to be dead-lettered or, in a scheduled queue, are due.
+	doomed      [reasons]index.Set
+	doomedBytes int64
+	// copied has, by target, the messages that it has taken while another target has not.
+	copied map[segment.LogID]*index.Set
 	lanes  map[segment.Lane]laneState
 	// returns counts how often a message came back, in a queue that counts.
 	returns map[segment.MessageID]uint32
@@ -145,6 +160,7 @@ func (s *state) settle(run index.Run) {
 	for reason := range s.doomed {
 		s.doomed[reason].Remove(run)
 	}
+	s.forgetCopies(run)
 	if uint64(len(s.returns)) < run.Len() {
 		maps.DeleteFunc(s.returns, func(id segment.MessageID, _ uint32) bool { return run.Contains(id) })
 		return
@@ -152,6 +168,61 @@ func (s *state) settle(run index.Run) {
 	for id := run.First; id < run.Next; id++ {
 		delete(s.returns, id)
 	}
+}
+
+func (s *state) noteCopies(target segment.LogID, run index.Run) {
+	for live := range s.live.Within(run) {
+		if s.copied == nil {
+			s.copied = map[segment.LogID]*index.Set{}
+		}
+		if s.copied[target] == nil {
+			s.copied[target] = new(index.Set)
+		}
+		s.copied[target].Add(live)
+	}
+}
+
+func (s *state) forgetCopies(run index.Run) {
+	if len(s.copied) == 0 {
+		return
+	}
+	for target, set := range s.copied {
+		set.Remove(run)
+		if set.Len() == 0 {
+			delete(s.copied, target)
+		}
+	}
+}
+
+func (s *state) isCopied(target segment.LogID, id segment.MessageID) bool {
+	set := s.copied[target]
+	return set != nil && set.Contains(id)
+}
+
+func (s *state) isCopiedAnywhere(id segment.MessageID) bool {
+	for _, set := range s.copied {
+		if set.Contains(id) {
+			return true
+		}
+	}
+	return false
+}
+
+// reasonOf returns why a message is doomed, if it is.
+func (s *state) reasonOf(id segment.MessageID) (Reason, bool) {
+	for reason := range reasons {
+		if s.doomed[reason].Contains(id) {
+			return reason, true
+		}
+	}
+	return 0, false
+}
+
+func (s *state) allDoomed() (all index.Set) {
+	for reason := range s.doomed {
+		all.AddSet(&s.doomed[reason])
+	}
+	return all
 }
 
 func (s *state) doomedCount() (count uint64) {
@@ -190,10 +261,6 @@ func (s *state) stored() index.Set {
 
 func (s *state) fate(id segment.MessageID) Fate {
 	fate := Fate{Delivered: id < s.lane(id.Lane()).mark, Returns: s.returns[id]}
-	for reason := range reasons {
-		if s.doomed[reason].Contains(id) {
-			fate.Doomed, fate.Reason = true, reason
-		}
-	}
+	fate.Reason, fate.Doomed = s.reasonOf(id)
 	return fate
 }

@@ -22,11 +22,11 @@ func publishRecord(first segment.MessageID, count uint32, source, sequence uint6
 func drawEntry(t *rapid.T) segment.Record {
 	small := rapid.Uint64Range(0, 40)
 	first := segment.Lane(rapid.IntRange(0, 2).Draw(t, "lane")).Start() + segment.MessageID(small.Draw(t, "first"))
-	op := opcode(rapid.IntRange(0, 6).Draw(t, "op"))
+	op := opcode(rapid.IntRange(0, int(opCopied)).Draw(t, "op"))
 	if op == 0 {
 		return publishRecord(first, 1+uint32(small.Draw(t, "count")), small.Draw(t, "source"), small.Draw(t, "sequence"))
 	}
-	c := command{op, small.Draw(t, "number"), small.Draw(t, "reason") % 5}
+	c := command{op, small.Draw(t, "number"), small.Draw(t, "reason") % uint64(reasons+1)}
 	run := index.Run{First: first, Next: first + 1 + segment.MessageID(small.Draw(t, "length"))}
 	return segment.Record{Kind: segment.KindCommand, Payload: index.AppendRun(c.appendTo(nil), run, 0)}
 }
@@ -79,7 +79,7 @@ func checkRoundTrip(t *testing.T, s *state) {
 }
 
 func FuzzCommand(f *testing.F) {
-	for op := range opcode(8) {
+	for op := range opCopied + 2 {
 		f.Add(index.AppendRun(command{op, 10, 1}.appendTo(nil), index.Run{First: 2, Next: 9}, 0))
 	}
 	f.Add(append([]byte{0x81, 0x02, 0, 0}, 0, 1)) // Opcode 257 is not opcode 1.
@@ -87,7 +87,7 @@ func FuzzCommand(f *testing.F) {
 		s := sampleState()
 		before := string(s.snapshot(alarm{}))
 		s.applyCommand(raw)
-		if _, _, ok := decodeCommand(raw); !ok || raw[0] > byte(opRefuse) {
+		if _, _, ok := decodeCommand(raw); !ok || raw[0] > byte(opCopied) {
 			equal(t, "state after a malformed or unknown command", string(s.snapshot(alarm{})), before)
 		}
 		checkRoundTrip(t, &s)

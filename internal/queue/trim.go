@@ -19,11 +19,14 @@ type head struct {
 
 // deadline is when a message expires, in Unix milliseconds.
 func (q *Queue) deadline(m *segment.Message) int64 {
-	return deadlineOf(m, q.config.MessageTTL)
+	ttl := Limit{m.TTL, m.HasTTL}
+	if m.InheritsTTL {
+		ttl = ttl.Lower(q.config.InheritedTTL)
+	}
+	return deadlineAfter(m, ttl)
 }
 
-func deadlineOf(m *segment.Message, queueTTL Limit) int64 {
-	ttl := queueTTL.Lower(Limit{m.TTL, m.HasTTL})
+func deadlineAfter(m *segment.Message, ttl Limit) int64 {
 	if !ttl.Set || ttl.Value > never-m.Time {
 		return never
 	}
@@ -36,8 +39,13 @@ func (q *Queue) trim() error {
 		return err
 	}
 	dropped := false
-	for q.config.Overflow == DropHead && q.ready.Len() > 0 && q.config.exceeded(q.ready.Len(), q.readyBytes()) {
+	for q.config.Overflow == DropHead && q.queued() > 0 && q.config.exceeded(q.queued(), q.readyBytes()) {
 		run, _ := q.head()
+		if oldest, retrying := q.retries.waiting.Seek(0); retrying {
+			run = index.One(oldest.First)
+			q.retries.waiting.Remove(run)
+			q.ready.Add(run)
+		}
 		m, err := q.read(run.First)
 		if err != nil {
 			return err
@@ -53,7 +61,7 @@ func (q *Queue) trim() error {
 }
 
 func (q *Queue) expire() error {
-	if !q.machine.expiring && !q.config.MessageTTL.Set {
+	if !q.machine.expiring && !q.config.InheritedTTL.Set {
 		if q.nextExpiry = 0; q.expiryAt != 0 {
 			q.wakeAt(0)
 		}
@@ -106,6 +114,8 @@ func (t *tally) add(run index.Run, bytes int64) {
 type dying struct {
 	dropped tally
 	doomed  [reasons]tally
+	// drops counts those of the dropped messages that were not acked.
+	drops [reasons]uint64
 }
 
 func (d *dying) bytes() int64 {
@@ -123,14 +133,25 @@ func (q *Queue) kill(id segment.MessageID, size int, reason Reason) {
 		q.dying.doomed[reason].add(index.One(id), int64(size))
 	} else {
 		q.dying.dropped.add(index.One(id), int64(size))
+		q.dying.drops[reason]++
 	}
 }
 
 func (q *Queue) flushDying() {
 	q.flushTally(&q.dying.dropped, command{op: opSettle})
-	for reason := range q.dying.doomed {
-		q.flushTally(&q.dying.doomed[reason], command{op: opDoom, second: uint64(reason)})
+	for reason := range reasons {
+		if doomed := &q.dying.doomed[reason]; doomed.set.Len() > 0 {
+			q.forwarding.outbox.fresh.AddSet(&doomed.set)
+			q.flushTally(doomed, command{op: opDoom, second: uint64(reason)})
+		}
+		q.count(reason.Dropped(), q.dying.drops[reason])
+		q.dying.drops[reason] = 0
 	}
+}
+
+func (q *Queue) doomRun(run index.Run, bytes int64, reason Reason) {
+	q.recordRun(command{opDoom, uint64(bytes), uint64(reason)}, run)
+	q.forwarding.outbox.fresh.Add(run)
 }
 
 func (q *Queue) flushTally(t *tally, c command) {

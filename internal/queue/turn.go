@@ -82,6 +82,9 @@ func (q *Queue) turn(arrived int64) {
 			q.nextExpiry = 0 // The head may have changed since it was last looked at.
 		}
 		q.endRound()
+		if q.releaseRetries() && err == nil {
+			err = errBudget
+		}
 	}
 	q.noteStall(err)
 }

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"io"
 
+	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/segment"
 )
@@ -17,15 +19,18 @@ const exportVersion = 1
 type Content struct {
 	Exchange   Text `json:"exchange"`
 	RoutingKey Text `json:"routing_key"`
-	// Time is when it arrived, and TTL its own time to live or delay, both in milliseconds.
-	Time       int64  `json:"time"`
-	TTL        *int64 `json:"ttl,omitempty"`
+	// Time is when it arrived, and TTL its time to live or delay, both in milliseconds.
+	Time int64  `json:"time"`
+	TTL  *int64 `json:"ttl,omitempty"`
+	// FinalTTL says that TTL includes the queue's. Otherwise an import applies the queue's too.
+	FinalTTL   bool   `json:"final_ttl,omitempty"`
+	Mandatory  bool   `json:"mandatory,omitempty"`
 	Properties []byte `json:"properties"`
 	Body       []byte `json:"body"`
 }
 
 func contentOf(m *segment.Message) Content {
-	c := Content{Text(m.Exchange), Text(m.RoutingKey), m.Time, nil, m.Properties, m.Body}
+	c := Content{Text(m.Exchange), Text(m.RoutingKey), m.Time, nil, !m.InheritsTTL, m.Mandatory, m.Properties, m.Body}
 	if ttl := m.TTL; m.HasTTL {
 		c.TTL = &ttl
 	}
@@ -87,9 +92,14 @@ func (s *store) exportQueue(t *target, q *queue.Offline, encoder *json.Encoder, 
 		next.Declaration = portable(t.entity)
 	}
 	before := done.Messages
-	lost, err := q.Each(func(m *segment.Message, fate queue.Fate) error {
+	_, inherited := s.timesToLive(t)
+	lost, err := q.Each(func(stored *segment.Message, fate queue.Fate) error {
+		m := new(*stored)
+		if m.InheritsTTL && t.declared {
+			inherited.Bound(m)
+		}
 		next.Redelivered, next.Returns, next.DeadLetter, next.Content = fate.Delivered, fate.Returns, "", contentOf(m)
-		if fate.Doomed {
+		if fate.Doomed && !t.Delayed {
 			next.DeadLetter = fate.Reason.String()
 		}
 		err := encoder.Encode(&next)
@@ -106,4 +116,15 @@ func (s *store) exportQueue(t *target, q *queue.Offline, encoder *json.Encoder, 
 		done.Queues++
 	}
 	return err
+}
+
+// timesToLive is broker.TimesToLive. A delaying exchange has none.
+func (s *store) timesToLive(t *target) (inForce, inherited queue.Limit) {
+	q, isQueue := t.entity.(*meta.Queue)
+	if !isQueue {
+		return inForce, inherited
+	}
+	s.meta.Lock()
+	defer s.meta.Unlock()
+	return broker.TimesToLive(&s.meta.State, q)
 }

@@ -108,6 +108,7 @@ type importer struct {
 	done         *Transfer
 
 	target *target
+	ttl    queue.Limit
 	queue  *queue.Offline
 	batch  segment.Batch
 	lane   segment.Lane
@@ -126,9 +127,13 @@ func (w *importer) add(one *imported) (err error) {
 			return err
 		}
 		w.target = t
+		w.ttl, _ = w.timesToLive(t)
 		if err = makeLocal(w.queue); err != nil {
 			return err
 		}
+	}
+	if one.message.InheritsTTL {
+		w.ttl.Bound(&one.message)
 	}
 	var lane segment.Lane
 	if q, isQueue := t.entity.(*meta.Queue); isQueue {

@@ -119,6 +119,7 @@ func (c *Content) message() (segment.Message, error) {
 	if c.TTL != nil {
 		m.TTL, m.HasTTL = *c.TTL, true
 	}
+	m.InheritsTTL, m.Mandatory = !c.FinalTTL, c.Mandatory
 	return m, nil
 }
 

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/internal/meta"
-	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -50,8 +49,6 @@ func (t *target) Descriptor() []byte {
 	}
 	return meta.Encode(t.entity)
 }
-
-func (*target) Forward(queue.Reason, []segment.Message) error { return queue.ErrClosed }
 
 func (s *store) relative(path string) string {
 	within, err := filepath.Rel(s.Dir, path)

@@ -59,7 +59,7 @@ func TestDamageToAnUncompressedSpilledBody(t *testing.T) {
 }
 
 func TestFatesSurviveImportAndExport(t *testing.T) {
-	const head, tail = `{"version":1,"vhost":"/","queue":"q",`, `"exchange":"","routing_key":{"base64":"/w=="},"time":5,"properties":"EAAC","body":""}` + "\n"
+	const head, tail = `{"version":1,"vhost":"/","queue":"q",`, `"exchange":"","routing_key":{"base64":"/w=="},"time":5,"final_ttl":true,"properties":"EAAC","body":""}` + "\n"
 	text := head + `"redelivered":true,"delivery_count":3,` + tail + head + `"redelivered":true,"dead_letter":"expired",` + tail + head + tail
 	disk := simfs.New(2)
 	importInto(t, disk, text)

@@ -77,6 +77,7 @@ func (g *gathered) fillQueues(s *Snapshot) {
 
 func (q *Queue) take(node string, share *QueueShare) {
 	q.Messages.add(&share.Messages)
+	q.Exits.Add(&share.Exits)
 	switch {
 	case share.Serves:
 		q.Node, q.State, q.Depth, q.IdleSince, q.Owner = node, Running, share.Depth, share.IdleSince, share.Owner
@@ -125,6 +126,7 @@ func (v *VHost) Add(other *VHost) {
 	v.Queues, v.Exchanges = v.Queues+other.Queues, v.Exchanges+other.Exchanges
 	v.Depth.Add(other.Depth)
 	v.Messages.add(&other.Messages)
+	v.Exits.Add(&other.Exits)
 	v.Routed.add(other.Routed)
 	v.ReceivedBytes.add(other.ReceivedBytes)
 	v.SentBytes.add(other.SentBytes)
@@ -134,6 +136,9 @@ func (v *VHost) Add(other *VHost) {
 func (d *Depth) Add(other Depth) {
 	d.Ready, d.Unacked, d.Consumers = d.Ready+other.Ready, d.Unacked+other.Unacked, d.Consumers+other.Consumers
 	d.ReadyBytes, d.UnackedBytes = d.ReadyBytes+other.ReadyBytes, d.UnackedBytes+other.UnackedBytes
+	d.Retrying += other.Retrying
+	d.Forwarding += other.Forwarding
+	d.ForwardingBytes += other.ForwardingBytes
 	d.ReadyRate, d.UnackedRate = d.ReadyRate+other.ReadyRate, d.UnackedRate+other.UnackedRate
 }
 

@@ -127,10 +127,21 @@ type Claim struct{ Priority, LastDelivery, Subscribed int64 }
 type Depth struct {
 	Ready, Unacked           int
 	ReadyBytes, UnackedBytes int64
-	Consumers                int
+	// Retrying messages have passed the default delivery limit, and wait for their next try. ReadyBytes includes them.
+	Retrying int
+	// Forwarding messages are dead letters that some target has yet to take.
+	Forwarding      int
+	ForwardingBytes int64
+	Consumers       int
 	// ReadyRate and UnackedRate are the change per second, and may be negative.
 	ReadyRate, UnackedRate float64
 }
+
+// Total counts the messages in every state.
+func (d *Depth) Total() int { return d.Ready + d.Unacked + d.Retrying + d.Forwarding }
+
+// TotalBytes is the size of their bodies.
+func (d *Depth) TotalBytes() int64 { return d.ReadyBytes + d.UnackedBytes + d.ForwardingBytes }
 
 // Queue is a declared queue.
 type Queue struct {
@@ -147,6 +158,7 @@ type Queue struct {
 	IdleSince time.Time
 	Depth
 	Messages Messages
+	Exits    Exits
 	// Policy and OperatorPolicy are names, and EffectivePolicy is their definitions merged.
 	Policy, OperatorPolicy string
 	EffectivePolicy        Table
@@ -175,6 +187,7 @@ type VHost struct {
 	Connections, Channels, Queues, Exchanges int
 	Depth
 	Messages                 Messages
+	Exits                    Exits
 	ReceivedBytes, SentBytes Counter
 	// Routed counts the copies that queues got of what clients published.
 	Routed Counter

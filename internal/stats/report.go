@@ -82,6 +82,8 @@ type QueueShare struct {
 	Owner     string
 	// Messages counts what the node's own clients did.
 	Messages Messages
+	// Exits counts what left while the node served it.
+	Exits Exits
 }
 
 // Tally counts events. Any goroutine may use it.

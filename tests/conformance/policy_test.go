@@ -80,7 +80,7 @@ func TestTheLowestOfArgumentAndPoliciesWins(t *testing.T) {
 		v.policy("p", "", 0, object{"max-length": 3})
 		low, high := v.queue(amqp.Table{"x-max-length": 1}), v.queue(amqp.Table{"x-max-length": 4})
 		for _, limit := range []int{2, 4} {
-			v.api.Put(v.path("operator-policies", "o"), object{"pattern": "", "apply-to": "queues", "definition": keepingMirrors(object{"max-length": limit})})
+			v.api.Put(v.path("operator-policies", "o"), object{"pattern": "", "apply-to": "queues", "definition": v.keepingMirrors(object{"max-length": limit})})
 			v.awaitCapacity(low, 1)
 			v.awaitCapacity(high, min(limit, 3))
 		}

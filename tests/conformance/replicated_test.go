@@ -34,8 +34,9 @@ func mirrorEverything(api client.API, vhost string) {
 }
 
 // keepingMirrors completes an operator policy that takes the place of mirrorEverything's.
-func keepingMirrors(definition object) object {
-	if replicating() {
+// A quorum queue needs no mirrors, and would pass the policy over for their keys.
+func (s *session) keepingMirrors(definition object) object {
+	if replicating() && s.queueType != quorum {
 		return merged(definition, mirrored)
 	}
 	return definition

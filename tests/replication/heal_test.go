@@ -2,9 +2,11 @@ package replication
 
 import (
 	"os"
+	"strconv"
 	"testing"
 
 	"github.com/warrenmq/warren/internal/cluster"
+	"github.com/warrenmq/warren/tests/internal/client"
 	"github.com/warrenmq/warren/tests/internal/node"
 )
 
@@ -88,4 +90,25 @@ func TestCopiesDamagedInDifferentPlacesMakeAWholeOne(t *testing.T) {
 	}
 	f.restart(a, b, c)
 	q.holds(b, 0, damagedBacklog)
+}
+
+func TestGetAndBrowseWaitForADamagedHead(t *testing.T) {
+	reads := map[string]func(*node.Member) int{
+		"get": func(m *node.Member) int { return len(m.Dial().Drain("q")) },
+		"browse": func(m *node.Member) int {
+			return len(m.API().Get(client.Path("messages", "/", "q") + "?count=" + strconv.Itoa(damagedBacklog))["messages"].([]any))
+		},
+	}
+	each(t, reads, func(t *testing.T, read func(*node.Member) int) {
+		f, a, _, _ := three(t, smallSegments)
+		q := f.quorum(a, "q", nil)
+		q.fill(a, 0, damagedBacklog)
+		q.awaitLevel()
+		a.Stop()
+		flip(t, a, 100)
+		f.restart(a)
+		q.awaitCopies(3)
+		q.moveLeader(a)
+		client.Equal(t, "messages", read(a), damagedBacklog)
+	})
 }

@@ -23,10 +23,10 @@ func TestWriteGolden(t *testing.T) {
 	if !*writeGolden {
 		t.Skip("needs -write-golden")
 	}
-	for name, write := range map[string]func(*testing.T) string{"clean": writeClean, "killed": writeKilled} {
+	for name, write := range map[string]func(*testing.T) string{"clean": writeClean, "killed": writeKilled, "policies": writePolicies} {
 		target := goldenDir(segment.FormatVersion, name)
 		if _, err := os.Stat(target); err == nil {
-			t.Fatalf("%s exists, and golden directories never change", target)
+			continue // Golden directories never change.
 		}
 		dir := write(t)
 		must(t, errors.Join(os.RemoveAll(filepath.Join(dir, "pool")), os.CopyFS(target, os.DirFS(dir))))
@@ -113,4 +113,26 @@ func dropJournaled(t *testing.T, dir string) (cut int) {
 		}
 	}
 	return cut
+}
+
+// writePolicies has policies with keys of both queue types, and messages under a policy's time to live.
+func writePolicies(t *testing.T) string {
+	n := node.Start(t, node.Options{})
+	api, c := client.API{T: t, URL: n.HTTPURL()}, client.Dial(t, n.URL())
+	policy := func(name, pattern string, priority int, definition client.Object) {
+		api.Put(client.Path("policies", "/", name), client.Object{"pattern": pattern, "priority": priority, "apply-to": "queues", "definition": definition})
+	}
+	policy("both", "^both", 1, client.Object{"ha-mode": "all", "dead-letter-strategy": "at-least-once", "dead-letter-exchange": "", "dead-letter-routing-key": "dead"})
+	policy("limit", "^(limited|shielded)", 1, client.Object{"delivery-limit": 0})
+	policy("short", "^shielded", 0, client.Object{"max-length": 0})
+	policy("century", "^timed", 0, client.Object{"message-ttl": 3_000_000_000_000})
+	c.Declare("dead", nil)
+	c.Declare("both.quorum", amqp.Table{"x-queue-type": "quorum"})
+	c.Fill("both.quorum", "both.quorum")
+	for _, name := range []string{"both.classic", "limited", "shielded", "timed", "untimed"} {
+		c.Declare(name, nil)
+		c.Fill(name, name)
+	}
+	n.Stop()
+	return n.DataDir()
 }
