@@ -12,12 +12,12 @@ import (
 
 var queueListing = listing{
 	route: "queues", name: "name", perVHost: true,
-	columns: "vhost name type state ready=messages_ready unacked=messages_unacknowledged consumers " +
+	columns: "vhost name type state ready=messages_ready unacked=messages_unacknowledged messages consumers " +
 		"in/s=message_stats.publish_details.rate out/s=message_stats.deliver_get_details.rate node policy",
 }
 
 func newQueuesCommand() *cobra.Command {
-	purge := remoteCommand("purge NAME", "Delete a queue's ready messages", cobra.ExactArgs(1),
+	purge := remoteCommand("purge NAME", "Delete the messages that no consumer holds", cobra.ExactArgs(1),
 		func(r *remote, args []string) error { return r.delete("queues", r.vhost(), args[0], "contents") })
 	cmd := queueListing.group("queues", "List and change queues, and their replicas",
 		queueListing.showCommand("Show all that is known of a queue"), newDeclareQueueCommand(), inVHost(purge),

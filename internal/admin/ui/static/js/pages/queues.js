@@ -7,7 +7,7 @@ import { checkbox, field, parseObject, row, select, textArea } from '../widgets/
 import { listing, loadVHostListing } from '../widgets/listing.js';
 
 const fields = ['name', 'vhost', 'type', 'node', 'state', 'durable', 'exclusive', 'auto_delete', 'policy', 'consumers',
-  'messages_ready', 'messages_unacknowledged', 'message_stats', 'members', 'online', 'slave_nodes', 'synchronised_slave_nodes'];
+  'messages_ready', 'messages_unacknowledged', 'messages', 'message_stats', 'members', 'online', 'slave_nodes', 'synchronised_slave_nodes'];
 
 /** @param {object} q @returns {HTMLElement} */
 function copies(q) {
@@ -27,6 +27,7 @@ const columns = [
   { label: 'Copies', cell: copies },
   { label: 'Ready', sort: 'messages_ready', style: 'number', cell: (q) => count(q.messages_ready) },
   { label: 'Unacked', sort: 'messages_unacknowledged', style: 'number', cell: (q) => count(q.messages_unacknowledged) },
+  { label: 'Total', sort: 'messages', style: 'number', cell: (q) => count(q.messages) },
   { label: 'Consumers', sort: 'consumers', style: 'number', cell: (q) => count(q.consumers) },
   { label: 'In', sort: 'message_stats.publish_details.rate', style: 'number', cell: (q) => rate(rateOf(q, 'publish')) },
   { label: 'Out', sort: 'message_stats.deliver_get_details.rate', style: 'number', cell: (q) => rate(rateOf(q, 'deliver_get')) },

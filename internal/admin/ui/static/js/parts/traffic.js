@@ -5,9 +5,14 @@ import { chart, record } from '../widgets/chart.js';
 
 /** @typedef {{depths: import('../widgets/chart.js').Sample[], rates: import('../widgets/chart.js').Sample[]}} Traffic */
 
-/** @param {string} subject @param {{messages_ready?: number, messages_unacknowledged?: number}} totals @param {{message_stats?: object}} owner @returns {Traffic} */
+/** @typedef {{messages_ready?: number, messages_unacknowledged?: number, messages_retrying?: number, messages_dlx?: number}} Depth */
+
+/** @param {Depth} depth @returns {number} The messages that wait for a retry or a dead-letter target. */
+const waitingIn = (depth) => (depth.messages_retrying ?? 0) + (depth.messages_dlx ?? 0);
+
+/** @param {string} subject @param {Depth} totals @param {{message_stats?: object}} owner @returns {Traffic} */
 export const recordTraffic = (subject, totals, owner) => ({
-  depths: record(`depths ${subject}`, { Ready: totals.messages_ready ?? 0, Unacked: totals.messages_unacknowledged ?? 0 }),
+  depths: record(`depths ${subject}`, { Ready: totals.messages_ready ?? 0, Unacked: totals.messages_unacknowledged ?? 0, Waiting: waitingIn(totals) }),
   rates: record(`rates ${subject}`, { Published: rateOf(owner, 'publish'), Delivered: rateOf(owner, 'deliver_get'), Acked: rateOf(owner, 'ack') }),
 });
 
