@@ -2,31 +2,15 @@
 
 import json
 import subprocess
-import sys
 import time
-from contextlib import contextmanager
 from unittest import TestCase
 
 from celery_app import PREFIX, app, clock, divide, succeed_on_third_try
+from celery_worker import command, worker
 
 expect = TestCase()
-CELERY = [sys.executable, "-B", "-m", "celery", "--app", "celery_app"]
 WORKER = PREFIX + "@localhost"
 PATIENCE_SECONDS = 45
-
-
-@contextmanager
-def worker():
-    process = subprocess.Popen([*CELERY, "worker", "--hostname", WORKER, "--loglevel", "INFO"], stdout=sys.stderr)
-    try:
-        yield
-    finally:
-        process.terminate()
-        try:
-            process.wait(10)
-        finally:
-            process.kill()
-    expect.assertEqual(process.returncode, 0)
 
 
 def priorities(backlog):
@@ -57,13 +41,13 @@ def countdown():
 
 def ping():
     options = ["--json", "--destination", WORKER, "--timeout", str(PATIENCE_SECONDS)]
-    answer = subprocess.check_output([*CELERY, "inspect", "ping", *options])
+    answer = subprocess.check_output([*command("celery_app"), "inspect", "ping", *options])
     expect.assertEqual(json.loads(answer), {WORKER: {"ok": "pong"}})
 
 
 def main():
     backlog = {priority: clock.apply_async(priority=priority) for priority in (1, 9, 0, 5, 3)}
-    with worker():
+    with worker("celery_app", WORKER):
         priorities(backlog)
         print("priorities")
         for check in results, retry, countdown, ping:
