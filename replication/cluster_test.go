@@ -213,7 +213,7 @@ func (c *cluster) boot(name string, disk *simfs.FS) *node {
 	n.owner = queue.NewNode(n.store, queue.Options{TendEvery: 20 * time.Millisecond, CompactAfter: 60 * time.Millisecond, Logger: logger})
 	n.host, err = replication.NewHost(replication.Options{
 		Store: n.store, Network: n, Logger: logger, StallTime: cmp.Or(c.stallTime, time.Hour), SleepAfter: cmp.Or(c.sleepAfter, time.Hour),
-		Tenure: func(segment.LogID) uint64 { return 0 }, LeaderChanged: func(segment.LogID) {},
+		LeaderEpoch: func(segment.LogID) uint64 { return 0 }, LeaderChanged: func(segment.LogID) {},
 	})
 	check(c.t, err)
 	c.rewire(func() { c.nodes[name] = n })
@@ -361,8 +361,8 @@ func (n *node) standing() replication.Standing {
 
 // serving returns the node's queue if clients may be sent to it.
 func (n *node) serving() *queue.Queue {
-	if slot := n.slot.Load(); slot != nil && slot.Tenure() != 0 {
-		if q := slot.Current(); q.Tenure() != 0 && n.standing().Tenure == q.Tenure() {
+	if slot := n.slot.Load(); slot != nil && slot.LeaderEpoch() != 0 {
+		if q := slot.Current(); q.LeaderEpoch() != 0 && n.standing().LeaderEpoch == q.LeaderEpoch() {
 			return q
 		}
 	}
@@ -399,7 +399,7 @@ func (c *cluster) converged() bool {
 	var serving int
 	for _, name := range record.wanted {
 		s := c.node(name).standing()
-		if standings = append(standings, s); s.Tenure != 0 {
+		if standings = append(standings, s); s.LeaderEpoch != 0 {
 			serving++
 		}
 	}
@@ -409,7 +409,7 @@ func (c *cluster) converged() bool {
 		return !standings[0].Whole
 	}
 	return !slices.ContainsFunc(standings, func(s replication.Standing) bool {
-		return !s.Member.Votes || s.Missing > 0 || s.Roster.Voters() != len(standings) || replication.CompareLogs(s, standings[0]) != 0 || s.Committed < s.Last
+		return !s.Member.Voter || s.Missing > 0 || s.Membership.Voters() != len(standings) || replication.CompareLogs(s, standings[0]) != 0 || s.Committed < s.Last
 	})
 }
 

@@ -58,7 +58,7 @@ func (r *Replica) obey(c command) (bool, error) {
 }
 
 // salvage fetches what the members in contact have, before the rest is given up.
-func (r *Replica) salvage(ledger *Ledger) {
+func (r *Replica) salvage(ledger *LogState) {
 	r.setWish(syncWanted)
 	for !r.fetch.active.CompareAndSwap(false, true) {
 		if !wake.Pause(r.ctx, retryInterval) {
@@ -69,7 +69,7 @@ func (r *Replica) salvage(ledger *Ledger) {
 	_ = r.fetchPass(ledger, r.steward.Plan(nil)) // Some members are expected to be gone.
 }
 
-func (r *Replica) promote(ledger *Ledger) error {
+func (r *Replica) promote(ledger *LogState) error {
 	lead := r.leadership()
 	if lead == nil {
 		return ErrMoved
@@ -79,12 +79,12 @@ func (r *Replica) promote(ledger *Ledger) error {
 	if err != nil {
 		return err
 	}
-	r.machine.Forfeit(&missing)
+	r.machine.DiscardLost(&missing)
 	r.serve(lead)
 	return nil
 }
 
-func (r *Replica) secede(ledger *Ledger) error {
+func (r *Replica) secede(ledger *LogState) error {
 	if ledger != nil {
 		r.salvage(ledger)
 	}
@@ -97,7 +97,7 @@ func (r *Replica) secede(ledger *Ledger) error {
 	}
 	r.host.Logger.Warn("recovering a queue from this node's copy alone", "queue", r.steward.Label())
 	if err = r.dissolve(); err == nil {
-		r.machine.Forfeit(&missing)
+		r.machine.DiscardLost(&missing)
 	}
 	return err
 }

@@ -104,7 +104,7 @@ func TestSleepingLeaderResumesItsTerm(t *testing.T) {
 	}
 	c.expect("first second third")
 	equal(t, "the term", a.standing().Term, before.Term)
-	equal(t, "the tenure", a.standing().Tenure, before.Tenure)
+	equal(t, "the leader epoch", a.standing().LeaderEpoch, before.LeaderEpoch)
 	equal(t, "ballots", ballots.Load(), 0)
 }
 

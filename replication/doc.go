@@ -6,7 +6,7 @@
 //
 // The log is Raft's store, and a body is written once on each node. Entries are
 // applied as they are appended, so a replica's state runs ahead of what is
-// committed; its owner confirms, delivers and deletes only behind the Ledger's
+// committed; its owner confirms, delivers and deletes only behind the LogState's
 // commit. A conflicting suffix is cut from the files, and the log opened again.
 //
 // The library orders entries, counts copies and holds elections. It sees only
@@ -22,5 +22,5 @@
 //   - A replica that joined at a checkpoint is behind until it has every live
 //     body from before that. It counts and votes, but never serves.
 //
-// Lock order: Replica.life, the Machine's lock, Replica.mu, Ledger.mu.
+// Lock order: Replica.life, the Storage's lock, Replica.mu, LogState.mu.
 package replication

@@ -46,7 +46,7 @@ func nominate(id segment.LogID, standings map[string]Standing) string {
 		if candidate.Campaigning {
 			return ""
 		}
-		if candidate.Whole && candidate.Member.Votes && !candidate.Unfit && candidate.Roster.hasMajority(func(m Member) bool {
+		if candidate.Whole && candidate.Member.Voter && !candidate.Unfit && candidate.Membership.hasMajority(func(m Member) bool {
 			voter := standings[m.Node]
 			followed, answered := standings[voter.Follows]
 			deniesLeading := answered && (followed.Term >= voter.Term || !followed.Whole)
@@ -75,7 +75,7 @@ func (r *Replica) stand(asked nomination) (Standing, error) {
 	if err != nil {
 		return Standing{}, err
 	}
-	voters := n.book.Roster().Voters()
+	voters := n.book.Membership().Voters()
 	r.changed.Await(n.ctx, ballotTimeout, func() bool {
 		r.mu.Lock()
 		defer r.mu.Unlock()
@@ -105,7 +105,7 @@ func (r *Replica) beginCampaign(asked nomination) (*run, error) {
 	}
 	r.mu.Lock()
 	self, whole := r.member()
-	willing := whole && self.Votes && r.lead == nil && !r.standing && r.vote.term == asked.Term && !r.host.stopping.Load()
+	willing := whole && self.Voter && r.lead == nil && !r.standing && r.vote.term == asked.Term && !r.host.stopping.Load()
 	if willing {
 		r.standing, r.follows = true, belief{}
 	}

@@ -17,9 +17,9 @@ const (
 
 // The codecs that are fuzzed.
 var (
-	SealParcel   = sealParcel
-	OpenParcel   = openParcel
-	EncodeRoster = Roster.encode
+	SealParcel       = sealParcel
+	OpenParcel       = openParcel
+	EncodeMembership = Membership.encode
 )
 
 // Awake reports whether the library runs for a log.
@@ -46,8 +46,8 @@ func (h *Host) Stand(id segment.LogID, term uint64) (Standing, error) {
 // SendEntries makes the leader's append of exactly the entries after previous and up to last, for a follower's Handle.
 func (h *Host) SendEntries(id segment.LogID, to string, previous, last uint64, handle func(string, []byte) ([]byte, error)) (err error) {
 	lead := h.replica(id).leadership()
-	self, _ := lead.ledger.Roster().Find(h.self)
-	follower, _ := lead.ledger.Roster().Find(to)
+	self, _ := lead.ledger.Membership().Find(h.self)
+	follower, _ := lead.ledger.Membership().Find(to)
 	previousTerm, _ := lead.ledger.termAt(previous)
 	request := field.AppendBytes(field.AppendNumbers(nil, callAppend), id[:])
 	request = field.AppendNumbers(envelope{self.Incarnation, follower.Incarnation, lead.term}.appendTo(request), previous, previousTerm, previous)

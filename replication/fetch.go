@@ -63,7 +63,7 @@ func (r *Replica) wantsBodies(at position, plan Plan) bool {
 }
 
 // tendFetching starts a pass if one is due, and reports whether none is.
-func (r *Replica) tendFetching(ledger *Ledger, plan Plan) (settled bool) {
+func (r *Replica) tendFetching(ledger *LogState, plan Plan) (settled bool) {
 	at, f := ledger.position(), &r.fetch
 	if !at.behind && r.currentVote().wish != syncWanted {
 		r.setWish(syncWanted)
@@ -88,7 +88,7 @@ func (r *Replica) setWish(wish syncWish) {
 }
 
 // fetchPass asks each other member in turn for what is still missing, the leader last.
-func (r *Replica) fetchPass(ledger *Ledger, plan Plan) error {
+func (r *Replica) fetchPass(ledger *LogState, plan Plan) error {
 	audit := r.fetch.auditDue.Swap(false)
 	missing, err := r.machine.Missing(audit)
 	at := ledger.position()
@@ -109,13 +109,13 @@ func (r *Replica) fetchPass(ledger *Ledger, plan Plan) error {
 	}
 	// Every member has answered, and none has these. One that is behind never had them, which is for an operator to accept.
 	if lead := r.leadership(); failures == nil && missing.Len() > 0 && lead != nil && lead.ledger == ledger && !at.behind {
-		r.machine.Forfeit(&missing)
+		r.machine.DiscardLost(&missing)
 	}
 	return failures
 }
 
 // sources spares the leader, which has the clients to serve.
-func (r *Replica) sources(roster Roster) (nodes []string) {
+func (r *Replica) sources(roster Membership) (nodes []string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, m := range roster.without(r.host.self).Members {
@@ -132,7 +132,7 @@ func (r *Replica) sources(roster Roster) (nodes []string) {
 type pass struct {
 	*Replica
 	node    string
-	ledger  *Ledger
+	ledger  *LogState
 	plan    Plan
 	asOf    uint64
 	missing *index.Set

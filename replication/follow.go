@@ -12,7 +12,7 @@ import (
 
 // admit returns the ledger with which to take a call of the given term, and whether the replica
 // is a whole member. If the term is too old, it returns the newer one. The caller holds life.
-func (r *Replica) admit(incarnation string, term uint64) (ledger *Ledger, whole bool, newer uint64, err error) {
+func (r *Replica) admit(incarnation string, term uint64) (ledger *LogState, whole bool, newer uint64, err error) {
 	if ledger, err = r.ready(); err != nil {
 		return nil, false, 0, err
 	}
@@ -60,7 +60,7 @@ func (r *Replica) takeAppend(from string, d *field.Reader) ([]byte, error) {
 }
 
 // awaitSync returns once the ledger's entries are durable up to an index.
-func awaitSync(ledger *Ledger, index uint64) error {
+func awaitSync(ledger *LogState, index uint64) error {
 	if ledger.log.SyncedIndex() >= index {
 		return nil
 	}
@@ -73,7 +73,7 @@ func awaitSync(ledger *Ledger, index uint64) error {
 	return err
 }
 
-func (r *Replica) append(c *appendCall) (*Ledger, verdict, error) {
+func (r *Replica) append(c *appendCall) (*LogState, verdict, error) {
 	r.life.Lock()
 	defer r.life.Unlock()
 	ledger, whole, newer, err := r.admit(c.follower, c.term)
@@ -108,7 +108,7 @@ func (r *Replica) append(c *appendCall) (*Ledger, verdict, error) {
 }
 
 // dropCommitted leaves out what is known to match, which may be below the floor by now.
-func (c *appendCall) dropCommitted(ledger *Ledger) {
+func (c *appendCall) dropCommitted(ledger *LogState) {
 	committed := ledger.position().committed
 	if c.previous >= committed {
 		return
@@ -119,11 +119,11 @@ func (c *appendCall) dropCommitted(ledger *Ledger) {
 }
 
 // cutConflict drops the entries of a deposed leader that the call replaces.
-func (r *Replica) cutConflict(ledger *Ledger, c *appendCall) (*Ledger, error) {
+func (r *Replica) cutConflict(ledger *LogState, c *appendCall) (*LogState, error) {
 	if !ledger.holds(c.previous, c.previousTerm) {
 		return ledger, nil
 	}
-	last := ledger.Last()
+	last := ledger.LastIndex()
 	at := slices.IndexFunc(c.entries, func(e segment.Record) bool { return e.Index <= last && !ledger.holds(e.Index, e.Term) })
 	if at < 0 {
 		return ledger, nil
@@ -134,10 +134,10 @@ func (r *Replica) cutConflict(ledger *Ledger, c *appendCall) (*Ledger, error) {
 	if err := r.syncVote(); err != nil {
 		return nil, err
 	}
-	ledger, err := r.reopen(func() (*Ledger, error) { return r.machine.Reopen(keep) })
+	ledger, err := r.reopen(func() (*LogState, error) { return r.machine.Reopen(keep) })
 	if err != nil {
 		return nil, err
-	} else if ledger == nil || ledger.position().incarnation == "" || ledger.Last() != keep {
+	} else if ledger == nil || ledger.position().incarnation == "" || ledger.LastIndex() != keep {
 		r.editVote(func(v *vote) { v.incarnation = lostIncarnation }) // The cut met damage.
 		return nil, errStranger
 	}
@@ -152,8 +152,8 @@ func (c *appendCall) request() (*raft.AppendEntriesRequest, error) {
 	stubs := make([]raft.Log, len(c.entries))
 	for i := range c.entries {
 		entry := &c.entries[i]
-		if request.Entries[i], stubs[i] = &stubs[i], stub(entry.Index, entry.Term, nil); entry.Kind == segment.KindRoster {
-			roster, err := DecodeRoster(entry.Payload)
+		if request.Entries[i], stubs[i] = &stubs[i], stub(entry.Index, entry.Term, nil); entry.Kind == segment.KindMembership {
+			roster, err := DecodeMembership(entry.Payload)
 			if err != nil || len(roster.Members) == 0 {
 				return nil, field.ErrMalformed
 			}
@@ -194,7 +194,7 @@ func (r *Replica) takeCheckpoint(from string, d *field.Reader) ([]byte, error) {
 		err = awaitSync(ledger, index)
 	} else {
 		keep := trusted(ledger, whole, index, term)
-		_, err = r.reopen(func() (*Ledger, error) { return r.machine.Install(keep, d.Rest, e.follower) })
+		_, err = r.reopen(func() (*LogState, error) { return r.machine.InstallCheckpoint(keep, d.Rest, e.follower) })
 		r.warn("installing a checkpoint", err)
 	}
 	r.mu.Lock()
@@ -206,7 +206,7 @@ func (r *Replica) takeCheckpoint(from string, d *field.Reader) ([]byte, error) {
 
 // trusted returns the last entry that is sure to be in the history of a committed
 // checkpoint. A later one may have given a message's ID to another message.
-func trusted(ledger *Ledger, whole bool, index, term uint64) uint64 {
+func trusted(ledger *LogState, whole bool, index, term uint64) uint64 {
 	if ledger == nil {
 		return 0
 	}

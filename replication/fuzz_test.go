@@ -14,7 +14,7 @@ import (
 	"github.com/warrenmq/warren/segment"
 )
 
-var founder = replication.Member{Node: "a", Incarnation: "first", Votes: true}
+var founder = replication.Member{Node: "a", Incarnation: "first", Voter: true}
 
 // FuzzHandle gives a follower damaged copies of the calls that it has had. It may refuse or obey, but must go on answering.
 func FuzzHandle(f *testing.F) {
@@ -132,33 +132,33 @@ func FuzzReplies(f *testing.F) {
 	})
 }
 
-func FuzzDecodeLedger(f *testing.F) {
-	f.Add(replication.NewLedger(founder, 2, 1).Encode())
+func FuzzDecodeLogState(f *testing.F) {
+	f.Add(replication.NewLogState(founder, 2, 1).Encode())
 	f.Fuzz(func(t *testing.T, raw []byte) {
-		ledger, err := replication.DecodeLedger(raw)
+		ledger, err := replication.DecodeLogState(raw)
 		if err != nil {
 			return
 		}
-		again, err := replication.DecodeLedger(ledger.Encode())
+		again, err := replication.DecodeLogState(ledger.Encode())
 		if check(t, err); !bytes.Equal(again.Encode(), ledger.Encode()) {
 			t.Fatal("the ledger changes when it is stored again")
 		}
-		last, term := ledger.Adopt("other")
-		ledger.Advance()
-		ledger.Note(&segment.Record{Kind: segment.KindNoop, Index: last + 1, Term: term})
-		equal(t, "the last index", ledger.Last(), last+1)
+		last, term := ledger.AdoptCheckpoint("other")
+		ledger.AdvanceFloor()
+		ledger.Observe(&segment.Record{Kind: segment.KindNoop, Index: last + 1, Term: term})
+		equal(t, "the last index", ledger.LastIndex(), last+1)
 	})
 }
 
-func FuzzDecodeRoster(f *testing.F) {
-	f.Add(replication.EncodeRoster(replication.Roster{Members: []replication.Member{founder, {Node: "b", Incarnation: "second"}}, Formed: true}))
+func FuzzDecodeMembership(f *testing.F) {
+	f.Add(replication.EncodeMembership(replication.Membership{Members: []replication.Member{founder, {Node: "b", Incarnation: "second"}}, Formed: true}))
 	f.Add([]byte{})
 	f.Fuzz(func(t *testing.T, raw []byte) {
-		roster, err := replication.DecodeRoster(raw)
+		roster, err := replication.DecodeMembership(raw)
 		if err != nil {
 			return
 		}
-		again, err := replication.DecodeRoster(replication.EncodeRoster(roster))
+		again, err := replication.DecodeMembership(replication.EncodeMembership(roster))
 		if check(t, err); !reflect.DeepEqual(again, roster) {
 			t.Fatalf("%v came back as %v", roster, again)
 		}

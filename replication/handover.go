@@ -29,8 +29,8 @@ func (r *Replica) handOver(ctx context.Context, node string) error {
 	lead.yielded = true
 	r.mu.Unlock()
 	defer lead.ledger.Close()
-	r.machine.Yield(lead.ledger)
-	last := lead.ledger.Last()
+	r.machine.StopServing(lead.ledger)
+	last := lead.ledger.LastIndex()
 	r.appended(lead.ledger, true)
 	lead.ledger.awaitCommitted(last, callTimeout)
 	r.changed.Await(ctx, callTimeout, func() bool {
@@ -49,7 +49,7 @@ func (r *Replica) heir(lead *leadership, node string) (best Member, found bool) 
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	var candidates []Member
-	for _, m := range lead.ledger.Roster().Members {
+	for _, m := range lead.ledger.Membership().Members {
 		if m.Node != r.host.self && (node == "" || m.Node == node) && r.isSound(lead, m) && !lead.follower(m).standing.Unfit {
 			candidates = append(candidates, m)
 		}

@@ -30,8 +30,8 @@ type Network interface {
 type Options struct {
 	Store   *segment.Store
 	Network Network
-	// Tenure is Machine.Tenure for a log that has no replica here, or zero if there is no such log.
-	Tenure func(segment.LogID) uint64
+	// LeaderEpoch is Storage.LeaderEpoch for a log that has no replica here, or zero if there is no such log.
+	LeaderEpoch func(segment.LogID) uint64
 	// LeaderChanged hears that a node has begun or ceased to serve a log. It must not block.
 	LeaderChanged func(segment.LogID)
 	// StallTime is how long a leader waits for its disk before it steps down.
@@ -94,7 +94,7 @@ func NewHost(options Options) (*Host, error) {
 }
 
 // Keep runs a log's replica, or tells the one that runs that its plan has changed. It does not block.
-func (h *Host) Keep(id segment.LogID, machine Machine, steward Steward) {
+func (h *Host) Keep(id segment.LogID, machine Storage, steward Steward) {
 	h.mu.Lock()
 	r := h.replicas[id]
 	if r == nil && h.running.Err() == nil {

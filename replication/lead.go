@@ -16,7 +16,7 @@ const lingerTime = 5 * time.Millisecond
 // that paused. All but its term and ledger is guarded by the replica's mu.
 type leadership struct {
 	term   uint64
-	ledger *Ledger
+	ledger *LogState
 	// Entries up to agreed are on a majority if this node has them, and up to synced it does.
 	agreed, synced uint64
 	// restedAt is the last entry that the library had when it was halted.
@@ -42,7 +42,7 @@ type follower struct {
 	next cursor
 }
 
-func newLeadership(term uint64, ledger *Ledger) *leadership {
+func newLeadership(term uint64, ledger *LogState) *leadership {
 	return &leadership{term: term, ledger: ledger, followers: map[raft.ServerID]*follower{}, lost: map[string]bool{}}
 }
 
@@ -66,7 +66,7 @@ func (n *run) takeOver(first *raft.Log) error {
 	if lead == nil {
 		lead = newLeadership(first.Term, n.book)
 		noop := segment.Record{Kind: segment.KindNoop, Index: first.Index, Term: first.Term, Time: time.Now().UnixMilli()}
-		if err := n.machine.Store(n.book, []segment.Record{noop}); err != nil {
+		if err := n.machine.AppendEntries(n.book, []segment.Record{noop}); err != nil {
 			return err
 		}
 	}
@@ -93,7 +93,7 @@ func (r *Replica) barrier(lead *leadership, timeout time.Duration) (bool, error)
 }
 
 func (r *Replica) commitEntry(lead *leadership, kind segment.Kind, payload []byte, timeout time.Duration) (bool, error) {
-	index, err := r.machine.Append(lead.ledger, kind, payload)
+	index, err := r.machine.AppendAsLeader(lead.ledger, kind, payload)
 	if err != nil {
 		return false, err
 	}
@@ -107,7 +107,7 @@ func (r *Replica) serve(lead *leadership) {
 	begin := r.lead == lead && !lead.serving && !lead.yielded && !lead.ledger.position().behind
 	lead.serving = lead.serving || begin
 	if r.mu.Unlock(); begin {
-		if err := r.machine.Serve(lead.ledger); err != nil {
+		if err := r.machine.StartServing(lead.ledger); err != nil {
 			lead.ledger.Close()
 			return
 		}
@@ -115,23 +115,23 @@ func (r *Replica) serve(lead *leadership) {
 		r.host.Logger.Debug("this node now leads a queue", "queue", r.steward.Label(), "term", lead.term)
 	}
 	r.mu.Lock()
-	announce := r.lead == lead && !lead.announced && r.tenure(lead) != 0
+	announce := r.lead == lead && !lead.announced && r.leaderEpoch(lead) != 0
 	lead.announced = lead.announced || announce
 	if r.mu.Unlock(); announce {
 		r.host.announce(notice{Log: r.id, Term: lead.term, Leads: true})
 	}
 }
 
-// tenure is zero until clients may be sent here. The caller holds mu.
-func (r *Replica) tenure(lead *leadership) uint64 {
+// leader epoch is zero until clients may be sent here. The caller holds mu.
+func (r *Replica) leaderEpoch(lead *leadership) uint64 {
 	if !lead.serving || lead.yielded || !lead.ledger.rosterAt(lead.ledger.position().committed).value.Formed {
 		return 0
 	}
-	return r.machine.Tenure()
+	return r.machine.LeaderEpoch()
 }
 
 // appended hears of new entries, under the machine's lock. Urgent says that someone waits for them.
-func (r *Replica) appended(ledger *Ledger, urgent bool) {
+func (r *Replica) appended(ledger *LogState, urgent bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch lead := r.lead; {
@@ -147,7 +147,7 @@ func (r *Replica) appended(ledger *Ledger, urgent bool) {
 	case !urgent:
 	case r.run != nil:
 		r.run.propose()
-	case !lead.waking && ledger.Last() > lead.restedAt:
+	case !lead.waking && ledger.LastIndex() > lead.restedAt:
 		lead.waking = true
 		r.host.spawn(func() { r.resume(lead) })
 	}
@@ -176,7 +176,7 @@ func (n *run) propose() {
 	if !n.leading || n.lead == nil || n.run != n {
 		return
 	}
-	before, last := n.proposed, n.book.Last()
+	before, last := n.proposed, n.book.LastIndex()
 	for n.proposed < last && n.proposed-n.stored < maxProposals && !n.changing {
 		next := n.book.rosterAt(n.proposed + 1)
 		if next.index != n.proposed+1 {
@@ -196,7 +196,7 @@ func (n *run) propose() {
 }
 
 // proposeRoster tells the library of the one difference between two rosters.
-func (n *run) proposeRoster(before, after Roster) {
+func (n *run) proposeRoster(before, after Membership) {
 	for _, m := range before.Members {
 		if !after.has(m) {
 			n.raft.RemoveServer(m.id(), 0, 0)
@@ -209,7 +209,7 @@ func (n *run) proposeRoster(before, after Roster) {
 			changed = m
 		}
 	}
-	if address := raft.ServerAddress(changed.id()); changed.Votes {
+	if address := raft.ServerAddress(changed.id()); changed.Voter {
 		n.raft.AddVoter(changed.id(), address, 0, 0)
 	} else {
 		n.raft.AddNonvoter(changed.id(), address, 0, 0)
@@ -257,7 +257,7 @@ func (r *Replica) resign() {
 	}
 }
 
-func (r *Replica) ledgerClosed(ledger *Ledger) {
+func (r *Replica) ledgerClosed(ledger *LogState) {
 	r.mu.Lock()
 	if r.ledger != ledger {
 		r.mu.Unlock()
@@ -275,7 +275,7 @@ func (r *Replica) ledgerClosed(ledger *Ledger) {
 }
 
 func (r *Replica) resignIfCutOff() {
-	if lead := r.leadership(); lead != nil && !lead.ledger.Roster().hasMajority(r.host.reaches) {
+	if lead := r.leadership(); lead != nil && !lead.ledger.Membership().hasMajority(r.host.reaches) {
 		lead.ledger.Close()
 	}
 }
@@ -287,7 +287,7 @@ func (r *Replica) resignIfStalled() bool {
 	if r.mu.Unlock(); ledger == nil || ledger.log.Stalled() < r.host.StallTime {
 		return false
 	}
-	if voters := ledger.Roster().Voters(); leads && voters > 2 {
+	if voters := ledger.Membership().Voters(); leads && voters > 2 {
 		r.host.stalled.Store(true)
 		r.host.Logger.Error("the disk does not answer, so this node gives up leading a queue", "queue", r.steward.Label())
 		ledger.Close()

@@ -15,9 +15,9 @@ import (
 // What it was asked to do may or may not have been done.
 var ErrMoved = errors.New("the queue's leader has changed")
 
-// Ledger is what Raft needs to know of one open log. Its owner shows it every
+// LogState is what Raft needs to know of one open log. Its owner shows it every
 // record, and keeps it in each checkpoint. It is safe for concurrent use.
-type Ledger struct {
+type LogState struct {
 	log     *segment.Log
 	replica atomic.Pointer[Replica]
 	// released is committed, once the group has formed.
@@ -29,7 +29,7 @@ type Ledger struct {
 	last, committed uint64
 	// terms and rosters have each change since the floor, and the one in force there.
 	terms   []change[uint64]
-	rosters []change[Roster]
+	rosters []change[Membership]
 	tail    []tailFile
 	// missing counts the live messages that it has no body for, all from before the index missingAsOf.
 	missing, missingAsOf uint64
@@ -54,16 +54,16 @@ func inForce[T any](changes []change[T], index uint64) change[T] {
 	return changes[max(0, upTo(changes, index)-1)]
 }
 
-// NewLedger makes a local log, up to an index, the committed start of a group of one.
-func NewLedger(founder Member, index, term uint64) *Ledger {
-	return &Ledger{
+// NewLogState makes a local log, up to an index, the committed start of a group of one.
+func NewLogState(founder Member, index, term uint64) *LogState {
+	return &LogState{
 		incarnation: founder.Incarnation, last: index, committed: index,
-		terms: []change[uint64]{{index, term}}, rosters: []change[Roster]{{index, Roster{Members: []Member{founder}}}},
+		terms: []change[uint64]{{index, term}}, rosters: []change[Membership]{{index, Membership{Members: []Member{founder}}}},
 	}
 }
 
 // Encode returns the ledger as a checkpoint keeps it.
-func (l *Ledger) Encode() []byte {
+func (l *LogState) Encode() []byte {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	raw := field.AppendBytes(nil, l.incarnation)
@@ -77,21 +77,21 @@ func (l *Ledger) Encode() []byte {
 	return raw
 }
 
-// DecodeLedger reads what Encode wrote.
-func DecodeLedger(raw []byte) (*Ledger, error) {
+// DecodeLogState reads what Encode wrote.
+func DecodeLogState(raw []byte) (*LogState, error) {
 	d := field.Reader{Rest: raw}
-	l := &Ledger{incarnation: d.Text(), last: d.Number(), committed: d.Number(), behind: d.Flag()}
+	l := &LogState{incarnation: d.Text(), last: d.Number(), committed: d.Number(), behind: d.Flag()}
 	terms, rosters := d.Number(), d.Number()
 	for ; terms > 0 && d.More(); terms-- {
 		l.terms = append(l.terms, change[uint64]{d.Number(), d.Number()})
 	}
 	for ; rosters > 0 && d.More(); rosters-- {
 		index := d.Number()
-		roster, err := DecodeRoster(d.Bytes())
+		roster, err := DecodeMembership(d.Bytes())
 		if err != nil {
 			return nil, err
 		}
-		l.rosters = append(l.rosters, change[Roster]{index, roster})
+		l.rosters = append(l.rosters, change[Membership]{index, roster})
 	}
 	if d.Err() != nil || terms+rosters > 0 || len(l.terms) == 0 || len(l.rosters) == 0 || l.committed > l.last {
 		return nil, field.ErrMalformed
@@ -99,34 +99,34 @@ func DecodeLedger(raw []byte) (*Ledger, error) {
 	return l, nil
 }
 
-// Adopt makes another replica's committed checkpoint this one's. It returns its index and term.
-func (l *Ledger) Adopt(incarnation string) (index, term uint64) {
+// AdoptCheckpoint makes another replica's committed checkpoint this one's. It returns its index and term.
+func (l *LogState) AdoptCheckpoint(incarnation string) (index, term uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.incarnation, l.committed, l.behind = incarnation, l.last, true
 	return l.last, inForce(l.terms, l.last).value
 }
 
-// Disown says that the log has lost entries which Raft may have counted.
-func (l *Ledger) Disown() {
+// MarkDamaged says that the log has lost entries which Raft may have counted.
+func (l *LogState) MarkDamaged() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.incarnation = ""
 }
 
-// Note takes the log's next entry, and reports whether the group goes on after it.
-func (l *Ledger) Note(r *segment.Record) (replicated bool) {
+// Observe takes the log's next entry, and reports whether the group goes on after it.
+func (l *LogState) Observe(r *segment.Record) (replicated bool) {
 	l.mu.Lock()
 	if l.last = r.Index; r.Term != l.terms[len(l.terms)-1].value {
 		l.terms = append(l.terms, change[uint64]{r.Index, r.Term})
 	}
-	if r.Kind == segment.KindRoster {
-		roster, err := DecodeRoster(r.Payload)
+	if r.Kind == segment.KindMembership {
+		roster, err := DecodeMembership(r.Payload)
 		if err == nil && len(roster.Members) == 0 {
 			l.dissolve()
 			return false
 		} else if err == nil {
-			l.rosters = append(l.rosters, change[Roster]{r.Index, roster})
+			l.rosters = append(l.rosters, change[Membership]{r.Index, roster})
 		}
 	}
 	l.mark(r)
@@ -137,41 +137,41 @@ func (l *Ledger) Note(r *segment.Record) (replicated bool) {
 	return true
 }
 
-// Last is the last entry's index.
-func (l *Ledger) Last() uint64 {
+// LastIndex is the last entry's index.
+func (l *LogState) LastIndex() uint64 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.last
 }
 
-// Roster is the latest, committed or not.
-func (l *Ledger) Roster() Roster {
+// Membership is the latest, committed or not.
+func (l *LogState) Membership() Membership {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.rosters[len(l.rosters)-1].value
 }
 
 // termAt knows the indexes from the floor to the last.
-func (l *Ledger) termAt(index uint64) (term uint64, known bool) {
+func (l *LogState) termAt(index uint64) (term uint64, known bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return inForce(l.terms, index).value, index >= l.floor() && index <= l.last
 }
 
-func (l *Ledger) holds(index, term uint64) bool {
+func (l *LogState) holds(index, term uint64) bool {
 	own, known := l.termAt(index)
 	return known && own == term
 }
 
 // rosterAt returns the roster in force at an index, and the index that set it.
-func (l *Ledger) rosterAt(index uint64) change[Roster] {
+func (l *LogState) rosterAt(index uint64) change[Membership] {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return inForce(l.rosters, index)
 }
 
 // SetMissing counts the live messages that the log has no body for. Grown says that some are new to that.
-func (l *Ledger) SetMissing(count uint64, grown bool) {
+func (l *LogState) SetMissing(count uint64, grown bool) {
 	l.mu.Lock()
 	changed := grown && count > 0 || (count == 0) != (l.missing == 0)
 	if l.missing, l.behind = count, l.behind && count > 0; grown {
@@ -189,10 +189,10 @@ type position struct {
 	floor, committed, last, lastTerm uint64
 	missing, missingAsOf             uint64
 	behind                           bool
-	roster                           change[Roster]
+	roster                           change[Membership]
 }
 
-func (l *Ledger) position() position {
+func (l *LogState) position() position {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return position{

@@ -8,14 +8,14 @@ import (
 	"github.com/warrenmq/warren/segment"
 )
 
-// Released is the last index whose effects may be shown to a client.
-func (l *Ledger) Released() uint64 { return l.released.Load() }
+// VisibleIndex is the last index whose effects may be shown to a client.
+func (l *LogState) VisibleIndex() uint64 { return l.released.Load() }
 
 // AfterCommit calls w once an index is released, or can no longer be from this
 // node. It is never called from within AfterCommit.
-func (l *Ledger) AfterCommit(index uint64, w segment.Waiter) {
+func (l *LogState) AfterCommit(index uint64, w segment.Waiter) {
 	l.mu.Lock()
-	if released := index <= l.Released(); released || l.err != nil {
+	if released := index <= l.VisibleIndex(); released || l.err != nil {
 		err := l.err
 		if l.mu.Unlock(); released {
 			err = nil
@@ -30,27 +30,27 @@ func (l *Ledger) AfterCommit(index uint64, w segment.Waiter) {
 	}
 }
 
-// Await reports whether an index is released in time.
-func (l *Ledger) Await(index uint64, timeout time.Duration) bool {
-	return l.await(timeout, func() bool { return l.Released() >= index })
+// AwaitVisible reports whether an index is released in time.
+func (l *LogState) AwaitVisible(index uint64, timeout time.Duration) bool {
+	return l.await(timeout, func() bool { return l.VisibleIndex() >= index })
 }
 
-func (l *Ledger) awaitCommitted(index uint64, timeout time.Duration) bool {
+func (l *LogState) awaitCommitted(index uint64, timeout time.Duration) bool {
 	return l.await(timeout, func() bool { return l.position().committed >= index })
 }
 
-func (l *Ledger) await(timeout time.Duration, holds func() bool) bool {
+func (l *LogState) await(timeout time.Duration, holds func() bool) bool {
 	l.advanced.Await(context.Background(), timeout, func() bool { return holds() || l.Err() != nil })
 	return holds()
 }
 
 // commit takes the news that an index of this log is on a majority.
-func (l *Ledger) commit(index uint64) {
+func (l *LogState) commit(index uint64) {
 	l.mu.Lock()
 	if l.committed = max(l.committed, min(index, l.last)); inForce(l.rosters, l.committed).value.Formed {
 		l.released.Store(l.committed)
 	}
-	count := upTo(l.waiters, l.Released())
+	count := upTo(l.waiters, l.VisibleIndex())
 	done := l.waiters[:count:count]
 	l.waiters = l.waiters[count:]
 	l.mu.Unlock()
@@ -62,14 +62,14 @@ func (l *Ledger) commit(index uint64) {
 }
 
 // Err is ErrMoved once the ledger is closed. Nothing more is appended under it then.
-func (l *Ledger) Err() error {
+func (l *LogState) Err() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.err
 }
 
 // Close fails all that waits for a commit. The log has to be opened again to take part in its group.
-func (l *Ledger) Close() {
+func (l *LogState) Close() {
 	l.mu.Lock()
 	waiters, first := l.waiters, l.err == nil
 	l.waiters, l.err = nil, ErrMoved
@@ -86,7 +86,7 @@ func (l *Ledger) Close() {
 }
 
 // dissolve leaves the waiters to the local disk. It releases the lock.
-func (l *Ledger) dissolve() {
+func (l *LogState) dissolve() {
 	waiters := l.waiters
 	l.waiters, l.err = nil, ErrMoved
 	l.mu.Unlock()

@@ -34,7 +34,7 @@ type cursor struct {
 // errBelowFloor reports entries that only a checkpoint can stand for now.
 var errBelowFloor = errors.New("the entries are no longer in the log")
 
-func (l *Ledger) floor() uint64 {
+func (l *LogState) floor() uint64 {
 	if len(l.tail) == 0 {
 		return l.last
 	}
@@ -43,7 +43,7 @@ func (l *Ledger) floor() uint64 {
 
 // Attach finds the floor among an open log's files: the last checkpoint that is
 // known to be committed. A file is rewritten or removed only behind such a one.
-func (l *Ledger) Attach(log *segment.Log, files []*segment.File) error {
+func (l *LogState) Attach(log *segment.Log, files []*segment.File) error {
 	at := l.position()
 	var tail []tailFile
 	for i, file := range slices.Backward(files) {
@@ -52,7 +52,7 @@ func (l *Ledger) Attach(log *segment.Log, files []*segment.File) error {
 		}
 		_, base, err := file.Checkpoint()
 		if file.Rest(); errors.Is(err, segment.ErrCorrupt) {
-			l.Disown()
+			l.MarkDamaged()
 			continue
 		} else if err != nil {
 			return err
@@ -70,7 +70,7 @@ func (l *Ledger) Attach(log *segment.Log, files []*segment.File) error {
 }
 
 // AddFile takes the log's next file.
-func (l *Ledger) AddFile(file *segment.File) {
+func (l *LogState) AddFile(file *segment.File) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.log != nil {
@@ -78,7 +78,7 @@ func (l *Ledger) AddFile(file *segment.File) {
 	}
 }
 
-func (l *Ledger) mark(r *segment.Record) {
+func (l *LogState) mark(r *segment.Record) {
 	if len(l.tail) == 0 {
 		return
 	}
@@ -87,10 +87,10 @@ func (l *Ledger) mark(r *segment.Record) {
 	}
 }
 
-// Advance raises the floor as far as it may go, and returns its file. Earlier
+// AdvanceFloor raises the floor as far as it may go, and returns its file. Earlier
 // files may then be rewritten or removed, once the later ones are durable.
-func (l *Ledger) Advance() *segment.File {
-	limit, wanted := l.Released(), uint64(math.MaxUint64)
+func (l *LogState) AdvanceFloor() *segment.File {
+	limit, wanted := l.VisibleIndex(), uint64(math.MaxUint64)
 	if replica := l.replica.Load(); replica != nil {
 		var applied uint64
 		applied, wanted = replica.retention()
@@ -110,11 +110,11 @@ func (l *Ledger) Advance() *segment.File {
 }
 
 // checkpoint returns the newest state that a follower may start from.
-func (l *Ledger) checkpoint() (state []byte, index uint64, err error) {
+func (l *LogState) checkpoint() (state []byte, index uint64, err error) {
 	l.mu.Lock()
 	var file *segment.File
 	for i, f := range l.tail {
-		if i == 0 || f.base <= l.Released() {
+		if i == 0 || f.base <= l.VisibleIndex() {
 			file = f.File
 		}
 	}
@@ -125,7 +125,7 @@ func (l *Ledger) checkpoint() (state []byte, index uint64, err error) {
 }
 
 // seek returns a place at or before an entry, in its file.
-func (l *Ledger) seek(index uint64, near cursor) (cursor, error) {
+func (l *LogState) seek(index uint64, near cursor) (cursor, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, f := range slices.Backward(l.tail) {
@@ -143,7 +143,7 @@ func (l *Ledger) seek(index uint64, near cursor) (cursor, error) {
 
 // read visits one file's entries from an index on, until visit returns false,
 // which it does at the last entry or before. It returns where the next one starts.
-func (l *Ledger) read(from uint64, near cursor, visit func(*segment.Record) bool) (cursor, error) {
+func (l *LogState) read(from uint64, near cursor, visit func(*segment.Record) bool) (cursor, error) {
 	at, err := l.seek(from, near)
 	if err != nil {
 		return near, err

@@ -23,10 +23,10 @@ var errUncommitted = fmt.Errorf("a change of members is not committed yet: %w", 
 // isSound reports whether a member votes, is in contact and has every message. The caller holds mu.
 func (r *Replica) isSound(lead *leadership, m Member) bool {
 	if m.Node == r.host.self {
-		return m.Votes && lead.ledger.position().missing == 0
+		return m.Voter && lead.ledger.position().missing == 0
 	}
 	f := lead.follower(m)
-	return m.Votes && r.isHeard(f, m) && f.standing.Whole && f.standing.Member.id() == m.id() && f.standing.Missing == 0 &&
+	return m.Voter && r.isHeard(f, m) && f.standing.Whole && f.standing.Member.id() == m.id() && f.standing.Missing == 0 &&
 		f.match >= lead.ledger.position().floor
 }
 
@@ -45,7 +45,7 @@ func (r *Replica) preferred(lead *leadership) (nodes []string) {
 	rank := func(m Member) int {
 		return slices.Index([]bool{m.Node == r.host.self, r.isSound(lead, m), r.host.reaches(m), true}, true)
 	}
-	for _, m := range slices.SortedStableFunc(slices.Values(lead.ledger.Roster().Members), func(a, b Member) int { return rank(a) - rank(b) }) {
+	for _, m := range slices.SortedStableFunc(slices.Values(lead.ledger.Membership().Members), func(a, b Member) int { return rank(a) - rank(b) }) {
 		nodes = append(nodes, m.Node)
 	}
 	return nodes
@@ -65,7 +65,7 @@ func (r *Replica) refresh(ctx context.Context, lead *leadership) (current bool) 
 		r.mu.Lock()
 		f := lead.follower(m)
 		due := f.contact != contact || !f.standing.Whole || f.standing.Missing > 0 ||
-			f.match < at.last && !m.Votes || f.match >= at.committed && f.standing.Committed < at.committed
+			f.match < at.last && !m.Voter || f.match >= at.committed && f.standing.Committed < at.committed
 		if due {
 			f.contact = contact // A notice from now on clears it again.
 		}
@@ -161,13 +161,13 @@ func (r *Replica) hasLaggard(lead *leadership) bool {
 }
 
 // changeRoster logs one change, and marks the group as formed once it has enough voters.
-func (r *Replica) changeRoster(lead *leadership, next Roster, plan Plan) error {
+func (r *Replica) changeRoster(lead *leadership, next Membership, plan Plan) error {
 	if !next.hasMajority(r.host.reaches) {
 		return errors.New("too few of the members that would be left are in contact")
 	}
 	voters := next.Voters()
 	next.Formed = next.Formed || voters >= majority(plan.Size)
-	committed, err := r.commitEntry(lead, segment.KindRoster, next.encode(), changeTimeout)
+	committed, err := r.commitEntry(lead, segment.KindMembership, next.encode(), changeTimeout)
 	if r.serve(lead); err == nil && !committed {
 		err = errUncommitted
 	}
@@ -190,7 +190,7 @@ func (r *Replica) admitNodes(lead *leadership, plan Plan, nodes []string) error 
 		m := Member{Node: node, Incarnation: standings[node].Member.Incarnation}
 		if m.Incarnation == "" {
 			return ErrMoved // It has yet to hear that it is a holder.
-		} else if err := r.changeRoster(lead, lead.ledger.Roster().with(m), plan); err != nil {
+		} else if err := r.changeRoster(lead, lead.ledger.Membership().with(m), plan); err != nil {
 			return err
 		}
 	}
@@ -202,7 +202,7 @@ func (r *Replica) admitNodes(lead *leadership, plan Plan, nodes []string) error 
 func (r *Replica) hasNewcomer(lead *leadership) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return slices.ContainsFunc(lead.ledger.Roster().Members, func(m Member) bool { return !m.Votes && lead.follower(m).match == 0 })
+	return slices.ContainsFunc(lead.ledger.Membership().Members, func(m Member) bool { return !m.Voter && lead.follower(m).match == 0 })
 }
 
 // releaseNodes has holders that are no members delete their copies. The barrier shows that

@@ -38,12 +38,12 @@ func (r *Replica) survey(lead *leadership, plan Plan, at position) (s survey) {
 		f, own := lead.follower(m), node == r.host.self
 		switch heard := !own && r.isHeard(f, m) && f.standing.Member.Node != ""; {
 		case !own && !slices.Contains(plan.Holders, node), heard && f.standing.Member.id() != m.id():
-			s.gone, lead.lost[node] = append(s.gone, m), m.Votes || lead.lost[node]
+			s.gone, lead.lost[node] = append(s.gone, m), m.Voter || lead.lost[node]
 		case !slices.Contains(plan.Wanted, node):
 			s.surplus = append(s.surplus, m)
-		case !m.Votes && heard && f.standing.Whole && (!f.standing.Healing || !roster.Formed) && f.match > 0 && f.match+promotionLag >= at.last:
+		case !m.Voter && heard && f.standing.Whole && (!f.standing.Healing || !roster.Formed) && f.match > 0 && f.match+promotionLag >= at.last:
 			s.learners = append(s.learners, m)
-		case !m.Votes:
+		case !m.Voter:
 			s.learning = s.learning || r.host.reaches(m)
 		case r.isSound(lead, m):
 			s.voting, s.sound = s.voting+1, s.sound+1
@@ -57,13 +57,13 @@ func (r *Replica) survey(lead *leadership, plan Plan, at position) (s survey) {
 // nextStep returns the next change, if any, and whether one will be possible without a kick.
 func (r *Replica) nextStep(lead *leadership, plan Plan, at position) (step func() error, waiting bool) {
 	roster, s := at.roster.value, r.survey(lead, plan, at)
-	enrol := func(next Roster) func() error { return func() error { return r.changeRoster(lead, next, plan) } }
+	enrol := func(next Membership) func() error { return func() error { return r.changeRoster(lead, next, plan) } }
 	voters := roster.Voters()
 	switch {
 	case len(s.gone) > 0:
 		return enrol(roster.without(s.gone[0].Node)), false
 	case len(s.learners) > 0:
-		s.learners[0].Votes = true
+		s.learners[0].Voter = true
 		return enrol(roster.with(s.learners[0])), false
 	case len(s.absent) > 0:
 		return func() error { return r.admitNodes(lead, plan, s.absent) }, false
@@ -88,7 +88,7 @@ func (r *Replica) mayDismiss(lead *leadership, s survey, plan Plan) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	f := lead.follower(m)
-	if !m.Votes {
+	if !m.Voter {
 		return true
 	} else if m.Node != r.host.self && r.isHeard(f, m) && f.standing.Behind {
 		return s.voting >= majority(plan.Size)

@@ -31,7 +31,7 @@ func (h *Host) takeNotice(from string, r *Replica, n notice) {
 	lead := r.lead
 	switch {
 	case lead != nil:
-		if m, listed := lead.ledger.Roster().Find(from); listed {
+		if m, listed := lead.ledger.Membership().Find(from); listed {
 			lead.follower(m).contact = 0
 		}
 	case n.Leads:

@@ -48,7 +48,7 @@ func (h *Host) Handle(from string, request []byte) ([]byte, error) {
 			return true, nil
 		})
 	case kind == callProbe && r == nil:
-		return json.Marshal(Standing{Tenure: h.Tenure(id)})
+		return json.Marshal(Standing{LeaderEpoch: h.LeaderEpoch(id)})
 	case r == nil:
 		return nil, errNoReplica
 	}

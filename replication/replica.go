@@ -4,51 +4,13 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"iter"
 	"math"
 	"sync"
 	"time"
 
-	"github.com/warrenmq/warren/index"
 	"github.com/warrenmq/warren/internal/wake"
 	"github.com/warrenmq/warren/segment"
 )
-
-// Machine is the owner of a log, which applies each entry as it is appended.
-type Machine interface {
-	// Open returns the log's ledger, which is nil for a local or an empty log.
-	Open() (*Ledger, error)
-	// Reopen stops serving, drops the entries after an index, and opens the log again.
-	Reopen(keep uint64) (*Ledger, error)
-	// Install is Reopen, and then goes on from another replica's checkpoint.
-	Install(keep uint64, checkpoint []byte, incarnation string) (*Ledger, error)
-	// Found makes a local log a group of one in a term above floorTerm, and goes on serving.
-	Found(founder Member, floorTerm uint64) (*Ledger, error)
-	// Dissolve durably makes the log a local one, and serves it.
-	Dissolve() error
-	// Store appends entries that Raft has numbered, and Append one of the leader's own.
-	Store(l *Ledger, entries []segment.Record) error
-	Append(l *Ledger, kind segment.Kind, payload []byte) (index uint64, err error)
-	// Roll writes a checkpoint in a new file.
-	Roll()
-
-	// Serve starts to serve clients, and Yield stops.
-	Serve(l *Ledger) error
-	Yield(l *Ledger)
-
-	// Tenure names the present stretch of serving, or is zero. It takes no lock.
-	Tenure() uint64
-
-	// Missing returns the live messages that the log has no body for. With audit, it looks at the files first.
-	Missing(audit bool) (index.Set, error)
-	// Export emits those of the wanted messages that it has, until emit returns false.
-	// It returns the ID at which it stopped.
-	Export(wanted *index.Set, emit func(segment.MessageID, *segment.Batch) bool) (segment.MessageID, error)
-	// Import durably stores missing messages.
-	Import(batches iter.Seq2[segment.MessageID, *segment.Batch]) error
-	// Forfeit reports as lost, and settles, missing messages that no replica has.
-	Forfeit(lost *index.Set)
-}
 
 // Plan is where a log's copies are, and should be.
 type Plan struct {
@@ -82,7 +44,7 @@ type Steward interface {
 type Replica struct {
 	host    *Host
 	id      segment.LogID
-	machine Machine
+	machine Storage
 	steward Steward
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -100,7 +62,7 @@ type Replica struct {
 	opened bool
 	// stale says that the ledger is closed, so the log is due to be opened again.
 	stale  bool
-	ledger *Ledger
+	ledger *LogState
 	vote   vote
 	// voteEdits counts the changes to the vote, and syncedEdits those known to be durable.
 	voteEdits, syncedEdits uint64
@@ -128,7 +90,7 @@ func (r *Replica) warn(doing string, err error) {
 }
 
 // ready returns the ledger of the open log, or nil if it has none. The caller holds life.
-func (r *Replica) ready() (*Ledger, error) {
+func (r *Replica) ready() (*LogState, error) {
 	r.mu.Lock()
 	ledger, opened, stale := r.ledger, r.opened, r.stale
 	r.mu.Unlock()
@@ -136,7 +98,7 @@ func (r *Replica) ready() (*Ledger, error) {
 	case r.ctx.Err() != nil:
 		return nil, ErrMoved
 	case stale:
-		return r.reopen(func() (*Ledger, error) { return r.machine.Reopen(math.MaxUint64) })
+		return r.reopen(func() (*LogState, error) { return r.machine.Reopen(math.MaxUint64) })
 	case opened:
 		return ledger, nil
 	}
@@ -155,7 +117,7 @@ func (r *Replica) ready() (*Ledger, error) {
 }
 
 // open is ready for a caller that does not hold life, and takes it only if it has to.
-func (r *Replica) open() (*Ledger, error) {
+func (r *Replica) open() (*LogState, error) {
 	r.mu.Lock()
 	ledger, usable := r.ledger, r.opened && !r.stale
 	if r.mu.Unlock(); usable {
@@ -167,7 +129,7 @@ func (r *Replica) open() (*Ledger, error) {
 }
 
 // reopen halts Raft, whose run belongs to one ledger, and takes another. The caller holds life.
-func (r *Replica) reopen(open func() (*Ledger, error)) (*Ledger, error) {
+func (r *Replica) reopen(open func() (*LogState, error)) (*LogState, error) {
 	r.resign()
 	r.halt()
 	ledger, err := open()
@@ -177,7 +139,7 @@ func (r *Replica) reopen(open func() (*Ledger, error)) (*Ledger, error) {
 	return ledger, err
 }
 
-func (r *Replica) adopt(ledger *Ledger) {
+func (r *Replica) adopt(ledger *LogState) {
 	r.mu.Lock()
 	r.ledger, r.opened, r.stale = ledger, true, false
 	r.mu.Unlock()
@@ -195,7 +157,7 @@ func (r *Replica) member() (self Member, whole bool) {
 		at := r.ledger.position()
 		if self = (Member{Node: r.host.self, Incarnation: at.incarnation}); at.incarnation != "" && at.incarnation == r.vote.incarnation {
 			listed, _ := at.roster.value.Find(self.Node)
-			self.Votes = listed.Votes && listed.id() == self.id()
+			self.Voter = listed.Voter && listed.id() == self.id()
 			return self, true
 		}
 	}

@@ -13,11 +13,11 @@ type Member struct {
 	Node string
 	// Incarnation is random, and ends if the replica loses anything that it had synced.
 	Incarnation string
-	Votes       bool
+	Voter       bool
 }
 
-// Roster is a group's members. An empty one ends the group, and leaves a local log.
-type Roster struct {
+// Membership is a group's members. An empty one ends the group, and leaves a local log.
+type Membership struct {
 	Members []Member
 	// Formed says that the group has once had a majority of the voters that it
 	// is meant to have. Nothing is confirmed before.
@@ -34,7 +34,7 @@ func memberOf(id raft.ServerID) Member {
 }
 
 // Find returns the member on a node.
-func (r Roster) Find(node string) (Member, bool) {
+func (r Membership) Find(node string) (Member, bool) {
 	at := slices.IndexFunc(r.Members, func(m Member) bool { return m.Node == node })
 	if at < 0 {
 		return Member{}, false
@@ -42,15 +42,15 @@ func (r Roster) Find(node string) (Member, bool) {
 	return r.Members[at], true
 }
 
-func (r Roster) has(m Member) bool {
+func (r Membership) has(m Member) bool {
 	found, _ := r.Find(m.Node)
 	return found.id() == m.id()
 }
 
 // voters counts those that meet a condition, and all.
-func (r Roster) voters(meets func(Member) bool) (meeting, all int) {
+func (r Membership) voters(meets func(Member) bool) (meeting, all int) {
 	for _, m := range r.Members {
-		if m.Votes {
+		if m.Voter {
 			if all++; meets(m) {
 				meeting++
 			}
@@ -59,26 +59,26 @@ func (r Roster) voters(meets func(Member) bool) (meeting, all int) {
 	return meeting, all
 }
 
-func (r Roster) hasMajority(meets func(Member) bool) bool {
+func (r Membership) hasMajority(meets func(Member) bool) bool {
 	meeting, all := r.voters(meets)
 	return meeting >= majority(all)
 }
 
-func (r Roster) without(node string) Roster {
+func (r Membership) without(node string) Membership {
 	r.Members = slices.DeleteFunc(slices.Clone(r.Members), func(m Member) bool { return m.Node == node })
 	return r
 }
 
-func (r Roster) with(m Member) Roster {
+func (r Membership) with(m Member) Membership {
 	r = r.without(m.Node)
 	r.Members = append(r.Members, m)
 	return r
 }
 
-func (r Roster) configuration() (c raft.Configuration) {
+func (r Membership) configuration() (c raft.Configuration) {
 	for _, m := range r.Members {
 		server := raft.Server{Suffrage: raft.Nonvoter, ID: m.id(), Address: raft.ServerAddress(m.id())}
-		if m.Votes {
+		if m.Voter {
 			server.Suffrage = raft.Voter
 		}
 		c.Servers = append(c.Servers, server)
@@ -86,16 +86,16 @@ func (r Roster) configuration() (c raft.Configuration) {
 	return c
 }
 
-func (r Roster) encode() []byte {
+func (r Membership) encode() []byte {
 	raw := field.AppendNumbers(nil, field.Flag(r.Formed))
 	for _, m := range r.Members {
-		raw = field.AppendNumbers(field.AppendBytes(raw, m.Node, m.Incarnation), field.Flag(m.Votes))
+		raw = field.AppendNumbers(field.AppendBytes(raw, m.Node, m.Incarnation), field.Flag(m.Voter))
 	}
 	return raw
 }
 
-// DecodeRoster reads a roster record's payload.
-func DecodeRoster(raw []byte) (r Roster, err error) {
+// DecodeMembership reads a roster record's payload.
+func DecodeMembership(raw []byte) (r Membership, err error) {
 	d := field.Reader{Rest: raw}
 	for r.Formed = d.More() && d.Flag(); d.More(); {
 		r.Members = append(r.Members, Member{d.Text(), d.Text(), d.Flag()})
@@ -104,7 +104,7 @@ func DecodeRoster(raw []byte) (r Roster, err error) {
 }
 
 // Voters counts the members that vote.
-func (r Roster) Voters() int {
+func (r Membership) Voters() int {
 	_, all := r.voters(func(Member) bool { return true })
 	return all
 }

@@ -25,7 +25,7 @@ const (
 type run struct {
 	*Replica
 	raft   *raft.Raft
-	book   *Ledger
+	book   *LogState
 	self   Member
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -47,7 +47,7 @@ type run struct {
 }
 
 // wake returns the run, and starts it if need be. The caller holds life, and the replica is a whole member.
-func (r *Replica) wake(ledger *Ledger) (*run, error) {
+func (r *Replica) wake(ledger *LogState) (*run, error) {
 	r.mu.Lock()
 	if r.usedAt = time.Now(); r.run != nil {
 		defer r.mu.Unlock()
@@ -156,7 +156,7 @@ func (r *Replica) retention() (applied, matched uint64) {
 		applied = n.start.Index
 	}
 	if r.lead != nil {
-		for _, m := range r.lead.ledger.Roster().Members {
+		for _, m := range r.lead.ledger.Membership().Members {
 			if m.Node != r.host.self && r.host.reaches(m) {
 				matched = min(matched, r.lead.follower(m).match)
 			}

@@ -13,7 +13,7 @@ import (
 var errNotUsed = errors.New("the replica does this itself, with Raft halted")
 
 // stub is an entry as the library sees it. Only a roster has content.
-func stub(index, term uint64, roster *Roster) raft.Log {
+func stub(index, term uint64, roster *Membership) raft.Log {
 	if roster != nil {
 		return raft.Log{Index: index, Term: term, Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(roster.configuration())}
 	}
@@ -52,7 +52,7 @@ func (n *run) StoreLogs(logs []*raft.Log) (err error) {
 	case state == raft.Shutdown:
 		return ErrMoved
 	case state != raft.Leader:
-		err = n.machine.Store(n.book, n.incoming[first.Index-n.incoming[0].Index:])
+		err = n.machine.AppendEntries(n.book, n.incoming[first.Index-n.incoming[0].Index:])
 	case first.Type == raft.LogNoop:
 		err = n.takeOver(first)
 	case !n.book.holds(last.Index, last.Term):
@@ -111,7 +111,7 @@ func (n *run) Get([]byte) ([]byte, error) {
 	return nil, nil
 }
 
-func snapshotAt(l *Ledger, index uint64) raft.SnapshotMeta {
+func snapshotAt(l *LogState, index uint64) raft.SnapshotMeta {
 	term, _ := l.termAt(index)
 	roster := l.rosterAt(index)
 	return raft.SnapshotMeta{

@@ -21,7 +21,7 @@ func TestLateHandOverLeavesALaterLeadershipServing(t *testing.T) {
 	check(t, b.host.Command(t.Context(), logID, "b", replication.HandOver, "a"))
 	c.converge()
 
-	a.slot.Load().Yield(first)
+	a.slot.Load().StopServing(first)
 	a.confirm("still served")
 }
 

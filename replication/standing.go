@@ -10,16 +10,16 @@ import (
 // Standing is a node's answer to a probe.
 type Standing struct {
 	// Member is the replica, which is Whole unless it is blank.
-	Member Member
-	Whole  bool
-	Roster Roster
+	Member     Member
+	Whole      bool
+	Membership Membership
 	// Term is its latest, and Last and LastTerm are its last entry's.
 	Term, Last, LastTerm, Committed uint64
 	// Floor is how far a follower must have got to need no checkpoint from it.
 	Floor uint64
 	Leads bool
-	// Tenure names the node's present stretch of serving, or is zero.
-	Tenure uint64
+	// LeaderEpoch names the node's present stretch of serving, or is zero.
+	LeaderEpoch uint64
 	// Follows is the leader that it is in contact with.
 	Follows     string
 	Campaigning bool
@@ -59,15 +59,15 @@ func (r *Replica) takeProbe(from string, p probe) (Standing, error) {
 }
 
 // standingOn is called with the lock held.
-func (r *Replica) standingOn(ledger *Ledger) Standing {
+func (r *Replica) standingOn(ledger *LogState) Standing {
 	at := ledger.position()
 	s := Standing{
-		Roster: at.roster.value, Term: r.vote.term, Last: at.last, LastTerm: at.lastTerm, Committed: at.committed, Floor: at.floor,
+		Membership: at.roster.value, Term: r.vote.term, Last: at.last, LastTerm: at.lastTerm, Committed: at.committed, Floor: at.floor,
 		Leads: r.lead != nil, Follows: r.leader(), Campaigning: r.standing, Unfit: r.host.stopping.Load(),
 		Missing: at.missing, Behind: at.behind, Healing: at.behind && r.vote.wish == syncHealing,
 	}
 	if s.Member, s.Whole = r.member(); s.Leads {
-		s.Tenure = r.tenure(r.lead)
+		s.LeaderEpoch = r.leaderEpoch(r.lead)
 	}
 	r.fetch.describe(&s)
 	return s
@@ -95,7 +95,7 @@ func (r *Replica) standingWithoutGroup() Standing {
 	defer r.mu.Unlock()
 	s := Standing{Member: Member{Node: r.host.self, Incarnation: r.blank}}
 	if len(plan.Holders) == 1 && !r.host.shouldFound(plan) {
-		s.Tenure = r.machine.Tenure()
+		s.LeaderEpoch = r.machine.LeaderEpoch()
 	}
 	return s
 }
@@ -123,7 +123,7 @@ func (h *Host) Survey(ctx context.Context, id segment.LogID, nodes []string) map
 // Leader returns the node that leads or serves in the latest term, if any does.
 func Leader(standings map[string]Standing) (node string) {
 	for other, s := range standings {
-		if (s.Leads || s.Tenure != 0) && (node == "" || s.Term > standings[node].Term) {
+		if (s.Leads || s.LeaderEpoch != 0) && (node == "" || s.Term > standings[node].Term) {
 			node = other
 		}
 	}

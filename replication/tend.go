@@ -88,7 +88,7 @@ func (r *Replica) tend() (settled bool, err error) {
 	case whole:
 		fetched := r.tendFetching(ledger, plan)
 		return r.tendLeaderless(plan) && fetched, nil
-	case len(plan.Holders) == 1 && (ledger == nil || len(ledger.Roster().without(r.host.self).Members) == 0):
+	case len(plan.Holders) == 1 && (ledger == nil || len(ledger.Membership().without(r.host.self).Members) == 0):
 		return r.tendLocal(ledger, plan)
 	case ledger != nil:
 		r.askToJoin(plan)
@@ -106,7 +106,7 @@ func (r *Replica) tendLeaderless(plan Plan) bool {
 		defer r.mu.Unlock()
 		return r.leader() != "" || r.lead != nil || r.standing
 	}
-	if led() || !r.currentLedger().Roster().hasMajority(r.host.reaches) {
+	if led() || !r.currentLedger().Membership().hasMajority(r.host.reaches) {
 		return r.leadership() == nil
 	}
 	r.chore(func() {
@@ -122,7 +122,7 @@ func (r *Replica) tendLeaderless(plan Plan) bool {
 	return false
 }
 
-func (r *Replica) currentLedger() *Ledger {
+func (r *Replica) currentLedger() *LogState {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.ledger
@@ -143,8 +143,8 @@ func (h *Host) shouldFound(plan Plan) bool {
 }
 
 // tendLocal serves a log that no other node has, and founds a group for it if the plan has one.
-func (r *Replica) tendLocal(ledger *Ledger, plan Plan) (settled bool, err error) {
-	found, serving := r.host.shouldFound(plan), ledger == nil && r.machine.Tenure() != 0
+func (r *Replica) tendLocal(ledger *LogState, plan Plan) (settled bool, err error) {
+	found, serving := r.host.shouldFound(plan), ledger == nil && r.machine.LeaderEpoch() != 0
 	switch {
 	case serving && !found:
 		return true, nil
@@ -166,7 +166,7 @@ func (r *Replica) found() (*leadership, error) {
 	r.life.Lock()
 	defer r.life.Unlock()
 	founder := Member{r.host.self, rand.Text()[:12], true}
-	ledger, err := r.machine.Found(founder, r.currentVote().term)
+	ledger, err := r.machine.Bootstrap(founder, r.currentVote().term)
 	if err != nil {
 		return nil, err
 	}
@@ -196,7 +196,7 @@ func (r *Replica) dissolve() error {
 	r.lead = nil
 	r.mu.Unlock()
 	r.halt()
-	if err := r.machine.Dissolve(); err != nil {
+	if err := r.machine.MakeLocal(); err != nil {
 		r.resign()
 		return err
 	}

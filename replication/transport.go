@@ -94,7 +94,7 @@ func (k link) progress() (match, acked uint64) {
 // or the follower's membership ends: each failure lengthens the library's
 // back-off, which the follower's return would not cut short.
 func (k link) exchange(kind uint64, encode func([]byte) []byte, through uint64) (verdict, error) {
-	for wait := retryInterval / 32; k.ctx.Err() == nil && k.book.Roster().has(k.to); wait = min(2*wait, retryInterval) {
+	for wait := retryInterval / 32; k.ctx.Err() == nil && k.book.Membership().has(k.to); wait = min(2*wait, retryInterval) {
 		if !k.host.contacts.Await(k.ctx, time.Second, func() bool { return k.host.reaches(k.to) }) {
 			continue
 		}

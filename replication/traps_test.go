@@ -43,7 +43,7 @@ func TestDeposedLeaderKeepsNoneOfItsEntriesInFlight(t *testing.T) {
 			receipts = append(receipts, &receipt{from: a})
 			old.Publish(batchOf("stale", 0), true, receipts[len(receipts)-1])
 		}
-		return old.Tenure() == 0
+		return old.LeaderEpoch() == 0
 	})
 	for _, r := range receipts {
 		r.expectMoved()

@@ -39,7 +39,7 @@ const (
 	KindChunk      Kind = 17
 	KindCommand    Kind = 18
 	KindNoop       Kind = 19 // It only takes an index, as Raft needs.
-	KindRoster     Kind = 20 // The members of a replicated log.
+	KindMembership Kind = 20 // The members of a replicated log.
 )
 
 // IsEntry reports whether records of this kind take a log index.
@@ -47,7 +47,7 @@ func (k Kind) IsEntry() bool { return k >= KindPublish }
 
 var kindNames = map[Kind]string{
 	KindGap: "gap", KindHeader: "header", KindCheckpoint: "checkpoint", KindSeal: "seal", KindEnd: "end",
-	KindJournal: "journal", KindPublish: "publish", KindChunk: "chunk", KindCommand: "command", KindNoop: "noop", KindRoster: "roster",
+	KindJournal: "journal", KindPublish: "publish", KindChunk: "chunk", KindCommand: "command", KindNoop: "noop", KindMembership: "roster",
 }
 
 func (k Kind) String() string {

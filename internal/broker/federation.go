@@ -95,7 +95,7 @@ func (b *Broker) QueueStatus(vhost, name string) (queue.Status, error) {
 	if q == nil {
 		return queue.Status{}, queueNamed(vhost, name).notFound()
 	}
-	if slot := q.local.Load(); slot != nil && slot.Current().Tenure() != 0 {
+	if slot := q.local.Load(); slot != nil && slot.Current().LeaderEpoch() != 0 {
 		if status, err := slot.Current().Status(); err == nil {
 			return status, nil
 		}

@@ -30,13 +30,13 @@ type Home interface {
 	Reachable() bool
 }
 
-// Home returns this node's copy of a queue by its log, with its queue.Queue.Tenure, or nil.
+// Home returns this node's copy of a queue by its log, with its queue.Queue.LeaderEpoch, or nil.
 func (b *Broker) Home(log segment.LogID) (Home, uint64) {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
 	if q := b.localQueues[log]; q != nil {
 		current := q.local.Load().Current()
-		return localHome{current, q}, current.Tenure()
+		return localHome{current, q}, current.LeaderEpoch()
 	}
 	return nil, 0
 }
@@ -64,7 +64,7 @@ func (h localHome) Get(noAck bool, deliver func(*queue.Delivery, int)) (bool, er
 func (h localHome) Unsubscribe(c *queue.Consumer) {
 	q, b := h.declared, h.declared.broker
 	q.renew()
-	if h.Cancel(c) > 0 || q.definition == nil || !q.definition.AutoDelete || h.Tenure() == 0 || b.stopping.Load() {
+	if h.Cancel(c) > 0 || q.definition == nil || !q.definition.AutoDelete || h.LeaderEpoch() == 0 || b.stopping.Load() {
 		return
 	}
 	h.AwaitForwarding()

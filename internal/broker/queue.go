@@ -215,7 +215,7 @@ func (q *Queue) expire() {
 	unused := time.Since(q.lastUsed)
 	q.expiring.Unlock()
 	slot := q.local.Load()
-	if expires := q.settings.Load().expires; expires == 0 || unused < expires || b.stopping.Load() || slot == nil || slot.Tenure() == 0 {
+	if expires := q.settings.Load().expires; expires == 0 || unused < expires || b.stopping.Load() || slot == nil || slot.LeaderEpoch() == 0 {
 		return
 	}
 	q.expired.Store(true)

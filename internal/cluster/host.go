@@ -136,10 +136,10 @@ func (h *host) answerUnknown(call uint64, log target) {
 	}
 }
 
-// lookUp refuses a call for another tenure, which could overtake one that this node has refused already.
+// lookUp refuses a call for another leader epoch, which could overtake one that this node has refused already.
 func (h *host) lookUp(t target) (broker.Home, error) {
-	home, tenure := h.broker.Home(t.log)
-	if t.tenure == 0 || t.tenure == tenure {
+	home, leaderEpoch := h.broker.Home(t.log)
+	if t.leaderEpoch == 0 || t.leaderEpoch == leaderEpoch {
 		return home, nil
 	} else if h.node.roaming.get(t.log) == nil {
 		return nil, queue.ErrDeleted // It was served from here, and is no longer declared.

@@ -12,7 +12,7 @@ import (
 )
 
 // A message on a queue stream is its type, a number that names a call or a
-// consumer, and then fields. A log comes with the tenure that it is expected to
+// consumer, and then fields. A log comes with the leader epoch that it is expected to
 // be served under, or zero for any. The client's node sends these to the queue's node:
 const (
 	msgPublish     = iota + 1 // call (0 wants no result), log, persistent, source, sequence, batch
@@ -96,16 +96,16 @@ func readDelivery(r *field.Reader) queue.Delivery {
 
 // target is a log, in one stretch of being served from a node.
 type target struct {
-	log    segment.LogID
-	tenure uint64
+	log         segment.LogID
+	leaderEpoch uint64
 }
 
 func (t *target) appendTo(dst []byte) []byte {
-	return field.AppendNumbers(field.AppendBytes(dst, t.log[:]), t.tenure)
+	return field.AppendNumbers(field.AppendBytes(dst, t.log[:]), t.leaderEpoch)
 }
 
 func readTarget(r *field.Reader) (t target) {
 	copy(t.log[:], r.Bytes())
-	t.tenure = r.Number()
+	t.leaderEpoch = r.Number()
 	return t
 }

@@ -136,7 +136,7 @@ func (n *Node) Rebalance() (moved int, err error) {
 		for i, from := range targets {
 			to := from
 			for _, node := range slices.Sorted(maps.Keys(surveys[i])) {
-				if s := surveys[i][node]; s.Whole && s.Member.Votes && s.Missing == 0 && !s.Unfit && led[node] < led[to] {
+				if s := surveys[i][node]; s.Whole && s.Member.Voter && s.Missing == 0 && !s.Unfit && led[node] < led[to] {
 					to = node
 				}
 			}
@@ -184,10 +184,10 @@ func (n *Node) RecoverQueue(key meta.Key, node string) error {
 		leader, _ := n.replicas.Seek(n.running, h.log, h.layout.Load().Holders)
 		standings = h.survey()
 		running, synchronised = countVoters(h.describe(standings).Members)
-		voters = latestRoster(standings).Roster.Voters()
+		voters = latestRoster(standings).Membership.Voters()
 		return leader != "" || 2*running <= voters
 	})
-	if leader := replication.Leader(standings); standings[leader].Tenure != 0 || voters > 1 && 2*running > voters && synchronised > 0 {
+	if leader := replication.Leader(standings); standings[leader].LeaderEpoch != 0 || voters > 1 && 2*running > voters && synchronised > 0 {
 		return h.refusal("has a majority and a synchronised replica, and needs no recovery")
 	} else if leader != "" && standings[leader].Behind && (chosen == "" || chosen == leader) {
 		return h.command(leader, replication.Promote, "")
@@ -218,7 +218,7 @@ func (n *Node) checkReplicasCanLose(leaving *meta.Node) error {
 	})
 	for i, standings := range surveyAll(homes) {
 		running, synchronised := countVoters(slices.DeleteFunc(homes[i].describe(standings).Members, func(m Replica) bool { return m.Node == leaving.Name }))
-		if 2*running <= latestRoster(standings).Roster.Voters() || synchronised == 0 {
+		if 2*running <= latestRoster(standings).Membership.Voters() || synchronised == 0 {
 			return homes[i].refusal(fmt.Sprintf("would be left with no majority or no synchronised replica without node %q: move or synchronise its replicas first, or force it", leaving.Name))
 		}
 	}

@@ -45,9 +45,9 @@ func (n *Node) hostReplicas(disk *segment.Store) (err error) {
 	n.replicas, err = replication.NewHost(replication.Options{
 		Store: disk, Network: replicaNetwork{n}, Logger: n.logger, SyncRate: n.options.SyncRate,
 		StallTime: max(n.options.TickTime/2, time.Second),
-		Tenure: func(log segment.LogID) uint64 {
+		LeaderEpoch: func(log segment.LogID) uint64 {
 			if h := n.roaming.get(log); h != nil {
-				return h.localTenure()
+				return h.localLeaderEpoch()
 			}
 			return 0
 		},

@@ -145,24 +145,24 @@ func (h *roamingHome) describe(standings map[string]replication.Standing) Replic
 		}
 		s, running := standings[node]
 		replica := describeReplica(node, s, latest)
-		if replica.Node, replica.Zone, replica.Running = m.Name, m.Zone, running; len(layout.Holders) == 1 && len(latest.Roster.Members) == 0 {
+		if replica.Node, replica.Zone, replica.Running = m.Name, m.Zone, running; len(layout.Holders) == 1 && len(latest.Membership.Members) == 0 {
 			replica.Votes, replica.Synchronised = true, running
 		}
-		if r.Members = append(r.Members, replica); node == leader && s.Tenure != 0 {
+		if r.Members = append(r.Members, replica); node == leader && s.LeaderEpoch != 0 {
 			r.Leader = m.Name
 		}
 	}
 	slices.SortFunc(r.Members, func(a, b Replica) int { return strings.Compare(a.Node, b.Node) })
-	r.assess(max(latest.Roster.Voters(), 1))
+	r.assess(max(latest.Membership.Voters(), 1))
 	return r
 }
 
 func describeReplica(node string, s, latest replication.Standing) Replica {
-	listed, isListed := latest.Roster.Find(node)
+	listed, isListed := latest.Membership.Find(node)
 	current := isListed && s.Whole && s.Member.Incarnation == listed.Incarnation
 	// A new member knows of its own vote only once it has the log up to there.
 	r := Replica{
-		Votes: listed.Votes && (current || s.Member.Node == ""), Synchronised: current && s.Missing == 0 && s.Member.Votes && s.Last >= latest.Floor, Missing: s.Missing,
+		Votes: listed.Voter && (current || s.Member.Node == ""), Synchronised: current && s.Missing == 0 && s.Member.Voter && s.Last >= latest.Floor, Missing: s.Missing,
 		Syncing: s.Syncing, Fetched: s.Fetched, ReceivedBytes: s.ReceivedBytes,
 	}
 	if current {

@@ -47,9 +47,9 @@ type roamingHome struct {
 // route is one stretch of one node's serving, over one link. A delivery is settled only by the route that it came by.
 type route struct {
 	broker.Home
-	number       uint32
-	node         string
-	tenure, term uint64
+	number            uint32
+	node              string
+	leaderEpoch, term uint64
 	// peer is nil for this node.
 	peer   *peer
 	failed atomic.Bool
@@ -113,19 +113,19 @@ func (h *roamingHome) drop() {
 	}
 }
 
-// localTenure is for a copy with no replica. One that does not serve turns out to need one.
-func (h *roamingHome) localTenure() uint64 {
+// localLeaderEpoch is for a copy with no replica. One that does not serve turns out to need one.
+func (h *roamingHome) localLeaderEpoch() uint64 {
 	layout := h.layout.Load()
 	if layout.Copy == nil || layout.Version > 0 || layout.Wanted() {
 		return 0
 	}
-	tenure := layout.Copy.Tenure()
-	if tenure == 0 {
+	leaderEpoch := layout.Copy.LeaderEpoch()
+	if leaderEpoch == 0 {
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		h.keep()
 	}
-	return tenure
+	return leaderEpoch
 }
 
 func (h *roamingHome) End() {

@@ -30,7 +30,7 @@ func (h *roamingHome) seekUntilFound(wake chan struct{}) {
 		h.mu.Lock()
 		h.doubted = false
 		h.mu.Unlock()
-		if leader, standing := n.replicas.Seek(n.running, h.log, h.layout.Load().Holders); standing.Tenure != 0 {
+		if leader, standing := n.replicas.Seek(n.running, h.log, h.layout.Load().Holders); standing.LeaderEpoch != 0 {
 			h.connect(leader, standing)
 		} else if leader != "" {
 			h.mu.Lock()
@@ -73,13 +73,13 @@ func (h *roamingHome) stopSeeking() bool {
 }
 
 func (h *roamingHome) newRoute(node string, standing replication.Standing) *route {
-	r := &route{node: node, tenure: standing.Tenure, term: standing.Term}
+	r := &route{node: node, leaderEpoch: standing.LeaderEpoch, term: standing.Term}
 	if node != h.node.id() {
 		if r.peer = h.node.peers.get(node); r.peer != nil {
-			r.Home = &remoteHome{target: target{h.log, r.tenure}, link: func() *remoteQueues { return r.peer.remote }}
+			r.Home = &remoteHome{target: target{h.log, r.leaderEpoch}, link: func() *remoteQueues { return r.peer.remote }}
 		}
 	} else if b := h.node.broker.Load(); b != nil {
-		if home, tenure := b.Home(h.log); tenure == r.tenure {
+		if home, leaderEpoch := b.Home(h.log); leaderEpoch == r.leaderEpoch {
 			r.Home = home
 		}
 	}
@@ -95,7 +95,7 @@ func (h *roamingHome) connect(node string, standing replication.Standing) {
 	h.sending.Lock()
 	h.mu.Lock()
 	old := h.route
-	if old.works() && (old.tenure == next.tenure && old.peer == next.peer || old.node != node && next.term < old.term && old.sure()) {
+	if old.works() && (old.leaderEpoch == next.leaderEpoch && old.peer == next.peer || old.node != node && next.term < old.term && old.sure()) {
 		old.term = max(old.term, next.term)
 		h.mu.Unlock()
 		h.sending.Unlock()

@@ -135,7 +135,7 @@ func replicasOf(p *meta.Placement, answers map[string]*Standings, members map[st
 		s, running := standings[node]
 		r := describeReplica(node, s, latest)
 		if member, known := members[node]; known {
-			synchronised := r.Synchronised || running && len(p.Holders) == 1 && len(latest.Roster.Members) == 0
+			synchronised := r.Synchronised || running && len(p.Holders) == 1 && len(latest.Membership.Members) == 0
 			replicas = append(replicas, stats.Replica{Node: member.Name, Running: running, Synchronised: synchronised, Lag: r.Lag, Missing: r.Missing})
 		}
 	}

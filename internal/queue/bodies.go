@@ -43,7 +43,7 @@ func (q *Queue) missingNow() index.Set {
 	return q.machine.missing.Common(&q.machine.live)
 }
 
-// Missing implements replication.Machine.
+// Missing implements replication.Storage.
 func (s *Slot) Missing(audit bool) (missing index.Set, err error) {
 	q := s.Current()
 	err = q.beside(func() error {
@@ -82,7 +82,7 @@ func (q *Queue) audit() error {
 	return nil
 }
 
-// Export implements replication.Machine.
+// Export implements replication.Storage.
 func (s *Slot) Export(wanted *index.Set, emit func(segment.MessageID, *segment.Batch) bool) (next segment.MessageID, err error) {
 	q := s.Current()
 	err = q.beside(func() error {
@@ -157,7 +157,7 @@ func (e *exporter) noteLost(run index.Run) {
 	e.q.noteMissing(&lost)
 }
 
-// Import implements replication.Machine.
+// Import implements replication.Storage.
 func (s *Slot) Import(batches iter.Seq2[segment.MessageID, *segment.Batch]) error {
 	q := s.Current()
 	return q.beside(func() error {
@@ -181,8 +181,8 @@ func (s *Slot) Import(batches iter.Seq2[segment.MessageID, *segment.Batch]) erro
 	})
 }
 
-// Forfeit implements replication.Machine. It spares the messages that consumers hold.
-func (s *Slot) Forfeit(lost *index.Set) {
+// DiscardLost implements replication.Storage. It spares the messages that consumers hold.
+func (s *Slot) DiscardLost(lost *index.Set) {
 	q := s.Current()
 	q.mu.Lock()
 	defer q.mu.Unlock()

@@ -17,8 +17,8 @@ func Explain(r *segment.Record) string {
 		return "messages " + describeRun(index.Run{First: r.First, Next: r.First + segment.MessageID(r.Count)})
 	case segment.KindChunk:
 		return fmt.Sprintf("part %d of message %s", r.Count+1, r.First)
-	case segment.KindRoster:
-		return explainRoster(r.Payload)
+	case segment.KindMembership:
+		return explainMembership(r.Payload)
 	case segment.KindCommand:
 		return explainCommand(r.Payload)
 	}
@@ -63,8 +63,8 @@ func explainCommand(raw []byte) string {
 	return "malformed"
 }
 
-func explainRoster(raw []byte) string {
-	roster, err := replication.DecodeRoster(raw)
+func explainMembership(raw []byte) string {
+	roster, err := replication.DecodeMembership(raw)
 	if err != nil {
 		return "malformed"
 	} else if len(roster.Members) == 0 {
@@ -72,7 +72,7 @@ func explainRoster(raw []byte) string {
 	}
 	var members []string
 	for _, m := range roster.Members {
-		if m.Votes {
+		if m.Voter {
 			members = append(members, strconv.Quote(m.Node))
 		} else {
 			members = append(members, strconv.Quote(m.Node)+" (no vote)")

@@ -41,7 +41,7 @@ func (q *Queue) Glance(giveUp <-chan struct{}) Glance {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.last.Serves = q.Tenure() != 0 && !q.ending.Load()
+	g.last.Serves = q.LeaderEpoch() != 0 && !q.ending.Load()
 	return g.last
 }
 

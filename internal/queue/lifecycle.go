@@ -16,7 +16,7 @@ func (q *Queue) Survey() {
 	found, wake, err := restore(raw)
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if _, replicated := findSection(raw, tagLedger); q.ended != nil || q.opened != nil || q.following {
+	if _, replicated := findSection(raw, tagLogState); q.ended != nil || q.opened != nil || q.following {
 		return
 	} else if replicated {
 		sealed = false
@@ -91,7 +91,7 @@ func (q *Queue) leave(reason error) {
 	q.ended = reason
 	q.ending.Store(true)
 	if q.wakeAt(0); !errors.Is(reason, ErrDeleted) {
-		q.tenure.Store(0)
+		q.leaderEpoch.Store(0)
 	}
 	if q.opened == nil {
 		return

@@ -15,7 +15,7 @@ type machine struct {
 	catalog *index.Catalog
 	alarm   alarm
 	// ledger is nil unless the log is replicated. Missing then has the messages that it may have no body for.
-	ledger  *replication.Ledger
+	ledger  *replication.LogState
 	missing index.Set
 	// While the log opens: whether it had a checkpoint, and damage after that.
 	restored, damaged bool
@@ -24,9 +24,9 @@ type machine struct {
 func (m *machine) Restore(raw []byte) (err error) {
 	m.state, m.alarm, err = restore(raw)
 	m.restored, m.damaged, m.ledger, m.missing = true, false, nil, index.Set{}
-	if ledger, replicated := findSection(raw, tagLedger); replicated && err == nil {
+	if ledger, replicated := findSection(raw, tagLogState); replicated && err == nil {
 		missing, _ := findSection(raw, tagMissing)
-		m.ledger, err = replication.DecodeLedger(ledger)
+		m.ledger, err = replication.DecodeLogState(ledger)
 		err = errors.Join(err, index.DecodeRuns(missing, m.missing.Add))
 		m.catalog.AllowOverlap()
 	}
@@ -36,7 +36,7 @@ func (m *machine) Restore(raw []byte) (err error) {
 func (m *machine) Snapshot() []byte {
 	raw := m.snapshot(m.alarm)
 	if m.ledger != nil {
-		raw = appendSection(appendSection(raw, tagLedger, m.ledger.Encode()), tagMissing, m.missing.AppendTo(nil))
+		raw = appendSection(appendSection(raw, tagLogState, m.ledger.Encode()), tagMissing, m.missing.AppendTo(nil))
 	}
 	return raw
 }
@@ -72,7 +72,7 @@ func (m *machine) Apply(r *segment.Record) {
 }
 
 func (m *machine) noteReplicated(r *segment.Record) {
-	if !m.ledger.Note(r) {
+	if !m.ledger.Observe(r) {
 		m.ledger, m.missing = nil, index.Set{}
 	} else if r.Flags&segment.FlagSpilled != 0 && !m.catalog.InActive(r.First) {
 		// A restart or a checkpoint came between its chunks.
@@ -100,7 +100,7 @@ func (m *machine) mayHole(failingFor time.Duration) bool {
 	} else if failingFor < replicaMendTime {
 		return false
 	}
-	m.ledger.Disown()
+	m.ledger.MarkDamaged()
 	return true
 }
 
@@ -109,7 +109,7 @@ func (m *machine) attach(log *segment.Log, damaged bool) error {
 	if m.ledger == nil {
 		return nil
 	} else if damaged {
-		m.ledger.Disown()
+		m.ledger.MarkDamaged()
 	}
 	m.countMissing(m.missing.Len() > 0)
 	return m.ledger.Attach(log, filesOf(m.catalog.Segments()))

@@ -169,7 +169,7 @@ func (o *Offline) Replicated() bool { return o.q.machine.ledger != nil }
 // Members are the IDs of the nodes in its group.
 func (o *Offline) Members() (nodes []string) {
 	if o.Replicated() {
-		for _, m := range o.q.machine.ledger.Roster().Members {
+		for _, m := range o.q.machine.ledger.Membership().Members {
 			nodes = append(nodes, m.Node)
 		}
 	}
@@ -184,5 +184,5 @@ func (o *Offline) Dissolve() error {
 	if err := o.q.heal(); err != nil || !o.Replicated() {
 		return err
 	}
-	return o.q.log.Append(segment.KindRoster, nil)
+	return o.q.log.Append(segment.KindMembership, nil)
 }

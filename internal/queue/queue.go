@@ -53,10 +53,10 @@ type Queue struct {
 	spec Spec
 	// ending tells background work to stop without taking the lock.
 	ending atomic.Bool
-	// tenure is random, and zero while it is only a replica and once it has ended.
-	tenure  atomic.Uint64
-	created time.Time
-	glances glances
+	// leader epoch is random, and zero while it is only a replica and once it has ended.
+	leaderEpoch atomic.Uint64
+	created     time.Time
+	glances     glances
 
 	mu     sync.Mutex
 	config Config

@@ -73,15 +73,15 @@ func (q *Queue) sweep() (survivors []*index.Segment, live index.Set, synced bool
 
 // sweepReplica is the rest of sweep for a replicated log, whose live set counts
 // once the entry that it is as of is committed, and whose tail Raft still needs.
-func (q *Queue) sweepReplica(ledger *replication.Ledger, asOf uint64, sealed []*index.Segment, live index.Set, syncErr error) (survivors []*index.Segment, _ index.Set, synced bool) {
+func (q *Queue) sweepReplica(ledger *replication.LogState, asOf uint64, sealed []*index.Segment, live index.Set, syncErr error) (survivors []*index.Segment, _ index.Set, synced bool) {
 	if q.keeper.unsynced = q.keeper.unsynced || syncErr != nil; syncErr != nil {
 		return nil, live, false
 	}
 	_ = q.unlocked(func() error {
-		if !ledger.Await(asOf, q.node.options.TendEvery) {
+		if !ledger.AwaitVisible(asOf, q.node.options.TendEvery) {
 			return nil
 		}
-		if floor := ledger.Advance(); floor != nil {
+		if floor := ledger.AdvanceFloor(); floor != nil {
 			count := len(sealed)
 			sealed = slices.DeleteFunc(sealed, func(s *index.Segment) bool { return !s.File.Fetched() && s.File.Number >= floor.Number })
 			survivors, synced = q.removeDead(sealed, &live), true

@@ -21,14 +21,14 @@ type pendingEntry struct {
 
 func (q *Queue) setFollowing(following bool) {
 	if q.following = following; following {
-		q.tenure.Store(0)
+		q.leaderEpoch.Store(0)
 	} else {
-		q.tenure.CompareAndSwap(0, rand.Uint64()|1)
+		q.leaderEpoch.CompareAndSwap(0, rand.Uint64()|1)
 	}
 }
 
-// Tenure names this stretch of serving the queue, or is zero if it does not.
-func (q *Queue) Tenure() uint64 { return q.tenure.Load() }
+// LeaderEpoch names this stretch of serving the queue, or is zero if it does not.
+func (q *Queue) LeaderEpoch() uint64 { return q.leaderEpoch.Load() }
 
 // afterSafe calls w once all that has been appended is synced, on a majority if it is replicated.
 func (q *Queue) afterSafe(w segment.Waiter) {
@@ -65,7 +65,7 @@ func (q *Queue) withhold(first segment.MessageID) {
 func (q *Queue) dropCommitted(l *lane) {
 	count := len(l.uncommitted)
 	if ledger := q.machine.ledger; ledger != nil {
-		released := ledger.Released()
+		released := ledger.VisibleIndex()
 		count = sort.Search(count, func(i int) bool { return l.uncommitted[i].index > released })
 	}
 	l.uncommitted = l.uncommitted[count:]
@@ -155,7 +155,7 @@ func (q *Queue) found(founder replication.Member, floorTerm uint64) error {
 		return q.found(founder, floorTerm)
 	}
 	last, term = max(last, 2), max(term, floorTerm)+1
-	q.machine.ledger, q.keeper.unsynced = replication.NewLedger(founder, last, term), true
+	q.machine.ledger, q.keeper.unsynced = replication.NewLogState(founder, last, term), true
 	start := q.log.Roll
 	if q.log.SetTerm(term); file == nil {
 		start = func() error { return q.log.Restart(last, term) }
@@ -175,7 +175,7 @@ func (q *Queue) found(founder replication.Member, floorTerm uint64) error {
 func (q *Queue) dissolve() error {
 	err := q.heal()
 	if err == nil && q.machine.ledger != nil {
-		err = q.log.Append(segment.KindRoster, nil)
+		err = q.log.Append(segment.KindMembership, nil)
 	}
 	if err != nil {
 		return err
@@ -197,7 +197,7 @@ func (q *Queue) install(checkpoint []byte, incarnation string) error {
 	if err := m.Restore(checkpoint); err != nil || m.ledger == nil {
 		return cmp.Or(err, errBadSnapshot)
 	}
-	last, term := m.ledger.Adopt(incarnation)
+	last, term := m.ledger.AdoptCheckpoint(incarnation)
 	m.missing, m.alarm = m.live.Clone(), alarm{}
 	m.countMissing(true)
 	q.ready.Clear()

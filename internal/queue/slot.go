@@ -12,7 +12,7 @@ import (
 	"github.com/warrenmq/warren/segment"
 )
 
-// Slot is this node's copy of a log, and implements replication.Machine. A Queue
+// Slot is this node's copy of a log, and implements replication.Storage. A Queue
 // serves for one stretch at most, so the slot puts a new one in its place
 // when a leadership ends: whatever still points to the old one then fails or does nothing.
 type Slot struct {
@@ -35,8 +35,8 @@ func (n *Node) NewSlot(spec Spec, config Config) *Slot {
 // Current is the queue that has the log now.
 func (s *Slot) Current() *Queue { return s.current.Load() }
 
-// Tenure implements replication.Machine.
-func (s *Slot) Tenure() uint64 { return s.Current().Tenure() }
+// LeaderEpoch implements replication.Storage.
+func (s *Slot) LeaderEpoch() uint64 { return s.Current().LeaderEpoch() }
 
 // Configure is Queue.Configure, for the queues to come too.
 func (s *Slot) Configure(config Config) {
@@ -77,7 +77,7 @@ func (s *Slot) Close() error {
 }
 
 // locked runs a step on the open queue, and returns its ledger.
-func (s *Slot) locked(step func(*Queue) error) (*replication.Ledger, error) {
+func (s *Slot) locked(step func(*Queue) error) (*replication.LogState, error) {
 	q := s.Current()
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -89,7 +89,7 @@ func (s *Slot) locked(step func(*Queue) error) (*replication.Ledger, error) {
 }
 
 // under is locked for a step that belongs to one ledger.
-func (s *Slot) under(l *replication.Ledger, step func(*Queue) error) error {
+func (s *Slot) under(l *replication.LogState, step func(*Queue) error) error {
 	_, err := s.locked(func(q *Queue) error {
 		if q.machine.ledger != l || l.Err() != nil {
 			return ErrMoved
@@ -102,13 +102,13 @@ func (s *Slot) under(l *replication.Ledger, step func(*Queue) error) error {
 	return err
 }
 
-// Open implements replication.Machine.
-func (s *Slot) Open() (*replication.Ledger, error) {
+// Open implements replication.Storage.
+func (s *Slot) Open() (*replication.LogState, error) {
 	return s.locked(func(*Queue) error { return nil })
 }
 
 // replace puts a new queue in the slot, on the log up to an index, and has start open it.
-func (s *Slot) replace(keep uint64, start func(*Queue) error) (*replication.Ledger, error) {
+func (s *Slot) replace(keep uint64, start func(*Queue) error) (*replication.LogState, error) {
 	s.changing.Lock()
 	defer s.changing.Unlock()
 	old := s.Current()
@@ -146,13 +146,13 @@ func (s *Slot) endedWith() error {
 	return nil
 }
 
-// Reopen implements replication.Machine.
-func (s *Slot) Reopen(keep uint64) (*replication.Ledger, error) {
+// Reopen implements replication.Storage.
+func (s *Slot) Reopen(keep uint64) (*replication.LogState, error) {
 	return s.replace(keep, (*Queue).open)
 }
 
-// Install implements replication.Machine.
-func (s *Slot) Install(keep uint64, checkpoint []byte, incarnation string) (*replication.Ledger, error) {
+// InstallCheckpoint implements replication.Storage.
+func (s *Slot) InstallCheckpoint(keep uint64, checkpoint []byte, incarnation string) (*replication.LogState, error) {
 	if _, _, err := restore(checkpoint); err != nil {
 		return nil, err
 	}
@@ -164,8 +164,8 @@ func (s *Slot) Install(keep uint64, checkpoint []byte, incarnation string) (*rep
 	})
 }
 
-// Found implements replication.Machine.
-func (s *Slot) Found(founder replication.Member, floorTerm uint64) (*replication.Ledger, error) {
+// Bootstrap implements replication.Storage.
+func (s *Slot) Bootstrap(founder replication.Member, floorTerm uint64) (*replication.LogState, error) {
 	return s.locked(func(q *Queue) error {
 		if q.following || q.machine.ledger != nil {
 			return ErrMoved
@@ -174,19 +174,19 @@ func (s *Slot) Found(founder replication.Member, floorTerm uint64) (*replication
 	})
 }
 
-// Dissolve implements replication.Machine.
-func (s *Slot) Dissolve() error {
+// MakeLocal implements replication.Storage.
+func (s *Slot) MakeLocal() error {
 	_, err := s.locked((*Queue).dissolve)
 	return err
 }
 
-// Store implements replication.Machine.
-func (s *Slot) Store(l *replication.Ledger, entries []segment.Record) error {
+// AppendEntries implements replication.Storage.
+func (s *Slot) AppendEntries(l *replication.LogState, entries []segment.Record) error {
 	return s.under(l, func(q *Queue) error { return q.store(entries) })
 }
 
-// Append implements replication.Machine.
-func (s *Slot) Append(l *replication.Ledger, kind segment.Kind, payload []byte) (last uint64, err error) {
+// AppendAsLeader implements replication.Storage.
+func (s *Slot) AppendAsLeader(l *replication.LogState, kind segment.Kind, payload []byte) (last uint64, err error) {
 	err = s.under(l, func(q *Queue) error {
 		err := q.appendOwn(kind, payload)
 		last, _ = q.log.Index()
@@ -195,7 +195,7 @@ func (s *Slot) Append(l *replication.Ledger, kind segment.Kind, payload []byte) 
 	return last, err
 }
 
-// Roll implements replication.Machine.
+// Roll implements replication.Storage.
 func (s *Slot) Roll() {
 	_, _ = s.locked(func(q *Queue) error { // The caller asks again.
 		q.keeper.unsynced = true
@@ -204,16 +204,16 @@ func (s *Slot) Roll() {
 	})
 }
 
-// Serve implements replication.Machine.
-func (s *Slot) Serve(l *replication.Ledger) error {
+// StartServing implements replication.Storage.
+func (s *Slot) StartServing(l *replication.LogState) error {
 	return s.under(l, func(q *Queue) error {
 		q.lead()
 		return q.ended
 	})
 }
 
-// Yield implements replication.Machine. The next leader flags only what this one delivered.
-func (s *Slot) Yield(l *replication.Ledger) {
+// StopServing implements replication.Storage. The next leader flags only what this one delivered.
+func (s *Slot) StopServing(l *replication.LogState) {
 	_ = s.under(l, func(q *Queue) error { // A queue that has ended has nothing to hand over.
 		q.lowerMarks()
 		q.leave(ErrMoved)

@@ -20,7 +20,7 @@ const (
 	tagSource
 	tagAlarm
 	// These two are a replica's own, and no part of the state that its group agrees on.
-	tagLedger
+	tagLogState
 	tagMissing
 	tagCopied
 	tagDoomed = 16 // Plus the reason.
