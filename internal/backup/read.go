@@ -108,7 +108,7 @@ func (r restorer) begin(manifest []meta.Key, declared []byte) error {
 			return invalid(broker.Describe(key) + " holds messages already: purge it, or restore into an empty broker")
 		}
 	}
-	err := definitions.Import(r.broker, declared, "", r.logger)
+	err := definitions.Restore(r.broker, declared, r.logger)
 	if _, refused := errors.AsType[definitions.RefusedError](err); refused {
 		return InvalidError{err}
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/admin"
 	"github.com/warrenmq/warren/internal/definitions"
+	"github.com/warrenmq/warren/internal/textfile"
 )
 
 // maxLinkBytes is the most that the broker stores for a parameter.
@@ -64,6 +65,10 @@ func readDefinition(r *remote, args []string) (value pairs, err error) {
 	}
 	if len(data) > maxLinkBytes {
 		return nil, fmt.Errorf("a definition may take at most %d MiB", maxLinkBytes>>20)
+	}
+	data = textfile.Decode(data)
+	if err = textfile.Check(data); err != nil {
+		return nil, err
 	}
 	if json.Unmarshal(data, &value) != nil || value == nil {
 		return nil, errors.New(`the definition must be a JSON object, such as '{"key": "value"}'`)

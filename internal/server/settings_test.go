@@ -184,3 +184,12 @@ func TestAProtectedVHostIsNotDeleted(t *testing.T) {
 	n.expect("DELETE", "vhosts/books", "", 204)
 	n.expect("POST", "vhosts/books/deletion/protection", "", 404)
 }
+
+func TestABackupComesBackAsItWas(t *testing.T) {
+	source := newNode(t).start("")
+	source.expect("PUT", "vhosts/saved", "", 201)
+	target := newNode(t).start("vhost_max = 1\ndefault_policies.operator.cap.max_length = 1\n")
+	target.expect("POST", "backup", source.expect("GET", "backup", "", 200), 200)
+	target.expect("GET", "vhosts/saved", "", 200)
+	target.expect("GET", "operator-policies/saved/cap", "", 404)
+}
