@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/broker"
 )
 
 var errHandshakeTimeout = errors.New("the handshake took too long")
@@ -39,7 +40,7 @@ func (s *Server) greeting() *wire.ConnectionStart {
 	var capabilities wire.Table
 	for _, name := range []string{
 		"publisher_confirms", "exchange_exchange_bindings", "basic.nack", "consumer_cancel_notify", "connection.blocked",
-		"consumer_priorities", "authentication_failure_close", "per_consumer_qos", "direct_reply_to",
+		"consumer_priorities", "authentication_failure_close", "per_consumer_qos", "direct_reply_to", broker.LinksCapability,
 	} {
 		capabilities = append(capabilities, wire.Field{Name: name, Value: wire.Bool(true)})
 	}
@@ -71,6 +72,9 @@ func (c *connection) handshake(l *Listener) error {
 		return err
 	}
 	c.client = traitsOf(started.ClientProperties)
+	if _, isRemote := started.ClientProperties.Get(broker.RemoteClientProperty); isRemote {
+		origin.loopback = false
+	}
 	user, err := c.login(started, origin)
 	if err == nil {
 		err = c.tune()

@@ -15,6 +15,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/admin/ui"
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/stats"
 )
 
@@ -31,6 +32,8 @@ type Options struct {
 	Stats stats.Source
 	// RestartLink reports whether some node has the link.
 	RestartLink func(context.Context, stats.LinkID) bool
+	// PrepareDiscard is link.Manager's. It may be nil.
+	PrepareDiscard func(meta.Key) func(context.Context) error
 	// Metrics serves /metrics, and Profiles /debug/pprof/. Either may be nil.
 	Metrics, Profiles http.Handler
 

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"encoding/json"
+	"net/http"
 	"regexp"
 	"time"
 
@@ -88,10 +89,63 @@ func (c *call) findLink(keep func(*stats.Link) bool) *stats.Link {
 	return nil
 }
 
+// restartLink also starts one that was restored stopped, which only a policymaker may do.
 func (c *call) restartLink(keep func(*stats.Link) bool) error {
 	found := c.findLink(keep)
-	if found == nil || c.options.RestartLink == nil || !c.options.RestartLink(c.request.Context(), found.LinkID) {
+	if found == nil || c.options.RestartLink == nil {
 		return errNotFound
+	}
+	if p, defined := c.broker.Lookup(parameterOf(found)).(*meta.Parameter); defined && p.Stopped {
+		if err := policymaker(c); err != nil {
+			return err
+		}
+		if err := c.broker.StartLink(p.Key()); err != nil {
+			return err
+		}
+		return c.noContent()
+	}
+	if !c.options.RestartLink(c.request.Context(), found.LinkID) {
+		return errNotFound
+	}
+	return c.noContent()
+}
+
+// parameterOf returns the key of the shovel or the upstream that defines a link. A static shovel has none.
+func parameterOf(l *stats.Link) meta.Key {
+	switch {
+	case l.Kind == stats.Shovel:
+		return (&meta.Parameter{VHost: l.VHost, Component: definitions.Shovel, Name: l.Name}).Key()
+	case isFederation(l):
+		return (&meta.Parameter{VHost: l.VHost, Component: definitions.Upstream, Name: l.Details["upstream_parameter"]}).Key()
+	}
+	return meta.Key{}
+}
+
+// setByCaller completes a parameter that the caller sets. A link that is set anew runs. A policy can
+// federate, and so keeps its user, whose rights its links may not exceed; an administrator's has no such bound.
+func (c *call) setByCaller(p *meta.Parameter) *meta.Parameter {
+	p.Stopped = false
+	if p.Component == meta.PolicyComponent && !c.has(tagAdministrator) {
+		p.User = c.caller.Name
+	}
+	return p
+}
+
+// removeParameter deletes a parameter. With discard=true, the buffers of its links go too, whatever they hold.
+func (c *call) removeParameter(key meta.Key) error {
+	if c.request.URL.Query().Get("discard") != "true" || c.options.PrepareDiscard == nil {
+		return c.remove(key)
+	}
+	discard := c.options.PrepareDiscard(key)
+	found, err := c.broker.Undefine(key)
+	if err != nil {
+		return err
+	}
+	if !found {
+		return errNotFound
+	}
+	if err = discard(c.request.Context()); err != nil {
+		return &Error{http.StatusBadGateway, "bad_gateway", "It is deleted, but " + err.Error()}
 	}
 	return c.noContent()
 }

@@ -76,7 +76,7 @@ func getShovel(c *call) error {
 	return replyObject(c, shovel, "")
 }
 
-func deleteShovel(c *call) error { return c.remove(c.parameterKey(definitions.Shovel)) }
+func deleteShovel(c *call) error { return c.removeParameter(c.parameterKey(definitions.Shovel)) }
 
 func restartShovel(c *call) error {
 	return c.restartLink(c.namesShovel)

@@ -39,10 +39,10 @@ func (c *call) putValue(convert func(definitions.Parameter) (*meta.Parameter, er
 	if err != nil {
 		return validationFailed(err)
 	}
-	return c.answerPut(c.define(parameter, nil))
+	return c.answerPut(c.define(c.setByCaller(parameter), nil))
 }
 
-func deleteParameter(c *call) error { return c.remove(c.parameterKey(c.component)) }
+func deleteParameter(c *call) error { return c.removeParameter(c.parameterKey(c.component)) }
 
 func listGlobalParameters(c *call) error {
 	return replyWithAll(c, meta.KindParameter, func(p *meta.Parameter) bool { return p.Component == "" }, definitions.ParameterOf)

@@ -27,7 +27,7 @@ func (component policyRoutes) put(c *call) error {
 		return err
 	}
 	entry.VHost, entry.Name = definitions.Text(c.vhost), definitions.Text(c.name)
-	return c.answerPut(c.define(entry.Entity(string(component)), nil))
+	return c.answerPut(c.define(c.setByCaller(entry.Entity(string(component))), nil))
 }
 
 func (component policyRoutes) delete(c *call) error {

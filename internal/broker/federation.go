@@ -22,6 +22,8 @@ type Federated struct {
 	Exchange  *meta.Exchange
 	Queue     *meta.Queue
 	Upstreams *Upstreams
+	// PolicyUser set the policy, and is empty for an administrator.
+	PolicyUser string
 }
 
 // parseUpstreams returns nil for a policy that does not federate.
@@ -57,19 +59,28 @@ func (b *Broker) Federated() (found []Federated) {
 			continue
 		}
 		for name, x := range v.exchanges {
-			if chosen := choose(v.policies, "exchanges", name).upstreams; chosen != nil && name != "" && !x.Internal {
-				found = append(found, Federated{Exchange: x.Exchange, Upstreams: chosen})
+			if chosen := choose(v.policies, "exchanges", name); chosen.upstreams != nil && name != "" && !x.Internal {
+				found = append(found, Federated{Exchange: x.Exchange, Upstreams: chosen.upstreams, PolicyUser: b.setterOf(v, chosen.name)})
 			}
 		}
 		for name, q := range v.queues {
 			d := q.definition
 			_, internal := d.Arguments.Get("x-internal-purpose")
-			if chosen := choose(v.policies, d.Type+"_queues", name).upstreams; chosen != nil && d.Owner == "" && !internal {
-				found = append(found, Federated{Queue: d, Upstreams: chosen})
+			if chosen := choose(v.policies, d.Type+"_queues", name); chosen.upstreams != nil && d.Owner == "" && !internal {
+				found = append(found, Federated{Queue: d, Upstreams: chosen.upstreams, PolicyUser: b.setterOf(v, chosen.name)})
 			}
 		}
 	}
 	return found
+}
+
+// setterOf returns the user who set a policy. The caller holds the metadata lock.
+func (b *Broker) setterOf(v *vhost, policyName string) string {
+	stored, _ := b.meta.Get((&meta.Parameter{VHost: v.name, Component: meta.PolicyComponent, Name: policyName}).Key()).(*meta.Parameter)
+	if stored == nil {
+		return ""
+	}
+	return stored.User
 }
 
 // BindingsFrom returns the bindings whose source is an exchange, in no order. The caller must not change them.

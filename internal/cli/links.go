@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net/http"
+	"net/url"
 
 	"github.com/spf13/cobra"
 
@@ -81,23 +83,32 @@ func putLink[T any](r *remote, component linkComponent, name string, value T) er
 }
 
 func (component linkComponent) deleteCommand(short string) *cobra.Command {
-	return inVHost(remoteCommand("delete NAME", short, cobra.ExactArgs(1), func(r *remote, args []string) error {
-		return r.delete("parameters", string(component), r.vhost(), args[0])
-	}))
+	cmd := remoteCommand("delete NAME", short, cobra.ExactArgs(1), func(r *remote, args []string) error {
+		request := admin.Request{Method: http.MethodDelete, Path: []string{"parameters", string(component), r.vhost(), args[0]}}
+		if discard, _ := r.Flags().GetBool("discard"); discard { // A set has no such flag.
+			request.Query = url.Values{"discard": {"true"}}
+		}
+		_, err := r.client.Send(r.ctx, request)
+		return err
+	})
+	if component != definitions.UpstreamSet {
+		cmd.Flags().Bool("discard", false, "also delete the queue that buffers an exchange's messages for it, though it holds some")
+	}
+	return inVHost(cmd)
 }
 
 func newShovelsCommand() *cobra.Command {
 	const shovel = linkComponent(definitions.Shovel)
 	set := shovel.setCommand("Create or replace a shovel",
-		linkKey{"src-uri", "the source broker; amqp:// is this one"},
+		linkKey{"src-uri", "the source broker; amqp:///VHOST is this one, and a bare amqp:// its vhost /"},
 		linkKey{"src-queue", "the queue to take from"},
 		linkKey{"src-exchange", "or the exchange to take from"},
 		linkKey{"src-exchange-key", "the key to bind to that exchange with"},
-		linkKey{"dest-uri", "the destination broker; amqp:// is this one"},
+		linkKey{"dest-uri", "the destination broker, likewise"},
 		linkKey{"dest-queue", "the queue to publish to"},
 		linkKey{"dest-exchange", "or the exchange to publish to"},
 		linkKey{"dest-exchange-key", "the routing key to publish with, in place of the message's"},
-		linkKey{"ack-mode", "on-confirm (the default), on-publish or no-ack"})
+		linkKey{"ack-mode", "on-confirm (the default), on-publish or no-ack; each waits for confirms"})
 	show := remoteCommand("show NAME", "Show a shovel's status and definition", cobra.ExactArgs(1), func(r *remote, args []string) error {
 		status, err := admin.Get[record](r.ctx, r.client, "shovels", "vhost", r.vhost(), args[0])
 		if err != nil {
@@ -105,7 +116,7 @@ func newShovelsCommand() *cobra.Command {
 		}
 		return printRecord(r, status)
 	})
-	restart := remoteCommand("restart NAME", "Make a shovel connect again now", cobra.ExactArgs(1), func(r *remote, args []string) error {
+	restart := remoteCommand("restart NAME", "Make a shovel connect again now, or start one that was restored stopped", cobra.ExactArgs(1), func(r *remote, args []string) error {
 		return r.delete("shovels", "vhost", r.vhost(), args[0], "restart")
 	})
 	return listing{route: "shovels", name: "name", perVHost: true, columns: "vhost name type state node forwarded rate=forwarded_details.rate error=reason"}.

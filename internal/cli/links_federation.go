@@ -16,12 +16,12 @@ func newFederationCommand() *cobra.Command {
 			linkKey{"uri", "the upstream broker"},
 			linkKey{"exchange", "its exchange, if that has another name than the federated one"},
 			linkKey{"queue", "its queue, if that has another name than the federated one"},
-			linkKey{"ack-mode", "on-confirm (the default), on-publish or no-ack"}),
+			linkKey{"ack-mode", "on-confirm (the default), on-publish or no-ack; each waits for confirms"}),
 		upstream.deleteCommand("Delete an upstream, and stop its links"))
 	sets := set.listing("members=value").group("sets", "List and change upstream sets",
 		inVHost(remoteCommand("set NAME UPSTREAM...", "Create or replace an upstream set", cobra.MinimumNArgs(2), putUpstreamSet)),
 		set.deleteCommand("Delete an upstream set"))
-	restart := remoteCommand("restart NAME", "Make the links of an exchange or a queue connect again now", cobra.ExactArgs(1), restartFederation)
+	restart := remoteCommand("restart NAME", "Make the links of an exchange or a queue connect again now, and start their upstreams if they were restored stopped", cobra.ExactArgs(1), restartFederation)
 	restart.Flags().String("upstream", "", "only its link to this upstream")
 	return listing{route: "federation-links", name: "name", perVHost: true,
 		columns: "vhost type name upstream state=status node forwarded rate=forwarded_details.rate error"}.

@@ -130,11 +130,13 @@ func outcomeRows(o *migrate.Outcome, source string) (rows [][]string) {
 	}
 	rows = append(rows, []string{fmt.Sprintf("Moved %d, and left %d in the chosen queues at %s.", o.Moved, o.Left, source)})
 	for _, x := range o.Delayers {
+		state := "is delaying none."
 		if x.Messages == nil {
-			rows = append(rows, []string{fmt.Sprintf("Exchange '%s' in vhost '%s' may be delaying more. Drain again after the longest delay.", x.Name, x.VHost)})
+			state = "may be delaying more, as its broker does not say. Delete it once the longest delay has passed, and drain again."
 		} else if *x.Messages > 0 {
-			rows = append(rows, []string{fmt.Sprintf("Exchange '%s' in vhost '%s' is delaying %d more. Drain again once they are due.", x.Name, x.VHost, *x.Messages)})
+			state = fmt.Sprintf("is delaying %d more. Drain again once they are due.", *x.Messages)
 		}
+		rows = append(rows, []string{fmt.Sprintf("Exchange '%s' in vhost '%s' %s", x.Name, x.VHost, state)})
 	}
 	if !o.Settled {
 		rows = append(rows, []string{"Stopped early, so these figures may be some seconds old. Run it again without --follow to finish."})

@@ -43,11 +43,13 @@ type Parameter struct {
 	// User defined a link, which has no more than that user's permissions. An export
 	// has it so that importing it again does not give the link every permission.
 	User Text `json:"user,omitempty"`
+	// Stopped is set for a link that was restored from a backup, and has not been started.
+	Stopped bool `json:"stopped,omitempty"`
 }
 
 // ParameterOf returns a parameter's entry.
 func ParameterOf(p *meta.Parameter) Parameter {
-	return Parameter{VHost: Text(p.VHost), Component: p.Component, Name: Text(p.Name), Value: json.RawMessage(p.JSON), User: Text(p.User)}
+	return Parameter{VHost: Text(p.VHost), Component: p.Component, Name: Text(p.Name), Value: json.RawMessage(p.JSON), User: Text(p.User), Stopped: p.Stopped}
 }
 
 // GlobalEntity converts the entry of a global parameter.
@@ -83,7 +85,7 @@ func (p Parameter) Entity() (*meta.Parameter, error) {
 	if !IsLink(p.Component) {
 		return nil, fmt.Errorf("component %q not found", p.Component)
 	}
-	entity.User = string(p.User)
+	entity.User, entity.Stopped = string(p.User), p.Stopped
 	return entity, nil
 }
 

@@ -2,10 +2,7 @@ package link
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
@@ -27,7 +24,7 @@ func (l Limits) federationSpecs(b *broker.Broker) (specs []spec) {
 			chosen[f.Upstreams] = l.chooseUpstreams(parameters, key.VHost, f.Upstreams)
 		}
 		for _, c := range chosen[f.Upstreams] {
-			specs = append(specs, c.spec(f, broker.Site{Cluster: cluster, VHost: key.VHost}))
+			specs = append(specs, c.spec(b, f, broker.Site{Cluster: cluster, VHost: key.VHost}))
 		}
 	}
 	return specs
@@ -43,8 +40,12 @@ func keyOfFederated(f broker.Federated) meta.Key {
 // chosenUpstream is an upstream that a policy has chosen.
 type chosenUpstream struct {
 	upstream
+	parameter *meta.Parameter
 	// fault is why a stored upstream cannot run, as when the allowed hosts have changed.
 	fault error
+	// setUser set the upstream set that chose it, if any. Amended says that the set overrides a key.
+	setUser string
+	amended bool
 }
 
 func (l Limits) chooseUpstreams(parameters []meta.Entity, vhost string, wanted *broker.Upstreams) (chosen []chosenUpstream) {
@@ -57,7 +58,7 @@ func (l Limits) chooseUpstreams(parameters []meta.Entity, vhost string, wanted *
 			set = p
 		case p.Component == upstreamComponent:
 			u, err := l.parseUpstream(p, true) // Who may name files was checked when it was set.
-			defined[p.Name] = chosenUpstream{u, err}
+			defined[p.Name] = chosenUpstream{upstream: u, parameter: p, fault: err}
 			if wanted.Set == everyUpstream || p.Name == wanted.Name || wanted.Matches != nil && wanted.Matches(p.Name) {
 				chosen = append(chosen, defined[p.Name])
 			}
@@ -75,7 +76,7 @@ func membersOf(set *meta.Parameter, defined map[string]chosenUpstream) (chosen [
 	taken := map[string]bool{}
 	for _, member := range members {
 		if c, exists := defined[member.upstream]; exists {
-			c.upstream = c.amendedBy(member, set.User)
+			c.upstream, c.setUser, c.amended = c.amendedBy(member), set.User, len(member.overrides) > 0
 			for n := 2; taken[c.name]; n++ {
 				c.name = fmt.Sprintf("%s (%d)", member.upstream, n)
 			}
@@ -85,40 +86,80 @@ func membersOf(set *meta.Parameter, defined map[string]chosenUpstream) (chosen [
 	return chosen
 }
 
-func (c chosenUpstream) spec(f broker.Federated, here broker.Site) spec {
+func (c chosenUpstream) spec(b *broker.Broker, f broker.Federated, here broker.Site) spec {
+	authors := []string{c.parameter.User, c.setUser, f.PolicyUser}
 	s := spec{
-		LinkID: stats.LinkID{VHost: here.VHost, Name: keyOfFederated(f).Name, Upstream: c.name},
-		user:   c.user, reconnectDelay: c.reconnectDelay(),
+		LinkID:    stats.LinkID{VHost: here.VHost, Name: keyOfFederated(f).Name, Upstream: c.name},
+		definedBy: c.parameter.Key(), owner: c.owner(b, authors), reconnectDelay: c.reconnectDelay(), fault: c.fault,
 	}
+	source := meta.Key{Kind: keyOfFederated(f).Kind}
 	if f.Exchange != nil {
 		link := &exchangeLink{upstream: c.upstream, here: here, downstream: f.Exchange}
 		link.exchange = cmp.Or(c.exchange, s.Name)
 		s.Kind, s.Details, s.run = stats.FederatedExchange, map[string]string{"upstream_exchange": link.exchange}, link.run
-		if s.fingerprint = here.Cluster + c.definition + string(meta.Encode(f.Exchange)); !c.keepsResources && c.fault == nil {
-			s.removed = link.removeBuffer
-		}
+		s.fingerprint, source.Name = here.Cluster+c.definition+string(meta.Encode(f.Exchange)), link.exchange
+		// It has no id: after a change of the cluster's name, the old buffer may be the one that another cluster uses.
+		s.buffer = &buffer{uris: c.uris, name: link.bufferAt, detach: link.detachBuffer, outlivesLink: c.keepsResources}
 	} else {
 		link := &queueLink{upstream: c.upstream, downstream: f.Queue}
 		link.queue = cmp.Or(c.queue, s.Name)
 		s.Kind, s.Details, s.run = stats.FederatedQueue, map[string]string{"upstream_queue": link.queue, "consumer_tag": consumerTag}, link.run
-		if s.fingerprint = c.definition + f.Queue.Log.String(); f.Queue.AutoDelete {
-			c.fault = errAutoDelete
+		s.fingerprint, source.Name = c.definition+f.Queue.Log.String(), link.queue
+		if f.Queue.AutoDelete {
+			s.fault = errAutoDelete
 		}
 	}
-	if c.fault != nil {
-		s.reconnectDelay, s.run = -1, func(context.Context, *attempt) error { return c.fault }
-	} else {
+	s.Details["upstream_parameter"] = c.parameter.Name
+	if c.fault == nil {
 		s.Details["uri"] = c.uris[0].String()
+		s.fault = cmp.Or(s.fault, c.checkAuthors(b, authors, source, here.VHost))
+	}
+	if c.parameter.Stopped {
+		s.fault = errStopped
 	}
 	return s
 }
 
-// dialEnds connects to the upstream, and to the link's own virtual host.
-func (u *upstream) dialEnds(a *attempt) (from, to Conn, err error) {
-	if from, err = a.dial(u.uris); err == nil {
-		to, err = a.dial([]URI{{Local: true}})
+// owner is the upstream's user, or the user of a set that amends it, who could otherwise aim another's rights at any
+// name. A link is an administrator's only if each of its authors, who set its upstream, its set and its policy, is one.
+func (c chosenUpstream) owner(b *broker.Broker, authors []string) owner {
+	o := owner{user: c.parameter.User, administrator: true}
+	if c.amended && !b.IsAdministrator(c.setUser) {
+		o.user = c.setUser
 	}
-	return from, to, err
+	for _, author := range authors {
+		o.administrator = o.administrator && b.IsAdministrator(author)
+	}
+	return o
+}
+
+// checkAuthors refuses a link that would read, on this broker and without a login of its own, what one of its authors may not.
+func (c chosenUpstream) checkAuthors(b *broker.Broker, authors []string, source meta.Key, ownVHost string) error {
+	for _, uri := range c.uris {
+		if !uri.Local || uri.User != "" {
+			continue
+		}
+		source.VHost = cmp.Or(uri.VHost, ownVHost)
+		for _, author := range authors {
+			if b.IsAdministrator(author) {
+				continue
+			}
+			if err := b.CheckRead(author, source); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// pump connects to the upstream, and to the link's own virtual host.
+func (u *upstream) pump(a *attempt) (p Pump, err error) {
+	connect := func() (Conn, error) { return a.dial([]URI{{Local: true}}) }
+	p = Pump{Prefetch: int(u.prefetch), Meter: a.meter, Redial: a.redialer(connect)}
+	if p.From, err = a.dial(u.uris); err == nil {
+		p.To, err = connect()
+	}
+	return p, err
 }
 
 func siteOf(c Conn, ownVHost string) broker.Site {
@@ -150,9 +191,4 @@ func trailOf(table wire.Table, name string) []wire.Value {
 
 func withStep(table wire.Table, name string, step wire.Value, trail []wire.Value) wire.Table {
 	return table.With(name, wire.Array(append([]wire.Value{step}, trail...)...))
-}
-
-func refusedWith(err error, codes ...uint16) bool {
-	refusal, is := errors.AsType[*wire.Error](err)
-	return is && slices.Contains(codes, refusal.Code)
 }

@@ -16,10 +16,10 @@ import (
 const (
 	// gateCheckInterval is how often a link looks whether its upstream exchanges are still there.
 	gateCheckInterval = 10 * time.Second
+	// rebindsPerCheck bounds the bindings that each such look makes again.
+	rebindsPerCheck = 100
 	// bindingReviewPause keeps a stream of other changes to the metadata from costing much.
 	bindingReviewPause = 10 * time.Millisecond
-	// After a gate is replaced, the next replacement waits this many times as long as that took.
-	replacementRest = 10
 )
 
 var (
@@ -46,8 +46,8 @@ type binder struct {
 	wanted   bindingSet
 	changed  <-chan struct{}
 	reviewed time.Time
-	// restUntil is when the gate may next be replaced.
-	restUntil time.Time
+	// toRebind has the keys of the bindings whose turn to be made again has yet to come.
+	toRebind []string
 }
 
 func (b *binder) gateName(gate int) string { return b.bufferName + gateSuffixes[gate] }
@@ -103,7 +103,7 @@ func (b *binder) declareBuffer() error {
 }
 
 func (b *binder) replaceGate(ctx context.Context) error {
-	began, next := time.Now(), 1-b.gate
+	next := 1 - b.gate
 	err := b.conn.DeclareExchange(&wire.ExchangeDeclare{
 		Exchange: b.gateName(next), Type: b.gateType, Durable: true, AutoDelete: true, Internal: true,
 		Arguments: wire.Table{
@@ -114,11 +114,11 @@ func (b *binder) replaceGate(ctx context.Context) error {
 	// RabbitMQ 3 closes the whole connection for an unknown type, and its reason may be lost in that.
 	if err != nil && b.gateType == broker.FederationType && !refusedWith(err, wire.AccessRefused) {
 		return fmt.Errorf("%w: %w", errGateType, err)
-	} else if err == nil {
-		err = b.takeOver(ctx, next)
 	}
-	b.restUntil = time.Now().Add(replacementRest * time.Since(began))
-	return err
+	if err != nil {
+		return err
+	}
+	return b.takeOver(ctx, next)
 }
 
 // takeOver gives a gate every wanted binding, and then deletes the other.
@@ -177,21 +177,17 @@ func (b *binder) missing(covered bindingSet) []string {
 	return append(urgent, rest...)
 }
 
-// unbindUnwanted reports whether some are left that only a new gate is rid of.
-func (b *binder) unbindUnwanted() (left bool, err error) {
-	for _, key := range slices.Collect(maps.Keys(b.bound)) {
-		switch binding := b.toGate(b.bound[key]); {
-		case b.wanted[key] != nil:
-		case !hasOneEncoding(binding.Arguments):
-			left = true
-		default:
-			if err = b.conn.Unbind(binding); err != nil {
-				return false, err
-			}
-			delete(b.bound, key)
+func (b *binder) unbindUnwanted() error {
+	for key, binding := range b.bound {
+		if b.wanted[key] != nil {
+			continue
 		}
+		if err := b.conn.Unbind(b.toGate(binding)); err != nil {
+			return err
+		}
+		delete(b.bound, key)
 	}
-	return left, nil
+	return nil
 }
 
 func (b *binder) toGate(wanted *upstreamBinding) meta.Binding {
@@ -206,12 +202,11 @@ func (b *binder) follow(ctx context.Context) (err error) {
 	check := time.NewTicker(gateCheckInterval)
 	defer check.Stop()
 	for err == nil && ctx.Err() == nil {
-		var left bool
 		if err = b.bindMissing(ctx, nil); err == nil {
-			left, err = b.unbindUnwanted()
+			err = b.unbindUnwanted()
 		}
 		if err == nil {
-			err = b.await(ctx, check.C, left)
+			err = b.await(ctx, check.C)
 		}
 	}
 	if ctx.Err() != nil {
@@ -221,20 +216,34 @@ func (b *binder) follow(ctx context.Context) (err error) {
 }
 
 // await does the next thing that falls due.
-func (b *binder) await(ctx context.Context, check <-chan time.Time, needsReplacing bool) error {
-	var rested <-chan time.Time
-	if needsReplacing {
-		rested = time.After(time.Until(b.restUntil))
-	}
+func (b *binder) await(ctx context.Context, check <-chan time.Time) error {
 	select {
 	case <-ctx.Done():
 	case <-b.changed:
 		time.Sleep(bindingReviewPause - time.Since(b.reviewed))
 		b.review()
-	case <-rested:
-		return b.replaceGate(ctx)
 	case <-check:
-		return errors.Join(b.find(b.exchange), b.find(b.gateName(b.gate)))
+		if err := errors.Join(b.find(b.exchange), b.find(b.gateName(b.gate))); err != nil {
+			return err
+		}
+		return b.rebindSome()
+	}
+	return nil
+}
+
+// rebindSome makes the bindings again in turn. They go if the exchange is deleted, and nothing shows that once it has been declared anew.
+func (b *binder) rebindSome() error {
+	if len(b.toRebind) == 0 {
+		b.toRebind = slices.Collect(maps.Keys(b.bound))
+	}
+	due := b.toRebind[:min(len(b.toRebind), rebindsPerCheck)]
+	b.toRebind = b.toRebind[len(due):]
+	for _, key := range due {
+		if binding := b.bound[key]; binding != nil {
+			if err := b.conn.Bind(b.toGate(binding)); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }

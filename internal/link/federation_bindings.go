@@ -67,21 +67,9 @@ func widen(arguments wire.Table) wire.Table {
 // argumentsFrom adds this site to the trail. RabbitMQ needs the two gates' bindings to differ if it is to pass them on.
 func (b *upstreamBinding) argumentsFrom(here broker.Site, gate string) wire.Table {
 	step := wire.Table{{Name: "hops", Value: wire.Int64(b.hops)}}
-	// One that goes no further has no use for more, and so can be unbound.
+	// One that goes no further has no use for more.
 	if b.hops > 1 {
 		step = slices.Concat(siteFields(here), wire.Table{{Name: "exchange", Value: wire.String(here.VHost + ":" + gate)}}, step)
 	}
 	return withStep(b.arguments, broker.BoundFromArgument, wire.Nested(step), b.trail)
-}
-
-// hasOneEncoding reports whether an unbind is sure to name the binding. The client
-// library writes a table's fields in any order, and brokers sort only the outermost.
-func hasOneEncoding(arguments wire.Table) bool {
-	return !slices.ContainsFunc(arguments, func(f wire.Field) bool { return hasFieldOrder(f.Value) })
-}
-
-func hasFieldOrder(v wire.Value) bool {
-	items, _ := v.AsArray()
-	fields, _ := v.AsTable()
-	return len(fields) > 1 || !hasOneEncoding(fields) || slices.ContainsFunc(items, hasFieldOrder)
 }

@@ -37,11 +37,13 @@ func (l *exchangeLink) run(ctx context.Context, a *attempt) error {
 }
 
 func (l *exchangeLink) runWith(ctx context.Context, a *attempt, gateType string) error {
-	from, to, err := l.dialEnds(a)
+	pump, err := l.pump(a)
 	if err != nil {
 		return err
 	}
-	defer from.Close()
+	from := pump.From
+	defer a.hangUp(from)
+	defer a.hangUp(pump.To)
 	if isOwnVHost(from, l.here.VHost) && l.exchange == l.downstream.Name {
 		return errors.New("the exchange is its own upstream")
 	}
@@ -57,10 +59,8 @@ func (l *exchangeLink) runWith(ctx context.Context, a *attempt, gateType string)
 		defer stop()
 		followed <- b.follow(ctx)
 	}()
-	err = Pump{
-		From: from, To: to, Queue: b.bufferName, Prefetch: int(l.prefetch), AckMode: l.ackMode, Meter: a.meter,
-		Rewrite: l.rewriter(from, there),
-	}.Run(ctx)
+	pump.Queue, pump.Target, pump.Rewrite = b.bufferName, Target{Exchange: &l.downstream.Name}, l.rewriter(from, there)
+	err = pump.Run(ctx)
 	stop()
 	from.Close() // The binder may be waiting for an answer.
 	if bindErr := <-followed; err == nil && bindErr != nil {
@@ -111,17 +111,13 @@ func siteFields(s broker.Site) wire.Table {
 	return wire.Table{{Name: "cluster-name", Value: wire.String(s.Cluster)}, {Name: "vhost", Value: wire.String(s.VHost)}}
 }
 
-// removeBuffer deletes what a link that is no longer defined has left upstream.
-func (l *exchangeLink) removeBuffer(_ context.Context, a *attempt) {
-	from, err := a.dial(l.uris)
-	if err == nil {
-		name := l.nameBuffer(siteOf(from, l.here.VHost))
-		err = from.DeleteQueue(&wire.QueueDelete{Queue: name})
-		for _, suffix := range gateSuffixes {
-			err = errors.Join(err, from.DeleteExchange(&wire.ExchangeDelete{Exchange: name + suffix}))
-		}
+func (l *exchangeLink) bufferAt(from Conn) string { return l.nameBuffer(siteOf(from, l.here.VHost)) }
+
+// detachBuffer deletes the gates, and with them every binding that leads to the buffer.
+func (l *exchangeLink) detachBuffer(from Conn) (err error) {
+	name := l.bufferAt(from)
+	for _, suffix := range gateSuffixes {
+		err = errors.Join(err, from.DeleteExchange(&wire.ExchangeDelete{Exchange: name + suffix}))
 	}
-	if err != nil {
-		a.runner.log().Warn("a removed link's queue may be left on its upstream", "error", Redact(err.Error()))
-	}
+	return err
 }

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -19,8 +21,11 @@ const (
 	maxDemandPause = 100 * time.Millisecond
 )
 
-// The end of a link's first batch would delete its twin upstream, with all that it holds.
-var errAutoDelete = errors.New("an auto-delete queue cannot be federated")
+// The end of a link's first batch would delete an auto-delete queue upstream, with all that it holds.
+var (
+	errAutoDelete         = errors.New("an auto-delete queue cannot be federated")
+	errAutoDeleteUpstream = errors.New("the upstream's queue is auto-delete, and so cannot be federated")
+)
 
 // queueLink federates one queue from one upstream.
 //
@@ -32,99 +37,115 @@ type queueLink struct {
 }
 
 func (l *queueLink) run(ctx context.Context, a *attempt) error {
-	from, to, err := l.dialEnds(a)
+	pump, err := l.pump(a)
 	if err != nil {
 		return err
-	} else if isOwnVHost(from, l.downstream.VHost) && l.queue == l.downstream.Name {
+	}
+	if isOwnVHost(pump.From, l.downstream.VHost) && l.queue == l.downstream.Name {
 		return errors.New("the queue is its own upstream")
-	} else if err = l.declareSource(from); err != nil {
-		return fmt.Errorf("preparing %s: %w", from.URI(), err)
-	} else if _, err = l.demand(a); err != nil {
+	}
+	if err = l.declareSource(pump.From); err != nil {
+		return fmt.Errorf("preparing %s: %w", pump.From.URI(), err)
+	}
+	if _, err = l.status(a); err != nil {
+		return err
+	}
+	pump.Queue, pump.Rewrite = l.queue, l.rewriter(pump.From)
+	pump.Arguments = wire.Table{{Name: "x-priority", Value: wire.Int64(-1)}}
+	pump.Target = Target{Exchange: new(""), Key: l.downstream.Name, OneQueue: true, Mandatory: true}
+	flow, err := pump.Start(ctx)
+	if err != nil {
 		return err
 	}
 	a.running()
-	pump := Pump{
-		From: from, To: to, Queue: l.queue, Prefetch: int(l.prefetch), AckMode: l.ackMode, Meter: a.meter, Mandatory: true,
-		Arguments: wire.Table{{Name: "x-priority", Value: wire.Int64(-1)}}, Rewrite: l.rewriter(from),
-	}
 	for batch := int64(0); err == nil && ctx.Err() == nil; {
-		batch, err = l.moveBatch(ctx, a, pump, batch)
+		batch, err = l.moveBatch(ctx, a, flow, batch)
 	}
+	_ = flow.Close() // The upstream delivers again what it has had no ack for.
 	return err
 }
 
 func (l *queueLink) declareSource(from Conn) error {
 	q := l.downstream
 	_, err := from.DeclareQueue(&wire.QueueDeclare{Queue: l.queue, Passive: true})
+	if err == nil && l.isAutoDelete(from) {
+		return errAutoDeleteUpstream
+	}
 	if refusedWith(err, wire.NotFound) {
-		arguments := q.Arguments
-		if q.Type == "quorum" { // A default may have chosen it.
-			arguments = arguments.With("x-queue-type", wire.String(q.Type))
-		}
-		_, err = from.DeclareQueue(&wire.QueueDeclare{Queue: l.queue, Durable: q.Durable, Arguments: arguments})
+		_, err = from.DeclareQueue(l.twin(q.Durable))
 	}
 	return err
 }
 
-// demand is how many messages the queue's consumers are waiting for.
-func (l *queueLink) demand(a *attempt) (int64, error) {
-	status, err := a.broker.QueueStatus(l.downstream.VHost, l.downstream.Name)
-	return int64(max(0, status.Appetite-status.Ready)), err
+// twin declares a queue upstream that is like the one downstream.
+func (l *queueLink) twin(durable bool) *wire.QueueDeclare {
+	arguments := l.downstream.Arguments
+	if l.downstream.Type == "quorum" { // A default may have chosen it.
+		arguments = arguments.With("x-queue-type", wire.String(l.downstream.Type))
+	}
+	return &wire.QueueDeclare{Queue: l.queue, Durable: durable, Arguments: arguments}
+}
+
+// isAutoDelete declares the upstream's queue again, as only a refusal's text tells how it was declared.
+// A broker names the first difference, and looks at durable and then at auto-delete.
+func (l *queueLink) isAutoDelete(from Conn) bool {
+	differsIn := func(err error, name string) bool {
+		return refusedWith(err, wire.PreconditionFailed) && strings.Contains(err.Error(), "inequivalent arg '"+name+"'")
+	}
+	_, err := from.DeclareQueue(l.twin(l.downstream.Durable))
+	if differsIn(err, "durable") {
+		_, err = from.DeclareQueue(&wire.QueueDeclare{Queue: l.queue, Durable: !l.downstream.Durable})
+	}
+	return differsIn(err, "auto_delete")
+}
+
+func (l *queueLink) status(a *attempt) (queue.Status, error) {
+	return a.broker.QueueStatus(l.downstream.VHost, l.downstream.Name)
 }
 
 // moveBatch waits for demand, and meets it. While the consumers keep up, each batch
 // is twice the last, so that a small prefetch does not cost a round trip a message.
-func (l *queueLink) moveBatch(ctx context.Context, a *attempt, pump Pump, last int64) (int64, error) {
-	wanted, waited, err := l.awaitDemand(ctx, a, pump)
+// It returns the batch's size, or zero if its consumers left or were given other work first.
+func (l *queueLink) moveBatch(ctx context.Context, a *attempt, flow *Flow, last int64) (int64, error) {
+	wanted, waited, err := l.awaitDemand(ctx, a, flow)
 	if wanted == 0 {
 		return 0, err
-	} else if waited {
+	}
+	if waited {
 		last /= 4
 	}
-	pump.Limit = min(max(wanted, 2*last), l.prefetch)
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	go l.stopWhenSated(ctx, a, stop)
-	before := a.meter.Moved()
-	err = pump.Run(ctx)
-	if moved := a.meter.Moved() - before; moved < pump.Limit {
-		return 0, err
+	size := min(max(wanted, 2*last), l.prefetch)
+	end := a.meter.Moved() + size
+	for ctx.Err() == nil {
+		if err = flow.Run(ctx, Allowance{Messages: end - a.meter.Moved(), Loose: true}, maxDemandPause); err != nil {
+			return 0, err
+		}
+		if a.meter.Moved() >= end {
+			return size, nil
+		}
+		if status, err := l.status(a); err != nil || status.Appetite == 0 {
+			return 0, err
+		}
 	}
-	return pump.Limit, err
+	return 0, nil
 }
 
-// awaitDemand returns none if ctx ends.
-func (l *queueLink) awaitDemand(ctx context.Context, a *attempt, pump Pump) (wanted int64, waited bool, err error) {
-	for pause := minDemandPause; ; pause = min(2*pause, maxDemandPause) {
-		if wanted, err = l.demand(a); err != nil || wanted > 0 {
-			return wanted, pause > 8*minDemandPause, err
+// awaitDemand returns how many messages the queue's consumers are waiting for, or none if ctx ends.
+// Meanwhile the flow has no consumer, and only finishes what it holds.
+func (l *queueLink) awaitDemand(ctx context.Context, a *attempt, flow *Flow) (wanted int64, waited bool, err error) {
+	for pause := minDemandPause; ctx.Err() == nil; pause = min(2*pause, maxDemandPause) {
+		status, err := l.status(a)
+		if err != nil {
+			return 0, true, err
 		}
-		select {
-		case <-ctx.Done():
-			return 0, true, nil
-		case <-pump.From.Done():
-			return 0, true, fmt.Errorf("lost %s: %w", pump.From.URI(), pump.From.Err())
-		case <-pump.To.Done():
-			return 0, true, fmt.Errorf("lost %s: %w", pump.To.URI(), pump.To.Err())
-		case <-time.After(pause):
+		if status.Appetite > status.Ready {
+			return int64(status.Appetite - status.Ready), pause > 8*minDemandPause, nil
 		}
-	}
-}
-
-// stopWhenSated ends a batch whose consumers have left, or have been given other work.
-func (l *queueLink) stopWhenSated(ctx context.Context, a *attempt, stop func()) {
-	defer stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(maxDemandPause):
-		}
-		status, err := a.broker.QueueStatus(l.downstream.VHost, l.downstream.Name)
-		if err != nil || status.Appetite == 0 {
-			return
+		if err = flow.Run(ctx, Allowance{Loose: true}, pause); err != nil {
+			return 0, true, err
 		}
 	}
+	return 0, true, nil
 }
 
 func (l *queueLink) rewriter(from Conn) func(*segment.Message, bool) bool {

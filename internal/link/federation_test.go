@@ -18,7 +18,7 @@ func TestAnUpstreamTakesEveryKeyOfRabbitMQs(t *testing.T) {
 		"queue-type":"quorum","resource-cleanup-mode":"never","consumer-tag":"t","ha-policy":"all","bind-nowait":false,"channel-use-mode":"single"}`}, false)
 	buffer := wire.Table{{Name: "x-expires", Value: wire.Int64(4)}, {Name: "x-message-ttl", Value: wire.Int64(0)}, {Name: "x-queue-type", Value: wire.String("quorum")}}
 	if err != nil || len(u.uris) != 2 || u.exchange != "x" || u.queue != "q" || u.prefetch != 65535 || u.reconnectSeconds != 2 ||
-		u.ackMode != NoAck || !u.trustUserID || u.maxHops != 3 || !u.keepsResources || !u.buffer.Equal(buffer) {
+		!u.trustUserID || u.maxHops != 3 || !u.keepsResources || !u.buffer.Equal(buffer) {
 		t.Errorf("got %+v, %v", u, err)
 	}
 }
@@ -55,13 +55,38 @@ func TestABadUpstreamOrSetNamesItsKeyAndNoPassword(t *testing.T) {
 	}
 }
 
-func TestASetThatChangesAnUpstreamLendsItsOwnUser(t *testing.T) {
+func TestALinkHasTheRightsOfItsLeastAuthor(t *testing.T) {
+	y := newYard(t)
+	y.must(y.broker.Define(&meta.User{Name: "admin", Tags: []string{"administrator"}}))
+	for _, c := range []struct {
+		upstream, set, member, policy string
+		want                          owner
+	}{
+		{"admin", "", `{"upstream":"up"}`, "", owner{"admin", true}},
+		{"admin", "admin", `{"upstream":"up"}`, "u", owner{"admin", false}},
+		{"admin", "u", `{"upstream":"up"}`, "", owner{"admin", false}},
+		{"admin", "u", `{"upstream":"up","queue":"q"}`, "", owner{"u", false}},
+		{"u", "admin", `{"upstream":"up","queue":"q"}`, "", owner{"u", false}},
+		{"deleted", "", `{"upstream":"up"}`, "", owner{"deleted", false}},
+	} {
+		upstreams := &broker.Upstreams{Set: "s"}
+		chosen := Limits{}.chooseUpstreams([]meta.Entity{
+			&meta.Parameter{VHost: "/", Component: upstreamComponent, Name: "up", User: c.upstream, JSON: `{` + upstreamURI + `}`},
+			&meta.Parameter{VHost: "/", Component: upstreamSetComponent, Name: "s", User: c.set, JSON: "[" + c.member + "]"},
+		}, "/", upstreams)
+		federated := broker.Federated{Queue: &meta.Queue{VHost: "/", Name: "q"}, Upstreams: upstreams, PolicyUser: c.policy}
+		if got := chosen[0].spec(y.broker, federated, broker.Site{VHost: "/"}).owner; got != c.want {
+			t.Errorf("%+v: the owner is %+v", c, got)
+		}
+	}
+}
+
+func TestASetAmendsAndNumbersItsMembers(t *testing.T) {
 	chosen := Limits{}.chooseUpstreams([]meta.Entity{
-		&meta.Parameter{VHost: "v", Component: upstreamComponent, Name: "u", User: "admin", JSON: `{"uri":"amqp:///other","max-hops":2}`},
-		&meta.Parameter{VHost: "v", Component: upstreamSetComponent, Name: "s", User: "maker", JSON: `[{"upstream":"u"},{"upstream":"u","queue":"q"}]`},
+		&meta.Parameter{VHost: "v", Component: upstreamComponent, Name: "u", JSON: `{"uri":"amqp:///other","max-hops":2}`},
+		&meta.Parameter{VHost: "v", Component: upstreamSetComponent, Name: "s", JSON: `[{"upstream":"u"},{"upstream":"u","queue":"q"}]`},
 	}, "v", &broker.Upstreams{Set: "s"})
-	if len(chosen) != 2 || chosen[0].user != "admin" || chosen[0].queue != "" ||
-		chosen[1].user != "maker" || chosen[1].queue != "q" || chosen[1].maxHops != 2 || chosen[1].name != "u (2)" {
+	if len(chosen) != 2 || chosen[0].queue != "" || chosen[1].queue != "q" || chosen[1].maxHops != 2 || chosen[1].name != "u (2)" {
 		t.Errorf("got %+v", chosen)
 	}
 }

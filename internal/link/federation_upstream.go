@@ -32,12 +32,11 @@ const (
 
 // upstream is a federation-upstream parameter, perhaps as a set amends it.
 type upstream struct {
-	name, user string
-	uris       []URI
+	name string
+	uris []URI
 	// exchange and queue are empty for the downstream's own name.
 	exchange, queue                     string
 	prefetch, maxHops, reconnectSeconds int64
-	ackMode                             AckMode
 	trustUserID, keepsResources         bool
 	// buffer has the arguments of an exchange's queue upstream.
 	buffer wire.Table
@@ -65,7 +64,7 @@ func (l Limits) checkFederation(p *meta.Parameter, administrator bool) (err erro
 }
 
 func (l Limits) parseUpstream(p *meta.Parameter, administrator bool) (upstream, error) {
-	u := upstream{name: p.Name, user: p.User, prefetch: 1000, maxHops: 1, reconnectSeconds: 5, definition: p.JSON}
+	u := upstream{name: p.Name, prefetch: 1000, maxHops: 1, reconnectSeconds: 5, definition: p.JSON}
 	var keys upstreamKeys
 	if json.Unmarshal([]byte(p.JSON), &keys) != nil {
 		return u, errors.New("an upstream is a JSON object with the key uri")
@@ -105,13 +104,12 @@ func parseUpstreamSet(p *meta.Parameter) (members []setMember, err error) {
 	return members, nil
 }
 
-// amendedBy returns the upstream as a set has it. A set that changes it lends it its
-// own user, or its author could aim another's permissions at any exchange or queue.
-func (u upstream) amendedBy(member setMember, setUser string) upstream {
+// amendedBy returns the upstream as a set has it.
+func (u upstream) amendedBy(member setMember) upstream {
 	if len(member.overrides) > 0 {
 		_ = u.apply(member.overrides)                // Parsing the set checked them.
 		encoded, _ := json.Marshal(member.overrides) // They came from JSON.
-		u.definition, u.user = u.definition+string(encoded), cmp.Or(setUser, u.user)
+		u.definition += string(encoded)
 	}
 	return u
 }
@@ -150,8 +148,7 @@ func (u *upstream) set(key string, value upstreamValue) (err error) {
 		choice, err = value.oneOf("classic", "quorum")
 		u.buffer = u.buffer.With("x-queue-type", wire.String(choice))
 	case "ack-mode":
-		choice, err = value.oneOf("on-confirm", "on-publish", "no-ack")
-		u.ackMode = ackModes[choice]
+		_, err = value.oneOf("on-confirm", "on-publish", "no-ack") // Each of them waits for confirms.
 	case "resource-cleanup-mode":
 		choice, err = value.oneOf("default", "never")
 		u.keepsResources = choice == "never"

@@ -27,6 +27,8 @@ type Cluster interface {
 type Options struct {
 	Limits
 	Static []StaticShovel
+	// MaxMessageBytes bounds the bodies that links publish on this broker, as it does clients'. Zero is no limit.
+	MaxMessageBytes int64
 
 	Broker *broker.Broker
 	// Cluster is nil for a node on its own.
@@ -109,9 +111,9 @@ func (m *Manager) review(specs []spec) {
 	defer m.mu.Unlock()
 	for _, s := range specs {
 		defined[s.LinkID] = true
-		own, r := m.Cluster == nil || m.Cluster.Runs(shareName(s.LinkID), s.Kind == stats.StaticShovel), m.runners[s.LinkID]
-		if r != nil && (!own || r.fingerprint != s.fingerprint || r.user != s.user) {
-			m.end(r, false)
+		own := m.Cluster == nil || m.Cluster.Runs(shareName(s.LinkID), s.Kind == stats.StaticShovel)
+		if r := m.runners[s.LinkID]; r != nil && (!own || !r.sameAs(&s)) {
+			m.end(r, &s)
 		}
 		if own && m.runners[s.LinkID] == nil {
 			m.begin(s, new(Meter))
@@ -119,7 +121,7 @@ func (m *Manager) review(specs []spec) {
 	}
 	for id, r := range m.runners {
 		if !defined[id] {
-			m.end(r, true)
+			m.end(r, nil)
 		}
 	}
 }
@@ -135,38 +137,54 @@ func (m *Manager) begin(s spec, meter *Meter) {
 	previous := m.leaving[s.LinkID]
 	m.runners[s.LinkID] = r
 	m.background.Go(func() {
-		defer m.forget(r)
 		if previous != nil {
 			<-previous.stopped
 		}
 		r.runUntilStopped(ctx)
 		<-ctx.Done()
-		m.mu.Lock()
-		removed := r.removed
-		if m.mu.Unlock(); removed != nil && m.running.Err() == nil {
-			ctx, cancel := context.WithTimeout(m.running, cleanUpTime)
-			defer cancel()
-			_ = r.try(ctx, func(ctx context.Context, a *attempt) error { // It reports nothing.
-				removed(ctx, a)
-				return nil
-			})
-		}
+		m.cleanUp(r)
 	})
 }
 
-func (m *Manager) end(r *runner, undefined bool) {
-	if !undefined {
-		r.removed = nil
-	}
+// end is given what replaces the runner's spec, which is nil if the link is no longer defined.
+func (m *Manager) end(r *runner, next *spec) {
+	r.abandons, r.replaced = r.abandonsBuffer(next), next != nil
 	delete(m.runners, r.LinkID)
 	m.leaving[r.LinkID] = r
 	r.stop()
 }
 
+// cleanUp follows a runner's last attempt, and lets its successor start.
+func (m *Manager) cleanUp(r *runner) {
+	m.mu.Lock()
+	abandons, replaced := r.abandons, r.replaced
+	m.mu.Unlock()
+	if replaced {
+		m.forget(r)
+	} else {
+		defer m.forget(r) // The link may be defined again, with the same buffer.
+	}
+	if abandons && replaced {
+		sleep(m.running, handOverTime)
+		abandons = !m.usesBufferOf(r)
+	}
+	if abandons && m.running.Err() == nil {
+		r.retire(m.running)
+	}
+}
+
+func (m *Manager) usesBufferOf(old *runner) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	r := m.runners[old.LinkID]
+	return r != nil && !old.abandonsBuffer(&r.spec)
+}
+
 func (m *Manager) forget(r *runner) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if close(r.stopped); m.leaving[r.LinkID] == r {
+	close(r.stopped)
+	if m.leaving[r.LinkID] == r {
 		delete(m.leaving, r.LinkID)
 	}
 }
@@ -178,7 +196,7 @@ func (m *Manager) Restart(id stats.LinkID) bool {
 	r := m.runners[id]
 	if r != nil {
 		s := r.spec
-		m.end(r, false)
+		m.end(r, &s)
 		m.begin(s, r.meter)
 	}
 	return r != nil

@@ -1,187 +1,161 @@
 package link
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"sync"
-	"sync/atomic"
-	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/warrenmq/warren/amqp/wire"
-	"github.com/warrenmq/warren/internal/mesh"
+	"github.com/warrenmq/warren/internal/amqpclient"
+	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/meta"
-)
-
-const (
-	// defaultHeartbeat has a silent cut noticed within about 8 s. A URI may set another.
-	defaultHeartbeat = 5 * time.Second
-	dialTimeout      = 10 * time.Second
-	closeTimeout     = time.Second
 )
 
 // remoteConn is an AMQP connection to another broker.
 type remoteConn struct {
-	lifetime
-	uri    URI
-	socket net.Conn
-	client *amqp.Connection
-	// meter is that of the last pump to publish here.
-	meter atomic.Pointer[Meter]
+	*amqpclient.Conn
+	uri URI
 
 	// mu guards the channel for declarations, which a refusal closes.
 	mu      sync.Mutex
-	channel *amqp.Channel
+	channel *amqpclient.Channel
 }
 
-// DialRemote connects to another broker, whose operators see the name.
+// DialRemote connects to another broker, whose operators see the name. It is for a command
+// that its user runs, and so has whatever rights this machine's address gives.
 func DialRemote(ctx context.Context, uri URI, name string) (Conn, error) {
+	return dialRemote(ctx, uri, name, owner{administrator: true})
+}
+
+func dialRemote(ctx context.Context, uri URI, name string, by owner) (Conn, error) {
 	if uri.Local {
 		return nil, errors.New("the URI names no host")
 	}
-	c := &remoteConn{lifetime: newLifetime(), uri: uri}
-	timeout := cmp.Or(time.Duration(uri.remote.ConnectionTimeout)*time.Millisecond, dialTimeout)
-	socket, err := (&net.Dialer{Timeout: timeout}).DialContext(ctx, "tcp", uri.address())
+	config, err := uri.clientConfig()
 	if err != nil {
 		return nil, fmt.Errorf("connecting to %s: %w", uri, err)
 	}
-	c.socket = socket
-	defer context.AfterFunc(ctx, c.abort)()
-	config := amqp.Config{
-		Heartbeat: defaultHeartbeat, Properties: amqp.Table{"product": "Warren", "connection_name": name},
-		// The library writes each message by itself, and a system call for each would cost most of the rate.
-		Dial: func(string, string) (net.Conn, error) {
-			return mesh.Gather(socket), socket.SetDeadline(time.Now().Add(timeout))
-		},
+	config.Properties = wire.Table{{Name: "product", Value: wire.String("Warren")}, {Name: "connection_name", Value: wire.String(name)}}
+	if !by.administrator {
+		waiveLoopback(&config)
 	}
-	if c.client, err = amqp.DialConfig(uri.text, config); err != nil {
-		c.abort()
-		return nil, fmt.Errorf("connecting to %s: %w", uri, refusalOf(err))
+	client, err := amqpclient.Dial(ctx, config)
+	if err != nil {
+		return nil, fmt.Errorf("connecting to %s: %w", uri, err)
 	}
-	go c.watch(c.client.NotifyClose(make(chan *amqp.Error, 1)), c.client.NotifyBlocked(make(chan amqp.Blocking, 1)))
-	return c, nil
+	return &remoteConn{Conn: client, uri: uri}, nil
 }
 
-func (c *remoteConn) watch(closed <-chan *amqp.Error, blocked <-chan amqp.Blocking) {
-	for {
-		select {
-		case err := <-closed:
-			if err != nil {
-				c.end(errors.New(err.Reason))
-			}
-			c.abort()
-			return
-		case b, open := <-blocked:
-			if !open {
-				blocked = nil
-			} else if m := c.meter.Load(); m != nil && b.Active {
-				m.noteAlarm(cmp.Or(b.Reason, "an alarm"))
-			} else if m != nil {
-				m.noteAlarm("")
-			}
+// waiveLoopback keeps a link from the rights of a client on this machine, where its owner need not be.
+//
+// No look at the address could tell: a name, a proxy or a forwarded port may lead to any node's
+// loopback. So the link says what it is, and Warren then takes it for a remote client.
+// RabbitMQ does not, so over loopback it is never offered the user that it keeps for local clients.
+func waiveLoopback(config *amqpclient.Config) {
+	config.Properties = config.Properties.With(broker.RemoteClientProperty, wire.Bool(true))
+	isGuest := config.User == defaultUser
+	config.BeforeLogin = func(c *amqpclient.Conn) error {
+		if isGuest && c.IsLoopback() && !c.HasCapability(broker.LinksCapability) {
+			return wire.Errorf(wire.AccessRefused, "login refused: only an administrator's link may log in as '%s' over loopback", defaultUser)
 		}
+		return nil
 	}
 }
 
-func (c *remoteConn) abort() {
-	c.end(errClosed)
-	_ = c.socket.Close() // It fails only if it is closed already.
-}
-
-func (c *remoteConn) Close() {
-	c.end(errClosed)
-	// The library's own deadline does not cover a write that a stalled peer holds up.
-	defer time.AfterFunc(closeTimeout, c.abort).Stop()
-	_ = c.client.Close() // The socket is closed either way.
-	c.abort()
-}
-
-func (c *remoteConn) URI() URI { return c.uri }
+func (c *remoteConn) URI() URI            { return c.uri }
+func (c *remoteConn) alarm() string       { return c.Blocked() }
+func (c *remoteConn) CountsReturns() bool { return !c.isWarren() }
+func (c *remoteConn) isWarren() bool      { return c.HasCapability(broker.LinksCapability) }
 
 func (c *remoteConn) ClusterName() string {
-	name, _ := c.client.Properties["cluster_name"].(string)
+	value, _ := c.ServerProperties().Get("cluster_name")
+	name, _ := value.AsString()
 	return name
 }
 
-// refusalOf turns what the broker said into the error that a local session gives.
-func refusalOf(err error) error {
-	if said, is := errors.AsType[*amqp.Error](err); is && said != nil && said.Server {
-		return &wire.Error{Code: uint16(said.Code), Text: said.Reason}
+// call makes a declaration, and waits for as long as the connection lasts.
+func call[R wire.Method](c *remoteConn, request wire.Method) (reply R, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.channel == nil || c.channel.Err() != nil {
+		if c.channel, err = c.OpenChannel(context.Background()); err != nil {
+			return reply, err
+		}
+	}
+	return amqpclient.Call[R](context.Background(), c.channel, request)
+}
+
+func (c *remoteConn) DeclareQueue(m *wire.QueueDeclare) (*wire.QueueDeclareOk, error) {
+	return call[*wire.QueueDeclareOk](c, m)
+}
+
+func (c *remoteConn) DeleteQueue(m *wire.QueueDelete) error {
+	_, err := call[*wire.QueueDeleteOk](c, m)
+	return err
+}
+
+func (c *remoteConn) DeclareExchange(m *wire.ExchangeDeclare) error {
+	_, err := call[*wire.ExchangeDeclareOk](c, m)
+	return err
+}
+
+func (c *remoteConn) DeleteExchange(m *wire.ExchangeDelete) error {
+	_, err := call[*wire.ExchangeDeleteOk](c, m)
+	return err
+}
+
+func (c *remoteConn) Bind(b meta.Binding) (err error) {
+	if b.ToExchange {
+		_, err = call[*wire.ExchangeBindOk](c, exchangeBindOf(b))
+	} else {
+		_, err = call[*wire.QueueBindOk](c, &wire.QueueBind{Queue: b.Destination, Exchange: b.Source, RoutingKey: b.RoutingKey, Arguments: b.Arguments})
 	}
 	return err
 }
 
-func (c *remoteConn) call(method func(*amqp.Channel) error) (err error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.channel == nil || c.channel.IsClosed() {
-		if c.channel, err = c.client.Channel(); err != nil {
-			return cmp.Or(c.Err(), err)
-		}
+func (c *remoteConn) Unbind(b meta.Binding) (err error) {
+	if b.ToExchange {
+		_, err = call[*wire.ExchangeUnbindOk](c, (*wire.ExchangeUnbind)(exchangeBindOf(b)))
+	} else {
+		_, err = call[*wire.QueueUnbindOk](c, &wire.QueueUnbind{Queue: b.Destination, Exchange: b.Source, RoutingKey: b.RoutingKey, Arguments: b.Arguments})
 	}
-	if err = method(c.channel); err != nil {
-		c.channel = nil
+	return err
+}
+
+func exchangeBindOf(b meta.Binding) *wire.ExchangeBind {
+	return &wire.ExchangeBind{Destination: b.Destination, Source: b.Source, RoutingKey: b.RoutingKey, Arguments: b.Arguments}
+}
+
+// probe publishes in a transaction, and rolls it back. A broker tells of an alarm only
+// to a publisher, and checks a transaction's message as it would any other.
+func (c *remoteConn) probe(ctx context.Context, exchange, key string) error {
+	ch, err := c.OpenChannel(ctx)
+	if err != nil {
+		return err
 	}
-	return refusalOf(err)
-}
-
-func (c *remoteConn) DeclareQueue(m *wire.QueueDeclare) (*wire.QueueDeclareOk, error) {
-	var q amqp.Queue
-	err := c.call(func(ch *amqp.Channel) (err error) {
-		declare := ch.QueueDeclare
-		if m.Passive {
-			declare = ch.QueueDeclarePassive
-		}
-		q, err = declare(m.Queue, m.Durable, m.AutoDelete, m.Exclusive, false, tableToClient(m.Arguments))
+	defer closeChannel(ctx, ch) //nolint:errcheck // The probe's result stands either way.
+	if _, err = amqpclient.Call[*wire.TxSelectOk](ctx, ch, &wire.TxSelect{}); err != nil {
 		return err
-	})
-	return &wire.QueueDeclareOk{Queue: q.Name, MessageCount: uint32(q.Messages), ConsumerCount: uint32(q.Consumers)}, err
+	}
+	// RabbitMQ's recent-history exchange would otherwise keep a copy as it routes the message.
+	headers := wire.AppendTable(nil, wire.Table{{Name: "x-recent-history-no-store", Value: wire.Bool(true)}})
+	properties := &wire.Properties{Flags: wire.FlagHeaders, Headers: headers}
+	ch.Send(amqpclient.Message{Exchange: []byte(exchange), RoutingKey: []byte(key), Properties: properties.Append(nil), Body: []byte("probe")})
+	_, err = amqpclient.Call[*wire.TxRollbackOk](ctx, ch, &wire.TxRollback{})
+	return err
 }
 
-func (c *remoteConn) DeleteQueue(m *wire.QueueDelete) error {
-	return c.call(func(ch *amqp.Channel) error {
-		_, err := ch.QueueDelete(m.Queue, m.IfUnused, m.IfEmpty, false)
-		return err
-	})
-}
-
-func (c *remoteConn) DeclareExchange(m *wire.ExchangeDeclare) error {
-	return c.call(func(ch *amqp.Channel) error {
-		declare := ch.ExchangeDeclare
-		if m.Passive {
-			declare = ch.ExchangeDeclarePassive
-		}
-		return declare(m.Exchange, m.Type, m.Durable, m.AutoDelete, m.Internal, false, tableToClient(m.Arguments))
-	})
-}
-
-func (c *remoteConn) DeleteExchange(m *wire.ExchangeDelete) error {
-	return c.call(func(ch *amqp.Channel) error { return ch.ExchangeDelete(m.Exchange, m.IfUnused, false) })
-}
-
-func (c *remoteConn) Bind(b meta.Binding) error {
-	return c.call(func(ch *amqp.Channel) error {
-		if b.ToExchange {
-			return ch.ExchangeBind(b.Destination, b.RoutingKey, b.Source, false, tableToClient(b.Arguments))
-		}
-		return ch.QueueBind(b.Destination, b.RoutingKey, b.Source, false, tableToClient(b.Arguments))
-	})
-}
-
-func (c *remoteConn) Unbind(b meta.Binding) error {
-	return c.call(func(ch *amqp.Channel) error {
-		if b.ToExchange {
-			return ch.ExchangeUnbind(b.Destination, b.RoutingKey, b.Source, false, tableToClient(b.Arguments))
-		}
-		return ch.QueueUnbind(b.Destination, b.RoutingKey, b.Source, tableToClient(b.Arguments))
-	})
-}
-
-// closeChannel gives a peer that does not answer a moment, and then the connection up.
-func (c *remoteConn) closeChannel(ch *amqp.Channel) {
-	defer time.AfterFunc(drainTime, c.abort).Stop()
-	_ = ch.Close() // If it fails, the channel is gone anyway.
+// closeChannel returns nil once the broker has taken all that was sent on the channel.
+func closeChannel(ctx context.Context, ch *amqpclient.Channel) error {
+	ch.Close()
+	select {
+	case <-ch.Done():
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	if errors.Is(ch.Err(), amqpclient.ErrClosed) {
+		return nil
+	}
+	return ch.Err()
 }

@@ -1,147 +1,183 @@
 package link
 
 import (
-	"bytes"
-	"errors"
-	"sync"
+	"context"
+	"slices"
 
-	amqp "github.com/rabbitmq/amqp091-go"
+	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/amqpclient"
 )
 
-// remoteSink publishes on one channel after another, as a refusal closes one.
+// remoteSink publishes to another broker, on one channel after another.
+//
+// A broker refuses a message by closing the channel, without the confirms that it still owes.
+// Those messages have to be sent again, though it may have them. So a message that might be
+// refused is sent alone: after all earlier confirms, and before any later message.
 type remoteSink struct {
-	conn    *remoteConn
-	pump    *Pump
-	inbox   *inbox
-	current *outlet
+	outbox
+	conn      *remoteConn
+	isWarren  bool
+	mandatory bool
+	inbox     *inbox
+
+	// These are the goroutine's.
+	channel *amqpclient.Publisher[*parcel]
+	proven  proven
+	// alone is the parcel that is being sent alone, if any.
+	alone *parcel
 }
 
-// outlet is one channel, with the parcels that await its confirms, in order.
-type outlet struct {
-	*amqp.Channel
-	mu      sync.Mutex
-	flights []*parcel
-	// failure is why it closed.
-	failure error
+// suspicion is shared by the parcels that were unconfirmed when a broker refused one of them.
+// They are sent alone until that one has been found.
+type suspicion struct{ cleared bool }
+
+var outcomeErrors = map[amqpclient.Outcome]error{amqpclient.Nacked: errNacked, amqpclient.Returned: errUnroutable}
+
+func (c *remoteConn) openSink(mandatory bool, to *inbox) sink {
+	s := &remoteSink{conn: c, isWarren: c.isWarren(), mandatory: mandatory, inbox: to}
+	s.start(to, s.run)
+	return s
 }
 
-func (c *remoteConn) publisher(p *Pump, to *inbox) sink {
-	c.meter.Store(p.Meter)
-	return &remoteSink{conn: c, pump: p, inbox: to}
-}
-
-func (s *remoteSink) open() (err error) {
-	if s.current != nil && !s.current.IsClosed() {
-		return nil
-	}
-	o := new(outlet)
-	if o.Channel, err = s.conn.client.Channel(); err == nil && s.pump.AckMode == OnConfirm {
-		err = o.Confirm(false)
-	}
-	if err != nil {
-		return refusalOf(err)
-	}
-	// Returns are not buffered, so that each is seen before its confirm.
-	go o.listen(s.inbox, o.NotifyPublish(make(chan amqp.Confirmation, s.pump.Prefetch)), o.NotifyReturn(make(chan amqp.Return)), o.NotifyClose(make(chan *amqp.Error, 1)))
-	s.current = o
-	return nil
-}
-
-func (s *remoteSink) publish(parcels []*parcel) {
-	confirmed, err := s.pump.AckMode == OnConfirm, s.open()
-	for _, p := range parcels {
-		if p.refusal = err; err != nil {
-			s.inbox.answer(p)
-		} else if confirmed {
-			s.current.publishConfirmed(p, s.pump.Mandatory, s.inbox)
-		} else {
-			p.refusal = s.current.send(p, false)
-			s.inbox.answer(p)
+func (s *remoteSink) run(ctx context.Context) {
+	for ctx.Err() == nil {
+		var closed <-chan struct{}
+		if s.channel != nil {
+			closed = s.channel.Done()
 		}
-	}
-}
-
-func (o *outlet) send(p *parcel, mandatory bool) error {
-	publishing, err := messageToClient(&p.Message)
-	if err != nil {
-		return err
-	}
-	return o.Publish(string(p.Exchange), string(p.RoutingKey), mandatory, false, publishing)
-}
-
-func (o *outlet) publishConfirmed(p *parcel, mandatory bool, to *inbox) {
-	o.mu.Lock()
-	err := o.failure
-	if o.flights = append(o.flights, p); err == nil {
-		o.mu.Unlock()
-		if err = o.send(p, mandatory); err == nil || errors.Is(err, amqp.ErrClosed) {
-			return // Listen answers for it either way.
-		}
-		o.mu.Lock()
-	}
-	defer o.mu.Unlock()
-	if last := len(o.flights) - 1; last >= 0 && o.flights[last] == p {
-		p.refusal, o.flights = err, o.flights[:last]
-		to.answer(p)
-	}
-}
-
-func (o *outlet) listen(to *inbox, confirms <-chan amqp.Confirmation, returns <-chan amqp.Return, closed <-chan *amqp.Error) {
-	for confirms != nil || returns != nil {
 		select {
-		case c, open := <-confirms:
-			if open {
-				o.land(c.Ack, to)
-			} else {
-				confirms = nil
-			}
-		case r, open := <-returns:
-			if open {
-				o.markReturned(&r)
-			} else {
-				returns = nil
-			}
+		case <-ctx.Done():
+		case <-closed:
+			s.answerForChannel(nil)
+		case <-s.ready:
+			s.sendAll(ctx, s.take())
 		}
 	}
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.failure = errClosed; len(closed) > 0 {
-		o.failure = refusalOf(<-closed)
-	}
-	for _, p := range o.flights {
-		p.refusal = o.failure
-	}
-	to.answer(o.flights...)
-	o.flights = nil
-}
-
-func (o *outlet) land(acked bool, to *inbox) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if len(o.flights) == 0 {
+	if s.channel == nil {
 		return
 	}
-	p := o.flights[0]
-	if o.flights[0], o.flights = nil, o.flights[1:]; !acked {
-		p.refusal = errNacked
+	if s.conn.Err() != nil {
+		<-s.channel.Done()
+		s.answerForChannel(nil)
+		return
 	}
-	to.answer(p)
+	s.channel.Close()
 }
 
-// markReturned takes every unconfirmed message that looks the same for the one that came back, as
-// a return does not say which it was. That may repeat a twin, where a wrong guess would lose it.
-func (o *outlet) markReturned(r *amqp.Return) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	for _, p := range o.flights {
-		if bytes.Equal(p.Body, r.Body) && string(p.RoutingKey) == r.RoutingKey && string(p.Exchange) == r.Exchange {
-			p.refusal = errUnroutable
+func (s *remoteSink) sendAll(ctx context.Context, parcels []*parcel) {
+	if err := s.open(ctx); err != nil {
+		if s.conn.Err() == nil && ctx.Err() == nil {
+			s.answerAll(parcels, err)
+		}
+		return
+	}
+	for i, p := range parcels {
+		handled, err := s.send(ctx, p)
+		if err == nil {
+			continue
+		}
+		if handled {
+			i++
+		}
+		if ctx.Err() == nil {
+			s.answerForChannel(parcels[i:])
+		}
+		return
+	}
+	s.channel.Flush()
+}
+
+func (s *remoteSink) open(ctx context.Context) (err error) {
+	if s.channel == nil {
+		s.channel, err = amqpclient.OpenPublisher(ctx, s.conn.Conn, s.mandatory, s.confirmed)
+	}
+	return err
+}
+
+func (s *remoteSink) confirmed(confirms []amqpclient.Confirm[*parcel]) {
+	answers := make([]answer, len(confirms))
+	for i, c := range confirms {
+		answers[i].parcel = c.Token
+		if c.Outcome != amqpclient.Acked {
+			answers[i].refusal = outcomeErrors[c.Outcome]
 		}
 	}
+	s.inbox.answer(answers...)
 }
 
-func (s *remoteSink) close() {
-	if s.pump.Meter.noteAlarm(""); s.current != nil {
-		s.conn.closeChannel(s.current.Channel)
+// send fails only if the channel or ctx has ended. Handled says that the parcel has an answer, or is among the channel's unconfirmed.
+func (s *remoteSink) send(ctx context.Context, p *parcel) (handled bool, err error) {
+	var properties wire.Properties
+	malformed := properties.Parse(p.Properties)
+	if s.refuseFatal(p, malformed) {
+		return true, nil
 	}
+	message := amqpclient.Message{Exchange: p.Exchange, RoutingKey: p.RoutingKey, Properties: p.Properties, Body: p.Body}
+	isSuspect := p.suspicion != nil && !p.suspicion.cleared
+	if malformed == nil && !isSuspect && s.proven.covers(&message, &properties) {
+		err = s.channel.Publish(ctx, p, message)
+		return err == nil, err
+	}
+	if err = s.channel.AwaitConfirms(ctx); err != nil {
+		return false, err
+	}
+	if err = s.channel.Publish(ctx, p, message); err != nil {
+		return false, err
+	}
+	s.alone = p
+	if err = s.channel.AwaitConfirms(ctx); err != nil {
+		return true, err
+	}
+	s.alone = nil
+	s.proven.add(&message, &properties)
+	return true, nil
+}
+
+// refuseFatal answers for a parcel for which the broker would close the whole connection, and reports whether it has.
+func (s *remoteSink) refuseFatal(p *parcel, malformed error) bool {
+	refusal := s.conn.CheckSize(p.Properties)
+	if malformed != nil && s.isWarren {
+		refusal = malformed
+	}
+	if refusal != nil {
+		s.inbox.answer(answer{p, refusal})
+	}
+	return refusal != nil
+}
+
+// answerForChannel answers for all that a channel which has ended leaves without an outcome.
+func (s *remoteSink) answerForChannel(unsent []*parcel) {
+	unconfirmed, reason, alone := s.channel.Unconfirmed(), s.channel.Err(), s.alone
+	s.channel, s.alone = nil, nil
+	s.proven.forget(reason)
+	switch {
+	case s.conn.Err() != nil && !blamesMessage(reason):
+	case slices.Contains(unconfirmed, alone):
+		if alone.suspicion != nil {
+			alone.suspicion.cleared = true
+		}
+		alone.suspicion = new(suspicion)
+		s.answerAll(unconfirmed, reason)
+		unconfirmed = nil
+	default:
+		shared := new(suspicion)
+		for _, p := range unconfirmed {
+			p.suspicion = shared
+		}
+	}
+	s.answerAll(slices.Concat(unconfirmed, unsent, s.take()), errInterrupted)
+}
+
+func (s *remoteSink) answerAll(parcels []*parcel, refusal error) {
+	answers := make([]answer, len(parcels))
+	for i, p := range parcels {
+		answers[i] = answer{p, refusal}
+	}
+	s.inbox.answer(answers...)
+}
+
+// close leaves no answer to come if the connection has ended. Otherwise late confirms may still reach the inbox.
+func (s *remoteSink) close() {
+	s.stop()
+	<-s.stopped
 }

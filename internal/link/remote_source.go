@@ -1,79 +1,84 @@
 package link
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"strconv"
+	"strings"
 	"sync/atomic"
 
-	amqp "github.com/rabbitmq/amqp091-go"
+	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/amqpclient"
+	"github.com/warrenmq/warren/segment"
 )
 
-// consumerTag is enough, as each consumer has a channel of its own.
+// consumerTag starts the tag of each consumer, which ends in its number.
 const consumerTag = "warren-link"
 
+var errOverrun = errors.New("the source delivers more than the prefetch allows")
+
+// remoteSource consumes on one channel of another broker.
 type remoteSource struct {
-	conn     *remoteConn
-	channel  *amqp.Channel
-	stopping atomic.Bool
-	// ended closes after the last delivery.
-	ended chan struct{}
+	conn    *remoteConn
+	channel *amqpclient.Consumer
+	request wire.BasicConsume
+	inbox   *inbox
+	// unacked may not pass allowed, or a broker that ignores the prefetch could fill the memory.
+	unacked, allowed atomic.Int64
 }
 
-func (c *remoteConn) subscribe(p *Pump, to *inbox) (source, error) {
-	ch, err := c.client.Channel()
-	if err != nil {
-		return nil, refusalOf(err)
+func (c *remoteConn) openSource(ctx context.Context, queue string, arguments wire.Table, to *inbox) (_ source, err error) {
+	s := &remoteSource{conn: c, request: wire.BasicConsume{Queue: queue, Arguments: arguments}, inbox: to}
+	if s.channel, err = c.OpenConsumer(ctx, s.deliver, func() { to.fail(errCancelled) }); err != nil {
+		return nil, err
 	}
-	closed := ch.NotifyClose(make(chan *amqp.Error, 1))
-	var deliveries <-chan amqp.Delivery
-	if err = ch.Qos(p.Prefetch, 0, false); err == nil {
-		deliveries, err = ch.Consume(p.Queue, consumerTag, false, p.Exclusive, false, false, tableToClient(p.Arguments))
-	}
-	if err != nil {
-		c.closeChannel(ch)
-		return nil, refusalOf(err)
-	}
-	s := &remoteSource{conn: c, channel: ch, ended: make(chan struct{})}
-	go s.receive(deliveries, closed, to)
+	go func() {
+		<-s.channel.Done()
+		to.fail(fmt.Errorf("lost %s: %w", c.uri, s.channel.Err()))
+	}()
 	return s, nil
 }
 
-func (s *remoteSource) receive(deliveries <-chan amqp.Delivery, closed <-chan *amqp.Error, to *inbox) {
-	defer close(s.ended)
-	for d := range deliveries {
-		arrived := &parcel{Message: messageFromClient(&d), redelivered: d.Redelivered, tag: d.DeliveryTag}
-		to.add(func(p *post) { p.delivered = append(p.delivered, arrived) })
-	}
-	if s.stopping.Load() {
-		return
-	}
-	select {
-	case reason := <-closed:
-		if reason != nil {
-			to.fail(fmt.Errorf("lost %s: %s", s.conn.uri, reason.Reason))
-		}
-	default:
-	}
-	to.fail(errCancelled)
+func tagOf(id consumerID) string { return consumerTag + "-" + strconv.Itoa(int(id)) }
+
+func (s *remoteSource) consume(id consumerID, prefetch int) error {
+	// The consumer that this one replaces may still use up its window, and a failover repeats one.
+	const slack = 100
+	s.allowed.Store(max(s.allowed.Load(), s.unacked.Load()+3*int64(prefetch)+slack))
+	s.request.ConsumerTag = tagOf(id)
+	return s.channel.Consume(context.Background(), &s.request, uint16(prefetch))
 }
 
-// ack leaves a failure to receive, which sees the channel close.
+func (s *remoteSource) cancel(id consumerID) error {
+	return s.channel.Cancel(context.Background(), tagOf(id))
+}
+
+func (s *remoteSource) deliver(deliveries []amqpclient.Delivery) {
+	if s.unacked.Add(int64(len(deliveries))) > s.allowed.Load() {
+		s.conn.Abort(errOverrun)
+		return
+	}
+	parcels := make([]*parcel, len(deliveries))
+	for i, d := range deliveries {
+		id, _ := strconv.Atoi(strings.TrimPrefix(d.ConsumerTag, consumerTag+"-")) // An unknown tag is no consumer's.
+		parcels[i] = &parcel{
+			Message:     segment.Message{Exchange: d.Exchange, RoutingKey: d.RoutingKey, Properties: d.Properties, Body: d.Body},
+			redelivered: d.Redelivered, consumer: consumerID(id), tag: d.Tag,
+		}
+	}
+	s.inbox.deliver(parcels)
+}
+
 func (s *remoteSource) ack(parcels []*parcel, inOrder bool) {
+	s.unacked.Add(-int64(len(parcels)))
 	if inOrder {
 		parcels = parcels[len(parcels)-1:]
 	}
 	for _, p := range parcels {
-		_ = s.channel.Ack(p.tag, inOrder)
+		s.channel.Ack(p.tag, inOrder)
 	}
+	s.channel.Flush()
 }
 
-func (s *remoteSource) stop() {
-	if s.stopping.Store(true); s.channel.Cancel(consumerTag, false) != nil {
-		s.conn.abort()
-	}
-	<-s.ended
-}
-
-func (s *remoteSource) close() {
-	s.stopping.Store(true)
-	s.conn.closeChannel(s.channel)
-}
+func (s *remoteSource) close(ctx context.Context) error { return closeChannel(ctx, s.channel.Channel) }

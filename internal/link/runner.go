@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -14,28 +15,7 @@ import (
 	"github.com/warrenmq/warren/internal/stats"
 )
 
-const (
-	minReconnectPause = 100 * time.Millisecond
-	// cleanUpTime bounds a removed link's last visit to its ends.
-	cleanUpTime = 10 * time.Second
-)
-
-// spec is one link that should run somewhere in the cluster.
-type spec struct {
-	stats.LinkID
-	// Details are shown in its status.
-	Details map[string]string
-	// The link restarts when its fingerprint changes.
-	fingerprint string
-	// user defined it, and is empty for the configuration file.
-	user string
-	// reconnectDelay is the longest pause between attempts. If it is negative, there is only one.
-	reconnectDelay time.Duration
-	// run is one attempt. If it returns nil before ctx ends, the link is done for good.
-	run func(ctx context.Context, a *attempt) error
-	// removed, if set, cleans up after a link that is no longer defined.
-	removed func(ctx context.Context, a *attempt)
-}
+const minReconnectPause = 100 * time.Millisecond
 
 // runner runs a spec on this node.
 type runner struct {
@@ -44,6 +24,9 @@ type runner struct {
 	meter   *Meter
 	stop    context.CancelFunc
 	stopped chan struct{}
+	// abandons says, once it has been stopped, that its buffer is to be retired, and replaced that another runner follows.
+	// They are guarded by the manager's lock.
+	abandons, replaced bool
 
 	mu     sync.Mutex
 	status stats.Link
@@ -108,37 +91,35 @@ func (r *runner) try(ctx context.Context, work func(context.Context, *attempt) e
 }
 
 func (r *runner) runUntilStopped(ctx context.Context) {
+	if r.fault != nil {
+		r.noteDown(r.fault)
+		return
+	}
 	for ctx.Err() == nil {
 		err := r.try(ctx, r.run)
 		if ctx.Err() != nil {
 			return
 		}
-		var pause time.Duration
-		r.setState(stats.LinkTerminated, func(s *stats.Link) {
-			r.pause = min(max(2*r.pause, minReconnectPause), max(r.reconnectDelay, minReconnectPause))
-			if pause = r.pause; err == nil {
-				return
-			} else if text := Redact(err.Error()); text != s.Error || s.State == stats.LinkRunning {
-				s.Error = text
-				r.log().Warn("a link is down", "error", text)
-			}
-		})
+		pause := r.noteDown(err)
 		if err == nil || r.reconnectDelay < 0 {
 			return
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(pause):
-		}
+		sleep(ctx, pause)
 	}
 }
 
-// unnamedVHost is where a bare amqp:// leads. RabbitMQ's shovels take / wherever they are defined.
-func (s *spec) unnamedVHost() string {
-	if s.Kind == stats.Shovel {
-		return "/"
-	}
-	return s.VHost
+// noteDown returns the pause before the next try. The error is nil for a link that has finished.
+func (r *runner) noteDown(err error) (pause time.Duration) {
+	r.setState(stats.LinkTerminated, func(s *stats.Link) {
+		r.pause = min(max(2*r.pause, minReconnectPause), max(r.reconnectDelay, minReconnectPause))
+		pause = r.pause
+		text := Redact(textOf(err))
+		if err != nil && (text != s.Error || s.State == stats.LinkRunning) {
+			s.Error = text
+			r.log().Warn("a link is down", "error", text)
+		}
+	})
+	return pause
 }
 
 // dial connects to the first of the URIs that answers.
@@ -147,9 +128,9 @@ func (a *attempt) dial(uris []URI) (c Conn, err error) {
 	var failures []string
 	for _, uri := range uris {
 		if uri.Local {
-			c, err = dialLocal(a.broker, uri, r.unnamedVHost(), r.user)
+			c, err = r.manager.dialLocal(uri, r.unnamedVHost(), r.owner)
 		} else {
-			c, err = DialRemote(a.ctx, uri, strings.TrimSpace(fmt.Sprintf("%s %s %s", r.Kind, r.Name, r.Upstream)))
+			c, err = dialRemote(a.ctx, uri, strings.TrimSpace(fmt.Sprintf("%s %s %s", r.Kind, r.Name, r.Upstream)), r.owner)
 		}
 		if err == nil {
 			a.mu.Lock()
@@ -163,6 +144,41 @@ func (a *attempt) dial(uris []URI) (c Conn, err error) {
 		err = fmt.Errorf("no URI answers: %s", strings.Join(failures, "; "))
 	}
 	return nil, err
+}
+
+// hangUp closes a connection that the attempt has no more use for.
+func (a *attempt) hangUp(c Conn) {
+	c.Close()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.conns = slices.DeleteFunc(a.conns, func(other Conn) bool { return other == c })
+}
+
+// redialer returns a Pump's Redial, which pauses and reports as attempts do. It is nil for a link that does not reconnect.
+func (a *attempt) redialer(connect func() (Conn, error)) func(context.Context, error) (Conn, error) {
+	if a.runner.reconnectDelay < 0 {
+		return nil
+	}
+	return func(ctx context.Context, err error) (to Conn, _ error) {
+		for _, c := range a.dialledAfterSource() {
+			a.hangUp(c)
+		}
+		for err != nil {
+			sleep(ctx, a.runner.noteDown(err))
+			if ctx.Err() != nil {
+				return nil, context.Cause(ctx)
+			}
+			to, err = connect()
+		}
+		a.running()
+		return to, nil
+	}
+}
+
+func (a *attempt) dialledAfterSource() []Conn {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return slices.Clone(a.conns[1:])
 }
 
 // running says that the link is up. Its last error stays in its status.

@@ -6,7 +6,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
+	"time"
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
@@ -15,7 +17,11 @@ import (
 	"github.com/warrenmq/warren/internal/stats"
 )
 
-const shovelComponent = "shovel"
+const (
+	shovelComponent = "shovel"
+	// rebindInterval is how often a shovel from an exchange restores its binding, whose loss nothing else would show.
+	rebindInterval = 2 * time.Second
+)
 
 // StaticShovel is a shovel of the configuration file.
 type StaticShovel struct {
@@ -52,13 +58,13 @@ func (l Limits) shovelSpecs(b *broker.Broker, static []StaticShovel) (specs []sp
 	for _, configured := range static {
 		s := &shovel{id: stats.LinkID{Kind: stats.StaticShovel, VHost: configured.VHost, Name: configured.Name}}
 		s.shovelDefinition, s.invalid = l.parseShovel(configured.Definition, true)
-		specs = append(specs, s.spec())
+		specs = append(specs, s.spec(b))
 	}
 	for _, entity := range b.List(meta.KindParameter) {
 		if p := entity.(*meta.Parameter); p.Component == shovelComponent {
 			s := &shovel{id: stats.LinkID{Kind: stats.Shovel, VHost: p.VHost, Name: p.Name}, parameter: p}
 			s.shovelDefinition, s.invalid = l.parseShovelJSON(p.JSON, true)
-			specs = append(specs, s.spec())
+			specs = append(specs, s.spec(b))
 		}
 	}
 	return specs
@@ -72,13 +78,18 @@ type shovel struct {
 	*shovelDefinition
 	// invalid is why a stored definition cannot run, as when the allowed hosts have changed since.
 	invalid error
-	quota   quota
+	// bufferName is set for a shovel from an exchange.
+	bufferName string
+	quota      quota
 }
 
-func (s *shovel) spec() spec {
-	described := spec{LinkID: s.id, reconnectDelay: -1, run: s.run}
-	if s.parameter != nil {
-		described.fingerprint, described.user = s.parameter.JSON, s.parameter.User
+func (s *shovel) spec(b *broker.Broker) spec {
+	described := spec{LinkID: s.id, owner: ownerOf(b, ""), fault: s.invalid, run: s.run}
+	if p := s.parameter; p != nil {
+		described.definedBy, described.fingerprint, described.owner = p.Key(), p.JSON, ownerOf(b, p.User)
+		if p.Stopped {
+			described.fault = errStopped
+		}
 	}
 	if s.invalid != nil {
 		return described
@@ -90,15 +101,13 @@ func (s *shovel) spec() spec {
 	}
 	s.describeEnds(func(key, text string) { described.Details[strings.ReplaceAll(key, "-", "_")] = text })
 	if s.source.exchange != nil {
-		described.removed = s.removeBuffer
+		s.bufferName = s.nameBuffer(b, described.unnamedVHost())
+		described.buffer = &buffer{id: s.bufferName, uris: s.source.uris, name: func(Conn) string { return s.bufferName }, detach: s.detachBuffer}
 	}
 	return described
 }
 
 func (s *shovel) run(ctx context.Context, a *attempt) error {
-	if s.invalid != nil {
-		return s.invalid
-	}
 	for {
 		if err := s.move(ctx, a); err != nil || !s.quota.met() || s.parameter == nil {
 			return err
@@ -124,35 +133,77 @@ func (s *shovel) move(ctx context.Context, a *attempt) error {
 	if err != nil {
 		return fmt.Errorf("source: %w", err)
 	}
-	queue, err := s.declareSource(a.broker, from)
+	queue, isExclusive, err := s.declareSource(from)
 	if err != nil {
 		return fmt.Errorf("source: %w", err)
 	}
-	defer s.dropSupersededBuffer(a.broker, from)
-	if s.quota.begin(s.deleteAfter, int64(queue.MessageCount)); s.quota.met() {
+	s.quota.begin(s.deleteAfter, int64(queue.MessageCount))
+	if s.quota.met() {
 		return nil
 	}
-	to, err := a.dial(s.destination.uris)
-	if err == nil {
-		err = s.declareDestination(to)
+	pump := Pump{
+		From: from, Queue: queue.Queue, Prefetch: s.prefetch, Arguments: s.consumerArguments, Target: s.target(), Meter: a.meter,
+		Redial: a.redialer(func() (Conn, error) { return s.connect(a) }), KeepsSource: isExclusive,
+		Repair: func(to Conn) { _ = s.declareDestination(to) }, // The status already says that messages are refused.
+	}
+	pump.To, err = s.connect(a)
+	if err != nil && isExclusive && pump.Redial != nil {
+		kept, stop := keepQueue(ctx, from, queue.Queue)
+		pump.To, err = pump.Redial(kept, err)
+		stop()
 	}
 	if err != nil {
-		return fmt.Errorf("destination: %w", err)
+		return err
 	}
 	a.running()
-	before := a.meter.Moved()
-	err = s.runTended(ctx, Pump{
-		From: from, To: to, Queue: queue.Queue, Prefetch: s.prefetch, AckMode: ackModes[s.ackMode],
-		Arguments: s.consumerArguments, Limit: s.quota.left, Mandatory: true, Meter: a.meter,
-		Rewrite: s.rewriter(s.hop(a.broker.ClusterName(), from.URI(), to.URI())),
-	})
-	moved := a.meter.Moved() - before
-	s.quota.count(moved)
-	if from.Err() != nil && !from.URI().Local && s.deleteAfter == deleteQueueLength {
-		s.quota.doubtful += min(moved, int64(s.prefetch))
-		return cmp.Or(err, from.Err())
+	pump.Rewrite = s.rewriter(s.hop(a.broker.ClusterName(), from.URI(), pump.To.URI()))
+	return s.pump(ctx, pump)
+}
+
+// connect dials the destination, and declares its queue.
+func (s *shovel) connect(a *attempt) (Conn, error) {
+	to, err := a.dial(s.destination.uris)
+	if err != nil {
+		return nil, fmt.Errorf("destination: %w", err)
+	}
+	if err = s.declareDestination(to); err != nil {
+		a.hangUp(to)
+		return nil, fmt.Errorf("destination: %w", err)
+	}
+	return to, nil
+}
+
+// pump runs a flow, and counts what it moves against the quota.
+func (s *shovel) pump(ctx context.Context, pump Pump) error {
+	flow, err := pump.Start(ctx)
+	if err != nil {
+		return err
+	}
+	before := pump.Meter.Moved()
+	moved := func() int64 { return pump.Meter.Moved() - before }
+	for err == nil && ctx.Err() == nil && moved() < s.quota.limit() {
+		err = flow.Run(ctx, Allowance{Messages: s.quota.limit() - moved(), Bytes: math.MaxInt64}, rebindInterval)
+		if err == nil && ctx.Err() == nil {
+			err = s.rebind(pump)
+		}
+	}
+	unsure := flow.Close()
+	s.quota.count(moved())
+	if unsure != nil && s.deleteAfter == deleteQueueLength {
+		s.quota.doubtful += min(moved(), int64(s.prefetch))
+		return cmp.Or(err, unsure)
 	}
 	return err
+}
+
+func (s *shovel) rebind(pump Pump) error {
+	if s.source.exchange == nil {
+		return nil
+	}
+	if err := pump.From.Bind(s.bindingOf(pump.Queue)); err != nil {
+		return fmt.Errorf("source: %w", err)
+	}
+	return nil
 }
 
 // stored returns the shovel's parameter as it is now, or nil.

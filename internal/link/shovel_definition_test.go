@@ -106,7 +106,7 @@ func FuzzShovelDefinition(f *testing.F) {
 		s := &shovel{id: stats.LinkID{Kind: stats.Shovel}, shovelDefinition: d}
 		m := segment.Message{Properties: []byte{0, 0}}
 		s.rewriter(s.hop("c", d.source.uris[0], d.destination.uris[0]))(&m, false)
-		if err := new(wire.Properties).Parse(m.Properties); err != nil || d.prefetch < 1 || d.prefetch > 65535 || s.spec().reconnectDelay == 0 {
+		if err := new(wire.Properties).Parse(m.Properties); err != nil || d.prefetch < 1 || d.prefetch > 65535 || d.reconnectDelay == 0 {
 			t.Errorf("%v from %+v", err, d)
 		}
 	})

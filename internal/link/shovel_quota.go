@@ -1,5 +1,7 @@
 package link
 
+import "math"
+
 // quota is what a shovel with src-delete-after has yet to move. The zero value has no end.
 type quota struct {
 	begun bool
@@ -20,6 +22,14 @@ func (q *quota) begin(deleteAfter, length int64) {
 	default:
 		q.begun, q.left = true, deleteAfter
 	}
+}
+
+// limit is the most that an attempt may move.
+func (q *quota) limit() int64 {
+	if !q.begun {
+		return math.MaxInt64
+	}
+	return q.left
 }
 
 func (q *quota) count(moved int64) { q.left = max(q.left-moved, 0) }

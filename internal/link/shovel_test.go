@@ -52,7 +52,7 @@ func newYard(t *testing.T, static ...StaticShovel) *yard {
 	y.channel, err = connection.Channel()
 	y.must(err)
 	y.must(y.channel.Confirm(false))
-	y.conn, err = dialLocal(y.broker, URI{Local: true}, "/", "")
+	y.conn, err = (&Options{Broker: y.broker}).dialLocal(URI{Local: true}, "/", owner{})
 	y.must(err)
 	t.Cleanup(y.conn.Close)
 	y.links = Start(Options{Broker: y.broker, Static: static})
@@ -141,7 +141,7 @@ func (y *yard) buffers() (names []string) {
 }
 
 func TestShovelKeepsTheOrderInEachAckMode(t *testing.T) {
-	for mode := range ackModes {
+	for _, mode := range []string{"on-confirm", "on-publish", "no-ack"} {
 		for _, remote := range []string{"src-uri", "dest-uri"} {
 			t.Run(mode+" "+remote, func(t *testing.T) {
 				y := newYard(t)

@@ -1,24 +1,16 @@
 package link
 
 import (
-	"context"
+	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"slices"
 	"strings"
-	"sync"
-	"time"
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/definitions"
 	"github.com/warrenmq/warren/internal/meta"
-)
-
-const (
-	// bufferExpiry is how long an exchange's buffer outlives a shovel that has gone without deleting it.
-	bufferExpiry = 24 * time.Hour
-	// tendInterval is how often a running shovel restores what it declared.
-	tendInterval = 2 * time.Second
 )
 
 // findOrDeclare takes a queue as it is, whatever its arguments, and declares it only if it is missing.
@@ -38,97 +30,61 @@ func (s *shovel) declareDestination(to Conn) (err error) {
 }
 
 // declareSource returns the queue to consume from, which for an exchange is the shovel's own buffer.
-func (s *shovel) declareSource(b *broker.Broker, from Conn) (*wire.QueueDeclareOk, error) {
+func (s *shovel) declareSource(from Conn) (queue *wire.QueueDeclareOk, isExclusive bool, err error) {
 	end := s.source
 	if end.exchange == nil {
-		return findOrDeclare(from, end.queue, end.queueArguments, end.predeclared)
+		queue, err = findOrDeclare(from, end.queue, end.queueArguments, end.predeclared)
+		return queue, false, err
 	}
-	arguments := end.queueArguments
-	if _, given := arguments.Get("x-expires"); !given {
-		arguments = arguments.With("x-expires", wire.Int64(bufferExpiry.Milliseconds()))
-	}
-	queue, err := findOrDeclare(from, s.bufferName(b, end), arguments, false)
-	if refusedWith(err, wire.AccessRefused) {
+	queue, err = findOrDeclare(from, s.bufferName, end.queueArguments, false)
+	if isExclusive = refusedWith(err, wire.AccessRefused); isExclusive {
 		// Permissions that were written for RabbitMQ's shovel may allow only this.
 		queue, err = from.DeclareQueue(&wire.QueueDeclare{Exclusive: true})
 	}
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
-	return queue, s.bindBuffer(from, queue.Queue)
+	return queue, isExclusive, from.Bind(s.bindingOf(queue.Queue))
 }
 
-func (s *shovel) bindBuffer(from Conn, queue string) error {
-	return from.Bind(meta.Binding{Source: *s.source.exchange, Destination: queue, RoutingKey: textOrEmpty(s.source.key)})
+func (s *shovel) bindingOf(queue string) meta.Binding {
+	return meta.Binding{Source: *s.source.exchange, Destination: queue, RoutingKey: textOrEmpty(s.source.key)}
 }
 
-// bufferName is the same on every node of a cluster, and differs between two clusters that have the same shovel.
-func (s *shovel) bufferName(b *broker.Broker, source shovelEnd) string {
+// nameBuffer gives the same name on every node of a cluster. At a remote source it has the cluster's id in it, as another
+// cluster may have the same shovel. On this broker it has none, so that a restore elsewhere finds the restored buffer.
+func (s *shovel) nameBuffer(b *broker.Broker, unnamedVHost string) string {
 	var cluster string
 	if id, isSet := b.Lookup((&meta.Parameter{Name: definitions.ClusterID}).Key()).(*meta.Parameter); isSet {
 		cluster = id.JSON
 	}
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q", []string{cluster, string(s.id.Kind), s.id.VHost, s.id.Name, *source.exchange, textOrEmpty(source.key)}))
+	withID := s.bufferNameIn(cluster)
+	isRemote := slices.ContainsFunc(s.source.uris, func(uri URI) bool { return !uri.Local })
+	// A buffer that was stored in format 1 has the id wherever it is.
+	if isRemote || b.Lookup(meta.QueueKey(cmp.Or(s.source.uris[0].VHost, unnamedVHost), withID)) != nil {
+		return withID
+	}
+	return s.bufferNameIn("")
+}
+
+func (s *shovel) bufferNameIn(cluster string) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", []string{cluster, string(s.id.Kind), s.id.VHost, s.id.Name, *s.source.exchange, textOrEmpty(s.source.key)}))
 	return fmt.Sprintf("shovel: %s %x", strings.ToValidUTF8(s.id.Name[:min(len(s.id.Name), 200)], ""), sum[:8])
 }
 
-// removeBuffer deletes the buffer of a shovel that is no longer defined. If it cannot, the buffer expires.
-func (s *shovel) removeBuffer(_ context.Context, a *attempt) {
-	if from, err := a.dial(s.source.uris); err == nil {
-		_ = from.DeleteQueue(&wire.QueueDelete{Queue: s.bufferName(a.broker, s.source)})
+func (s *shovel) detachBuffer(from Conn) error {
+	_, err := from.DeclareQueue(&wire.QueueDeclare{Queue: s.bufferName, Passive: true})
+	if refusedWith(err, wire.NotFound) {
+		return nil // A shovel that had an exclusive queue may have no right to this name.
 	}
+	return from.Unbind(s.bindingOf(s.bufferName))
 }
 
-// dropSupersededBuffer deletes the buffer if the shovel has been set anew with another source.
-func (s *shovel) dropSupersededBuffer(b *broker.Broker, from Conn) {
-	if s.parameter == nil || s.source.exchange == nil {
-		return
+// target says where the shovel's messages go.
+func (d *shovelDefinition) target() Target {
+	to := d.destination
+	if to.queue != "" {
+		return Target{Exchange: new(""), Key: to.queue, OneQueue: true, Mandatory: true}
 	}
-	p := s.stored(b)
-	if p == nil {
-		return
-	}
-	name := s.bufferName(b, s.source)
-	if next, err := (Limits{}).parseShovelJSON(p.JSON, true); err == nil && (next.source.exchange == nil || s.bufferName(b, next.source) != name) {
-		_ = from.DeleteQueue(&wire.QueueDelete{Queue: name}) // Or else it expires.
-	}
-}
-
-// runTended runs a pump, and meanwhile restores a deleted destination queue
-// or binding, neither of which would fail the pump.
-func (s *shovel) runTended(ctx context.Context, pump Pump) error {
-	ctx, stop := context.WithCancel(ctx)
-	var tending sync.WaitGroup
-	var unbound error
-	tending.Go(func() {
-		defer stop()
-		unbound = s.tend(ctx, &pump)
-	})
-	err := pump.Run(ctx)
-	stop()
-	// A call to a peer that has stalled ends only with its connection.
-	stalled := time.AfterFunc(drainTime, func() { go pump.From.Close(); pump.To.Close() })
-	defer stalled.Stop()
-	if tending.Wait(); err == nil && unbound != nil {
-		return fmt.Errorf("source: %w", unbound)
-	}
-	return err
-}
-
-func (s *shovel) tend(ctx context.Context, pump *Pump) error {
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(tendInterval):
-		}
-		if pump.Meter.refusal.Load() != nil {
-			_ = s.declareDestination(pump.To) // The status already says that messages are refused.
-		}
-		if s.source.exchange != nil {
-			if err := s.bindBuffer(pump.From, pump.Queue); err != nil {
-				return err
-			}
-		}
-	}
+	return Target{Exchange: to.exchange, Key: textOrEmpty(to.key), Mandatory: true}
 }

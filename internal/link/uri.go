@@ -1,9 +1,9 @@
 package link
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"net"
 	"net/netip"
 	"net/url"
@@ -11,20 +11,36 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
+	"github.com/warrenmq/warren/internal/amqpclient"
 )
 
-const maxURIBytes = 4096
+const (
+	maxURIBytes = 4096
+	// defaultUser is also the default password.
+	defaultUser = "guest"
+	// defaultHeartbeat, in seconds, has a silent cut noticed within about 8 s.
+	defaultHeartbeat = 5
+	dialTimeout      = 10 * time.Second
+)
 
-// URI is one end of a link. It prints without its credentials.
+var defaultPorts = map[string]string{"amqp": "5672", "amqps": "5671"}
+
+// URI is one end of a link. It prints as it was written, less its credentials and its query.
 type URI struct {
 	// Local says that it names no host, and so this broker. Its VHost may then be empty.
 	Local       bool
 	VHost, User string
 
-	text, password string
-	remote         amqp.URI
+	password, shown string
+	// These are for a remote one. Only amqps has TLS options.
+	host, port string
+	mechanisms []string
+	heartbeat  uint16
+	frameMax   uint32
+	timeout    time.Duration
+	tls        *tlsOptions
 }
 
 // ParseURI reads an AMQP URI. Its errors quote none of it.
@@ -35,34 +51,89 @@ func ParseURI(text string) (URI, error) {
 		return URI{}, fmt.Errorf("a URI has at most %d bytes", maxURIBytes)
 	case err != nil || parsed.Opaque != "" || strings.ContainsAny(text, " #") || strings.Contains(parsed.EscapedPath(), "@"):
 		return URI{}, errors.New("it is not a URI: percent-encode any of @ : / ? # % or a space in a user, a password or a vhost")
-	case parsed.Scheme != "amqp" && parsed.Scheme != "amqps":
+	case defaultPorts[parsed.Scheme] == "":
 		return URI{}, errors.New("a URI starts with amqp:// or amqps://")
-	case parsed.Host == "":
-		password, _ := parsed.User.Password()
-		return URI{Local: true, VHost: strings.TrimPrefix(parsed.Path, "/"), User: parsed.User.Username(), password: password}, nil
 	}
-	remote, err := amqp.ParseURI(text)
-	if err != nil || remote.Port < 1 || remote.Port > math.MaxUint16 {
-		return URI{}, errors.New("the URI's port, heartbeat, connection_timeout or channel_max is not a valid number")
+	u := URI{Local: parsed.Host == "", VHost: strings.TrimPrefix(parsed.Path, "/"), User: parsed.User.Username()}
+	password, hasPassword := parsed.User.Password()
+	u.password, u.shown = password, parsed.Scheme+"://"+parsed.Host+parsed.EscapedPath()
+	if u.Local {
+		return u, nil
 	}
-	return URI{VHost: remote.Vhost, User: remote.Username, text: text, remote: remote}, nil
+	if parsed.User == nil {
+		u.User = defaultUser
+	}
+	if !hasPassword {
+		u.password = defaultUser
+	}
+	u.VHost, u.host, u.port = cmp.Or(u.VHost, "/"), cmp.Or(parsed.Hostname(), "localhost"), cmp.Or(parsed.Port(), defaultPorts[parsed.Scheme])
+	if port, err := strconv.ParseUint(u.port, 10, 16); err != nil || port == 0 {
+		return URI{}, errors.New("the URI's port is not a number from 1 to 65535")
+	}
+	query := parsed.Query()
+	if err = u.readQuery(query); err != nil {
+		return URI{}, err
+	}
+	if parsed.Scheme == "amqps" {
+		if u.tls, err = parseTLSOptions(query); err != nil {
+			return URI{}, err
+		}
+	}
+	return u, nil
 }
 
-func (u URI) address() string { return net.JoinHostPort(u.remote.Host, strconv.Itoa(u.remote.Port)) }
-
-func (u URI) String() string {
-	start := "amqp://"
-	if !u.Local {
-		start = u.remote.Scheme + "://" + u.address()
+func (u *URI) readQuery(query url.Values) error {
+	var problems []error
+	number := func(key string, usual uint64, bits int) uint64 {
+		if !query.Has(key) {
+			return usual
+		}
+		value, err := strconv.ParseUint(query.Get(key), 10, bits)
+		if err != nil {
+			problems = append(problems, fmt.Errorf("the URI's %s is not a whole number from 0 to %d", key, uint64(1)<<bits-1))
+		}
+		return value
 	}
-	if u.VHost == "" || !u.Local && u.VHost == "/" {
-		return start
+	u.heartbeat = uint16(number("heartbeat", defaultHeartbeat, 16))
+	u.frameMax = uint32(number("frame_max", 0, 32))
+	u.timeout = cmp.Or(time.Duration(number("connection_timeout", 0, 32))*time.Millisecond, dialTimeout)
+	for _, name := range query["auth_mechanism"] {
+		mechanism := strings.ToUpper(strings.TrimPrefix(name, "amqp_auth_mechanisms:"))
+		if !slices.Contains([]string{amqpclient.Plain, amqpclient.AMQPlain, amqpclient.External}, mechanism) {
+			problems = append(problems, errors.New("the URI's auth_mechanism is not plain, amqplain or external"))
+		}
+		u.mechanisms = append(u.mechanisms, mechanism)
 	}
-	return start + "/" + url.PathEscape(u.VHost)
+	return cmp.Or(problems...)
 }
 
-// namesFile reports whether dialling it reads a file of this machine.
-func (u URI) namesFile() bool { return u.remote.CACertFile+u.remote.CertFile+u.remote.KeyFile != "" }
+func (u URI) address() string { return net.JoinHostPort(u.host, u.port) }
+
+func (u URI) String() string { return cmp.Or(u.shown, "amqp://") }
+
+// WithPort is String with the port spelt out, and the vhost only if it is not the default.
+func (u URI) WithPort() string {
+	if u.Local {
+		return u.String()
+	}
+	scheme, _, _ := strings.Cut(u.shown, ":")
+	if u.VHost == "/" {
+		return scheme + "://" + u.address()
+	}
+	return scheme + "://" + u.address() + "/" + url.PathEscape(u.VHost)
+}
+
+// clientConfig reads the files that the URI names, so each attempt has the certificates as they are then.
+func (u URI) clientConfig() (config amqpclient.Config, err error) {
+	config = amqpclient.Config{
+		Address: u.address(), VHost: u.VHost, User: u.User, Password: u.password, Mechanisms: u.mechanisms,
+		Heartbeat: u.heartbeat, FrameMax: u.frameMax, Timeout: u.timeout,
+	}
+	if u.tls != nil {
+		config.TLS, err = u.tls.config(u.host)
+	}
+	return config, err
+}
 
 var (
 	// A password may have any character if its URI is malformed, so this takes all up to the last @.
@@ -85,8 +156,8 @@ type Limits struct {
 func (l Limits) allows(u URI) bool {
 	return u.Local || len(l.AllowedHosts) == 0 || slices.ContainsFunc(l.AllowedHosts, func(allowed string) bool {
 		network, _ := netip.ParsePrefix(allowed)
-		address, _ := netip.ParseAddr(u.remote.Host)
-		return strings.EqualFold(allowed, u.remote.Host) || strings.EqualFold(allowed, u.address()) || network.Contains(address)
+		address, _ := netip.ParseAddr(u.host)
+		return strings.EqualFold(allowed, u.host) || strings.EqualFold(allowed, u.address()) || network.Contains(address)
 	})
 }
 
@@ -102,7 +173,7 @@ func (l Limits) parseURIs(key string, texts []string, administrator bool) ([]URI
 			return nil, fmt.Errorf("%s: %w", key, err)
 		case !l.allows(uris[i]):
 			return nil, fmt.Errorf("%s: %s is not among the hosts that links may use", key, uris[i].address())
-		case uris[i].namesFile() && !administrator:
+		case uris[i].tls != nil && uris[i].tls.namesFile() && !administrator:
 			return nil, fmt.Errorf("%s: only an administrator may name a certificate or key file", key)
 		}
 	}

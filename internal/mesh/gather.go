@@ -32,11 +32,3 @@ func (g *gatherer) Write(src []byte) (int, error) {
 	g.out.add(func(dst []byte) []byte { return append(dst, src...) })
 	return len(src), nil
 }
-
-// Gather returns a connection that joins the writes which arrive during one system call into the next.
-// They come from one goroutine at a time. Close does not wait for them.
-func Gather(raw net.Conn) net.Conn {
-	g := newGatherer(raw)
-	g.start()
-	return g
-}

@@ -33,7 +33,7 @@ var samples = []Entity{
 	&User{Name: "u", PasswordHash: "aGFzaA==", HashingAlgorithm: "x", Tags: []string{"t"}, Limits: wire.Table{{Name: "max-channels", Value: wire.Int64(2)}}},
 	&Permission{"v", "u", "c", "w", "r"},
 	&TopicPermission{"v", "u", "x", "w", "r"},
-	&Parameter{"v", PolicyComponent, "p", "{}", "u"},
+	&Parameter{"v", PolicyComponent, "p", "{}", "u", true},
 	&Exchange{VHost: "v", Name: "x\xff", Type: "topic", Durable: true, Internal: true, Log: segment.LogID{1}},
 	&Queue{VHost: "v", Name: "q", Type: "classic", Durable: true, AutoDelete: true, Arguments: wire.Table{{Name: "k", Value: wire.Int32(1)}}, Log: segment.LogID{2}},
 	&Binding{VHost: "v", Source: "x\xff", Destination: "q", RoutingKey: "\x00"},

@@ -13,6 +13,8 @@ type Parameter struct {
 	VHost, Component, Name, JSON string
 	// User set it, and a link that it defines has that user's permissions. Empty stands for the operator.
 	User string
+	// Stopped keeps the link that it defines from running.
+	Stopped bool
 }
 
 // Key implements Entity.
@@ -26,4 +28,7 @@ func (p *Parameter) Parents() []Key {
 	return []Key{VHostKey(p.VHost)}
 }
 
-func (p *Parameter) fields(c *codec) { c.text(&p.VHost, &p.Component, &p.Name, &p.JSON, &p.User) }
+func (p *Parameter) fields(c *codec) {
+	c.text(&p.VHost, &p.Component, &p.Name, &p.JSON, &p.User)
+	c.flags(&p.Stopped)
+}

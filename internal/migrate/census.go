@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/http"
 	"net/url"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/warrenmq/warren/internal/admin"
 	"github.com/warrenmq/warren/internal/definitions"
 )
 
@@ -41,6 +43,9 @@ type listedQueue struct {
 	Exclusive  bool
 	AutoDelete bool `json:"auto_delete"`
 	Arguments  definitions.Table
+	// Policy is a name. RabbitMQ may leave EffectivePolicy out.
+	Policy          definitions.Text
+	EffectivePolicy definitions.Table `json:"effective_policy_definition"`
 	// Ready is nil while the broker has no figures, as when the queue's node is down.
 	Ready   *int64 `json:"messages_ready"`
 	Unacked int64  `json:"messages_unacknowledged"`
@@ -74,10 +79,14 @@ func (q listedQueue) untouchable() string {
 
 // census lists the chosen queues. Without statistics RabbitMQ asks each classic queue itself,
 // where its usual figures are several seconds old.
-func (s *site) census(ctx context.Context, choice Choice) (queues []listedQueue, err error) {
+func (s *site) census(ctx context.Context, choice Choice) ([]listedQueue, error) {
+	return s.listQueues(ctx, choice, url.Values{"disable_stats": {"true"}, "enable_queue_totals": {"true"}})
+}
+
+func (s *site) listQueues(ctx context.Context, choice Choice, query url.Values) (queues []listedQueue, err error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	if err = read(ctx, s.api, &queues, "queues", url.Values{"disable_stats": {"true"}, "enable_queue_totals": {"true"}}); err != nil {
+	if err = read(ctx, s.api, &queues, "queues", query); err != nil {
 		return nil, fmt.Errorf("listing the queues at %s: %w", s.api.Address(), err)
 	}
 	queues = slices.DeleteFunc(queues, func(q listedQueue) bool { return !choice.has(q) })
@@ -96,9 +105,24 @@ func (s *site) delayers(ctx context.Context, choice Choice) ([]Delayer, error) {
 	}
 	delayers := []Delayer{}
 	for _, x := range exchanges {
-		if x.Type == "x-delayed-message" && choice.hasVHost(x.VHost) {
-			delayers = append(delayers, x.Delayer)
+		if x.Type != "x-delayed-message" || !choice.hasVHost(x.VHost) {
+			continue
 		}
+		if x.Messages == nil && s.isWarren {
+			x.Messages = s.countDelayed(ctx, x.Delayer)
+		}
+		delayers = append(delayers, x.Delayer)
 	}
 	return delayers, nil
+}
+
+// countDelayed returns nil if Warren cannot tell, as when the exchange's node is down.
+func (s *site) countDelayed(ctx context.Context, x Delayer) *int64 {
+	page, err := admin.Ask[admin.MessagePage](ctx, s.api, admin.Request{
+		Method: http.MethodGet, Path: []string{"messages", string(x.VHost), string(x.Name)}, Query: url.Values{"kind": {"exchange"}, "count": {"1"}},
+	})
+	if err != nil {
+		return nil
+	}
+	return new(int64(page.Total))
 }

@@ -1,19 +1,22 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math"
 	"slices"
+	"sync/atomic"
 	"time"
 )
 
 const (
 	// DefaultSettle outlasts the 5 s for which RabbitMQ's figures of a quorum queue may be stale.
 	DefaultSettle = 7 * time.Second
-	// maxMovers keeps a drain's channels within what brokers allow a connection.
-	maxMovers = 200
+	// maxMovers is how many queues are moved at once. Those that are stuck with messages
+	// come on top, up to maxTurns, which keeps their channels within what brokers allow a connection.
+	maxMovers, maxTurns = 200, 900
 	// turnLength is how long a queue keeps its place while others wait for one.
 	turnLength = 5 * time.Second
 	// stopTimeout frees the movers that a blocked or silent broker holds up.
@@ -51,6 +54,33 @@ type drain struct {
 	from, to *site
 	movers   map[queueID]*mover
 	queues   []listedQueue // The latest count.
+	// destinations is the latest look at the destination's queues.
+	destinations atomic.Pointer[destinations]
+}
+
+type destinations struct {
+	limits map[queueID]limits
+	err    error
+}
+
+func (d *drain) lookAtDestinations(ctx context.Context) error {
+	found, err := d.to.limits(ctx, d.Choice)
+	d.destinations.Store(&destinations{found, err})
+	return err
+}
+
+// limitsOf returns the limits of a queue at the destination. Any goroutine may call it.
+func (d *drain) limitsOf(id queueID) (limits, error) {
+	latest := d.destinations.Load()
+	l, exists := latest.limits[id]
+	if !exists {
+		return l, cmp.Or(latest.err, errNoQueue)
+	}
+	return l, nil
+}
+
+func (d *drain) pollInterval() time.Duration {
+	return min(max(d.Settle/pollsToSettle, minPollInterval), maxPollInterval)
 }
 
 // Run drains until there is no more to do, or until ctx ends, which is not an error.
@@ -91,7 +121,10 @@ func (d *drain) open(ctx context.Context) (err error) {
 	if err == nil && len(d.queues) == 0 && (d.VHost != "" || d.Queues != nil) {
 		return fmt.Errorf("no queue at %s matches the choice", d.from.api.Address())
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return d.lookAtDestinations(ctx)
 }
 
 // checkIdentities needs one vhost that both logins can use. The others' faults show queue by queue.
@@ -117,18 +150,23 @@ func (d *drain) disconnect() {
 
 // watch keeps movers at work until the queues have settled, or ctx ends.
 func (d *drain) watch(ctx context.Context) (settled bool, err error) {
-	poll := time.NewTicker(min(max(d.Settle/pollsToSettle, minPollInterval), maxPollInterval))
+	poll := time.NewTicker(d.pollInterval())
 	defer poll.Stop()
 	for busyAt, countedAt := time.Now(), time.Now(); ; {
 		if busy := d.observe(); busy || err != nil {
 			busyAt = time.Now()
 		}
-		d.report(err)
+		isQuiet := !d.Follow && countedAt.Sub(busyAt) >= d.Settle
+		var risk error
+		if isQuiet {
+			risk = d.checkGivingUp(ctx)
+		}
+		d.report(cmp.Or(err, risk))
 		switch {
 		case d.Follow:
 		case err != nil && time.Since(countedAt) >= d.Settle:
 			return false, err
-		case countedAt.Sub(busyAt) >= d.Settle:
+		case isQuiet && risk == nil:
 			return true, nil
 		}
 		d.schedule(ctx)
@@ -143,7 +181,27 @@ func (d *drain) watch(ctx context.Context) (settled bool, err error) {
 		} else if ctx.Err() != nil {
 			return false, nil
 		}
+		_ = d.lookAtDestinations(ctx) // The movers stop, and give the reason.
 	}
+}
+
+// checkGivingUp refuses to end the drain if the source would drop a message that it then got back.
+func (d *drain) checkGivingUp(ctx context.Context) (err error) {
+	var sources map[queueID]limits
+	for id, m := range d.movers {
+		if m.meter.Pending() == 0 || !m.countsReturns.Load() {
+			continue
+		}
+		if sources == nil {
+			if sources, err = d.from.limits(ctx, d.Choice); err != nil {
+				return err
+			}
+		}
+		if l, exists := sources[id]; exists && l.returns != noLimit && m.meter.MostReturns() >= l.returns {
+			return fmt.Errorf("queue '%s' in vhost '%s': %s; waiting, as its delivery limit would drop messages that were given back", id.Name, id.VHost, m.problem())
+		}
+	}
+	return nil
 }
 
 // observe reports whether any message has just moved, or may yet.
@@ -159,8 +217,8 @@ func (d *drain) isAwaited(q listedQueue) bool {
 		return false
 	}
 	m := d.movers[q.queueID]
-	// A consumer may yet give back what it holds, even where other messages are refused.
-	return m == nil || m.problem() == "" || q.Unacked > m.meter.Pending()
+	// An alarm passes. A consumer may yet give back what it holds, even where other messages are refused.
+	return m == nil || m.problem() == "" || m.meter.Alarm() != "" || q.Unacked > m.meter.Pending()
 }
 
 // schedule gives every queue a mover. If there are too many, those that have messages take turns.
@@ -171,18 +229,13 @@ func (d *drain) schedule(ctx context.Context) {
 			continue
 		}
 		if d.movers[q.queueID] == nil {
-			d.movers[q.queueID] = &mover{queueID: q.queueID}
+			d.movers[q.queueID] = newMover(q.queueID)
 		}
 		if m := d.movers[q.queueID]; m.ended == nil {
 			waiting = append(waiting, m)
 		}
 	}
-	free := maxMovers
-	for _, m := range d.movers {
-		if m.ended != nil {
-			free--
-		}
-	}
+	free := d.freePlaces()
 	slices.SortStableFunc(waiting, func(a, b *mover) int { return a.began.Compare(b.began) })
 	for _, m := range waiting[:min(free, len(waiting))] {
 		m.begin(ctx, d)
@@ -192,12 +245,26 @@ func (d *drain) schedule(ctx context.Context) {
 	}
 }
 
+func (d *drain) freePlaces() int {
+	turns, moving := 0, 0
+	for _, m := range d.movers {
+		if m.ended == nil {
+			continue
+		}
+		turns++
+		if !m.isStuck() {
+			moving++
+		}
+	}
+	return max(0, min(maxMovers-moving, maxTurns-turns))
+}
+
 // makeRoom asks the movers that are done, or have had their turn, to stop.
 func (d *drain) makeRoom() {
 	for id, m := range d.movers {
 		at, listed := slices.BinarySearchFunc(d.queues, id, listedQueue.compare)
 		if m.ended != nil && (!listed || d.queues[at].isEmpty() || time.Since(m.began) > turnLength) {
-			m.stop()
+			m.yielding.Store(true)
 		}
 	}
 }
@@ -214,7 +281,7 @@ func (d *drain) endTurns() {
 	}
 }
 
-func (d *drain) report(censusErr error) {
+func (d *drain) report(failure error) {
 	if d.Progress == nil {
 		return
 	}
@@ -233,8 +300,8 @@ func (d *drain) report(censusErr error) {
 			p.Problem = fmt.Sprintf("queue '%s' in vhost '%s' has no figures yet", q.Name, q.VHost)
 		}
 	}
-	if censusErr != nil {
-		p.Problem = censusErr.Error()
+	if failure != nil {
+		p.Problem = failure.Error()
 	}
 	d.Progress(p)
 }

@@ -37,6 +37,8 @@ type Endpoint struct {
 type site struct {
 	api  *admin.Client
 	amqp url.URL
+	// isWarren says that its API's figures are never old.
+	isWarren bool
 
 	mu    sync.Mutex
 	conns map[string]link.Conn
@@ -56,7 +58,11 @@ func (e Endpoint) open(ctx context.Context) (_ *site, err error) {
 	if parsed.User == nil {
 		parsed.User = url.UserPassword(e.API.Login())
 	}
-	return &site{api: e.API, amqp: *parsed, conns: map[string]link.Conn{}}, nil
+	product, err := productOf(ctx, e.API)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", e.API.Address(), err)
+	}
+	return &site{api: e.API, amqp: *parsed, isWarren: product == warrenProduct, conns: map[string]link.Conn{}}, nil
 }
 
 // reportedListener never sends in the clear a password that the API gets over TLS.

@@ -17,7 +17,7 @@ type Outcome struct {
 	Left int64 `json:"left"`
 	// Settled is false if the drain ended early, when the figures may be some seconds old.
 	Settled bool `json:"settled"`
-	// Complete is true if the drain settled, and knows of no message that is left.
+	// Complete is true if the drain settled, and knows that no message is left.
 	Complete bool `json:"complete"`
 	// Queues has those of which there is something to say.
 	Queues   []QueueOutcome `json:"queues"`
@@ -53,7 +53,7 @@ func (d *drain) conclude(ctx context.Context, settled bool, failure error) (*Out
 		o.Delayers, err = d.from.delayers(ctx, d.Choice)
 	}
 	o.Settled = settled && err == nil
-	o.Complete = o.Settled && !slices.ContainsFunc(o.Delayers, func(x Delayer) bool { return x.Messages != nil && *x.Messages > 0 })
+	o.Complete = o.Settled && !slices.ContainsFunc(o.Delayers, func(x Delayer) bool { return x.Messages == nil || *x.Messages > 0 })
 	for _, m := range d.movers {
 		o.Moved += m.meter.Moved()
 	}

@@ -90,14 +90,20 @@ func CheckWarren(ctx context.Context, warren *admin.Client) error {
 	return nil
 }
 
+const warrenProduct = "Warren"
+
 func checkProduct(ctx context.Context, warren *admin.Client) error {
+	product, err := productOf(ctx, warren)
+	if err == nil && product != warrenProduct {
+		return errors.New("that broker is not Warren: the argument is RabbitMQ's URL, and --url is Warren's")
+	}
+	return err
+}
+
+func productOf(ctx context.Context, api *admin.Client) (string, error) {
 	var overview struct {
 		ProductName string `json:"product_name"`
 	}
-	if err := read(ctx, warren, &overview, "overview", nil); err != nil {
-		return err
-	} else if overview.ProductName != "Warren" {
-		return errors.New("that broker is not Warren: the argument is RabbitMQ's URL, and --url is Warren's")
-	}
-	return nil
+	err := read(ctx, api, &overview, "overview", nil)
+	return overview.ProductName, err
 }

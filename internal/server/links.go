@@ -14,6 +14,7 @@ func (s *Server) startLinks(options link.Options, api *admin.Options) {
 		options.Cluster = s.cluster
 	}
 	s.links = link.Start(options)
+	api.PrepareDiscard = s.links.PrepareDiscard
 	api.RestartLink = func(ctx context.Context, id stats.LinkID) bool {
 		return s.links.Restart(id) || s.cluster != nil && s.cluster.RestartLink(ctx, id)
 	}

@@ -66,7 +66,7 @@ func Describe(c *config.Config) string {
 	for _, shovel := range c.Links.Static {
 		description += shovel.Describe(func(text string) string {
 			uri, _ := link.ParseURI(text)
-			return uri.String()
+			return uri.WithPort()
 		})
 	}
 	return description

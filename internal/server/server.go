@@ -87,6 +87,7 @@ func Start(ctx context.Context, c *config.Config, version string, logger *slog.L
 	if s.cluster != nil {
 		api.Cluster, api.Replication = s.cluster, s.cluster
 	}
+	links.MaxMessageBytes = c.AMQP.MaxMessageBytes
 	s.startLinks(links, &api)
 	s.observe(&api, listeners)
 	s.http = &http.Server{

@@ -78,3 +78,26 @@ func TestEveryNodeShowsAndRestartsALink(t *testing.T) {
 		b.sees("Restarted s")
 	}
 }
+
+func TestAShovelWithEmptyURIsStaysInItsVHost(t *testing.T) {
+	n := node.Start(t, node.Options{})
+	api := client.API{T: t, URL: n.HTTPURL()}
+	api.Put("/api/vhosts/shop", object{})
+	api.Put("/api/permissions/shop/guest", object{"configure": ".*", "write": ".*", "read": ".*"})
+	root, shop := client.Dial(t, n.URL()), client.Dial(t, strings.TrimSuffix(n.URL(), "/")+"/shop")
+	for body, c := range map[string]*client.Client{"another's": root, "its own": shop} {
+		c.Declare("orders", nil)
+		c.Declare("archive", nil)
+		c.Fill("orders", body)
+	}
+	b := loggedIn(t, n)
+	b.press("Links")
+	b.press("Add shovel")
+	b.enter("Name", "archiving")
+	evaluate[string](b, `document.querySelector('dialog select[name=vhost]').value = 'shop'`)
+	b.enter("Source queue", "orders")
+	b.enter("Destination queue", "archive")
+	b.press("Save")
+	shop.Holds("archive", "its own")
+	root.Holds("orders", "another's")
+}

@@ -113,16 +113,24 @@ func TestReplacingTheGateLosesAndRepeatsNothing(t *testing.T) {
 		return names
 	}
 	for range 4 {
-		down.listen("passing")
-		up.awaitBound("passing", "steady.*")
-		before := gates()[0]
-		down.Must(down.QueueUnbind("seen", "passing", exchange, nil))
+		before, link := gates()[0], down.awaitRunning(1)[0]
+		down.api.Delete(client.Path("federation-links", "vhost", "/", link["id"].(string), link["node"].(string), "restart"))
 		for i := 0; i%50 != 0 || slices.Contains(gates(), before); i++ {
 			sent = append(sent, fmt.Sprint("steady.", len(sent)))
 			up.Must(up.Publish(exchange, sent[len(sent)-1], false, false, client.Text(sent[len(sent)-1])))
 		}
 	}
 	down.Holds("seen", sent...)
+}
+
+func TestAnExchangeThatIsDeclaredAnewIsBoundAgain(t *testing.T) {
+	up, down := pair(t)
+	down.listen("k")
+	down.federate(up.uri(), nil)
+	down.awaitRunning(1)
+	up.Must(up.ExchangeDelete(exchange, false, false))
+	up.Must(up.ExchangeDeclare(exchange, "topic", true, false, false, false, nil))
+	up.awaitBound("k")
 }
 
 func TestTheBufferExpiresAndSoDoItsMessages(t *testing.T) {
@@ -195,6 +203,31 @@ func TestRemovingALinkCleansUpUnlessToldNever(t *testing.T) {
 	down.api.Delete(client.Path("policies", "/", "federate"))
 	up.awaitBound()
 	client.Equal(t, "the buffer is there", up.Exists(bufferOf(down)), false)
+}
+
+func TestABufferThatHoldsMessagesOutlastsItsLink(t *testing.T) {
+	t.Parallel()
+	upstream := client.Path("parameters", "federation-upstream", "/", "up")
+	for name, removed := range map[string]string{"upstream": upstream, "policy": client.Path("policies", "/", "federate"), "discarded": upstream + "?discard=true"} {
+		t.Run(name, func(t *testing.T) {
+			up, down := pair(t)
+			down.Declare("seen", amqp.Table{"x-max-length": 0, "x-overflow": "reject-publish"})
+			down.Bind("seen", exchange, "#")
+			down.federate(up.uri(), keys{"prefetch-count": 2})
+			up.awaitBound("#")
+			bodies := numbered(10)
+			up.emit(bodies...)
+			down.awaitError("error", "nack")
+			down.api.Delete(removed)
+			up.awaitBound()
+			if name == "discarded" {
+				client.Eventually(t, "the buffer to go", func() bool { return !up.Exists(bufferOf(down)) })
+				return
+			}
+			client.Eventually(t, "the log to name the buffer", func() bool { return strings.Contains(down.node.Log(), "stays at its source") })
+			up.Holds(bufferOf(down), bodies...)
+		})
+	}
 }
 
 func TestPoliciesChooseUpstreams(t *testing.T) {

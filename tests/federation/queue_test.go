@@ -86,3 +86,19 @@ func TestAnAutoDeleteQueueSaysWhyItIsNotFederated(t *testing.T) {
 	down.federate(up.uri(), nil)
 	down.awaitError("error", "auto-delete")
 }
+
+func TestAnAutoDeleteQueueUpstreamKeepsItsMessages(t *testing.T) {
+	up, down := pair(t)
+	sparesAutoDeleteQueue(t, up, down)
+}
+
+func sparesAutoDeleteQueue(_ *testing.T, up, down *site) {
+	_, err := up.QueueDeclare(workQueue, false, true, false, false, nil)
+	up.Must(err)
+	up.Fill(workQueue, "a", "b", "c")
+	down.Declare(workQueue, nil)
+	down.work(1)
+	down.federate(up.uri(), nil)
+	down.awaitError("error", "auto-delete")
+	up.Holds(workQueue, "a", "b", "c")
+}

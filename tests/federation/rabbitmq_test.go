@@ -55,6 +55,7 @@ func TestRabbitMQWithItsPlugin(t *testing.T) {
 func TestRabbitMQWithoutItsPlugin(t *testing.T) {
 	withEachRelease(t, nil, func(r, w *site) map[string]scenario {
 		return map[string]scenario{
+			"auto-delete": func(t *testing.T, in func(*site) *site) { sparesAutoDeleteQueue(t, in(r), in(w)) },
 			"exchange": func(t *testing.T, in func(*site) *site) {
 				up, down := in(r), in(w)
 				bindingsPropagate(t, up, down, 2)

@@ -103,9 +103,10 @@ func TestTLS(t *testing.T) {
 	trusting := []string{file("authority.pem")}
 
 	for name, query := range map[string]url.Values{
-		"unknown authority": nil,
-		"another authority": {"cacertfile": {file("stranger.pem")}},
-		"another name":      {"cacertfile": trusting, "server_name_indication": {"other.invalid"}},
+		"unknown authority":              nil,
+		"another authority":              {"cacertfile": {file("stranger.pem")}},
+		"another name":                   {"cacertfile": trusting, "server_name_indication": {"other.invalid"}},
+		"no name, and another authority": {"cacertfile": {file("stranger.pem")}, "server_name_indication": {"disable"}},
 	} {
 		stock(source, destination, name)
 		source.shovel(secure("guest:guest@", query))
@@ -115,7 +116,9 @@ func TestTLS(t *testing.T) {
 		client.Eventually(t, "its status to go", func() bool { return len(source.statuses()) == 0 })
 	}
 	for name, definition := range map[string]keys{
-		"password": secure("guest:guest@", url.Values{"cacertfile": trusting}),
+		"password":   secure("guest:guest@", url.Values{"cacertfile": trusting}),
+		"unverified": secure("guest:guest@", url.Values{"verify": {"verify_none"}}),
+		"no name":    between(local, strings.Replace(secure("", url.Values{"cacertfile": trusting, "server_name_indication": {"disable"}})["dest-uri"].(string), "127.0.0.1", "localhost", 1)),
 		"certificate": secure("nobody:wrong@", url.Values{
 			"cacertfile": trusting, "certfile": {file("guest.pem")}, "keyfile": {file("guest.key")}, "auth_mechanism": {"external"},
 		}),

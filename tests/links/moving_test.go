@@ -171,7 +171,7 @@ func crossLargeBody(_ *testing.T, r route) {
 
 func TestAckModes(t *testing.T) {
 	eachWay(t, func(t *testing.T, r route) {
-		for _, mode := range []string{"on-confirm", "on-publish", "no-ack"} {
+		for _, mode := range ackModes {
 			bodies := numbered(50)
 			stock(r.source, r.destination, bodies...)
 			owner := r.shovel(keys{"ack-mode": mode, "src-prefetch-count": 7})
@@ -197,4 +197,13 @@ func TestURIListsSkipWhatIsDown(t *testing.T) {
 	first.node.Kill()
 	source.Fill("out", "b")
 	second.Holds("in", "b")
+}
+
+func TestAStatusShowsEachURIAsItWasWritten(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	s.shovel(between("amqp:///%2f", "amqp://guest:guest@"+s.address+"/%2f?heartbeat=7"))
+	s.awaitRunning()
+	shovel := s.api.List("/api/shovels")[0]
+	client.Equal(t, "the URIs", fmt.Sprint(shovel["src_uri"], " ", shovel["dest_uri"]), "amqp:///%2f amqp://"+s.address+"/%2f")
 }

@@ -182,6 +182,14 @@ func TestTheSummarySaysWhatIsLeftAndWhy(t *testing.T) {
 	client.Equal(t, "moved", p.drain("--queues=^skip", "-p/", "--json").outcome(0).Moved, 2)
 }
 
+func TestADrainIsNotCompleteWhileAnExchangeDelaysMessages(t *testing.T) {
+	p := newPair(t, "q")
+	p.from.Must(p.from.ExchangeDeclare("later", "x-delayed-message", true, false, false, false, amqp.Table{"x-delayed-type": "direct"}))
+	p.from.Bind("q", "later", "q")
+	p.from.Send("later", "q", amqp.Publishing{Headers: amqp.Table{"x-delay": 3_600_000}})
+	expectParts(t, p.drain().expectExit(2), "is delaying 1 more")
+}
+
 func TestAnotherUsersIDIsNotDroppedUnasked(t *testing.T) {
 	p := newPair(t, "q")
 	client.API{T: t, URL: p.source.HTTPURL()}.Put("/api/users/guest", client.Object{"password": "guest", "tags": "administrator,impersonator"})

@@ -17,13 +17,6 @@ import (
 	"github.com/warrenmq/warren/tests/internal/rabbit"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // operator follows docs/migrating.md, with nothing changed but the addresses.
 type operator struct {
 	*traffic

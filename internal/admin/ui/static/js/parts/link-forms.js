@@ -12,7 +12,7 @@ const uriField = (label, name, placeholder) => field(label, name, { type: 'passw
 const filledIn = (values) => Object.fromEntries(Object.entries(values).filter(([, value]) => value !== ''));
 
 /**
- * @param {{noun: string, component: string, example: string, fields: import('../core/dom.js').Content, defaults?: object}} kind
+ * @param {{noun: string, component: string, example: string, fields: import('../core/dom.js').Content, defaults?: (vhost: string) => object}} kind
  * Its fields are named after the definition's keys.
  * @returns {Promise<void>}
  */
@@ -25,7 +25,7 @@ async function add({ noun, component, example, fields, defaults }) {
       textArea('Other keys (JSON)', 'others', '', { rows: 2, placeholder: example }),
     ],
     submit: async ({ vhost, name, others, ...keys }) => {
-      await send('PUT', path`parameters/${component}/${vhost}/${name}`, { value: { ...defaults, ...filledIn(keys), ...parseObject('Other keys', others) } });
+      await send('PUT', path`parameters/${component}/${vhost}/${name}`, { value: { ...defaults?.(vhost), ...filledIn(keys), ...parseObject('Other keys', others) } });
       return `Saved ${name}.`;
     },
   });
@@ -41,7 +41,8 @@ const shovelEnd = (label, prefix) => [
 export const addShovel = () => add({
   noun: 'shovel', component: 'shovel', example: '{"src-delete-after": "queue-length"}',
   fields: [shovelEnd('Source', 'src'), shovelEnd('Destination', 'dest')],
-  defaults: { 'src-uri': 'amqp://', 'dest-uri': 'amqp://' },
+  // A bare amqp:// would lead to the virtual host /, as it does in RabbitMQ.
+  defaults: (vhost) => ({ 'src-uri': `amqp:///${encodeURIComponent(vhost)}`, 'dest-uri': `amqp:///${encodeURIComponent(vhost)}` }),
 });
 
 /** @returns {Promise<void>} */

@@ -1,0 +1,203 @@
+//go:build external && linux
+
+package links
+
+import (
+	"fmt"
+	"net/url"
+	"strings"
+	"testing"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/tests/internal/client"
+	"github.com/warrenmq/warren/tests/internal/rabbit"
+	"github.com/warrenmq/warren/tests/internal/raw"
+)
+
+type checks = map[string]func(*testing.T, route)
+
+// againstRabbitMQ runs checks of Warren's shovel against each release, which boots once. Each has a vhost of its own at both ends.
+func againstRabbitMQ(t *testing.T, config string, to, from checks) {
+	t.Parallel()
+	for _, release := range []rabbit.Release{rabbit.V3, rabbit.V4} {
+		t.Run(string(release), func(t *testing.T) {
+			peer := rabbit.Start(t, release, rabbit.Options{Config: config})
+			uri, err := url.Parse(peer.URL())
+			if err != nil {
+				t.Fatal(err)
+			}
+			warren, rabbitMQ := start(t), &site{api: peer.API(), address: uri.Host}
+			for p, all := range map[placement]checks{pushed: to, pulled: from} {
+				for name, check := range all {
+					t.Run(string(p)+"/"+name, func(t *testing.T) {
+						r := route{p, warren.tenant(t, t.Name()), rabbitMQ.tenant(t, t.Name())}
+						defer r.source.api.Delete(client.Path("vhosts", t.Name())) // The shovel goes with it.
+						if p == pulled {
+							r.source, r.destination = r.destination, r.source
+						}
+						check(t, r)
+					})
+				}
+			}
+		})
+	}
+}
+
+func TestNothingIsLostToOrFromRabbitMQ(t *testing.T) {
+	to := checks{
+		"odd properties": crossOddProperties, "a policymaker as guest": refuseGuest,
+	}
+	from := checks{
+		"odd properties": crossOddProperties, "small queue": throughSmallQueue("on-confirm", 1000), "too deep": passTooDeep,
+		"count": takeOnlyTheCount, "destination flaps": outlastDestination, "source flaps": outlastSource,
+		"federated queue": federateFragileQueue, "single active consumer": countFromSingleActive,
+	}
+	for _, mode := range ackModes {
+		to["small queue "+mode] = throughSmallQueue(mode, 5000)
+	}
+	for _, queueType := range []string{"classic", "quorum"} {
+		for name, check := range bufferChecks(queueType) {
+			from[queueType+" buffer "+name] = check
+		}
+	}
+	againstRabbitMQ(t, "", to, from)
+}
+
+func TestMisfitsForRabbitMQ(t *testing.T) {
+	againstRabbitMQ(t, smallMessages, checks{"misfits": passMisfits}, nil)
+}
+
+func TestRabbitMQWithAnAlarm(t *testing.T) {
+	againstRabbitMQ(t, diskAlarm, checks{"alarm": func(t *testing.T, r route) {
+		r.destination.Declare("in", nil)
+		owner := r.awaitAlarm(numbered(1000), keys{"dest-uri": r.destination.uri() + "?heartbeat=1"})
+		time.Sleep(5 * time.Second) // Nothing may happen in several heartbeats.
+		if log := owner.node.Log(); strings.Contains(log, "a link is down") {
+			t.Errorf("the link did not keep its connection: %s", log)
+		}
+		client.Equal(t, "ready at the source", r.source.Inspect("out").Messages, 1000)
+	}}, nil)
+}
+
+func TestRabbitMQsConsumerTimeoutTakesNothingBack(t *testing.T) {
+	t.Parallel()
+	peer := rabbit.Start(t, rabbit.V4, rabbit.Options{Config: "consumer_timeout = 500\nchannel_tick_interval = 200"})
+	uri, err := url.Parse(peer.URL())
+	if err != nil {
+		t.Fatal(err)
+	}
+	source := (&site{api: peer.API(), address: uri.Host}).tenant(t, "/")
+	r, full, bodies := route{pulled, source, start(t)}, obstacles[0], numbered(5)
+	owner := full.block(r, fragile, bodies)
+
+	// An ordinary consumer that starts later shows when the timeout has passed.
+	source.Declare("witness", nil)
+	source.Fill("witness", "held")
+	witness := source.Sibling()
+	witness.Subscribe("witness", "", nil)
+	client.Eventually(t, "the timeout", witness.IsClosed)
+	full.lift(r.destination)
+	owner.awaitForwarded(len(bodies))
+}
+
+func refuseGuest(_ *testing.T, r route) {
+	maker := r.source.addUser("maker", "policymaker")
+	r.source.refusesLogin(maker, r.destination.uri())
+}
+
+func passTooDeep(t *testing.T, r route) {
+	const deep = 5
+	r.source.Declare("out", fragile)
+	r.destination.Declare("in", nil)
+	publisher := raw.Dial(t, r.source.uri(), raw.Options{})
+	for range deep {
+		publisher.Publish(&wire.BasicPublish{RoutingKey: "out"}, raw.Headers(wire.Table{{Name: "deep", Value: nested(wire.MaxTableDepth)}}), nil)
+	}
+	r.source.AwaitReady("out", deep)
+	bodies := numbered(100)
+	r.source.flood("out", bodies)
+	owner := r.shovel(keys{"src-prefetch-count": 2})
+	r.destination.Holds("in", bodies...)
+	owner.awaitForwarded(len(bodies))
+	client.Equal(t, "held", owner.awaitTrouble("nested more than").Pending, deep)
+
+	// The same with Warren at the far end, which would close the connection.
+	r.source.Declare("far", nil)
+	publisher.Publish(&wire.BasicPublish{RoutingKey: "far"}, raw.Headers(wire.Table{{Name: "deep", Value: nested(wire.MaxTableDepth)}}), nil)
+	r.source.AwaitReady("far", 1)
+	r.source.flood("far", bodies)
+	r.shovel(keys{"src-queue": "far", "dest-uri": r.destination.uri()})
+	r.destination.Holds("in", bodies...)
+	owner.awaitTrouble("nested more than")
+}
+
+func takeOnlyTheCount(t *testing.T, r route) { takeCount(t, r, fragile) }
+
+func countFromSingleActive(t *testing.T, r route) {
+	takeCount(t, r, amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 0, "x-single-active-consumer": true})
+}
+
+func takeCount(t *testing.T, r route, arguments amqp.Table) {
+	bodies := numbered(300)
+	r.source.Declare("out", arguments)
+	r.source.flood("out", bodies)
+	r.shovel(keys{"src-delete-after": 170, "src-prefetch-count": 40}).awaitGone()
+	client.Equal(t, "moved", client.Bodies(r.destination.Drain("in")), bodies[:170])
+	r.source.AwaitReady("out", 130)
+}
+
+func outlastDestination(t *testing.T, r route) {
+	bodies, full := numbered(5), obstacles[0]
+	network, uri := route{pushed, r.source, r.destination}.through(t)
+	full.keys = uri
+	owner := full.block(r, fragile, bodies)
+	for range 3 {
+		network.Cut()
+		owner.awaitTrouble("lost")
+		owner.awaitTrouble(full.reason)
+	}
+	full.lift(r.destination)
+	owner.awaitForwarded(len(bodies))
+}
+
+// outlastSource has a queue that allows one return, which a cut cannot help.
+func outlastSource(t *testing.T, r route) {
+	bodies, full := numbered(5), obstacles[0]
+	network, uri := r.through(t)
+	full.keys = uri
+	owner := full.block(r, amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 1}, bodies)
+	for range 3 {
+		network.Cut()
+		owner.awaitTrouble("lost")
+		owner.awaitTrouble(full.reason)
+		owner.restartShovel()
+		owner.awaitTrouble(full.reason)
+	}
+	r.source.AwaitReady("out", len(bodies))
+	full.lift(r.destination)
+	owner.awaitForwarded(len(bodies))
+}
+
+func federateFragileQueue(t *testing.T, r route) {
+	const count = 500
+	r.source.Declare("work", fragile)
+	r.destination.Declare("work", nil)
+	r.destination.api.Put(client.Path("parameters", "federation-upstream", r.destination.vhost, "far"), keys{"value": keys{"uri": r.source.uri()}})
+	r.destination.api.Put(client.Path("policies", r.destination.vhost, "federate"), keys{"pattern": "^work$", "definition": keys{"federation-upstream": "far"}})
+	r.destination.Must(r.destination.Qos(7, 0, false))
+	deliveries := r.destination.Subscribe("work", "", nil)
+	// Bursts that do not match the batches leave a consumer upstream with credit to spare.
+	for sent := 0; sent < count; sent += 50 {
+		r.source.Fill("work", "one")
+		r.destination.Must(client.Receive(t, deliveries).Ack(false))
+		r.source.flood("work", numbered(49))
+		for i := range 49 {
+			d := client.Receive(t, deliveries)
+			client.Equal(t, "the next message", string(d.Body), fmt.Sprint("m", i))
+			r.destination.Must(d.Ack(false))
+		}
+	}
+}
