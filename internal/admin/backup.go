@@ -49,7 +49,8 @@ func writeBackup(c *call) error {
 }
 
 func restoreBackup(c *call) error {
-	summary, err := backup.Restore(c.broker, &patientStream{call: c}, c.options.Logger)
+	startLinks := c.request.URL.Query().Get("links") == "true"
+	summary, err := backup.Restore(c.broker, &patientStream{call: c}, startLinks, c.options.Logger)
 	if _, invalid := errors.AsType[backup.InvalidError](err); invalid {
 		return badRequest(fmt.Sprintf("%v (%d messages were restored)", err, summary.Messages))
 	} else if err != nil {

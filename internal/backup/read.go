@@ -1,13 +1,9 @@
 package backup
 
 import (
-	"errors"
 	"io"
-	"log/slog"
 	"slices"
 
-	"github.com/warrenmq/warren/internal/broker"
-	"github.com/warrenmq/warren/internal/definitions"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/segment"
@@ -85,36 +81,3 @@ func (discard) store(meta.Key, []segment.Message) error { return nil }
 
 // Verify reads a whole backup, and reports an InvalidError unless all of it is there and intact.
 func Verify(src io.Reader) (Summary, error) { return read(src, discard{}) }
-
-type restorer struct {
-	broker *broker.Broker
-	logger *slog.Logger
-}
-
-// Restore imports a backup's definitions, and stores its messages. It changes
-// nothing if one of its queues has messages already, which it could repeat.
-func Restore(b *broker.Broker, src io.Reader, logger *slog.Logger) (Summary, error) {
-	return read(src, restorer{b, logger})
-}
-
-func (r restorer) begin(manifest []meta.Key, declared []byte) error {
-	for _, key := range manifest {
-		if r.broker.Lookup(key) == nil {
-			continue
-		}
-		if found, err := r.broker.Inspect(key, broker.Inspection{}); err != nil {
-			return err
-		} else if found.Total > 0 {
-			return invalid(broker.Describe(key) + " holds messages already: purge it, or restore into an empty broker")
-		}
-	}
-	err := definitions.Restore(r.broker, declared, r.logger)
-	if _, refused := errors.AsType[definitions.RefusedError](err); refused {
-		return InvalidError{err}
-	}
-	return err
-}
-
-func (r restorer) store(key meta.Key, messages []segment.Message) error {
-	return r.broker.Restore(key, messages)
-}

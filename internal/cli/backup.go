@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"os"
 	"os/signal"
 	"syscall"
@@ -18,10 +19,12 @@ import (
 )
 
 func newBackupCommand() *cobra.Command {
+	restore := withLongTimeout(remoteCommand("restore FILE", "Check a backup, and restore it into queues that are empty or missing", cobra.ExactArgs(1), restoreBackup))
+	restore.Flags().Bool("links", false, "start its shovels and federation links, which are otherwise restored stopped")
 	return menu("backup", "Copy a running broker's definitions and messages, and restore them",
 		withLongTimeout(remoteCommand("create FILE", "Write a backup, and check it (- is standard output)", cobra.ExactArgs(1), createBackup)),
 		newVerifyBackupCommand(),
-		withLongTimeout(remoteCommand("restore FILE", "Check a backup, and restore it into queues that are empty or missing", cobra.ExactArgs(1), restoreBackup)))
+		restore)
 }
 
 func describeBackup(verb string, s backup.Summary) string {
@@ -121,14 +124,19 @@ func restoreBackup(r *remote, args []string) error {
 	defer bar.Clear()
 	bar.Begin(size)
 	header := http.Header{"Content-Type": {"application/octet-stream"}, "Expect": {"100-continue"}}
-	answer, err := r.client.Stream(r.ctx, admin.Request{Method: http.MethodPost, Path: []string{"backup"}}, header, io.TeeReader(io.NewSectionReader(file, 0, size), bar))
+	request := admin.Request{Method: http.MethodPost, Path: []string{"backup"}, Query: url.Values{"links": {flagText(r.Command, "links")}}}
+	answer, err := r.client.Stream(r.ctx, request, header, io.TeeReader(io.NewSectionReader(file, 0, size), bar))
 	if err != nil {
 		return err
 	}
-	var summary backup.Summary
+	var summary backup.Restored
 	if err = errors.Join(json.NewDecoder(answer).Decode(&summary), answer.Close()); err != nil {
 		return fmt.Errorf("reading the result of the restore: %w", err)
 	}
 	bar.Clear()
-	return printResult(r, summary, describeBackup("restored", summary))
+	line := describeBackup("restored", summary.Summary)
+	if summary.StoppedLinks > 0 {
+		line += "; stopped, until each is restarted: " + repair.Count(uint64(summary.StoppedLinks), "link definition")
+	}
+	return printResult(r, summary, line)
 }

@@ -3,8 +3,11 @@ package messages
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -13,6 +16,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/backup"
 	"github.com/warrenmq/warren/tests/internal/client"
+	"github.com/warrenmq/warren/tests/internal/node"
 )
 
 func (s *site) restore(status int, raw []byte) string {
@@ -105,4 +109,108 @@ func TestDamagedBackupsAreRefused(t *testing.T) {
 	other, _ := alone(t)
 	other.restore(http.StatusBadRequest, []byte(`{"queues":[]}`))
 	other.restore(http.StatusBadRequest, raw[:len(raw)/2])
+}
+
+// linked has a broker with a shovel and a federated exchange from another, and returns the other and a backup.
+func linked(t *testing.T) (production *site, file string) {
+	t.Parallel()
+	production, far := alone(t)
+	original, near := alone(t)
+	original.api.Put("/api/parameters/shovel/%2F/s", client.Object{"value": client.Object{
+		"src-uri": far.URL() + "?heartbeat=5&frame_max=8192", "src-queue": "orders", "dest-uri": "amqp://", "dest-queue": "orders",
+	}})
+	original.api.Put("/api/parameters/federation-upstream/%2F/u", client.Object{"value": client.Object{"uri": far.URL()}})
+	original.api.Put("/api/policies/%2F/p", client.Object{"pattern": "^amq.topic$", "definition": client.Object{"federation-upstream": "u"}})
+	original.awaitLinks("running running")
+	file = filepath.Join(t.TempDir(), "backup")
+	original.command("backup", "create", file)
+	original.command("backup", "restore", file)
+	original.awaitLinks("running running") // A restore does not stop what is running as it is.
+	near.Kill()
+	production.Fill("orders", "live")
+	return production, file
+}
+
+func (s *site) command(arguments ...string) string {
+	s.t.Helper()
+	out, err := exec.Command(node.Binary(s.t), append(arguments, "--url", s.api.URL)...).CombinedOutput()
+	if err != nil {
+		s.t.Fatal(err, string(out))
+	}
+	return string(out)
+}
+
+// awaitLinks waits for the states of the one shovel and the one federation link.
+func (s *site) awaitLinks(want string) {
+	s.t.Helper()
+	client.Await(s.t, want, func() (string, bool) {
+		shovels, links := s.api.List("/api/shovels"), s.api.List("/api/federation-links")
+		if len(shovels) == 0 || len(links) == 0 {
+			return "none", false
+		}
+		states := fmt.Sprint(shovels[0]["state"], " ", links[0]["status"])
+		return states, states == want
+	})
+}
+
+func TestLinksAreRestoredStopped(t *testing.T) {
+	production, file := linked(t)
+	trial, n := alone(t)
+	said := trial.command("backup", "restore", file)
+	trial.awaitLinks("terminated error")
+	if !strings.Contains(said, "2 link definitions") {
+		t.Errorf("the restore said %q", said)
+	}
+	n.Restart()
+	trial.Client, trial.api.URL = client.Dial(t, n.URL()), n.HTTPURL()
+	trial.awaitLinks("terminated error")
+	client.Equal(t, "messages left in production", production.Inspect("orders").Messages, 1)
+
+	trial.command("shovels", "restart", "s")
+	trial.Holds("orders", "live")
+	trial.awaitLinks("running error")
+	trial.command("federation", "restart", "amq.topic")
+	trial.awaitLinks("running running")
+}
+
+func TestLinksStartIfTheRestoreAsks(t *testing.T) {
+	_, file := linked(t)
+	successor, _ := alone(t)
+	successor.command("backup", "restore", file, "--links")
+	successor.awaitLinks("running running")
+	successor.Holds("orders", "live")
+}
+
+func TestARestoreMakesNoQueueDrop(t *testing.T) {
+	t.Parallel()
+	s, _ := alone(t)
+	for _, name := range []string{"counted", "free", "weighed"} {
+		s.queue(name, nil, numbered(5)...)
+	}
+	other, _ := alone(t)
+	other.api.Put("/api/policies/%2F/short", client.Object{"pattern": "^counted$", "definition": client.Object{"max-length": 2}})
+	other.queue("weighed", amqp.Table{"x-max-length-bytes": 1})
+	refusal := other.restore(http.StatusBadRequest, s.api.Expect(http.StatusOK, "GET", "/api/backup", nil))
+	if !strings.Contains(refusal, "lacks its last 3") || !strings.Contains(refusal, "'weighed'") {
+		t.Errorf("the restore said %s", refusal)
+	}
+	other.Holds("counted", numbered(2)...)
+	other.Holds("free", numbered(5)...)
+}
+
+func TestARestoredShovelTakesOverItsBuffer(t *testing.T) {
+	t.Parallel()
+	s, _ := alone(t)
+	s.api.Put("/api/parameters/shovel/%2F/s", client.Object{"value": client.Object{
+		"src-uri": "amqp://", "src-exchange": "amq.fanout", "dest-uri": "amqp://", "dest-queue": "later", "dest-predeclared": true, "reconnect-delay": 1,
+	}})
+	client.Eventually(t, "the buffer", func() bool { return len(s.api.List("/api/exchanges/%2F/amq.fanout/bindings/source")) == 1 })
+	s.Send("amq.fanout", "", client.Text("buffered"))
+	file := filepath.Join(t.TempDir(), "backup")
+	s.command("backup", "create", file)
+
+	successor, _ := alone(t)
+	successor.queue("later", nil)
+	successor.command("backup", "restore", file, "--links")
+	successor.Holds("later", "buffered")
 }
