@@ -62,10 +62,10 @@ type sink interface {
 	close()
 }
 
-// consumerArguments adds what every link asks of its source. Holding a message for a destination is
-// no fault of the message's, so neither a timeout nor a return may count against it.
+// consumerArguments adds what every link asks of its source. Holding a message for a destination is no
+// fault of the message's, so neither a timeout nor a return should count against it. RabbitMQ 4.2 ignores both.
 func consumerArguments(given wire.Table) wire.Table {
-	// The longest time that any of RabbitMQ's timers takes: 49 days.
+	// The longest time that a 32-bit timer takes: 49 days.
 	const longestTimeout = math.MaxUint32
 	if _, has := given.Get("x-consumer-timeout"); !has {
 		given = given.With("x-consumer-timeout", wire.Int64(longestTimeout))

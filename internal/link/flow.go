@@ -292,7 +292,7 @@ func (f *Flow) Close() error {
 	f.outlet.close()
 	f.retries.due.Stop()
 	if p := f.retries.obstruction(); p != nil && f.pump.From.CountsReturns() && !errors.Is(f.failure, errCancelled) {
-		f.pump.Meter.swapRefused(&p.Message)
+		f.pump.Meter.swapRefused(&parcel{Message: p.Message, unfit: p.unfit})
 	}
 	f.pump.Meter.noteEnd(f.ledger.unacked > 0)
 	ctx, cancel := context.WithTimeout(context.Background(), drainTime)

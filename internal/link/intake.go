@@ -20,8 +20,6 @@ type intake struct {
 	// current is zero while there is no consumer.
 	current, last consumerID
 	window        int
-	// full has the consumers that were left in place, with windows of unfit parcels.
-	full map[consumerID]bool
 	// unfit counts each consumer's unfit parcels.
 	unfit      map[consumerID]int
 	unfitCount int
@@ -39,15 +37,13 @@ type demand struct {
 }
 
 func newIntake(from source, prefetch int, countsReturns bool) *intake {
-	return &intake{source: from, prefetch: prefetch, countsReturns: countsReturns, full: map[consumerID]bool{}, unfit: map[consumerID]int{}}
+	return &intake{source: from, prefetch: prefetch, countsReturns: countsReturns, unfit: map[consumerID]int{}}
 }
 
 // regulate is called before each ack.
 func (in *intake) regulate(d demand) error {
 	for _, p := range d.acking {
-		if err := in.release(p); err != nil {
-			return err
-		}
+		in.release(p)
 	}
 	window := in.windowFor(d)
 	isFull := in.current != 0 && in.unfit[in.current] >= in.window && in.unfitCount < maxUnfitMessages && in.unfitBytes < maxUnfitBytes
@@ -63,12 +59,7 @@ func (in *intake) regulate(d demand) error {
 		}
 		in.current, in.window = in.last, window
 	}
-	switch {
-	case old == 0:
-		return nil
-	case isFull && in.countsReturns:
-		// RabbitMQ spares a delivery its consumer timeout only while the consumer lasts.
-		in.full[old] = true
+	if old == 0 {
 		return nil
 	}
 	return in.source.cancel(old)
@@ -109,10 +100,10 @@ func (in *intake) setAside(p *parcel) {
 	in.unfitBytes += len(p.Body)
 }
 
-// release undoes setAside for a parcel that has got through after all. Its ack must not bring a full consumer more.
-func (in *intake) release(p *parcel) error {
+// release undoes setAside for a parcel that has got through after all.
+func (in *intake) release(p *parcel) {
 	if !p.unfit {
-		return nil
+		return
 	}
 	in.unfitCount--
 	in.unfitBytes -= len(p.Body)
@@ -120,9 +111,4 @@ func (in *intake) release(p *parcel) error {
 	if in.unfit[p.consumer] == 0 {
 		delete(in.unfit, p.consumer)
 	}
-	if !in.full[p.consumer] {
-		return nil
-	}
-	delete(in.full, p.consumer)
-	return in.source.cancel(p.consumer)
 }

@@ -140,6 +140,7 @@ func (m *Manager) begin(s spec, meter *Meter) {
 		if previous != nil {
 			<-previous.stopped
 		}
+		meter.forgetUnfit()
 		r.runUntilStopped(ctx)
 		<-ctx.Done()
 		m.cleanUp(r)

@@ -3,8 +3,6 @@ package link
 import (
 	"sync"
 	"sync/atomic"
-
-	"github.com/warrenmq/warren/segment"
 )
 
 // Meter follows a link from one flow to the next. Any goroutine may read it.
@@ -17,7 +15,7 @@ type Meter struct {
 	// refusal is why messages are being held, or nil.
 	refusal error
 	// refused is a copy of a message that the last flow's destination would not take, or nil. See outlet.offerRefused.
-	refused *segment.Message
+	refused *parcel
 	// returned says that the last flow left messages to go back to their source.
 	returned bool
 }
@@ -70,12 +68,21 @@ func (m *Meter) noteRefusal(refusal error) {
 }
 
 // swapRefused sets the refused message, and returns the one before.
-func (m *Meter) swapRefused(message *segment.Message) *segment.Message {
+func (m *Meter) swapRefused(message *parcel) *parcel {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	previous := m.refused
 	m.refused = message
 	return previous
+}
+
+// forgetUnfit lets a link consume again whose user may have taken an unfit message out of the source.
+func (m *Meter) forgetUnfit() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.refused != nil && m.refused.unfit {
+		m.refused = nil
+	}
 }
 
 func (m *Meter) noteReturns(count int64) { m.mostReturns.Store(max(m.mostReturns.Load(), count)) }

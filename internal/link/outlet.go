@@ -2,6 +2,8 @@ package link
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"time"
 
 	"github.com/warrenmq/warren/amqp/wire"
@@ -99,12 +101,18 @@ func (o *outlet) offerRefused(ctx context.Context) error {
 	if message == nil {
 		return nil
 	}
-	refusal := o.offer(ctx, message)
-	if refusal != nil && !blamesMessage(refusal) && (o.pause < maxRetryPause || !o.isSourceEmpty()) {
-		o.pump.Meter.swapRefused(message)
-		return refusal
+	refusal := o.offer(ctx, &message.Message)
+	if refusal == nil || o.pause == maxRetryPause && o.isSourceEmpty() {
+		return nil
 	}
-	return nil
+	if !errors.Is(refusal, errInterrupted) {
+		message.unfit = blamesMessage(refusal)
+	}
+	o.pump.Meter.swapRefused(message)
+	if message.unfit {
+		return fmt.Errorf("%w; the link takes no more, as the source's delivery limit would drop that message: remove it there, and restart the link", refusal)
+	}
+	return refusal
 }
 
 func (o *outlet) offer(ctx context.Context, message *segment.Message) error {

@@ -167,14 +167,14 @@ func (r *retries) nextOffer() []*parcel {
 }
 
 // obstruction returns a parcel that has to get through before the source is consumed from again, or nil.
-// That is one which shows the destination to be full, or closed to the whole link. A message
-// that merely goes nowhere must not stop the others, until its delivery limit may be near.
+// That is one which shows the destination to be full, or closed to the whole link. Any other
+// refused message must not stop the rest, until a few more returns would have it dropped.
 func (r *retries) obstruction() *parcel {
-	const manyReturns = 10 // Half of RabbitMQ's default limit.
+	const manyReturns = 15 // RabbitMQ's default limit is 20.
 	for _, q := range r.turns {
+		isGeneral := q != &r.passed && (r.oneQueue || q.nacked)
 		for _, p := range slices.SortedFunc(slices.Values(q.parcels), compareTags) {
-			isGeneral := q != &r.passed && (r.oneQueue || q.nacked)
-			if isGeneral || !p.unfit && p.returns() >= manyReturns {
+			if isGeneral || p.returns() >= manyReturns {
 				return p
 			}
 		}

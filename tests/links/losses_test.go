@@ -149,7 +149,15 @@ func crossOddProperties(t *testing.T, r route) {
 	raw.Call[*wire.BasicConsumeOk](consumer, &wire.BasicConsume{Queue: "in"})
 	for i, sent := range oddProperties() {
 		raw.Expect[*wire.BasicDeliver](consumer)
-		if got, _ := consumer.Content(); !bytes.Equal(got.Append(nil), sent.Append(nil)) {
+		got, _ := consumer.Content()
+		if r.source.node == nil || r.destination.node == nil {
+			// RabbitMQ 4 itself sorts the headers, and writes an L as an l.
+			gotHeaders, _ := wire.DecodeTable(got.Headers)
+			if sentHeaders, _ := wire.DecodeTable(sent.Headers); gotHeaders.Equal(sentHeaders) {
+				got.Headers = sent.Headers
+			}
+		}
+		if !bytes.Equal(got.Append(nil), sent.Append(nil)) {
 			t.Errorf("message %d has the properties %.100q, want %.100q", i, got.Append(nil), sent.Append(nil))
 		}
 	}

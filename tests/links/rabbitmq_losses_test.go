@@ -3,7 +3,6 @@
 package links
 
 import (
-	"fmt"
 	"net/url"
 	"strings"
 	"testing"
@@ -16,6 +15,9 @@ import (
 	"github.com/warrenmq/warren/tests/internal/rabbit"
 	"github.com/warrenmq/warren/tests/internal/raw"
 )
+
+// oneReturn is a queue that allows the return which a link cannot help when its source drops it.
+var oneReturn = amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 1}
 
 type checks = map[string]func(*testing.T, route)
 
@@ -51,7 +53,7 @@ func TestNothingIsLostToOrFromRabbitMQ(t *testing.T) {
 		"odd properties": crossOddProperties, "a policymaker as guest": refuseGuest,
 	}
 	from := checks{
-		"odd properties": crossOddProperties, "small queue": throughSmallQueue("on-confirm", 1000), "too deep": passTooDeep,
+		"odd properties": crossOddProperties, "small queue": throughSmallQueue("on-confirm", 1000), "too deep": passTooDeep, "too deep for long": spareTooDeep,
 		"count": takeOnlyTheCount, "destination flaps": outlastDestination, "source flaps": outlastSource,
 		"federated queue": federateFragileQueue, "single active consumer": countFromSingleActive,
 	}
@@ -82,23 +84,25 @@ func TestRabbitMQWithAnAlarm(t *testing.T) {
 	}}, nil)
 }
 
-func TestRabbitMQsConsumerTimeoutTakesNothingBack(t *testing.T) {
+func TestRabbitMQsConsumerTimeoutCostsOneReturn(t *testing.T) {
 	t.Parallel()
-	peer := rabbit.Start(t, rabbit.V4, rabbit.Options{Config: "consumer_timeout = 500\nchannel_tick_interval = 200"})
+	peer := rabbit.Start(t, rabbit.V4, rabbit.Options{Config: "consumer_timeout = 1000"})
 	uri, err := url.Parse(peer.URL())
 	if err != nil {
 		t.Fatal(err)
 	}
 	source := (&site{api: peer.API(), address: uri.Host}).tenant(t, "/")
 	r, full, bodies := route{pulled, source, start(t)}, obstacles[0], numbered(5)
-	owner := full.block(r, fragile, bodies)
-
-	// An ordinary consumer that starts later shows when the timeout has passed.
-	source.Declare("witness", nil)
-	source.Fill("witness", "held")
-	witness := source.Sibling()
-	witness.Subscribe("witness", "", nil)
-	client.Eventually(t, "the timeout", witness.IsClosed)
+	owner := full.block(r, oneReturn, bodies)
+	// RabbitMQ looks once a minute.
+	for deadline := time.Now().Add(3 * time.Minute); !strings.Contains(owner.node.Log(), "timed out"); time.Sleep(time.Second) {
+		if time.Now().After(deadline) {
+			t.Fatal("the timeout never came")
+		}
+	}
+	owner.awaitTrouble(full.reason)
+	source.AwaitReady("out", len(bodies))
+	client.Equal(t, "consumers", source.Inspect("out").Consumers, 0)
 	full.lift(r.destination)
 	owner.awaitForwarded(len(bodies))
 }
@@ -134,6 +138,26 @@ func passTooDeep(t *testing.T, r route) {
 	owner.awaitTrouble("nested more than")
 }
 
+func spareTooDeep(t *testing.T, r route) {
+	r.source.Declare("out", amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 20})
+	r.destination.Declare("in", nil)
+	publisher := raw.Dial(t, r.source.uri(), raw.Options{})
+	publisher.Publish(&wire.BasicPublish{RoutingKey: "out"}, raw.Headers(wire.Table{{Name: "deep", Value: nested(wire.MaxTableDepth)}}), nil)
+	network, uri := r.through(t)
+	owner := r.shovel(uri)
+	for cuts := 0; !strings.Contains(owner.awaitTrouble("nested more than").Reason, "takes no more"); cuts++ {
+		if cuts > 20 {
+			t.Fatal("the link keeps taking the message")
+		}
+		network.Cut()
+		owner.awaitTrouble("lost")
+	}
+	r.source.AwaitReady("out", 1)
+	r.source.Fill("out", "later")
+	owner.restartShovel()
+	r.destination.Holds("in", "later")
+}
+
 func takeOnlyTheCount(t *testing.T, r route) { takeCount(t, r, fragile) }
 
 func countFromSingleActive(t *testing.T, r route) {
@@ -163,12 +187,11 @@ func outlastDestination(t *testing.T, r route) {
 	owner.awaitForwarded(len(bodies))
 }
 
-// outlastSource has a queue that allows one return, which a cut cannot help.
 func outlastSource(t *testing.T, r route) {
 	bodies, full := numbered(5), obstacles[0]
 	network, uri := r.through(t)
 	full.keys = uri
-	owner := full.block(r, amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 1}, bodies)
+	owner := full.block(r, oneReturn, bodies)
 	for range 3 {
 		network.Cut()
 		owner.awaitTrouble("lost")
@@ -184,20 +207,13 @@ func outlastSource(t *testing.T, r route) {
 func federateFragileQueue(t *testing.T, r route) {
 	const count = 500
 	r.source.Declare("work", fragile)
+	r.source.flood("work", numbered(count))
 	r.destination.Declare("work", nil)
 	r.destination.api.Put(client.Path("parameters", "federation-upstream", r.destination.vhost, "far"), keys{"value": keys{"uri": r.source.uri()}})
 	r.destination.api.Put(client.Path("policies", r.destination.vhost, "federate"), keys{"pattern": "^work$", "definition": keys{"federation-upstream": "far"}})
 	r.destination.Must(r.destination.Qos(7, 0, false))
 	deliveries := r.destination.Subscribe("work", "", nil)
-	// Bursts that do not match the batches leave a consumer upstream with credit to spare.
-	for sent := 0; sent < count; sent += 50 {
-		r.source.Fill("work", "one")
-		r.destination.Must(client.Receive(t, deliveries).Ack(false))
-		r.source.flood("work", numbered(49))
-		for i := range 49 {
-			d := client.Receive(t, deliveries)
-			client.Equal(t, "the next message", string(d.Body), fmt.Sprint("m", i))
-			r.destination.Must(d.Ack(false))
-		}
+	for _, body := range numbered(count) {
+		r.destination.Must(r.destination.Expect(deliveries, body)[0].Ack(false))
 	}
 }
