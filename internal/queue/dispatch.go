@@ -93,7 +93,7 @@ func (q *Queue) next(clock int64) (*segment.Message, segment.MessageID, *lane, e
 		case err != nil:
 			return nil, 0, nil, err
 		case m == nil:
-		case (m.HasTTL || m.InheritsTTL) && q.deadline(m) < clock:
+		case (m.HasTTL || m.InheritsTTL) && q.deadline(m, m.Time) < clock:
 			q.kill(id, len(m.Body), Expired)
 		default:
 			return m, id, lane, nil

@@ -106,7 +106,7 @@ func (q *Queue) forward() {
 
 // outboxDue reports whether the outbox has work now, and sets a reminder for any later.
 func (q *Queue) outboxDue() bool {
-	now := time.Now().UnixMilli()
+	now := q.node.uptime()
 	due := q.forwarding.outbox.nextDue(now, q.spec.Outlet.RoutesVersion())
 	if due > now && due != never {
 		q.remindAt(due)
@@ -166,7 +166,7 @@ func asLost(err error) (index.Run, error) {
 
 // forwardDoomed reads and sends the outbox's next parcel.
 func (q *Queue) forwardDoomed(reader *pager.Reader) error {
-	chosen := q.forwarding.outbox.next(time.Now().UnixMilli(), q.spec.Outlet.RoutesVersion(), forwardMessages)
+	chosen := q.forwarding.outbox.next(q.node.uptime(), q.spec.Outlet.RoutesVersion(), forwardMessages)
 	var out parcel
 	lost, err := asLost(q.unlocked(func() error {
 		for id := range chosen.ids.IDs() {
@@ -333,7 +333,7 @@ func (q *Queue) takeAnswers() {
 	if len(answered) == 0 || errors.Is(q.ended, ErrDeleted) {
 		return
 	}
-	now := time.Now().UnixMilli()
+	now := q.node.uptime()
 	taken := make([]index.Set, len(answered))
 	// Arrived has the messages that some target stored, and anyTaken also those that one was free to refuse.
 	var arrived, anyTaken index.Set

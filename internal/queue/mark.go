@@ -22,6 +22,7 @@ type lane struct {
 	// lowered counts lowerMarks, which voids the marks still being synced.
 	lowered int
 	head    head
+	arrived arrivalBound
 	// uncommitted has the first ID of each entry that may not be on a majority yet.
 	uncommitted []pendingEntry
 }

@@ -46,6 +46,7 @@ type Node struct {
 	store   *segment.Store
 	pager   *pager.Pager
 	options Options
+	started time.Time
 	// rewriting lets one queue at a time spend a core on compaction.
 	rewriting sync.Mutex
 	upkeep    upkeepCounts
@@ -62,7 +63,7 @@ func NewNode(store *segment.Store, options Options) *Node {
 	options.SleepAfter = cmp.Or(options.SleepAfter, 30*time.Second)
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	options.PagerBudget = cmp.Or(options.PagerBudget, pager.DefaultBudget)
-	return &Node{store: store, pager: pager.New(options.PagerBudget), options: options}
+	return &Node{store: store, pager: pager.New(options.PagerBudget), options: options, started: time.Now()}
 }
 
 // Damage returns the latest findings since the node started, oldest first.

@@ -31,7 +31,7 @@ type outbox struct {
 	rerouting index.Set
 	// routesVersion is the oldest that any of them was routed by, and zero if that is in doubt.
 	routesVersion uint64
-	// passBegan is zero between passes. These are in Unix milliseconds.
+	// passBegan is zero between passes. These, and all its other times, are the node's uptime.
 	passBegan, nextPass int64
 	// turn rotates between the three kinds of work.
 	turn int
@@ -92,7 +92,7 @@ func (o *outbox) nextDue(now int64, routesVersion uint64) int64 {
 	due := int64(never)
 	for _, b := range o.backlogs {
 		if b.sending.Len() == 0 {
-			due = min(due, b.retryAt, now+maxTargetPauseMillis)
+			due = min(due, b.retryAt)
 		}
 	}
 	switch {
@@ -145,9 +145,7 @@ func (o *outbox) schedulePass(now int64, routesVersion uint64) {
 func (o *outbox) dueRetries(now int64, limit uint64) selection {
 	s := selection{retried: map[segment.LogID]*index.Set{}}
 	for target, b := range o.backlogs {
-		// A time further off than any pause comes from a clock that has been set back.
-		due := b.retryAt <= now || b.retryAt > now+maxTargetPauseMillis
-		if due && b.sending.Len() == 0 {
+		if b.retryAt <= now && b.sending.Len() == 0 {
 			offered := b.owed.Take(0, min(b.limit, limit))
 			s.retried[target] = &offered
 			s.ids.AddSet(&offered)

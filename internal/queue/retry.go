@@ -27,7 +27,7 @@ type retries struct {
 	cursor segment.MessageID
 	// successes counts the trials that have ended well since one failed.
 	successes uint64
-	// notBefore is when the next trial may begin, in Unix milliseconds.
+	// notBefore is when the next trial may begin, as the node's uptime.
 	notBefore int64
 	// ahead counts the deliveries that go before this lap: those of the messages that were ready as it began.
 	ahead uint64
@@ -90,7 +90,7 @@ func (q *Queue) retryLater(messages *index.Set) {
 	for id := range messages.IDs() {
 		q.retries.park(id)
 	}
-	q.retries.pause(time.Now().UnixMilli(), earlierFailures)
+	q.retries.pause(q.node.uptime(), earlierFailures)
 }
 
 // releaseRetries reports whether it made any message ready.
@@ -106,8 +106,7 @@ func (q *Queue) releaseRetries() bool {
 	if r.waiting.Len() == 0 {
 		return false
 	}
-	now := time.Now().UnixMilli()
-	r.notBefore = min(r.notBefore, now+maxRetryMillis) // The clock may have been set back.
+	now := q.node.uptime()
 	if now < r.notBefore {
 		q.remindAt(r.notBefore)
 	}
@@ -126,9 +125,9 @@ func (r *reminder) stop() {
 	}
 }
 
-// remindAt makes sure of a turn by a time, in Unix milliseconds. That turn asks again for any later one.
+// remindAt makes sure of a turn by a time, given as the node's uptime. That turn asks again for any later one.
 func (q *Queue) remindAt(at int64) {
-	r, now := &q.reminder, time.Now().UnixMilli()
+	r, now := &q.reminder, q.node.uptime()
 	if q.ended != nil || r.at > now && r.at <= at {
 		return
 	}

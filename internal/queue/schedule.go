@@ -47,11 +47,15 @@ func (h *dueHeap) Pop() any {
 }
 
 // dueTime is when a scheduled message goes. One with no delay is due as it arrives.
-func dueTime(m *segment.Message) int64 {
+func dueTime(m *segment.Message) int64 { return dueTimeIfArrivedBy(m, never) }
+
+// dueTimeIfArrivedBy does not believe a stamp that is later than the message is known to have been there.
+func dueTimeIfArrivedBy(m *segment.Message, latest int64) int64 {
+	arrival := min(m.Time, latest)
 	if !m.HasTTL {
-		return m.Time
+		return arrival
 	}
-	return deadlineAfter(m, Limit{m.TTL, true})
+	return deadlineAfter(arrival, Limit{m.TTL, true})
 }
 
 // schedule belongs to the forwarding goroutine. A purge drops it from the
@@ -63,6 +67,9 @@ type schedule struct {
 	seenUntil  int64
 	inboxCount int
 	inboxLimit int
+	// began is when it was built, and sortedBy a time by which all in the sorted lanes had arrived.
+	began    clockReading
+	sortedBy int64
 }
 
 func (s *schedule) push(e dueEntry) {
@@ -78,8 +85,9 @@ func (q *Queue) advanceSchedule(reader *pager.Reader) (more bool, err error) {
 			f.schedule = nil // It may be ahead of the log, so build it again.
 		}
 	}()
-	if q.nextExpiry = 0; f.schedule == nil {
-		f.schedule = &schedule{inboxLimit: maxInboxCount}
+	q.nextExpiry = 0
+	if now := q.node.readClock(); f.schedule == nil || now.jumpedSince(f.schedule.began) {
+		f.schedule = &schedule{inboxLimit: maxInboxCount, began: now, sortedBy: now.wall}
 		return true, q.seeSortedLanes(reader, f.schedule)
 	}
 	s := f.schedule
@@ -134,7 +142,7 @@ func (q *Queue) seeHead(reader *pager.Reader, s *schedule, from segment.MessageI
 		}
 		m, err := q.readReady(reader, run.First)
 		if m != nil {
-			s.push(dueEntry{dueTime(m), run.First})
+			s.push(dueEntry{dueTimeIfArrivedBy(m, s.sortedBy), run.First})
 		}
 		if m != nil || err != nil {
 			return err
@@ -155,8 +163,9 @@ func (q *Queue) seeSortedLanes(reader *pager.Reader, s *schedule) error {
 // seeInbox gives entries to some of the new arrivals.
 func (q *Queue) seeInbox(reader *pager.Reader, s *schedule) error {
 	ids := firstOf(&q.ready, index.Run{First: s.unseen, Next: inbox.Limit()}, forwardMessages)
+	now := time.Now().UnixMilli()
 	return q.readEach(reader, ids, func(id segment.MessageID, m *segment.Message) bool {
-		s.push(dueEntry{dueTime(m), id})
+		s.push(dueEntry{dueTimeIfArrivedBy(m, now), id})
 		s.unseen, s.seenUntil = id+1, m.Time
 		s.inboxCount++
 		return true

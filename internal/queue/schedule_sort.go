@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"container/heap"
 	"slices"
+	"time"
 
 	"github.com/warrenmq/warren/index"
 	"github.com/warrenmq/warren/pager"
@@ -69,7 +70,9 @@ func (q *Queue) sortInbox(reader *pager.Reader, s *schedule) error {
 	s.due = slices.DeleteFunc(s.due, func(e dueEntry) bool { return moved.Contains(e.id) })
 	s.inboxCount, s.inboxLimit = s.inboxCount-(before-len(s.due)), maxInboxCount
 	heap.Init(&s.due)
-	s.push(dueEntry{sorted[0].due, copies.First})
+	s.sortedBy = time.Now().UnixMilli()
+	first := sorted[0]
+	s.push(dueEntry{first.due - max(0, first.time-s.sortedBy), copies.First})
 	return nil
 }
 

@@ -14,23 +14,24 @@ const never = math.MaxInt64
 type head struct {
 	id       segment.MessageID
 	deadline int64
-	known    bool
+	// readAt is when it was worked out, or zero. It does not hold once the clock has been set back past that.
+	readAt int64
 }
 
 // deadline is when a message expires, in Unix milliseconds.
-func (q *Queue) deadline(m *segment.Message) int64 {
+func (q *Queue) deadline(m *segment.Message, arrival int64) int64 {
 	ttl := Limit{m.TTL, m.HasTTL}
 	if m.InheritsTTL {
 		ttl = ttl.Lower(q.config.InheritedTTL)
 	}
-	return deadlineAfter(m, ttl)
+	return deadlineAfter(arrival, ttl)
 }
 
-func deadlineAfter(m *segment.Message, ttl Limit) int64 {
-	if !ttl.Set || ttl.Value > never-m.Time {
+func deadlineAfter(arrival int64, ttl Limit) int64 {
+	if !ttl.Set || ttl.Value > never-arrival {
 		return never
 	}
-	return m.Time + ttl.Value
+	return arrival + ttl.Value
 }
 
 // trim removes the messages at the head that have expired or are over the length limit.
@@ -75,7 +76,7 @@ func (q *Queue) expire() error {
 			break
 		}
 		id, lane := run.First, q.lane(run.First.Lane())
-		if h := lane.head; h.known && h.id == id && h.deadline > now {
+		if h := lane.head; h.readAt != 0 && h.readAt <= now && h.id == id && h.deadline > now {
 			earliest, from = min(earliest, h.deadline), id.Lane().Limit()
 			continue
 		}
@@ -85,7 +86,8 @@ func (q *Queue) expire() error {
 		} else if m == nil {
 			continue
 		}
-		if lane.head = (head{id, q.deadline(m), true}); lane.head.deadline <= now {
+		lane.head = head{id, q.deadline(m, q.arrival(id, m, now)), now}
+		if lane.head.deadline <= now {
 			q.kill(id, len(m.Body), Expired)
 		}
 	}
