@@ -35,7 +35,9 @@ type Batch struct {
 }
 
 // EnvelopeBytes is the size of all but the body.
-func (m *Message) EnvelopeBytes() int { return len(m.Exchange) + len(m.RoutingKey) + len(m.Properties) }
+func (m *Message) EnvelopeBytes() int {
+	return len(m.Exchange) + len(m.RoutingKey) + len(m.Hidden) + len(m.Properties)
+}
 
 // Len is the number of messages.
 func (b *Batch) Len() int { return b.count }
@@ -105,9 +107,12 @@ func (b *Batch) appendEnvelope(m *Message) {
 		present |= hasDeaths
 		b.raw = binary.AppendUvarint(b.raw, uint64(m.RecentDeaths))
 	}
-	if m.Mandatory {
+	if flags := m.flags(); flags != 0 {
 		present |= hasFlags
-		b.raw = append(b.raw, flagMandatory)
+		b.raw = append(b.raw, flags)
+	}
+	if len(m.Hidden) > 0 {
+		b.appendField(m.Hidden)
 	}
 	if first || !bytes.Equal(m.RoutingKey, previous.RoutingKey) || !bytes.Equal(m.Exchange, previous.Exchange) {
 		present |= hasRoute

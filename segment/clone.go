@@ -10,6 +10,7 @@ func (m *Message) Clone() Message {
 		raw = append(raw, *field...)
 		*field = raw[len(raw)-len(*field):]
 	}
+	clone.Hidden = bytes.Clone(m.Hidden)
 	return clone
 }
 

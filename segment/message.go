@@ -16,10 +16,14 @@ type Message struct {
 	Priority  uint8
 	// RecentDeaths is how many of the first entries of its x-death header were
 	// written since a client last published or rejected it. Only those can make a cycle.
-	RecentDeaths         uint16
+	RecentDeaths uint16
+	// KeyReplaced marks a dead letter that was given a new routing key, so its CC header no longer routes.
+	KeyReplaced          bool
 	Exchange, RoutingKey []byte
-	Properties           []byte
-	Body                 []byte
+	// Hidden is the contents of a table with its BCC header, which consumers do not see but which routes its dead letters.
+	Hidden     []byte
+	Properties []byte
+	Body       []byte
 }
 
 // A message leaves out the route, properties and time that it shares with the
@@ -35,8 +39,25 @@ const (
 	hasFlags
 )
 
-// flagMandatory is a bit of the number that hasFlags announces.
-const flagMandatory = 1
+// The bits of the number that hasFlags announces.
+const (
+	flagMandatory = 1 << iota
+	flagKeyReplaced
+	flagHidden
+)
+
+func (m *Message) flags() (flags byte) {
+	if m.Mandatory {
+		flags |= flagMandatory
+	}
+	if m.KeyReplaced {
+		flags |= flagKeyReplaced
+	}
+	if len(m.Hidden) > 0 {
+		flags |= flagHidden
+	}
+	return flags
+}
 
 // publishPrefixBytes precede the messages of a publish record, uncompressed.
 const publishPrefixBytes = 24
@@ -106,12 +127,17 @@ func (m *Messages) Next() bool {
 	if present&hasPriority != 0 {
 		m.Priority = uint8(m.number())
 	}
-	m.InheritsTTL, m.RecentDeaths, m.Mandatory = present&hasFinalTTL == 0, 0, false
+	m.InheritsTTL, m.RecentDeaths = present&hasFinalTTL == 0, 0
 	if present&hasDeaths != 0 {
 		m.RecentDeaths = uint16(m.number())
 	}
+	var flags uint64
 	if present&hasFlags != 0 {
-		m.Mandatory = m.number()&flagMandatory != 0
+		flags = m.number()
+	}
+	m.Mandatory, m.KeyReplaced, m.Hidden = flags&flagMandatory != 0, flags&flagKeyReplaced != 0, nil
+	if flags&flagHidden != 0 {
+		m.Hidden = m.field()
 	}
 	if present&hasRoute != 0 {
 		m.Exchange, m.RoutingKey = m.field(), m.field()

@@ -118,7 +118,7 @@ func (m *mover) prepare(letter *queue.Letter) (bool, error) {
 	if message.EnvelopeBytes() > segment.MaxEnvelopeBytes {
 		return false, wire.Errorf(wire.PreconditionFailed, "%v", segment.ErrEnvelopeTooLarge)
 	} else if hasBCC {
-		message.Properties = EditHeaders(r.properties, withoutBCC)
+		hideBCC(message, r.properties)
 	}
 	return true, nil
 }

@@ -86,6 +86,7 @@ func (lr *letterRouter) routeDue(letter *queue.Letter) {
 		letter.Verdict = queue.AwaitRoute
 		return
 	}
+	hideBCC(m, r.properties)
 	m.Properties = EditHeaders(r.properties, func(headers wire.Table) wire.Table {
 		return withoutBCC(headers).With(delayHeader, wire.Int64(-delay))
 	})
@@ -127,7 +128,6 @@ func (lr *letterRouter) routeDead(letter *queue.Letter) {
 	if byDefault {
 		letter.RecentDeaths = 0 // Nobody asked for this death, so it must not make a cycle that drops the message later.
 	}
-	letter.DelayedProperties = letter.Properties
 	lr.address(letter)
 	switch {
 	case len(r.queues)+len(r.replies) > 0:
@@ -153,8 +153,12 @@ func (*letterRouter) giveUp(letter *queue.Letter, exit stats.Exit) {
 // entries of its x-death header, or false if the result cannot be stored.
 func (lr *letterRouter) recordDeath(letter *queue.Letter) (history []wire.Value, fits bool) {
 	r, m, s := &lr.route, &letter.Message, lr.settings
+	keyReplaced, hidden := m.KeyReplaced, m.Hidden
 	if _, err := r.read(m); err != nil {
 		return nil, false
+	}
+	if keyReplaced {
+		r.keys = r.keys[:1]
 	}
 	event := death{queue: lr.from.name, reason: letter.Reason.DeadLettered().String(), exchange: string(m.Exchange), time: lr.now}
 	for _, key := range r.keys {
@@ -166,6 +170,9 @@ func (lr *letterRouter) recordDeath(letter *queue.Letter) (history []wire.Value,
 	}
 	m.Properties = EditHeaders(r.properties, func(headers wire.Table) wire.Table {
 		headers, history, m.RecentDeaths = event.record(headers, m.RecentDeaths)
+		if keys, present := wire.FindField(hidden, "BCC"); present && !s.replacesKey {
+			return headers.With("BCC", keys)
+		}
 		return headers
 	})
 	m.Exchange = []byte(s.deadLetterExchange)
@@ -175,7 +182,10 @@ func (lr *letterRouter) recordDeath(letter *queue.Letter) (history []wire.Value,
 	if _, err := r.read(m); err != nil || m.EnvelopeBytes() > segment.MaxEnvelopeBytes {
 		return nil, false
 	}
-	if s.replacesKey {
+	letter.DelayedProperties = m.Properties
+	hideBCC(m, r.properties)
+	m.KeyReplaced = keyReplaced || s.replacesKey
+	if m.KeyReplaced {
 		r.keys = r.keys[:1] // The CC header stays, but no longer routes.
 	}
 	return history, true

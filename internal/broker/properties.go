@@ -15,7 +15,7 @@ func (r *route) read(m *segment.Message) (hasBCC bool, err error) {
 		return false, err
 	}
 	m.Priority, m.HasTTL, m.TTL = p.Priority, p.Has(wire.FlagExpiration), 0
-	m.InheritsTTL = false
+	m.InheritsTTL, m.KeyReplaced, m.Hidden = false, false, nil
 	if m.HasTTL {
 		if m.TTL, err = parseExpiration(p.Expiration); err != nil {
 			return false, err
@@ -78,3 +78,11 @@ func EditHeaders(p wire.Properties, edit func(wire.Table) wire.Table) []byte {
 }
 
 func withoutBCC(headers wire.Table) wire.Table { return headers.Without("BCC") }
+
+// hideBCC moves a message's BCC header, if it has one, out of the properties that consumers see.
+func hideBCC(m *segment.Message, p wire.Properties) {
+	if keys, present := wire.FindField(p.Headers, "BCC"); present {
+		m.Hidden = wire.AppendTable(nil, wire.Table{{Name: "BCC", Value: keys}})
+		m.Properties = EditHeaders(p, withoutBCC)
+	}
+}

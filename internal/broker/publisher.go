@@ -109,7 +109,7 @@ func (p *Publisher) prepare(m *segment.Message) (original []byte, err error) {
 		return nil, wire.Errorf(wire.PreconditionFailed, "message properties take %d bytes, and the limit is %d", m.EnvelopeBytes(), segment.MaxEnvelopeBytes)
 	}
 	if hasBCC {
-		m.Properties = EditHeaders(r.properties, withoutBCC)
+		hideBCC(m, r.properties)
 	}
 	return original, nil
 }

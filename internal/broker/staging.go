@@ -51,7 +51,7 @@ func (s *staging) stage(m *segment.Message, r *route, original []byte, persisten
 		if q.delayer != nil {
 			delayed := *m
 			delayed.Properties, delayed.TTL, delayed.HasTTL = original, r.delay, true
-			delayed.Mandatory, delayed.RecentDeaths = r.mandatory, 0
+			delayed.Mandatory, delayed.RecentDeaths, delayed.Hidden = r.mandatory, 0, nil
 			s.add(q, &delayed, persistent)
 		} else if ttl := q.settings.Load().messageTTL; ttl.Set {
 			bounded := *m

@@ -153,3 +153,34 @@ func TestPurgeAndDeleteDeadLetterNothing(t *testing.T) {
 		s.Holds(dead, "rejected")
 	})
 }
+
+func TestDeadLetterIsRoutedByItsBlindCopyKeys(t *testing.T) {
+	eachType(t, func(t *testing.T, s *session) {
+		in, first, second := s.exchange("direct", nil), s.exchange("direct", nil), s.exchange("direct", nil)
+		queue, next := s.queue(amqp.Table{"x-dead-letter-exchange": first}), s.queue(amqp.Table{"x-dead-letter-exchange": second})
+		s.Bind(queue, in, "blind")
+		s.Bind(next, first, "blind")
+		last := s.boundQueue(second, "blind")
+		s.Send(in, "k", withHeaders("a", amqp.Table{"BCC": []any{"blind"}}))
+		s.Must(s.Take(queue).Reject(false))
+		s.Must(s.Take(next).Reject(false))
+
+		d := s.Holds(last, "a")[0]
+		client.Equal(t, "BCC", d.Headers["BCC"], nil)
+		client.Equal(t, "x-death", deaths(t, d), []amqp.Table{death(1, "rejected", next, first, "k"), death(1, "rejected", queue, in, "k")})
+	})
+}
+
+func TestDeadLetterKeyReplacesCopyKeysForGood(t *testing.T) {
+	eachType(t, func(t *testing.T, s *session) {
+		dlx := s.exchange("direct", nil)
+		next := s.queue(amqp.Table{"x-dead-letter-exchange": dlx})
+		queue, byCopyKeys, byKey := s.queue(deadLetterTo(next, nil)), s.boundQueue(dlx, "cc", "blind"), s.boundQueue(dlx, next)
+		s.Send("", queue, withHeaders("a", amqp.Table{"CC": []any{"cc"}, "BCC": []any{"blind"}}))
+		s.Must(s.Take(queue).Reject(false))
+		s.Must(s.Take(next).Reject(false))
+
+		client.Equal(t, "latest death", deaths(t, s.Holds(byKey, "a")[0])[0], death(1, "rejected", next, "", next))
+		s.Holds(byCopyKeys)
+	})
+}
