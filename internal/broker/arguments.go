@@ -115,6 +115,20 @@ var queueArguments = []argument{
 	{"x-quorum-initial-group-size", positive},
 }
 
+// comparedArguments has the arguments that RabbitMQ compares for each type of
+// queue, in its order, which decides the one that a refusal names.
+var comparedArguments = map[string][]string{
+	classic: {
+		"x-expires", "x-message-ttl", "x-dead-letter-exchange", "x-dead-letter-routing-key", "x-max-length", "x-max-length-bytes",
+		"x-max-priority", "x-overflow", "x-queue-mode", "x-single-active-consumer", "x-queue-type",
+	},
+	quorum: {
+		"x-dead-letter-exchange", "x-dead-letter-routing-key", "x-dead-letter-strategy", "x-expires", "x-max-length", "x-max-length-bytes",
+		"x-max-in-memory-length", "x-max-in-memory-bytes", "x-overflow", "x-single-active-consumer", "x-queue-type",
+		"x-quorum-initial-group-size", "x-delivery-limit", "x-message-ttl",
+	},
+}
+
 // looseQueueArguments are checked, but may differ between declarations.
 var looseQueueArguments = []argument{
 	{"x-queue-type", supported("queue type", classic, quorum)}, {"x-consumer-timeout", nonNegative},
@@ -159,17 +173,24 @@ func sameText(r resource, name, received, current string) error {
 
 func sameArguments(r resource, received, current wire.Table, known []argument) error {
 	for _, a := range known {
-		got, given := received.Get(a.name)
-		have, had := current.Get(a.name)
-		switch {
-		case given == had && (!given || got.Equal(have)):
-		case given && had && got.Kind() == have.Kind():
-			return inequivalent(r, a.name, "'"+got.String()+"'", "'"+have.String()+"'")
-		default:
-			return inequivalent(r, a.name, describe(got, given), describe(have, had))
+		if err := sameArgument(r, a.name, received, current); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+func sameArgument(r resource, name string, received, current wire.Table) error {
+	got, given := received.Get(name)
+	have, had := current.Get(name)
+	switch {
+	case given == had && (!given || got.Equal(have)):
+		return nil
+	case given && had && got.Kind() == have.Kind():
+		return inequivalent(r, name, "'"+got.String()+"'", "'"+have.String()+"'")
+	default:
+		return inequivalent(r, name, describe(got, given), describe(have, had))
+	}
 }
 
 func describe(v wire.Value, present bool) string {

@@ -149,6 +149,11 @@ func (s *Session) changeBinding(op meta.Op, binding *meta.Binding) error {
 		return err
 	}
 	x, target := v.exchanges[source.name], b.meta.Get(binding.Parents()[1])
+	if x != nil {
+		if err := s.checkTopic(read, x, binding.RoutingKey); err != nil {
+			return err
+		}
+	}
 	switch {
 	case op == meta.Delete && (x == nil || target == nil):
 		b.settleLocked()
@@ -161,10 +166,11 @@ func (s *Session) changeBinding(op meta.Op, binding *meta.Binding) error {
 
 		return destination.notFound()
 	}
-	durable, err := x.Durable, s.checkTopic(read, x, binding.RoutingKey)
+	var err error
+	durable := x.Durable
 	if q, isQueue := target.(*meta.Queue); isQueue {
-		_, locked := s.findQueue(q.Name)
-		durable, err = durable && q.Survives(), cmp.Or(err, locked)
+		_, err = s.findQueue(q.Name)
+		durable = durable && q.Survives()
 	}
 	if err == nil && op == meta.Declare {
 		err = validateBinding(x.routingType, binding)

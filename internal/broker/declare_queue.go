@@ -181,16 +181,31 @@ func (q *Queue) checkEquivalent(wanted *meta.Queue) error {
 		sameFlag(q.resource, "durable", wanted.Durable || current.Owner != "", current.Durable || current.Owner != ""),
 		sameFlag(q.resource, "auto_delete", wanted.AutoDelete, current.AutoDelete),
 		completeQueue(&completed, q.broker.defaultType(q.host.defaultQueueType)),
-		sameArguments(q.resource, wanted.Arguments, current.Arguments, queueArguments),
 	); err != nil {
 		return err
 	}
+	for _, name := range comparedArguments[current.Type] {
+		err := sameArgument(q.resource, name, wanted.Arguments, current.Arguments)
+		if name == "x-queue-type" {
+			err = q.checkSameType(wanted, completed.Type)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	// Those of the other type work here too.
+	return sameArguments(q.resource, wanted.Arguments, current.Arguments, queueArguments)
+}
+
+// checkSameType is given the type that the declaration would have had as a new one.
+func (q *Queue) checkSameType(wanted *meta.Queue, wantedType string) error {
+	current := q.definition
 	_, named := wanted.Arguments.Get("x-queue-type")
 	_, wasNamed := current.Arguments.Get("x-queue-type")
 	if !named && !wasNamed {
 		return nil // A default that has changed since breaks no client.
 	}
-	return sameText(q.resource, "x-queue-type", completed.Type, current.Type)
+	return sameText(q.resource, "x-queue-type", wantedType, current.Type)
 }
 
 // DeleteQueue returns how many messages were ready. A missing queue is no error.

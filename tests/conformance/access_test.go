@@ -93,6 +93,8 @@ func TestTopicPermissions(t *testing.T) {
 	}
 	refusesAt(t, v.urlAs(user), 403, refused("write"), &wire.BasicPublish{Exchange: "amq.topic", RoutingKey: "other"})
 	refusesAt(t, v.urlAs(user), 403, refused("read"), &wire.QueueBind{Queue: queue, Exchange: "amq.topic", RoutingKey: "other"})
+	refusesAt(t, v.urlAs(user), 403, refused("read"), &wire.QueueBind{Queue: "missing", Exchange: "amq.topic", RoutingKey: "other"})
+	refusesAt(t, v.urlAs(user), 403, refused("read"), &wire.QueueUnbind{Queue: "missing", Exchange: "amq.topic", RoutingKey: "other"})
 
 	allowed := client.Dial(t, v.urlAs(user))
 	allowed.Bind(queue, "amq.topic", user+".#")

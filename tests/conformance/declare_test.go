@@ -279,3 +279,13 @@ func TestRabbitMQRefusesFeaturesOfTheOtherType(t *testing.T) {
 	}
 	client.Equal(t, "consumers, of which one waits and both asked to be exclusive", s.Inspect(queue).Consumers, 1)
 }
+
+func TestRedeclaringNamesTheFirstDifferenceInTheOrderOfTheType(t *testing.T) {
+	eachType(t, func(_ *testing.T, s *session) {
+		queue := s.queue(amqp.Table{"x-message-ttl": int32(5), "x-max-length": int32(5)})
+		first := map[string]string{classic: "x-message-ttl", quorum: "x-max-length"}[s.queueType]
+		other := field("x-queue-type", wire.String(s.queueType)).With("x-message-ttl", wire.Int32(6)).With("x-max-length", wire.Int32(6))
+		s.refuses(406, fmt.Sprintf("inequivalent arg '%s' for %s: received '6' but current is '5'", first, s.theQueue(queue)),
+			&wire.QueueDeclare{Queue: queue, Durable: true, Arguments: other})
+	})
+}
