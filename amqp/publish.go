@@ -159,11 +159,17 @@ func (ch *channel) publish(body []byte) error {
 func (ch *channel) route(m *segment.Message, mandatory bool) error {
 	m.Mandatory = mandatory
 	routed, err := ch.publisher.Publish(m)
-	if err != nil || routed {
-		return err
-	} else if !mandatory {
+	if err == nil && !routed {
+		ch.handleUnroutable(m, mandatory)
+	}
+	return err
+}
+
+// handleUnroutable returns a message that has no queue to go to, or counts it as dropped.
+func (ch *channel) handleUnroutable(m *segment.Message, mandatory bool) {
+	if !mandatory {
 		ch.count(nil, stats.DropUnroutable, 1)
-		return nil
+		return
 	}
 	ch.count(nil, stats.ReturnUnroutable, 1)
 	body := m.Body
@@ -175,7 +181,6 @@ func (ch *channel) route(m *segment.Message, mandatory bool) error {
 	returned := &wire.BasicReturn{ReplyCode: wire.NoRoute, ReplyText: "NO_ROUTE", Exchange: string(m.Exchange), RoutingKey: string(m.RoutingKey)}
 	out.buffer = wire.AppendMethod(out.buffer, ch.number, returned)
 	out.appendContent(ch.number, m.Properties, body, ch.frameMax)
-	return nil
 }
 
 func (ch *channel) selectConfirms() error {

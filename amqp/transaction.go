@@ -11,22 +11,14 @@ import (
 	"github.com/warrenmq/warren/segment"
 )
 
-// deferredOverheadBytes is about what a transaction spends on a message beyond its bytes.
-const deferredOverheadBytes = 160
-
 // transaction holds publishes and verdicts until commit. As in RabbitMQ, a
 // commit is not atomic across a crash, but commit-ok means that its publishes and acks are safe.
 type transaction struct {
-	publishes []deferredPublish
+	publishes []*broker.Deferred
 	bytes     int64
 	settling  []settlement
 	// failed is written by Confirmed, and read after the publisher's Await.
 	failed bool
-}
-
-type deferredPublish struct {
-	message   segment.Message
-	mandatory bool
 }
 
 // Confirmed implements broker.Confirmer.
@@ -46,14 +38,16 @@ func (ch *channel) selectTransactions() error {
 }
 
 func (ch *channel) deferPublish(m *segment.Message, mandatory bool) error {
-	size := int64(m.EnvelopeBytes() + len(m.Body) + deferredOverheadBytes)
-	if err := ch.publisher.Check(m); err != nil {
+	m.Mandatory = mandatory
+	deferred, err := ch.publisher.Defer(m)
+	if err != nil {
 		return err
-	} else if err = ch.buffer(size); err != nil {
+	}
+	size := int64(deferred.Size())
+	if err = ch.buffer(size); err != nil {
 		return err
 	}
 	ch.tx.bytes += size
-	deferred := deferredPublish{m.Clone(), mandatory}
 	ch.visibly(func() { ch.tx.publishes = append(ch.tx.publishes, deferred) })
 	return nil
 }
@@ -67,21 +61,22 @@ func (ch *channel) endTransaction(commit bool) error {
 	if !commit {
 		return nil
 	}
-	var err error
-	for i, now := 0, time.Now().UnixMilli(); i < len(tx.publishes) && err == nil; i++ {
-		tx.publishes[i].message.Time = now
-		err = ch.route(&tx.publishes[i].message, tx.publishes[i].mandatory)
+	now := time.Now().UnixMilli()
+	for _, deferred := range tx.publishes {
+		deferred.Message.Time = now
+		mandatory := deferred.Message.Mandatory
+		if !ch.publisher.Send(deferred) {
+			ch.handleUnroutable(&deferred.Message, mandatory)
+		}
 	}
-	if ch.publisher.Await(); err == nil && tx.failed {
-		err = errPartialCommit()
-	}
-	if err != nil {
-		return err
+	ch.publisher.Await()
+	if tx.failed {
+		return errPartialCommit()
 	}
 	settling := tx.settling
 	ch.settle(settling)
 	ch.visibly(func() { tx.settling = nil })
-	if err = commitSettlements(settling); err != nil {
+	if err := commitSettlements(settling); err != nil {
 		ch.log().Warn("a transaction's acks are not durable", "channel", ch.number, "error", err)
 		return errPartialCommit()
 	}

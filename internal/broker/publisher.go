@@ -51,7 +51,29 @@ func (p *Publisher) Publish(m *segment.Message) (routed bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	r, b := &p.route, p.session.broker
+	return p.send(m, &p.route, p.sendingOf(m, original)), nil
+}
+
+// sendingOf describes the message that has just been prepared.
+func (p *Publisher) sendingOf(m *segment.Message, original []byte) sending {
+	r := &p.route
+	return sending{original: original, persistent: r.properties.DeliveryMode == wire.Persistent, byName: len(m.Exchange) == 0 && len(r.keys) == 1}
+}
+
+// sending is what preparing a message finds out, apart from its route.
+type sending struct {
+	// original is its properties with BCC still in them.
+	original   []byte
+	persistent bool
+	// byName says that no binding had a part in its route.
+	byName bool
+	// stale says that it was routed earlier, when this node may not have known all the routes.
+	stale bool
+}
+
+// send stages a message for the queues of a route, and reports whether it has anywhere to go.
+func (p *Publisher) send(m *segment.Message, r *route, how sending) (routed bool) {
+	b := p.session.broker
 	r.mandatory, m.Mandatory = m.Mandatory, false
 	p.published, p.routed = p.published+1, p.routed+len(r.queues)
 	routed = len(r.queues) > 0
@@ -59,18 +81,18 @@ func (p *Publisher) Publish(m *segment.Message) (routed bool, err error) {
 		routed = b.Reply(p.session.vhost.name, name, m) || routed
 	}
 	// It may have a route that this node has not heard of, so it must not be confirmed and dropped.
-	if !routed && p.confirms != nil && !b.fresh() {
+	if !routed && p.confirms != nil && (how.stale || !b.fresh()) {
 		p.refuse(errStale)
-		return true, nil
+		return true
 	}
 	if !routed && !r.mandatory {
 		p.dropped++
 	}
-	if reachedByName := routed && len(m.Exchange) == 0 && len(r.keys) == 1; !reachedByName && p.confirms != nil && b.hasUnsyncedRemovals() {
+	if reachedByName := routed && how.byName; !reachedByName && p.confirms != nil && b.hasUnsyncedRemovals() {
 		p.holdNext(b.awaitRemovals)
 	}
-	p.stage(m, r, original, r.properties.DeliveryMode == wire.Persistent)
-	return routed, nil
+	p.stage(m, r, how.original, how.persistent)
+	return routed
 }
 
 // Flush hands the gathered messages to their queues, and lets go of the caller's bytes.

@@ -18,6 +18,7 @@ var differences = map[difference]string{
 	"exact-length-limits":    "Length limits are exact on quorum queues too.",
 	"x-death-keeps-counting": "x-death goes on counting when a client republishes it, as on 3.10.",
 	"fresh-dead-letters":     "A dead letter is not flagged redelivered in its new queue, on quorum queues too.",
+	"commit-after-delete":    "A commit succeeds though a queue has been deleted, and reaches one that has taken its name.",
 	"explained-close":        "An unknown method or a refused tune gets a connection.close with a text, not a dropped socket.",
 	"frame-error-texts":      "A malformed frame has RabbitMQ's reply code, but a text that is not an Erlang term.",
 	"delayed-exchange":       "x-delayed-message is built in; RabbitMQ needs a plugin.",

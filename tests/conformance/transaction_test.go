@@ -72,3 +72,35 @@ func TestTransactionRefusals(t *testing.T) {
 	c.Send(&wire.TxCommit{})
 	expectClose(t, c, exception(406, wire.IDTxCommit, "partial tx completion"))
 }
+
+func TestTransactionRoutesAMessageWhenItIsPublished(t *testing.T) {
+	eachType(t, func(_ *testing.T, s *session) {
+		exchange, tx := s.exchange("direct", nil), s.Sibling()
+		before, after := s.boundQueue(exchange, "k"), s.queue(nil)
+		s.Must(tx.Tx())
+		s.Must(tx.Publish(exchange, "k", false, false, client.Text("a")))
+		tx.Inspect(before) // The broker has read the publish by its answer.
+		s.Must(s.QueueUnbind(before, "k", exchange, nil))
+		s.Bind(after, exchange, "k")
+		s.Must(tx.TxCommit())
+		s.Holds(before, "a")
+		s.Holds(after)
+	})
+}
+
+func TestCommitReachesAQueueThatWasDeclaredAgain(t *testing.T) {
+	onlyWarren(t, "commit-after-delete")
+	eachType(t, func(_ *testing.T, s *session) {
+		again, gone, tx := s.queue(nil), s.queue(nil), s.Sibling()
+		s.Must(tx.Tx())
+		for _, queue := range []string{again, gone} {
+			s.Must(tx.Publish("", queue, false, false, client.Text("a")))
+			tx.Inspect(queue)
+			_, err := s.QueueDelete(queue, false, false, false)
+			s.Must(err)
+		}
+		s.declare(again, nil)
+		s.Must(tx.TxCommit())
+		s.Holds(again, "a")
+	})
+}
