@@ -25,6 +25,8 @@ type Batch struct {
 	// MustFit asks a queue to refuse the messages that are over its length limit, and to drop or
 	// dead-letter nothing for them. It is for messages that are safe where they are. It is not stored.
 	MustFit bool
+	// LostIfRefused marks dead letters that their source will not send again. It is not stored.
+	LostIfRefused bool
 
 	raw         []byte
 	count       int

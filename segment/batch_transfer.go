@@ -2,8 +2,11 @@ package segment
 
 import "encoding/binary"
 
-// transferMustFit shares a byte with a record's flags.
-const transferMustFit = 1 << 7
+// These share a byte with a record's flags.
+const (
+	transferMustFit       = 1 << 7
+	transferLostIfRefused = 1 << 6
+)
 
 // AppendTo encodes the batch for another node: its flags, the size of its
 // messages, the messages as a record has them, and any spilled body.
@@ -12,6 +15,9 @@ func (b *Batch) AppendTo(dst []byte) []byte {
 	flags := byte(b.flags & FlagSpilled)
 	if b.MustFit {
 		flags |= transferMustFit
+	}
+	if b.LostIfRefused {
+		flags |= transferLostIfRefused
 	}
 	dst = binary.AppendUvarint(append(dst, flags), uint64(len(messages)))
 	return append(append(dst, messages...), b.spill...)
@@ -28,6 +34,7 @@ func (b *Batch) Decode(encoded []byte) error {
 	messages := outer.field()
 	b.flags, b.spill = Flags(encoded[0])&FlagSpilled, outer.rest
 	b.MustFit = encoded[0]&transferMustFit != 0
+	b.LostIfRefused = encoded[0]&transferLostIfRefused != 0
 	if outer.bad || len(messages) > MaxRecordBytes-batchPrefixBytes {
 		return ErrCorrupt
 	}

@@ -161,7 +161,7 @@ func (q *Queue) configUnder(t terms, deadLetters bool) queue.Config {
 		MaxLength:    t.limit("max-length"), MaxBytes: t.limit("max-length-bytes"),
 		DeliveryLimit: t.limit("delivery-limit"), Overflow: queue.Overflow(max(0, slices.Index(overflowModes, overflow))),
 		MaxPriority: maxPriority(q.definition), FavoursUrgent: favoursUrgent(q.definition),
-		DeadLetters: deadLetters, AtLeastOnce: strategy == "at-least-once", CountsDeliveries: isQuorum,
+		DeadLetters: deadLetters, AtLeastOnce: strategy == "at-least-once", CountsDeliveries: isQuorum, LooseLimit: isQuorum,
 	}
 	config.SingleActiveConsumer, _ = single.AsBool()
 	if mode, _ := t.text("queue-mode"); mode == "lazy" {

@@ -24,8 +24,8 @@ type staging struct {
 	heldFor func() error
 	// forwards says that the messages are safe in another queue, so a target that is deleted has not taken them.
 	forwards bool
-	// mustFit goes to each batch.
-	mustFit bool
+	// These go to each batch.
+	mustFit, lostIfRefused bool
 }
 
 // stage is one queue's batch.
@@ -138,7 +138,7 @@ func (s *staging) send(st *stage) {
 		return
 	}
 	s.bytes -= st.batch.Size()
-	st.batch.MustFit = s.mustFit
+	st.batch.MustFit, st.batch.LostIfRefused = s.mustFit, s.lostIfRefused
 	st.queue.tally.Add(stats.Publish, st.batch.Len())
 	if st.receipt == nil {
 		st.queue.Publish(&st.batch, st.persistent, nil)

@@ -31,6 +31,10 @@ func (t target) ID() segment.LogID { return t.queue.log }
 func (t target) Accept(letters []*queue.Letter) []error {
 	to := &route{queues: []*Queue{t.queue}}
 	return t.store(len(letters), func(s *staging, i int) {
+		if lost := !letters[i].MustArrive && !t.mustFit; lost != s.lostIfRefused {
+			s.Flush() // A batch has only one kind.
+			s.lostIfRefused = lost
+		}
 		to.delay = letters[i].Delay
 		s.stage(&letters[i].Message, to, letters[i].DelayedProperties, true)
 	})

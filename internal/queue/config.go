@@ -54,6 +54,9 @@ type Config struct {
 	DeadLetters bool
 	// AtLeastOnce counts all dead letters against the length limit, and not only those that are held up.
 	AtLeastOnce bool
+	// LooseLimit lets two kinds of message past a limit that refuses publishes, as a RabbitMQ quorum
+	// queue does: one that goes straight to a consumer, and one that would be lost if it were refused.
+	LooseLimit bool
 	// CountsDeliveries keeps Delivery.Returns even with no DeliveryLimit.
 	CountsDeliveries     bool
 	SingleActiveConsumer bool
@@ -79,6 +82,9 @@ func (c *Config) limited() bool { return c.MaxLength.Set || c.MaxBytes.Set }
 
 // refuses reports whether a batch's messages that are over the limit are kept out.
 func (c *Config) refuses(batch *segment.Batch) bool {
+	if c.LooseLimit && c.Overflow == RejectPublish && batch.LostIfRefused {
+		return false
+	}
 	return c.limited() && (c.Overflow != DropHead || batch.MustFit)
 }
 

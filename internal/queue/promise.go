@@ -101,13 +101,13 @@ func share(bytes int64, part, whole uint64) int64 {
 
 // admit reports whether one more message fits, or has a consumer that waits for it.
 func (q *Queue) admit(r *room, size int64) bool {
-	if r.count == 0 && q.promise(size) {
+	if q.config.LooseLimit && r.count == 0 && q.promise(size) {
 		return true
 	}
 	if q.config.exceeded(r.count+1, r.bytes+size) {
 		return false
 	}
-	if r.queued == 0 && r.count > 0 && q.promise(size) {
+	if r.queued == 0 && q.promise(size) {
 		return true
 	}
 	r.queued++

@@ -82,3 +82,32 @@ func TestRejectPublishDLX(t *testing.T) {
 		s.Holds(queue, "a")
 	})
 }
+
+func TestOnlyAQuorumQueueLetsAMessageThatCannotFitThroughToAConsumer(t *testing.T) {
+	eachType(t, func(t *testing.T, s *session) {
+		queue := s.queue(amqp.Table{"x-max-length-bytes": 2, "x-overflow": "reject-publish"})
+		deliveries := s.Subscribe(queue, "", nil)
+		want := map[string][]string{classic: {"b"}, quorum: {"aaa", "b"}}[s.queueType]
+		client.Equal(t, "accepted", s.accepted(queue, "aaa", "b"), want)
+		s.Expect(deliveries, want...)
+	})
+}
+
+func TestOnlyAQuorumQueueTakesDeadLettersPastItsLimit(t *testing.T) {
+	eachType(t, func(_ *testing.T, s *session) {
+		full := s.queue(amqp.Table{"x-max-length": 1, "x-overflow": "reject-publish"}, "a")
+		exchange := s.exchange("fanout", nil)
+		s.Bind(full, exchange, "")
+		witness := s.boundQueue(exchange, "")
+		source := s.queue(amqp.Table{"x-dead-letter-exchange": exchange}, "b", "c", "d")
+		for range 3 {
+			s.Must(s.Take(source).Reject(false))
+		}
+		s.Holds(witness, "b", "c", "d")
+		if s.queueType == quorum {
+			s.Holds(full, "a", "b", "c", "d")
+		} else {
+			client.Equal(s.t, "messages", s.Inspect(full).Messages, 1)
+		}
+	})
+}
