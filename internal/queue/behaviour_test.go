@@ -281,7 +281,7 @@ func TestLengthLimits(t *testing.T) {
 
 func TestWaitingConsumerBeatsLengthLimit(t *testing.T) {
 	for _, overflow := range []Overflow{DropHead, RejectPublish} {
-		r := start(t, setup{config: Config{MaxLength: limit(0), Overflow: overflow}})
+		r := start(t, setup{config: Config{MaxLength: limit(0), Overflow: overflow, LooseLimit: true}})
 		_, sink := r.consume(ConsumerOptions{}, 2)
 		r.confirm(words("a b c")...)
 		equal(t, "delivered", bodies(sink.take(t, 2)), "a b")

@@ -48,7 +48,7 @@ type Config struct {
 	Overflow     Overflow
 	MaxPriority  uint8
 	// FavoursUrgent is a RabbitMQ 4 quorum queue's order, for a queue with no
-	// MaxPriority: two messages of priority 5 or more go for each of the others.
+	// MaxPriority: two messages of priority 5 or more go, and then the oldest of any priority.
 	FavoursUrgent bool
 	// DeadLetters sends dead messages to the Outlet, where the default is to drop them.
 	DeadLetters bool

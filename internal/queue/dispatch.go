@@ -13,18 +13,6 @@ import (
 
 var plans = sync.Pool{New: func() any { return new([]Delivery) }}
 
-// head returns the run of ready messages that go next: the oldest of the highest priority.
-func (q *Queue) head() (index.Run, bool) {
-	last, found := q.ready.Last()
-	if !found {
-		return index.Run{}, false
-	}
-	if q.config.FavoursUrgent && q.urgentStreak >= urgentInARow {
-		return q.ready.Seek(0)
-	}
-	return q.ready.Seek(last.Lane().Start())
-}
-
 // read returns a ready message. It returns neither it nor an error if it is
 // lost, in which case it is no longer ready.
 func (q *Queue) read(id segment.MessageID) (*segment.Message, error) {
@@ -80,9 +68,9 @@ func (q *Queue) giveUp(set, lost *index.Set) {
 // next returns the message to deliver next, if any. It stays ready until take.
 func (q *Queue) next(clock int64) (*segment.Message, segment.MessageID, *lane, error) {
 	for {
-		run, found := q.head()
+		run, found, err := q.head()
 		if !found {
-			return nil, 0, nil, nil
+			return nil, 0, nil, err
 		}
 		id, lane := run.First, q.lane(run.First.Lane())
 		if !q.marked(lane, id) || len(lane.uncommitted) > 0 && !q.committed(lane, id) {
@@ -109,9 +97,7 @@ func (q *Queue) take(d *Delivery, m *segment.Message, id segment.MessageID, lane
 	} else {
 		lane.undelivered = id + 1
 	}
-	if q.urgentStreak++; id.Lane() == 0 {
-		q.urgentStreak = 0
-	}
+	q.countTurn(id)
 	q.ready.Remove(index.One(id))
 	q.retries.ahead -= min(q.retries.ahead, 1)
 	if noAck {

@@ -211,6 +211,7 @@ func (q *Queue) Purge() (int, error) {
 		return 0, err
 	}
 	q.retries.releaseAll(&q.ready)
+	q.urgentTurn = 0
 	heldUp := q.forwarding.outbox.heldUp()
 	count := q.ready.Len() + heldUp.Len()
 	if count == 0 {

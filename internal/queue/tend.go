@@ -132,7 +132,7 @@ func (q *Queue) Tend() {
 // tendPages keeps the head warm, or lets it go, as the mode asks.
 func (q *Queue) tendPages(used bool) {
 	k := &q.keeper
-	run, waiting := q.head()
+	run, waiting := q.highest()
 	switch {
 	case !used && (!waiting || q.config.Mode == pager.Lazy):
 		q.reader.Rest()

@@ -10,12 +10,22 @@ import (
 
 const never = math.MaxInt64
 
-// head remembers when a lane's first ready message expires, to save reading it every turn.
+// head remembers when a lane's first ready message arrived and expires, to save reading it every turn.
 type head struct {
-	id       segment.MessageID
-	deadline int64
+	id                segment.MessageID
+	arrived, deadline int64
 	// readAt is when it was worked out, or zero. It does not hold once the clock has been set back past that.
 	readAt int64
+}
+
+func (h head) describes(id segment.MessageID, now int64) bool {
+	return h.readAt != 0 && h.readAt <= now && h.id == id
+}
+
+func (q *Queue) noteHead(id segment.MessageID, m *segment.Message, now int64) head {
+	lane := q.lane(id.Lane())
+	lane.head = head{id: id, arrived: m.Time, deadline: q.deadline(m, q.arrival(id, m, now)), readAt: now}
+	return lane.head
 }
 
 // deadline is when a message expires, in Unix milliseconds.
@@ -35,33 +45,42 @@ func deadlineAfter(arrival int64, ttl Limit) int64 {
 }
 
 // trim removes the messages at the head that have expired or are over the length limit.
-func (q *Queue) trim() error {
-	if err := q.expire(); err != nil {
-		return err
+// Those that were alive when the turn's work arrived overflow before they expire, even with a TTL of 0.
+func (q *Queue) trim(arrived int64) error {
+	if q.overflows() {
+		if err := q.expire(arrived - 1); err != nil {
+			return err
+		}
 	}
-	dropped := false
-	for q.config.Overflow == DropHead && q.queued() > 0 && q.config.exceeded(q.queued(), q.readyBytes()) {
-		run, _ := q.head()
+	for q.overflows() {
+		run, found, err := q.head()
+		if err != nil {
+			return err
+		}
 		if oldest, retrying := q.retries.waiting.Seek(0); retrying {
 			run = index.One(oldest.First)
 			q.retries.waiting.Remove(run)
 			q.ready.Add(run)
+		} else if !found {
+			break
 		}
 		m, err := q.read(run.First)
 		if err != nil {
 			return err
 		}
-		if dropped = true; m != nil {
+		if m != nil {
 			q.kill(run.First, len(m.Body), Overflowed)
 		}
 	}
-	if dropped {
-		return q.expire() // There is a new head.
-	}
-	return nil
+	return q.expire(never)
 }
 
-func (q *Queue) expire() error {
+func (q *Queue) overflows() bool {
+	return q.config.Overflow == DropHead && q.queued() > 0 && q.config.exceeded(q.queued(), q.readyBytes())
+}
+
+// expire removes the heads whose deadlines have passed and are no later than cutoff, and sets the alarm for the next.
+func (q *Queue) expire(cutoff int64) error {
 	if !q.machine.expiring && !q.config.InheritedTTL.Set {
 		if q.nextExpiry = 0; q.expiryAt != 0 {
 			q.wakeAt(0)
@@ -69,6 +88,7 @@ func (q *Queue) expire() error {
 		return nil
 	}
 	now, earliest := time.Now().UnixMilli(), int64(never)
+	cutoff = min(cutoff, now)
 	q.nextExpiry = 0
 	for from := segment.MessageID(0); ; {
 		run, found := q.ready.Seek(from)
@@ -76,7 +96,7 @@ func (q *Queue) expire() error {
 			break
 		}
 		id, lane := run.First, q.lane(run.First.Lane())
-		if h := lane.head; h.readAt != 0 && h.readAt <= now && h.id == id && h.deadline > now {
+		if h := lane.head; h.describes(id, now) && h.deadline > cutoff {
 			earliest, from = min(earliest, h.deadline), id.Lane().Limit()
 			continue
 		}
@@ -86,8 +106,7 @@ func (q *Queue) expire() error {
 		} else if m == nil {
 			continue
 		}
-		lane.head = head{id, q.deadline(m, q.arrival(id, m, now)), now}
-		if lane.head.deadline <= now {
+		if q.noteHead(id, m, now).deadline <= cutoff {
 			q.kill(id, len(m.Body), Expired)
 		}
 	}
@@ -130,7 +149,9 @@ func (d *dying) bytes() int64 {
 
 // kill dead-letters or drops a message that no consumer holds any more.
 func (q *Queue) kill(id segment.MessageID, size int, reason Reason) {
-	q.ready.Remove(index.One(id))
+	if q.ready.Remove(index.One(id)) > 0 {
+		q.countTurn(id)
+	}
 	if q.config.DeadLetters {
 		q.dying.doomed[reason].add(index.One(id), int64(size))
 	} else {

@@ -35,8 +35,8 @@ type turnState struct {
 	continuing bool
 	nextExpiry int64
 	readFailed bool
-	// urgentStreak counts the deliveries since the last from the lowest lane.
-	urgentStreak int
+	// urgentTurn counts the messages that have left the head, in a cycle of urgentInARow and one.
+	urgentTurn int
 
 	planned      []*Consumer
 	messagesLeft int
@@ -75,8 +75,8 @@ func (q *Queue) turn(arrived int64) {
 		q.beginRound()
 		q.trimming = false
 		if err = q.dispatch(); err == nil {
+			err = q.trim(q.clock)
 			q.clock = 0
-			err = q.trim()
 			q.trimming = errors.Is(err, errBudget) || errors.Is(err, pager.ErrPending)
 		} else {
 			q.nextExpiry = 0 // The head may have changed since it was last looked at.

@@ -160,3 +160,14 @@ func TestQuorumQueueFavoursHighPriorityUnasked(t *testing.T) {
 	}
 	s.Holds(queue, "high 1", "high 2", "low 1", "high 3", "low 2")
 }
+
+func TestQuorumQueueNeverPutsALowPriorityBeforeAnOlderHighOne(t *testing.T) {
+	s := begin(t)
+	queue := s.queue(amqp.Table{"x-queue-type": quorum})
+	for _, body := range []string{"high 1", "high 2", "high 3"} {
+		s.Send("", queue, amqp.Publishing{Priority: 5, Body: []byte(body)})
+	}
+	s.outlive(2)
+	s.Fill(queue, "low")
+	s.Holds(queue, "high 1", "high 2", "high 3", "low")
+}

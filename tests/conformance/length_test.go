@@ -111,3 +111,11 @@ func TestOnlyAQuorumQueueTakesDeadLettersPastItsLimit(t *testing.T) {
 		}
 	})
 }
+
+func TestAMessageOverflowsBeforeItExpires(t *testing.T) {
+	eachType(t, func(t *testing.T, s *session) {
+		queue, dead := s.deadLettering(amqp.Table{"x-max-length": 0, "x-message-ttl": 0})
+		s.Fill(queue, "a")
+		client.Equal(t, "reason", s.Holds(dead, "a")[0].Headers["x-first-death-reason"], "maxlen")
+	})
+}
