@@ -22,6 +22,13 @@ func (r Run) Len() uint64 { return uint64(r.Next - r.First) }
 // Contains reports whether id is in the run.
 func (r Run) Contains(id segment.MessageID) bool { return r.First <= id && id < r.Next }
 
+func (r Run) String() string {
+	if r.Len() == 1 {
+		return r.First.String()
+	}
+	return r.First.String() + " to " + (r.Next - 1).String()
+}
+
 // blockRuns bounds what one insertion has to move.
 const blockRuns = 256
 

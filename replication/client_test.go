@@ -12,6 +12,7 @@ import (
 
 	"github.com/warrenmq/warren/index"
 	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -56,7 +57,7 @@ func batchOf(words string, size int) *segment.Batch {
 
 // numbered makes a batch one source's nth, so that a queue knows it when it is sent again.
 func numbered(nth int, batch *segment.Batch) *segment.Batch {
-	batch.Source, batch.Sequence = 7, uint64(nth)*queue.SequenceStep
+	batch.Source, batch.Sequence = 7, uint64(nth)*fsm.SequenceStep
 	return batch
 }
 

@@ -17,7 +17,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/warrenmq/warren/internal/msglog"
 	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/queue/fsm"
+	"github.com/warrenmq/warren/internal/stats"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
 	"github.com/warrenmq/warren/replication"
 	"github.com/warrenmq/warren/segment"
@@ -56,7 +59,7 @@ func equal[T comparable](t testing.TB, what string, got, want T) {
 type setup struct {
 	seed         uint64
 	segmentBytes int64
-	config       queue.Config
+	config       fsm.Config
 	// stallTime and sleepAfter are an hour unless set.
 	stallTime, sleepAfter time.Duration
 }
@@ -92,7 +95,7 @@ type node struct {
 	name  string
 	disk  *simfs.FS
 	store *segment.Store
-	owner *queue.Node
+	owner *msglog.Store
 	host  *replication.Host
 	slot  atomic.Pointer[queue.Slot]
 	// Nothing that a dead node does counts. Remains is its disk as the crash left it.
@@ -210,7 +213,7 @@ func (c *cluster) boot(name string, disk *simfs.FS) *node {
 	var err error
 	n.store, err = segment.OpenStore(disk, "/data", segment.Options{SegmentBytes: cmp.Or(c.segmentBytes, 1<<20), ReserveBytes: 4 << 10, Logger: logger})
 	check(c.t, err)
-	n.owner = queue.NewNode(n.store, queue.Options{TendEvery: 20 * time.Millisecond, CompactAfter: 60 * time.Millisecond, Logger: logger})
+	n.owner = msglog.NewStore(n.store, msglog.Options{UpkeepEvery: 20 * time.Millisecond, CompactAfter: 60 * time.Millisecond, Logger: logger})
 	n.host, err = replication.NewHost(replication.Options{
 		Store: n.store, Network: n, Logger: logger, StallTime: cmp.Or(c.stallTime, time.Hour), SleepAfter: cmp.Or(c.sleepAfter, time.Hour),
 		LeaderEpoch: func(segment.LogID) uint64 { return 0 }, LeaderChanged: func(segment.LogID) {},
@@ -293,8 +296,8 @@ func (n *node) situate() {
 	case slices.Contains(view.holders, n.name):
 		if n.slot.Load() == nil {
 			stored, _ := n.store.Logs(segment.Durable)
-			spec := queue.Spec{ID: logID, Stored: len(stored) > 0, Clustered: true, Follows: len(view.holders) > 1, Owner: n}
-			n.slot.Store(n.owner.NewSlot(spec, n.config))
+			spec := msglog.Spec{ID: logID, Stored: len(stored) > 0, Clustered: true, Follows: len(view.holders) > 1, Declaration: n}
+			n.slot.Store(queue.NewSlot(n.owner, spec, n.config, n))
 		}
 		n.host.Keep(logID, n.slot.Load(), n)
 	}
@@ -322,9 +325,12 @@ func (c *cluster) want(nodes ...string) {
 	c.rewire(func() { c.record.wanted = nodes })
 }
 
-func (*node) Label() string      { return "test" }
-func (*node) Descriptor() []byte { return nil }
-func (*node) Serving()           {}
+func (*node) Route([]queue.Letter)     {}
+func (*node) RoutesVersion() uint64    { return 1 }
+func (*node) Count(stats.Exit, uint64) {}
+func (*node) Label() string            { return "test" }
+func (*node) Descriptor() []byte       { return nil }
+func (*node) Serving()                 {}
 
 func (n *node) Plan([]string) replication.Plan {
 	n.mu.Lock()

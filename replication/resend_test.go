@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/replication"
 )
 
@@ -36,7 +36,7 @@ func TestResendsAreDropped(t *testing.T) {
 	for survived := range 6 {
 		t.Run(fmt.Sprint(survived, " entries survive"), func(t *testing.T) {
 			t.Parallel()
-			c := start(t, setup{config: queue.Config{MaxPriority: 2}})
+			c := start(t, setup{config: fsm.Config{MaxPriority: 2}})
 			leader := failOverAfter(c, survived, func(a *node) {
 				for i, words := range batches {
 					a.send(numbered(i+1, batchOf(words, 0)))
@@ -62,7 +62,7 @@ func TestResendOfAPartlyRefusedBatchConfirmsNothingThatIsMissing(t *testing.T) {
 	}{{true, "a c b!"}, {true, "a c b!"}, {false, "a c"}, {false, "a c b!"}} {
 		t.Run(fmt.Sprint(survived, " entries survive"), func(t *testing.T) {
 			t.Parallel()
-			c := start(t, setup{config: queue.Config{MaxPriority: 1, MaxLength: queue.Limit{Value: 3, Set: true}, Overflow: queue.RejectPublish}})
+			c := start(t, setup{config: fsm.Config{MaxPriority: 1, MaxLength: fsm.Limit{Value: 3, Set: true}, Overflow: fsm.RejectPublish}})
 			leader := failOverAfter(c, survived, func(a *node) {
 				equal(t, "refused at first", fmt.Sprint(a.send(numbered(1, batchOf("a b! c d e!", 0))).refused), "[3 4]")
 			})

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
 	"github.com/warrenmq/warren/replication"
 	"github.com/warrenmq/warren/segment"
@@ -37,7 +38,7 @@ func TestSimulation(t *testing.T) {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
 			t.Parallel()
 			s := &simulation{
-				cluster: start(t, setup{seed: seed, segmentBytes: 8 << 10, sleepAfter: 30 * time.Millisecond, config: queue.Config{MaxPriority: 2}}),
+				cluster: start(t, setup{seed: seed, segmentBytes: 8 << 10, sleepAfter: 30 * time.Millisecond, config: fsm.Config{MaxPriority: 2}}),
 				random:  rand.New(rand.NewPCG(seed, 0)), bodies: map[segment.MessageID]message{},
 				sums: map[string]uint32{}, owed: map[string]bool{}, acked: map[string]bool{}, gone: map[segment.MessageID]bool{},
 			}

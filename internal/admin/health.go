@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/internal/definitions"
-	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/msglog"
 )
 
 const (
@@ -116,6 +116,6 @@ func checkPatterns(c *call) error {
 	return c.answerCheck(health)
 }
 
-func findingOf(d queue.Damage) Finding {
+func findingOf(d msglog.Damage) Finding {
 	return Finding{d.Time, definitions.Text(d.Queue), d.File, d.Offset, d.End, d.Lost}
 }

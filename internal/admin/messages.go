@@ -12,6 +12,7 @@ import (
 	"github.com/warrenmq/warren/internal/definitions"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -145,7 +146,7 @@ func browseMessages(c *call) error {
 func describeMessage(e *queue.Entry, delayed bool) Message {
 	m := Message{
 		ID: e.ID.String(), Position: e.Position, State: "ready", Exchange: definitions.Text(e.Exchange), RoutingKey: definitions.Text(e.RoutingKey),
-		Redelivered: e.Delivered && !e.Unacked || e.Returns > 0, DeliveryCount: e.Returns, ArrivedAt: e.Time,
+		Redelivered: e.Delivered && e.Place != fsm.Unacked || e.Returns > 0, DeliveryCount: e.Returns, ArrivedAt: e.Time,
 		Properties: propertiesOf(e.Properties), Payload: payloadOf(e.Body, e.BodyBytes, false),
 	}
 	switch {
@@ -153,9 +154,9 @@ func describeMessage(e *queue.Entry, delayed bool) Message {
 		m.State = "due"
 	case e.Doomed:
 		m.State = "dead-lettering"
-	case e.Retrying:
+	case e.Place == fsm.Retrying:
 		m.State = "retrying"
-	case e.Unacked:
+	case e.Place == fsm.Unacked:
 		m.State = "unacked"
 	}
 	if delayed {

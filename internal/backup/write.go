@@ -13,12 +13,14 @@ import (
 	"time"
 
 	"github.com/klauspost/compress/zstd"
+	"golang.org/x/sync/errgroup"
+
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/definitions"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/msglog"
 	"github.com/warrenmq/warren/internal/queue"
-	"golang.org/x/sync/errgroup"
 )
 
 const (
@@ -71,7 +73,7 @@ func (w *writer) keys() []meta.Key {
 
 // keepPins renews the pins until the function that it returns ends them.
 func (w *writer) keepPins() func() {
-	ticker, done := time.NewTicker(queue.PinLease/4), make(chan struct{})
+	ticker, done := time.NewTicker(msglog.PinLease/4), make(chan struct{})
 	go func() {
 		for {
 			select {

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp/wire"
-	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/queue/fsm"
 )
 
 // maxMilliseconds is RabbitMQ's bound on a time to live: a hundred years.
@@ -94,7 +94,7 @@ func supported(what string, allowed ...string) rule {
 	}
 }
 
-var overflowModes = []string{queue.DropHead: "drop-head", queue.RejectPublish: "reject-publish", queue.RejectPublishDLX: "reject-publish-dlx"}
+var overflowModes = []string{fsm.DropHead: "drop-head", fsm.RejectPublish: "reject-publish", fsm.RejectPublishDLX: "reject-publish-dlx"}
 
 // queueArguments must all match when a queue is declared again.
 var queueArguments = []argument{
@@ -200,10 +200,10 @@ func describe(v wire.Value, present bool) string {
 	return fmt.Sprintf("the value '%s' of type '%s'", v, v.TypeName())
 }
 
-func integer(t wire.Table, name string) queue.Limit {
+func integer(t wire.Table, name string) fsm.Limit {
 	value, _ := t.Get(name)
 	n, ok := value.AsInt()
-	return queue.Limit{Value: n, Set: ok}
+	return fsm.Limit{Value: n, Set: ok}
 }
 
 func text(t wire.Table, name string) (string, bool) {

@@ -7,7 +7,7 @@ import (
 	"strconv"
 
 	"github.com/warrenmq/warren/internal/meta"
-	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/msglog"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -23,7 +23,7 @@ func (b *Broker) boot() error {
 	}
 	b.meta = store
 	for _, d := range recovery.Damage {
-		b.node.Report(queue.Damage{Queue: "the metadata", File: d.File.Path(), Offset: d.Offset, End: d.End})
+		b.node.Report(msglog.Damage{Queue: "the metadata", File: d.File.Path(), Offset: d.Offset, End: d.End})
 	}
 	if len(recovery.Damage) == 0 {
 		b.claimFormat() // A damaged log gets a new file anyway, once the damage has been seen to.
@@ -114,7 +114,7 @@ func (b *Broker) seed() error {
 // reportUndeclared tells of the logs that the metadata, now that it is current, does not know.
 func (b *Broker) reportUndeclared() {
 	for id := range b.stored {
-		b.node.Report(queue.Damage{Queue: "no declared queue (warren store repair recovers it)", File: b.store.LogDir(segment.Durable, id)})
+		b.node.Report(msglog.Damage{Queue: "no declared queue (warren store repair recovers it)", File: b.store.LogDir(segment.Durable, id)})
 	}
 	b.stored = nil
 }

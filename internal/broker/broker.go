@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/msglog"
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/internal/stats"
 	"github.com/warrenmq/warren/internal/vfs"
@@ -33,7 +34,7 @@ type Options struct {
 	Dir    string
 	Logger *slog.Logger
 	Store  segment.Options
-	Queues queue.Options
+	Queues msglog.Options
 
 	// FirstBoot is defined when the data directory has no metadata yet.
 	FirstBoot []meta.Entity
@@ -68,7 +69,7 @@ type Broker struct {
 	options Options
 	logger  *slog.Logger
 	store   *segment.Store
-	node    *queue.Node
+	node    *msglog.Store
 	meta    *meta.Store
 	// cluster is set once the node is a member.
 	cluster Cluster
@@ -133,7 +134,7 @@ func Open(options Options) (*Broker, error) {
 		return nil, err
 	}
 	b := &Broker{
-		options: options, logger: options.Logger, store: store, node: queue.NewNode(store, options.Queues),
+		options: options, logger: options.Logger, store: store, node: msglog.NewStore(store, options.Queues),
 		vhosts: map[string]*vhost{}, users: map[string]*user{}, sessions: map[string]*Session{},
 		localQueues: map[segment.LogID]*Queue{}, queueCounts: map[string]int{}, defunct: map[*Queue]struct{}{},
 		stored: map[segment.LogID]bool{}, condemned: map[segment.LogID]*queue.Slot{},
@@ -205,4 +206,4 @@ func eachInParallel(queues []*Queue, workers int, action func(*Queue)) {
 }
 
 // Damage returns what has been found damaged or lost since the node started.
-func (b *Broker) Damage() []queue.Damage { return b.node.Damage() }
+func (b *Broker) Damage() []msglog.Damage { return b.node.Damage() }

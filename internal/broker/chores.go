@@ -110,7 +110,7 @@ func (b *Broker) scrub() {
 				return
 			}
 			if slot := q.local.Load(); slot != nil {
-				slot.Current().Scrub(func(bytes int64) bool {
+				slot.Scrub(func(bytes int64) bool {
 					return b.pause(time.Duration(max(bytes, 64<<10)) * time.Second / scrubBytesPerSecond)
 				})
 			}

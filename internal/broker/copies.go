@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/msglog"
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/segment"
 )
@@ -63,8 +64,8 @@ func (b *Broker) situate(q *Queue) {
 func (b *Broker) takeCopy(q *Queue, follows bool) *queue.Slot {
 	q.stored = b.stored[q.log]
 	delete(b.stored, q.log)
-	spec := queue.Spec{Class: q.class, ID: q.log, Stored: q.stored, Clustered: b.cluster != nil, Follows: follows, Owner: q, Outlet: q}
-	slot := b.node.NewSlot(spec, q.settings.Load().config)
+	spec := msglog.Spec{Class: q.class, ID: q.log, Stored: q.stored, Clustered: b.cluster != nil, Follows: follows, Declaration: q}
+	slot := queue.NewSlot(b.node, spec, q.settings.Load().config, q)
 	b.mu.Lock()
 	q.local.Store(slot)
 	b.localQueues[q.log] = q

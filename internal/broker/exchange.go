@@ -5,7 +5,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/meta"
-	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/queue/fsm"
 )
 
 // The exchange types.
@@ -94,7 +94,7 @@ func (b *Broker) newExchange(definition *meta.Exchange) *exchange {
 	x.policy, x.alternate = x.policyUnder(v)
 	if x.Type == delayedType {
 		x.pending = &Queue{resource: x.resource(), broker: b, host: v, delayer: x, log: x.Log}
-		x.pending.settings.Store(&settings{config: queue.Config{Scheduled: true}, replication: Replication{Count: defaultGroupSize}})
+		x.pending.settings.Store(&settings{config: fsm.Config{Scheduled: true, Transient: !x.Durable}, replication: Replication{Count: defaultGroupSize}})
 		b.startQueue(x.pending, x.Durable)
 	}
 	return x

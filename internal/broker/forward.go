@@ -6,6 +6,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/internal/stats"
 	"github.com/warrenmq/warren/segment"
 )
@@ -33,13 +34,13 @@ func (q *Queue) Route(letters []queue.Letter) {
 		} else {
 			router.routeDead(letter)
 		}
-		if !fresh && len(letter.Targets) == 0 && letter.Verdict != queue.Keep {
-			letter.Verdict = queue.AskAgain
+		if !fresh && len(letter.Targets) == 0 && letter.Verdict != fsm.Keep {
+			letter.Verdict = fsm.AskAgain
 		}
 	}
 	if q.broker.awaitRemovals() != nil {
 		for i := range letters {
-			letters[i].Verdict = queue.AskAgain
+			letters[i].Verdict = fsm.AskAgain
 		}
 	}
 }
@@ -61,7 +62,7 @@ func (lr *letterRouter) address(letter *queue.Letter) {
 	letter.Delay = lr.route.delay
 	for _, q := range lr.route.queues {
 		if letter.MustArrive && q.canNeverTake(len(letter.Body)) {
-			letter.Verdict = queue.AwaitRoute // In that target's line it would hold up all behind it.
+			letter.Verdict = fsm.AwaitRoute // In that target's line it would hold up all behind it.
 		} else {
 			letter.Targets = append(letter.Targets, target{queue: q})
 		}
@@ -74,7 +75,7 @@ func (lr *letterRouter) address(letter *queue.Letter) {
 // canNeverTake reports whether the queue would refuse a body even when it is empty.
 func (q *Queue) canNeverTake(bodyBytes int) bool {
 	config := &q.settings.Load().config
-	return config.Overflow == queue.RejectPublish && config.MaxBytes.Set && int64(bodyBytes) > config.MaxBytes.Value
+	return config.Overflow == fsm.RejectPublish && config.MaxBytes.Set && int64(bodyBytes) > config.MaxBytes.Value
 }
 
 // routeDue routes a delayed message. Its x-delay turns negative, as
@@ -83,7 +84,7 @@ func (lr *letterRouter) routeDue(letter *queue.Letter) {
 	r, m, delay, mandatory := &lr.route, &letter.Message, letter.TTL, letter.Mandatory
 	letter.MustArrive, letter.Mandatory, letter.DelayedProperties = true, false, m.Properties
 	if _, err := r.read(m); err != nil {
-		letter.Verdict = queue.AwaitRoute
+		letter.Verdict = fsm.AwaitRoute
 		return
 	}
 	hideBCC(m, r.properties)
@@ -99,15 +100,15 @@ func (lr *letterRouter) routeDue(letter *queue.Letter) {
 	switch {
 	case len(r.queues)+len(r.replies) > 0:
 	case mandatory:
-		letter.Verdict = queue.AwaitRoute // It is too late to return it.
+		letter.Verdict = fsm.AwaitRoute // It is too late to return it.
 	default:
-		letter.Verdict, letter.Exit = queue.Drop, stats.Unroutable
+		letter.Verdict, letter.Exit = fsm.Drop, stats.Unroutable
 	}
 }
 
 func (lr *letterRouter) routeDead(letter *queue.Letter) {
 	r, s := &lr.route, lr.settings
-	byDefault := letter.Reason == queue.DefaultLimit
+	byDefault := letter.Reason == fsm.DefaultLimit
 	letter.MustArrive = s.config.AtLeastOnce || byDefault
 	if !s.deadLetters {
 		lr.giveUp(letter, letter.Reason.Dropped()) // Its policy has changed since it died.
@@ -115,7 +116,7 @@ func (lr *letterRouter) routeDead(letter *queue.Letter) {
 	}
 	history, fits := lr.recordDeath(letter)
 	if !fits {
-		letter.Verdict = queue.AwaitRoute
+		letter.Verdict = fsm.AwaitRoute
 		return
 	}
 	lr.find(s.deadLetterExchange, false)
@@ -132,7 +133,7 @@ func (lr *letterRouter) routeDead(letter *queue.Letter) {
 	switch {
 	case len(r.queues)+len(r.replies) > 0:
 	case s.config.AtLeastOnce && !byDefault:
-		letter.Verdict = queue.AwaitRoute
+		letter.Verdict = fsm.AwaitRoute
 	case routed:
 		lr.giveUp(letter, stats.DeadLetterCycle)
 	default:
@@ -142,10 +143,10 @@ func (lr *letterRouter) routeDead(letter *queue.Letter) {
 
 // giveUp ends a dead letter that has nowhere to go.
 func (*letterRouter) giveUp(letter *queue.Letter, exit stats.Exit) {
-	if letter.Reason == queue.DefaultLimit {
-		letter.Verdict = queue.Keep
+	if letter.Reason == fsm.DefaultLimit {
+		letter.Verdict = fsm.Keep
 	} else {
-		letter.Verdict, letter.Exit = queue.Drop, exit
+		letter.Verdict, letter.Exit = fsm.Drop, exit
 	}
 }
 

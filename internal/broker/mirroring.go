@@ -6,7 +6,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/meta"
-	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/queue/fsm"
 )
 
 // defaultGroupSize is the fewest copies that survive a failure.
@@ -28,7 +28,7 @@ type Replication struct {
 // Wanted reports whether it asks for more than the queue's own node.
 func (r *Replication) Wanted() bool { return r.All || len(r.Names) > 0 || r.Count > 1 }
 
-func count(limit queue.Limit, unset int) int {
+func count(limit fsm.Limit, unset int) int {
 	if !limit.Set {
 		return unset
 	}

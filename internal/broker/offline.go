@@ -2,7 +2,7 @@ package broker
 
 import (
 	"github.com/warrenmq/warren/internal/meta"
-	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -27,12 +27,12 @@ func ReadProperties(m *segment.Message) error {
 
 // LaneOf is where a queue keeps the messages of a priority.
 func LaneOf(q *meta.Queue, priority uint8) segment.Lane {
-	config := queue.Config{MaxPriority: maxPriority(q), FavoursUrgent: favoursUrgent(q)}
+	config := fsm.Config{MaxPriority: maxPriority(q), FavoursUrgent: favoursUrgent(q)}
 	return config.Lane(priority)
 }
 
 // TimesToLive returns a queue's time to live for new messages, and the one that its messages of format 1 have.
-func TimesToLive(state *meta.State, q *meta.Queue) (inForce, inherited queue.Limit) {
+func TimesToLive(state *meta.State, q *meta.Queue) (inForce, inherited fsm.Limit) {
 	set := policySets(state)[q.VHost]
 	policies := set.policiesOf(q, state.FeatureLevel() >= featureLevel)
 	inForce = terms{q.Arguments, policies.merged}.limit("message-ttl")

@@ -13,7 +13,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/meta"
-	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/queue/fsm"
 )
 
 // policyValue is the JSON of a policy's or an operator policy's parameter.
@@ -210,7 +210,7 @@ func (s *policySet) policiesOf(q *meta.Queue, upgraded bool) queuePolicies {
 	return queuePolicies{chosen.name, operator.name, merged}
 }
 
-func operatorWins(field wire.Field, own queue.Limit) bool {
+func operatorWins(field wire.Field, own fsm.Limit) bool {
 	imposed, isNumber := field.Value.AsInt()
 	switch {
 	case !isNumber || !own.Set || field.Name == "queue-version":

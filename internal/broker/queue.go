@@ -10,8 +10,8 @@ import (
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/internal/stats"
-	"github.com/warrenmq/warren/pager"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -63,13 +63,13 @@ type Queue struct {
 
 // settings is what the arguments and policies ask of the queue and the broker.
 type settings struct {
-	config                            queue.Config
+	config                            fsm.Config
 	replication                       Replication
 	policies                          queuePolicies
 	deadLetterExchange, deadLetterKey string
 	deadLetters, replacesKey          bool
 	// messageTTL goes into each message as it enters.
-	messageTTL               queue.Limit
+	messageTTL               fsm.Limit
 	expires, consumerTimeout time.Duration
 }
 
@@ -114,7 +114,7 @@ func (q *Queue) locked() error {
 // terms are a queue's arguments and its policy. The lower of two limits wins, and otherwise the argument.
 type terms struct{ arguments, policy wire.Table }
 
-func (t terms) limit(key string) queue.Limit {
+func (t terms) limit(key string) fsm.Limit {
 	own, imposed := integer(t.arguments, "x-"+key), integer(t.policy, key)
 	// A negative delivery limit means none, so any other is lower.
 	if own.Value < 0 && imposed.Set {
@@ -148,7 +148,7 @@ func (q *Queue) adopt(policies queuePolicies) {
 	}
 }
 
-func (q *Queue) configUnder(t terms, deadLetters bool) queue.Config {
+func (q *Queue) configUnder(t terms, deadLetters bool) fsm.Config {
 	isQuorum := q.definition.Type == quorum
 	overflow, _ := t.text("overflow")
 	if imposed, set := text(t.policy, "overflow"); set && isQuorum {
@@ -156,21 +156,20 @@ func (q *Queue) configUnder(t terms, deadLetters bool) queue.Config {
 	}
 	strategy, _ := t.text("dead-letter-strategy")
 	single, _ := t.arguments.Get("x-single-active-consumer")
-	config := queue.Config{
+	config := fsm.Config{
 		InheritedTTL: inheritedTTL(&q.broker.meta.State, q.definition, t.limit("message-ttl")),
 		MaxLength:    t.limit("max-length"), MaxBytes: t.limit("max-length-bytes"),
-		DeliveryLimit: t.limit("delivery-limit"), Overflow: queue.Overflow(max(0, slices.Index(overflowModes, overflow))),
+		DeliveryLimit: t.limit("delivery-limit"), Overflow: fsm.Overflow(max(0, slices.Index(overflowModes, overflow))),
 		MaxPriority: maxPriority(q.definition), FavoursUrgent: favoursUrgent(q.definition),
 		DeadLetters: deadLetters, AtLeastOnce: strategy == "at-least-once", CountsDeliveries: isQuorum, LooseLimit: isQuorum,
 	}
 	config.SingleActiveConsumer, _ = single.AsBool()
-	if mode, _ := t.text("queue-mode"); mode == "lazy" {
-		config.Mode = pager.Lazy
-	}
+	mode, _ := t.text("queue-mode")
+	config.Lazy, config.Transient = mode == "lazy", !q.definition.Survives()
 	if config.DeliveryLimit.Value < 0 {
-		config.DeliveryLimit = queue.Limit{}
+		config.DeliveryLimit = fsm.Limit{}
 	} else if isQuorum && !config.DeliveryLimit.Set {
-		config.DeliveryLimit = queue.Limit{Value: quorumDeliveryLimit, Set: true}
+		config.DeliveryLimit = fsm.Limit{Value: quorumDeliveryLimit, Set: true}
 		config.DefaultLimit = true
 	}
 	return config

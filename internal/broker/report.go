@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/msglog"
 	"github.com/warrenmq/warren/internal/stats"
 	"github.com/warrenmq/warren/segment"
 )
@@ -31,7 +31,7 @@ func (q *Queue) HasSingleActiveConsumer() bool { return q.settings.Load().config
 func (b *Broker) SyncTimes() segment.SyncTimes { return b.store.SyncTimes() }
 
 // Upkeep is the work of the node's pager, compaction and checks.
-func (b *Broker) Upkeep() queue.Upkeep { return b.node.Upkeep() }
+func (b *Broker) Upkeep() msglog.Upkeep { return b.node.Upkeep() }
 
 // queuesFor returns the queues that a query covers.
 func (b *Broker) queuesFor(query stats.Query) (queues []*Queue) {
@@ -148,7 +148,7 @@ func (b *Broker) reportQueues(query stats.Query, report *stats.Report) {
 func (q *Queue) share(giveUp <-chan struct{}) stats.QueueShare {
 	share := stats.QueueShare{Key: stats.Key{VHost: q.vhost, Name: q.name}, Messages: q.tally.Read(), Exits: q.exits.Read()}
 	if slot := q.local.Load(); slot != nil {
-		g := slot.Current().Glance(giveUp)
+		g := slot.Current().Report(giveUp)
 		share.Serves, share.IdleSince = g.Serves, g.IdleSince
 		share.Depth = stats.Depth{
 			Ready: g.Ready, Unacked: g.Unacked, Retrying: g.Retrying, Forwarding: g.Forwarding, Consumers: g.Consumers,

@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -56,7 +57,7 @@ func (t target) store(count int, add func(s *staging, i int)) []error {
 	}
 	s.Await()
 	// Such a queue has dead-lettered what it refused, and another try would do that again.
-	if config := t.queue.settings.Load().config; config.Overflow == queue.RejectPublishDLX && config.DeadLetters && !t.mustFit {
+	if config := t.queue.settings.Load().config; config.Overflow == fsm.RejectPublishDLX && config.DeadLetters && !t.mustFit {
 		for i, err := range failures {
 			if errors.Is(err, queue.ErrRefused) {
 				failures[i] = nil

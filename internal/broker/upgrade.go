@@ -7,7 +7,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/meta"
-	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/queue/fsm"
 )
 
 // This file brings the metadata of format 1 up to date, in one command. Until that
@@ -113,13 +113,13 @@ func policySets(state *meta.State) map[string]policySet {
 }
 
 // inheritedTTL is the time to live of a queue's messages of format 1, given the one that is in force now.
-func inheritedTTL(state *meta.State, q *meta.Queue, inForce queue.Limit) queue.Limit {
+func inheritedTTL(state *meta.State, q *meta.Queue, inForce fsm.Limit) fsm.Limit {
 	if state.FeatureLevel() < featureLevel {
 		return inForce
 	}
 	key := (&meta.InheritedTTL{VHost: q.VHost, Queue: q.Name}).Key()
 	if inherited, found := state.Get(key).(*meta.InheritedTTL); found {
-		return queue.Limit{Value: int64(inherited.Milliseconds), Set: true}
+		return fsm.Limit{Value: int64(inherited.Milliseconds), Set: true}
 	}
 	return integer(q.Arguments, "x-message-ttl")
 }

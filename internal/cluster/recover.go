@@ -9,6 +9,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/msglog"
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/internal/vfs"
 	"github.com/warrenmq/warren/segment"
@@ -110,18 +111,18 @@ func (s storedLog) Descriptor() []byte { return meta.Encode(s.Entity) }
 
 // dissolveReplicas makes the node's copies of replicated logs local ones.
 func (n *Node) dissolveReplicas(disk *segment.Store) error {
-	queues := queue.NewNode(disk, queue.Options{})
+	queues := msglog.NewStore(disk, msglog.Options{})
 	for _, entity := range slices.Concat(n.meta.List(meta.KindQueue), n.meta.List(meta.KindExchange)) {
 		id, durable := meta.DurableLog(entity)
 		if !durable {
 			continue
 		}
-		log, err := queues.OpenOffline(queue.Spec{ID: id, Stored: true, Owner: storedLog{entity}})
+		log, err := queue.OpenOffline(queues, msglog.Spec{ID: id, Stored: true, Declaration: storedLog{entity}})
 		if err != nil {
 			continue // The boot reports it, and serves the others.
 		}
 		if log.Replicated() {
-			err = errors.Join(log.Dissolve(), log.Seal())
+			err = errors.Join(log.MakeLocal(), log.Seal())
 		}
 		if log.Close(); err != nil {
 			return fmt.Errorf("%s: %w", storedLog{entity}.Label(), err)

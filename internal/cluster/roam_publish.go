@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/internal/wake"
 	"github.com/warrenmq/warren/segment"
 )
@@ -84,7 +85,7 @@ func (h *roamingHome) addFlight(batch *segment.Batch, persistent bool, receipt q
 	if h.source == 0 {
 		h.source = rand.Uint64() | 1
 	}
-	h.sequence += queue.SequenceStep
+	h.sequence += fsm.SequenceStep
 	f := flightPool.Get().(*flight)
 	f.batch.CopyFrom(batch)
 	f.batch.Source, f.batch.Sequence = h.source, h.sequence

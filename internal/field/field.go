@@ -78,3 +78,8 @@ func (r *Reader) Err() error {
 	}
 	return nil
 }
+
+// AppendSection appends a tag and a field. A series of sections is how a snapshot is stored.
+func AppendSection(dst []byte, tag uint64, content []byte) []byte {
+	return AppendBytes(AppendNumbers(dst, tag), content)
+}

@@ -14,7 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/msglog"
 	"github.com/warrenmq/warren/internal/stats"
 	"github.com/warrenmq/warren/segment"
 )
@@ -25,7 +25,7 @@ const maxScrapes = 8
 // Storage is the node's disk work.
 type Storage interface {
 	SyncTimes() segment.SyncTimes
-	Upkeep() queue.Upkeep
+	Upkeep() msglog.Upkeep
 }
 
 // Options are where the figures come from.

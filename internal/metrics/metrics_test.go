@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/msglog"
 	"github.com/warrenmq/warren/internal/stats"
 	"github.com/warrenmq/warren/segment"
 )
@@ -29,7 +29,7 @@ func (fixture) SyncTimes() segment.SyncTimes {
 	return segment.SyncTimes{Count: 3, Total: time.Second, Within: map[time.Duration]uint64{time.Millisecond: 2}}
 }
 
-func (fixture) Upkeep() queue.Upkeep { return queue.Upkeep{LostMessages: 5} }
+func (fixture) Upkeep() msglog.Upkeep { return msglog.Upkeep{LostMessages: 5} }
 
 func TestScrapes(t *testing.T) {
 	handler := NewHandler(Options{Stats: fixture{}, Storage: fixture{}, Cluster: func() (string, string) { return "\xfe", "id" }})

@@ -3,6 +3,7 @@ package queue
 import (
 	"errors"
 	"fmt"
+	"math"
 	"runtime"
 	"slices"
 	"strings"
@@ -11,25 +12,33 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/warrenmq/warren/internal/msglog"
+	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
 	"github.com/warrenmq/warren/segment"
 )
 
-func limit(value int64) Limit { return Limit{value, true} }
+func limit(value int64) fsm.Limit { return fsm.Limit{Value: value, Set: true} }
 
 func expiring(body string, ttl time.Duration) segment.Message {
 	return segment.Message{Body: []byte(body), HasTTL: true, TTL: ttl.Milliseconds()}
 }
 
 func (r *rig) isOpen() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.opened != nil
+	r.log.Lock()
+	defer r.log.Unlock()
+	return r.log.IsOpen()
+}
+
+func (r *rig) isAsleep() bool {
+	r.log.Lock()
+	defer r.log.Unlock()
+	return r.log.IsOpen() && r.log.IsAsleep()
 }
 
 func TestResendIsDropped(t *testing.T) {
 	for _, priorities := range []uint8{0, 2} {
-		r := start(t, setup{config: Config{MaxPriority: priorities}})
+		r := start(t, setup{config: fsm.Config{MaxPriority: priorities}})
 		send := func(source, sequence uint64, body string) {
 			batch := segment.Batch{Publish: segment.Publish{Source: source, Sequence: sequence}}
 			batch.Add(&words(body)[0])
@@ -69,7 +78,7 @@ func TestFailedSyncIsRefusedAndHeals(t *testing.T) {
 	if <-r.send(words("b")...)[0].done == nil {
 		t.Fatal("a failed sync was confirmed")
 	}
-	r.Tend()
+	r.log.RunUpkeep()
 	r.confirm(words("c")...)
 	r.restartOn(r.disk.PowerCut())
 	equal(t, "contents", strings.Replace(bodies(r.getAll()), " b", "", 1), "a c")
@@ -86,7 +95,7 @@ func queueGoroutines() int {
 func TestIdleQueueHoldsNothing(t *testing.T) {
 	r := start(t, setup{
 		store: segment.Options{SegmentBytes: 4 << 10},
-		node:  Options{TendEvery: time.Millisecond, CompactAfter: 1, CompressAfter: 1, SleepAfter: 1},
+		node:  msglog.Options{UpkeepEvery: time.Millisecond, CompactAfter: 1, CompressAfter: 1, SleepAfter: 1},
 	})
 	for range 20 {
 		r.confirm(segment.Message{Body: make([]byte, 1000)})
@@ -94,11 +103,9 @@ func TestIdleQueueHoldsNothing(t *testing.T) {
 	c, sink := r.consume(ConsumerOptions{}, 3)
 	held := sink.take(t, 3)
 	eventually(t, "the queue to give everything up", func() bool {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		_, paged := r.Queue.node.pager.Usage()
+		paged := r.logs.Upkeep().PagerBytes
 		const lockFile = 1
-		return !r.keeper.awake && r.disk.OpenFiles() == lockFile && r.disk.Mappings() == 0 && paged == 0 && queueGoroutines() == 0
+		return r.isAsleep() && r.disk.OpenFiles() == lockFile && r.disk.Mappings() == 0 && paged == 0 && queueGoroutines() == 0
 	})
 	r.settle(c, Ack, held...)
 	equal(t, "deliveries after waking", len(sink.take(t, 3)), 3)
@@ -106,7 +113,7 @@ func TestIdleQueueHoldsNothing(t *testing.T) {
 
 func TestStuckMessagesPinNoDisk(t *testing.T) {
 	const segmentBytes = 32 << 10
-	r := start(t, setup{store: segment.Options{SegmentBytes: segmentBytes}, node: Options{CompactAfter: 1}})
+	r := start(t, setup{store: segment.Options{SegmentBytes: segmentBytes}, node: msglog.Options{CompactAfter: 1}})
 	var stuck []string
 	for i := range 2000 {
 		r.confirm(segment.Message{Body: fmt.Appendf(nil, "%01000d", i)})
@@ -117,7 +124,7 @@ func TestStuckMessagesPinNoDisk(t *testing.T) {
 		}
 	}
 	for range 4 {
-		r.Tend()
+		r.log.RunUpkeep()
 	}
 	var used int64
 	for _, file := range filesEnding(r.disk, "") {
@@ -142,7 +149,7 @@ func TestDamageLosesOnlyItsRecord(t *testing.T) {
 	check(t, r.disk.Flip(file, int64(strings.Index(string(raw), "second"))))
 	r.restart()
 	equal(t, "contents", bodies(r.getAll()), "first third")
-	if !slices.ContainsFunc(r.damage(), func(d Damage) bool { return d.Lost == 1 && d.First == 1 }) {
+	if !slices.ContainsFunc(r.damage(), func(d msglog.Damage) bool { return d.Lost == 1 && d.First == 1 }) {
 		t.Errorf("the loss is not among %+v", r.damage())
 	}
 }
@@ -157,7 +164,7 @@ func TestDeleteCancelsAndRemoves(t *testing.T) {
 	_, err = r.Shut(Conditions{Empty: true})
 	equal(t, "if empty", err, ErrNotEmpty)
 	ready, err := r.Shut(Conditions{})
-	check(t, errors.Join(err, r.Destroy()))
+	check(t, errors.Join(err, r.slot.Destroy()))
 	equal(t, "ready", ready, 1)
 	equal(t, "cancelled", sink.cancelled, true)
 	equal(t, "files left", len(filesEnding(r.disk.PowerCut(), "")), 0)
@@ -173,7 +180,7 @@ func TestDeleteDuringFirstSyncConfirms(t *testing.T) {
 	})
 	receipts := r.send(words("a")...)
 	_, err := r.Shut(Conditions{})
-	check(t, errors.Join(err, r.Destroy()))
+	check(t, errors.Join(err, r.slot.Destroy()))
 	close(deleted)
 	check(t, <-receipts[0].done)
 }
@@ -185,7 +192,7 @@ func queueIsSyncing() bool {
 }
 
 func TestTransientQueueIsNeverSynced(t *testing.T) {
-	r := start(t, setup{class: segment.Transient, store: segment.Options{SegmentBytes: 1 << 10}, node: Options{CompactAfter: 1, SleepAfter: 1}})
+	r := start(t, setup{class: segment.Transient, store: segment.Options{SegmentBytes: 1 << 10}, node: msglog.Options{CompactAfter: 1, SleepAfter: 1}})
 	r.disk.SetHook(func(op simfs.Op) error {
 		if op.Kind == simfs.OpSync || op.Kind == simfs.OpSyncDir {
 			t.Errorf("%s of %s", op.Kind, op.Path)
@@ -194,7 +201,7 @@ func TestTransientQueueIsNeverSynced(t *testing.T) {
 	})
 	for i := range 100 {
 		r.confirm(words(fmt.Sprint(i, " ", i))...)
-		r.Tend()
+		r.log.RunUpkeep()
 		got := r.getAll()
 		equal(t, "contents", bodies(got), fmt.Sprint(i, " ", i))
 		r.settle(nil, Ack, got...)
@@ -203,20 +210,20 @@ func TestTransientQueueIsNeverSynced(t *testing.T) {
 }
 
 func TestExpiryNeedsNoConsumer(t *testing.T) {
-	r := start(t, setup{config: Config{DeadLetters: true, InheritedTTL: limit(time.Hour.Milliseconds())}})
+	r := start(t, setup{config: fsm.Config{DeadLetters: true, InheritedTTL: limit(time.Hour.Milliseconds())}})
 	long := expiring("long", 1<<62)
 	long.InheritsTTL = true
 	old := segment.Message{Body: []byte("old"), InheritsTTL: true, Time: time.Now().Add(-2 * time.Hour).UnixMilli()}
 	r.confirm(old, expiring("brief", 10*time.Millisecond), long, words("final")[0])
 	equal(t, "dead letters", r.owner.await(t, 2), "old/expired brief/expired")
 	equal(t, "ready", r.counts().Ready, 2)
-	r.Configure(Config{DeadLetters: true, InheritedTTL: limit(0)})
+	r.slot.Configure(fsm.Config{DeadLetters: true, InheritedTTL: limit(0)})
 	equal(t, "dead letters", r.owner.await(t, 3), "old/expired brief/expired long/expired")
 	equal(t, "kept", bodies(r.getAll()), "final")
 }
 
 func TestExpiryGoesOnAfterTheHeadLeaves(t *testing.T) {
-	r := start(t, setup{config: Config{DeadLetters: true}})
+	r := start(t, setup{config: fsm.Config{DeadLetters: true}})
 	r.confirm(expiring("head", time.Hour), expiring("next", 10*time.Millisecond))
 	r.get()
 	equal(t, "dead letters", r.owner.await(t, 1), "next/expired")
@@ -225,7 +232,7 @@ func TestExpiryGoesOnAfterTheHeadLeaves(t *testing.T) {
 func TestClosedQueueWakesToExpire(t *testing.T) {
 	for _, held := range []bool{false, true} {
 		synctest.Test(t, func(t *testing.T) {
-			r := start(t, setup{config: Config{DeadLetters: true}})
+			r := start(t, setup{config: fsm.Config{DeadLetters: true}})
 			r.confirm(expiring("soon", time.Minute), expiring("late", time.Hour))
 			if held {
 				r.get()
@@ -241,7 +248,7 @@ func TestClosedQueueWakesToExpire(t *testing.T) {
 
 func TestZeroTTLReachesOnlyAWaitingConsumer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := start(t, setup{config: Config{DeadLetters: true}})
+		r := start(t, setup{config: fsm.Config{DeadLetters: true}})
 		_, sink := r.consume(ConsumerOptions{}, 1)
 		r.confirm(expiring("a", 0), expiring("b", 0))
 		equal(t, "delivered", bodies(sink.take(t, 1)), "a")
@@ -259,15 +266,15 @@ func TestSurveyLeavesQueueClosed(t *testing.T) {
 
 func TestLengthLimits(t *testing.T) {
 	cases := []struct {
-		overflow            Overflow
+		overflow            fsm.Overflow
 		kept, refused, dead string
 	}{
-		{DropHead, "cc dd", "[]", "aa/maxlen bb/maxlen"},
-		{RejectPublish, "aa bb", "[2 3]", ""},
-		{RejectPublishDLX, "aa bb", "[2 3]", "cc/maxlen dd/maxlen"},
+		{fsm.DropHead, "cc dd", "[]", "aa/maxlen bb/maxlen"},
+		{fsm.RejectPublish, "aa bb", "[2 3]", ""},
+		{fsm.RejectPublishDLX, "aa bb", "[2 3]", "cc/maxlen dd/maxlen"},
 	}
 	for _, c := range cases {
-		for _, config := range []Config{{MaxLength: limit(2)}, {MaxBytes: limit(5)}} {
+		for _, config := range []fsm.Config{{MaxLength: limit(2)}, {MaxBytes: limit(5)}} {
 			config.Overflow, config.DeadLetters = c.overflow, true
 			r := start(t, setup{config: config})
 			equal(t, "refused", fmt.Sprint(r.confirm(words("aa bb cc dd")...)), c.refused)
@@ -280,8 +287,8 @@ func TestLengthLimits(t *testing.T) {
 }
 
 func TestWaitingConsumerBeatsLengthLimit(t *testing.T) {
-	for _, overflow := range []Overflow{DropHead, RejectPublish} {
-		r := start(t, setup{config: Config{MaxLength: limit(0), Overflow: overflow, LooseLimit: true}})
+	for _, overflow := range []fsm.Overflow{fsm.DropHead, fsm.RejectPublish} {
+		r := start(t, setup{config: fsm.Config{MaxLength: limit(0), Overflow: overflow, LooseLimit: true}})
 		_, sink := r.consume(ConsumerOptions{}, 2)
 		r.confirm(words("a b c")...)
 		equal(t, "delivered", bodies(sink.take(t, 2)), "a b")
@@ -292,11 +299,11 @@ func TestWaitingConsumerBeatsLengthLimit(t *testing.T) {
 func TestDeadLetterSurvivesPowerCut(t *testing.T) {
 	for seed := range uint64(20) {
 		down := errors.New("the target is down")
-		r := boot(t, simfs.New(seed), setup{config: Config{DeadLetters: true}, beforeForward: func() error { return down }})
+		r := boot(t, simfs.New(seed), setup{config: fsm.Config{DeadLetters: true}, beforeForward: func() error { return down }})
 		r.confirm(words("a b")...)
 		r.settle(nil, Reject, r.getAll()[0])
 		if seed%2 == 0 {
-			r.Tend()
+			r.log.RunUpkeep()
 		}
 		r.beforeForward = nil
 		r.restartOn(r.disk.PowerCut())
@@ -310,7 +317,7 @@ func TestDeadLetterSurvivesPowerCut(t *testing.T) {
 
 func TestFailedForwardIsOfferedAgain(t *testing.T) {
 	var calls atomic.Int64
-	r := start(t, setup{config: Config{DeadLetters: true}, node: Options{TendEvery: time.Millisecond}, beforeForward: func() error {
+	r := start(t, setup{config: fsm.Config{DeadLetters: true}, node: msglog.Options{UpkeepEvery: time.Millisecond}, beforeForward: func() error {
 		if calls.Add(1) < 3 {
 			return errors.New("the target is down")
 		}
@@ -322,7 +329,7 @@ func TestFailedForwardIsOfferedAgain(t *testing.T) {
 }
 
 func TestDeliveryLimit(t *testing.T) {
-	r := start(t, setup{config: Config{DeadLetters: true, DeliveryLimit: limit(2)}})
+	r := start(t, setup{config: fsm.Config{DeadLetters: true, DeliveryLimit: limit(2)}})
 	r.confirm(words("a")...)
 	for returns := range uint32(3) {
 		r.restart()
@@ -335,7 +342,7 @@ func TestDeliveryLimit(t *testing.T) {
 }
 
 func TestSingleActiveConsumer(t *testing.T) {
-	r := start(t, setup{config: Config{SingleActiveConsumer: true}})
+	r := start(t, setup{config: fsm.Config{SingleActiveConsumer: true}})
 	first, firstSink := r.consume(ConsumerOptions{}, 2)
 	second, secondSink := r.consume(ConsumerOptions{}, 2)
 	r.confirm(words("a b c")...)
@@ -376,7 +383,7 @@ type witness struct {
 }
 
 func (w *witness) Deliver(deliveries []Delivery) {
-	w.logged = w.queue.machine.live.Len()
+	w.logged = w.queue.driver.state.Retained().Len()
 	w.sink.Deliver(deliveries)
 }
 
@@ -398,12 +405,12 @@ type fillingSink struct{ sink }
 func (s *fillingSink) Ready() bool { return s.count() == 0 }
 
 func TestRefusalIsExactWhenAConsumerRunsOutOfRoom(t *testing.T) {
-	r := start(t, setup{config: Config{MaxLength: limit(5), Overflow: RejectPublish}})
+	r := start(t, setup{config: fsm.Config{MaxLength: limit(5), Overflow: fsm.RejectPublish}})
 	s := new(fillingSink)
 	c, err := r.Consume(ConsumerOptions{}, s)
 	check(t, err)
 	r.Start(c, 0)
-	const sent = 3 * roundMessages
+	const sent = 3 * fsm.RoundMessages
 	refused := r.confirm(words(strings.Repeat("a ", sent))...)
 	refused = append(refused, r.confirm(words("b b b b b b")...)...)
 	eventually(t, "all but five to be delivered", func() bool { return s.count() >= sent+6-len(refused)-5 })
@@ -416,25 +423,24 @@ func TestQueueEndsWithoutWaitingForASilentTarget(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		answer := make(chan struct{})
 		defer close(answer)
-		r := start(t, setup{config: Config{DeadLetters: true}, beforeForward: func() error {
+		r := start(t, setup{config: fsm.Config{DeadLetters: true}, beforeForward: func() error {
 			<-answer
 			return ErrMoved
 		}})
 		r.confirm(expiring("a", 0))
 		synctest.Wait()
 		began := time.Now()
-		check(t, r.release())
+		_, err := r.slot.Reopen(math.MaxUint64)
+		check(t, err)
 		if waited := time.Since(began); waited > time.Second {
 			t.Errorf("it waited %v", waited)
 		}
-		r.stopped = true
-		check(t, r.Queue.node.store.Close())
 	})
 }
 
 func TestRetriesSlowDown(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := start(t, setup{config: Config{DeliveryLimit: limit(1), DefaultLimit: true}})
+		r := start(t, setup{config: fsm.Config{DeliveryLimit: limit(1), DefaultLimit: true}})
 		r.confirm(words("a")...)
 		c, s := r.consume(ConsumerOptions{}, 0)
 		var gaps []time.Duration
@@ -450,7 +456,7 @@ func TestRetriesSlowDown(t *testing.T) {
 
 func TestSoundMessagesLeaveTheRetriesQuickly(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := start(t, setup{config: Config{DeliveryLimit: limit(0), DefaultLimit: true}})
+		r := start(t, setup{config: fsm.Config{DeliveryLimit: limit(0), DefaultLimit: true}})
 		r.confirm(words(strings.Repeat("a ", 5000))...)
 		r.settle(nil, Requeue, r.getAll()...)
 		equal(t, "status", r.counts(), Status{Retrying: 5000, ReadyBytes: 5000})
@@ -460,3 +466,33 @@ func TestSoundMessagesLeaveTheRetriesQuickly(t *testing.T) {
 		equal(t, "delivered", s.count(), 5000)
 	})
 }
+
+func TestUnknownCommandStopsTheLog(t *testing.T) {
+	r := start(t, setup{})
+	r.confirm(words("a")...)
+	r.stop()
+	store, err := segment.OpenStore(r.disk, "/data", segment.Options{})
+	check(t, err)
+	log, _, err := store.OpenLog(segment.LogConfig{ID: segment.LogID{1}}, laterRelease{})
+	check(t, err)
+	check(t, errors.Join(log.AppendCommand([]byte{200, 0, 0}), store.Close()))
+	file := filesEnding(r.disk, segment.Extension)[0]
+	before, _ := r.disk.Bytes(file)
+
+	r.restart()
+	if _, err = r.Status(); err == nil || !strings.Contains(err.Error(), "unknown command 200") {
+		t.Fatalf("got %v", err)
+	}
+	r.stop()
+	after, _ := r.disk.Bytes(file)
+	equal(t, "its records", strings.TrimRight(string(after), "\x00"), strings.TrimRight(string(before), "\x00"))
+	equal(t, "its files", len(filesEnding(r.disk, segment.Extension)), 1)
+}
+
+// laterRelease takes any entry.
+type laterRelease struct{}
+
+func (laterRelease) Restore([]byte) error        { return nil }
+func (laterRelease) Snapshot() []byte            { return nil }
+func (laterRelease) AddFile(*segment.File, bool) {}
+func (laterRelease) Apply(*segment.Record)       {}

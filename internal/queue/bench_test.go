@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/warrenmq/warren/internal/msglog"
+	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/internal/vfs"
 	"github.com/warrenmq/warren/segment"
 )
@@ -39,9 +41,10 @@ func newFlow(tb testing.TB, size int) *flow {
 	store, err := segment.OpenStore(vfs.OS{}, tb.TempDir(), segment.Options{})
 	check(tb, err)
 	f := &flow{body: make([]byte, size), receipt: newReceipt(), arrived: make(chan struct{}, 1)}
-	f.queue = NewNode(store, Options{}).New(Spec{Owner: new(owner)}, Config{})
+	slot := NewSlot(msglog.NewStore(store, msglog.Options{}), msglog.Spec{Declaration: new(owner)}, fsm.Config{}, new(owner))
+	f.queue = slot.Current()
 	tb.Cleanup(func() {
-		check(tb, f.queue.Close())
+		check(tb, slot.Close())
 		check(tb, store.Close())
 	})
 	f.consumer, err = f.queue.Consume(ConsumerOptions{}, f)

@@ -8,7 +8,8 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/index"
-	"github.com/warrenmq/warren/pager"
+	"github.com/warrenmq/warren/internal/msglog"
+	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -39,14 +40,11 @@ type Query struct {
 // Entry is a copy of a stored message.
 type Entry struct {
 	segment.Message
-	Fate
+	fsm.Fate
 	ID        segment.MessageID
 	Position  uint64
 	BodyBytes int
-	// Unacked says that a consumer holds it.
-	Unacked bool
-	// Retrying says that it is past the default delivery limit, and waits for its next try.
-	Retrying bool
+	Place     fsm.Place
 }
 
 // Page answers a Query.
@@ -96,28 +94,20 @@ func (query *Query) matches(m *segment.Message) bool {
 
 // Browse reads messages beside the queue, which goes on serving and does not change.
 func (q *Queue) Browse(query Query) (Page, error) {
-	q.mu.Lock()
-	var set index.Set
-	err := q.serve()
-	if err == nil && query.Pin != 0 {
-		set, err = q.pinned(query.Pin)
-	} else if err == nil {
-		set = q.machine.stored()
-	}
-	if q.mu.Unlock(); err != nil {
+	q.log.Lock()
+	defer q.log.Unlock()
+	if err := q.log.Serve(); err != nil {
 		return Page{}, err
 	}
-	page, err := q.readPage(&set, query)
-	q.mu.Lock()
-	defer q.mu.Unlock()
+	ids, err := q.browsable(query.Pin)
+	if err != nil {
+		return Page{}, err
+	}
+	var page Page
+	q.log.Unlocked(func() { page, err = readPage(q.log, &ids, &query) })
 	for i := range page.Entries {
 		e := &page.Entries[i]
-		e.Fate = q.machine.fate(e.ID)
-		if lane := q.lanes[e.ID.Lane()]; lane != nil {
-			e.Delivered = e.ID < lane.undelivered
-		}
-		e.Retrying = q.retries.waiting.Contains(e.ID)
-		e.Unacked = !e.Doomed && !e.Retrying && !q.ready.Contains(e.ID)
+		e.Place, e.Fate = q.driver.machine.Describe(e.ID)
 		if e.InheritsTTL {
 			q.config.InheritedTTL.Bound(&e.Message)
 		}
@@ -125,55 +115,54 @@ func (q *Queue) Browse(query Query) (Page, error) {
 	return page, err
 }
 
+// browsable returns the messages that are pinned under a token or, if that is zero, the live ones.
+func (q *Queue) browsable(pin uint64) (index.Set, error) {
+	if pin == 0 {
+		return q.driver.state.Contents(), nil
+	}
+	pinned, err := q.log.Pins().Use(pin)
+	if err != nil {
+		return index.Set{}, err
+	}
+	return pinned.Clone(), nil
+}
+
 // readPage waits for the disk, so the caller does not hold the lock.
-func (q *Queue) readPage(set *index.Set, query Query) (page Page, err error) {
-	page.Total = set.Len()
-	err = q.beside(func() error {
-		reader := q.node.pager.NewReader(q.machine.catalog, nil)
-		reader.Mode = pager.Lazy
-		defer reader.Rest()
-		defer reader.Wait()
+func readPage(log *msglog.Log, ids *index.Set, query *Query) (page Page, err error) {
+	page.Total = ids.Len()
+	err = log.Scan(func(scanner *msglog.Scanner) error {
 		size, started := 0, time.Now()
-		for id, position := range query.walk(set) {
-			if len(page.Entries) >= query.Count || size >= maxPageBytes || page.Scanned%64 == 63 && (time.Since(started) > maxScanTime || q.ending.Load()) {
+		outOfTime := func() bool { return page.Scanned%64 == 63 && (time.Since(started) > maxScanTime || log.IsStopping()) }
+		for id, position := range query.walk(ids) {
+			if len(page.Entries) >= query.Count || size >= maxPageBytes || outOfTime() {
 				page.Next, page.More = id, true
-				break
+				return nil
 			}
-			m, err := reader.Read(id)
-			if lost, _ := asLost(err); lost.Len() > 0 && q.awaitCopy(lost, started.Add(copyPatience)) {
-				m, err = reader.Read(id)
+			m, unreadable, err := scanner.Read(id)
+			if unreadable.Len() > 0 && log.AwaitCopy(unreadable, copyPatience-time.Since(started)) {
+				m, _, err = scanner.Read(id)
 			}
-			if lost, err := asLost(err); err != nil {
+			if err != nil {
 				return err
-			} else if page.Scanned++; lost.Len() > 0 {
+			}
+			page.Scanned++
+			if m == nil {
 				page.Unreadable++
 			} else if query.matches(m) {
-				kept := *m
-				if query.MaxBody >= 0 {
-					kept.Body = m.Body[:min(len(m.Body), query.MaxBody)]
-				}
-				page.Entries = append(page.Entries, Entry{Message: kept.Clone(), ID: id, Position: position, BodyBytes: len(m.Body)})
-				size += len(kept.Body) + kept.EnvelopeBytes()
+				entry := query.entry(m, id, position)
+				page.Entries = append(page.Entries, entry)
+				size += len(entry.Body) + entry.EnvelopeBytes()
 			}
-			reader.Release()
 		}
 		return nil
 	})
 	return page, err
 }
 
-// awaitCopy asks a replica's peers for unreadable messages, and reports whether they came in time.
-// The caller does not hold the lock.
-func (q *Queue) awaitCopy(unreadable index.Run, deadline time.Time) bool {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if q.machine.ledger == nil || q.ended != nil {
-		return false
+func (query *Query) entry(m *segment.Message, id segment.MessageID, position uint64) Entry {
+	shown := *m
+	if query.MaxBody >= 0 {
+		shown.Body = m.Body[:min(len(m.Body), query.MaxBody)]
 	}
-	var lost index.Set
-	lost.Add(unreadable)
-	q.noteMissing(&lost)
-	missing := func() bool { return q.ended == nil && q.machine.missing.CountWithin(unreadable) > 0 }
-	q.awaitProgress(time.Until(deadline), missing)
-	return !missing()
+	return Entry{Message: shown.Clone(), ID: id, Position: position, BodyBytes: len(m.Body)}
 }

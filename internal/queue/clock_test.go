@@ -5,6 +5,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -25,7 +26,7 @@ func forwardedAfter(r *rig, wait time.Duration) int {
 }
 
 func TestStampInTheFutureHoldsNoMessagePastItsTime(t *testing.T) {
-	for name, s := range map[string]setup{"a time to live": {config: Config{DeadLetters: true}}, "a delay": scheduled} {
+	for name, s := range map[string]setup{"a time to live": {config: fsm.Config{DeadLetters: true}}, "a delay": scheduled} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				r := start(t, s)
@@ -40,40 +41,28 @@ func TestStampInTheFutureHoldsNoMessagePastItsTime(t *testing.T) {
 func TestStampInTheFutureHoldsNoSortedMessage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := start(t, scheduled)
-		r.confirm(stampedAhead(maxInboxCount + 10)...)
+		r.confirm(stampedAhead(fsm.MaxInboxCount + 10)...)
 		equal(t, "sorted lanes", r.sortedLanes(), 1)
 		r.restart()
 		equal(t, "forwarded early", forwardedAfter(r, 900*time.Millisecond), 0)
 		// A stored queue opens when its first message is due, and only then sees the stamps again.
-		equal(t, "forwarded", forwardedAfter(r, 1200*time.Millisecond), maxInboxCount+10)
+		equal(t, "forwarded", forwardedAfter(r, 1200*time.Millisecond), fsm.MaxInboxCount+10)
 	})
 }
 
-// A test cannot set the clock back, so these make what a queue remembers look as if it was read a year from now.
+// A test cannot set the clock back, so this one tells the queue that it was.
 func TestClockThatIsSetBackHoldsNoMessage(t *testing.T) {
-	for name, c := range map[string]struct {
-		setup
-		misremember func(q *Queue)
-	}{
-		"a time to live": {setup{config: Config{DeadLetters: true}}, func(q *Queue) {
-			q.lane(0).head.deadline += yearMillis
-			q.lane(0).head.readAt += yearMillis
-		}},
-		"a delay": {scheduled, func(q *Queue) {
-			q.forwarding.schedule.due[0].at += yearMillis
-			q.forwarding.schedule.began.wall += yearMillis
-		}},
-	} {
-		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				r := start(t, c.setup)
-				r.confirm(stampedAhead(1)...)
-				synctest.Wait()
-				r.mu.Lock()
-				c.misremember(r.Queue)
-				r.mu.Unlock()
-				equal(t, "forwarded", forwardedAfter(r, 2100*time.Millisecond), 1)
-			})
-		})
-	}
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t, scheduled)
+		r.confirm(expiring("a", time.Second))
+		synctest.Wait()
+		r.log.Lock()
+		turn := r.driver.beginTurn()
+		turn.now, turn.clockJump = turn.now-yearMillis, -yearMillis
+		turn.run()
+		wakeIn := turn.effects.WakeAt - turn.now
+		turn.end()
+		r.log.Unlock()
+		equal(t, "milliseconds until it is due", wakeIn, 1000)
+	})
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/warrenmq/warren/internal/msglog"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
 	"github.com/warrenmq/warren/segment"
 )
@@ -18,7 +19,7 @@ func TestPowerCutUnderLoad(t *testing.T) {
 	for seed := range uint64(8) {
 		r := boot(t, simfs.New(seed), setup{
 			store: segment.Options{SegmentBytes: 16 << 10, MaxOpenFiles: 2, DirectSyncs: []int{4, -1}[seed%2]},
-			node:  Options{PagerBudget: 128 << 10, TendEvery: 200 * time.Microsecond, CompactAfter: 1, CompressAfter: 1, SleepAfter: 1},
+			node:  msglog.Options{PagerBudget: 128 << 10, UpkeepEvery: 200 * time.Microsecond, CompactAfter: 1, CompressAfter: 1, SleepAfter: 1},
 		})
 		c, sink := r.consume(ConsumerOptions{}, 100)
 		var confirmed atomic.Int64
@@ -37,7 +38,7 @@ func TestPowerCutUnderLoad(t *testing.T) {
 		})
 		background.Go(func() {
 			for confirmed.Load() < total {
-				r.Scrub(func(int64) bool { return true })
+				r.slot.Scrub(func(int64) bool { return true })
 				time.Sleep(time.Millisecond)
 			}
 		})

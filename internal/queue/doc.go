@@ -1,15 +1,15 @@
-// Package queue is a deterministic state machine over a segment log, and the
-// loop that runs it.
+// Package queue runs a queue's state machine (package fsm) over its log (package
+// msglog). It supplies what the machine does without: a lock, a clock, timers and I/O.
 //
-// The machine (state.go, command.go, snapshot.go) reads no clock, body or file.
-// It knows which messages are live, and changes only by applying log entries.
+//	Slot     one queue on this node, and the Queue that has its log now
+//	Queue    the calls of clients and operators, which become events
+//	driver   steps the machine while this node serves the queue
+//	turn     one run of steps: it performs their effects and answers their questions
 //
-// The Queue is its owner. It decides what expires, overflows or goes to which
-// consumer, and logs the outcome by message number. The loop has no goroutine:
-// whoever brings work (a publisher, an ack, a loaded page, a timer) takes the
-// lock and runs one bounded turn, which never waits for a sync or a cold page.
-// Work that does wait runs beside it: the keeper (tend.go, reclaim.go) and the
-// forwarding of dead letters and scheduled messages.
+// The driver has no goroutine. Whoever brings work (a publisher, an ack, a loaded
+// page, a timer) takes the log's lock and runs one bounded turn, which never waits
+// for a sync or a cold page. Work that does wait runs beside it and reports back
+// as an event: forwarding dead letters, and sorting delayed messages.
 //
-// Lock order: a Queue's lock, then a Sink's.
+// Lock order: the log's lock, then a Sink's or the Outlet's.
 package queue

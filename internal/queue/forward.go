@@ -1,457 +1,161 @@
 package queue
 
 import (
-	"cmp"
 	"errors"
-	"slices"
-	"sync"
-	"time"
+	"sort"
 
 	"github.com/warrenmq/warren/index"
-	"github.com/warrenmq/warren/internal/stats"
-	"github.com/warrenmq/warren/pager"
+	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/segment"
 )
 
-const (
-	// A parcel has at most this much, and shares one sync at each target.
-	forwardMessages = 4096
-	forwardBytes    = 1 << 20
-	// parcelPatience is how long the next parcel waits for this one's targets. Slower ones answer in the background.
-	parcelPatience = 100 * time.Millisecond
-	// A queue that stops waits this long for answers, so that few letters are sent twice.
-	handOverGrace = 50 * time.Millisecond
-	stopGrace     = 2 * time.Second
-	// transitPatience bounds how long a purge or a deletion waits for letters on their first try.
-	transitPatience = time.Second
-)
-
-// forwarding is the state of the goroutine that sends dead or due messages on.
-// A message is settled only once it is safe in all its targets, so a crash may
-// repeat it but cannot lose it.
-type forwarding struct {
-	outbox outbox
-	active bool
-	// paused holds it back after an error, until the keeper's next visit.
-	paused bool
-	// holds counts the loans that a scheduled queue waits for.
-	holds    int
-	schedule *schedule
-	running  sync.WaitGroup
-
-	// unanswered counts the consignments that are with their targets, and answered has those that have come back.
-	unanswered int
-	answered   []*consignment
-	// cancelled closes when an ended queue waits for answers no longer.
-	cancelled chan struct{}
-}
-
-// parcel is messages that have been read, and are on their way out.
+// parcel is doomed messages that have been read, and are on their way out.
 type parcel struct {
 	letters []Letter
-	// stored has each letter's ID and the size of its body.
-	stored []Held
-	size   int
+	// heads describes each letter as it is stored.
+	heads   []fsm.Head
+	targets map[segment.LogID]Target
 }
 
-// consignment is the part of a parcel that goes to one target.
-type consignment struct {
-	target   Target
-	letters  []*Letter
-	stored   []Held
-	failures []error
+// A scheduled queue's parcel is read in order of ID, and sorted by due time.
+func (p *parcel) Len() int { return len(p.letters) }
+
+func (p *parcel) Less(i, j int) bool {
+	return fsm.DueBefore(p.heads[i].Deadline, p.heads[i].ID, p.heads[j].Deadline, p.heads[j].ID)
 }
 
-func (p *parcel) full() bool { return len(p.letters) >= forwardMessages || p.size >= forwardBytes }
-
-// put copies a message in: a target may keep it for longer than a reader can.
-func (p *parcel) put(id segment.MessageID, m *segment.Message) {
-	p.letters = append(p.letters, Letter{Message: m.Clone()})
-	p.stored = append(p.stored, Held{ID: id, Size: len(m.Body)})
-	p.size += len(m.Body) + m.EnvelopeBytes()
+func (p *parcel) Swap(i, j int) {
+	p.letters[i], p.letters[j] = p.letters[j], p.letters[i]
+	p.heads[i], p.heads[j] = p.heads[j], p.heads[i]
 }
 
-func (p *parcel) tally() (t tally) {
-	for _, one := range p.stored {
-		t.add(index.One(one.ID), int64(one.Size))
-	}
-	return t
-}
-
-// cancel stops the wait for answers, after a grace that suits why the queue ends.
-func (f *forwarding) cancel(reason error) {
-	grace := handOverGrace
-	if errors.Is(reason, ErrClosed) {
-		grace = stopGrace
-	}
-	if f.unanswered == 0 || errors.Is(reason, ErrDeleted) {
-		close(f.cancelled)
-	} else {
-		time.AfterFunc(grace, func() { close(f.cancelled) })
-	}
-}
-
-// forward starts the goroutine if it has work, and otherwise sees that it will be looked at again.
-func (q *Queue) forward() {
-	f := &q.forwarding
-	if f.active || f.paused || f.holds > 0 || q.ended != nil || q.following {
-		return
-	}
-	if !q.config.Scheduled && len(f.answered) == 0 && !q.outboxDue() {
-		return
-	}
-	f.active = true
-	f.running.Go(q.runForwarder)
-}
-
-// outboxDue reports whether the outbox has work now, and sets a reminder for any later.
-func (q *Queue) outboxDue() bool {
-	now := q.node.uptime()
-	due := q.forwarding.outbox.nextDue(now, q.spec.Outlet.RoutesVersion())
-	if due > now && due != never {
-		q.remindAt(due)
-	}
-	return due <= now
-}
-
-func (q *Queue) runForwarder() {
-	f := &q.forwarding
-	reader := q.node.pager.NewReader(q.machine.catalog, nil)
-	reader.Fresh, reader.Mode = true, pager.Lazy
-	defer reader.Rest()
-	defer reader.Wait()
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	var err error
-	for more := true; more && err == nil && q.ended == nil && f.holds == 0; {
-		more, err = q.forwardStep(reader)
-		reader.Release()
-		q.progress.Broadcast()
-	}
-	q.takeAnswers()
-	f.active, f.paused = false, err != nil
-	if f.paused && q.ended == nil {
-		q.warn("forwarding messages", err)
-		q.touch()
-	}
-	q.progress.Broadcast()
-}
-
-// forwardStep sends one parcel, and reports whether there may be more.
-func (q *Queue) forwardStep(reader *pager.Reader) (more bool, err error) {
-	q.takeAnswers()
-	if q.outboxDue() {
-		err = q.forwardDoomed(reader)
-	}
-	if q.config.Scheduled && err == nil && q.ended == nil {
-		more, err = q.advanceSchedule(reader)
-	}
-	return more || len(q.forwarding.answered) > 0 || q.outboxDue(), err
-}
-
-// unlocked runs a step that may wait. The caller holds the lock.
-func (q *Queue) unlocked(step func() error) error {
-	q.mu.Unlock()
-	defer q.mu.Lock()
-	return step()
-}
-
-// asLost separates the news of a lost run from other errors.
-func asLost(err error) (index.Run, error) {
-	if lost, ok := errors.AsType[*pager.LostError](err); ok {
-		return lost.Run, nil
-	}
-	return index.Run{}, err
-}
-
-// forwardDoomed reads and sends the outbox's next parcel.
-func (q *Queue) forwardDoomed(reader *pager.Reader) error {
-	chosen := q.forwarding.outbox.next(q.node.uptime(), q.spec.Outlet.RoutesVersion(), forwardMessages)
-	var out parcel
-	lost, err := asLost(q.unlocked(func() error {
-		for id := range chosen.ids.IDs() {
-			m, err := reader.Read(id)
-			if err != nil {
-				return err
-			}
-			out.put(id, m)
-			reader.Release()
-			if out.full() {
-				break
-			}
+// startRouting reads and routes doomed messages in the background.
+func (d *driver) startRouting(ids index.Set) {
+	config := *d.config
+	d.log.Go(func() {
+		p, unreadable, err := d.readParcel(&ids, &config)
+		if config.Scheduled {
+			sort.Sort(p)
 		}
-		return nil
-	}))
-	if err != nil || q.ended != nil {
-		return err
-	}
-	if q.config.Scheduled {
-		out.sortByDueTime()
-	}
-	if err = q.send(&out, chosen.retried); err != nil || q.ended != nil || lost.Len() == 0 {
-		return err
-	}
-	doomed := q.machine.allDoomed()
-	return q.lose(&doomed, lost)
+		d.log.Lock()
+		defer d.log.Unlock()
+		if d.log.Stopped() == nil {
+			d.route(p, unreadable, err)
+		}
+	})
 }
 
-// send routes a parcel of doomed messages, hands each target its part, and waits a while for their answers.
-func (q *Queue) send(out *parcel, retried map[segment.LogID]*index.Set) error {
-	for i, one := range out.stored {
-		out.letters[i].Reason, _ = q.machine.reasonOf(one.ID)
+// readParcel stops at the first message that it cannot read. The caller does not hold the lock.
+func (d *driver) readParcel(ids *index.Set, config *fsm.Config) (p *parcel, unreadable index.Run, err error) {
+	scanner := d.log.NewScanner(true)
+	defer scanner.Close()
+	p = new(parcel)
+	weight := 0
+	for id := range ids.IDs() {
+		var m *segment.Message
+		m, unreadable, err = scanner.Read(id)
+		if m == nil {
+			break
+		}
+		// A target may keep it for longer than a scanner can.
+		p.letters = append(p.letters, Letter{Message: m.Clone()})
+		p.heads = append(p.heads, config.HeadOf(id, m))
+		weight += p.heads[len(p.heads)-1].Weight
+		if weight > fsm.ParcelBytes {
+			break
+		}
+	}
+	return p, unreadable, err
+}
+
+// route has the outlet route a parcel, and tells the machine. It releases the lock meanwhile.
+func (d *driver) route(p *parcel, unreadable index.Run, readErr error) {
+	d.noteRead("forwarding messages", readErr)
+	routed := &fsm.Routed{Failed: readErr != nil}
+	if unreadable.Len() > 0 {
+		if lost := d.giveUp(unreadable); lost != nil {
+			d.run(lost)
+		} else {
+			routed.Failed = true
+		}
+	}
+	for i := range p.letters {
+		p.letters[i].Reason = d.state.Fate(p.heads[i].ID).Reason
 	}
 	// Another leader would not know of a death that is not committed.
-	if err := q.awaitCommit(); err != nil {
-		return err
-	}
-	_ = q.unlocked(func() error {
-		q.spec.Outlet.Route(out.letters)
-		return nil
-	})
-	if q.ended != nil {
-		return nil
-	}
-	var sending sync.WaitGroup
-	for _, c := range q.file(out, retried) {
-		q.forwarding.unanswered++
-		sending.Add(1)
-		q.forwarding.running.Go(func() {
-			defer sending.Done()
-			q.deliverTo(c)
+	if d.writer.AwaitVisible() == nil {
+		d.log.Unlocked(func() {
+			d.outlet.Route(p.letters)
+			routed.Letters = p.describe()
 		})
+	} else {
+		routed.Failed = true
 	}
-	done := make(chan struct{})
-	go func() {
-		sending.Wait()
-		close(done)
-	}()
-	_ = q.unlocked(func() error {
-		select {
-		case <-done:
-		case <-time.After(parcelPatience):
-		}
-		return nil
-	})
-	q.takeAnswers()
-	return nil
+	if d.log.Stopped() != nil {
+		return
+	}
+	t := d.beginTurn()
+	defer t.end()
+	t.parcel = p
+	t.run(routed)
 }
 
-// file notes what each routed letter waits for, ends those that wait for nothing, and returns what can be sent now.
-func (q *Queue) file(out *parcel, retried map[segment.LogID]*index.Set) []*consignment {
-	o := &q.forwarding.outbox
-	all := out.tally()
-	o.unfile(&all.set)
-	var consignments []*consignment
-	// A target that has older messages waiting, or on their way, has a nil entry.
-	byTarget := map[segment.LogID]*consignment{}
-	var ended, kept tally
-	for i, one := range out.stored {
-		letter := &out.letters[i]
-		if _, doomed := q.machine.reasonOf(one.ID); !doomed {
-			continue // It was purged while it was being read.
-		}
-		waits := letter.Verdict == AwaitRoute || letter.Verdict == AskAgain
-		if waits {
-			o.unroutable.Add(index.One(one.ID))
-		}
-		if letter.Verdict == AskAgain {
-			o.routesVersion = 0
-		}
+// describe returns what the machine needs to know of the routed letters, and notes their targets.
+func (p *parcel) describe() []fsm.RoutedLetter {
+	p.targets = map[segment.LogID]Target{}
+	described := make([]fsm.RoutedLetter, len(p.letters))
+	var ids []segment.LogID
+	for i := range p.letters {
+		letter, first := &p.letters[i], len(ids)
 		for _, target := range letter.Targets {
-			id := target.ID()
-			if q.machine.isCopied(id, one.ID) {
-				continue
-			}
-			c, known := byTarget[id]
-			if b := o.backlogs[id]; !known && (b == nil || b.sending.Len() == 0 && (b.owed.Len() == 0 || retried[id] != nil)) {
-				c = &consignment{target: target}
-				consignments = append(consignments, c)
-			}
-			byTarget[id], waits = c, true
-			b := o.owe(id, one.ID)
-			if c != nil && (retried[id] == nil || retried[id].Contains(one.ID)) {
-				b.sending.Add(index.One(one.ID))
-				c.letters, c.stored = append(c.letters, letter), append(c.stored, one)
-			}
+			ids = append(ids, target.ID())
+			p.targets[target.ID()] = target
 		}
-		switch {
-		case waits || o.isSending(one.ID):
-		case q.machine.isCopiedAnywhere(one.ID):
-			ended.add(index.One(one.ID), int64(one.Size))
-			q.countForwarded(letter.Reason, 1)
-		case letter.Verdict == Keep:
-			kept.add(index.One(one.ID), int64(one.Size))
-		default:
-			ended.add(index.One(one.ID), int64(one.Size))
-			q.count(letter.Exit, 1)
+		described[i] = fsm.RoutedLetter{
+			Held: Held{ID: p.heads[i].ID, Size: p.heads[i].Size}, Reason: letter.Reason, Targets: ids[first:],
+			MustArrive: letter.MustArrive, Verdict: letter.Verdict, Exit: letter.Exit,
 		}
 	}
-	o.tidy()
-	q.flushTally(&ended, command{op: opForwarded})
-	q.revive(&kept)
-	return slices.DeleteFunc(consignments, func(c *consignment) bool { return len(c.letters) == 0 })
+	return described
 }
 
-// revive takes back messages that the default limit doomed, and that have nowhere to go.
-func (q *Queue) revive(kept *tally) {
-	if kept.set.Len() == 0 {
-		return
+// startSend hands a target its letters in the background, so that a slow one holds up no other.
+func (d *driver) startSend(p *parcel, send fsm.Send) {
+	letters := make([]*Letter, len(send.Positions))
+	for i, position := range send.Positions {
+		letters[i] = &p.letters[position]
 	}
-	q.record(command{op: opRevive, first: uint64(kept.bytes)}, &kept.set)
-	q.retryLater(&kept.set)
-	if !q.config.DefaultLimit {
-		q.retries.releaseAll(&q.ready)
-	}
-	q.turn(time.Now().UnixMilli())
-}
-
-// deliverTo waits for a target's answer, unless the queue ends first. The caller does not hold the lock.
-func (q *Queue) deliverTo(c *consignment) {
-	f := &q.forwarding
-	answer := make(chan []error, 1)
-	go func() { answer <- c.target.Accept(c.letters) }()
-	select {
-	case c.failures = <-answer:
-	case <-f.cancelled:
-		return
-	}
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	f.unanswered--
-	f.answered = append(f.answered, c)
-	if q.ended != nil || f.paused || f.holds > 0 {
-		q.takeAnswers()
-	}
-	q.forward()
-}
-
-// takeAnswers settles the messages that all their targets have taken, and logs which targets have the others.
-func (q *Queue) takeAnswers() {
-	f := &q.forwarding
-	answered := f.answered
-	f.answered = nil
-	if len(answered) == 0 || errors.Is(q.ended, ErrDeleted) {
-		return
-	}
-	now := q.node.uptime()
-	taken := make([]index.Set, len(answered))
-	// Arrived has the messages that some target stored, and anyTaken also those that one was free to refuse.
-	var arrived, anyTaken index.Set
-	var refused uint64
-	for i, c := range answered {
-		for j, err := range c.failures {
-			one := index.One(c.stored[j].ID)
-			switch {
-			case err == nil:
-				arrived.Add(one)
-				taken[i].Add(one)
-			case errors.Is(err, ErrRefused) && !c.letters[j].MustArrive:
-				refused++
-				taken[i].Add(one)
-			}
+	target, answer := p.targets[send.Target], make(chan []error, 1)
+	d.unanswered++
+	go func() { answer <- target.Accept(letters) }()
+	d.log.Go(func() {
+		select {
+		case failures := <-answer:
+			d.reportAnswer(&fsm.Answered{Target: send.Target, Results: resultsOf(failures)})
+		case <-d.gaveUp:
 		}
-		anyTaken.AddSet(&taken[i])
-		f.outbox.answered(c.target.ID(), &taken[i], now)
-	}
-	q.count(stats.DeadLetterRefused, refused)
-	doomed := q.doomedAmong(&anyTaken)
-	finished := f.outbox.finished(&doomed)
-	f.outbox.forget(&finished)
-	doomed.RemoveSet(&finished)
-	for i, c := range answered {
-		if partly := taken[i].Common(&doomed); partly.Len() > 0 {
-			q.record(copiedTo(c.target.ID()), &partly)
-		}
-	}
-	q.settleForwarded(answered, &finished, &arrived)
-}
-
-func (q *Queue) doomedAmong(ids *index.Set) (doomed index.Set) {
-	for reason := range reasons {
-		doomed.AddSet(new(ids.Common(&q.machine.doomed[reason])))
-	}
-	return doomed
-}
-
-// settleForwarded ends the finished messages, whose sizes and reasons are in the consignments.
-func (q *Queue) settleForwarded(answered []*consignment, finished, arrived *index.Set) {
-	var ended tally
-	var forwarded [reasons]uint64
-	for _, c := range answered {
-		for j, one := range c.stored {
-			if finished.Remove(index.One(one.ID)) == 0 {
-				continue
-			}
-			ended.add(index.One(one.ID), int64(one.Size))
-			if arrived.Contains(one.ID) || q.machine.isCopiedAnywhere(one.ID) {
-				forwarded[c.letters[j].Reason]++
-			}
-		}
-	}
-	for reason := range reasons {
-		q.countForwarded(reason, forwarded[reason])
-	}
-	q.flushTally(&ended, command{op: opForwarded})
-	q.progress.Broadcast()
-}
-
-func (q *Queue) countForwarded(reason Reason, messages uint64) {
-	if !q.config.Scheduled {
-		q.count(reason.DeadLettered(), messages)
-	}
-}
-
-// dropDoomed settles doomed messages whose sizes are not known.
-func (q *Queue) dropDoomed(ids *index.Set) {
-	if ids.Len() == 0 {
-		return
-	}
-	estimate := share(q.machine.doomedBytes, ids.Len(), q.machine.doomedCount())
-	q.forwarding.outbox.forget(ids)
-	q.record(command{op: opForwarded, first: uint64(estimate)}, ids)
-}
-
-// AwaitForwarding waits a while for the dead letters that are on their first try, so
-// that a purge or a deletion does not take what a client has just rejected.
-func (q *Queue) AwaitForwarding() {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if q.opened == nil {
-		return
-	}
-	waiting := func() bool {
-		return q.ended == nil && !q.following && !q.forwarding.paused && q.forwarding.outbox.inTransit()
-	}
-	q.awaitProgress(transitPatience, waiting)
-}
-
-// awaitProgress waits while a condition holds, but no longer than patience. The caller holds the lock.
-func (q *Queue) awaitProgress(patience time.Duration, waiting func() bool) {
-	if !waiting() {
-		return
-	}
-	overdue := false
-	timer := time.AfterFunc(patience, func() {
-		q.mu.Lock()
-		defer q.mu.Unlock()
-		overdue = true
-		q.progress.Broadcast()
 	})
-	defer timer.Stop()
-	for !overdue && waiting() {
-		q.progress.Wait()
+}
+
+// reportAnswer also logs one that comes just after the queue has stopped. The caller does not hold the lock.
+func (d *driver) reportAnswer(answered *fsm.Answered) {
+	d.log.Lock()
+	defer d.log.Unlock()
+	d.unanswered--
+	if !errors.Is(d.log.Stopped(), ErrDeleted) {
+		d.run(answered)
 	}
 }
 
-// sortByDueTime orders a scheduled queue's parcel, which was read in order of ID.
-func (p *parcel) sortByDueTime() {
-	order := make([]int, len(p.letters))
-	for i := range order {
-		order[i] = i
+func resultsOf(failures []error) []fsm.Result {
+	results := make([]fsm.Result, len(failures))
+	for i, err := range failures {
+		switch {
+		case errors.Is(err, ErrRefused):
+			results[i] = fsm.Refused
+		case err != nil:
+			results[i] = fsm.Failed
+		}
 	}
-	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(dueTime(&p.letters[a].Message), dueTime(&p.letters[b].Message)) })
-	letters, stored := slices.Clone(p.letters), slices.Clone(p.stored)
-	for i, from := range order {
-		p.letters[i], p.stored[i] = letters[from], stored[from]
-	}
+	return results
 }

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/warrenmq/warren/internal/msglog"
+	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/internal/stats"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
 	"github.com/warrenmq/warren/segment"
@@ -59,7 +61,7 @@ type owner struct {
 
 	mu        sync.Mutex
 	forwarded []segment.Message
-	reasons   []Reason
+	reasons   []fsm.Reason
 }
 
 func (o *owner) Label() string      { return "test" }
@@ -157,8 +159,8 @@ func (r *receipt) Synced(err error)     { r.done <- err }
 // setup is all that stays the same across a rig's restarts.
 type setup struct {
 	store      segment.Options
-	node       Options
-	config     Config
+	node       msglog.Options
+	config     fsm.Config
 	class      segment.Class
 	descriptor []byte
 	// beforeForward becomes the owner's before.
@@ -170,6 +172,9 @@ type rig struct {
 	*Queue
 	setup
 	t       failer
+	slot    *Slot
+	logs    *msglog.Store
+	files   *segment.Store
 	disk    *simfs.FS
 	owner   *owner
 	stopped bool
@@ -178,16 +183,20 @@ type rig struct {
 func boot(t failer, disk *simfs.FS, s setup) *rig {
 	t.Helper()
 	s.store.ReserveBytes = 4 << 10
-	if s.node.TendEvery == 0 {
-		s.node.TendEvery = time.Hour
+	if s.node.UpkeepEvery == 0 {
+		s.node.UpkeepEvery = time.Hour
 	}
 	store, err := segment.OpenStore(disk, "/data", s.store)
 	check(t, err)
 	stored, err := store.Logs(segment.Durable)
 	check(t, err)
 	r := &rig{setup: s, t: t, disk: disk, owner: &owner{descriptor: s.descriptor, before: s.beforeForward}}
-	spec := Spec{Class: s.class, ID: segment.LogID{1}, Stored: len(stored) > 0, Owner: r.owner, Outlet: r.owner}
-	if r.Queue = NewNode(store, s.node).New(spec, s.config); spec.Stored {
+	spec := msglog.Spec{Class: s.class, ID: segment.LogID{1}, Stored: len(stored) > 0, Declaration: r.owner}
+	s.config.Transient = s.class == segment.Transient
+	r.files, r.logs = store, msglog.NewStore(store, s.node)
+	r.slot = NewSlot(r.logs, spec, s.config, r.owner)
+	r.Queue = r.slot.Current()
+	if spec.Stored {
 		r.Survey()
 	}
 	return r
@@ -206,8 +215,8 @@ func (r *rig) stop() {
 		return
 	}
 	r.stopped = true
-	check(r.t, r.Close())
-	check(r.t, r.Queue.node.store.Close())
+	check(r.t, r.slot.Close())
+	check(r.t, r.files.Close())
 }
 
 func (r *rig) restart() {
@@ -221,7 +230,7 @@ func (r *rig) restartOn(disk *simfs.FS) {
 	*r = *boot(r.t, disk, r.setup)
 }
 
-func (r *rig) damage() []Damage { return r.Queue.node.Damage() }
+func (r *rig) damage() []msglog.Damage { return r.logs.Damage() }
 
 // send publishes messages in as few batches as hold them, and returns the receipts.
 func (r *rig) send(messages ...segment.Message) (receipts []*receipt) {

@@ -16,8 +16,9 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/msglog"
+	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
-	"github.com/warrenmq/warren/pager"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -80,14 +81,14 @@ func drawSetup(t *rapid.T) setup {
 			DirectSyncs:  pick(t, "direct syncs", 4, -1), // Below zero, every append goes through the journal.
 			MaxOpenFiles: pick(t, "descriptors", 64, 1),
 		},
-		node: Options{
+		node: msglog.Options{
 			PagerBudget:   pick[int64](t, "budget", 1, 256<<10, 64<<20),
-			TendEvery:     pick(t, "tend", time.Hour, time.Millisecond),
+			UpkeepEvery:   pick(t, "tend", time.Hour, time.Millisecond),
 			CompactAfter:  time.Nanosecond,
 			CompressAfter: pick(t, "compress", time.Hour, time.Nanosecond),
 			SleepAfter:    pick(t, "sleep", time.Nanosecond, time.Hour),
 		},
-		config:     Config{Mode: pick(t, "mode", pager.Default, pager.Lazy), MaxPriority: pick[uint8](t, "priorities", 0, 3)},
+		config:     fsm.Config{Lazy: pick(t, "lazy", false, true), MaxPriority: pick[uint8](t, "priorities", 0, 3)},
 		descriptor: make([]byte, pick(t, "descriptor", 0, 700)),
 	}
 }
@@ -222,17 +223,15 @@ func (m *model) purge(t *rapid.T) {
 
 func (m *model) tendFully() {
 	for range 4 {
-		m.Tend()
+		m.log.RunUpkeep()
 	}
 }
 
 func (m *model) tend(*rapid.T) {
 	m.tendFully()
-	m.mu.Lock()
-	if m.opened != nil && !m.keeper.awake {
+	if m.isAsleep() {
 		m.seen.slept.Add(1)
 	}
-	m.mu.Unlock()
 	for _, file := range filesEnding(m.disk, segment.Extension) {
 		name, _ := segment.ParseName(path.Base(file))
 		if raw, err := m.disk.Bytes(file); err == nil && name.Generation > 0 {
@@ -332,16 +331,7 @@ func (m *model) crash(t *rapid.T) {
 	probe.stop()
 	noDamage(probe)
 	m.bootOn(t, disk)
-	m.counts() // Opening the queue makes what survived durable, by the end of its first sync.
-	if m.opened == nil {
-		m.Wake()
-	}
-	m.mu.Lock()
-	err := m.log.SyncUnlocked(&m.mu)
-	m.mu.Unlock()
-	if err != nil {
-		t.Fatal(err)
-	}
+	check(t, m.AwaitDurable()) // Opening the queue makes what survived durable, by the end of its first sync.
 	m.synced()
 }
 

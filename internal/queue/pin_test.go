@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/warrenmq/warren/internal/msglog"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -17,7 +18,7 @@ func TestPinnedMessagesOutlastTheirConsumption(t *testing.T) {
 	}
 	drain := func() {
 		r.settle(nil, Ack, r.getAll()...)
-		r.Tend()
+		r.log.RunUpkeep()
 	}
 	fill := func() {
 		for range count {
@@ -36,8 +37,8 @@ func TestPinnedMessagesOutlastTheirConsumption(t *testing.T) {
 	equal(t, "pinned messages", len(page.Entries), 2*count)
 
 	pin(EndPin)
-	r.Tend()
+	r.log.RunUpkeep()
 	equal(t, "segments left", len(filesEnding(r.disk, segment.Extension)), 1)
 	_, err = r.Browse(Query{Pin: token})
-	equal(t, "the pin is gone", errors.Is(err, errPinGone), true)
+	equal(t, "the pin is gone", errors.Is(err, msglog.ErrPinGone), true)
 }

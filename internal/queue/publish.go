@@ -5,154 +5,117 @@ import (
 	"sync"
 
 	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/msglog"
+	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/segment"
 )
 
-// Receipt learns what became of a batch.
-type Receipt interface {
-	// Refused names a message that a length limit kept out, by its position in
-	// the batch. It is called before Publish returns.
-	Refused(position int)
-	// Synced is called once, with nil if the other messages are safe. ErrDeleted
-	// says that the queue is shut, though its deletion may not be durable yet.
-	segment.Waiter
-}
+// laneBatches has a batch for each priority, and a last one for refused messages.
+type laneBatches [fsm.RefusedLane + 1]segment.Batch
 
-// Publish appends a batch, which the caller may reuse afterwards. The receipt
-// may be nil; it waits for a sync if the batch is persistent and the queue durable.
-func (q *Queue) Publish(batch *segment.Batch, persistent bool, receipt Receipt) {
-	waiting, err := q.publish(batch, persistent, receipt)
-	if receipt != nil && !waiting {
-		receipt.Synced(err)
-	}
-}
+var laneBatchPool = sync.Pool{New: func() any { return new(laneBatches) }}
 
-func (q *Queue) publish(batch *segment.Batch, persistent bool, receipt Receipt) (waiting bool, err error) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if err = q.serve(); err != nil {
-		return false, err
+// publish appends what the machine admits of a batch, and reports whether the log will answer the receipt.
+func (t *turn) publish(batch *segment.Batch, persistent bool, receipt Receipt) (waiting bool, err error) {
+	t.published.Batch = batch
+	t.step(&t.published)
+	for len(t.effects.Claims) > 0 {
+		t.step(t.claim(t.effects.Claims))
 	}
-	switch resent := q.machine.isResend(batch.Publish); {
-	case batch.Len() == 0, resent && batch.TopPriority() == 0 && !q.machine.wasRefused(batch.Publish):
-	case resent && q.machine.wasRefused(batch.Publish):
+
+	t.appended = t.appended[:0]
+	var spent index.Run
+	switch admission := &t.effects.Admission; admission.Verdict {
+	case fsm.Whole:
+		spent, err = t.append(batch, 0)
+	case fsm.Split:
+		reportRefusals(admission.Lanes, receipt)
+		spent, err = t.appendByLane(batch, admission.Lanes)
+	case fsm.Uncertain:
 		err = errUncertain
-	case resent || q.config.Lane(batch.TopPriority()) > 0 || q.config.refuses(batch):
-		err = q.appendSorted(batch, receipt)
-	default:
-		err = q.appendReady(batch, 0)
 	}
-	if errors.Is(q.ended, ErrMoved) {
+	if errors.Is(t.log.Stopped(), ErrMoved) {
 		return false, ErrMoved
-	} else if err != nil {
-		q.noteRefusal(batch)
 	}
-	file, _ := q.log.Active()
-	if waiting = err == nil && receipt != nil && (persistent || q.machine.ledger != nil) && q.spec.Class != segment.Transient && file != nil; waiting {
-		q.afterSafe(receipt)
+	waiting = err == nil && receipt != nil && t.writer.Confirm(persistent, receipt)
+
+	var few [2]fsm.Event
+	events := few[:0]
+	for i := range t.appended {
+		events = append(events, &t.appended[i])
 	}
-	q.turn(batch.Time())
+	if err != nil {
+		events = append(events, &fsm.AppendFailed{Publish: batch.Publish, Spent: spent})
+	}
+	t.run(events...)
 	return waiting, err
 }
 
-// append gives a batch the next numbers of a lane.
-func (q *Queue) append(batch *segment.Batch, lane segment.Lane) (index.Run, error) {
-	first := q.machine.lane(lane).next
-	run := index.Run{First: first, Next: first + segment.MessageID(batch.Len())}
-	if l := q.machine.ledger; l != nil && (q.following || l.Err() != nil) {
-		q.end(ErrMoved)
-		return run, ErrMoved
+// claim takes one unit of room from each consumer, until one has none.
+func (t *turn) claim(consumers []*fsm.Consumer) *fsm.Claimed {
+	claimed := &fsm.Claimed{Asked: len(consumers)}
+	for _, c := range consumers {
+		sink := t.consumers[c].sink
+		if !sink.Ready() || !takeRoom(sink) {
+			break
+		}
+		claimed.Succeeded++
 	}
-	before, _ := q.log.Active()
-	usable := q.log.Broken() == nil
-	err := q.log.AppendBatch(batch, first)
-	if err != nil && usable {
-		q.machine.spend(run.Next)
-	}
-	q.appended(before, err)
-	q.reader.Fresh = q.reader.Fresh || err == nil
-	return run, err
+	return claimed
 }
 
-func (q *Queue) appendReady(batch *segment.Batch, lane segment.Lane) error {
-	run, err := q.append(batch, lane)
+func reportRefusals(lanes []segment.Lane, receipt Receipt) {
+	for position, lane := range lanes {
+		if lane >= fsm.RefusedLane && receipt != nil {
+			receipt.Refused(position)
+		}
+	}
+}
+
+// append gives a batch the next IDs of a lane. After an error it returns those that may be spent.
+func (t *turn) append(batch *segment.Batch, lane segment.Lane) (spent index.Run, err error) {
+	run, wasSpent, err := appendToLane(t.writer, t.state, batch, lane)
 	if err == nil {
-		q.ready.Add(run)
-		q.withhold(run.First)
+		t.appended = append(t.appended, fsm.Appended{Run: run, Bytes: batch.BodyBytes, Index: t.writer.LastIndex()})
+	} else if wasSpent {
+		spent = run
 	}
-	return err
+	return spent, err
 }
 
-// sorter holds one batch for each priority, and a last one for refused messages.
-type sorter [257]segment.Batch
-
-const refusedLane = 256
-
-var sorters = sync.Pool{New: func() any { return new(sorter) }}
-
-// SequenceStep is how far apart a source numbers its batches. The records of one take the numbers between.
-const SequenceStep = 1 << 16
-
-// noteRefusal logs that some of a batch was kept out, as the answer that says which may be lost in a failover.
-func (q *Queue) noteRefusal(batch *segment.Batch) {
-	if batch.Source != 0 && !q.machine.wasRefused(batch.Publish) {
-		q.recordRun(command{opRefuse, batch.Source, batch.Sequence}, index.Run{})
-	}
-}
-
-// appendSorted splits a batch by priority, and leaves out what a length limit
-// refuses. Of one that is resent, it appends the records that the log lacks.
-func (q *Queue) appendSorted(batch *segment.Batch, receipt Receipt) (err error) {
-	parts := sorters.Get().(*sorter)
-	defer sorters.Put(parts)
-	resent, sequence := q.machine.isResend(batch.Publish), batch.Sequence
-	flush := func(lane int) {
-		if part := &parts[lane]; part.Len() > 0 {
-			part.Source, part.Sequence, sequence = batch.Source, sequence, sequence+1
-			switch {
-			case err != nil, resent && q.machine.isResend(part.Publish):
-			case lane == refusedLane:
-				err = q.appendRefused(part)
-			default:
-				err = q.appendReady(part, segment.Lane(lane))
-			}
-			part.Reset()
-		}
-	}
-	var room room
-	limited := !resent && q.config.refuses(batch)
-	if limited {
-		room = q.room()
-	}
-	batch.Each(func(position int, m *segment.Message) {
-		lane := int(q.config.Lane(m.Priority))
-		if limited && !q.admit(&room, int64(len(m.Body))) {
-			q.noteRefusal(batch)
-			if lane = refusedLane; receipt != nil {
-				receipt.Refused(position)
-			}
-		}
-		if lane == refusedLane && (q.config.Overflow != RejectPublishDLX || !q.config.DeadLetters || batch.MustFit) {
+// appendByLane appends a record for each lane that some message goes to. Of a batch
+// that is resent, it appends the records that the log lacks.
+func (t *turn) appendByLane(batch *segment.Batch, lanes []segment.Lane) (spent index.Run, err error) {
+	parts := laneBatchPool.Get().(*laneBatches)
+	defer laneBatchPool.Put(parts)
+	sequence := batch.Sequence
+	flush := func(lane segment.Lane) {
+		part := &parts[lane]
+		if part.Len() == 0 {
 			return
 		}
-		if !parts[lane].Add(m) {
+		part.Source, part.Sequence = batch.Source, sequence
+		sequence++
+		if err == nil && !t.state.IsResend(part.Publish) {
+			spent, err = t.append(part, lane)
+		}
+		part.Reset()
+	}
+	batch.Each(func(position int, m *segment.Message) {
+		if lane := lanes[position]; lane != fsm.NoLane && !parts[lane].Add(m) {
 			flush(lane)
 			parts[lane].Add(m)
 		}
 	})
-	for lane := range int(q.config.Lane(batch.TopPriority())) + 1 {
+	for lane := range t.config.Lane(batch.TopPriority()) + 1 {
 		flush(lane)
 	}
-	flush(refusedLane)
-	return err
+	flush(fsm.RefusedLane)
+	return spent, err
 }
 
-// appendRefused stores refused messages only so that they can be dead-lettered.
-// They have a lane of their own, which no consumer reads while they are doomed.
-func (q *Queue) appendRefused(batch *segment.Batch) error {
-	run, err := q.append(batch, refusedLane)
-	if err == nil {
-		q.doomRun(run, batch.BodyBytes, Overflowed)
-	}
-	return err
+func appendToLane(writer *msglog.Writer, state *fsm.State, batch *segment.Batch, lane segment.Lane) (run index.Run, spent bool, err error) {
+	first := state.NextID(lane)
+	spent, err = writer.Append(batch, first)
+	return index.Run{First: first, Next: first + segment.MessageID(batch.Len())}, spent, err
 }

@@ -1,258 +1,197 @@
 package queue
 
 import (
-	"errors"
-	"sync"
-	"sync/atomic"
+	"runtime"
 	"time"
 
-	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/msglog"
+	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/internal/stats"
-	"github.com/warrenmq/warren/pager"
-	"github.com/warrenmq/warren/replication"
 	"github.com/warrenmq/warren/segment"
 )
 
-// Errors from a queue's calls.
-var (
-	ErrDeleted   = errors.New("the queue has been deleted")
-	ErrClosed    = errors.New("the node is stopping")
-	ErrInUse     = errors.New("in use")
-	ErrNotEmpty  = errors.New("not empty")
-	ErrExclusive = errors.New("in exclusive use")
-	// ErrMoved reports that another node serves the queue now, or none does.
-	ErrMoved = replication.ErrMoved
+// transitPatience bounds how long a purge or a deletion waits for dead letters on their first try.
+const transitPatience = time.Second
 
-	errUncertain = errors.New("the answer to a resent batch was lost, and some of it may have been refused")
-)
-
-// Owner is the queue as the layer above knows it.
-type Owner interface {
-	// Label names the queue in logs.
-	Label() string
-	// Descriptor goes in each segment's header.
-	Descriptor() []byte
-}
-
-// Spec identifies a queue.
-type Spec struct {
-	Class segment.Class
-	ID    segment.LogID
-	// Stored says that it has a directory from an earlier run.
-	Stored bool
-	// Clustered says that other nodes may have copies of the log. Follows says that they do, so it serves only when told to.
-	Clustered, Follows bool
-	Owner              Owner
-	// Outlet is nil for a queue that is only opened offline.
-	Outlet Outlet
-}
-
-// Queue is one queue. It is safe for concurrent use, and opens its log on first use.
+// Queue is one queue, until its leadership ends. It is safe for concurrent use, and opens its log on first use.
 type Queue struct {
-	node *Node
-	spec Spec
-	// ending tells background work to stop without taking the lock.
-	ending atomic.Bool
-	// leader epoch is random, and zero while it is only a replica and once it has ended.
-	leaderEpoch atomic.Uint64
-	created     time.Time
-	glances     glances
+	log     *msglog.Log
+	outlet  Outlet
+	created time.Time
+	cache   statusCache
 
-	mu     sync.Mutex
-	config Config
-	// ended is nil, ErrDeleted, ErrClosed or ErrMoved.
-	ended error
-	// following says that it takes its entries from another node, and makes none.
-	following bool
+	// The rest is guarded by the log's lock.
+	config fsm.Config
+	alarm  alarm
 	// surveyed is what the seal said of a stored queue that is not open yet.
 	surveyed *Status
-	expiry   *time.Timer
-	expiryAt int64
-	*opened
+	// driver is set once this node serves the log.
+	driver *driver
 }
 
-// opened is the part of a queue that exists once its log is open.
-type opened struct {
-	log     *segment.Log
-	machine machine
-	reader  *pager.Reader
-	// progress is signalled after each turn.
-	progress sync.Cond
-
-	// ready is the live messages that no consumer holds.
-	ready     index.Set
-	unacked   int
-	heldBytes int64
-	lanes     map[segment.Lane]*lane
-	consumers consumers
-	turnState
-	keeper         keeper
-	forwarding     forwarding
-	retries        retries
-	promises       promises
-	reminder       reminder
-	scratch        []byte
-	awaitingCommit bool
-	pins           map[uint64]*pin
-}
-
-// New returns a queue. It does no I/O.
-func (n *Node) New(spec Spec, config Config) *Queue {
-	q := &Queue{node: n, spec: spec, config: config, created: time.Now()}
-	q.setFollowing(spec.Follows)
+func newQueue(log *msglog.Log, config fsm.Config, outlet Outlet) *Queue {
+	q := &Queue{log: log, outlet: outlet, config: config, created: time.Now()}
+	q.alarm.ring = q.ring
 	return q
 }
 
-func (q *Queue) warn(doing string, err error) {
-	if err != nil && !errors.Is(err, segment.ErrFull) && !errors.Is(err, ErrMoved) && !errors.Is(err, errAwaitingCopy) {
-		q.node.options.Logger.Warn(doing+" failed", "queue", q.spec.Owner.Label(), "error", err)
+// LeaderEpoch is new each time this node begins to serve the queue, and zero while it does not.
+func (q *Queue) LeaderEpoch() uint64 { return q.log.LeaderEpoch() }
+
+// isServing reports whether events should reach the machine.
+func (q *Queue) isServing() bool { return q.driver != nil && q.log.Stopped() == nil }
+
+// apply runs a turn for an event, unless the queue has stopped. It takes the lock.
+func (q *Queue) apply(event fsm.Event) {
+	q.log.Lock()
+	defer q.log.Unlock()
+	if q.isServing() {
+		q.driver.run(event)
 	}
 }
 
-// Configure changes the queue's behaviour, and applies it to the messages already there.
-func (q *Queue) Configure(config Config) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if config == q.config {
+// Publish appends a batch, which the caller may reuse afterwards. The receipt
+// may be nil; it waits for a sync if the batch is persistent and the queue durable.
+func (q *Queue) Publish(batch *segment.Batch, persistent bool, receipt Receipt) {
+	waiting, err := q.publish(batch, persistent, receipt)
+	if receipt != nil && !waiting {
+		receipt.Synced(err)
+	}
+}
+
+func (q *Queue) publish(batch *segment.Batch, persistent bool, receipt Receipt) (waiting bool, err error) {
+	q.log.Lock()
+	defer q.log.Unlock()
+	if err = q.log.Serve(); err != nil {
+		return false, err
+	}
+	t := q.driver.beginTurn()
+	defer t.end()
+	return t.publish(batch, persistent, receipt)
+}
+
+// Consume adds a consumer, which gets nothing until Start.
+func (q *Queue) Consume(options ConsumerOptions, sink Sink) (*Consumer, error) {
+	q.log.Lock()
+	defer q.log.Unlock()
+	if err := q.log.Serve(); err != nil {
+		return nil, err
+	}
+	if !q.driver.machine.CanSubscribe(options.Exclusive) {
+		return nil, ErrExclusive
+	}
+	c := &Consumer{ConsumerOptions: options, sink: sink}
+	c.inner = fsm.Consumer{Priority: options.Priority, NoAck: options.NoAck, Exclusive: options.Exclusive}
+	q.driver.consumers[&c.inner] = c
+	q.driver.run(&fsm.Subscribed{Consumer: &c.inner})
+	return c, nil
+}
+
+// Start lets a consumer receive messages, or changes its prefetch.
+func (q *Queue) Start(c *Consumer, prefetch int) {
+	q.apply(&fsm.Started{Consumer: &c.inner, Prefetch: prefetch})
+}
+
+// Cancel removes a consumer, and returns how many are left. It gets nothing
+// more, and what it holds stays held until Settle.
+func (q *Queue) Cancel(c *Consumer) int {
+	q.log.Lock()
+	defer q.log.Unlock()
+	if q.driver == nil {
+		return 0
+	}
+	if q.isServing() {
+		q.driver.run(&fsm.Cancelled{Consumer: &c.inner})
+	}
+	delete(q.driver.consumers, &c.inner)
+	return len(q.driver.consumers)
+}
+
+// Settle ends deliveries, each of which the caller settles once. The consumer is nil for those from Get.
+func (q *Queue) Settle(c *Consumer, held []Held, outcome Outcome) {
+	q.log.Lock()
+	defer q.log.Unlock()
+	if !q.isServing() || len(held) == 0 {
 		return
 	}
-	// One policy may change every queue, so those that it takes no message from stay closed.
-	s := q.surveyed
-	unaffected := s != nil && (s.Ready == 0 || config.InheritedTTL == q.config.InheritedTTL && !config.exceeded(uint64(s.Ready), s.ReadyBytes))
-	q.config = config
-	if unaffected || q.opened == nil && !q.spec.Stored || q.open() != nil {
-		return
+	t := q.driver.beginTurn()
+	defer t.end()
+	t.settled = fsm.Settled{Held: held, Outcome: outcome}
+	if c != nil {
+		t.settled.Consumer = &c.inner
 	}
-	q.reader.Mode = config.Mode
-	if config.Mode == pager.Lazy {
-		q.reader.Rest()
-	}
-	for _, lane := range q.lanes {
-		lane.head = head{}
-	}
-	if !config.DefaultLimit {
-		q.retries.releaseAll(&q.ready)
-	}
-	q.touch()
-	q.turn(time.Now().UnixMilli())
+	q.log.Touch()
+	t.run(&t.settled)
 }
 
-// Status is a queue's counts at one moment.
-type Status struct {
-	Ready, Unacked, Consumers int
-	// Retrying counts messages past the default delivery limit, and Forwarding those that wait to be dead-lettered.
-	Retrying, Forwarding int
-	// These count bodies. ReadyBytes includes the messages that are retrying.
-	ReadyBytes, UnackedBytes, ForwardingBytes int64
-	// Appetite is about how many more its consumers of priority 0 and above would take now. Only Status sets it.
-	Appetite int
-}
+// Wake runs a turn. It is for a sink that has room again.
+func (q *Queue) Wake() { q.apply(new(fsm.Woken)) }
 
-// Queued counts the messages that consumers have yet to get.
-func (s Status) Queued() int { return s.Ready + s.Retrying }
-
-// Status returns the counts, with the messages at the head that are due to go already gone.
-func (q *Queue) Status() (Status, error) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	switch {
-	case q.ended != nil:
-		return Status{}, q.ended
-	case q.following:
-		return Status{}, ErrMoved
-	case q.surveyed != nil:
-		return *q.surveyed, nil
-	case q.opened == nil && !q.spec.Stored:
-		return Status{}, nil
-	}
-	if err := q.serve(); err != nil {
-		return Status{}, err
-	}
-	if q.expiryAt != 0 && q.expiryAt <= time.Now().UnixMilli() {
-		q.turn(time.Now().UnixMilli())
-	}
-	// A few turns are enough for one cold head. A long expiry is seen in progress.
-	for waits := 0; q.trimming && q.ended == nil && waits < 4; waits++ {
-		q.progress.Wait()
-	}
-	status := q.status()
-	status.Appetite = q.credit(0)
-	return status, nil
-}
-
-func (q *Queue) status() Status {
-	promised, promisedBytes := q.promises.count(), q.promises.bytes
-	return Status{
-		Ready: max(0, int(q.ready.Len())-promised), ReadyBytes: max(0, q.readyBytes()-promisedBytes),
-		Unacked: q.unacked + promised, UnackedBytes: q.heldBytes + promisedBytes,
-		Forwarding: int(q.machine.doomedCount()), ForwardingBytes: q.machine.doomedBytes,
-		Retrying: int(q.retries.waiting.Len()), Consumers: q.consumers.count,
-	}
-}
-
-// queued counts the messages that are ready or retrying, and readyBytes their bodies.
-func (q *Queue) queued() uint64 { return q.ready.Len() + q.retries.waiting.Len() }
-
-func (q *Queue) readyBytes() int64 { return max(0, q.machine.bytes-q.heldBytes-q.dying.bytes()) }
-
-func (q *Queue) count(exit stats.Exit, messages uint64) {
-	if messages > 0 && q.spec.Outlet != nil {
-		q.spec.Outlet.Count(exit, messages)
+// Get delivers one message, with the number left, or reports that there is none. It waits for
+// a cold page or a peer's copy, though the queue does not. The function is called as Sink.Deliver is.
+func (q *Queue) Get(noAck bool, deliver func(d *Delivery, left int)) (bool, error) {
+	q.log.Lock()
+	defer q.log.Unlock()
+	for {
+		if err := q.log.Serve(); err != nil {
+			return false, err
+		}
+		result := q.driver.get(noAck, deliver)
+		switch {
+		case result.delivered:
+			return true, nil
+		case result.err != nil:
+			return false, result.err
+		case q.log.Stopped() != nil:
+		case !q.driver.machine.HasReady():
+			return false, nil
+		case result.roundWasFull:
+			q.log.Unlocked(runtime.Gosched)
+		default:
+			q.log.AwaitProgress()
+		}
 	}
 }
 
 // Purge durably drops the messages that are ready, retrying, or held up on their
 // way to another queue, and returns how many there were.
 func (q *Queue) Purge() (int, error) {
-	q.AwaitForwarding()
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if err := q.serve(); err != nil {
+	q.log.Lock()
+	defer q.log.Unlock()
+	q.awaitForwarding()
+	if err := q.log.Serve(); err != nil {
 		return 0, err
 	}
-	q.retries.releaseAll(&q.ready)
-	q.urgentTurn = 0
-	heldUp := q.forwarding.outbox.heldUp()
-	count := q.ready.Len() + heldUp.Len()
+	t := q.driver.beginTurn()
+	t.run(new(fsm.Purged))
+	count := int(t.exits[stats.Purged])
+	t.end()
 	if count == 0 {
 		return 0, nil
 	}
-	if q.ready.Len() > 0 {
-		q.record(command{op: opSettle, first: uint64(q.readyBytes())}, &q.ready)
-		q.ready.Clear()
-	}
-	q.dropDoomed(&heldUp)
-	q.count(stats.Purged, count)
-	q.forwarding.schedule = nil
-	q.touch()
-	q.turn(time.Now().UnixMilli())
-	err := q.syncRemoval()
-	q.kick()
-	return int(count), err
-}
-
-// syncRemoval waits until an operator's removal is durable. On a single copy it stands
-// if the sync fails, as removing is how a full disk gets space, and the next checkpoint has it.
-func (q *Queue) syncRemoval() error {
-	if q.machine.ledger != nil {
-		return q.awaitCommit()
-	}
-	q.warn("syncing a removal", q.log.SyncUnlocked(&q.mu))
-	return nil
+	return count, q.driver.writer.AwaitRemoval()
 }
 
 // AwaitDurable returns once every settlement so far is durable.
 func (q *Queue) AwaitDurable() error {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if err := q.serve(); err != nil {
+	q.log.Lock()
+	defer q.log.Unlock()
+	if err := q.log.Serve(); err != nil {
 		return err
 	}
-	if q.machine.ledger != nil {
-		return q.awaitCommit()
+	return q.driver.writer.AwaitCommit()
+}
+
+// AwaitForwarding waits a while for the dead letters that are on their first try, so
+// that a deletion does not take what a client has just rejected.
+func (q *Queue) AwaitForwarding() {
+	q.log.Lock()
+	defer q.log.Unlock()
+	q.awaitForwarding()
+}
+
+func (q *Queue) awaitForwarding() {
+	if q.isServing() {
+		q.log.AwaitWhile(transitPatience, q.driver.machine.HasLettersInTransit)
 	}
-	if err := q.heal(); err != nil {
-		return err
-	}
-	return q.log.SyncUnlocked(&q.mu)
 }

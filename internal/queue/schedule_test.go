@@ -7,13 +7,14 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
 	"github.com/warrenmq/warren/segment"
 )
 
 // These tests run on synctest's clock, where an hour passes at once.
 
-var scheduled = setup{config: Config{Scheduled: true}, store: segment.Options{SegmentBytes: 256 << 10}}
+var scheduled = setup{config: fsm.Config{Scheduled: true}, store: segment.Options{SegmentBytes: 256 << 10}}
 
 // delay publishes numbered messages that are due in one to two minutes.
 func delay(r *rig, from, count int) {
@@ -29,9 +30,9 @@ func delay(r *rig, from, count int) {
 
 func (r *rig) sortedLanes() segment.Lane {
 	synctest.Wait()
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	last, _ := r.ready.Last()
+	r.log.Lock()
+	defer r.log.Unlock()
+	last, _ := r.driver.state.Retained().Last()
 	return last.Lane()
 }
 
@@ -57,14 +58,14 @@ func checkDue(t *testing.T, r *rig, count int) {
 
 func TestScheduleMergesSortedLanes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const part = maxInboxCount*2/3 + 1000
+		const part = fsm.MaxInboxCount*2/3 + 1000
 		r := start(t, scheduled)
 		delay(r, 0, 2*part)
 		equal(t, "sorted lanes", r.sortedLanes(), 1)
 		r.restart()
 		delay(r, 2*part, part)
 		equal(t, "sorted lanes", r.sortedLanes(), 2)
-		r.Tend()
+		r.log.RunUpkeep()
 		r.restartOn(r.disk.PowerCut())
 		checkDue(t, r, 3*part)
 	})
@@ -72,7 +73,7 @@ func TestScheduleMergesSortedLanes(t *testing.T) {
 
 // inMidSort fills the inbox, and calls strike at the given write of its sort.
 func inMidSort(r *rig, write int, strike func()) {
-	delay(r, 0, maxInboxCount-1)
+	delay(r, 0, fsm.MaxInboxCount-1)
 	synctest.Wait()
 	reached, resume := make(chan struct{}), make(chan struct{})
 	writes := 0
@@ -86,7 +87,7 @@ func inMidSort(r *rig, write int, strike func()) {
 		}
 		return nil
 	})
-	delay(r, maxInboxCount-1, 1)
+	delay(r, fsm.MaxInboxCount-1, 1)
 	<-reached
 	strike()
 	close(resume)
@@ -99,7 +100,7 @@ func TestScheduleSurvivesCrashInMidSort(t *testing.T) {
 			var disk *simfs.FS
 			inMidSort(r, 10+15*i, func() { disk = crash(r.disk) })
 			r.restartOn(disk)
-			checkDue(t, r, maxInboxCount)
+			checkDue(t, r, fsm.MaxInboxCount)
 		})
 	}
 }
@@ -109,7 +110,7 @@ func TestScheduleSurvivesStopInMidSort(t *testing.T) {
 		r := start(t, scheduled)
 		inMidSort(r, 10, func() {})
 		r.restart()
-		checkDue(t, r, maxInboxCount)
+		checkDue(t, r, fsm.MaxInboxCount)
 	})
 }
 
@@ -119,7 +120,7 @@ func TestPurgeEmptiesSchedule(t *testing.T) {
 		inMidSort(r, 10, func() {})
 		count, err := r.Purge()
 		check(t, err)
-		equal(t, "purged", count, maxInboxCount)
+		equal(t, "purged", count, fsm.MaxInboxCount)
 		delay(r, 0, 10)
 		checkDue(t, r, 10)
 	})

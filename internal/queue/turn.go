@@ -1,153 +1,158 @@
 package queue
 
 import (
-	"errors"
-	"time"
+	"sync"
 
-	"github.com/warrenmq/warren/pager"
+	"github.com/warrenmq/warren/internal/queue/fsm"
+	"github.com/warrenmq/warren/internal/stats"
 )
 
-const (
-	// A round plans at most this much before it hands deliveries over.
-	roundMessages = 2048
-	roundBytes    = 256 << 10
-	// turnRounds bounds how long one caller holds the lock.
-	turnRounds = 4
-	// maxClockLag bounds how long the queue's own stall shields messages from expiry.
-	maxClockLag = 250
-)
+// turnRounds bounds how long one caller holds the lock.
+const turnRounds = 4
 
-// errBudget ends a round that has more to do.
-var errBudget = errors.New("round is full")
+// turn is one caller's run of steps. It comes from a pool, so that an idle queue holds none of its buffers.
+type turn struct {
+	*driver
+	now fsm.Time
+	// clockJump is one that the machine has yet to hear of.
+	clockJump int64
+	events    []fsm.Event
+	effects   fsm.Effects
+	round     round
+	// exits sums the steps' own.
+	exits stats.Exits
+	// parcel has the letters of the turn's Routed, if it has one.
+	parcel *parcel
 
-// errAwaitingCopy ends a round until a peer has sent a message that is damaged here.
-var errAwaitingCopy = errors.New("waiting for a copy of a damaged message")
-
-// errAwaitingMark ends a round until a delivery mark is durable, or a message committed.
-var errAwaitingMark = errors.New("waiting for the delivery mark")
-
-type turnState struct {
-	// clock is when a consumer first had room that the queue has yet to fill, or
-	// zero. Messages that were alive then still go to it, even with a TTL of 0.
-	clock int64
-	// trimming says that the head has yet to be checked for expiry or overflow.
-	trimming   bool
-	continuing bool
-	nextExpiry int64
-	readFailed bool
-	// urgentTurn counts the messages that have left the head, in a cycle of urgentInARow and one.
-	urgentTurn int
-
-	planned      []*Consumer
-	messagesLeft int
-	bytesLeft    int
-	dying        dying
+	// The frequent events are kept here, to save allocating them.
+	committed     fsm.Committed
+	routesChanged fsm.RoutesChanged
+	published     fsm.Published
+	settled       fsm.Settled
+	appended      []fsm.Appended
 }
 
-// Wake runs a turn. It is for a sink that has room again.
-func (q *Queue) Wake() {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if q.opened != nil {
-		q.continuing = false
-		q.turn(time.Now().UnixMilli())
-	} else if err := q.open(); err != nil && q.ended == nil {
-		q.wakeAt(time.Now().Add(openRetryTime).UnixMilli())
+var turns = sync.Pool{New: func() any { return new(turn) }}
+
+func (d *driver) beginTurn() *turn {
+	t := turns.Get().(*turn)
+	t.driver = d
+	t.beginRound()
+	return t
+}
+
+func (t *turn) beginRound() {
+	t.now, t.clockJump = t.clock.read()
+	t.round.begin(t.driver)
+}
+
+func (t *turn) end() {
+	t.round.reset()
+	t.driver, t.parcel, t.exits = nil, nil, stats.Exits{}
+	t.published.Batch, t.settled = nil, fsm.Settled{}
+	turns.Put(t)
+}
+
+// run steps the machine until it has no more questions, or has had its share of the lock.
+func (t *turn) run(events ...fsm.Event) {
+	t.runRounds(events)
+	t.log.NoteProgress()
+}
+
+func (t *turn) runRounds(events []fsm.Event) {
+	t.step(events...)
+	for rounds := 1; ; rounds++ {
+		for t.effects.AsksQuestion() && t.log.Stopped() == nil {
+			t.step(t.round.answer(&t.effects)...)
+		}
+		t.round.finish()
+		if t.log.Stopped() != nil {
+			return
+		}
+		if !t.round.isFull {
+			break
+		}
+		if rounds == turnRounds {
+			t.continueLater()
+			break
+		}
+		t.beginRound()
+		t.step()
 	}
+	t.alarm.setBy(t.effects.WakeAt)
+	t.log.Reader().Expect(t.machine.NextToDeliver())
 }
 
-// turn delivers, expires and drops what it can without waiting. The work that
-// calls for it arrived at the given time.
-func (q *Queue) turn(arrived int64) {
-	if q.ended != nil || q.following {
+// step tells the machine what has happened, and performs the effects that are not questions.
+func (t *turn) step(events ...fsm.Event) {
+	t.events = t.events[:0]
+	if t.clockJump != 0 {
+		t.events = append(t.events, &fsm.ClockJumped{By: t.clockJump})
+		t.clockJump, t.alarm.at = 0, 0
+	}
+	if index := t.writer.VisibleIndex(); index != t.visibleIndex {
+		t.visibleIndex, t.committed.Index = index, index
+		t.events = append(t.events, &t.committed)
+	}
+	if version := t.outlet.RoutesVersion(); version != t.routesVersion {
+		t.routesVersion, t.routesChanged.Version = version, version
+		t.events = append(t.events, &t.routesChanged)
+	}
+	t.events = append(t.events, events...)
+	t.machine.Step(t.now, t.events, &t.effects)
+	clear(t.events)
+	t.perform(&t.effects)
+}
+
+func (t *turn) perform(e *fsm.Effects) {
+	d := t.driver
+	if e.Commands.Len() > 0 {
+		t.round.handOver() // A message that needs no ack is settled only once it has gone.
+		appendAll(t.writer, &e.Commands)
+	}
+	for _, exit := range e.Exits {
+		t.exits[exit.Reason] += exit.Count
+		t.outlet.Count(exit.Reason, exit.Count)
+	}
+	if t.log.Stopped() != nil {
 		return
 	}
-	defer q.progress.Broadcast()
-	if q.config.Scheduled {
-		q.forward()
-		return
+	for _, mark := range e.SyncMarks {
+		t.writer.WhenRecorded(func() { d.report(&fsm.MarkSynced{Mark: mark}) })
 	}
-	if q.clock == 0 {
-		q.clock = arrived
+	if e.AwaitCommit != 0 {
+		t.writer.WhenVisible(e.AwaitCommit, func() { d.report() })
 	}
-	err := errBudget
-	for round := 0; round < turnRounds && errors.Is(err, errBudget); round++ {
-		q.beginRound()
-		q.trimming = false
-		if err = q.dispatch(); err == nil {
-			err = q.trim(q.clock)
-			q.clock = 0
-			q.trimming = errors.Is(err, errBudget) || errors.Is(err, pager.ErrPending)
-		} else {
-			q.nextExpiry = 0 // The head may have changed since it was last looked at.
-		}
-		q.endRound()
-		if q.releaseRetries() && err == nil {
-			err = errBudget
+	for _, c := range e.Unclaim {
+		if shared, ok := t.consumers[c].sink.(SharedSink); ok {
+			shared.Claim(-1)
 		}
 	}
-	q.noteStall(err)
-}
-
-func (q *Queue) beginRound() { q.messagesLeft, q.bytesLeft = roundMessages, roundBytes }
-
-// endRound hands over the planned deliveries, and logs the messages that died.
-func (q *Queue) endRound() {
-	q.flushPlanned()
-	q.reader.Release()
-	q.flushDying()
-	if q.messagesLeft < roundMessages {
-		q.touch()
+	for _, send := range e.Send {
+		d.startSend(t.parcel, send)
 	}
-	if q.machine.doomedCount() > 0 {
-		q.forward()
+	if e.Route.Len() > 0 {
+		d.startRouting(e.Route)
+	}
+	if e.Sort != nil {
+		d.startSort(e.Sort)
 	}
 }
 
-// noteStall makes sure that another turn follows one that did not finish.
-func (q *Queue) noteStall(err error) {
-	switch {
-	case err == nil:
-		q.readFailed = false
-	case errors.Is(err, errBudget):
-		if !q.continuing {
-			q.continuing = true
-			go q.Wake()
-		}
-	case errors.Is(err, pager.ErrPending), errors.Is(err, errAwaitingMark):
-		q.touch() // Whatever it waits for calls Wake.
-	default:
-		if !q.readFailed {
-			q.warn("reading a queue", err)
-		}
-		q.readFailed = true
-		q.touch() // The keeper tries again.
-	}
+// getResult is what came of one try at a Get.
+type getResult struct {
+	delivered, roundWasFull bool
+	err                     error
 }
 
-// wakeAt sets the time of the queue's next expiry, in Unix milliseconds. Zero is none.
-func (q *Queue) wakeAt(at int64) {
-	const maxWaitMillis = int64(24 * time.Hour / time.Millisecond)
-	now := time.Now().UnixMilli()
-	if at == q.expiryAt && (at == 0 || at > now) {
-		return
+func (d *driver) get(noAck bool, deliver func(*Delivery, int)) getResult {
+	t := d.beginTurn()
+	defer t.end()
+	t.round.getter = deliver
+	t.runRounds([]fsm.Event{&fsm.Requested{NoAck: noAck}})
+	// A getter that has to wait wakes nobody, or two would keep waking each other.
+	if t.round.got {
+		d.log.NoteProgress()
 	}
-	q.expiryAt = min(at, now+maxWaitMillis)
-	wait := time.Duration(q.expiryAt-now) * time.Millisecond
-	switch {
-	case at == 0:
-		q.expiry.Stop()
-	case q.expiry == nil:
-		q.expiry = time.AfterFunc(wait, q.ring)
-	default:
-		q.expiry.Reset(wait)
-	}
-}
-
-// ring forgets the alarm first: if the wall clock was set back, the turn sets the same one again.
-func (q *Queue) ring() {
-	q.mu.Lock()
-	q.expiryAt = 0
-	q.mu.Unlock()
-	q.Wake()
+	return getResult{t.round.got, t.round.wasFull, t.round.failure}
 }

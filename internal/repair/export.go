@@ -9,6 +9,7 @@ import (
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -93,7 +94,7 @@ func (s *store) exportQueue(t *target, q *queue.Offline, encoder *json.Encoder, 
 	}
 	before := done.Messages
 	_, inherited := s.timesToLive(t)
-	lost, err := q.Each(func(stored *segment.Message, fate queue.Fate) error {
+	lost, err := q.Each(func(stored *segment.Message, fate fsm.Fate) error {
 		m := new(*stored)
 		if m.InheritsTTL && t.declared {
 			inherited.Bound(m)
@@ -119,7 +120,7 @@ func (s *store) exportQueue(t *target, q *queue.Offline, encoder *json.Encoder, 
 }
 
 // timesToLive is broker.TimesToLive. A delaying exchange has none.
-func (s *store) timesToLive(t *target) (inForce, inherited queue.Limit) {
+func (s *store) timesToLive(t *target) (inForce, inherited fsm.Limit) {
 	q, isQueue := t.entity.(*meta.Queue)
 	if !isQueue {
 		return inForce, inherited

@@ -12,6 +12,7 @@ import (
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/msglog"
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
 	"github.com/warrenmq/warren/segment"
@@ -45,7 +46,7 @@ func (r *running) Confirmed(_ uint64, nacks []broker.Nack) {
 
 func brokerOn(disk *simfs.FS) broker.Options {
 	return broker.Options{
-		FS: disk, Dir: dataDir, Store: smallSegments, Queues: queue.Options{TendEvery: time.Hour},
+		FS: disk, Dir: dataDir, Store: smallSegments, Queues: msglog.Options{UpkeepEvery: time.Hour},
 		FirstBoot: []meta.Entity{
 			&meta.VHost{Name: "/"}, &meta.User{Name: "u"},
 			&meta.Permission{VHost: "/", User: "u", Configure: ".*", Write: ".*", Read: ".*"},
@@ -100,7 +101,7 @@ func (r *running) take(name string, limit int) (bodies []string) {
 }
 
 // serves boots a copy of the disk, drains it, and returns what the broker found damaged.
-func serves(t testing.TB, disk *simfs.FS, want contents) []queue.Damage {
+func serves(t testing.TB, disk *simfs.FS, want contents) []msglog.Damage {
 	t.Helper()
 	r := boot(t, brokerOn(disk.Kill()))
 	defer r.stop()
@@ -158,7 +159,7 @@ func stockCompressed(t testing.TB, disk *simfs.FS) {
 	r.send("packed", spilledBody)
 	r.take("packed", packedSettled)
 	r.stop()
-	options.Queues = queue.Options{TendEvery: time.Millisecond, CompactAfter: time.Millisecond, CompressAfter: time.Millisecond}
+	options.Queues = msglog.Options{UpkeepEvery: time.Millisecond, CompactAfter: time.Millisecond, CompressAfter: time.Millisecond}
 	options.ScrubEvery = time.Millisecond // It wakes the queue.
 	r = boot(t, options)
 	defer r.stop()

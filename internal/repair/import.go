@@ -9,7 +9,9 @@ import (
 
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/msglog"
 	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -108,11 +110,11 @@ type importer struct {
 	done         *Transfer
 
 	target *target
-	ttl    queue.Limit
+	ttl    fsm.Limit
 	queue  *queue.Offline
 	batch  segment.Batch
 	lane   segment.Lane
-	fate   queue.Fate
+	fate   fsm.Fate
 }
 
 func (w *importer) add(one *imported) (err error) {
@@ -123,7 +125,7 @@ func (w *importer) add(one *imported) (err error) {
 		if err = w.leave(); err != nil {
 			return err
 		}
-		if w.queue, err = w.node.OpenOffline(queue.Spec{Class: segment.Durable, ID: t.id, Stored: true, Owner: t}); err != nil {
+		if w.queue, err = queue.OpenOffline(w.node, msglog.Spec{Class: segment.Durable, ID: t.id, Stored: true, Declaration: t}); err != nil {
 			return err
 		}
 		w.target = t

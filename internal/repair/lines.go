@@ -13,7 +13,7 @@ import (
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/meta"
-	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/internal/textfile"
 	"github.com/warrenmq/warren/segment"
 )
@@ -33,7 +33,7 @@ type imported struct {
 	// declaration is nil unless the line has one.
 	declaration meta.Entity
 	message     segment.Message
-	fate        queue.Fate
+	fate        fsm.Fate
 }
 
 // readLines visits the messages of an export, which may have passed through a Windows editor.
@@ -86,12 +86,12 @@ func parseLine(raw []byte) (*imported, error) {
 	case l.Time < 0 || l.TTL != nil && *l.TTL < 0 || l.Returns > maxReturns:
 		return nil, fmt.Errorf("time and ttl are not negative, and delivery_count is at most %d", maxReturns)
 	}
-	one := &imported{key: meta.QueueKey(string(l.VHost), string(l.Queue)), fate: queue.Fate{Delivered: l.Redelivered, Returns: l.Returns}}
+	one := &imported{key: meta.QueueKey(string(l.VHost), string(l.Queue)), fate: fsm.Fate{Delivered: l.Redelivered, Returns: l.Returns}}
 	if l.Delayed {
 		one.key.Kind = meta.KindExchange
 	}
 	if l.DeadLetter != "" {
-		if one.fate.Reason, one.fate.Doomed = queue.ParseReason(l.DeadLetter); !one.fate.Doomed || l.Delayed {
+		if one.fate.Reason, one.fate.Doomed = fsm.ParseReason(l.DeadLetter); !one.fate.Doomed || l.Delayed {
 			return nil, fmt.Errorf("unknown dead_letter reason %q", l.DeadLetter)
 		}
 	}

@@ -112,7 +112,7 @@ func makeLocal(q *queue.Offline) error {
 	if !q.Replicated() {
 		return nil
 	}
-	return q.Dissolve()
+	return q.MakeLocal()
 }
 
 // refuseReplica keeps an import out of a replicated log.

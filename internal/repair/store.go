@@ -17,6 +17,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/msglog"
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/internal/vfs"
 	"github.com/warrenmq/warren/internal/vfs/overlay"
@@ -57,7 +58,7 @@ func (silent) Advance(int64) {}
 type store struct {
 	Options
 	disk     *segment.Store
-	node     *queue.Node
+	node     *msglog.Store
 	meta     *meta.Store
 	recovery segment.Recovery
 	// member reports whether the store is a cluster member's. Its metadata is then
@@ -105,7 +106,7 @@ func withStore(options Options, mode access, work func(*store) error) (err error
 			err = errors.Join(err, s.meta.Close())
 		}
 	}()
-	s.node = queue.NewNode(s.disk, queue.Options{PagerBudget: 16 << 20})
+	s.node = msglog.NewStore(s.disk, msglog.Options{PagerBudget: 16 << 20})
 	return work(s)
 }
 
@@ -158,7 +159,7 @@ func (s *store) checkFormat() error {
 func (s *store) whole() bool { return s.Queue == "" && s.VHost == "" }
 
 func (s *store) withQueue(t *target, work func(*queue.Offline) error) error {
-	q, err := s.node.OpenOffline(queue.Spec{Class: segment.Durable, ID: t.id, Stored: true, Owner: t})
+	q, err := queue.OpenOffline(s.node, msglog.Spec{Class: segment.Durable, ID: t.id, Stored: true, Declaration: t})
 	if err == nil {
 		defer q.Close()
 		err = work(q)

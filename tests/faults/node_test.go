@@ -13,6 +13,7 @@ import (
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/msglog"
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
 	"github.com/warrenmq/warren/segment"
@@ -33,8 +34,8 @@ func brokerOptions(disk *simfs.FS) broker.Options {
 	return broker.Options{
 		FS: disk, Dir: dataDir,
 		Store: segment.Options{SegmentBytes: segmentBytes, DirectSyncs: 1, ReserveBytes: reserveBytes, MaxOpenFiles: 16},
-		Queues: queue.Options{
-			TendEvery: 100 * time.Millisecond, CompactAfter: 200 * time.Millisecond,
+		Queues: msglog.Options{
+			UpkeepEvery: 100 * time.Millisecond, CompactAfter: 200 * time.Millisecond,
 			CompressAfter: 400 * time.Millisecond, SleepAfter: 600 * time.Millisecond,
 		},
 		FirstBoot: []meta.Entity{

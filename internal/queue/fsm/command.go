@@ -1,0 +1,208 @@
+package fsm
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/segment"
+)
+
+// opcode is a command's first byte. Then come two numbers, and runs of messages.
+type opcode uint8
+
+const (
+	// opSettle ends the messages' lives. The first number is their bodies' size.
+	opSettle opcode = 1
+	// opDoom sets messages aside for dead-lettering: their size, and the reason.
+	opDoom opcode = 2
+	// opReturn counts one more delivery of each message.
+	opReturn opcode = 3
+	// opMark moves a lane's delivery mark to the ID in the first number.
+	opMark opcode = 4
+	// opStage makes the first number the staging lane, and settles the messages.
+	opStage opcode = 5
+	// opRefuse says that a source's batch, with the sequence in the second number, was not taken whole.
+	opRefuse opcode = 6
+	// opForwarded settles doomed messages. The first number is their bodies' size.
+	opForwarded opcode = 7
+	// opRevive gives doomed messages back to the consumers. The first number is their bodies' size.
+	opRevive opcode = 8
+	// opCopied says that a target has the messages. The two numbers are its log ID.
+	opCopied opcode = 9
+)
+
+// maxCommandBytes leaves a record room for one more run.
+const maxCommandBytes = segment.MaxPayloadBytes - 32
+
+var errMalformedCommand = errors.New("malformed command")
+
+// command is an entry, less its runs.
+type command struct {
+	op            opcode
+	first, second uint64
+}
+
+func settled(bytes int64) command { return command{op: opSettle, first: uint64(bytes)} }
+
+func doomed(bytes int64, reason Reason) command {
+	return command{opDoom, uint64(bytes), uint64(reason)}
+}
+
+func forwarded(bytes int64) command { return command{op: opForwarded, first: uint64(bytes)} }
+
+func marked(id segment.MessageID) command { return command{op: opMark, first: uint64(id)} }
+
+func copiedTo(target segment.LogID) command {
+	return command{opCopied, binary.LittleEndian.Uint64(target[:8]), binary.LittleEndian.Uint64(target[8:])}
+}
+
+// target undoes copiedTo.
+func (c command) target() (id segment.LogID) {
+	binary.LittleEndian.PutUint64(id[:8], c.first)
+	binary.LittleEndian.PutUint64(id[8:], c.second)
+	return id
+}
+
+func (c command) appendTo(dst []byte) []byte {
+	return field.AppendNumbers(append(dst, byte(c.op)), c.first, c.second)
+}
+
+// decodeCommand returns a command and its encoded runs, which it has checked.
+func decodeCommand(raw []byte) (c command, runs []byte, err error) {
+	if len(raw) == 0 {
+		return command{}, nil, errMalformedCommand
+	}
+	d := field.Reader{Rest: raw[1:]}
+	c = command{opcode(raw[0]), d.Number(), d.Number()}
+	switch {
+	case c.op < opSettle || c.op > opCopied:
+		return c, nil, fmt.Errorf("unknown command %d", c.op)
+	case c.op == opDoom && c.second >= uint64(reasons):
+		return c, nil, fmt.Errorf("unknown reason %d for a dead letter", c.second)
+	case d.Err() != nil || index.DecodeRuns(d.Rest, func(index.Run) {}) != nil:
+		return c, nil, errMalformedCommand
+	}
+	return c, d.Rest, nil
+}
+
+func (s *State) applyCommand(raw []byte) error {
+	c, runs, err := decodeCommand(raw)
+	if err != nil {
+		return err
+	}
+	each := func(visit func(index.Run)) { _ = index.DecodeRuns(runs, visit) } // They are checked.
+	switch c.op {
+	case opSettle:
+		each(s.settle)
+		s.bytes = subtractBytes(s.bytes, c.first)
+	case opDoom:
+		each(s.forgetCopies) // Those were a move's, and a dead letter is another message.
+		each(func(run index.Run) { s.doom(run, Reason(c.second)) })
+		s.bytes = subtractBytes(s.bytes, c.first)
+		s.doomedBytes = addBytes(s.doomedBytes, c.first)
+	case opForwarded:
+		each(s.settle)
+		s.doomedBytes = subtractBytes(s.doomedBytes, c.first)
+	case opRevive:
+		each(s.revive)
+		s.doomedBytes = subtractBytes(s.doomedBytes, c.first)
+		s.bytes = addBytes(s.bytes, c.first)
+	case opCopied:
+		each(func(run index.Run) { s.noteCopies(c.target(), run) })
+	case opReturn:
+		each(s.countReturn)
+	case opMark:
+		mark := segment.MessageID(c.first)
+		s.setLane(mark.Lane(), laneState{s.NextID(mark.Lane()), mark})
+	case opStage:
+		each(s.settle)
+		s.staging = segment.Lane(c.first)
+	case opRefuse:
+		s.sources.noteRefusal(c.first, c.second)
+	}
+	s.resetEmptyTotals()
+	return nil
+}
+
+// Commands are entries for the log, in order. The zero value has none.
+type Commands struct {
+	raw  []byte
+	ends []int
+}
+
+// Len is their number.
+func (cs *Commands) Len() int { return len(cs.ends) }
+
+// At returns one, which lasts until the next step.
+func (cs *Commands) At(i int) []byte {
+	if i == 0 {
+		return cs.raw[:cs.ends[0]]
+	}
+	return cs.raw[cs.ends[i-1]:cs.ends[i]]
+}
+
+func (cs *Commands) reset() { cs.raw, cs.ends = cs.raw[:0], cs.ends[:0] }
+
+// add adds a command about a set of messages, in as many entries as it takes.
+func (cs *Commands) add(c command, ids *index.Set) {
+	start := len(cs.raw)
+	cs.raw = c.appendTo(cs.raw)
+	var previous segment.MessageID
+	for run := range ids.Runs() {
+		if len(cs.raw)-start > maxCommandBytes {
+			start, previous = len(cs.raw), 0
+			cs.ends = append(cs.ends, start)
+			if c.op != opCopied {
+				c.first = 0 // The first entry took all the bytes.
+			}
+			cs.raw = c.appendTo(cs.raw)
+		}
+		cs.raw = index.AppendRun(cs.raw, run, previous)
+		previous = run.Next
+	}
+	cs.ends = append(cs.ends, len(cs.raw))
+}
+
+// addRun is add for one run, which may be empty.
+func (cs *Commands) addRun(c command, run index.Run) {
+	cs.raw = c.appendTo(cs.raw)
+	if run.Len() > 0 {
+		cs.raw = index.AppendRun(cs.raw, run, 0)
+	}
+	cs.ends = append(cs.ends, len(cs.raw))
+}
+
+// FateCommands returns the commands that give messages, which have just been appended, a fate from another store.
+func FateCommands(run index.Run, bytes int64, fate Fate) *Commands {
+	cs := new(Commands)
+	if fate.Delivered {
+		cs.addRun(marked(run.Next), index.Run{})
+	}
+	for range fate.Returns {
+		cs.addRun(command{op: opReturn}, run)
+	}
+	if fate.Doomed {
+		cs.addRun(doomed(bytes, fate.Reason), run)
+	}
+	return cs
+}
+
+// LossCommands returns the commands that settle unreadable messages of a queue that has no machine.
+func (s *State) LossCommands(lost *index.Set) *Commands {
+	cs := new(Commands)
+	if lost.Len() > 0 {
+		cs.add(settled(share(s.bytes, lost.Len(), s.live.Len())), lost)
+	}
+	return cs
+}
+
+// share estimates the bytes of part of some messages.
+func share(bytes int64, part, whole uint64) int64 {
+	if part >= whole {
+		return bytes
+	}
+	return int64(float64(bytes) * float64(part) / float64(whole))
+}

@@ -1,0 +1,125 @@
+package fsm
+
+import (
+	"math"
+
+	"github.com/warrenmq/warren/segment"
+)
+
+// Time is in Unix milliseconds.
+type Time = int64
+
+// Never is later than any time.
+const Never Time = math.MaxInt64
+
+// Limit is a number that may be unset.
+type Limit struct {
+	Value int64
+	Set   bool
+}
+
+// Lower returns the stricter of two limits.
+func (l Limit) Lower(other Limit) Limit {
+	if !l.Set || other.Set && other.Value < l.Value {
+		return other
+	}
+	return l
+}
+
+// Bound lowers a message's time to live to this one, and makes it final.
+func (l Limit) Bound(m *segment.Message) {
+	ttl := l.Lower(Limit{m.TTL, m.HasTTL})
+	m.TTL, m.HasTTL, m.InheritsTTL = ttl.Value, ttl.Set, false
+}
+
+// Overflow is what a queue at its length limit does.
+type Overflow uint8
+
+// The overflow modes.
+const (
+	DropHead Overflow = iota
+	RejectPublish
+	RejectPublishDLX
+)
+
+// Config is a queue's behaviour. All but the priorities, Transient and Scheduled may change while it serves.
+type Config struct {
+	// InheritedTTL is the time to live, in milliseconds, of the messages that format 1 stored. Later ones carry theirs.
+	InheritedTTL Limit
+
+	MaxLength, MaxBytes Limit
+	Overflow            Overflow
+	// LooseLimit lets two kinds of message past a limit that refuses publishes, as a RabbitMQ quorum
+	// queue does: one that goes straight to a consumer, and one that would be lost if it were refused.
+	LooseLimit bool
+
+	DeliveryLimit Limit
+	// DefaultLimit says that no user chose the DeliveryLimit. A message past it is
+	// dead-lettered if that leads somewhere, and is otherwise retried slowly.
+	DefaultLimit bool
+	// CountsDeliveries counts each message's returns even with no DeliveryLimit.
+	CountsDeliveries bool
+
+	// DeadLetters forwards dead messages, where the default is to drop them.
+	DeadLetters bool
+	// AtLeastOnce counts all dead letters against the length limit, and not only those that are held up.
+	AtLeastOnce bool
+
+	MaxPriority uint8
+	// FavoursUrgent is a RabbitMQ 4 quorum queue's order, for a queue with no
+	// MaxPriority: two messages of priority 5 or more go, and then the oldest of any priority.
+	FavoursUrgent        bool
+	SingleActiveConsumer bool
+
+	// Transient says that the queue does not outlive its process, and so needs no delivery marks.
+	Transient bool
+	// Lazy asks that no more of the queue stay in memory than is being delivered.
+	Lazy bool
+	// Scheduled makes a queue without consumers, in which a message's time to
+	// live is a delay. Each is forwarded when it is due, earliest first.
+	Scheduled bool
+}
+
+const (
+	urgentPriority = 5
+	urgentInARow   = 2
+)
+
+// Lane is where the messages of a priority go.
+func (c *Config) Lane(priority uint8) segment.Lane {
+	if c.FavoursUrgent && priority >= urgentPriority {
+		return 1
+	}
+	return segment.Lane(min(priority, c.MaxPriority))
+}
+
+// Deadline is when a message expires or, in a scheduled queue, is due.
+func (c *Config) Deadline(m *segment.Message) Time {
+	ttl := Limit{m.TTL, m.HasTTL}
+	if m.InheritsTTL {
+		ttl = ttl.Lower(c.InheritedTTL)
+	}
+	switch {
+	case !ttl.Set && c.Scheduled:
+		return m.Time
+	case !ttl.Set || ttl.Value > Never-m.Time:
+		return Never
+	}
+	return m.Time + ttl.Value
+}
+
+// Exceeded reports whether so many messages, or so many bytes of bodies, are over the length limit.
+func (c *Config) Exceeded(count uint64, bytes int64) bool {
+	return c.MaxLength.Set && count > uint64(c.MaxLength.Value) || c.MaxBytes.Set && bytes > c.MaxBytes.Value
+}
+
+// refuses reports whether a batch's messages that are over the limit are kept out.
+func (c *Config) refuses(batch *segment.Batch) bool {
+	switch {
+	case !c.MaxLength.Set && !c.MaxBytes.Set:
+		return false
+	case c.LooseLimit && c.Overflow == RejectPublish && batch.LostIfRefused:
+		return false
+	}
+	return c.Overflow != DropHead || batch.MustFit
+}

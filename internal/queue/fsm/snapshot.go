@@ -1,0 +1,120 @@
+package fsm
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/segment"
+)
+
+// A snapshot is a series of sections. Tags 7 and 8 are the log's own.
+const (
+	tagLive    = 1
+	tagTotals  = 2
+	tagLane    = 3
+	tagReturns = 4
+	tagSource  = 5
+	tagAlarm   = 6
+	tagCopied  = 9
+	tagDoomed  = 16 // Plus the reason.
+)
+
+// Snapshot encodes the state. Equal states give equal bytes.
+func (s *State) Snapshot() (raw []byte) {
+	section := func(tag uint64, content []byte) { raw = field.AppendSection(raw, tag, content) }
+	numbers := func(tag uint64, values ...uint64) { section(tag, field.AppendNumbers(nil, values...)) }
+
+	section(tagLive, s.live.AppendTo(nil))
+	numbers(tagTotals, uint64(s.bytes), field.Flag(s.expiring), uint64(s.staging), uint64(s.doomedBytes))
+	for _, lane := range slices.Sorted(maps.Keys(s.lanes)) {
+		numbers(tagLane, uint64(s.lanes[lane].next), uint64(s.lanes[lane].mark))
+	}
+	var returns []byte
+	for _, id := range slices.Sorted(maps.Keys(s.returns)) {
+		returns = field.AppendNumbers(returns, uint64(id), uint64(s.returns[id]))
+	}
+	section(tagReturns, returns)
+	for _, id := range slices.Sorted(maps.Keys(s.sources)) {
+		numbers(tagSource, id, s.sources[id].sequence, s.sources[id].index, s.sources[id].refused)
+	}
+	for reason := range s.doomed {
+		if s.doomed[reason].Len() > 0 {
+			section(tagDoomed+uint64(reason), s.doomed[reason].AppendTo(nil))
+		}
+	}
+	for _, target := range slices.SortedFunc(maps.Keys(s.copied), segment.LogID.Compare) {
+		section(tagCopied, s.copied[target].AppendTo(field.AppendBytes(nil, target[:])))
+	}
+	var ttlPlusOne uint64
+	if ttl := s.Alarm.InheritedTTL; ttl.Set {
+		ttlPlusOne = uint64(ttl.Value) + 1
+	}
+	numbers(tagAlarm, uint64(s.Alarm.At), ttlPlusOne)
+	return raw
+}
+
+// Restore replaces the state with one that Snapshot returned. After an error it is unchanged.
+func (s *State) Restore(raw []byte) error {
+	var restored State
+	for sections := (field.Reader{Rest: raw}); sections.More(); {
+		tag := sections.Number()
+		content := field.Reader{Rest: sections.Bytes()}
+		if err := restored.restoreSection(tag, &content); err != nil {
+			return fmt.Errorf("section %d of the queue's state: %w", tag, err)
+		}
+		if content.Err() != nil || sections.Err() != nil {
+			return fmt.Errorf("section %d of the queue's state: %w", tag, field.ErrMalformed)
+		}
+	}
+	*s = restored
+	return nil
+}
+
+func (s *State) restoreSection(tag uint64, d *field.Reader) error {
+	switch tag {
+	case tagLive:
+		return index.DecodeRuns(d.Rest, s.live.Add)
+	case tagTotals:
+		s.bytes = max(0, int64(d.Number()))
+		s.expiring = d.Flag()
+		s.staging = segment.Lane(d.Number())
+		if d.More() {
+			s.doomedBytes = max(0, int64(d.Number()))
+		}
+	case tagLane:
+		lane := laneState{next: segment.MessageID(d.Number()), mark: segment.MessageID(d.Number())}
+		s.setLane(lane.next.Lane(), lane)
+	case tagReturns:
+		s.returns = map[segment.MessageID]uint32{}
+		for d.More() {
+			id := segment.MessageID(d.Number())
+			s.returns[id] = uint32(d.Number())
+		}
+	case tagSource:
+		id := d.Number()
+		last := source{sequence: d.Number(), index: d.Number()}
+		if d.More() {
+			last.refused = d.Number()
+		}
+		s.sources.put(id, last)
+	case tagAlarm:
+		s.Alarm = Alarm{At: Time(d.Number())}
+		if ttlPlusOne := d.Number(); ttlPlusOne != 0 {
+			s.Alarm.InheritedTTL = Limit{Value: int64(ttlPlusOne - 1), Set: true}
+		}
+	case tagCopied:
+		var target segment.LogID
+		copy(target[:], d.Bytes())
+		return index.DecodeRuns(d.Rest, func(run index.Run) { s.noteCopies(target, run) })
+	default:
+		if tag < tagDoomed || tag >= tagDoomed+uint64(reasons) {
+			return errors.New("unknown section")
+		}
+		return index.DecodeRuns(d.Rest, func(run index.Run) { s.doom(run, Reason(tag-tagDoomed)) })
+	}
+	return nil
+}

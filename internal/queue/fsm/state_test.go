@@ -1,0 +1,150 @@
+package fsm
+
+import (
+	"bytes"
+	"encoding/binary"
+	"flag"
+	"os"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/segment"
+)
+
+func publishRecord(first segment.MessageID, count uint32, source, sequence uint64) segment.Record {
+	var payload []byte
+	for _, word := range []uint64{source, sequence, 10 * uint64(count)} {
+		payload = binary.LittleEndian.AppendUint64(payload, word)
+	}
+	return segment.Record{Kind: segment.KindPublish, First: first, Count: count, Payload: payload}
+}
+
+func drawEntry(t *rapid.T) segment.Record {
+	small := rapid.Uint64Range(0, 40)
+	first := segment.Lane(rapid.IntRange(0, 2).Draw(t, "lane")).Start() + segment.MessageID(small.Draw(t, "first"))
+	op := opcode(rapid.IntRange(0, int(opCopied)).Draw(t, "op"))
+	if op == 0 {
+		return publishRecord(first, 1+uint32(small.Draw(t, "count")), small.Draw(t, "source"), small.Draw(t, "sequence"))
+	}
+	c := command{op, small.Draw(t, "number"), small.Draw(t, "reason") % uint64(reasons+1)}
+	run := index.Run{First: first, Next: first + 1 + segment.MessageID(small.Draw(t, "length"))}
+	return segment.Record{Kind: segment.KindCommand, Payload: index.AppendRun(c.appendTo(nil), run, 0)}
+}
+
+// TestMain fixes rapid's seed, unless the command line gives another.
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1")
+	_ = flag.Set("rapid.nofailfile", "true")
+	os.Exit(m.Run())
+}
+
+// A replica that restores a snapshot at any point must agree with one that applied every entry.
+func TestStateIsDeterministic(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		alarm := Alarm{At: 5, InheritedTTL: Limit{Value: 5, Set: true}}
+		straight, restored := State{Alarm: alarm}, State{Alarm: alarm}
+		for i, r := range rapid.SliceOfN(rapid.Custom(drawEntry), 20, 100).Draw(t, "entries") {
+			r.Index = uint64(i)
+			_, straightErr := straight.Apply(&r)
+			_, restoredErr := restored.Apply(&r)
+			want := straight.Snapshot()
+			if got := restored.Snapshot(); !bytes.Equal(got, want) || (straightErr == nil) != (restoredErr == nil) {
+				t.Fatalf("after entry %d: got %x, want %x", i, got, want)
+			}
+			if err := restored.Restore(want); err != nil || restored.Alarm != alarm {
+				t.Fatalf("restoring gave %v and the alarm %v", err, restored.Alarm)
+			}
+		}
+	})
+}
+
+func TestOldestSourceIsForgotten(t *testing.T) {
+	var s State
+	for source := range uint64(maxSources + 1) {
+		r := publishRecord(segment.MessageID(source), 1, source+1, 1)
+		r.Index = source
+		if _, err := s.Apply(&r); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if s.IsResend(segment.Publish{Source: 1, Sequence: 1}) || !s.IsResend(segment.Publish{Source: 2, Sequence: 1}) {
+		t.Error("the oldest source alone should have been forgotten")
+	}
+}
+
+func TestUnknownSectionIsRefused(t *testing.T) {
+	s := sampleState()
+	if err := s.Restore(field.AppendSection(s.Snapshot(), 15, nil)); err == nil || s.live.Len() != 100 {
+		t.Errorf("got %v, and %d messages", err, s.live.Len())
+	}
+}
+
+func TestLongCommandIsSplit(t *testing.T) {
+	var s State
+	var odd index.Set
+	for id := segment.MessageID(1); odd.Len() < 200_000; id += 2 {
+		s.live.Add(index.Run{First: id - 1, Next: id + 1})
+		odd.Add(index.One(id))
+	}
+	s.bytes = 1000
+	var commands Commands
+	commands.add(copiedTo(segment.LogID{1, 15: 2}), &odd)
+	commands.add(settled(400), new(odd.Take(0, 150_000)))
+	for i := range commands.Len() {
+		if err := s.applyCommand(commands.At(i)); err != nil || len(commands.At(i)) > segment.MaxPayloadBytes {
+			t.Fatalf("command %d has %d bytes: %v", i, len(commands.At(i)), err)
+		}
+	}
+	if copied := s.copied[segment.LogID{1, 15: 2}]; commands.Len() != 4 || s.bytes != 600 || copied.Len() != 50_000 {
+		t.Errorf("%d commands left %d bytes and %d copies", commands.Len(), s.bytes, copied.Len())
+	}
+}
+
+func sampleState() (s State) {
+	r := publishRecord(0, 100, 1, 1)
+	_, _ = s.Apply(&r)
+	s.countReturn(index.One(3))
+	s.doom(index.One(5), Expired)
+	return s
+}
+
+func checkRoundTrip(t *testing.T, s *State) {
+	var again State
+	want := s.Snapshot()
+	if err := again.Restore(want); err != nil || !bytes.Equal(again.Snapshot(), want) {
+		t.Fatalf("%x came back as %x: %v", want, again.Snapshot(), err)
+	}
+}
+
+func FuzzCommand(f *testing.F) {
+	for op := range opCopied + 2 {
+		f.Add(index.AppendRun(command{op, 10, 1}.appendTo(nil), index.Run{First: 2, Next: 9}, 0))
+	}
+	f.Add(append([]byte{0x81, 0x02, 0, 0}, 0, 1)) // Opcode 257 is not opcode 1.
+	f.Fuzz(func(t *testing.T, raw []byte) {
+		s := sampleState()
+		before := s.Snapshot()
+		err := s.applyCommand(raw)
+		if err == nil && (raw[0] == 0 || raw[0] > byte(opCopied)) {
+			t.Fatal("an unknown command was skipped")
+		}
+		if err != nil && !bytes.Equal(s.Snapshot(), before) {
+			t.Fatal("a command that was refused changed the state")
+		}
+		checkRoundTrip(t, &s)
+	})
+}
+
+func FuzzSnapshot(f *testing.F) {
+	s := sampleState()
+	f.Add(s.Snapshot())
+	f.Fuzz(func(t *testing.T, raw []byte) {
+		var s State
+		if s.Restore(raw) == nil {
+			checkRoundTrip(t, &s)
+		}
+	})
+}
