@@ -70,7 +70,8 @@ func (w *world) publish() {
 	var stored []*tracked
 	for range 1 + w.random.IntN(8) {
 		m := &tracked{Message: segment.Message{Time: w.now, Priority: uint8(w.random.IntN(8)), Body: make([]byte, w.random.IntN(40))}}
-		if m.HasTTL = w.chance(3) || w.config.Scheduled; m.HasTTL {
+		m.HasTTL = w.chance(3) || w.config.Scheduled
+		if m.HasTTL {
 			m.TTL = w.random.Int64N(4) * 500
 		}
 		for target := range byte(3) {
@@ -192,7 +193,8 @@ func (w *world) end(c *client, count int, outcome Outcome) {
 func (w *world) toggleRoom() {
 	if len(w.clients) > 0 {
 		c := w.clients[w.random.IntN(len(w.clients))]
-		if c.full = !c.full; !c.full {
+		c.full = !c.full
+		if !c.full {
 			w.run(new(Woken))
 		}
 	}
@@ -274,7 +276,7 @@ func (w *world) checkCounts() {
 	if status.Retrying > 0 {
 		w.seen["retrying"]++
 	}
-	if w.exits[stats.Damaged]+w.exits[stats.Purged] == 0 { // Those are settled by estimates.
+	if !w.hasEstimates() {
 		var want int64
 		for id := range w.state.live.IDs() {
 			want += int64(len(w.messages[id].Body))
@@ -291,7 +293,8 @@ func (w *world) comeToRest() {
 		if rounds > 10_000 {
 			w.fail("it spins")
 		}
-		if w.finishWork(); w.wakeAt <= w.now {
+		w.finishWork()
+		if w.wakeAt <= w.now {
 			w.run()
 		}
 	}

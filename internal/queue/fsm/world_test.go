@@ -144,7 +144,14 @@ func (w *world) run(events ...Event) {
 
 func (w *world) step(events ...Event) {
 	w.machine.Step(w.now, events, &w.out)
-	out := &w.out
+	out, c := &w.out, &w.machine.contents
+	reckoned := c.queuedBytes()
+	defer func() {
+		c.beginStep()
+		if reckoned != c.queuedBytes() && !w.hasEstimates() {
+			w.fail("the step went by %d queued bytes, and its commands left %d", reckoned, c.queuedBytes())
+		}
+	}()
 	for i := range out.Commands.Len() {
 		_, _ = w.history.Write(out.Commands.At(i))
 		w.log(segment.Record{Kind: segment.KindCommand, Payload: out.Commands.At(i)})
@@ -171,6 +178,9 @@ func (w *world) step(events ...Event) {
 		w.later = append(w.later, func() { w.route(&ids) })
 	}
 }
+
+// hasEstimates reports whether any message has been settled by a guess at its size.
+func (w *world) hasEstimates() bool { return w.exits[stats.Damaged]+w.exits[stats.Purged] > 0 }
 
 func (w *world) commit(through uint64) {
 	w.committed = max(w.committed, through)
