@@ -2,31 +2,29 @@ package main
 
 import (
 	"encoding/json"
-	"errors"
-	"fmt"
 	"io"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/warrenmq/warren/bench"
-	"github.com/warrenmq/warren/bench/suite"
 )
 
 func newBenchCommand() *cobra.Command {
 	config := bench.DefaultConfig()
-	var output benchOutput
+	var asJSON, quiet bool
 	cmd := &cobra.Command{
 		Use:   "bench",
 		Short: "Put any AMQP 0-9-1 broker under load, check what it delivers, and measure it",
 		Long: `Put any AMQP 0-9-1 broker under load, check what it delivers, and measure it.
 
 A run fails if a message is refused, lost, repeated, reordered or changed. It
-touches only queues whose names start with "warren-bench-".`,
+touches only queues whose names start with "warren-bench-".
+
+The scenarios behind BENCHMARKS.md are a program of their own, warren-suite.`,
 		Example: `  warren bench --size 1024 --duration 30s
   warren bench --in-flight 1 --queue-type quorum
   warren bench --mode fill --messages 10000000 && warren bench --mode drain`,
@@ -37,20 +35,22 @@ touches only queues whose names start with "warren-bench-".`,
 			if !cmd.Flags().Changed("ack-every") && config.Prefetch > 0 {
 				config.AckEvery = min(config.AckEvery, (config.Prefetch+1)/2)
 			}
-			config.Progress = output.progress(cmd)
+			if !quiet {
+				config.Progress = cmd.ErrOrStderr()
+			}
 			result, err := bench.Run(ctx, config)
 			if err != nil {
 				return err
 			}
-			return printBench(cmd, output, result, result.String())
+			return printBench(cmd.OutOrStdout(), result, asJSON)
 		},
 	}
 	cmd.Flags().SortFlags = false
 	addBenchLoadFlags(cmd.Flags(), &config)
 	addBenchMessageFlags(cmd.Flags(), &config)
 	addBenchQueueFlags(cmd.Flags(), &config)
-	output.addFlags(cmd.Flags())
-	cmd.AddCommand(newBenchSuiteCommand())
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print the results as JSON")
+	cmd.Flags().BoolVar(&quiet, "quiet", false, "show no progress")
 	return cmd
 }
 
@@ -92,66 +92,12 @@ func addBenchQueueFlags(flags *pflag.FlagSet, c *bench.Config) {
 	flags.BoolVar(&c.Keep, "keep", false, "leave the emptied queues in place")
 }
 
-func newBenchSuiteCommand() *cobra.Command {
-	options := suite.DefaultOptions()
-	var output benchOutput
-	cmd := &cobra.Command{
-		Use:   "suite [" + strings.Join(suite.Names(), "|") + "]...",
-		Short: "Run the scenarios behind BENCHMARKS.md, each on brokers of its own",
-		Example: `  warren bench suite --scale 0.05 --rounds 1
-  warren bench suite --peers all --write BENCHMARKS.md
-  warren bench suite throughput --workloads '^1 KiB' --peers amqp://127.0.0.1:5672`,
-		ValidArgs: suite.Names(),
-		RunE: func(cmd *cobra.Command, scenarios []string) (err error) {
-			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
-			defer stop()
-			if options.Executable, err = os.Executable(); err != nil {
-				return err
-			}
-			options.Scenarios, options.Progress = scenarios, output.progress(cmd)
-			report, err := suite.Run(ctx, options)
-			if len(report.Sections) == 0 {
-				return err
-			}
-			return errors.Join(err, printBench(cmd, output, report, report.Markdown()))
-		},
-	}
-	flags := cmd.Flags()
-	flags.SortFlags = false
-	flags.StringSliceVar(&options.Peers, "peers", nil, "brokers to compare with: RabbitMQ's queues ("+strings.Join(suite.PeerNames(), ", ")+"), which are installed and started, or a running broker's URL")
-	flags.StringVar(&options.Workloads, "workloads", "", "run only the workloads whose names match this regular expression")
-	flags.StringVar(&options.Document, "write", "", "replace each scenario's section in this Markdown file, with charts and samples in docs/charts beside it")
-	flags.StringVar(&options.ProfileDir, "profile", "", "a directory for a CPU profile of Warren during each workload")
-	flags.StringVar(&options.Dir, "dir", options.Dir, "where to put temporary data directories; needs about 21 GiB at scale 1")
-	flags.Float64Var(&options.Scale, "scale", options.Scale, "multiplies message counts and run times")
-	flags.IntVar(&options.Rounds, "rounds", options.Rounds, "how often to repeat a measurement")
-	flags.DurationVar(&options.Settle, "settle", options.Settle, "how long disk use must hold still to count as final")
-	flags.Uint64Var(&options.Seed, "seed", options.Seed, "seed of the bodies")
-	output.addFlags(flags)
-	return cmd
-}
-
-// benchOutput is the flags that say what the bench commands print.
-type benchOutput struct{ json, quiet bool }
-
-func (o *benchOutput) addFlags(flags *pflag.FlagSet) {
-	flags.BoolVar(&o.json, "json", false, "print the results as JSON")
-	flags.BoolVar(&o.quiet, "quiet", false, "show no progress")
-}
-
-func (o *benchOutput) progress(cmd *cobra.Command) io.Writer {
-	if o.quiet {
-		return nil
-	}
-	return cmd.ErrOrStderr()
-}
-
-func printBench[R *bench.Result | *suite.Report](cmd *cobra.Command, output benchOutput, result R, text string) error {
-	if !output.json {
-		_, err := fmt.Fprint(cmd.OutOrStdout(), text)
+func printBench(w io.Writer, result *bench.Result, asJSON bool) error {
+	if !asJSON {
+		_, err := io.WriteString(w, result.String())
 		return err
 	}
-	encoder := json.NewEncoder(cmd.OutOrStdout())
+	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(result)
 }
