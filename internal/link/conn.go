@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/meta"
@@ -49,6 +50,8 @@ type source interface {
 	consume(id consumerID, prefetch int) error
 	// cancel returns after the consumer's last delivery.
 	cancel(id consumerID) error
+	// setAside says that a parcel will stay unacked for long, and is not to keep others from being delivered.
+	setAside(*parcel)
 	// ack settles parcels. With inOrder, no earlier one is unsettled.
 	ack(parcels []*parcel, inOrder bool)
 	// close returns once the acks have arrived, and gives back what has none.
@@ -132,6 +135,8 @@ func blamesMessage(refusal error) bool {
 // inbox is what a flow's two ends have for it. Adding never waits.
 type inbox struct {
 	ready chan struct{}
+	// heldBytes tells the ends how much the flow has yet to get through.
+	heldBytes atomic.Int64
 
 	mu sync.Mutex
 	post

@@ -101,11 +101,16 @@ func (f *Flow) fits(p *parcel) bool {
 
 // wanted is how many more messages to take from the source.
 func (f *Flow) wanted() int64 {
-	isBehind := len(f.waiting) > 0 || f.ledger.unacked-f.intake.unfitCount >= f.pump.Prefetch
-	if f.room.Finish || f.intake.current == 0 && isBehind {
+	if f.room.Finish || f.intake.current == 0 && f.isBehind() {
 		return 0
 	}
 	return f.left() - int64(len(f.waiting))
+}
+
+// isBehind reports whether the flow should get on with what it holds before it starts a consumer.
+func (f *Flow) isBehind() bool {
+	held := f.ledger.unacked - f.intake.unfitCount
+	return len(f.waiting) > 0 || held >= f.pump.Prefetch || held > 0 && f.outlet.conn.alarm() != ""
 }
 
 func (f *Flow) wantsConsumer() bool { return f.intake.current == 0 && f.wanted() > 0 }
@@ -122,6 +127,7 @@ func (f *Flow) step() {
 	}
 	f.ledger.ack(done)
 	f.retries.schedule()
+	f.inbox.heldBytes.Store(f.committedBytes)
 	f.pump.Meter.noteHeld(f.ledger.unacked, f.retries.reason)
 }
 

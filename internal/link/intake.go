@@ -98,6 +98,9 @@ func (in *intake) setAside(p *parcel) {
 	in.unfit[p.consumer]++
 	in.unfitCount++
 	in.unfitBytes += len(p.Body)
+	if in.unfitBytes < maxUnfitBytes {
+		in.source.setAside(p)
+	}
 }
 
 // release undoes setAside for a parcel that has got through after all.

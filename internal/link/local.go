@@ -76,19 +76,14 @@ func (c *localConn) Bind(binding meta.Binding) error             { return c.sess
 func (c *localConn) Unbind(binding meta.Binding) error           { return c.session.Unbind(binding) }
 
 func (c *localConn) probe(ctx context.Context, exchange, key string) error {
-	if err := c.awaitAlarm(ctx); err != nil {
+	for c.alarm() != "" && c.Err() == nil && ctx.Err() == nil {
+		sleep(ctx, alarmPoll)
+	}
+	if err := cmp.Or(c.Err(), ctx.Err()); err != nil {
 		return err
 	}
 	empty := &segment.Message{Exchange: []byte(exchange), RoutingKey: []byte(key), Properties: new(wire.Properties).Append(nil)}
 	return c.session.NewPublisher().Check(empty)
-}
-
-// awaitAlarm returns nil once there is no alarm, unless ctx or the session ends first.
-func (c *localConn) awaitAlarm(ctx context.Context) error {
-	for c.alarm() != "" && c.Err() == nil && ctx.Err() == nil {
-		sleep(ctx, alarmPoll)
-	}
-	return cmp.Or(c.Err(), ctx.Err())
 }
 
 // sleep ends early if ctx does.

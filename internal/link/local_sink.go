@@ -10,6 +10,8 @@ import (
 	"github.com/warrenmq/warren/internal/broker"
 )
 
+const memoryAlarm = "low on memory"
+
 // localSink publishes on this broker, and implements broker.Confirmer. It learns each queue's
 // outcome, so a message that one queue refuses is not sent again to those that took it.
 type localSink struct {
@@ -53,7 +55,10 @@ func (s *localSink) run(ctx context.Context) {
 			return
 		case <-s.ready:
 		}
-		if s.conn.awaitAlarm(ctx) != nil {
+		for s.isBlocked() && ctx.Err() == nil {
+			sleep(ctx, alarmPoll)
+		}
+		if ctx.Err() != nil || s.conn.Err() != nil {
 			return
 		}
 		now := time.Now().UnixMilli()
@@ -64,6 +69,12 @@ func (s *localSink) run(ctx context.Context) {
 		}
 		s.publisher.Flush()
 	}
+}
+
+// isBlocked lets a large backlog of the link's own through a memory alarm, which it may have raised and only its leaving can end.
+func (s *localSink) isBlocked() bool {
+	alarm := s.conn.alarm()
+	return alarm != "" && (alarm != memoryAlarm || s.inbox.heldBytes.Load() < maxHeldBytes)
 }
 
 func (s *localSink) send(p *parcel, now int64) error {

@@ -12,6 +12,9 @@ import (
 	"github.com/warrenmq/warren/internal/stats"
 )
 
+// maxHeldBytes bounds the bodies that a link has out of a local queue, as a prefetch of large ones would raise the memory alarm.
+const maxHeldBytes = 32 << 20
+
 // localSource takes messages from a queue of this broker.
 type localSource struct {
 	session *broker.Session
@@ -25,14 +28,17 @@ type localSource struct {
 	// unacked has each delivery by its tag.
 	unacked map[uint64]localDelivery
 	lastTag uint64
+	// heldBytes counts their bodies.
+	heldBytes int
 }
 
 type localDelivery struct {
-	to   *localConsumer
-	held queue.Held
+	to    *localConsumer
+	held  queue.Held
+	bytes int
 }
 
-// localConsumer implements queue.Sink. Its prefetch is its only bound.
+// localConsumer implements queue.Sink.
 type localConsumer struct {
 	*broker.Subscription
 	source *localSource
@@ -62,9 +68,36 @@ func (s *localSource) cancel(id consumerID) error {
 	return nil
 }
 
-func (*localConsumer) Ready() bool  { return true }
-func (*localConsumer) Take() bool   { return true }
-func (c *localConsumer) Cancelled() { c.source.inbox.fail(errCancelled) }
+func (c *localConsumer) Ready() bool { return c.source.hasRoom() }
+func (c *localConsumer) Take() bool  { return true }
+func (c *localConsumer) Cancelled()  { c.source.inbox.fail(errCancelled) }
+
+func (s *localSource) hasRoom() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.heldBytes < maxHeldBytes
+}
+
+// release takes bytes off the count, and has the queue go on if it had stopped for them.
+func (s *localSource) release(bytes int) {
+	s.mu.Lock()
+	wasFull := s.heldBytes >= maxHeldBytes
+	s.heldBytes -= bytes
+	s.mu.Unlock()
+	if wasFull {
+		for _, c := range s.consumers {
+			c.Queue.Wake()
+		}
+	}
+}
+
+func (s *localSource) setAside(p *parcel) {
+	s.mu.Lock()
+	delivery := s.unacked[p.tag]
+	s.unacked[p.tag] = localDelivery{to: delivery.to, held: delivery.held}
+	s.mu.Unlock()
+	s.release(delivery.bytes)
+}
 
 func (c *localConsumer) Deliver(deliveries []queue.Delivery) {
 	s, parcels := c.source, make([]*parcel, len(deliveries))
@@ -74,7 +107,8 @@ func (c *localConsumer) Deliver(deliveries []queue.Delivery) {
 	for i := range deliveries {
 		d := &deliveries[i]
 		s.lastTag++
-		s.unacked[s.lastTag] = localDelivery{c, d.Held()}
+		s.unacked[s.lastTag] = localDelivery{c, d.Held(), len(d.Body)}
+		s.heldBytes += len(d.Body)
 		parcels[i] = &parcel{Message: d.Clone(), redelivered: d.Redelivered, consumer: c.id, tag: s.lastTag}
 	}
 	s.inbox.deliver(parcels)
@@ -91,16 +125,17 @@ func (s *localSource) ack(parcels []*parcel, _ bool) {
 // settle makes one call to the queue for each run of deliveries to the same consumer.
 func (s *localSource) settle(tags []uint64, outcome queue.Outcome) {
 	for len(tags) > 0 {
-		to, held := s.takeRun(tags)
+		to, held, bytes := s.takeRun(tags)
 		if outcome == queue.Ack {
 			s.meter.Count(to.Queue, stats.Ack, len(held))
 		}
 		to.Queue.Settle(to.Consumer, held, outcome)
+		s.release(bytes)
 		tags = tags[len(held):]
 	}
 }
 
-func (s *localSource) takeRun(tags []uint64) (to *localConsumer, held []queue.Held) {
+func (s *localSource) takeRun(tags []uint64) (to *localConsumer, held []queue.Held, bytes int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	to, held = s.unacked[tags[0]].to, make([]queue.Held, 0, len(tags))
@@ -110,9 +145,10 @@ func (s *localSource) takeRun(tags []uint64) (to *localConsumer, held []queue.He
 			break
 		}
 		held = append(held, delivery.held)
+		bytes += delivery.bytes
 		delete(s.unacked, tag)
 	}
-	return to, held
+	return to, held, bytes
 }
 
 func (s *localSource) close(context.Context) error {

@@ -127,6 +127,9 @@ func (s *remoteSource) count(parcels []*parcel, sign int) bool {
 	return s.unacked <= s.allowed
 }
 
+// setAside has nothing to do, as only the prefetch bounds what a remote broker delivers.
+func (*remoteSource) setAside(*parcel) {}
+
 func (s *remoteSource) ack(parcels []*parcel, inOrder bool) {
 	s.count(parcels, -1)
 	if inOrder {

@@ -165,6 +165,8 @@ func (s *scriptedSource) cancel(id consumerID) error {
 	return nil
 }
 
+func (*scriptedSource) setAside(*parcel) {}
+
 func numberIn(p *parcel) int {
 	number, _ := strconv.Atoi(string(p.Body))
 	return number

@@ -219,3 +219,34 @@ func TestAQueueThatRefusesCostsItsNeighbourNoCopies(t *testing.T) {
 	destination.awaitForwarded(len(bodies))
 	destination.holdsInAnyOrder("in", bodies...)
 }
+
+func TestALinkHoldsFewLargeBodies(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	const count = 100
+	s.Declare("out", nil)
+	s.Fill("out", slices.Repeat([]string{strings.Repeat("x", 1<<20)}, count)...)
+	s.shovel(between(local, local, toExchange("amq.direct", "key")))
+	s.await("the link to fill up", func(now status) bool { return now.Pending >= 32 })
+	// The link has room for about 32, so another consumer gets the rest.
+	other := s.Sibling()
+	deliveries := other.Subscribe("out", "", nil)
+	for range count - 40 {
+		client.Receive(t, deliveries)
+	}
+	other.Must(other.Close())
+	s.Declare("in", nil)
+	s.Bind("in", "amq.direct", "key")
+	s.awaitForwarded(count)
+}
+
+func TestALinkEndsAMemoryAlarmThatItsOwnMessagesRaise(t *testing.T) {
+	source, destination := pair(t)
+	const count = 150
+	destination.reconfigure("vm_memory_high_watermark.absolute = 100MiB")
+	stock(source, destination)
+	source.Fill("out", slices.Repeat([]string{strings.Repeat("x", 1<<20)}, count)...)
+	route{pulled, source, destination}.shovel(toExchange("amq.direct", "key")).awaitTrouble("low on memory")
+	destination.Bind("in", "amq.direct", "key")
+	destination.awaitForwarded(count)
+}
