@@ -8,12 +8,13 @@ import (
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 func TestClientThatHangsUpLeavesNothingBehind(t *testing.T) {
 	withRig(t, func(r *rig) {
 		c := r.dial(60)
-		timed := wire.Table{}.With("x-expires", wire.Int32(60_000)).With("x-message-ttl", wire.Int32(60_000)).With("x-consumer-timeout", wire.Int32(60_000))
+		timed := message.Table{}.With("x-expires", message.Int32(60_000)).With("x-message-ttl", message.Int32(60_000)).With("x-consumer-timeout", message.Int32(60_000))
 		c.write(methods(1, &wire.ConfirmSelect{}, &wire.BasicConsume{Queue: broker.ReplyQueue, NoAck: true},
 			&wire.QueueDeclare{Queue: "own", Exclusive: true, Arguments: timed}, &wire.BasicConsume{Queue: "own"},
 			&wire.QueueDeclare{Queue: "brief", Durable: true, AutoDelete: true, Arguments: timed}, &wire.BasicConsume{Queue: "brief"},

@@ -8,6 +8,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/internal/stats"
 	"github.com/warrenmq/warren/segment"
@@ -25,7 +26,7 @@ type consumer struct {
 	timeout      time.Duration
 	prefetch     int
 	exclusive    bool
-	arguments    wire.Table
+	arguments    message.Table
 	// claim is nil unless the queue has a single active consumer. The output's lock guards it.
 	claim *stats.Claim
 	// starved says that it is in the output's list.
@@ -106,12 +107,12 @@ func propertiesOf(d *queue.Delivery) []byte {
 	if d.Returns == 0 {
 		return d.Properties
 	}
-	var properties wire.Properties
+	var properties message.Properties
 	if properties.Parse(d.Properties) != nil {
 		return d.Properties
 	}
-	return broker.EditHeaders(properties, func(headers wire.Table) wire.Table {
-		return headers.With("x-delivery-count", wire.Int64(int64(d.Returns)))
+	return broker.EditHeaders(properties, func(headers message.Table) message.Table {
+		return headers.With("x-delivery-count", message.Int64(int64(d.Returns)))
 	})
 }
 
@@ -181,7 +182,7 @@ func (ch *channel) consumeReplies(c *consumer) error {
 }
 
 // deliverReply drops a reply to a client that has stopped reading, as there is no queue to keep it in.
-func (c *consumer) deliverReply(m *segment.Message) bool {
+func (c *consumer) deliverReply(m *message.Message) bool {
 	ch, body := c.channel, m.Body
 	if ch.out.backlogged.Load() {
 		return false

@@ -11,6 +11,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
 )
@@ -43,8 +44,8 @@ func methods(channel uint16, list ...wire.Method) (frames []byte) {
 	return frames
 }
 
-func message(channel uint16, key string, body []byte) []byte {
-	properties := wire.Properties{Flags: wire.FlagMessageID, MessageID: []byte("id of " + key)}
+func publishFrames(channel uint16, key string, body []byte) []byte {
+	properties := message.Properties{Flags: message.FlagMessageID, MessageID: []byte("id of " + key)}
 	frames := methods(channel, &wire.BasicPublish{RoutingKey: key, Mandatory: true})
 	return wire.AppendBody(wire.AppendContentHeader(frames, channel, uint64(len(body)), properties.Append(nil)), channel, body, wire.MinFrameMax)
 }
@@ -81,12 +82,12 @@ func whole(r io.Reader) io.Reader { return r }
 func FuzzConnection(f *testing.F) {
 	f.Add(bytes.Join([][]byte{
 		methods(1, &wire.ConfirmSelect{}, &wire.BasicQos{PrefetchCount: 1, Global: true}, &wire.BasicConsume{Queue: "q", ConsumerTag: "c"}),
-		message(1, "q", []byte("body")), message(1, "nowhere", nil),
+		publishFrames(1, "q", []byte("body")), publishFrames(1, "nowhere", nil),
 		methods(1, &wire.BasicNack{Multiple: true, Requeue: true}, &wire.BasicRecover{Requeue: true}, &wire.BasicAck{DeliveryTag: 9}, &wire.ChannelCloseOk{}),
 	}, nil))
 	f.Add(bytes.Join([][]byte{
-		methods(1, &wire.TxSelect{}, &wire.QueueDeclare{Exclusive: true, Arguments: wire.Table{{Name: "x-max-priority", Value: wire.Int32(2)}}}),
-		message(1, "q", []byte("body")), methods(1, &wire.TxCommit{}, &wire.BasicGet{Queue: "q"}, &wire.BasicAck{DeliveryTag: 1}, &wire.TxRollback{}),
+		methods(1, &wire.TxSelect{}, &wire.QueueDeclare{Exclusive: true, Arguments: message.Table{{Name: "x-max-priority", Value: message.Int32(2)}}}),
+		publishFrames(1, "q", []byte("body")), methods(1, &wire.TxCommit{}, &wire.BasicGet{Queue: "q"}, &wire.BasicAck{DeliveryTag: 1}, &wire.TxRollback{}),
 		methods(1, &wire.QueueBind{Exchange: "amq.topic", RoutingKey: "#"}, &wire.QueuePurge{}, &wire.QueueDelete{Queue: "q"}), methods(0, &wire.ConnectionClose{}),
 	}, nil))
 	f.Fuzz(func(t *testing.T, frames []byte) {

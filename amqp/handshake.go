@@ -11,6 +11,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 var errHandshakeTimeout = errors.New("the handshake took too long")
@@ -23,7 +24,7 @@ type clientTraits struct {
 	livePrefetch bool
 }
 
-func traitsOf(properties wire.Table) clientTraits {
+func traitsOf(properties message.Table) clientTraits {
 	value, _ := properties.Get("capabilities")
 	capabilities, _ := value.AsTable()
 	has := func(name string) bool {
@@ -37,21 +38,21 @@ func traitsOf(properties wire.Table) clientTraits {
 }
 
 func (s *Server) greeting() *wire.ConnectionStart {
-	var capabilities wire.Table
+	var capabilities message.Table
 	for _, name := range []string{
 		"publisher_confirms", "exchange_exchange_bindings", "basic.nack", "consumer_cancel_notify", "connection.blocked",
 		"consumer_priorities", "authentication_failure_close", "per_consumer_qos", "direct_reply_to", broker.LinksCapability,
 	} {
-		capabilities = append(capabilities, wire.Field{Name: name, Value: wire.Bool(true)})
+		capabilities = append(capabilities, message.Field{Name: name, Value: message.Bool(true)})
 	}
 	return &wire.ConnectionStart{
 		VersionMinor: 9, Mechanisms: strings.Join(s.options.Mechanisms, " "), Locales: "en_US",
-		ServerProperties: wire.Table{
-			{Name: "capabilities", Value: wire.Nested(capabilities)},
-			{Name: "cluster_name", Value: wire.String(s.broker.ClusterName())},
-			{Name: "platform", Value: wire.String(runtime.Version())},
-			{Name: "product", Value: wire.String("Warren")},
-			{Name: "version", Value: wire.String(s.options.Version)},
+		ServerProperties: message.Table{
+			{Name: "capabilities", Value: message.Nested(capabilities)},
+			{Name: "cluster_name", Value: message.String(s.broker.ClusterName())},
+			{Name: "platform", Value: message.String(runtime.Version())},
+			{Name: "product", Value: message.String("Warren")},
+			{Name: "version", Value: message.String(s.options.Version)},
 		},
 	}
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 // origin is what the transport proves about a client.
@@ -98,7 +99,7 @@ func (c *connection) credentials(started *wire.ConnectionStartOk, o origin) (bro
 			return broker.Credentials{User: parts[1], Password: parts[2]}, nil
 		}
 	case "AMQPLAIN":
-		fields, err := wire.DecodeTable([]byte(started.Response))
+		fields, err := message.DecodeTable([]byte(started.Response))
 		login, _ := fields.Get("LOGIN")
 		password, _ := fields.Get("PASSWORD")
 		name, hasName := login.AsString()

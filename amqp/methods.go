@@ -2,6 +2,7 @@ package amqp
 
 import (
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 )
 
@@ -113,7 +114,7 @@ func (ch *channel) declareQueue(m *wire.QueueDeclare) error {
 	return ch.reply(err, m.NoWait, declared)
 }
 
-func (ch *channel) changeBinding(change func(meta.Binding) error, exchange, queue, key string, arguments wire.Table) error {
+func (ch *channel) changeBinding(change func(meta.Binding) error, exchange, queue, key string, arguments message.Table) error {
 	if queue == "" && key == "" {
 		key = ch.lastQueue
 	}

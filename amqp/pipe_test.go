@@ -10,6 +10,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
 )
@@ -92,7 +93,7 @@ func (r *rig) connect() *pipeClient {
 // dial returns a connection whose channel 1 is open.
 func (r *rig) dial(heartbeat uint16) *pipeClient {
 	c := r.connect()
-	properties := wire.Table{}.With("capabilities", wire.Nested(wire.Table{}.With("connection.blocked", wire.Bool(true))))
+	properties := message.Table{}.With("capabilities", message.Nested(message.Table{}.With("connection.blocked", message.Bool(true))))
 	c.write([]byte(wire.ProtocolHeader), methods(0,
 		&wire.ConnectionStartOk{ClientProperties: properties, Mechanism: "PLAIN", Response: "\x00u\x00p"},
 		&wire.ConnectionTuneOk{Heartbeat: heartbeat}, &wire.ConnectionOpen{VirtualHost: "/"},
@@ -110,7 +111,7 @@ func (c *pipeClient) write(frames ...[]byte) {
 
 func (c *pipeClient) fill(queue string, count, size int) {
 	c.Helper()
-	frames := message(1, queue, make([]byte, size))
+	frames := publishFrames(1, queue, make([]byte, size))
 	for range count {
 		c.write(frames)
 	}

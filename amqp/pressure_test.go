@@ -16,7 +16,7 @@ func TestAlarmClearsByItself(t *testing.T) {
 		c.write(methods(1, &wire.ConfirmSelect{NoWait: true}))
 		r.disk.SetCapacity(rigDiskFreeLimit - 1)
 		time.Sleep(time.Second)
-		c.write(message(1, "q", []byte("body")))
+		c.write(publishFrames(1, "q", []byte("body")))
 		if blocked, ok := c.next().(*wire.ConnectionBlocked); !ok || blocked.Reason != "low on disk" {
 			r.Fatalf("got %+v, want connection.blocked", blocked)
 		}
@@ -113,11 +113,11 @@ func TestStopEndsClientsInAnyState(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.connect()
 		r.connect().write([]byte(wire.ProtocolHeader))
-		r.dial(0).write(methods(1, &wire.TxSelect{}), message(1, "q", nil))
-		r.dial(0).write(message(1, "q", make([]byte, 9000))[:5000])
+		r.dial(0).write(methods(1, &wire.TxSelect{}), publishFrames(1, "q", nil))
+		r.dial(0).write(publishFrames(1, "q", make([]byte, 9000))[:5000])
 		r.disk.SetCapacity(rigDiskFreeLimit - 1)
 		time.Sleep(time.Second)
-		r.dial(0).write(message(1, "q", nil))
+		r.dial(0).write(publishFrames(1, "q", nil))
 		synctest.Wait()
 		began := time.Now()
 		if r.server.Shutdown(); time.Since(began) > 2*closeTimeout || r.ready("q") != 0 {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/stats"
 	"github.com/warrenmq/warren/segment"
 )
@@ -21,7 +22,7 @@ var bodies = sync.Pool{New: func() any { return new([]byte) }}
 type content struct {
 	// awaiting is the type of the next frame, or zero between messages.
 	awaiting  byte
-	message   segment.Message
+	message   message.Message
 	mandatory bool
 	size      int64
 	body      *[]byte
@@ -32,7 +33,7 @@ type content struct {
 
 func (c *content) detach() {
 	if c.awaiting == 0 {
-		c.message = segment.Message{} // Or an idle channel would keep the read buffer alive.
+		c.message = message.Message{} // Or an idle channel would keep the read buffer alive.
 		return
 	} else if !c.attached {
 		return
@@ -136,7 +137,7 @@ func (c *connection) buffer(size int64) error {
 
 func (ch *channel) dropContent() {
 	c := &ch.content
-	if c.awaiting, c.message = 0, (segment.Message{}); c.body == nil {
+	if c.awaiting, c.message = 0, (message.Message{}); c.body == nil {
 		return
 	}
 	ch.bufferedBytes -= int64(len(*c.body))
@@ -156,7 +157,7 @@ func (ch *channel) publish(body []byte) error {
 	return ch.route(&c.message, c.mandatory)
 }
 
-func (ch *channel) route(m *segment.Message, mandatory bool) error {
+func (ch *channel) route(m *message.Message, mandatory bool) error {
 	m.Mandatory = mandatory
 	routed, err := ch.publisher.Publish(m)
 	if err == nil && !routed {
@@ -166,7 +167,7 @@ func (ch *channel) route(m *segment.Message, mandatory bool) error {
 }
 
 // handleUnroutable returns a message that has no queue to go to, or counts it as dropped.
-func (ch *channel) handleUnroutable(m *segment.Message, mandatory bool) {
+func (ch *channel) handleUnroutable(m *message.Message, mandatory bool) {
 	if !mandatory {
 		ch.count(nil, stats.DropUnroutable, 1)
 		return

@@ -22,7 +22,7 @@ func TestMessagesSurviveAnySplitOfTheirBytes(t *testing.T) {
 	sizes := []int{0, 1, 2000, 4088, 4089, 9000, 300_000, 16}
 	var frames []byte
 	for i, size := range sizes {
-		frames = append(frames, message(1, "q", bytes.Repeat([]byte{byte('a' + i)}, size))...)
+		frames = append(frames, publishFrames(1, "q", bytes.Repeat([]byte{byte('a' + i)}, size))...)
 	}
 	for name, split := range map[string]func(io.Reader) io.Reader{"whole": whole, "halves": iotest.HalfReader, "single bytes": iotest.OneByteReader} {
 		b, log := play(t, frames, split)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/stats"
 )
 
@@ -25,7 +26,7 @@ func TestStuckAndBlockedConnectionIsReportedAndClosed(t *testing.T) {
 		if s := r.snapshot(); s.Connections[0].State != stats.Blocking || !s.Nodes[0].DiskAlarm || s.Nodes[0].MemoryAlarm {
 			t.Errorf("under the alarm: %+v, %+v", s.Connections, s.Nodes)
 		}
-		c.write(message(1, "q", nil))
+		c.write(publishFrames(1, "q", nil))
 		s := r.snapshot()
 		if got := s.Connections[0]; got.State != stats.Blocked || got.PendingBytes < congestedBytes {
 			t.Errorf("after a publish: %+v", got)
@@ -43,7 +44,7 @@ func TestStuckAndBlockedConnectionIsReportedAndClosed(t *testing.T) {
 func TestLookingDoesNotRenewExpiry(t *testing.T) {
 	withRig(t, func(r *rig) {
 		c := r.dial(0)
-		c.write(methods(1, &wire.QueueDeclare{Queue: "brief", Arguments: wire.Table{}.With("x-expires", wire.Int32(10_500))}))
+		c.write(methods(1, &wire.QueueDeclare{Queue: "brief", Arguments: message.Table{}.With("x-expires", message.Int32(10_500))}))
 		await[*wire.QueueDeclareOk](c)
 		// A snapshot takes a moment, to measure its rates.
 		for began := time.Now(); time.Since(began) < 9*time.Second; time.Sleep(time.Second / 4) {
@@ -61,7 +62,7 @@ func TestLookingDoesNotRenewExpiry(t *testing.T) {
 func TestOpenTransactionIsReported(t *testing.T) {
 	withRig(t, func(r *rig) {
 		c := r.dial(0)
-		c.write(methods(1, &wire.TxSelect{}), message(1, "q", nil), message(1, "q", nil))
+		c.write(methods(1, &wire.TxSelect{}), publishFrames(1, "q", nil), publishFrames(1, "q", nil))
 		if ch := r.snapshot().Channels[0]; !ch.Transactional || ch.Uncommitted != 2 || ch.Messages[stats.Publish].Count != 0 {
 			t.Errorf("before the commit: %+v", ch)
 		}

@@ -7,8 +7,8 @@ import (
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/queue"
-	"github.com/warrenmq/warren/segment"
 )
 
 // transaction holds publishes and verdicts until commit. As in RabbitMQ, a
@@ -37,7 +37,7 @@ func (ch *channel) selectTransactions() error {
 	return nil
 }
 
-func (ch *channel) deferPublish(m *segment.Message, mandatory bool) error {
+func (ch *channel) deferPublish(m *message.Message, mandatory bool) error {
 	m.Mandatory = mandatory
 	deferred, err := ch.publisher.Defer(m)
 	if err != nil {

@@ -16,7 +16,7 @@ func TestTransactionCountsABodyOfSeveralFramesOnce(t *testing.T) {
 		r.post(func(c *connection) { c.bufferedBytes = 2*c.server.options.MaxMessageBytes - size*3/2 })
 		synctest.Wait()
 		for range 2 {
-			c.write(methods(1, &wire.TxSelect{}), message(1, "q", make([]byte, size)), methods(1, &wire.TxCommit{}))
+			c.write(methods(1, &wire.TxSelect{}), publishFrames(1, "q", make([]byte, size)), methods(1, &wire.TxCommit{}))
 			await[*wire.TxSelectOk](c)
 			if got := c.next(); got.ID() != wire.IDTxCommitOk {
 				r.Fatalf("got %+v, want commit-ok", got)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/bench/internal/client"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 // encoder writes one publisher's messages, to each of its streams in turn.
@@ -62,19 +63,19 @@ func (e *encoder) appendNext(dst []byte, sentMicros int64) []byte {
 }
 
 func (c *Config) properties(priority int) []byte {
-	p := wire.Properties{
+	p := message.Properties{
 		ContentType:  []byte("application/json"),
-		Headers:      wire.AppendTable(nil, wire.Table{{Name: "x-delay", Value: wire.Int64(c.Delay.Milliseconds())}}),
-		DeliveryMode: wire.Persistent,
+		Headers:      message.AppendTable(nil, message.Table{{Name: "x-delay", Value: message.Int64(c.Delay.Milliseconds())}}),
+		DeliveryMode: message.Persistent,
 		Priority:     uint8(priority),
 		Expiration:   strconv.AppendInt(nil, c.Expiration.Milliseconds(), 10),
 	}
 	for flag, wanted := range map[uint16]bool{
-		wire.FlagContentType:  c.JSONBodies,
-		wire.FlagHeaders:      c.Delay > 0,
-		wire.FlagDeliveryMode: !c.Transient,
-		wire.FlagPriority:     c.Priorities > 0,
-		wire.FlagExpiration:   c.Expiration > 0,
+		message.FlagContentType:  c.JSONBodies,
+		message.FlagHeaders:      c.Delay > 0,
+		message.FlagDeliveryMode: !c.Transient,
+		message.FlagPriority:     c.Priorities > 0,
+		message.FlagExpiration:   c.Expiration > 0,
 	} {
 		if wanted {
 			p.Flags |= flag

@@ -7,6 +7,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/bench/internal/client"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 const (
@@ -25,15 +26,15 @@ func (c *Config) ExchangeName() string {
 	return c.Exchange
 }
 
-func (c *Config) queueArguments() (arguments wire.Table) {
+func (c *Config) queueArguments() (arguments message.Table) {
 	if c.QueueType != "" {
-		arguments = arguments.With("x-queue-type", wire.String(c.QueueType))
+		arguments = arguments.With("x-queue-type", message.String(c.QueueType))
 	}
 	if c.QueueMode != "" {
-		arguments = arguments.With("x-queue-mode", wire.String(c.QueueMode))
+		arguments = arguments.With("x-queue-mode", message.String(c.QueueMode))
 	}
 	if c.Priorities > 1 && c.QueueType != "quorum" { // RabbitMQ's quorum queues refuse it.
-		arguments = arguments.With("x-max-priority", wire.Int32(int32(c.Priorities-1)))
+		arguments = arguments.With("x-max-priority", message.Int32(int32(c.Priorities-1)))
 	}
 	for name, text := range c.QueueArguments {
 		arguments = arguments.With(name, typedValue(text))
@@ -41,14 +42,14 @@ func (c *Config) queueArguments() (arguments wire.Table) {
 	return arguments.Sorted()
 }
 
-func typedValue(text string) wire.Value {
+func typedValue(text string) message.Value {
 	if n, err := strconv.ParseInt(text, 10, 64); err == nil {
-		return wire.Int64(n)
+		return message.Int64(n)
 	}
 	if text == "true" || text == "false" {
-		return wire.Bool(text == "true")
+		return message.Bool(text == "true")
 	}
-	return wire.String(text)
+	return message.String(text)
 }
 
 // prepare readies the queues, and notes what they hold.
@@ -77,7 +78,7 @@ func (c *Config) declareTopology(conn *client.Conn) error {
 	if c.ownsExchange() {
 		declare := &wire.ExchangeDeclare{Exchange: c.ExchangeName(), Type: c.ExchangeType, Durable: true}
 		if c.ExchangeType == "x-delayed-message" {
-			declare.Arguments = wire.Table{{Name: "x-delayed-type", Value: wire.String("direct")}}
+			declare.Arguments = message.Table{{Name: "x-delayed-type", Value: message.String("direct")}}
 		}
 		if _, err := client.Call[*wire.ExchangeDeclareOk](conn, declare); err != nil {
 			return err

@@ -7,6 +7,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
 	"github.com/warrenmq/warren/segment"
 )
@@ -42,7 +43,7 @@ func eachMessage(set *Set) func(func(segment.MessageID, *segment.Batch) bool) {
 		for run := range set.Runs() {
 			for id := run.First; id < run.Next; id++ {
 				var batch segment.Batch
-				if batch.Add(&segment.Message{Body: []byte("m")}); !yield(id, &batch) {
+				if batch.Add(&message.Message{Body: []byte("m")}); !yield(id, &batch) {
 					return
 				}
 			}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
 	"github.com/warrenmq/warren/segment"
 )
@@ -52,10 +53,10 @@ func newFixture(t *testing.T) *fixture {
 	for i := range 400 {
 		var batch segment.Batch
 		if i == 100 {
-			batch.Add(&segment.Message{Body: make([]byte, 600<<10)})
+			batch.Add(&message.Message{Body: make([]byte, 600<<10)})
 		}
 		for range 3 {
-			batch.Add(&segment.Message{Body: make([]byte, 2000)})
+			batch.Add(&message.Message{Body: make([]byte, 2000)})
 		}
 		check(t, errors.Join(log.AppendBatch(&batch, next[i%3]), log.SyncUnlocked(&owner)))
 		next[i%3] += segment.MessageID(batch.Len())

@@ -1,7 +1,10 @@
 package pager
 
 import (
+	"errors"
+
 	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -24,7 +27,7 @@ type cursor struct {
 }
 
 // step returns a message of the current record, unless it is behind the cursor.
-func (c *cursor) step(id segment.MessageID) (*segment.Message, bool) {
+func (c *cursor) step(id segment.MessageID) (*message.Message, bool) {
 	if c.copied == nil || !c.record.Contains(id) || id+1 < c.next {
 		return nil, false
 	}
@@ -50,7 +53,7 @@ func (c *cursor) resume(file *segment.File, span index.Span, id segment.MessageI
 }
 
 // open verifies the copied record that holds id, and moves to that message.
-func (r *Reader) open(c *cursor, id segment.MessageID) (*segment.Message, error) {
+func (r *Reader) open(c *cursor, id segment.MessageID) (*message.Message, error) {
 	at, _ := c.resume(c.file, index.Span{Run: c.holds, Offset: c.copiedAt}, id)
 	for c.record = (index.Run{}); at-c.copiedAt < int64(len(c.copied.bytes)); {
 		raw := c.copied.bytes[at-c.copiedAt:]
@@ -75,6 +78,10 @@ func (r *Reader) open(c *cursor, id segment.MessageID) (*segment.Message, error)
 			if m, ok := c.step(id); ok {
 				return m, nil
 			}
+		}
+		if errors.Is(c.walk.Err(), message.ErrUnknownFormat) {
+			r.empty(c)
+			return nil, message.ErrUnknownFormat // It is whole, so it is kept for a release that reads it.
 		}
 		// The checksum holds, so reading it again would give the same malformed bytes.
 		r.empty(c)

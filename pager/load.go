@@ -2,10 +2,12 @@ package pager
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"sync"
 
 	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -20,7 +22,7 @@ type background struct {
 	// pinned cannot be evicted before the read that asked for it, however small the budget.
 	pinned      *window
 	spilledUsed bool
-	spilled     *segment.Message
+	spilled     *message.Message
 	spilledID   segment.MessageID
 }
 
@@ -123,7 +125,7 @@ func (r *Reader) spillJob(at index.Location) func() error {
 }
 
 // readSpilled verifies a whole large message before any of it can be sent.
-func readSpilled(file *segment.File, span index.Span) (*segment.Message, error) {
+func readSpilled(file *segment.File, span index.Span) (*message.Message, error) {
 	body := make([]byte, 0, span.Bytes)
 	var scratch []byte
 	for record, err := range file.RecordsFrom(span.Offset) {
@@ -146,8 +148,11 @@ func readSpilled(file *segment.File, span index.Span) (*segment.Message, error) 
 		record.Payload = bytes.Clone(record.Payload)
 		publish, _ := record.Publish() // Messages gives the same error.
 		walk, err := record.Messages(nil)
-		if err != nil || record.Kind != segment.KindPublish || !walk.Next() || publish.BodyBytes != int64(len(body)) {
+		if err != nil || record.Kind != segment.KindPublish || publish.BodyBytes != int64(len(body)) {
 			break
+		}
+		if !walk.Next() {
+			return nil, cmp.Or(walk.Err(), segment.ErrCorrupt)
 		}
 		walk.Body = body
 		return &walk.Message, nil
@@ -241,7 +246,7 @@ func (b *background) window(key windowKey, end int64) *window {
 	return w
 }
 
-func (b *background) takeSpilled(id segment.MessageID) *segment.Message {
+func (b *background) takeSpilled(id segment.MessageID) *message.Message {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.spilled == nil || b.spilledID != id {

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
 	"github.com/warrenmq/warren/segment"
 )
@@ -56,7 +57,7 @@ func newFixture(t *testing.T, records int) *fixture {
 	for first := segment.MessageID(0); first <= f.large; first += perRecord {
 		var batch segment.Batch
 		for id := first; id < first+perRecord && id <= f.large; id++ {
-			batch.Add(&segment.Message{Body: f.body(id)})
+			batch.Add(&message.Message{Body: f.body(id)})
 		}
 		check(t, f.log.AppendBatch(&batch, first))
 	}
@@ -229,4 +230,20 @@ func TestBytesOutliveTheirFile(t *testing.T) {
 	if !bytes.Equal(m.Body, f.body(0)) {
 		t.Error("the body changed")
 	}
+}
+
+func TestAnUnknownFormatIsRefusedAndNotLost(t *testing.T) {
+	f := newFixture(t, 1)
+	r := New(DefaultBudget).NewReader(f.Catalog, nil)
+	defer r.Rest()
+	for i, size := range []int{bodyBytes, 2 * segment.MaxRecordBytes} {
+		id := f.large + 1 + segment.MessageID(i)
+		var batch segment.Batch
+		batch.Add(&message.Message{Format: 1, Body: make([]byte, size)})
+		check(t, f.log.AppendBatch(&batch, id))
+		if _, err := r.Read(id); !errors.Is(err, message.ErrUnknownFormat) {
+			t.Errorf("reading %d bytes in an unknown format gave %v", size, err)
+		}
+	}
+	f.read(r, 0)
 }

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -73,7 +74,7 @@ func (p *Pager) NewReader(catalog *index.Catalog, wake func()) *Reader {
 // the bytes it points to until Release; those of a body larger than
 // segment.MaxRecordBytes are never reused. The error is ErrPending, a
 // *LostError, or one from the disk, which is worth trying again later.
-func (r *Reader) Read(id segment.MessageID) (*segment.Message, error) {
+func (r *Reader) Read(id segment.MessageID) (*message.Message, error) {
 	c := r.cursor(id.Lane())
 	if m, ok := c.step(id); ok {
 		return m, nil
@@ -103,7 +104,7 @@ func (r *Reader) cursor(lane segment.Lane) *cursor {
 }
 
 // find returns the message, or a job that has to wait for the disk first.
-func (r *Reader) find(c *cursor, id segment.MessageID) (*segment.Message, func() error, error) {
+func (r *Reader) find(c *cursor, id segment.MessageID) (*message.Message, func() error, error) {
 	if c.holds.Contains(id) {
 		if m, err := r.open(c, id); !errors.Is(err, segment.ErrCorrupt) {
 			return m, nil, err
@@ -125,7 +126,7 @@ func (r *Reader) find(c *cursor, id segment.MessageID) (*segment.Message, func()
 	if err == nil && !copied {
 		return nil, r.windowJob(at), nil
 	}
-	var m *segment.Message
+	var m *message.Message
 	if err == nil {
 		m, err = r.open(c, id)
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/index"
+	envelope "github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/segment"
@@ -35,7 +36,7 @@ func (n *node) contents() (messages []message, err error) {
 	var all index.Set
 	all.Add(index.Run{Next: segment.Lane(10).Start()})
 	_, err = n.slot.Load().Export(&all, func(first segment.MessageID, batch *segment.Batch) bool {
-		batch.Each(func(position int, m *segment.Message) {
+		batch.Each(func(position int, m *envelope.Message) {
 			messages = append(messages, messageOf(first+segment.MessageID(position), m.Body))
 		})
 		return true
@@ -48,7 +49,7 @@ func batchOf(words string, size int) *segment.Batch {
 	batch := new(segment.Batch)
 	for word := range strings.FieldsSeq(words) {
 		body := word + strings.Repeat(" ", max(0, size-len(word)))
-		if !batch.Add(&segment.Message{Body: []byte(body), Priority: uint8(strings.Count(word, "!")), Time: time.Now().UnixMilli()}) {
+		if !batch.Add(&envelope.Message{Body: []byte(body), Priority: uint8(strings.Count(word, "!")), Time: time.Now().UnixMilli()}) {
 			panic("the words do not fit in one batch")
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	envelope "github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
@@ -306,7 +307,7 @@ func (s *simulation) publishSome() {
 			p.words, size = p.words[:1], segment.MaxRecordBytes+size
 		}
 		p.Batch = numbered(s.batches, batchOf(strings.Join(p.words, " "), size))
-		p.Each(func(i int, m *segment.Message) { s.sums[p.words[i]] = messageOf(0, m.Body).sum })
+		p.Each(func(i int, m *envelope.Message) { s.sums[p.words[i]] = messageOf(0, m.Body).sum })
 		s.pending = append(s.pending, p)
 		s.submit(p)
 	}

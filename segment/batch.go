@@ -6,6 +6,8 @@ import (
 	"errors"
 	"iter"
 	"slices"
+
+	"github.com/warrenmq/warren/internal/message"
 )
 
 const (
@@ -32,13 +34,8 @@ type Batch struct {
 	count       int
 	flags       Flags
 	spill       []byte
-	previous    Message
+	previous    message.Message
 	topPriority uint8
-}
-
-// EnvelopeBytes is the size of all but the body.
-func (m *Message) EnvelopeBytes() int {
-	return len(m.Exchange) + len(m.RoutingKey) + len(m.Hidden) + len(m.Properties)
 }
 
 // Len is the number of messages.
@@ -60,9 +57,16 @@ func (b *Batch) TopPriority() uint8 { return b.topPriority }
 // Reset empties the batch and keeps its buffer.
 func (b *Batch) Reset() { *b = Batch{raw: b.raw[:0]} }
 
+// CopyFrom makes the batch a copy of another that shares no bytes with it. Nothing can be added afterwards.
+func (b *Batch) CopyFrom(other *Batch) {
+	raw := append(b.raw[:0], other.raw...)
+	*b = *other
+	b.raw, b.spill, b.previous = raw, bytes.Clone(other.spill), message.Message{Time: other.Time()}
+}
+
 // Add copies a message in, or returns false if it belongs in the next batch.
 // An empty batch takes any message within MaxEnvelopeBytes.
-func (b *Batch) Add(m *Message) bool {
+func (b *Batch) Add(m *message.Message) bool {
 	if b.count == 0 {
 		b.raw = append(b.raw[:0], make([]byte, batchPrefixBytes)...)
 	}
@@ -83,7 +87,7 @@ func (b *Batch) Add(m *Message) bool {
 	return true
 }
 
-func (b *Batch) appendEnvelope(m *Message) {
+func (b *Batch) appendEnvelope(m *message.Message) {
 	first, previous, at := b.count == 0, &b.previous, len(b.raw)
 	b.raw = append(b.raw, 0)
 	var present byte
@@ -109,9 +113,9 @@ func (b *Batch) appendEnvelope(m *Message) {
 		present |= hasDeaths
 		b.raw = binary.AppendUvarint(b.raw, uint64(m.RecentDeaths))
 	}
-	if flags := m.flags(); flags != 0 {
+	if flags := storedFlags(m); flags != 0 {
 		present |= hasFlags
-		b.raw = append(b.raw, flags)
+		b.raw = binary.AppendUvarint(b.raw, flags)
 	}
 	if len(m.Hidden) > 0 {
 		b.appendField(m.Hidden)
@@ -134,7 +138,7 @@ func (b *Batch) appendField(field []byte) []byte {
 }
 
 // Each calls visit with each message, in order. The message is reused.
-func (b *Batch) Each(visit func(position int, m *Message)) {
+func (b *Batch) Each(visit func(position int, m *message.Message)) {
 	if b.count == 0 {
 		return
 	}

@@ -35,7 +35,7 @@ func (b *Batch) Decode(encoded []byte) error {
 	b.flags, b.spill = Flags(encoded[0])&FlagSpilled, outer.rest
 	b.MustFit = encoded[0]&transferMustFit != 0
 	b.LostIfRefused = encoded[0]&transferLostIfRefused != 0
-	if outer.bad || len(messages) > MaxRecordBytes-batchPrefixBytes {
+	if outer.err != nil || len(messages) > MaxRecordBytes-batchPrefixBytes {
 		return ErrCorrupt
 	}
 	b.raw = append(append(b.raw, make([]byte, batchPrefixBytes)...), messages...)
@@ -46,7 +46,11 @@ func (b *Batch) Decode(encoded []byte) error {
 		}
 		b.BodyBytes, b.topPriority = b.BodyBytes+int64(len(walk.Body)), max(b.topPriority, walk.Priority)
 	}
-	if walk.bad || b.Spilled() != (len(b.spill) > 0) || b.Spilled() && (b.count != 1 || b.BodyBytes != 0) {
+	if walk.err != nil {
+		b.Reset()
+		return walk.err
+	}
+	if b.Spilled() != (len(b.spill) > 0) || b.Spilled() && (b.count != 1 || b.BodyBytes != 0) {
 		b.Reset()
 		return ErrCorrupt
 	}

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"reflect"
 	"testing"
+
+	"github.com/warrenmq/warren/internal/message"
 )
 
 const fuzzSeed = 0x1234_5678_9abc_def0
@@ -47,8 +49,8 @@ func FuzzScan(f *testing.F) {
 
 func FuzzMessages(f *testing.F) {
 	var batch Batch
-	batch.Add(&Message{Time: 5, HasTTL: true, TTL: 7, Priority: 2, Exchange: []byte("x"), Body: make([]byte, 500)})
-	batch.Add(&Message{Time: 5, Exchange: []byte("x"), Properties: []byte("p")})
+	batch.Add(&message.Message{Time: 5, HasTTL: true, TTL: 7, Priority: 2, Exchange: []byte("x"), Body: make([]byte, 500)})
+	batch.Add(&message.Message{Time: 5, Exchange: []byte("x"), Properties: []byte("p")})
 	r := batch.record(0)
 	f.Add(bytes.Clone(r.Payload), false)
 	r.compress(publishPrefixBytes, nil)
@@ -67,11 +69,11 @@ func FuzzMessages(f *testing.F) {
 			t.Fatalf("expanded to %d bytes", len(walk.rest))
 		}
 		var batch Batch
-		var want []Message
+		var want []message.Message
 		for walk.Next() && batch.Add(&walk.Message) {
 			want = append(want, normal(walk.Message))
 		}
-		batch.Each(func(position int, m *Message) {
+		batch.Each(func(position int, m *message.Message) {
 			if !reflect.DeepEqual(normal(*m), want[position]) {
 				t.Fatalf("got %+v, want %+v", *m, want[position])
 			}
@@ -80,7 +82,7 @@ func FuzzMessages(f *testing.F) {
 }
 
 // normal makes empty fields nil.
-func normal(m Message) Message {
+func normal(m message.Message) message.Message {
 	for _, field := range []*[]byte{&m.Exchange, &m.RoutingKey, &m.Properties, &m.Body} {
 		*field = append([]byte(nil), *field...)
 	}

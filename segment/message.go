@@ -1,30 +1,11 @@
 package segment
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"math"
 
-// Message is one stored message. Its properties stay in wire form.
-type Message struct {
-	// Time is when it arrived, in Unix milliseconds.
-	Time int64
-	// TTL is its time to live in milliseconds, if HasTTL. That of its queue is included.
-	TTL    int64
-	HasTTL bool
-	// InheritsTTL marks a message of format 1, whose TTL leaves out its queue's.
-	InheritsTTL bool
-	// Mandatory is kept for a delayed message, whose publisher asked that it not be dropped for want of a route.
-	Mandatory bool
-	Priority  uint8
-	// RecentDeaths is how many of the first entries of its x-death header were
-	// written since a client last published or rejected it. Only those can make a cycle.
-	RecentDeaths uint16
-	// KeyReplaced marks a dead letter that was given a new routing key, so its CC header no longer routes.
-	KeyReplaced          bool
-	Exchange, RoutingKey []byte
-	// Hidden is the contents of a table with its BCC header, which consumers do not see but which routes its dead letters.
-	Hidden     []byte
-	Properties []byte
-	Body       []byte
-}
+	"github.com/warrenmq/warren/internal/message"
+)
 
 // A message leaves out the route, properties and time that it shares with the
 // one before it in the record.
@@ -46,7 +27,11 @@ const (
 	flagHidden
 )
 
-func (m *Message) flags() (flags byte) {
+// The rest of that number, from this bit up, is the message's format tag.
+const formatShift = 3
+
+func storedFlags(m *message.Message) uint64 {
+	flags := uint64(m.Format) << formatShift
 	if m.Mandatory {
 		flags |= flagMandatory
 	}
@@ -91,9 +76,9 @@ func Chunks(bodyBytes int64) int64 { return (bodyBytes + MaxPayloadBytes - 1) / 
 // Messages walks the messages of one publish record.
 type Messages struct {
 	// Message is the current one. Its slices alias the record.
-	Message
+	message.Message
 	rest []byte
-	bad  bool
+	err  error
 }
 
 // Messages returns a walk over a publish record. A compressed one is expanded
@@ -110,9 +95,9 @@ func (r *Record) Messages(scratch []byte) (Messages, error) {
 // Chunk returns a chunk record's part of a body, using scratch as Messages does.
 func (r *Record) Chunk(scratch []byte) ([]byte, error) { return r.expand(r.Payload, scratch) }
 
-// Next moves to the next message. It is false at the end, or at malformed bytes.
+// Next moves to the next message. It is false at the end, or at a message that it cannot read.
 func (m *Messages) Next() bool {
-	if len(m.rest) == 0 || m.bad {
+	if len(m.rest) == 0 || m.err != nil {
 		return false
 	}
 	present := m.rest[0]
@@ -135,6 +120,12 @@ func (m *Messages) Next() bool {
 	if present&hasFlags != 0 {
 		flags = m.number()
 	}
+	format := flags >> formatShift
+	if format > math.MaxUint8 || !message.Format(format).Known() {
+		m.err = message.ErrUnknownFormat
+		return false
+	}
+	m.Format = message.Format(format)
 	m.Mandatory, m.KeyReplaced, m.Hidden = flags&flagMandatory != 0, flags&flagKeyReplaced != 0, nil
 	if flags&flagHidden != 0 {
 		m.Hidden = m.field()
@@ -146,13 +137,16 @@ func (m *Messages) Next() bool {
 		m.Properties = m.field()
 	}
 	m.Body = m.field()
-	return !m.bad
+	return m.err == nil
 }
+
+// Err says why Next was false before the last message: message.ErrUnknownFormat, or else ErrCorrupt.
+func (m *Messages) Err() error { return m.err }
 
 func (m *Messages) number() uint64 {
 	value, size := binary.Uvarint(m.rest)
 	if size <= 0 {
-		m.bad = true
+		m.err = ErrCorrupt
 		return 0
 	}
 	m.rest = m.rest[size:]
@@ -162,7 +156,7 @@ func (m *Messages) number() uint64 {
 func (m *Messages) field() []byte {
 	size := m.number()
 	if size > uint64(len(m.rest)) {
-		m.bad = true
+		m.err = ErrCorrupt
 		return nil
 	}
 	field := m.rest[:size:size]

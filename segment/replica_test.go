@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
 )
 
@@ -76,8 +77,8 @@ func TestAppendEntryTakesOnlyTheNextIndex(t *testing.T) {
 func (l *testLog) fetch(written func(*Record) error) (*File, error) {
 	return l.WriteFetched(func(yield func(MessageID, *Batch) bool) {
 		var small, large Batch
-		small.Add(&Message{Body: []byte("small")})
-		large.Add(&Message{Body: bytes.Repeat([]byte("l"), 2*MaxPayloadBytes+1)})
+		small.Add(&message.Message{Body: []byte("small")})
+		large.Add(&message.Message{Body: bytes.Repeat([]byte("l"), 2*MaxPayloadBytes+1)})
 		_ = yield(5, &small) && yield(9, &large)
 	}, written)
 }

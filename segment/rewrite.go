@@ -1,6 +1,7 @@
 package segment
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -136,7 +137,7 @@ func (w *rewriter) takeMessages(r *Record) error {
 	}
 	for id := r.First; id < r.First+MessageID(r.Count); id++ {
 		if !messages.Next() {
-			return fmt.Errorf("offset %d: %w", r.Offset, ErrCorrupt)
+			return fmt.Errorf("offset %d: %w", r.Offset, cmp.Or(messages.Err(), ErrCorrupt))
 		}
 		if !w.Live(id) {
 			continue

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/vfs"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
 )
@@ -45,7 +46,7 @@ func TestFullDiskRefusesAndResumes(t *testing.T) {
 	l := open(t, simfs.New(1), Options{})
 	l.confirm("a")
 	var batch Batch
-	batch.Add(&Message{Body: make([]byte, 1000)})
+	batch.Add(&message.Message{Body: make([]byte, 1000)})
 	l.disk.SetCapacity(l.disk.UsedBytes() + 100)
 	equal(t, "the first error means full", vfs.IsFull(l.AppendBatch(&batch, 0)), true)
 	check(t, l.Heal()) // The reserve makes room for it.

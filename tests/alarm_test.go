@@ -9,6 +9,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/tests/internal/client"
 	"github.com/warrenmq/warren/tests/internal/node"
 	"github.com/warrenmq/warren/tests/internal/raw"
@@ -24,7 +25,7 @@ func blockedPublisher(t *testing.T, n *node.Node, reason string) (c *raw.Conn, o
 	t.Helper()
 	c = raw.Dial(t, n.URL(), raw.Options{Capabilities: []string{"connection.blocked"}, Heartbeat: 1})
 	ownQueue = raw.Call[*wire.QueueDeclareOk](c, &wire.QueueDeclare{Exclusive: true}).Queue
-	c.Publish(&wire.BasicPublish{RoutingKey: ownQueue}, wire.Properties{}, []byte("blocked"))
+	c.Publish(&wire.BasicPublish{RoutingKey: ownQueue}, message.Properties{}, []byte("blocked"))
 	client.Equal(t, "reason", raw.Expect[*wire.ConnectionBlocked](c).Reason, reason)
 	return c, ownQueue
 }

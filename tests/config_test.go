@@ -7,6 +7,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/tests/internal/client"
 	"github.com/warrenmq/warren/tests/internal/node"
 	"github.com/warrenmq/warren/tests/internal/raw"
@@ -20,9 +21,9 @@ func TestConfiguredProtocolLimits(t *testing.T) {
 
 	c = raw.Dial(t, n.URL(), raw.Options{})
 	raw.Call[*wire.ConfirmSelectOk](c, &wire.ConfirmSelect{})
-	c.Publish(&wire.BasicPublish{}, wire.Properties{}, make([]byte, 1000))
+	c.Publish(&wire.BasicPublish{}, message.Properties{}, make([]byte, 1000))
 	raw.Expect[*wire.BasicAck](c)
-	c.Publish(&wire.BasicPublish{}, wire.Properties{}, make([]byte, 1001))
+	c.Publish(&wire.BasicPublish{}, message.Properties{}, make([]byte, 1001))
 	client.Equal(t, "close", c.AwaitClose(), raw.Close{
 		Code: 406, Text: "PRECONDITION_FAILED - message size 1001 is larger than configured max size 1000", Cause: wire.IDBasicPublish,
 	})

@@ -1,5 +1,7 @@
 package wire
 
+import "github.com/warrenmq/warren/internal/message"
+
 // The methods of class basic.
 const (
 	IDBasicQos          MethodID = 60<<16 | 10
@@ -73,7 +75,7 @@ type BasicConsume struct {
 	NoAck       bool
 	Exclusive   bool
 	NoWait      bool
-	Arguments   Table
+	Arguments   message.Table
 }
 
 // ID implements [Method].

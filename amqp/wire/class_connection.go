@@ -1,5 +1,7 @@
 package wire
 
+import "github.com/warrenmq/warren/internal/message"
+
 // The methods of class connection.
 const (
 	IDConnectionStart          MethodID = 10<<16 | 10
@@ -39,7 +41,7 @@ var connectionMethods = []methodType{
 type ConnectionStart struct {
 	VersionMajor     uint8
 	VersionMinor     uint8
-	ServerProperties Table
+	ServerProperties message.Table
 	Mechanisms       string
 	Locales          string
 }
@@ -57,7 +59,7 @@ func (m *ConnectionStart) fields(c *codec) {
 
 // ConnectionStartOk picks a mechanism and carries the credentials.
 type ConnectionStartOk struct {
-	ClientProperties Table
+	ClientProperties message.Table
 	Mechanism        string
 	Response         string
 	Locale           string

@@ -1,5 +1,7 @@
 package wire
 
+import "github.com/warrenmq/warren/internal/message"
+
 // The methods of class exchange.
 const (
 	IDExchangeDeclare   MethodID = 40<<16 | 10
@@ -32,7 +34,7 @@ type ExchangeDeclare struct {
 	AutoDelete bool
 	Internal   bool
 	NoWait     bool
-	Arguments  Table
+	Arguments  message.Table
 }
 
 // ID implements [Method].
@@ -80,7 +82,7 @@ type ExchangeBind struct {
 	Source      string
 	RoutingKey  string
 	NoWait      bool
-	Arguments   Table
+	Arguments   message.Table
 }
 
 // ID implements [Method].

@@ -1,5 +1,7 @@
 package wire
 
+import "github.com/warrenmq/warren/internal/message"
+
 // The methods of class queue.
 const (
 	IDQueueDeclare   MethodID = 50<<16 | 10
@@ -35,7 +37,7 @@ type QueueDeclare struct {
 	Exclusive  bool
 	AutoDelete bool
 	NoWait     bool
-	Arguments  Table
+	Arguments  message.Table
 }
 
 // ID implements [Method].
@@ -70,7 +72,7 @@ type QueueBind struct {
 	Exchange   string
 	RoutingKey string
 	NoWait     bool
-	Arguments  Table
+	Arguments  message.Table
 }
 
 // ID implements [Method].
@@ -148,7 +150,7 @@ type QueueUnbind struct {
 	Queue      string
 	Exchange   string
 	RoutingKey string
-	Arguments  Table
+	Arguments  message.Table
 }
 
 // ID implements [Method].

@@ -1,5 +1,15 @@
 package wire
 
+import (
+	"encoding/binary"
+	"errors"
+
+	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/internal/message"
+)
+
+var errTruncated = errors.New("truncated")
+
 // codec moves a method's arguments to or from bytes, so that each method lists
 // them once. Encoding only reads the arguments; decoding stops at its first error.
 type codec struct {
@@ -11,12 +21,12 @@ type codec struct {
 func number[N uint8 | uint16 | uint32 | uint64](c *codec, n *N, width int) {
 	switch {
 	case !c.decoding:
-		c.buf = appendBigEndian(c.buf, uint64(*n), width)
+		c.buf = field.AppendBigEndian(c.buf, uint64(*n), width)
 	case c.err != nil:
 	case len(c.buf) < width:
 		c.err = errTruncated
 	default:
-		*n, c.buf = N(bigEndian(c.buf[:width])), c.buf[width:]
+		*n, c.buf = N(field.BigEndian(c.buf[:width])), c.buf[width:]
 	}
 }
 
@@ -43,7 +53,7 @@ func (c *codec) shortString(s *string) {
 	if c.decoding {
 		*s = string(c.takeString(1))
 	} else {
-		c.buf = appendShortString(c.buf, *s)
+		c.buf = field.AppendShortString(c.buf, *s)
 	}
 }
 
@@ -51,24 +61,24 @@ func (c *codec) longString(s *string) {
 	if c.decoding {
 		*s = string(c.takeString(4))
 	} else {
-		c.buf = appendLongString(c.buf, *s)
+		c.buf = field.AppendLongString(c.buf, *s)
 	}
 }
 
-func (c *codec) table(t *Table) {
+func (c *codec) table(t *message.Table) {
 	if !c.decoding {
 		start := len(c.buf) + 4
-		c.buf = AppendTable(append(c.buf, 0, 0, 0, 0), *t)
+		c.buf = message.AppendTable(append(c.buf, 0, 0, 0, 0), *t)
 		patchLength(c.buf, start)
 		return
 	}
 	raw := c.takeString(4)
-	if c.err == nil {
-		c.err = checkContents(raw, KindTable, 1)
+	if c.err != nil {
+		return
 	}
-	if c.err == nil {
-		*t = splitTable(string(raw))
-	}
+	var err error
+	*t, err = message.DecodeTable(raw)
+	c.err = errors.Unwrap(err) // The caller names the method in place of the table.
 }
 
 func (c *codec) reservedShort()       { c.short(new(uint16)) }
@@ -78,10 +88,17 @@ func (c *codec) takeString(lengthBytes int) []byte {
 	if c.err != nil {
 		return nil
 	}
-	s, rest, ok := splitString(c.buf, lengthBytes)
+	s, rest, ok := field.SplitString(c.buf, lengthBytes)
 	if !ok {
 		c.err = errTruncated
 	}
 	c.buf = rest
 	return s
 }
+
+// patchLength writes, into the four bytes before start, the length of dst[start:].
+func patchLength(dst []byte, start int) {
+	binary.BigEndian.PutUint32(dst[start-4:], uint32(len(dst)-start))
+}
+
+func boolByte(b bool) byte { return byte(field.Flag(b)) }

@@ -9,7 +9,7 @@ const (
 )
 
 // ParseContentHeader splits the payload of a header frame. The properties start
-// with their flags, alias payload, and are checked only by [Properties.Parse].
+// with their flags, alias payload, and are checked only by message.Properties.Parse.
 func ParseContentHeader(payload []byte) (bodySize uint64, properties []byte, err error) {
 	if len(payload) < contentHeaderBytes+propertyFlagsBytes {
 		return 0, nil, Errorf(FrameError, "cannot decode content header: truncated at %d bytes", len(payload))

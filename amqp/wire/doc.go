@@ -1,4 +1,5 @@
-// Package wire encodes and decodes AMQP 0-9-1 as RabbitMQ speaks it.
+// Package wire encodes and decodes the frames and methods of AMQP 0-9-1 as RabbitMQ
+// speaks it. Field tables and properties, which are also stored, are in package message.
 //
 // A connection is [ProtocolHeader] followed by frames, all integers big-endian:
 //
@@ -9,7 +10,7 @@
 //
 // The package does no I/O and keeps no state. It has two layers:
 //
-//   - [DecodeMethod], [AppendMethod] and [DecodeTable] handle everything. What
+//   - [DecodeMethod] and [AppendMethod] handle every method. What
 //     they decode is a copy, and may be kept.
 //   - The Parse functions and the other Append functions handle what is sent
 //     once per message, and do not allocate. What they parse aliases the input.

@@ -1,6 +1,10 @@
 package wire
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+
+	"github.com/warrenmq/warren/internal/field"
+)
 
 // This file repeats the layouts of the three methods that are sent once per
 // message, without the codec's indirection. Tests hold the two in agreement.
@@ -58,7 +62,7 @@ func AppendAck(dst []byte, channel uint16, tag uint64, multiple bool) []byte {
 // AppendDeliver appends a basic.deliver frame.
 func AppendDeliver(dst []byte, channel uint16, consumerTag string, tag uint64, redelivered bool, exchange, routingKey []byte) []byte {
 	const fixedBytes = methodIDBytes + 8 + 1 + 3 // With tag, flag and three lengths.
-	consumerTag, exchange, routingKey = cutShort(consumerTag), cutShort(exchange), cutShort(routingKey)
+	consumerTag, exchange, routingKey = field.CutShort(consumerTag), field.CutShort(exchange), field.CutShort(routingKey)
 	dst = AppendFrameStart(dst, FrameMethod, channel, fixedBytes+len(consumerTag)+len(exchange)+len(routingKey))
 	dst = binary.BigEndian.AppendUint32(dst, uint32(IDBasicDeliver))
 	dst = append(append(dst, byte(len(consumerTag))), consumerTag...)

@@ -3,12 +3,14 @@ package wire
 import (
 	"errors"
 	"testing"
+
+	"github.com/warrenmq/warren/internal/message"
 )
 
 // relay returns a function that does a broker's wire work for one message.
 func relay(t testing.TB) func() {
-	headers := AppendTable(nil, Table{{"trace", String("abc")}})
-	sent := Properties{Flags: FlagHeaders | FlagDeliveryMode, Headers: headers, DeliveryMode: Persistent}
+	headers := message.AppendTable(nil, message.Table{{Name: "trace", Value: message.String("abc")}})
+	sent := message.Properties{Flags: message.FlagHeaders | message.FlagDeliveryMode, Headers: headers, DeliveryMode: message.Persistent}
 	in := AppendMethod(nil, 1, &BasicPublish{RoutingKey: "orders"})
 	in = AppendContentHeader(in, 1, 16, sent.Append(nil))
 	body, out := make([]byte, 16), make([]byte, 0, MinFrameMax)
@@ -17,9 +19,9 @@ func relay(t testing.TB) func() {
 		header, _, err2 := ParseFrame(in[n:], MinFrameMax)
 		publish, err3 := ParsePublish(method.Payload)
 		size, raw, err4 := ParseContentHeader(header.Payload)
-		var properties Properties
+		var properties message.Properties
 		err5 := properties.Parse(raw)
-		_, found := FindField(properties.Headers, "CC")
+		_, found := message.FindField(properties.Headers, "CC")
 		out = AppendAck(out[:0], 1, 7, true)
 		_, _, err6 := ParseAck(out[frameStartBytes : len(out)-1])
 		out = AppendDeliver(out, 1, "consumer", 7, false, publish.Exchange, publish.RoutingKey)

@@ -5,6 +5,8 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+
+	"github.com/warrenmq/warren/internal/message"
 )
 
 // filled returns a method with a distinct non-zero value in every field.
@@ -18,7 +20,7 @@ func filled(known methodType) Method {
 		case reflect.String:
 			field.SetString(fields.Type().Field(i).Name)
 		case reflect.Slice:
-			field.Set(reflect.ValueOf(Table{{"n", Int32(int32(i))}}))
+			field.Set(reflect.ValueOf(message.Table{{Name: "n", Value: message.Int32(int32(i))}}))
 		case reflect.Uint8, reflect.Uint16, reflect.Uint32, reflect.Uint64:
 			field.SetUint(0x0807060504030201 + uint64(i))
 		}
@@ -54,7 +56,7 @@ func TestMethodBytes(t *testing.T) {
 		"\x00\x14\x00\x0b\x00\x00\x00\x00":                            &ChannelOpenOk{},
 		"\x00\x28\x00\x0a\x00\x00\x01x\x05topic\x0a\x00\x00\x00\x00":  &ExchangeDeclare{Exchange: "x", Type: "topic", Durable: true, Internal: true},
 		"\x00\x28\x00\x33":                                            &ExchangeUnbindOk{},
-		"\x00\x32\x00\x0a\x00\x00\x01q\x14\x00\x00\x00\x04\x01at\x01": &QueueDeclare{Queue: "q", Exclusive: true, NoWait: true, Arguments: Table{{"a", Bool(true)}}},
+		"\x00\x32\x00\x0a\x00\x00\x01q\x14\x00\x00\x00\x04\x01at\x01": &QueueDeclare{Queue: "q", Exclusive: true, NoWait: true, Arguments: message.Table{{Name: "a", Value: message.Bool(true)}}},
 		"\x00\x3c\x00\x14\x00\x00\x01q\x01c\x02\x00\x00\x00\x00":      &BasicConsume{Queue: "q", ConsumerTag: "c", NoAck: true},
 		"\x00\x3c\x00\x78\x00\x00\x00\x00\x00\x00\x00\x09\x02":        &BasicNack{DeliveryTag: 9, Requeue: true},
 	} {
@@ -132,4 +134,14 @@ func appendHot(m Method) []byte {
 		return AppendDeliver(nil, 1, m.ConsumerTag, m.DeliveryTag, m.Redelivered, []byte(m.Exchange), []byte(m.RoutingKey))
 	}
 	return nil
+}
+
+func TestDecodeMethodRefusesDeepArguments(t *testing.T) {
+	deep := message.Void()
+	for range message.MaxTableDepth {
+		deep = message.Array(deep)
+	}
+	declare := &QueueDeclare{Arguments: message.Table{{Name: "k", Value: deep}}}
+	_, err := DecodeMethod(payloadOf(t, AppendMethod(nil, 1, declare)))
+	wantError(t, err, FrameError, "queue.declare: tables and arrays are nested more than 64 deep")
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/bench/internal/client"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 const (
@@ -68,7 +69,7 @@ func (s *session) delays() func() int64 {
 
 func (r *delayRun) declare() error {
 	_, exchangeErr := client.Call[*wire.ExchangeDeclareOk](r.conn, &wire.ExchangeDeclare{
-		Exchange: delayName, Type: "x-delayed-message", Durable: true, Arguments: wire.Table{{Name: "x-delayed-type", Value: wire.String("fanout")}},
+		Exchange: delayName, Type: "x-delayed-message", Durable: true, Arguments: message.Table{{Name: "x-delayed-type", Value: message.String("fanout")}},
 	})
 	_, queueErr := client.Call[*wire.QueueDeclareOk](r.conn, &wire.QueueDeclare{Queue: delayName, Durable: true})
 	_, bindErr := client.Call[*wire.QueueBindOk](r.conn, &wire.QueueBind{Queue: delayName, Exchange: delayName})
@@ -83,13 +84,13 @@ func (r *delayRun) sampleMemory() {
 
 func (r *delayRun) fill(nextDelay func() int64, batches int) error {
 	publish := wire.AppendMethod(nil, client.Channel, &wire.BasicPublish{Exchange: delayName})
-	properties := wire.Properties{Flags: wire.FlagHeaders | wire.FlagDeliveryMode, DeliveryMode: wire.Persistent}
+	properties := message.Properties{Flags: message.FlagHeaders | message.FlagDeliveryMode, DeliveryMode: message.Persistent}
 	var frames, encoded, body []byte
 	for batch := range batches {
 		frames = frames[:0]
 		for range delayBatch {
 			delay := nextDelay()
-			properties.Headers = wire.AppendTable(properties.Headers[:0], wire.Table{{Name: "x-delay", Value: wire.Int64(delay)}})
+			properties.Headers = message.AppendTable(properties.Headers[:0], message.Table{{Name: "x-delay", Value: message.Int64(delay)}})
 			encoded = properties.Append(encoded[:0])
 			body = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(body[:0], uint64(batch)), uint64(delay))
 			frames = wire.AppendContentHeader(append(frames, publish...), client.Channel, uint64(len(body)), encoded)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/bench/internal/client"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 const (
@@ -56,7 +57,7 @@ func eachQueue(ctx context.Context, servers []*server, queues int, work func(con
 	return group.Wait()
 }
 
-func declareEach(ctx context.Context, servers []*server, queues int, arguments wire.Table) error {
+func declareEach(ctx context.Context, servers []*server, queues int, arguments message.Table) error {
 	return eachQueue(ctx, servers, queues, func(conn *client.Conn, name string, _ uint64) error {
 		_, err := client.Call[*wire.QueueDeclareOk](conn, &wire.QueueDeclare{Queue: name, Durable: true, Arguments: arguments})
 		return err
@@ -64,7 +65,7 @@ func declareEach(ctx context.Context, servers []*server, queues int, arguments w
 }
 
 func publishToEach(ctx context.Context, servers []*server, queues int) error {
-	persistent := (&wire.Properties{Flags: wire.FlagDeliveryMode, DeliveryMode: wire.Persistent}).Append(nil)
+	persistent := (&message.Properties{Flags: message.FlagDeliveryMode, DeliveryMode: message.Persistent}).Append(nil)
 	return eachQueue(ctx, servers, queues, func(conn *client.Conn, name string, turn uint64) error {
 		frames := wire.AppendMethod(nil, client.Channel, &wire.BasicPublish{RoutingKey: name})
 		return errors.Join(conn.Write(wire.AppendContentHeader(frames, client.Channel, 0, persistent)), awaitConfirm(conn, turn))

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 const (
@@ -24,7 +24,7 @@ func (s *session) idleGroups(ctx context.Context) error {
 	return s.withCluster(ctx, nil, func(all nodes) error {
 		s.announce("declare")
 		started := time.Now()
-		if err := declareEach(ctx, all.servers(), queues, wire.Table{{Name: "x-queue-type", Value: wire.String("quorum")}}); err != nil {
+		if err := declareEach(ctx, all.servers(), queues, message.Table{{Name: "x-queue-type", Value: message.String("quorum")}}); err != nil {
 			return err
 		}
 		s.table.add("Declare", "All nodes", queuesPerSecond, float64(queues)/time.Since(started).Seconds())

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/definitions"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 )
 
@@ -138,7 +138,7 @@ func (to bindingRoutes) post(c *call) error {
 		return badRequest(fmt.Sprintf("a routing key has at most %d bytes", maxNameBytes))
 	}
 	b := to.ends(c)
-	b.RoutingKey, b.Arguments = string(body.RoutingKey), wire.Table(body.Arguments)
+	b.RoutingKey, b.Arguments = string(body.RoutingKey), message.Table(body.Arguments)
 	if err = session.Bind(b); err == nil {
 		c.writer.Header().Set("Location", escapeSegment(c.name)+"/"+escapeSegment(propertiesKey(&b)))
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/definitions"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/stats"
 )
@@ -84,7 +85,7 @@ func putExchange(c *call) error {
 	created := c.broker.Lookup(meta.ExchangeKey(c.vhost, c.name)) == nil
 	return c.answerPut(created, session.DeclareExchange(&wire.ExchangeDeclare{
 		Exchange: c.exchangeName(), Type: cmp.Or(body.Type, "direct"), Durable: bool(body.Durable), AutoDelete: bool(body.AutoDelete),
-		Internal: bool(body.Internal), Arguments: wire.Table(body.Arguments),
+		Internal: bool(body.Internal), Arguments: message.Table(body.Arguments),
 	}))
 }
 

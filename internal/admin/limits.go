@@ -1,8 +1,8 @@
 package admin
 
 import (
-	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/definitions"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 )
 
@@ -18,7 +18,7 @@ type Limit struct {
 	Value *int64 `json:"value"`
 }
 
-type limitsChange func(wire.Table) wire.Table
+type limitsChange func(message.Table) message.Table
 
 // readLimit returns the change that a PUT asks for.
 func (c *call) readLimit() (limitsChange, error) {
@@ -26,10 +26,12 @@ func (c *call) readLimit() (limitsChange, error) {
 	if err == nil && limit.Value == nil {
 		err = badRequest("value must be an integer")
 	}
-	return func(limits wire.Table) wire.Table { return limits.With(c.name, wire.Int64(*limit.Value)).Sorted() }, err
+	return func(limits message.Table) message.Table {
+		return limits.With(c.name, message.Int64(*limit.Value)).Sorted()
+	}, err
 }
 
-func (c *call) dropLimit(limits wire.Table) wire.Table { return limits.Without(c.name) }
+func (c *call) dropLimit(limits message.Table) message.Table { return limits.Without(c.name) }
 
 func listVHostLimits(c *call) error {
 	keep := func(p *meta.Parameter) bool {
@@ -52,9 +54,9 @@ func deleteVHostLimit(c *call) error { return c.changeVHostLimits(c.dropLimit) }
 
 func (c *call) changeVHostLimits(change limitsChange) error {
 	err := c.broker.Update(definitions.LimitsEntity(c.vhost, nil).Key(), func(present meta.Entity) (meta.Entity, error) {
-		var limits wire.Table
+		var limits message.Table
 		if present != nil {
-			limits = wire.Table(definitions.LimitsOf(present.(*meta.Parameter)))
+			limits = message.Table(definitions.LimitsOf(present.(*meta.Parameter)))
 		}
 		return definitions.LimitsEntity(c.vhost, definitions.Table(change(limits))), nil
 	})

@@ -13,9 +13,9 @@ import (
 
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/definitions"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/internal/stats"
-	"github.com/warrenmq/warren/segment"
 )
 
 // This file is RabbitMQ's publish and get, which act as an AMQP client would.
@@ -48,10 +48,10 @@ func (l *lastNack) Confirmed(_ uint64, nacks []broker.Nack) {
 	}
 }
 
-func (p *Publication) message(exchange string) (*segment.Message, error) {
+func (p *Publication) message(exchange string) (*message.Message, error) {
 	body, err := decodePayload(p.Payload, p.PayloadEncoding)
 	properties, malformed := p.Properties.encode()
-	m := &segment.Message{Time: time.Now().UnixMilli(), Exchange: []byte(exchange), RoutingKey: []byte(p.RoutingKey), Properties: properties, Body: body}
+	m := &message.Message{Time: time.Now().UnixMilli(), Exchange: []byte(exchange), RoutingKey: []byte(p.RoutingKey), Properties: properties, Body: body}
 	return m, cmp.Or(err, malformed, checkRoutingKey(string(p.RoutingKey)))
 }
 

@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"unicode/utf8"
 
-	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/definitions"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 // Properties are a message's, under RabbitMQ's names.
@@ -45,17 +45,17 @@ type textProperty struct {
 	raw   *[]byte
 }
 
-func (p *Properties) texts(w *wire.Properties) []textProperty {
+func (p *Properties) texts(w *message.Properties) []textProperty {
 	return []textProperty{
-		{wire.FlagContentType, &p.ContentType, &w.ContentType}, {wire.FlagContentEncoding, &p.ContentEncoding, &w.ContentEncoding},
-		{wire.FlagCorrelationID, &p.CorrelationID, &w.CorrelationID}, {wire.FlagReplyTo, &p.ReplyTo, &w.ReplyTo},
-		{wire.FlagExpiration, &p.Expiration, &w.Expiration}, {wire.FlagMessageID, &p.MessageID, &w.MessageID},
-		{wire.FlagType, &p.Type, &w.Type}, {wire.FlagUserID, &p.UserID, &w.UserID},
-		{wire.FlagAppID, &p.AppID, &w.AppID}, {wire.FlagClusterID, &p.ClusterID, &w.ClusterID},
+		{message.FlagContentType, &p.ContentType, &w.ContentType}, {message.FlagContentEncoding, &p.ContentEncoding, &w.ContentEncoding},
+		{message.FlagCorrelationID, &p.CorrelationID, &w.CorrelationID}, {message.FlagReplyTo, &p.ReplyTo, &w.ReplyTo},
+		{message.FlagExpiration, &p.Expiration, &w.Expiration}, {message.FlagMessageID, &p.MessageID, &w.MessageID},
+		{message.FlagType, &p.Type, &w.Type}, {message.FlagUserID, &p.UserID, &w.UserID},
+		{message.FlagAppID, &p.AppID, &w.AppID}, {message.FlagClusterID, &p.ClusterID, &w.ClusterID},
 	}
 }
 
-func ifSet[T any](w *wire.Properties, flag uint16, value T) *T {
+func ifSet[T any](w *message.Properties, flag uint16, value T) *T {
 	if w.Has(flag) {
 		return &value
 	}
@@ -63,23 +63,23 @@ func ifSet[T any](w *wire.Properties, flag uint16, value T) *T {
 }
 
 func propertiesOf(encoded []byte) (p Properties) {
-	var w wire.Properties
+	var w message.Properties
 	if w.Parse(encoded) != nil {
 		return p
 	}
 	for _, text := range p.texts(&w) {
 		*text.shown = ifSet(&w, text.flag, definitions.Text(*text.raw))
 	}
-	headers, _ := wire.DecodeTable(bytes.Clone(w.Headers)) // Parsing checked them.
-	p.Headers, p.Timestamp = ifSet(&w, wire.FlagHeaders, definitions.Table(headers)), ifSet(&w, wire.FlagTimestamp, w.Timestamp)
-	p.DeliveryMode, p.Priority = ifSet(&w, wire.FlagDeliveryMode, w.DeliveryMode), ifSet(&w, wire.FlagPriority, w.Priority)
+	headers, _ := message.DecodeTable(bytes.Clone(w.Headers)) // Parsing checked them.
+	p.Headers, p.Timestamp = ifSet(&w, message.FlagHeaders, definitions.Table(headers)), ifSet(&w, message.FlagTimestamp, w.Timestamp)
+	p.DeliveryMode, p.Priority = ifSet(&w, message.FlagDeliveryMode, w.DeliveryMode), ifSet(&w, message.FlagPriority, w.Priority)
 	return p
 }
 
 const maxShortString = 255
 
 func (p *Properties) encode() ([]byte, error) {
-	var w wire.Properties
+	var w message.Properties
 	for _, text := range p.texts(&w) {
 		if shown := *text.shown; shown != nil && len(*shown) > maxShortString {
 			return nil, badRequest(fmt.Sprintf("a text property has at most %d bytes", maxShortString))
@@ -88,16 +88,16 @@ func (p *Properties) encode() ([]byte, error) {
 		}
 	}
 	if p.Headers != nil {
-		w.Flags, w.Headers = w.Flags|wire.FlagHeaders, wire.AppendTable(nil, wire.Table(*p.Headers))
+		w.Flags, w.Headers = w.Flags|message.FlagHeaders, message.AppendTable(nil, message.Table(*p.Headers))
 	}
 	if p.DeliveryMode != nil {
-		w.Flags, w.DeliveryMode = w.Flags|wire.FlagDeliveryMode, *p.DeliveryMode
+		w.Flags, w.DeliveryMode = w.Flags|message.FlagDeliveryMode, *p.DeliveryMode
 	}
 	if p.Priority != nil {
-		w.Flags, w.Priority = w.Flags|wire.FlagPriority, *p.Priority
+		w.Flags, w.Priority = w.Flags|message.FlagPriority, *p.Priority
 	}
 	if p.Timestamp != nil {
-		w.Flags, w.Timestamp = w.Flags|wire.FlagTimestamp, *p.Timestamp
+		w.Flags, w.Timestamp = w.Flags|message.FlagTimestamp, *p.Timestamp
 	}
 	return w.Append(nil), nil
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/definitions"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/stats"
 )
@@ -57,7 +58,7 @@ type Queue struct {
 func describeQueue(s *stats.Queue) Queue {
 	q := Queue{
 		Name: definitions.Text(s.Name), VHost: definitions.Text(s.VHost), Type: s.Type, Durable: s.Durable, AutoDelete: s.AutoDelete, Exclusive: s.Exclusive,
-		Arguments: definitions.Table(s.Arguments.With("x-queue-type", wire.String(s.Type))), Node: s.Node, State: s.State,
+		Arguments: definitions.Table(s.Arguments.With("x-queue-type", message.String(s.Type))), Node: s.Node, State: s.State,
 		Policy: orNull(s.Policy), OperatorPolicy: orNull(s.OperatorPolicy), EffectivePolicy: definitions.Table(s.EffectivePolicy.Table),
 		Consumers: s.Consumers, Depth: depthOf(&s.Depth), MessageStats: messageStatsOf(&s.Messages),
 		Bytes: s.TotalBytes(), ReadyBytes: s.ReadyBytes, UnackedBytes: s.UnackedBytes, ForwardingBytes: s.ForwardingBytes,
@@ -168,7 +169,7 @@ func putQueue(c *call) error {
 		return badRequest(fmt.Sprintf("Node %.255s could not be contacted", body.Node))
 	}
 	created := c.broker.Lookup(meta.QueueKey(c.vhost, c.name)) == nil
-	wanted := &wire.QueueDeclare{Queue: c.name, Durable: bool(body.Durable), AutoDelete: bool(body.AutoDelete), Arguments: wire.Table(body.Arguments)}
+	wanted := &wire.QueueDeclare{Queue: c.name, Durable: bool(body.Durable), AutoDelete: bool(body.AutoDelete), Arguments: message.Table(body.Arguments)}
 	return c.answerPut(created, session.DeclareQueueOn(wanted, body.Node))
 }
 

@@ -9,10 +9,9 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/definitions"
-	"github.com/warrenmq/warren/segment"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 const everything = `{"configure": ".*", "write": ".*", "read": ".*"}`
@@ -29,7 +28,7 @@ func (a *api) enqueue(queue string, count int) {
 	must(a.t, err)
 	publisher := session.NewPublisher()
 	for range count {
-		_, err = publisher.Publish(&segment.Message{RoutingKey: []byte(queue), Properties: new(wire.Properties).Append(nil), Body: []byte("body")})
+		_, err = publisher.Publish(&message.Message{RoutingKey: []byte(queue), Properties: new(message.Properties).Append(nil), Body: []byte("body")})
 		must(a.t, err)
 	}
 	publisher.Flush()

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 var noProperties = []byte{0, 0}
@@ -79,7 +80,7 @@ func TestEachMessageHasTheFirstOutcomeThatCoversIt(t *testing.T) {
 
 func TestAReturnMarksTheMessagesMostLikeIt(t *testing.T) {
 	typed := func(name, body string) Message {
-		return Message{Properties: (&wire.Properties{Flags: wire.FlagType, Type: []byte(name)}).Append(nil), Body: []byte(body)}
+		return Message{Properties: (&message.Properties{Flags: message.FlagType, Type: []byte(name)}).Append(nil), Body: []byte(body)}
 	}
 	for want, returned := range map[string]Message{"[2]": typed("b", "x"), "[1 2]": typed("changed", "x"), "[3 4]": typed("a", "y"), "[]": typed("a", "z")} {
 		synctest.Test(t, func(t *testing.T) {

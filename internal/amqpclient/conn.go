@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 // closeTimeout is how long a close waits for the other side.
@@ -33,7 +34,7 @@ type Conn struct {
 	end    context.CancelCauseFunc
 
 	// The handshake sets these.
-	serverProperties wire.Table
+	serverProperties message.Table
 	frameMax         int
 	channelMax       uint16
 	heartbeat        time.Duration
@@ -61,7 +62,7 @@ func newConn(socket net.Conn, secure *tls.Config) *Conn {
 }
 
 // ServerProperties is what the broker says of itself.
-func (c *Conn) ServerProperties() wire.Table { return c.serverProperties }
+func (c *Conn) ServerProperties() message.Table { return c.serverProperties }
 
 // HasCapability reports whether the broker lists an extension of the protocol.
 func (c *Conn) HasCapability(name string) bool {

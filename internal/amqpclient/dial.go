@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 // The SASL mechanisms that the client can log in with.
@@ -36,7 +37,7 @@ type Config struct {
 	// Timeout bounds the dial and the handshake together, unless it is zero.
 	Timeout time.Duration
 	// Properties are shown to the broker, besides the client's capabilities.
-	Properties wire.Table
+	Properties message.Table
 	// BeforeLogin, if set, may refuse a broker that has introduced itself. No credentials have been sent by then.
 	BeforeLogin func(*Conn) error
 }
@@ -130,12 +131,12 @@ func (config Config) login(offered []string) (*wire.ConnectionStartOk, error) {
 	if chosen < 0 {
 		return nil, fmt.Errorf("the broker offers the login mechanisms %.100q, and not %s", strings.Join(offered, " "), strings.Join(wanted, " or "))
 	}
-	var capabilities wire.Table
+	var capabilities message.Table
 	for _, name := range []string{"publisher_confirms", "basic.nack", "consumer_cancel_notify", "connection.blocked", "authentication_failure_close"} {
-		capabilities = capabilities.With(name, wire.Bool(true))
+		capabilities = capabilities.With(name, message.Bool(true))
 	}
 	login := &wire.ConnectionStartOk{
-		ClientProperties: config.Properties.With("capabilities", wire.Nested(capabilities)),
+		ClientProperties: config.Properties.With("capabilities", message.Nested(capabilities)),
 		Mechanism:        wanted[chosen],
 		Locale:           "en_US",
 	}
@@ -143,8 +144,8 @@ func (config Config) login(offered []string) (*wire.ConnectionStartOk, error) {
 	case Plain:
 		login.Response = "\x00" + config.User + "\x00" + config.Password
 	case AMQPlain:
-		fields := wire.Table{{Name: "LOGIN", Value: wire.String(config.User)}, {Name: "PASSWORD", Value: wire.String(config.Password)}}
-		login.Response = string(wire.AppendTable(nil, fields))
+		fields := message.Table{{Name: "LOGIN", Value: message.String(config.User)}, {Name: "PASSWORD", Value: message.String(config.Password)}}
+		login.Response = string(message.AppendTable(nil, fields))
 	}
 	return login, nil
 }

@@ -16,8 +16,8 @@ import (
 	"github.com/cespare/xxhash/v2"
 	"github.com/klauspost/compress/zstd"
 	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
-	"github.com/warrenmq/warren/segment"
 )
 
 const (
@@ -113,18 +113,18 @@ const (
 	isMandatory
 )
 
-func appendMessage(dst []byte, m *segment.Message) []byte {
+func appendMessage(dst []byte, m *message.Message) []byte {
 	flags := hasTTL*field.Flag(m.HasTTL) | hasFinalTTL*field.Flag(!m.InheritsTTL) | isMandatory*field.Flag(m.Mandatory)
 	dst = field.AppendNumbers(dst, uint64(m.Time), flags, uint64(m.TTL), uint64(m.Priority))
 	return field.AppendBytes(dst, m.Exchange, m.RoutingKey, m.Properties, m.Body)
 }
 
-func readMessages(content []byte) (messages []segment.Message, err error) {
+func readMessages(content []byte) (messages []message.Message, err error) {
 	const maxNameBytes = 255
 	d := field.Reader{Rest: content}
 	for d.More() {
 		arrived, flags := int64(d.Number()), d.Number()
-		m := segment.Message{
+		m := message.Message{
 			Time: arrived, TTL: int64(d.Number()), Priority: uint8(d.Number()),
 			HasTTL: flags&hasTTL != 0, InheritsTTL: flags&hasFinalTTL == 0, Mandatory: flags&isMandatory != 0,
 			Exchange: d.Bytes(), RoutingKey: d.Bytes(), Properties: d.Bytes(), Body: d.Bytes(),

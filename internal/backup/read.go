@@ -5,14 +5,14 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
-	"github.com/warrenmq/warren/segment"
 )
 
 // sink takes a backup's parts, in order.
 type sink interface {
 	begin(manifest []meta.Key, declared []byte) error
-	store(key meta.Key, messages []segment.Message) error
+	store(key meta.Key, messages []message.Message) error
 }
 
 // reader checks the order of the frames, and counts what they hold.
@@ -77,7 +77,7 @@ func (r *reader) take(kind byte, content []byte) error {
 type discard struct{}
 
 func (discard) begin([]meta.Key, []byte) error          { return nil }
-func (discard) store(meta.Key, []segment.Message) error { return nil }
+func (discard) store(meta.Key, []message.Message) error { return nil }
 
 // Verify reads a whole backup, and reports an InvalidError unless all of it is there and intact.
 func Verify(src io.Reader) (Summary, error) { return read(src, discard{}) }

@@ -9,14 +9,14 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
-	"github.com/warrenmq/warren/segment"
 )
 
 // FuzzFrames gives the reader frames that pass their checksums.
 func FuzzFrames(f *testing.F) {
 	key := appendKey(nil, meta.QueueKey("/", "q"))
-	f.Add(key, key, appendMessage(nil, &segment.Message{Body: []byte("m")}), field.AppendNumbers(nil, 1, 1, 0))
+	f.Add(key, key, appendMessage(nil, &message.Message{Body: []byte("m")}), field.AppendNumbers(nil, 1, 1, 0))
 	f.Fuzz(func(t *testing.T, manifest, queue, messages, trailer []byte) {
 		var plain bytes.Buffer
 		for i, content := range [][]byte{manifest, []byte("{}"), queue, messages, trailer} {

@@ -10,8 +10,8 @@ import (
 
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/definitions"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
-	"github.com/warrenmq/warren/segment"
 )
 
 // Restored is what a restore has done.
@@ -129,7 +129,7 @@ func isSameLink(present, restored *meta.Parameter) bool {
 }
 
 // store leaves out what a length limit has no room for, as the queue would drop its oldest for them.
-func (r *restorer) store(key meta.Key, messages []segment.Message) error {
+func (r *restorer) store(key meta.Key, messages []message.Message) error {
 	if key != r.queue {
 		r.queue, r.messages, r.bytes = key, 0, 0
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/queue/fsm"
 )
 
@@ -18,7 +19,7 @@ func milliseconds(count int64) time.Duration {
 }
 
 // rule returns what is wrong with a value, as RabbitMQ puts it, or nothing.
-type rule func(wire.Value) string
+type rule func(message.Value) string
 
 // argument is one that Warren knows. Others are accepted and ignored.
 type argument struct {
@@ -26,37 +27,37 @@ type argument struct {
 	rule rule
 }
 
-func wrongType(v wire.Value) string { return fmt.Sprintf("{unacceptable_type,%s}", v.TypeName()) }
+func wrongType(v message.Value) string { return fmt.Sprintf("{unacceptable_type,%s}", v.TypeName()) }
 
-func anyInteger(v wire.Value) string {
+func anyInteger(v message.Value) string {
 	if _, ok := v.AsInt(); !ok {
 		return fmt.Sprintf("\"expected integer, got %s\"", v.TypeName())
 	}
 	return ""
 }
 
-func nonNegative(v wire.Value) string {
+func nonNegative(v message.Value) string {
 	if n, _ := v.AsInt(); n < 0 {
 		return fmt.Sprintf("{value_negative,%d}", n)
 	}
 	return anyInteger(v)
 }
 
-func positive(v wire.Value) string {
+func positive(v message.Value) string {
 	if n, ok := v.AsInt(); ok && n == 0 {
 		return "{value_zero,0}"
 	}
 	return nonNegative(v)
 }
 
-func priorityCount(v wire.Value) string {
+func priorityCount(v message.Value) string {
 	if n, _ := v.AsInt(); n > 255 {
 		return fmt.Sprintf("{max_value_exceeded,%d}", n)
 	}
 	return nonNegative(v)
 }
 
-func anyText(v wire.Value) string {
+func anyText(v message.Value) string {
 	if _, ok := v.AsString(); !ok {
 		return wrongType(v)
 	}
@@ -64,14 +65,14 @@ func anyText(v wire.Value) string {
 }
 
 // shortText is for names and keys, which travel as AMQP short strings.
-func shortText(v wire.Value) string {
+func shortText(v message.Value) string {
 	if text, _ := v.AsString(); len(text) > 255 {
 		return "{value_too_long," + strconv.Itoa(len(text)) + "}"
 	}
 	return anyText(v)
 }
 
-func anyBool(v wire.Value) string {
+func anyBool(v message.Value) string {
 	if _, ok := v.AsBool(); !ok {
 		return wrongType(v)
 	}
@@ -79,7 +80,7 @@ func anyBool(v wire.Value) string {
 }
 
 func oneOf(complaint string, allowed ...string) rule {
-	return func(v wire.Value) string {
+	return func(v message.Value) string {
 		if text, ok := v.AsString(); ok && !slices.Contains(allowed, text) {
 			return complaint
 		}
@@ -88,7 +89,7 @@ func oneOf(complaint string, allowed ...string) rule {
 }
 
 func supported(what string, allowed ...string) rule {
-	return func(v wire.Value) string {
+	return func(v message.Value) string {
 		text, _ := v.AsString()
 		return oneOf(fmt.Sprintf("\"unsupported %s '%s'\"", what, text), allowed...)(v)
 	}
@@ -147,7 +148,7 @@ func invalidArgument(r resource, name, problem string) error {
 	return wire.Errorf(wire.PreconditionFailed, "invalid arg '%s' for %s: %s", name, r, problem)
 }
 
-func validateArguments(r resource, given wire.Table, known []argument) error {
+func validateArguments(r resource, given message.Table, known []argument) error {
 	for _, a := range known {
 		if value, present := given.Get(a.name); present && a.rule(value) != "" {
 			return invalidArgument(r, a.name, a.rule(value))
@@ -171,7 +172,7 @@ func sameText(r resource, name, received, current string) error {
 	return nil
 }
 
-func sameArguments(r resource, received, current wire.Table, known []argument) error {
+func sameArguments(r resource, received, current message.Table, known []argument) error {
 	for _, a := range known {
 		if err := sameArgument(r, a.name, received, current); err != nil {
 			return err
@@ -180,7 +181,7 @@ func sameArguments(r resource, received, current wire.Table, known []argument) e
 	return nil
 }
 
-func sameArgument(r resource, name string, received, current wire.Table) error {
+func sameArgument(r resource, name string, received, current message.Table) error {
 	got, given := received.Get(name)
 	have, had := current.Get(name)
 	switch {
@@ -193,20 +194,20 @@ func sameArgument(r resource, name string, received, current wire.Table) error {
 	}
 }
 
-func describe(v wire.Value, present bool) string {
+func describe(v message.Value, present bool) string {
 	if !present {
 		return "none"
 	}
 	return fmt.Sprintf("the value '%s' of type '%s'", v, v.TypeName())
 }
 
-func integer(t wire.Table, name string) fsm.Limit {
+func integer(t message.Table, name string) fsm.Limit {
 	value, _ := t.Get(name)
 	n, ok := value.AsInt()
 	return fsm.Limit{Value: n, Set: ok}
 }
 
-func text(t wire.Table, name string) (string, bool) {
+func text(t message.Table, name string) (string, bool) {
 	value, _ := t.Get(name)
 	return value.AsString()
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
@@ -60,7 +61,7 @@ func TestWideFanOutStagesBoundedBytes(t *testing.T) {
 		q.Home = stagingGauge{q.Home, &p.staging, &peak}
 	}
 	p.Confirm(seen)
-	if _, err := p.Publish(&segment.Message{Exchange: []byte("amq.fanout"), Properties: new(wire.Properties).Append(nil), Body: make([]byte, size)}); err != nil {
+	if _, err := p.Publish(&message.Message{Exchange: []byte("amq.fanout"), Properties: new(message.Properties).Append(nil), Body: make([]byte, size)}); err != nil {
 		t.Fatal(err)
 	}
 	if p.Await(); peak > maxStagedBytes+2*size || seen.through != 1 || len(seen.nacked) > 0 {
@@ -75,12 +76,12 @@ func TestWideFanOutStagesBoundedBytes(t *testing.T) {
 
 func publishWithCC(t *testing.T, p *Publisher, exchange string, key func(i int) string) {
 	t.Helper()
-	keys := make([]wire.Value, 1000)
+	keys := make([]message.Value, 1000)
 	for i := range keys {
-		keys[i] = wire.String(key(i))
+		keys[i] = message.String(key(i))
 	}
-	properties := wire.Properties{Flags: wire.FlagHeaders, Headers: wire.AppendTable(nil, wire.Table{}.With("CC", wire.Array(keys...)))}
-	if routed, err := p.Publish(&segment.Message{Exchange: []byte(exchange), Properties: properties.Append(nil)}); err != nil || !routed {
+	properties := message.Properties{Flags: message.FlagHeaders, Headers: message.AppendTable(nil, message.Table{}.With("CC", message.Array(keys...)))}
+	if routed, err := p.Publish(&message.Message{Exchange: []byte(exchange), Properties: properties.Append(nil)}); err != nil || !routed {
 		t.Fatalf("routed %t: %v", routed, err)
 	}
 }
@@ -99,7 +100,7 @@ func TestManyCCKeysMatchEachBindingOnce(t *testing.T) {
 
 func TestRepeatedCCKeyGivesOneDirectReply(t *testing.T) {
 	s, replies := sessionWithQueues(t, 0, "", ""), 0
-	address := s.ListenForReplies(func(*segment.Message) bool {
+	address := s.ListenForReplies(func(*message.Message) bool {
 		replies++
 		return true
 	})
@@ -110,7 +111,7 @@ func TestRepeatedCCKeyGivesOneDirectReply(t *testing.T) {
 
 func TestDeletedQueueIsNotKeptByItsExpiry(t *testing.T) {
 	s := sessionWithQueues(t, 0, "", "")
-	if _, err := s.DeclareQueue(&wire.QueueDeclare{Queue: "q", Arguments: wire.Table{}.With("x-expires", wire.Int32(1<<30))}); err != nil {
+	if _, err := s.DeclareQueue(&wire.QueueDeclare{Queue: "q", Arguments: message.Table{}.With("x-expires", message.Int32(1<<30))}); err != nil {
 		t.Fatal(err)
 	}
 	subscription, err := s.Subscribe(&wire.BasicConsume{Queue: "q"}, idleClient{})

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/segment"
@@ -157,7 +158,7 @@ func (h localHome) act(call *Inspection, found *Findings) error {
 }
 
 // Restore stores messages in a queue or a delaying exchange as they are, and returns once they are safe.
-func (b *Broker) Restore(key meta.Key, messages []segment.Message) error {
+func (b *Broker) Restore(key meta.Key, messages []message.Message) error {
 	q, err := b.findStored(key)
 	if err != nil {
 		return err
@@ -166,7 +167,7 @@ func (b *Broker) Restore(key meta.Key, messages []segment.Message) error {
 		m := &messages[i]
 		if m.EnvelopeBytes() > segment.MaxEnvelopeBytes {
 			return segment.ErrEnvelopeTooLarge
-		} else if err = new(wire.Properties).Parse(m.Properties); err != nil {
+		} else if err = new(message.Properties).Parse(m.Properties); err != nil {
 			return err
 		}
 		if m.InheritsTTL {

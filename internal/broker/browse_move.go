@@ -8,6 +8,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/internal/stats"
 	"github.com/warrenmq/warren/segment"
@@ -88,62 +89,62 @@ func ship(shipments map[*Queue]*shipment, done *index.Set) map[segment.LogID]*in
 
 // prepare edits and routes a letter, and reports whether it has anywhere to go.
 func (m *mover) prepare(letter *queue.Letter) (bool, error) {
-	r, action, message := &m.route, m.action, &letter.Message
-	message.RecentDeaths, message.Mandatory = 0, false // It is published anew.
-	if message.Time = time.Now().UnixMilli(); action.HasBody {
-		message.Body = action.Body
+	r, action, msg := &m.route, m.action, &letter.Message
+	msg.RecentDeaths, msg.Mandatory = 0, false // It is published anew.
+	if msg.Time = time.Now().UnixMilli(); action.HasBody {
+		msg.Body = action.Body
 	}
 	if action.HasProperties {
-		message.Properties = action.Properties
+		msg.Properties = action.Properties
 	}
 	if action.HasKey {
-		message.RoutingKey = []byte(action.RoutingKey)
+		msg.RoutingKey = []byte(action.RoutingKey)
 	}
-	hasBCC, err := r.read(message)
+	hasBCC, err := r.read(msg)
 	// An edited message is the user's own, and may not claim to be another's.
 	if err == nil && (action.HasBody || action.HasProperties) {
-		err = m.checkSender(message)
+		err = m.checkSender(msg)
 	}
 	if err != nil {
 		return false, err
 	}
-	if found, err := m.direct(message); err != nil || !found {
+	if found, err := m.direct(msg); err != nil || !found {
 		return false, err
 	}
 	// Messages that came back to their own queue would be met again, for ever.
 	if len(r.queues) == 0 || len(action.IDs) == 0 && slices.Contains(r.queues, m.from) {
 		return false, nil
 	}
-	letter.Delay, letter.DelayedProperties = r.delay, message.Properties
-	if message.EnvelopeBytes() > segment.MaxEnvelopeBytes {
+	letter.Delay, letter.DelayedProperties = r.delay, msg.Properties
+	if msg.EnvelopeBytes() > segment.MaxEnvelopeBytes {
 		return false, wire.Errorf(wire.PreconditionFailed, "%v", segment.ErrEnvelopeTooLarge)
 	} else if hasBCC {
-		hideBCC(message, r.properties)
+		hideBCC(msg, r.properties)
 	}
 	return true, nil
 }
 
 // direct finds a message's queues. One that goes straight to a queue keeps its exchange and key.
-func (m *mover) direct(message *segment.Message) (found bool, err error) {
+func (m *mover) direct(msg *message.Message) (found bool, err error) {
 	target := m.action.Queue
 	if m.action.Verb == Return {
-		if target = undoDeath(message, m.route.properties.Headers); target == "" {
+		if target = undoDeath(msg, m.route.properties.Headers); target == "" {
 			return false, nil
 		}
 	} else if target == "" {
-		message.Exchange = []byte(m.action.Exchange)
-		return true, m.find(message)
+		msg.Exchange = []byte(m.action.Exchange)
+		return true, m.find(msg)
 	}
 	m.route.keys = append(m.route.keys[:0], []byte(target))
-	if err = m.find(new(segment.Message)); err == nil && len(m.route.queues) == 0 && m.action.Verb == Move {
+	if err = m.find(new(message.Message)); err == nil && len(m.route.queues) == 0 && m.action.Verb == Move {
 		err = queueNamed(m.from.host.name, target).notFound()
 	}
 	return true, err
 }
 
 // undoDeath gives a dead letter the exchange and key that it last died with, and returns that queue's name.
-func undoDeath(message *segment.Message, headers []byte) string {
-	value, _ := wire.FindField(headers, "x-death")
+func undoDeath(msg *message.Message, headers []byte) string {
+	value, _ := message.FindField(headers, "x-death")
 	history, _ := value.AsArray()
 	if len(history) == 0 {
 		return ""
@@ -153,7 +154,7 @@ func undoDeath(message *segment.Message, headers []byte) string {
 	exchange, named := text(entry, "exchange")
 	if list, _ := keys.AsArray(); named && len(list) > 0 && len(exchange) <= maxNameBytes {
 		if key, _ := list[0].AsString(); len(key) <= maxNameBytes {
-			message.Exchange, message.RoutingKey = []byte(exchange), []byte(key)
+			msg.Exchange, msg.RoutingKey = []byte(exchange), []byte(key)
 		}
 	}
 	name, _ := entryOf(entry)

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/segment"
 )
@@ -49,7 +50,7 @@ type Cluster interface {
 	// Bury says that this node's copy of a log is being deleted.
 	Bury(log segment.LogID)
 	// Reply passes on a direct reply, and Listening asks whether it would have a taker.
-	Reply(node, vhost, name string, m *segment.Message) bool
+	Reply(node, vhost, name string, m *message.Message) bool
 	Listening(node, vhost, name string) bool
 	// Usage adds up the other nodes' counts.
 	Usage(vhost, user string) Usage

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/segment"
@@ -121,14 +122,14 @@ func (s *Session) checkCreation(r resource, wanted *meta.Queue) error {
 // maxArgumentBytes leaves room for a declaration in a segment's header.
 const maxArgumentBytes = 128 << 10
 
-func checkArgumentSize(r resource, arguments wire.Table) error {
-	if size := len(wire.AppendTable(nil, arguments)); size > maxArgumentBytes {
+func checkArgumentSize(r resource, arguments message.Table) error {
+	if size := len(message.AppendTable(nil, arguments)); size > maxArgumentBytes {
 		return wire.Errorf(wire.PreconditionFailed, "arguments for %s take %d bytes, and the limit is %d", r, size, maxArgumentBytes)
 	}
 	return nil
 }
 
-func validateQueueArguments(r resource, arguments wire.Table) error {
+func validateQueueArguments(r resource, arguments message.Table) error {
 	if err := cmp.Or(validateArguments(r, arguments, queueArguments), validateArguments(r, arguments, looseQueueArguments)); err != nil {
 		return err
 	}

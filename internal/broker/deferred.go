@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"slices"
 
-	"github.com/warrenmq/warren/segment"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 // What a deferred message takes beyond its own bytes, and for each of its queues.
@@ -17,7 +17,7 @@ const (
 // published. As in RabbitMQ, what changes before the commit makes no difference to it.
 type Deferred struct {
 	// Message has its own bytes. Its time is set again before Send.
-	Message segment.Message
+	Message message.Message
 	how     sending
 	queues  []*Queue
 	replies []string
@@ -28,7 +28,7 @@ type Deferred struct {
 }
 
 // Defer is the first half of Publish. It stores nothing.
-func (p *Publisher) Defer(m *segment.Message) (*Deferred, error) {
+func (p *Publisher) Defer(m *message.Message) (*Deferred, error) {
 	original, err := p.prepare(m)
 	if err != nil {
 		return nil, err

@@ -3,7 +3,7 @@ package broker
 import (
 	"sync/atomic"
 
-	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/queue/fsm"
 )
@@ -57,7 +57,7 @@ type matcher interface {
 }
 
 // newMatcher returns nil for an unknown type.
-func newMatcher(routingType string, arguments wire.Table) matcher {
+func newMatcher(routingType string, arguments message.Table) matcher {
 	switch routingType {
 	case directType:
 		return directMatcher{}

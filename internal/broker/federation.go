@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/queue"
 )
@@ -27,7 +27,7 @@ type Federated struct {
 }
 
 // parseUpstreams returns nil for a policy that does not federate.
-func parseUpstreams(definition wire.Table) (chosen *Upstreams, err error) {
+func parseUpstreams(definition message.Table) (chosen *Upstreams, err error) {
 	for _, field := range definition {
 		if !strings.HasPrefix(field.Name, "federation-upstream") {
 			continue

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/internal/stats"
@@ -88,11 +88,11 @@ func (lr *letterRouter) routeDue(letter *queue.Letter) {
 		return
 	}
 	hideBCC(m, r.properties)
-	m.Properties = EditHeaders(r.properties, func(headers wire.Table) wire.Table {
-		return withoutBCC(headers).With(delayHeader, wire.Int64(-delay))
+	m.Properties = EditHeaders(r.properties, func(headers message.Table) message.Table {
+		return withoutBCC(headers).With(delayHeader, message.Int64(-delay))
 	})
 	if m.EnvelopeBytes() > segment.MaxEnvelopeBytes {
-		m.Properties = EditHeaders(r.properties, func(headers wire.Table) wire.Table { return withoutBCC(headers).Without(delayHeader) })
+		m.Properties = EditHeaders(r.properties, func(headers message.Table) message.Table { return withoutBCC(headers).Without(delayHeader) })
 	}
 	_ = r.properties.Parse(m.Properties) // They have just been encoded.
 	lr.find(lr.from.delayer.Name, true)
@@ -152,7 +152,7 @@ func (*letterRouter) giveUp(letter *queue.Letter, exit stats.Exit) {
 
 // recordDeath makes a message its dead letter, and leaves its keys in the route. It returns the
 // entries of its x-death header, or false if the result cannot be stored.
-func (lr *letterRouter) recordDeath(letter *queue.Letter) (history []wire.Value, fits bool) {
+func (lr *letterRouter) recordDeath(letter *queue.Letter) (history []message.Value, fits bool) {
 	r, m, s := &lr.route, &letter.Message, lr.settings
 	keyReplaced, hidden := m.KeyReplaced, m.Hidden
 	if _, err := r.read(m); err != nil {
@@ -163,15 +163,15 @@ func (lr *letterRouter) recordDeath(letter *queue.Letter) (history []wire.Value,
 	}
 	event := death{queue: lr.from.name, reason: letter.Reason.DeadLettered().String(), exchange: string(m.Exchange), time: lr.now}
 	for _, key := range r.keys {
-		event.keys = append(event.keys, wire.String(string(key)))
+		event.keys = append(event.keys, message.String(string(key)))
 	}
-	if r.properties.Has(wire.FlagExpiration) {
+	if r.properties.Has(message.FlagExpiration) {
 		event.expiration = string(r.properties.Expiration)
-		r.properties.Flags &^= wire.FlagExpiration
+		r.properties.Flags &^= message.FlagExpiration
 	}
-	m.Properties = EditHeaders(r.properties, func(headers wire.Table) wire.Table {
+	m.Properties = EditHeaders(r.properties, func(headers message.Table) message.Table {
 		headers, history, m.RecentDeaths = event.record(headers, m.RecentDeaths)
-		if keys, present := wire.FindField(hidden, "BCC"); present && !s.replacesKey {
+		if keys, present := message.FindField(hidden, "BCC"); present && !s.replacesKey {
 			return headers.With("BCC", keys)
 		}
 		return headers

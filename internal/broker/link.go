@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
-	"github.com/warrenmq/warren/segment"
 )
 
 // This file is what shovels and federation need of the broker.
@@ -125,7 +125,7 @@ func (s *Session) NewLinkPublisher(report Confirmer) *LinkPublisher {
 //
 // Choose is given the queues that the message is routed to, as numbers that last as long as this process, and
 // returns those to publish to, in the same order. Each takes the next tag in turn. If it returns none, the message takes one tag.
-func (p *LinkPublisher) PublishToEach(m *segment.Message, choose func(queues []uint64, routed bool) []uint64) error {
+func (p *LinkPublisher) PublishToEach(m *message.Message, choose func(queues []uint64, routed bool) []uint64) error {
 	original, err := p.prepare(m)
 	if err != nil {
 		return err
@@ -151,7 +151,7 @@ func (p *LinkPublisher) PublishToEach(m *segment.Message, choose func(queues []u
 	for i, q := range r.queues {
 		if len(chosen) > 0 && chosen[0] == q.serial {
 			one.queues, chosen = r.queues[i:i+1], chosen[1:]
-			p.stage(m, &one, original, r.properties.DeliveryMode == wire.Persistent)
+			p.stage(m, &one, original, r.properties.DeliveryMode == message.Persistent)
 		}
 	}
 	return nil

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 const (
@@ -19,8 +20,8 @@ const (
 type Site struct{ Cluster, VHost string }
 
 // IsOn reports whether a message's or a binding's trail has been through the site.
-func (s Site) IsOn(trail []wire.Value) bool {
-	return slices.ContainsFunc(trail, func(step wire.Value) bool {
+func (s Site) IsOn(trail []message.Value) bool {
+	return slices.ContainsFunc(trail, func(step message.Value) bool {
 		fields, _ := step.AsTable()
 		cluster, named := text(fields, "cluster-name")
 		vhost, _ := text(fields, "vhost")
@@ -30,7 +31,7 @@ func (s Site) IsOn(trail []wire.Value) bool {
 
 // Admits reports whether a message with these encoded headers may cross a link to the site.
 func (s Site) Admits(headers []byte, maxHops int64) bool {
-	value, _ := wire.FindField(headers, ReceivedFromHeader)
+	value, _ := message.FindField(headers, ReceivedFromHeader)
 	trail, _ := value.AsArray()
 	return int64(len(trail)) < maxHops && !s.IsOn(trail)
 }
@@ -42,14 +43,14 @@ type federationMatcher struct {
 	maxHops    int64
 }
 
-func newFederationMatcher(arguments wire.Table) *federationMatcher {
+func newFederationMatcher(arguments message.Table) *federationMatcher {
 	m := &federationMatcher{maxHops: integer(arguments, "x-max-hops").Value}
 	m.downstream.Cluster, _ = text(arguments, "x-downstream-name")
 	m.downstream.VHost, _ = text(arguments, "x-downstream-vhost")
 	return m
 }
 
-func validateFederationArguments(arguments wire.Table) error {
+func validateFederationArguments(arguments message.Table) error {
 	if newFederationMatcher(arguments).maxHops < 1 {
 		return wire.Errorf(wire.PreconditionFailed, "an %s exchange needs the argument x-max-hops, a positive integer", FederationType)
 	}

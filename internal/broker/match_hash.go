@@ -7,6 +7,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 // hashMatcher sends each key to one binding, by weighted rendezvous hashing.
@@ -17,14 +18,14 @@ type hashMatcher struct {
 	header, property string
 }
 
-func newHashMatcher(arguments wire.Table) *hashMatcher {
+func newHashMatcher(arguments message.Table) *hashMatcher {
 	m := new(hashMatcher)
 	m.header, _ = text(arguments, "hash-header")
 	m.property, _ = text(arguments, "hash-property")
 	return m
 }
 
-func validateHashArguments(arguments wire.Table) error {
+func validateHashArguments(arguments message.Table) error {
 	switch m := newHashMatcher(arguments); {
 	case m.header != "" && m.property != "":
 		return wire.Errorf(wire.PreconditionFailed, "hash-header and hash-property are mutually exclusive")
@@ -54,7 +55,7 @@ func (m *hashMatcher) hashed(r *route, key []byte) []byte {
 	r.byKeyAlone = r.byKeyAlone && m.header == "" && m.property == ""
 	switch {
 	case m.header != "":
-		value, _ := wire.FindField(r.properties.Headers, m.header)
+		value, _ := message.FindField(r.properties.Headers, m.header)
 		return []byte(value.String())
 	case m.property == "correlation_id":
 		return r.properties.CorrelationID

@@ -4,15 +4,16 @@ import (
 	"strings"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 // headerRule is a headers binding's condition.
 type headerRule struct {
 	anyOne bool
-	pairs  wire.Table
+	pairs  message.Table
 }
 
-func parseHeaderRule(arguments wire.Table) (headerRule, error) {
+func parseHeaderRule(arguments message.Table) (headerRule, error) {
 	const expected = "expected all, any, all-with-x, or any-with-x"
 	mode := "all"
 	if value, given := arguments.Get("x-match"); given {
@@ -34,10 +35,10 @@ func parseHeaderRule(arguments wire.Table) (headerRule, error) {
 	return rule, nil
 }
 
-func (rule *headerRule) matches(headers wire.Table) bool {
+func (rule *headerRule) matches(headers message.Table) bool {
 	for _, pair := range rule.pairs {
 		value, present := headers.Get(pair.Name)
-		if matched := present && (pair.Value.Kind() == wire.KindVoid || sameHeader(value, pair.Value)); matched == rule.anyOne {
+		if matched := present && (pair.Value.Kind() == message.KindVoid || sameHeader(value, pair.Value)); matched == rule.anyOne {
 			return matched
 		}
 	}
@@ -45,7 +46,7 @@ func (rule *headerRule) matches(headers wire.Table) bool {
 }
 
 // sameHeader also takes 1 for 1.0, as RabbitMQ 3 does.
-func sameHeader(a, b wire.Value) bool {
+func sameHeader(a, b message.Value) bool {
 	if a.Equal(b) {
 		return true
 	}
@@ -66,7 +67,7 @@ func (m *headersMatcher) add(b *binding) {
 
 func (m *headersMatcher) match(r *route, _ []byte) {
 	r.byKeyAlone = false
-	headers, _ := wire.DecodeTable(r.properties.Headers) // They were checked when they arrived.
+	headers, _ := message.DecodeTable(r.properties.Headers) // They were checked when they arrived.
 	for _, b := range m.bindingList {
 		if b.headers.matches(headers) {
 			r.matched = append(r.matched, b)

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"math"
 
-	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/queue/fsm"
 )
@@ -35,7 +35,7 @@ func count(limit fsm.Limit, unset int) int {
 	return int(min(limit.Value, math.MaxInt32))
 }
 
-func replicationOf(q *meta.Queue, policy wire.Table) Replication {
+func replicationOf(q *meta.Queue, policy message.Table) Replication {
 	r := Replication{BatchSize: count(integer(policy, "ha-sync-batch-size"), 0)}
 	if r.Quorum = q.Type == quorum; r.Quorum {
 		r.Count = max(count(integer(q.Arguments, "x-quorum-initial-group-size"), defaultGroupSize), count(integer(policy, "target-group-size"), 0))
@@ -57,7 +57,7 @@ func replicationOf(q *meta.Queue, policy wire.Table) Replication {
 	return r
 }
 
-func nodeNames(policy wire.Table) (names []string) {
+func nodeNames(policy message.Table) (names []string) {
 	parameters, _ := policy.Get("ha-params")
 	items, _ := parameters.AsArray()
 	for _, item := range items {
@@ -68,7 +68,7 @@ func nodeNames(policy wire.Table) (names []string) {
 }
 
 // validateMirroring checks the keys that depend on each other.
-func validateMirroring(policy wire.Table) error {
+func validateMirroring(policy message.Table) error {
 	_, hasParameters := policy.Get("ha-params")
 	mode, hasMode := text(policy, "ha-mode")
 	switch {

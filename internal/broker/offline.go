@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/segment"
@@ -20,7 +21,7 @@ func CompleteStored(entity meta.Entity) error {
 }
 
 // ReadProperties checks a message's properties, and sets its priority and time to live from them.
-func ReadProperties(m *segment.Message) error {
+func ReadProperties(m *message.Message) error {
 	_, err := new(route).read(m)
 	return err
 }

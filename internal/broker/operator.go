@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/queue"
-	"github.com/warrenmq/warren/segment"
 )
 
 // noClient stands behind a session that has no connection.
@@ -96,7 +96,7 @@ func (s *Session) Probe() error {
 	if err != nil {
 		return err
 	}
-	sent := segment.Message{Time: time.Now().UnixMilli(), RoutingKey: []byte(declared.Queue), Properties: new(wire.Properties).Append(nil), Body: []byte(probe.id)}
+	sent := message.Message{Time: time.Now().UnixMilli(), RoutingKey: []byte(declared.Queue), Properties: new(message.Properties).Append(nil), Body: []byte(probe.id)}
 	publisher := probe.NewPublisher()
 	_, err = publisher.Publish(&sent)
 	if publisher.Flush(); err != nil {

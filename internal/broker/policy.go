@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/queue/fsm"
 )
@@ -30,12 +30,12 @@ type policy struct {
 	priority      int64
 	matches       pattern
 	// definition has its whole numbers, texts and lists of texts.
-	definition wire.Table
+	definition message.Table
 	// upstreams is nil unless it federates.
 	upstreams *Upstreams
 }
 
-func anything(wire.Value) string { return "" }
+func anything(message.Value) string { return "" }
 
 // policyKeys are those that either RabbitMQ 3 or 4 accepts, with whether an operator policy may have them.
 var policyKeys = map[string]struct {
@@ -99,7 +99,7 @@ func parsePolicy(p *meta.Parameter) (*policy, error) {
 		} else if problem := known.rule(setting); problem != "" {
 			return nil, fmt.Errorf("%s is not a valid %s: %s", value.Definition[key], key, problem)
 		}
-		parsed.definition = append(parsed.definition, wire.Field{Name: key, Value: setting})
+		parsed.definition = append(parsed.definition, message.Field{Name: key, Value: setting})
 	}
 	if len(unknown) > 0 {
 		return nil, fmt.Errorf("[%s] are not recognised policy settings", strings.Join(unknown, ","))
@@ -115,21 +115,21 @@ func parsePolicy(p *meta.Parameter) (*policy, error) {
 	return parsed, err
 }
 
-func settingOf(raw json.RawMessage) wire.Value {
+func settingOf(raw json.RawMessage) message.Value {
 	var text *string
 	var list []string
 	if n, err := strconv.ParseInt(string(raw), 10, 64); err == nil {
-		return wire.Int64(n)
+		return message.Int64(n)
 	} else if json.Unmarshal(raw, &text) == nil && text != nil {
-		return wire.String(*text)
+		return message.String(*text)
 	} else if json.Unmarshal(raw, &list) == nil && list != nil {
-		values := make([]wire.Value, len(list))
+		values := make([]message.Value, len(list))
 		for i, item := range list {
-			values[i] = wire.String(item)
+			values[i] = message.String(item)
 		}
-		return wire.Array(values...)
+		return message.Array(values...)
 	}
-	return wire.Void()
+	return message.Void()
 }
 
 // foreignKeys are those that RabbitMQ's queues of each type lack. A key that only Warren has is never listed.
@@ -185,7 +185,7 @@ func (s *policySet) change(p *meta.Parameter, put bool) {
 // queuePolicies is the names of a queue's policy and operator policy, and what they ask together.
 type queuePolicies struct {
 	own, operator string
-	merged        wire.Table
+	merged        message.Table
 }
 
 // policiesOf is for a caller that holds the metadata lock.
@@ -210,7 +210,7 @@ func (s *policySet) policiesOf(q *meta.Queue, upgraded bool) queuePolicies {
 	return queuePolicies{chosen.name, operator.name, merged}
 }
 
-func operatorWins(field wire.Field, own fsm.Limit) bool {
+func operatorWins(field message.Field, own fsm.Limit) bool {
 	imposed, isNumber := field.Value.AsInt()
 	switch {
 	case !isNumber || !own.Set || field.Name == "queue-version":

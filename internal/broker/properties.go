@@ -4,17 +4,17 @@ import (
 	"strconv"
 
 	"github.com/warrenmq/warren/amqp/wire"
-	"github.com/warrenmq/warren/segment"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 // read takes what routing and queues need from a message's properties, and
 // reports whether it has a BCC header.
-func (r *route) read(m *segment.Message) (hasBCC bool, err error) {
+func (r *route) read(m *message.Message) (hasBCC bool, err error) {
 	p := &r.properties
 	if err = p.Parse(m.Properties); err != nil {
-		return false, err
+		return false, wire.Errorf(wire.FrameError, "%v", err)
 	}
-	m.Priority, m.HasTTL, m.TTL = p.Priority, p.Has(wire.FlagExpiration), 0
+	m.Priority, m.HasTTL, m.TTL = p.Priority, p.Has(message.FlagExpiration), 0
 	m.InheritsTTL, m.KeyReplaced, m.Hidden = false, false, nil
 	if m.HasTTL {
 		if m.TTL, err = parseExpiration(p.Expiration); err != nil {
@@ -54,7 +54,7 @@ func parseExpiration(digits []byte) (int64, error) {
 }
 
 func (r *route) addKeys(header string) (present bool, err error) {
-	value, present := wire.FindField(r.properties.Headers, header)
+	value, present := message.FindField(r.properties.Headers, header)
 	if !present {
 		return false, nil
 	}
@@ -71,18 +71,18 @@ func (r *route) addKeys(header string) (present bool, err error) {
 }
 
 // EditHeaders returns encoded properties with their headers changed.
-func EditHeaders(p wire.Properties, edit func(wire.Table) wire.Table) []byte {
-	headers, _ := wire.DecodeTable(p.Headers) // Parsing the properties checked them.
-	p.Flags, p.Headers = p.Flags|wire.FlagHeaders, wire.AppendTable(nil, edit(headers))
+func EditHeaders(p message.Properties, edit func(message.Table) message.Table) []byte {
+	headers, _ := message.DecodeTable(p.Headers) // Parsing the properties checked them.
+	p.Flags, p.Headers = p.Flags|message.FlagHeaders, message.AppendTable(nil, edit(headers))
 	return p.Append(nil)
 }
 
-func withoutBCC(headers wire.Table) wire.Table { return headers.Without("BCC") }
+func withoutBCC(headers message.Table) message.Table { return headers.Without("BCC") }
 
 // hideBCC moves a message's BCC header, if it has one, out of the properties that consumers see.
-func hideBCC(m *segment.Message, p wire.Properties) {
-	if keys, present := wire.FindField(p.Headers, "BCC"); present {
-		m.Hidden = wire.AppendTable(nil, wire.Table{{Name: "BCC", Value: keys}})
+func hideBCC(m *message.Message, p message.Properties) {
+	if keys, present := message.FindField(p.Headers, "BCC"); present {
+		m.Hidden = message.AppendTable(nil, message.Table{{Name: "BCC", Value: keys}})
 		m.Properties = EditHeaders(p, withoutBCC)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -37,7 +38,7 @@ func (s *Session) NewPublisher() *Publisher {
 }
 
 // Check reports the error that Publish would, and stores nothing.
-func (p *Publisher) Check(m *segment.Message) error {
+func (p *Publisher) Check(m *message.Message) error {
 	copied := *m
 	_, err := p.prepare(&copied)
 	return err
@@ -46,7 +47,7 @@ func (p *Publisher) Check(m *segment.Message) error {
 // Publish routes a message, whose time, exchange, key, properties and body are
 // set, as is Mandatory, and reports whether it has anywhere to go. It keeps none of the bytes.
 // After Confirm, each call that does not fail takes the next tag, from 1.
-func (p *Publisher) Publish(m *segment.Message) (routed bool, err error) {
+func (p *Publisher) Publish(m *message.Message) (routed bool, err error) {
 	original, err := p.prepare(m)
 	if err != nil {
 		return false, err
@@ -55,9 +56,9 @@ func (p *Publisher) Publish(m *segment.Message) (routed bool, err error) {
 }
 
 // sendingOf describes the message that has just been prepared.
-func (p *Publisher) sendingOf(m *segment.Message, original []byte) sending {
+func (p *Publisher) sendingOf(m *message.Message, original []byte) sending {
 	r := &p.route
-	return sending{original: original, persistent: r.properties.DeliveryMode == wire.Persistent, byName: len(m.Exchange) == 0 && len(r.keys) == 1}
+	return sending{original: original, persistent: r.properties.DeliveryMode == message.Persistent, byName: len(m.Exchange) == 0 && len(r.keys) == 1}
 }
 
 // sending is what preparing a message finds out, apart from its route.
@@ -72,7 +73,7 @@ type sending struct {
 }
 
 // send stages a message for the queues of a route, and reports whether it has anywhere to go.
-func (p *Publisher) send(m *segment.Message, r *route, how sending) (routed bool) {
+func (p *Publisher) send(m *message.Message, r *route, how sending) (routed bool) {
 	b := p.session.broker
 	r.mandatory, m.Mandatory = m.Mandatory, false
 	p.published, p.routed = p.published+1, p.routed+len(r.queues)
@@ -100,7 +101,7 @@ func (p *Publisher) Flush() {
 	p.account()
 	p.staging.Flush()
 	clear(p.route.keys)
-	p.route.properties = wire.Properties{}
+	p.route.properties = message.Properties{}
 }
 
 // Await flushes, and waits until every message so far has been reported.
@@ -110,7 +111,7 @@ func (p *Publisher) Await() {
 }
 
 // prepare checks and routes a message. It returns its properties with BCC still in them.
-func (p *Publisher) prepare(m *segment.Message) (original []byte, err error) {
+func (p *Publisher) prepare(m *message.Message) (original []byte, err error) {
 	r := &p.route
 	hasBCC, err := r.read(m)
 	if err != nil {
@@ -122,7 +123,7 @@ func (p *Publisher) prepare(m *segment.Message) (original []byte, err error) {
 			return nil, err
 		}
 	}
-	if r.properties.Flags&(wire.FlagUserID|wire.FlagReplyTo) != 0 {
+	if r.properties.Flags&(message.FlagUserID|message.FlagReplyTo) != 0 {
 		if err = p.checkSender(m); err != nil {
 			return nil, err
 		}
@@ -136,7 +137,7 @@ func (p *Publisher) prepare(m *segment.Message) (original []byte, err error) {
 	return original, nil
 }
 
-func (p *Publisher) find(m *segment.Message) error {
+func (p *Publisher) find(m *message.Message) error {
 	s, b := p.session, p.session.broker
 	b.mu.RLock()
 	defer b.mu.RUnlock()
@@ -166,9 +167,9 @@ func (p *Publisher) find(m *segment.Message) error {
 	return nil
 }
 
-func (p *Publisher) checkSender(m *segment.Message) error {
+func (p *Publisher) checkSender(m *message.Message) error {
 	properties, s := &p.route.properties, p.session
-	if properties.Has(wire.FlagUserID) && string(properties.UserID) != s.user.name {
+	if properties.Has(message.FlagUserID) && string(properties.UserID) != s.user.name {
 		s.broker.mu.RLock()
 		defer s.broker.mu.RUnlock()
 		if !slices.Contains(s.user.definition.Tags, "impersonator") {

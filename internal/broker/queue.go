@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/internal/queue/fsm"
@@ -112,7 +113,7 @@ func (q *Queue) locked() error {
 }
 
 // terms are a queue's arguments and its policy. The lower of two limits wins, and otherwise the argument.
-type terms struct{ arguments, policy wire.Table }
+type terms struct{ arguments, policy message.Table }
 
 func (t terms) limit(key string) fsm.Limit {
 	own, imposed := integer(t.arguments, "x-"+key), integer(t.policy, key)

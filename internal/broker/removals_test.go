@@ -7,9 +7,9 @@ import (
 	"testing/synctest"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
-	"github.com/warrenmq/warren/segment"
 )
 
 type ackCounter struct{ acked atomic.Uint64 }
@@ -52,7 +52,7 @@ func TestNoConfirmUntilARemovalIsDurable(t *testing.T) {
 				p, confirms, synced := s.NewPublisher(), new(ackCounter), make(chan struct{})
 				p.Confirm(confirms)
 				publish := func() {
-					if _, err := p.Publish(&segment.Message{Exchange: []byte(c.exchange), RoutingKey: []byte("q"), Properties: []byte{0, 0}}); err != nil {
+					if _, err := p.Publish(&message.Message{Exchange: []byte(c.exchange), RoutingKey: []byte("q"), Properties: []byte{0, 0}}); err != nil {
 						t.Error(err)
 					}
 				}

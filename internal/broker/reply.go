@@ -5,7 +5,7 @@ import (
 	"sync"
 
 	"github.com/warrenmq/warren/amqp/wire"
-	"github.com/warrenmq/warren/segment"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 // ReplyQueue is the pseudo-queue of direct reply-to.
@@ -13,7 +13,7 @@ const ReplyQueue = "amq.rabbitmq.reply-to"
 
 // ReplySink takes a reply, and keeps none of its bytes. It returns false if it
 // had to drop it. It must not block.
-type ReplySink func(*segment.Message) bool
+type ReplySink func(*message.Message) bool
 
 type replyAddress struct {
 	vhost, name string
@@ -46,7 +46,7 @@ func (s *Session) StopReplies(name string) {
 }
 
 // Reply delivers a direct reply, on whichever node its address is, and reports whether it may have a taker.
-func (b *Broker) Reply(vhost, name string, m *segment.Message) bool {
+func (b *Broker) Reply(vhost, name string, m *message.Message) bool {
 	if node, elsewhere := b.replyNode(name); elsewhere {
 		return b.cluster.Reply(node, vhost, name, m)
 	}

@@ -7,14 +7,14 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 // route finds one message's queues. It is reused, so that routing allocates nothing.
 type route struct {
 	// keys has the routing key, and then those of CC and BCC.
 	keys       [][]byte
-	properties wire.Properties
+	properties message.Properties
 
 	queues []*Queue
 	// replies has the names of direct reply-to consumers.
@@ -120,7 +120,7 @@ const delayHeader = "x-delay"
 // isDelayed reads x-delay, which clients send as an integer, a float or text.
 func (r *route) isDelayed() bool {
 	r.byKeyAlone = false
-	value, _ := wire.FindField(r.properties.Headers, delayHeader)
+	value, _ := message.FindField(r.properties.Headers, delayHeader)
 	delay, isInteger := value.AsInt()
 	if fraction, isFloat := value.AsFloat(); isFloat && !isInteger && !math.IsNaN(fraction) {
 		delay = int64(max(0, min(fraction, maxMilliseconds)))

@@ -3,6 +3,7 @@ package broker
 import (
 	"sync"
 
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/stats"
 	"github.com/warrenmq/warren/segment"
 )
@@ -40,7 +41,7 @@ var stagePool = sync.Pool{New: func() any { return new(stage) }}
 
 // stage adds a message to the batches of its route's queues. One that an
 // exchange delays keeps its original properties, to be routed again.
-func (s *staging) stage(m *segment.Message, r *route, original []byte, persistent bool) {
+func (s *staging) stage(m *message.Message, r *route, original []byte, persistent bool) {
 	if s.confirms != nil {
 		s.nextTag()
 	}
@@ -110,7 +111,7 @@ func (s *staging) stageFor(q *Queue) *stage {
 	return st
 }
 
-func (s *staging) add(q *Queue, m *segment.Message, persistent bool) {
+func (s *staging) add(q *Queue, m *message.Message, persistent bool) {
 	st := s.stageFor(q)
 	before := st.batch.Size()
 	if !st.batch.Add(m) {

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/queue/fsm"
 )
@@ -96,8 +96,8 @@ func copyToKeep(policies []*policy, q *meta.Queue) *meta.Parameter {
 	return &copied
 }
 
-func hasAny(definition wire.Table, keys []string) bool {
-	return slices.ContainsFunc(definition, func(f wire.Field) bool { return slices.Contains(keys, f.Name) })
+func hasAny(definition message.Table, keys []string) bool {
+	return slices.ContainsFunc(definition, func(f message.Field) bool { return slices.Contains(keys, f.Name) })
 }
 
 // policySets returns each virtual host's policies.

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/queue"
-	"github.com/warrenmq/warren/segment"
 )
 
 // idleSink takes everything.
@@ -25,7 +25,7 @@ func (n *testNode) visit(name string) {
 	_, err := s.DeclareQueue(&wire.QueueDeclare{Queue: name, Exclusive: true})
 	must(n.t, err)
 	publisher := s.NewPublisher()
-	_, err = publisher.Publish(&segment.Message{RoutingKey: []byte(name), Properties: (&wire.Properties{}).Append(nil), Body: make([]byte, 300<<10)})
+	_, err = publisher.Publish(&message.Message{RoutingKey: []byte(name), Properties: (&message.Properties{}).Append(nil), Body: make([]byte, 300<<10)})
 	must(n.t, err)
 	publisher.Flush()
 	subscription, err := s.Subscribe(&wire.BasicConsume{Queue: "shared"}, idleSink{})

@@ -12,18 +12,19 @@ import (
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/mesh"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
 	"github.com/warrenmq/warren/segment"
 )
 
-var sampleMessage = segment.Message{Exchange: []byte("x"), RoutingKey: []byte("k"), Properties: []byte{0, 0}, Body: []byte("body"), TTL: 1 << 40, HasTTL: true}
+var sampleMessage = message.Message{Exchange: []byte("x"), RoutingKey: []byte("k"), Properties: []byte{0, 0}, Body: []byte("body"), TTL: 1 << 40, HasTTL: true}
 
 func sampleBatch() []byte {
 	var batch segment.Batch
 	batch.Add(&sampleMessage)
-	batch.Add(&segment.Message{Priority: 3})
+	batch.Add(&message.Message{Priority: 3})
 	return batch.AppendTo(nil)
 }
 
@@ -35,7 +36,7 @@ func FuzzBatchDecode(f *testing.F) {
 			return
 		}
 		visited := 0
-		batch.Each(func(int, *segment.Message) { visited++ })
+		batch.Each(func(int, *message.Message) { visited++ })
 		must(t, again.Decode(batch.AppendTo(nil)))
 		if visited != batch.Len() || !bytes.Equal(again.AppendTo(nil), batch.AppendTo(nil)) {
 			t.Fatalf("visited %d of %d messages, or a second trip changed them", visited, batch.Len())
@@ -131,7 +132,7 @@ func FuzzInspection(f *testing.F) {
 		}
 		var batch segment.Batch
 		for range 3 {
-			batch.Add(&segment.Message{RoutingKey: []byte("other"), Properties: []byte{0, 0}, Body: []byte("body")})
+			batch.Add(&message.Message{RoutingKey: []byte("other"), Properties: []byte{0, 0}, Body: []byte("body")})
 		}
 		homes[0].Publish(&batch, true, nil)
 		found, _ := homes[0].Inspect(call)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/segment"
 )
@@ -71,12 +72,12 @@ func readError(r *field.Reader) error {
 	return errors.New(text)
 }
 
-func appendMessage(dst []byte, m *segment.Message) []byte {
+func appendMessage(dst []byte, m *message.Message) []byte {
 	return field.AppendBytes(dst, m.Exchange, m.RoutingKey, m.Properties, m.Body)
 }
 
-func readMessage(r *field.Reader) segment.Message {
-	m := segment.Message{Exchange: r.Bytes(), RoutingKey: r.Bytes(), Properties: r.Bytes(), Body: r.Bytes()}
+func readMessage(r *field.Reader) message.Message {
+	m := message.Message{Exchange: r.Bytes(), RoutingKey: r.Bytes(), Properties: r.Bytes(), Body: r.Bytes()}
 	if len(m.Body) > segment.MaxRecordBytes {
 		m.Body = bytes.Clone(m.Body) // A sink may keep it.
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/segment"
@@ -195,7 +196,7 @@ func (h *remoteHome) Wake() {
 }
 
 // Reply implements broker.Cluster.
-func (n *Node) Reply(node, vhost, name string, m *segment.Message) bool {
+func (n *Node) Reply(node, vhost, name string, m *message.Message) bool {
 	link := n.queuesOf(node)
 	if link != nil {
 		link.out.Send(func(dst []byte) []byte {

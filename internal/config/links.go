@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 const (
@@ -32,7 +32,7 @@ type Links struct {
 // Shovel is a static shovel. Its definition has yet to be checked.
 type Shovel struct {
 	Name, VHost string
-	Definition  wire.Table
+	Definition  message.Table
 	lines       shovelLines
 }
 
@@ -117,7 +117,7 @@ func (lines shovelLines) shovel(name, defaultVHost string) Shovel {
 		if first := lines[key][0]; key == "vhost" && first.member == "" {
 			shovel.VHost = cmp.Or(first.value, defaultVHost)
 		} else {
-			shovel.Definition = append(shovel.Definition, wire.Field{Name: key, Value: shovelValue(key, lines[key])})
+			shovel.Definition = append(shovel.Definition, message.Field{Name: key, Value: shovelValue(key, lines[key])})
 		}
 	}
 	return shovel
@@ -132,45 +132,45 @@ func (s Shovel) PlaceOf(key string) string {
 }
 
 // shovelValue returns a list for URIs, a table for a key with members, and otherwise text.
-func shovelValue(key string, entries []shovelEntry) wire.Value {
+func shovelValue(key string, entries []shovelEntry) message.Value {
 	if strings.HasSuffix(key, "-uri") {
 		return uriList(entries)
 	}
 	if entries[0].member == "" {
-		return wire.String(entries[0].value)
+		return message.String(entries[0].value)
 	}
-	var table wire.Table
+	var table message.Table
 	for _, e := range entries {
-		value := wire.String(e.value)
+		value := message.String(e.value)
 		if strings.HasSuffix(key, "-args") && !e.quoted && !strings.HasPrefix(e.member, "x-dead-letter-") {
 			value = argumentValue(e.value)
 		}
-		table = append(table, wire.Field{Name: e.member, Value: value})
+		table = append(table, message.Field{Name: e.member, Value: value})
 	}
-	return wire.Nested(table)
+	return message.Nested(table)
 }
 
 // uriList also splits a line at each comma that another URI follows, as a password may have others.
-func uriList(entries []shovelEntry) wire.Value {
-	var uris []wire.Value
+func uriList(entries []shovelEntry) message.Value {
+	var uris []message.Value
 	for _, e := range entries {
 		start := 0
 		for _, at := range nextURI.FindAllStringSubmatchIndex(e.value, -1) {
-			uris, start = append(uris, wire.String(e.value[start:at[0]])), at[2]
+			uris, start = append(uris, message.String(e.value[start:at[0]])), at[2]
 		}
-		uris = append(uris, wire.String(e.value[start:]))
+		uris = append(uris, message.String(e.value[start:]))
 	}
-	return wire.Array(uris...)
+	return message.Array(uris...)
 }
 
-func argumentValue(text string) wire.Value {
+func argumentValue(text string) message.Value {
 	if n, err := strconv.ParseInt(text, 10, 64); err == nil {
-		return wire.Int64(n)
+		return message.Int64(n)
 	}
 	if on := strings.EqualFold(text, "true"); on || strings.EqualFold(text, "false") {
-		return wire.Bool(on)
+		return message.Bool(on)
 	}
-	return wire.String(text)
+	return message.String(text)
 }
 
 // Describe returns the shovel as a file has it, with its URIs as showURI writes them.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 // maxDefaults bounds the users, sets of limits and policies together.
@@ -34,13 +34,13 @@ type DefaultUser struct {
 // DefaultLimits is a virtual host's limits.
 type DefaultLimits struct {
 	VHostPattern string
-	Values       map[string]wire.Value
+	Values       map[string]message.Value
 }
 
 // DefaultPolicy is an operator policy.
 type DefaultPolicy struct {
 	VHostPattern, QueuePattern, ApplyTo string
-	Definition                          map[string]wire.Value
+	Definition                          map[string]message.Value
 }
 
 const (
@@ -62,10 +62,10 @@ func (d *VHostDefaults) introduce(key string) table {
 		d.Users[name] = &DefaultUser{VHostPattern: ".*", Configure: ".*", Write: ".*", Read: ".*"}
 		return d.Users[name].settings(parts[0])
 	case prefix == limitsPrefix && d.Limits[name] == nil:
-		d.Limits[name] = &DefaultLimits{VHostPattern: ".*", Values: map[string]wire.Value{}}
+		d.Limits[name] = &DefaultLimits{VHostPattern: ".*", Values: map[string]message.Value{}}
 		return d.Limits[name].settings(parts[0])
 	case prefix == policiesPrefix && d.Policies[name] == nil:
-		d.Policies[name] = &DefaultPolicy{VHostPattern: ".*", QueuePattern: ".*", ApplyTo: "all", Definition: map[string]wire.Value{}}
+		d.Policies[name] = &DefaultPolicy{VHostPattern: ".*", QueuePattern: ".*", ApplyTo: "all", Definition: map[string]message.Value{}}
 		return d.Policies[name].settings(parts[0])
 	}
 	return nil
@@ -106,7 +106,7 @@ func (l *DefaultLimits) settings(prefix string) table {
 }
 
 func (p *DefaultPolicy) settings(prefix string) table {
-	defines := func(key string, parse parser[wire.Value]) *setting {
+	defines := func(key string, parse parser[message.Value]) *setting {
 		policyKey := strings.ReplaceAll(strings.TrimPrefix(key, "classic_queues."), "_", "-")
 		return &setting{key: prefix + key, field: mapEntry(p.Definition, policyKey, parse)}
 	}
@@ -128,29 +128,29 @@ func (p *DefaultPolicy) settings(prefix string) table {
 	}
 }
 
-func textValue(value string) (wire.Value, error) { return wire.String(value), nil }
+func textValue(value string) (message.Value, error) { return message.String(value), nil }
 
-func countValue(value string) (wire.Value, error) {
+func countValue(value string) (message.Value, error) {
 	n, err := integer[int](math.MaxInt32)(value)
-	return wire.Int64(int64(n)), err
+	return message.Int64(int64(n)), err
 }
 
 // bytesValue reads a size in which, as RabbitMQ has it for a policy, MB is binary too.
-func bytesValue(value string) (wire.Value, error) {
+func bytesValue(value string) (message.Value, error) {
 	n, err := size(1, maxSize)(strings.TrimRight(value, "bB"))
-	return wire.Int64(n), err
+	return message.Int64(n), err
 }
 
 // mirrorsValue reads a number of copies, or the names of nodes.
-func mirrorsValue(value string) (wire.Value, error) {
+func mirrorsValue(value string) (message.Value, error) {
 	if count, err := countValue(value); err == nil {
 		return count, nil
 	}
-	var names []wire.Value
+	var names []message.Value
 	for name := range strings.SplitSeq(value, ",") {
-		names = append(names, wire.String(strings.TrimSpace(name)))
+		names = append(names, message.String(strings.TrimSpace(name)))
 	}
-	return wire.Array(names...), nil
+	return message.Array(names...), nil
 }
 
 var (
@@ -159,18 +159,18 @@ var (
 )
 
 // periodValue reads a time that may start with fortnights, weeks and days, as milliseconds.
-func periodValue(value string) (wire.Value, error) {
+func periodValue(value string) (message.Value, error) {
 	var total int64
 	for parts := daysSyntax.FindStringSubmatch(value); parts != nil; parts = daysSyntax.FindStringSubmatch(value) {
 		count, _ := strconv.Atoi(parts[1]) // It is a few digits.
 		total += int64(count*daysInUnit[parts[2]]) * (24 * time.Hour).Milliseconds()
 		if value = parts[3]; value == "" {
-			return wire.Int64(total), nil
+			return message.Int64(total), nil
 		}
 	}
 	rest, err := milliseconds(0)(value)
 	if err != nil {
-		return wire.Void(), errors.New("want a time such as 30s, 1h30m or 7d")
+		return message.Void(), errors.New("want a time such as 30s, 1h30m or 7d")
 	}
-	return wire.Int64(total + rest.Milliseconds()), nil
+	return message.Int64(total + rest.Milliseconds()), nil
 }

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"errors"
 
-	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 )
 
@@ -80,7 +80,7 @@ func UserOf(u *meta.User) User {
 // Entity converts the entry, and hashes a plain password.
 func (u User) Entity() (*meta.User, error) {
 	entity := &meta.User{
-		Name: string(u.Name), PasswordHash: u.PasswordHash, Tags: u.Tags, Limits: wire.Table(u.Limits),
+		Name: string(u.Name), PasswordHash: u.PasswordHash, Tags: u.Tags, Limits: message.Table(u.Limits),
 		HashingAlgorithm: cmp.Or(u.HashingAlgorithm, broker.DefaultHashing),
 	}
 	if u.Password == "" {

@@ -9,15 +9,16 @@ import (
 	"testing"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 )
 
 func TestExportImportExport(t *testing.T) {
 	b := imported(t, library)
 	const stray = "caf\xe9\x00\U0010FFE9"
-	arguments := wire.Table{
-		{Name: "narrow", Value: wire.Int32(5)}, {Name: stray, Value: wire.Bytes([]byte(stray))}, {Name: "nan", Value: wire.Float64(math.NaN())},
-		{Name: "late", Value: wire.Timestamp(math.MaxUint64)}, {Name: "list", Value: wire.Array(wire.Void(), wire.Nested(nil), wire.Int64(math.MinInt64))},
+	arguments := message.Table{
+		{Name: "narrow", Value: message.Int32(5)}, {Name: stray, Value: message.Bytes([]byte(stray))}, {Name: "nan", Value: message.Float64(math.NaN())},
+		{Name: "late", Value: message.Timestamp(math.MaxUint64)}, {Name: "list", Value: message.Array(message.Void(), message.Nested(nil), message.Int64(math.MinInt64))},
 	}
 	must(t, b.Define(&meta.Queue{VHost: "/", Name: stray, Arguments: arguments},
 		&meta.Binding{VHost: "/", Source: "amq.direct", Destination: stray, RoutingKey: stray, Arguments: arguments}))

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"unicode/utf16"
 
-	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 )
 
@@ -31,14 +31,14 @@ func TestImportDefinesEverySection(t *testing.T) {
 		&meta.Parameter{VHost: "loans", Component: "operator_policy", Name: "cap", JSON: `{"pattern":"","apply-to":"all","definition":{"max-length":900},"priority":0}`},
 		&meta.Exchange{VHost: "loans", Name: "books", Type: "topic", Durable: true},
 		&meta.Binding{VHost: "loans", Source: "amq.headers", Destination: "books", ToExchange: true,
-			Arguments: wire.Table{{Name: "shelf", Value: wire.Int64(4)}, {Name: "weight", Value: wire.Float64(2)}}},
+			Arguments: message.Table{{Name: "shelf", Value: message.Int64(4)}, {Name: "weight", Value: message.Float64(2)}}},
 	} {
 		equal(t, broker.Describe(want.Key()), b.Lookup(want.Key()), want)
 	}
 	due, returns := b.Lookup(meta.QueueKey("loans", "due")).(*meta.Queue), b.Lookup(meta.QueueKey("loans", "returns")).(*meta.Queue)
-	equal(t, "an integer that no double holds", due.Arguments[0].Value, wire.Int64(1<<53+1))
+	equal(t, "an integer that no double holds", due.Arguments[0].Value, message.Int64(1<<53+1))
 	equal(t, "defaults", []any{returns.Durable, returns.Type}, []any{true, "quorum"})
-	equal(t, "limits", b.Lookup(meta.UserKey("desk")).(*meta.User).Limits, wire.Table{{Name: "max-channels", Value: wire.Int64(7)}})
+	equal(t, "limits", b.Lookup(meta.UserKey("desk")).(*meta.User).Limits, message.Table{{Name: "max-channels", Value: message.Int64(7)}})
 	equal(t, "logins", []bool{logsIn(b, "desk", "overdue"), logsIn(b, "desk", "other"), logsIn(b, "kiosk", "")}, []bool{true, false, false})
 }
 
@@ -96,7 +96,7 @@ func TestRefusalsNameTheEntryAndChangeNothing(t *testing.T) {
 		{"ü", "\xfc", "line 3: not valid JSON: the text is not UTF-8"},
 		{library, inUTF16(binary.LittleEndian, library), "save the file as UTF-8"},
 		{`"library"`, nested(maxDepth), "line 10: not valid JSON: it is nested more than 128 deep"},
-		{`2.0`, nested(wire.MaxTableDepth), `line 25: bindings[1] "books": arguments are nested more than 64 deep`},
+		{`2.0`, nested(message.MaxTableDepth), `line 25: bindings[1] "books": arguments are nested more than 64 deep`},
 		{`"shelf"`, `"` + strings.Repeat("k", 256) + `"`, "is longer than 255 bytes"},
 		{`9007199254740993`, `9223372036854775808`, `line 19: queues[0] "due": the number 9223372036854775808 does not fit`},
 		{`9007199254740993`, `-1`, `line 19: queue 'due' in vhost 'loans': `},

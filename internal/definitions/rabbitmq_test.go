@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 )
 
@@ -30,7 +30,7 @@ func TestAUsersOlderFields(t *testing.T) {
 func TestAnImportKeepsAUsersLimits(t *testing.T) {
 	b := imported(t, library)
 	must(t, Import(b, []byte(`{"users": [{"name": "desk", "password": "new", "limits": {}}]}`), "", quiet))
-	equal(t, "limits", b.Lookup(meta.UserKey("desk")).(*meta.User).Limits, wire.Table{{Name: "max-channels", Value: wire.Int64(7)}})
+	equal(t, "limits", b.Lookup(meta.UserKey("desk")).(*meta.User).Limits, message.Table{{Name: "max-channels", Value: message.Int64(7)}})
 }
 
 func TestAnImportStaysWithinAVHostsQueueLimit(t *testing.T) {

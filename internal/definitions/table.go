@@ -11,21 +11,21 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 const maxFieldNameBytes = 255
 
 // Table is an AMQP table as a JSON object. A number with no point and no
 // exponent is a 64-bit integer; any other is a double.
-type Table wire.Table
+type Table message.Table
 
 // MarshalJSON implements json.Marshaler.
-func (t Table) MarshalJSON() ([]byte, error) { return appendTable(nil, wire.Table(t)), nil }
+func (t Table) MarshalJSON() ([]byte, error) { return appendTable(nil, message.Table(t)), nil }
 
-func appendTable(out []byte, table wire.Table) []byte {
+func appendTable(out []byte, table message.Table) []byte {
 	out = append(out, '{')
-	for i, field := range slices.CompactFunc(table.Sorted(), func(a, b wire.Field) bool { return a.Name == b.Name }) {
+	for i, field := range slices.CompactFunc(table.Sorted(), func(a, b message.Field) bool { return a.Name == b.Name }) {
 		if i > 0 {
 			out = append(out, ',')
 		}
@@ -39,16 +39,16 @@ func appendText(out []byte, text string) []byte {
 	return append(out, quoted...)
 }
 
-func appendValue(out []byte, value wire.Value) []byte {
+func appendValue(out []byte, value message.Value) []byte {
 	switch value.Kind() {
-	case wire.KindVoid:
+	case message.KindVoid:
 		return append(out, "null"...)
-	case wire.KindString, wire.KindBytes:
+	case message.KindString, message.KindBytes:
 		return appendText(out, value.String())
-	case wire.KindTable:
+	case message.KindTable:
 		table, _ := value.AsTable()
 		return appendTable(out, table)
-	case wire.KindArray:
+	case message.KindArray:
 		items, _ := value.AsArray()
 		out = append(out, '[')
 		for i, item := range items {
@@ -58,9 +58,9 @@ func appendValue(out []byte, value wire.Value) []byte {
 			out = appendValue(out, item)
 		}
 		return append(out, ']')
-	case wire.KindFloat32, wire.KindFloat64, wire.KindDecimal:
+	case message.KindFloat32, message.KindFloat64, message.KindDecimal:
 		return appendFloat(out, value.String())
-	case wire.KindTimestamp:
+	case message.KindTimestamp:
 		if seconds, _ := value.AsTimestamp(); seconds > math.MaxInt64 {
 			return appendFloat(out, value.String())
 		}
@@ -82,8 +82,8 @@ func appendFloat(out []byte, number string) []byte {
 
 // UnmarshalJSON implements json.Unmarshaler. RabbitMQ writes some empty objects as [].
 func (t *Table) UnmarshalJSON(data []byte) error {
-	if tooDeepAt(data, wire.MaxTableDepth) >= 0 {
-		return fmt.Errorf("arguments are nested more than %d deep", wire.MaxTableDepth)
+	if tooDeepAt(data, message.MaxTableDepth) >= 0 {
+		return fmt.Errorf("arguments are nested more than %d deep", message.MaxTableDepth)
 	}
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.UseNumber()
@@ -92,20 +92,20 @@ func (t *Table) UnmarshalJSON(data []byte) error {
 		return err
 	}
 	table, isTable := value.AsTable()
-	if !isTable && value != wire.Void() && value != wire.Array() {
+	if !isTable && value != message.Void() && value != message.Array() {
 		return errors.New("arguments, limits and a policy's definition must be objects")
 	}
 	*t = Table(table)
 	return nil
 }
 
-func readValue(decoder *json.Decoder) (wire.Value, error) {
+func readValue(decoder *json.Decoder) (message.Value, error) {
 	token, err := decoder.Token()
 	switch t := token.(type) {
 	case bool:
-		return wire.Bool(t), nil
+		return message.Bool(t), nil
 	case string:
-		return wire.String(unescape(t)), nil
+		return message.String(unescape(t)), nil
 	case json.Number:
 		return readNumber(t)
 	case json.Delim:
@@ -114,51 +114,51 @@ func readValue(decoder *json.Decoder) (wire.Value, error) {
 		}
 		return readObject(decoder)
 	}
-	return wire.Void(), err
+	return message.Void(), err
 }
 
-func readNumber(number json.Number) (wire.Value, error) {
+func readNumber(number json.Number) (message.Value, error) {
 	if n, err := number.Int64(); err == nil {
-		return wire.Int64(n), nil
+		return message.Int64(n), nil
 	}
 	if f, err := number.Float64(); err == nil && strings.ContainsAny(number.String(), ".eE") {
-		return wire.Float64(f), nil
+		return message.Float64(f), nil
 	}
-	return wire.Void(), fmt.Errorf("the number %.40s does not fit in 64 bits", number)
+	return message.Void(), fmt.Errorf("the number %.40s does not fit in 64 bits", number)
 }
 
-func readArray(decoder *json.Decoder) (wire.Value, error) {
-	var items []wire.Value
+func readArray(decoder *json.Decoder) (message.Value, error) {
+	var items []message.Value
 	for decoder.More() {
 		item, err := readValue(decoder)
 		if err != nil {
-			return wire.Void(), err
+			return message.Void(), err
 		}
 		items = append(items, item)
 	}
 	_, err := decoder.Token()
-	return wire.Array(items...), err
+	return message.Array(items...), err
 }
 
-func readObject(decoder *json.Decoder) (wire.Value, error) {
-	fields := map[string]wire.Value{}
+func readObject(decoder *json.Decoder) (message.Value, error) {
+	fields := map[string]message.Value{}
 	for decoder.More() {
 		token, err := decoder.Token()
 		if err != nil {
-			return wire.Void(), err
+			return message.Void(), err
 		}
 		name, _ := token.(string)
 		if name = unescape(name); len(name) > maxFieldNameBytes {
-			return wire.Void(), fmt.Errorf("the key %.40q is longer than %d bytes", name, maxFieldNameBytes)
+			return message.Void(), fmt.Errorf("the key %.40q is longer than %d bytes", name, maxFieldNameBytes)
 		}
 		if fields[name], err = readValue(decoder); err != nil {
-			return wire.Void(), err
+			return message.Void(), err
 		}
 	}
-	var table wire.Table
+	var table message.Table
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
-		table = append(table, wire.Field{Name: name, Value: fields[name]})
+		table = append(table, message.Field{Name: name, Value: fields[name]})
 	}
 	_, err := decoder.Token()
-	return wire.Nested(table), err
+	return message.Nested(table), err
 }

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 )
 
@@ -25,15 +25,15 @@ type queue struct {
 
 // queueOf always names the type, which may have come from a default that the importer lacks.
 func queueOf(q *meta.Queue) queue {
-	arguments := q.Arguments.With(queueTypeArgument, wire.String(q.Type))
+	arguments := q.Arguments.With(queueTypeArgument, message.String(q.Type))
 	return queue{Name: Text(q.Name), VHost: Text(q.VHost), Durable: q.Durable, AutoDelete: q.AutoDelete, Arguments: Table(arguments)}
 }
 
 func (q queue) entity() *meta.Queue {
-	arguments := wire.Table(q.Arguments)
+	arguments := message.Table(q.Arguments)
 	named, _ := arguments.Get(queueTypeArgument)
 	if namedType, _ := named.AsString(); knownType(namedType) == "" && q.Type != "" {
-		arguments = arguments.With(queueTypeArgument, wire.String(q.Type))
+		arguments = arguments.With(queueTypeArgument, message.String(q.Type))
 	}
 	return &meta.Queue{VHost: string(q.VHost), Name: string(q.Name), Durable: q.Durable, AutoDelete: q.AutoDelete, Arguments: arguments}
 }
@@ -55,7 +55,7 @@ func exchangeOf(x *meta.Exchange) exchange {
 func (x exchange) entity() *meta.Exchange {
 	return &meta.Exchange{
 		VHost: string(x.VHost), Name: string(x.Name), Type: x.Type,
-		Durable: x.Durable, AutoDelete: x.AutoDelete, Internal: x.Internal, Arguments: wire.Table(x.Arguments),
+		Durable: x.Durable, AutoDelete: x.AutoDelete, Internal: x.Internal, Arguments: message.Table(x.Arguments),
 	}
 }
 
@@ -82,13 +82,13 @@ func (b binding) entity() (*meta.Binding, error) {
 	}
 	return &meta.Binding{
 		VHost: string(b.VHost), Source: string(b.Source), Destination: string(b.Destination), RoutingKey: string(b.RoutingKey),
-		ToExchange: b.DestinationType == "exchange", Arguments: wire.Table(b.Arguments),
+		ToExchange: b.DestinationType == "exchange", Arguments: message.Table(b.Arguments),
 	}, nil
 }
 
 // exportedKey is the same for bindings that differ only in what JSON cannot say, such as an integer's width.
 func exportedKey(b *meta.Binding) meta.Key {
 	flattened := *b
-	flattened.Arguments = wire.Table{{Value: wire.String(string(appendTable(nil, b.Arguments)))}}
+	flattened.Arguments = message.Table{{Value: message.String(string(appendTable(nil, b.Arguments)))}}
 	return flattened.Key()
 }

@@ -1,4 +1,4 @@
-// Package field writes and reads series of varints and length-prefixed bytes.
+// Package field writes and reads series of numbers and length-prefixed bytes.
 package field
 
 import (

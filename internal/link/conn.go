@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
-	"github.com/warrenmq/warren/segment"
 )
 
 // Conn is a session on a broker. A refusal is a *wire.Error, after which it still works. It is safe for concurrent use.
@@ -38,7 +38,7 @@ type Conn interface {
 	alarm() string
 	// probe waits until no alarm stops publishers, and returns the refusal that any message to the address would meet.
 	probe(ctx context.Context, exchange, key string) error
-	openSource(ctx context.Context, queue string, arguments wire.Table, to *inbox) (source, error)
+	openSource(ctx context.Context, queue string, arguments message.Table, to *inbox) (source, error)
 	openSink(mandatory bool, to *inbox) sink
 }
 
@@ -67,18 +67,18 @@ type sink interface {
 
 // consumerArguments adds what every link asks of its source. Holding a message for a destination is no
 // fault of the message's, so neither a timeout nor a return should count against it. RabbitMQ 4.2 ignores both.
-func consumerArguments(given wire.Table) wire.Table {
+func consumerArguments(given message.Table) message.Table {
 	// The longest time that a 32-bit timer takes: 49 days.
 	const longestTimeout = math.MaxUint32
 	if _, has := given.Get("x-consumer-timeout"); !has {
-		given = given.With("x-consumer-timeout", wire.Int64(longestTimeout))
+		given = given.With("x-consumer-timeout", message.Int64(longestTimeout))
 	}
-	return given.With("x-count-returns", wire.Bool(false))
+	return given.With("x-count-returns", message.Bool(false))
 }
 
 // parcel is a message on its way across a link. The message does not change once it has been published.
 type parcel struct {
-	segment.Message
+	message.Message
 	redelivered bool
 	consumer    consumerID
 	// tag rises with each delivery of the source.
@@ -98,9 +98,9 @@ type parcel struct {
 
 // returns is how often a quorum queue has had the message back.
 func (p *parcel) returns() int64 {
-	var properties wire.Properties
+	var properties message.Properties
 	_ = properties.Parse(p.Properties) // The fields beside a header that is too deep can still be found.
-	value, _ := wire.FindField(properties.Headers, "x-delivery-count")
+	value, _ := message.FindField(properties.Headers, "x-delivery-count")
 	count, _ := value.AsInt()
 	return count
 }

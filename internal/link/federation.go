@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/stats"
 )
@@ -172,23 +172,23 @@ func isOwnVHost(c Conn, vhost string) bool {
 }
 
 // vouch removes a user-id that only the upstream has checked, unless it is trusted.
-func (u *upstream) vouch(p *wire.Properties) {
+func (u *upstream) vouch(p *message.Properties) {
 	if !u.trustUserID {
-		p.Flags &^= wire.FlagUserID
+		p.Flags &^= message.FlagUserID
 	}
 }
 
 // stepFrom begins an entry of x-received-from. Kind is exchange or queue.
-func stepFrom(c Conn, kind, name string) wire.Table {
-	return wire.Table{{Name: "uri", Value: wire.String(c.URI().String())}, {Name: kind, Value: wire.String(name)}}
+func stepFrom(c Conn, kind, name string) message.Table {
+	return message.Table{{Name: "uri", Value: message.String(c.URI().String())}, {Name: kind, Value: message.String(name)}}
 }
 
-func trailOf(table wire.Table, name string) []wire.Value {
+func trailOf(table message.Table, name string) []message.Value {
 	value, _ := table.Get(name)
 	trail, _ := value.AsArray()
 	return trail
 }
 
-func withStep(table wire.Table, name string, step wire.Value, trail []wire.Value) wire.Table {
-	return table.With(name, wire.Array(append([]wire.Value{step}, trail...)...))
+func withStep(table message.Table, name string, step message.Value, trail []message.Value) message.Table {
+	return table.With(name, message.Array(append([]message.Value{step}, trail...)...))
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 )
 
@@ -91,7 +92,7 @@ func (b *binder) declareSource() error {
 
 // declareBuffer keeps a buffer that has other arguments, as making it anew would lose messages.
 func (b *binder) declareBuffer() error {
-	declare := wire.QueueDeclare{Queue: b.bufferName, Durable: true, Arguments: append(wire.Table{federationPurpose}, b.buffer...)}
+	declare := wire.QueueDeclare{Queue: b.bufferName, Durable: true, Arguments: append(message.Table{federationPurpose}, b.buffer...)}
 	_, err := b.conn.DeclareQueue(&declare)
 	if declare.Passive = true; refusedWith(err, wire.PreconditionFailed) {
 		if _, missing := b.conn.DeclareQueue(&declare); missing == nil {
@@ -106,9 +107,9 @@ func (b *binder) replaceGate(ctx context.Context) error {
 	next := 1 - b.gate
 	err := b.conn.DeclareExchange(&wire.ExchangeDeclare{
 		Exchange: b.gateName(next), Type: b.gateType, Durable: true, AutoDelete: true, Internal: true,
-		Arguments: wire.Table{
-			federationPurpose, {Name: "x-max-hops", Value: wire.Int64(b.maxHops)},
-			{Name: "x-downstream-name", Value: wire.String(b.here.Cluster)}, {Name: "x-downstream-vhost", Value: wire.String(b.here.VHost)},
+		Arguments: message.Table{
+			federationPurpose, {Name: "x-max-hops", Value: message.Int64(b.maxHops)},
+			{Name: "x-downstream-name", Value: message.String(b.here.Cluster)}, {Name: "x-downstream-vhost", Value: message.String(b.here.VHost)},
 		},
 	})
 	// RabbitMQ 3 closes the whole connection for an unknown type, and its reason may be lost in that.

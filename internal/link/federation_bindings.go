@@ -3,18 +3,18 @@ package link
 import (
 	"slices"
 
-	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 )
 
 // upstreamBinding is one or more bindings downstream, as the upstream is to have them.
 type upstreamBinding struct {
 	key       string
-	arguments wire.Table
+	arguments message.Table
 	// hops is how many links a message may cross to meet it, and trail the sites that it has come through.
 	hops  int64
-	trail []wire.Value
+	trail []message.Value
 }
 
 // bindingSet is keyed by all of a binding's parts.
@@ -32,13 +32,13 @@ func (l *exchangeLink) wantedUpstream(bindings []*meta.Binding, there broker.Sit
 				b.trail = sitesOf(trail)
 			}
 		}
-		parts := meta.Binding{RoutingKey: b.key, Arguments: withStep(b.arguments, broker.BoundFromArgument, wire.Int64(b.hops), b.trail)}
+		parts := meta.Binding{RoutingKey: b.key, Arguments: withStep(b.arguments, broker.BoundFromArgument, message.Int64(b.hops), b.trail)}
 		wanted[parts.Key().Detail] = b
 	}
 	return wanted
 }
 
-func hopsOf(step wire.Value) int64 {
+func hopsOf(step message.Value) int64 {
 	fields, _ := step.AsTable()
 	value, _ := fields.Get("hops")
 	hops, _ := value.AsInt()
@@ -47,29 +47,29 @@ func hopsOf(step wire.Value) int64 {
 
 // sitesOf drops the gates' names from a trail. A new gate downstream would otherwise
 // call for a new one here, and so on round a ring for ever.
-func sitesOf(trail []wire.Value) (sites []wire.Value) {
+func sitesOf(trail []message.Value) (sites []message.Value) {
 	for _, step := range trail {
 		fields, _ := step.AsTable()
-		sites = append(sites, wire.Nested(fields.Without("exchange").Without("hops").Sorted()))
+		sites = append(sites, message.Nested(fields.Without("exchange").Without("hops").Sorted()))
 	}
 	return sites
 }
 
 // widen keeps a headers exchange from asking messages for an x-bound-from. It lets more cross, which this end sorts out.
-func widen(arguments wire.Table) wire.Table {
+func widen(arguments message.Table) message.Table {
 	value, _ := arguments.Get("x-match")
 	if mode, _ := value.AsString(); mode == "all-with-x" {
-		return arguments.With("x-match", wire.String("all"))
+		return arguments.With("x-match", message.String("all"))
 	}
 	return arguments
 }
 
 // argumentsFrom adds this site to the trail. RabbitMQ needs the two gates' bindings to differ if it is to pass them on.
-func (b *upstreamBinding) argumentsFrom(here broker.Site, gate string) wire.Table {
-	step := wire.Table{{Name: "hops", Value: wire.Int64(b.hops)}}
+func (b *upstreamBinding) argumentsFrom(here broker.Site, gate string) message.Table {
+	step := message.Table{{Name: "hops", Value: message.Int64(b.hops)}}
 	// One that goes no further has no use for more.
 	if b.hops > 1 {
-		step = slices.Concat(siteFields(here), wire.Table{{Name: "exchange", Value: wire.String(here.VHost + ":" + gate)}}, step)
+		step = slices.Concat(siteFields(here), message.Table{{Name: "exchange", Value: message.String(here.VHost + ":" + gate)}}, step)
 	}
-	return withStep(b.arguments, broker.BoundFromArgument, wire.Nested(step), b.trail)
+	return withStep(b.arguments, broker.BoundFromArgument, message.Nested(step), b.trail)
 }

@@ -11,8 +11,8 @@ import (
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
-	"github.com/warrenmq/warren/segment"
 )
 
 // exchangeLink federates one exchange from one upstream, where it keeps what RabbitMQ's plugin would:
@@ -26,7 +26,7 @@ type exchangeLink struct {
 	downstream *meta.Exchange
 }
 
-var federationPurpose = wire.Field{Name: "x-internal-purpose", Value: wire.String("federation")}
+var federationPurpose = message.Field{Name: "x-internal-purpose", Value: message.String("federation")}
 
 func (l *exchangeLink) run(ctx context.Context, a *attempt) error {
 	err := l.runWith(ctx, a, broker.FederationType)
@@ -85,30 +85,30 @@ func (l *exchangeLink) nameBuffer(there broker.Site) string {
 	return name
 }
 
-func (l *exchangeLink) rewriter(from Conn, there broker.Site) func(*segment.Message, bool) bool {
-	steps := map[bool]wire.Value{}
+func (l *exchangeLink) rewriter(from Conn, there broker.Site) func(*message.Message, bool) bool {
+	steps := map[bool]message.Value{}
 	for _, redelivered := range []bool{false, true} {
-		steps[redelivered] = wire.Nested(slices.Concat(stepFrom(from, "exchange", l.exchange),
-			wire.Table{{Name: "redelivered", Value: wire.Bool(redelivered)}}, siteFields(there)))
+		steps[redelivered] = message.Nested(slices.Concat(stepFrom(from, "exchange", l.exchange),
+			message.Table{{Name: "redelivered", Value: message.Bool(redelivered)}}, siteFields(there)))
 	}
 	exchange := []byte(l.downstream.Name)
-	return func(m *segment.Message, redelivered bool) bool {
-		var p wire.Properties
+	return func(m *message.Message, redelivered bool) bool {
+		var p message.Properties
 		if m.Exchange = exchange; p.Parse(m.Properties) != nil {
 			return true // The destination refuses it with the reason, and it stays upstream.
 		} else if !l.here.Admits(p.Headers, l.maxHops) {
 			return false
 		}
 		l.vouch(&p)
-		m.Properties = broker.EditHeaders(p, func(headers wire.Table) wire.Table {
+		m.Properties = broker.EditHeaders(p, func(headers message.Table) message.Table {
 			return withStep(headers, broker.ReceivedFromHeader, steps[redelivered], trailOf(headers, broker.ReceivedFromHeader))
 		})
 		return true
 	}
 }
 
-func siteFields(s broker.Site) wire.Table {
-	return wire.Table{{Name: "cluster-name", Value: wire.String(s.Cluster)}, {Name: "vhost", Value: wire.String(s.VHost)}}
+func siteFields(s broker.Site) message.Table {
+	return message.Table{{Name: "cluster-name", Value: message.String(s.Cluster)}, {Name: "vhost", Value: message.String(s.VHost)}}
 }
 
 func (l *exchangeLink) bufferAt(from Conn) string { return l.nameBuffer(siteOf(from, l.here.VHost)) }

@@ -10,9 +10,9 @@ import (
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/queue"
-	"github.com/warrenmq/warren/segment"
 )
 
 // A link looks at its queue's consumers after these pauses, at least and at most.
@@ -51,7 +51,7 @@ func (l *queueLink) run(ctx context.Context, a *attempt) error {
 		return err
 	}
 	pump.Queue, pump.Rewrite = l.queue, l.rewriter(pump.From)
-	pump.Arguments = wire.Table{{Name: "x-priority", Value: wire.Int64(-1)}}
+	pump.Arguments = message.Table{{Name: "x-priority", Value: message.Int64(-1)}}
 	pump.Target = Target{Exchange: new(""), Key: l.downstream.Name, OneQueue: true, Mandatory: true}
 	flow, err := pump.Start(ctx)
 	if err != nil {
@@ -81,7 +81,7 @@ func (l *queueLink) declareSource(from Conn) error {
 func (l *queueLink) twin(durable bool) *wire.QueueDeclare {
 	arguments := l.downstream.Arguments
 	if l.downstream.Type == "quorum" { // A default may have chosen it.
-		arguments = arguments.With("x-queue-type", wire.String(l.downstream.Type))
+		arguments = arguments.With("x-queue-type", message.String(l.downstream.Type))
 	}
 	return &wire.QueueDeclare{Queue: l.queue, Durable: durable, Arguments: arguments}
 }
@@ -148,13 +148,13 @@ func (l *queueLink) awaitDemand(ctx context.Context, a *attempt, flow *Flow) (wa
 	return 0, true, nil
 }
 
-func (l *queueLink) rewriter(from Conn) func(*segment.Message, bool) bool {
+func (l *queueLink) rewriter(from Conn) func(*message.Message, bool) bool {
 	origin, name := stepFrom(from, "queue", l.queue), []byte(l.downstream.Name)
-	return func(m *segment.Message, redelivered bool) bool {
-		var p wire.Properties
+	return func(m *message.Message, redelivered bool) bool {
+		var p message.Properties
 		if p.Parse(m.Properties) == nil { // Otherwise the destination refuses it with the reason.
 			l.vouch(&p)
-			m.Properties = broker.EditHeaders(p, func(headers wire.Table) wire.Table {
+			m.Properties = broker.EditHeaders(p, func(headers message.Table) message.Table {
 				return noteVisit(keepAddress(headers, m), origin, redelivered)
 			})
 		}
@@ -164,9 +164,9 @@ func (l *queueLink) rewriter(from Conn) func(*segment.Message, bool) bool {
 }
 
 // keepAddress records where a message was first published. Its CC must not route it again.
-func keepAddress(headers wire.Table, m *segment.Message) wire.Table {
+func keepAddress(headers message.Table, m *message.Message) message.Table {
 	if _, moved := headers.Get("x-original-routing-key"); !moved || len(trailOf(headers, broker.ReceivedFromHeader)) == 0 {
-		headers = headers.With("x-original-exchange", wire.String(string(m.Exchange))).With("x-original-routing-key", wire.String(string(m.RoutingKey)))
+		headers = headers.With("x-original-exchange", message.String(string(m.Exchange))).With("x-original-routing-key", message.String(string(m.RoutingKey)))
 	}
 	if cc, has := headers.Get("CC"); has {
 		headers = headers.Without("CC").With("x-original-cc", cc)
@@ -175,9 +175,9 @@ func keepAddress(headers wire.Table, m *segment.Message) wire.Table {
 }
 
 // noteVisit keeps one step for each queue, however often a message leaves it.
-func noteVisit(headers, origin wire.Table, redelivered bool) wire.Table {
+func noteVisit(headers, origin message.Table, redelivered bool) message.Table {
 	var visits int64
-	trail := slices.DeleteFunc(trailOf(headers, broker.ReceivedFromHeader), func(step wire.Value) bool {
+	trail := slices.DeleteFunc(trailOf(headers, broker.ReceivedFromHeader), func(step message.Value) bool {
 		fields, _ := step.AsTable()
 		same := fields.Without("redelivered").Without("visit-count").Equal(origin)
 		if count, _ := fields.Get("visit-count"); same {
@@ -185,6 +185,6 @@ func noteVisit(headers, origin wire.Table, redelivered bool) wire.Table {
 		}
 		return same
 	})
-	step := origin.With("redelivered", wire.Bool(redelivered)).With("visit-count", wire.Int64(visits+1))
-	return withStep(headers, broker.ReceivedFromHeader, wire.Nested(step), trail)
+	step := origin.With("redelivered", message.Bool(redelivered)).With("visit-count", message.Int64(visits+1))
+	return withStep(headers, broker.ReceivedFromHeader, message.Nested(step), trail)
 }

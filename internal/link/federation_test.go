@@ -5,8 +5,8 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 )
 
@@ -16,7 +16,7 @@ func TestAnUpstreamTakesEveryKeyOfRabbitMQs(t *testing.T) {
 	u, err := Limits{}.parseUpstream(&meta.Parameter{JSON: `{"uri":["amqp://127.0.0.1/a","amqp:///b"],"exchange":"x","queue":"q",
 		"prefetch-count":0,"reconnect-delay":2,"ack-mode":"no-ack","trust-user-id":true,"max-hops":3,"expires":4,"message-ttl":0,
 		"queue-type":"quorum","resource-cleanup-mode":"never","consumer-tag":"t","ha-policy":"all","bind-nowait":false,"channel-use-mode":"single"}`}, false)
-	buffer := wire.Table{{Name: "x-expires", Value: wire.Int64(4)}, {Name: "x-message-ttl", Value: wire.Int64(0)}, {Name: "x-queue-type", Value: wire.String("quorum")}}
+	buffer := message.Table{{Name: "x-expires", Value: message.Int64(4)}, {Name: "x-message-ttl", Value: message.Int64(0)}, {Name: "x-queue-type", Value: message.String("quorum")}}
 	if err != nil || len(u.uris) != 2 || u.exchange != "x" || u.queue != "q" || u.prefetch != 65535 || u.reconnectSeconds != 2 ||
 		!u.trustUserID || u.maxHops != 3 || !u.keepsResources || !u.buffer.Equal(buffer) {
 		t.Errorf("got %+v, %v", u, err)
@@ -114,7 +114,7 @@ func TestHowFarABindingTravels(t *testing.T) {
 	from := func(cluster, gate string, hops int64) *meta.Binding {
 		return &meta.Binding{Arguments: (&upstreamBinding{hops: hops}).argumentsFrom(broker.Site{Cluster: cluster, VHost: "/"}, gate)}
 	}
-	malformed := &meta.Binding{Arguments: wire.Table{{Name: broker.BoundFromArgument, Value: wire.Array(wire.Bool(true))}}}
+	malformed := &meta.Binding{Arguments: message.Table{{Name: broker.BoundFromArgument, Value: message.Array(message.Bool(true))}}}
 	for name, c := range map[string]struct {
 		bindings []*meta.Binding
 		hops     int64
@@ -137,10 +137,10 @@ func TestHowFarABindingTravels(t *testing.T) {
 }
 
 func TestAMessageThatReturnsIsCountedInItsStep(t *testing.T) {
-	a, b := wire.Table{{Name: "queue", Value: wire.String("a")}}, wire.Table{{Name: "queue", Value: wire.String("b")}}
+	a, b := message.Table{{Name: "queue", Value: message.String("a")}}, message.Table{{Name: "queue", Value: message.String("b")}}
 	trail := trailOf(noteVisit(noteVisit(noteVisit(nil, a, true), b, false), a, false), broker.ReceivedFromHeader)
 	latest, _ := trail[0].AsTable()
-	if count, _ := latest.Get("visit-count"); len(trail) != 2 || !count.Equal(wire.Int64(2)) {
+	if count, _ := latest.Get("visit-count"); len(trail) != 2 || !count.Equal(message.Int64(2)) {
 		t.Errorf("got %v", trail)
 	}
 }

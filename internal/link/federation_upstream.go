@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 )
 
@@ -39,7 +39,7 @@ type upstream struct {
 	prefetch, maxHops, reconnectSeconds int64
 	trustUserID, keepsResources         bool
 	// buffer has the arguments of an exchange's queue upstream.
-	buffer wire.Table
+	buffer message.Table
 	// definition is all that it was read from.
 	definition string
 }
@@ -140,13 +140,13 @@ func (u *upstream) set(key string, value upstreamValue) (err error) {
 		u.maxHops, err = value.between(1, maxHopsLimit)
 	case "expires":
 		number, err = value.between(1, maxUpstreamMilliseconds)
-		u.buffer = u.buffer.With("x-expires", wire.Int64(number))
+		u.buffer = u.buffer.With("x-expires", message.Int64(number))
 	case "message-ttl":
 		number, err = value.between(0, maxUpstreamMilliseconds)
-		u.buffer = u.buffer.With("x-message-ttl", wire.Int64(number))
+		u.buffer = u.buffer.With("x-message-ttl", message.Int64(number))
 	case "queue-type":
 		choice, err = value.oneOf("classic", "quorum")
-		u.buffer = u.buffer.With("x-queue-type", wire.String(choice))
+		u.buffer = u.buffer.With("x-queue-type", message.String(choice))
 	case "ack-mode":
 		_, err = value.oneOf("on-confirm", "on-publish", "no-ack") // Each of them waits for confirms.
 	case "resource-cleanup-mode":

@@ -8,8 +8,8 @@ import (
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
-	"github.com/warrenmq/warren/segment"
 )
 
 const alarmPoll = 100 * time.Millisecond
@@ -82,7 +82,7 @@ func (c *localConn) probe(ctx context.Context, exchange, key string) error {
 	if err := cmp.Or(c.Err(), ctx.Err()); err != nil {
 		return err
 	}
-	empty := &segment.Message{Exchange: []byte(exchange), RoutingKey: []byte(key), Properties: new(wire.Properties).Append(nil)}
+	empty := &message.Message{Exchange: []byte(exchange), RoutingKey: []byte(key), Properties: new(message.Properties).Append(nil)}
 	return c.session.NewPublisher().Check(empty)
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/internal/stats"
 )
@@ -45,7 +46,7 @@ type localConsumer struct {
 	id     consumerID
 }
 
-func (c *localConn) openSource(_ context.Context, name string, arguments wire.Table, to *inbox) (source, error) {
+func (c *localConn) openSource(_ context.Context, name string, arguments message.Table, to *inbox) (source, error) {
 	return &localSource{
 		session: c.session, request: wire.BasicConsume{Queue: name, Arguments: arguments}, meter: &c.session.NewPublisher().Meter,
 		inbox: to, consumers: map[consumerID]*localConsumer{}, unacked: map[uint64]localDelivery{},

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp/wire"
-	"github.com/warrenmq/warren/segment"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 // keepInterval is how often a flow that is not consuming shows its source queue that it is still wanted.
@@ -97,29 +97,29 @@ func (o *outlet) probe(ctx context.Context) error {
 // Only a real message shows that a full queue has room again. To take one from the source for
 // that, on each reconnect, would use up its delivery limit. The price is that this one arrives twice.
 func (o *outlet) offerRefused(ctx context.Context) error {
-	message := o.pump.Meter.swapRefused(nil)
-	if message == nil {
+	refused := o.pump.Meter.swapRefused(nil)
+	if refused == nil {
 		return nil
 	}
-	refusal := o.offer(ctx, &message.Message)
+	refusal := o.offer(ctx, &refused.Message)
 	if refusal == nil || o.pause == maxRetryPause && o.isSourceEmpty() {
 		return nil
 	}
 	if !errors.Is(refusal, errInterrupted) {
-		message.unfit = blamesMessage(refusal)
+		refused.unfit = blamesMessage(refusal)
 	}
-	o.pump.Meter.swapRefused(message)
-	if message.unfit {
+	o.pump.Meter.swapRefused(refused)
+	if refused.unfit {
 		return fmt.Errorf("%w; the link takes no more, as the source's delivery limit would drop that message: remove it there, and restart the link", refusal)
 	}
 	return refusal
 }
 
-func (o *outlet) offer(ctx context.Context, message *segment.Message) error {
+func (o *outlet) offer(ctx context.Context, refused *message.Message) error {
 	answers := newInbox()
 	through := o.conn.openSink(o.pump.Target.Mandatory, answers)
 	defer through.close()
-	through.publish([]*parcel{{Message: *message}})
+	through.publish([]*parcel{{Message: *refused}})
 	for {
 		select {
 		case <-answers.ready:

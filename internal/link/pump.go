@@ -6,8 +6,7 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/warrenmq/warren/amqp/wire"
-	"github.com/warrenmq/warren/segment"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 // Pump says how to move messages from a queue to a broker.
@@ -17,9 +16,9 @@ type Pump struct {
 	// Prefetch is from 1 to 65,535.
 	Prefetch int
 	// Arguments are the consumer's.
-	Arguments wire.Table
+	Arguments message.Table
 	// Rewrite, if set, says where a message goes and may change it. One that is not to be forwarded is acked.
-	Rewrite func(m *segment.Message, redelivered bool) (forward bool)
+	Rewrite func(m *message.Message, redelivered bool) (forward bool)
 	Target  Target
 	// Redial, if set, replaces a destination that has been lost for a reason, and keeps trying until ctx ends.
 	// It is used where ending the flow would harm the messages that it holds.

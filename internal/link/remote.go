@@ -9,6 +9,7 @@ import (
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/amqpclient"
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 )
 
@@ -36,7 +37,7 @@ func dialRemote(ctx context.Context, uri URI, name string, by owner) (Conn, erro
 	if err != nil {
 		return nil, fmt.Errorf("connecting to %s: %w", uri, err)
 	}
-	config.Properties = wire.Table{{Name: "product", Value: wire.String("Warren")}, {Name: "connection_name", Value: wire.String(name)}}
+	config.Properties = message.Table{{Name: "product", Value: message.String("Warren")}, {Name: "connection_name", Value: message.String(name)}}
 	if !by.administrator {
 		waiveLoopback(&config)
 	}
@@ -53,7 +54,7 @@ func dialRemote(ctx context.Context, uri URI, name string, by owner) (Conn, erro
 // loopback. So the link says what it is, and Warren then takes it for a remote client.
 // RabbitMQ does not, so over loopback it is never offered the user that it keeps for local clients.
 func waiveLoopback(config *amqpclient.Config) {
-	config.Properties = config.Properties.With(broker.RemoteClientProperty, wire.Bool(true))
+	config.Properties = config.Properties.With(broker.RemoteClientProperty, message.Bool(true))
 	isGuest := config.User == defaultUser
 	config.BeforeLogin = func(c *amqpclient.Conn) error {
 		if isGuest && c.IsLoopback() && !c.HasCapability(broker.LinksCapability) {
@@ -139,8 +140,8 @@ func (c *remoteConn) probe(ctx context.Context, exchange, key string) error {
 		return err
 	}
 	// RabbitMQ's recent-history exchange would otherwise keep a copy as it routes the message.
-	headers := wire.AppendTable(nil, wire.Table{{Name: "x-recent-history-no-store", Value: wire.Bool(true)}})
-	properties := &wire.Properties{Flags: wire.FlagHeaders, Headers: headers}
+	headers := message.AppendTable(nil, message.Table{{Name: "x-recent-history-no-store", Value: message.Bool(true)}})
+	properties := &message.Properties{Flags: message.FlagHeaders, Headers: headers}
 	ch.Send(amqpclient.Message{Exchange: []byte(exchange), RoutingKey: []byte(key), Properties: properties.Append(nil), Body: []byte("probe")})
 	_, err = amqpclient.Call[*wire.TxRollbackOk](ctx, ch, &wire.TxRollback{})
 	return err

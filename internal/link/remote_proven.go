@@ -5,6 +5,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/amqpclient"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 // maxProvenNames bounds each set of names, which starts again when it is full.
@@ -28,12 +29,12 @@ func (s *nameSet) add(name []byte) {
 	(*s)[string(name)] = true
 }
 
-func (p *proven) covers(m *amqpclient.Message, properties *wire.Properties) bool {
+func (p *proven) covers(m *amqpclient.Message, properties *message.Properties) bool {
 	switch {
 	case !p.exchanges[string(m.Exchange)]:
 	case len(m.Body) > p.bodyBytes:
 	case len(properties.Expiration) > p.expirationDigits:
-	case properties.Has(wire.FlagUserID) && !p.userIDs[string(properties.UserID)]:
+	case properties.Has(message.FlagUserID) && !p.userIDs[string(properties.UserID)]:
 	case p.checksKeys && !p.routingKeys[string(m.RoutingKey)]:
 	default:
 		return true
@@ -41,10 +42,10 @@ func (p *proven) covers(m *amqpclient.Message, properties *wire.Properties) bool
 	return false
 }
 
-func (p *proven) add(m *amqpclient.Message, properties *wire.Properties) {
+func (p *proven) add(m *amqpclient.Message, properties *message.Properties) {
 	p.exchanges.add(m.Exchange)
 	p.routingKeys.add(m.RoutingKey)
-	if properties.Has(wire.FlagUserID) {
+	if properties.Has(message.FlagUserID) {
 		p.userIDs.add(properties.UserID)
 	}
 	p.bodyBytes = max(p.bodyBytes, len(m.Body))

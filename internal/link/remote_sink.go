@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/amqpclient"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 // remoteSink publishes to another broker, on one channel after another.
@@ -107,21 +107,21 @@ func (s *remoteSink) confirmed(confirms []amqpclient.Confirm[*parcel]) {
 
 // send fails only if the channel or ctx has ended. Handled says that the parcel has an answer, or is among the channel's unconfirmed.
 func (s *remoteSink) send(ctx context.Context, p *parcel) (handled bool, err error) {
-	var properties wire.Properties
+	var properties message.Properties
 	malformed := properties.Parse(p.Properties)
 	if s.refuseFatal(p, malformed) {
 		return true, nil
 	}
-	message := amqpclient.Message{Exchange: p.Exchange, RoutingKey: p.RoutingKey, Properties: p.Properties, Body: p.Body}
+	outgoing := amqpclient.Message{Exchange: p.Exchange, RoutingKey: p.RoutingKey, Properties: p.Properties, Body: p.Body}
 	isSuspect := p.suspicion != nil && !p.suspicion.cleared
-	if malformed == nil && !isSuspect && s.proven.covers(&message, &properties) {
-		err = s.channel.Publish(ctx, p, message)
+	if malformed == nil && !isSuspect && s.proven.covers(&outgoing, &properties) {
+		err = s.channel.Publish(ctx, p, outgoing)
 		return err == nil, err
 	}
 	if err = s.channel.AwaitConfirms(ctx); err != nil {
 		return false, err
 	}
-	if err = s.channel.Publish(ctx, p, message); err != nil {
+	if err = s.channel.Publish(ctx, p, outgoing); err != nil {
 		return false, err
 	}
 	s.alone = p
@@ -129,7 +129,7 @@ func (s *remoteSink) send(ctx context.Context, p *parcel) (handled bool, err err
 		return true, err
 	}
 	s.alone = nil
-	s.proven.add(&message, &properties)
+	s.proven.add(&outgoing, &properties)
 	return true, nil
 }
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/amqpclient"
-	"github.com/warrenmq/warren/segment"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 const (
@@ -37,7 +37,7 @@ type remoteSource struct {
 	unacked, allowed int
 }
 
-func (c *remoteConn) openSource(ctx context.Context, queue string, arguments wire.Table, to *inbox) (_ source, err error) {
+func (c *remoteConn) openSource(ctx context.Context, queue string, arguments message.Table, to *inbox) (_ source, err error) {
 	s := &remoteSource{conn: c, request: wire.BasicConsume{Queue: queue, Arguments: arguments}, inbox: to, credit: map[consumerID]int{}}
 	if s.channel, err = c.OpenConsumer(ctx, s.deliver, func() { to.fail(errCancelled) }); err != nil {
 		return nil, err
@@ -103,7 +103,7 @@ func (s *remoteSource) deliver(deliveries []amqpclient.Delivery) {
 	for i, d := range deliveries {
 		id, _ := strconv.Atoi(strings.TrimPrefix(d.ConsumerTag, consumerTag+"-")) // An unknown tag is no consumer's.
 		parcels[i] = &parcel{
-			Message:     segment.Message{Exchange: d.Exchange, RoutingKey: d.RoutingKey, Properties: d.Properties, Body: d.Body},
+			Message:     message.Message{Exchange: d.Exchange, RoutingKey: d.RoutingKey, Properties: d.Properties, Body: d.Body},
 			redelivered: d.Redelivered, consumer: consumerID(id), tag: d.Tag,
 		}
 	}

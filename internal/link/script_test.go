@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/warrenmq/warren/amqp/wire"
-	"github.com/warrenmq/warren/segment"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 // world is a source queue of numbers that counts returns, as RabbitMQ's does, and a destination whose answers a test picks.
@@ -123,7 +123,7 @@ type scriptedSource struct {
 	gaps int
 }
 
-func (c *scriptedConn) openSource(_ context.Context, _ string, _ wire.Table, to *inbox) (source, error) {
+func (c *scriptedConn) openSource(_ context.Context, _ string, _ message.Table, to *inbox) (source, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.channel = &scriptedSource{world: c.world, inbox: to, windows: map[consumerID]int{}}
@@ -140,7 +140,7 @@ func (s *scriptedSource) deliver() {
 		for ; window > 0 && len(s.ready) > 0; window-- {
 			s.lastTag++
 			number := []byte(strconv.Itoa(s.ready[0]))
-			p := &parcel{Message: segment.Message{RoutingKey: number[len(number)-1:], Body: number}, consumer: id, tag: s.lastTag}
+			p := &parcel{Message: message.Message{RoutingKey: number[len(number)-1:], Body: number}, consumer: id, tag: s.lastTag}
 			s.ready, s.unacked = s.ready[1:], append(s.unacked, p)
 			s.inbox.deliver([]*parcel{p})
 		}

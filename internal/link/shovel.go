@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/definitions"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/stats"
 )
@@ -28,7 +28,7 @@ type StaticShovel struct {
 	// VHost is that of its URIs that name neither a host nor a virtual host.
 	Name, VHost string
 	// Definition has the keys of a dynamic shovel.
-	Definition wire.Table
+	Definition message.Table
 }
 
 // CheckStatic refuses a bad shovel with a [KeyErrors].
@@ -50,7 +50,7 @@ func (l Limits) parseShovelJSON(text string, administrator bool) (*shovelDefinit
 	if err := table.UnmarshalJSON([]byte(text)); err != nil {
 		return nil, err
 	}
-	return l.parseShovel(wire.Table(table), administrator)
+	return l.parseShovel(message.Table(table), administrator)
 }
 
 // shovelSpecs lists the static and the dynamic shovels. Who may name a file was settled when they were set.

@@ -6,7 +6,7 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 const (
@@ -27,14 +27,14 @@ const (
 // shovelDefinition is what a shovel's keys say.
 type shovelDefinition struct {
 	source, destination shovelEnd
-	consumerArguments   wire.Table
+	consumerArguments   message.Table
 	prefetch            int
 	ackMode             string
 	reconnectDelay      time.Duration
 	deleteAfter         int64
 
 	addForwardHeaders, addTimestamp bool
-	properties                      []func(*wire.Properties)
+	properties                      []func(*message.Properties)
 }
 
 // shovelEnd is a source or a destination.
@@ -44,12 +44,12 @@ type shovelEnd struct {
 	queue    string
 	// exchange and key are nil unless given, as both may be empty.
 	exchange, key  *string
-	queueArguments wire.Table
+	queueArguments message.Table
 	predeclared    bool
 }
 
 // parseShovel checks a definition. Its error is a KeyErrors.
-func (l Limits) parseShovel(definition wire.Table, administrator bool) (*shovelDefinition, error) {
+func (l Limits) parseShovel(definition message.Table, administrator bool) (*shovelDefinition, error) {
 	keys := &shovelKeys{given: definition}
 	d := &shovelDefinition{
 		source:            l.parseShovelEnd(keys, "src-", administrator),
@@ -128,7 +128,7 @@ func withoutHost(text string) string {
 }
 
 func (k *shovelKeys) protocol(key string) string {
-	if value, _ := k.given.Get(key); value.Equal(wire.String("amqp10")) {
+	if value, _ := k.given.Get(key); value.Equal(message.String("amqp10")) {
 		k.fail(key, "Warren does not speak AMQP 1.0 (amqp10): want amqp091 or local")
 		k.foreign = true
 		return ""
@@ -170,27 +170,27 @@ func (k *shovelKeys) deleteAfter(key string) int64 {
 }
 
 // properties returns a function for each property that the shovel overwrites.
-func (k *shovelKeys) properties(key string) (setters []func(*wire.Properties)) {
+func (k *shovelKeys) properties(key string) (setters []func(*message.Properties)) {
 	table := k.table(key)
 	keys := &shovelKeys{given: table}
-	add := func(name string, flag uint16, set func(*wire.Properties)) {
-		if value, _ := table.Get(name); value.Kind() != wire.KindVoid {
-			setters = append(setters, func(p *wire.Properties) { p.Flags |= flag; set(p) })
+	add := func(name string, flag uint16, set func(*message.Properties)) {
+		if value, _ := table.Get(name); value.Kind() != message.KindVoid {
+			setters = append(setters, func(p *message.Properties) { p.Flags |= flag; set(p) })
 		}
 	}
 	for _, property := range textProperties {
 		if text := keys.name(property.name); text != nil {
 			value := []byte(*text)
-			add(property.name, property.flag, func(p *wire.Properties) { *property.field(p) = value })
+			add(property.name, property.flag, func(p *message.Properties) { *property.field(p) = value })
 		}
 	}
-	mode, priority := keys.integer("delivery_mode", 0, wire.Persistent), keys.integer("priority", 0, math.MaxUint8)
+	mode, priority := keys.integer("delivery_mode", 0, message.Persistent), keys.integer("priority", 0, math.MaxUint8)
 	timestamp := keys.integer("timestamp", 0, math.MaxInt64)
 	expiration := fmt.Append(nil, keys.integer("expiration", 0, math.MaxInt64))
-	add("delivery_mode", wire.FlagDeliveryMode, func(p *wire.Properties) { p.DeliveryMode = uint8(mode) })
-	add("priority", wire.FlagPriority, func(p *wire.Properties) { p.Priority = uint8(priority) })
-	add("timestamp", wire.FlagTimestamp, func(p *wire.Properties) { p.Timestamp = uint64(timestamp) })
-	add("expiration", wire.FlagExpiration, func(p *wire.Properties) { p.Expiration = expiration })
+	add("delivery_mode", message.FlagDeliveryMode, func(p *message.Properties) { p.DeliveryMode = uint8(mode) })
+	add("priority", message.FlagPriority, func(p *message.Properties) { p.Priority = uint8(priority) })
+	add("timestamp", message.FlagTimestamp, func(p *message.Properties) { p.Timestamp = uint64(timestamp) })
+	add("expiration", message.FlagExpiration, func(p *message.Properties) { p.Expiration = expiration })
 	if problems := keys.finish(); len(problems) > 0 {
 		k.fail(key, problems.Error())
 	}
@@ -200,15 +200,15 @@ func (k *shovelKeys) properties(key string) (setters []func(*wire.Properties)) {
 var textProperties = []struct {
 	name  string
 	flag  uint16
-	field func(*wire.Properties) *[]byte
+	field func(*message.Properties) *[]byte
 }{
-	{"content_type", wire.FlagContentType, func(p *wire.Properties) *[]byte { return &p.ContentType }},
-	{"content_encoding", wire.FlagContentEncoding, func(p *wire.Properties) *[]byte { return &p.ContentEncoding }},
-	{"correlation_id", wire.FlagCorrelationID, func(p *wire.Properties) *[]byte { return &p.CorrelationID }},
-	{"reply_to", wire.FlagReplyTo, func(p *wire.Properties) *[]byte { return &p.ReplyTo }},
-	{"message_id", wire.FlagMessageID, func(p *wire.Properties) *[]byte { return &p.MessageID }},
-	{"type", wire.FlagType, func(p *wire.Properties) *[]byte { return &p.Type }},
-	{"user_id", wire.FlagUserID, func(p *wire.Properties) *[]byte { return &p.UserID }},
-	{"app_id", wire.FlagAppID, func(p *wire.Properties) *[]byte { return &p.AppID }},
-	{"cluster_id", wire.FlagClusterID, func(p *wire.Properties) *[]byte { return &p.ClusterID }},
+	{"content_type", message.FlagContentType, func(p *message.Properties) *[]byte { return &p.ContentType }},
+	{"content_encoding", message.FlagContentEncoding, func(p *message.Properties) *[]byte { return &p.ContentEncoding }},
+	{"correlation_id", message.FlagCorrelationID, func(p *message.Properties) *[]byte { return &p.CorrelationID }},
+	{"reply_to", message.FlagReplyTo, func(p *message.Properties) *[]byte { return &p.ReplyTo }},
+	{"message_id", message.FlagMessageID, func(p *message.Properties) *[]byte { return &p.MessageID }},
+	{"type", message.FlagType, func(p *message.Properties) *[]byte { return &p.Type }},
+	{"user_id", message.FlagUserID, func(p *message.Properties) *[]byte { return &p.UserID }},
+	{"app_id", message.FlagAppID, func(p *message.Properties) *[]byte { return &p.AppID }},
+	{"cluster_id", message.FlagClusterID, func(p *message.Properties) *[]byte { return &p.ClusterID }},
 }

@@ -5,10 +5,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/stats"
-	"github.com/warrenmq/warren/segment"
 )
 
 // shovelJSON is a plain shovel with more keys, which replace its own.
@@ -40,7 +39,7 @@ func TestShovelKeys(t *testing.T) {
 		`"src-delete-after":"12"`:                     func(d *shovelDefinition) bool { return d.deleteAfter == 12 },
 		`"src-queue-args":[],"src-exchange":null`:     func(d *shovelDefinition) bool { return d.source.exchange == nil },
 		`"src-uri":["amqp://a","amqp://b"]`:           func(d *shovelDefinition) bool { return len(d.source.uris) == 2 },
-		`"src-consumer-args":{"x-priority":"-3"}`:     func(d *shovelDefinition) bool { return d.consumerArguments[0].Value == wire.Int64(-3) },
+		`"src-consumer-args":{"x-priority":"-3"}`:     func(d *shovelDefinition) bool { return d.consumerArguments[0].Value == message.Int64(-3) },
 		`"src-protocol":"local","src-uri":"amqp://u:p%40@localhost"`: func(d *shovelDefinition) bool {
 			uri := d.source.uris[0]
 			return uri.Local && uri.VHost == "/" && uri.User == "u" && uri.password == "p@"
@@ -104,9 +103,9 @@ func FuzzShovelDefinition(f *testing.F) {
 			return
 		}
 		s := &shovel{id: stats.LinkID{Kind: stats.Shovel}, shovelDefinition: d}
-		m := segment.Message{Properties: []byte{0, 0}}
+		m := message.Message{Properties: []byte{0, 0}}
 		s.rewriter(s.hop("c", d.source.uris[0], d.destination.uris[0]))(&m, false)
-		if err := new(wire.Properties).Parse(m.Properties); err != nil || d.prefetch < 1 || d.prefetch > 65535 || d.reconnectDelay == 0 {
+		if err := new(message.Properties).Parse(m.Properties); err != nil || d.prefetch < 1 || d.prefetch > 65535 || d.reconnectDelay == 0 {
 			t.Errorf("%v from %+v", err, d)
 		}
 	})

@@ -10,7 +10,7 @@ import (
 
 	"github.com/agnivade/levenshtein"
 
-	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 const (
@@ -41,7 +41,7 @@ func (e KeyErrors) Error() string {
 // shovelKeys reads a definition key by key, and gathers its mistakes. A null
 // counts as absent. Numbers and booleans may be text, as a configuration file's are.
 type shovelKeys struct {
-	given    wire.Table
+	given    message.Table
 	known    []string
 	problems KeyErrors
 	// foreign is set for another protocol's definition, whose keys are not worth listing.
@@ -56,10 +56,10 @@ func (k *shovelKeys) failed(keys ...string) bool {
 	return slices.ContainsFunc(k.problems, func(e *KeyError) bool { return slices.Contains(keys, e.Key) })
 }
 
-func (k *shovelKeys) take(key string) (value wire.Value, given bool) {
+func (k *shovelKeys) take(key string) (value message.Value, given bool) {
 	k.known = append(k.known, key)
 	value, _ = k.given.Get(key)
-	return value, value.Kind() != wire.KindVoid
+	return value, value.Kind() != message.KindVoid
 }
 
 // either returns the key, or its older name if only that is given.
@@ -90,7 +90,7 @@ func (k *shovelKeys) texts(key string) (texts []string) {
 	value, given := k.take(key)
 	items, isList := value.AsArray()
 	if !isList {
-		items = []wire.Value{value}
+		items = []message.Value{value}
 	}
 	if !given || len(items) == 0 {
 		k.fail(key, "it is required")
@@ -141,10 +141,10 @@ func (k *shovelKeys) integer(key string, usual, most int64) int64 {
 }
 
 // table reads an object. RabbitMQ exports an empty one as [].
-func (k *shovelKeys) table(key string) wire.Table {
+func (k *shovelKeys) table(key string) message.Table {
 	value, given := k.take(key)
 	table, isTable := value.AsTable()
-	if given && !isTable && value != wire.Array() {
+	if given && !isTable && value != message.Array() {
 		k.fail(key, "want a table of names and values")
 	}
 	return table
@@ -157,14 +157,14 @@ var integerArguments = []string{
 }
 
 // arguments reads a queue's or a consumer's.
-func (k *shovelKeys) arguments(key string) wire.Table {
+func (k *shovelKeys) arguments(key string) message.Table {
 	table := k.table(key)
 	for i, field := range table {
 		if !slices.Contains(integerArguments, field.Name) {
 			continue
 		}
 		n, err := strconv.ParseInt(field.Value.String(), 10, 64)
-		if table[i].Value = wire.Int64(n); err != nil {
+		if table[i].Value = message.Int64(n); err != nil {
 			k.fail(key, field.Name+": want a whole number")
 		}
 	}
@@ -195,7 +195,7 @@ func (k *shovelKeys) suggestion(typed string) (hint string) {
 	return hint
 }
 
-func numberOf(value wire.Value) (float64, bool) {
+func numberOf(value message.Value) (float64, bool) {
 	if n, isInteger := value.AsInt(); isInteger {
 		return float64(n), true
 	}
@@ -207,7 +207,7 @@ func numberOf(value wire.Value) (float64, bool) {
 }
 
 // countOf reads a whole number that is not negative.
-func countOf(value wire.Value) (int64, bool) {
+func countOf(value message.Value) (int64, bool) {
 	if n, isInteger := value.AsInt(); isInteger {
 		return n, n >= 0
 	}

@@ -4,9 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/stats"
-	"github.com/warrenmq/warren/segment"
 )
 
 const (
@@ -15,15 +14,15 @@ const (
 )
 
 // rewriter returns a Pump's Rewrite. The hop is this shovel's entry in x-shovelled.
-func (d *shovelDefinition) rewriter(hop wire.Value) func(*segment.Message, bool) bool {
+func (d *shovelDefinition) rewriter(hop message.Value) func(*message.Message, bool) bool {
 	to := d.destination
 	if to.queue != "" {
 		to.exchange, to.key = new(string), &to.queue
 	}
 	exchange, key := []byte(textOrEmpty(to.exchange)), []byte(textOrEmpty(to.key))
 	addsHeaders := d.addForwardHeaders || d.addTimestamp
-	var properties wire.Properties
-	return func(m *segment.Message, _ bool) bool {
+	var properties message.Properties
+	return func(m *message.Message, _ bool) bool {
 		if to.exchange != nil {
 			m.Exchange = exchange
 		}
@@ -37,7 +36,7 @@ func (d *shovelDefinition) rewriter(hop wire.Value) func(*segment.Message, bool)
 			set(&properties)
 		}
 		if addsHeaders {
-			properties.Flags |= wire.FlagHeaders
+			properties.Flags |= message.FlagHeaders
 			properties.Headers = d.withHeaders(properties.Headers, hop)
 		}
 		m.Properties = properties.Append(make([]byte, 0, len(m.Properties)+len(properties.Headers)))
@@ -45,26 +44,26 @@ func (d *shovelDefinition) rewriter(hop wire.Value) func(*segment.Message, bool)
 	}
 }
 
-func (d *shovelDefinition) withHeaders(encoded []byte, hop wire.Value) []byte {
-	headers, _ := wire.DecodeTable(encoded) // Parsing the properties checked them.
+func (d *shovelDefinition) withHeaders(encoded []byte, hop message.Value) []byte {
+	headers, _ := message.DecodeTable(encoded) // Parsing the properties checked them.
 	if d.addForwardHeaders {
 		present, has := headers.Get(shovelledHeader)
 		earlier, isList := present.AsArray()
 		if has && !isList {
-			earlier = []wire.Value{present}
+			earlier = []message.Value{present}
 		}
-		headers = headers.With(shovelledHeader, wire.Array(slices.Insert(earlier, 0, hop)...))
+		headers = headers.With(shovelledHeader, message.Array(slices.Insert(earlier, 0, hop)...))
 	}
 	if d.addTimestamp {
-		headers = headers.With(timestampHeader, wire.Int64(time.Now().Unix()))
+		headers = headers.With(timestampHeader, message.Int64(time.Now().Unix()))
 	}
-	return wire.AppendTable(nil, headers)
+	return message.AppendTable(nil, headers)
 }
 
 // hop returns the shovel's entry in x-shovelled, with RabbitMQ's fields in RabbitMQ's order.
-func (s *shovel) hop(clusterName string, from, to URI) wire.Value {
-	var entry wire.Table
-	add := func(name, text string) { entry = append(entry, wire.Field{Name: name, Value: wire.String(text)}) }
+func (s *shovel) hop(clusterName string, from, to URI) message.Value {
+	var entry message.Table
+	add := func(name, text string) { entry = append(entry, message.Field{Name: name, Value: message.String(text)}) }
 	add("shovelled-by", clusterName)
 	if s.id.Kind == stats.StaticShovel {
 		add("shovel-type", "static")
@@ -79,7 +78,7 @@ func (s *shovel) hop(clusterName string, from, to URI) wire.Value {
 	if s.id.Kind == stats.Shovel {
 		s.describeEnds(add)
 	}
-	return wire.Nested(entry)
+	return message.Nested(entry)
 }
 
 // describeEnds gives the keys that say where messages come from and go to.

@@ -14,6 +14,7 @@ import (
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/stats"
 )
@@ -99,7 +100,7 @@ func (y *yard) awaitEnd() {
 	y.await("the shovel to delete itself", func() bool { return y.broker.Lookup(yardShovel) == nil })
 }
 
-func (y *yard) declare(name string, arguments ...wire.Field) {
+func (y *yard) declare(name string, arguments ...message.Field) {
 	y.Helper()
 	_, err := y.conn.DeclareQueue(&wire.QueueDeclare{Queue: name, Durable: true, Arguments: arguments})
 	y.must(err)
@@ -145,7 +146,7 @@ func TestShovelKeepsTheOrderInEachAckMode(t *testing.T) {
 		for _, remote := range []string{"src-uri", "dest-uri"} {
 			t.Run(mode+" "+remote, func(t *testing.T) {
 				y := newYard(t)
-				y.declare("in", wire.Field{Name: "x-max-length", Value: wire.Int64(999)})
+				y.declare("in", message.Field{Name: "x-max-length", Value: message.Int64(999)})
 				y.publish("", "in", 50)
 				y.set(fmt.Sprintf(`"ack-mode":%q,%q:%q,"src-prefetch-count":7,"src-delete-after":"queue-length"`, mode, remote, y.uri))
 				y.awaitEnd()
@@ -184,7 +185,7 @@ func TestShovelCountsAcrossReconnectsAndWaitsForConfirms(t *testing.T) {
 		t.Run(deleteAfter, func(t *testing.T) {
 			y := newYard(t)
 			y.declare("in")
-			y.declare("out", wire.Field{Name: "x-max-length", Value: wire.Int64(6)}, wire.Field{Name: "x-overflow", Value: wire.String("reject-publish")})
+			y.declare("out", message.Field{Name: "x-max-length", Value: message.Int64(6)}, message.Field{Name: "x-overflow", Value: message.String("reject-publish")})
 			y.publish("", "in", 10)
 			y.set(`"src-delete-after":` + deleteAfter)
 			y.awaitState(stats.LinkBlocked, "")
@@ -271,9 +272,9 @@ func TestShovelRestoresItsQueues(t *testing.T) {
 }
 
 func TestStaticShovel(t *testing.T) {
-	var definition wire.Table
+	var definition message.Table
 	for key, value := range map[string]string{"src-uri": "amqp://", "dest-uri": "amqp://", "src-queue": "in", "dest-queue": "out", "src-delete-after": "2"} {
-		definition = definition.With(key, wire.String(value))
+		definition = definition.With(key, message.String(value))
 	}
 	y := newYard(t, StaticShovel{Name: "s", VHost: "/", Definition: definition})
 	y.awaitState(stats.LinkRunning, "")

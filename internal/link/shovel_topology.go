@@ -10,11 +10,12 @@ import (
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/definitions"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 )
 
 // findOrDeclare takes a queue as it is, whatever its arguments, and declares it only if it is missing.
-func findOrDeclare(c Conn, name string, arguments wire.Table, predeclared bool) (*wire.QueueDeclareOk, error) {
+func findOrDeclare(c Conn, name string, arguments message.Table, predeclared bool) (*wire.QueueDeclareOk, error) {
 	queue, err := c.DeclareQueue(&wire.QueueDeclare{Queue: name, Passive: true})
 	if predeclared || !refusedWith(err, wire.NotFound) {
 		return queue, err

@@ -1,6 +1,6 @@
 package meta
 
-import "github.com/warrenmq/warren/amqp/wire"
+import "github.com/warrenmq/warren/internal/message"
 
 // VHostKey is a virtual host's key.
 func VHostKey(name string) Key { return Key{Kind: KindVHost, Name: name} }
@@ -35,7 +35,7 @@ type User struct {
 	PasswordHash, HashingAlgorithm string
 	Tags                           []string
 	// Limits may hold the integers max-connections and max-channels.
-	Limits wire.Table
+	Limits message.Table
 }
 
 // Key implements Entity.

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"strconv"
 
-	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -67,10 +67,10 @@ func (c *codec) list(values *[]string) {
 	c.bad = c.bad || inner.bad
 }
 
-func (c *codec) table(value *wire.Table) {
-	if read := c.field(wire.AppendTable(nil, *value)); len(read) > 0 {
+func (c *codec) table(value *message.Table) {
+	if read := c.field(message.AppendTable(nil, *value)); len(read) > 0 {
 		var err error
-		*value, err = wire.DecodeTable(append([]byte(nil), read...))
+		*value, err = message.DecodeTable(append([]byte(nil), read...))
 		c.bad = c.bad || err != nil
 	}
 }

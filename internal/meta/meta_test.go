@@ -9,7 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
 	"github.com/warrenmq/warren/segment"
 )
@@ -30,12 +30,12 @@ func names(s *State, kind Kind) (found []string) {
 
 var samples = []Entity{
 	&VHost{Name: "v", Description: "d", DefaultQueueType: "quorum", Tags: []string{"a", ""}},
-	&User{Name: "u", PasswordHash: "aGFzaA==", HashingAlgorithm: "x", Tags: []string{"t"}, Limits: wire.Table{{Name: "max-channels", Value: wire.Int64(2)}}},
+	&User{Name: "u", PasswordHash: "aGFzaA==", HashingAlgorithm: "x", Tags: []string{"t"}, Limits: message.Table{{Name: "max-channels", Value: message.Int64(2)}}},
 	&Permission{"v", "u", "c", "w", "r"},
 	&TopicPermission{"v", "u", "x", "w", "r"},
 	&Parameter{"v", PolicyComponent, "p", "{}", "u", true},
 	&Exchange{VHost: "v", Name: "x\xff", Type: "topic", Durable: true, Internal: true, Log: segment.LogID{1}},
-	&Queue{VHost: "v", Name: "q", Type: "classic", Durable: true, AutoDelete: true, Arguments: wire.Table{{Name: "k", Value: wire.Int32(1)}}, Log: segment.LogID{2}},
+	&Queue{VHost: "v", Name: "q", Type: "classic", Durable: true, AutoDelete: true, Arguments: message.Table{{Name: "k", Value: message.Int32(1)}}, Log: segment.LogID{2}},
 	&Binding{VHost: "v", Source: "x\xff", Destination: "q", RoutingKey: "\x00"},
 	&Tombstone{Log: segment.LogID{3}},
 }
@@ -182,10 +182,10 @@ func FuzzChanges(f *testing.F) {
 }
 
 func TestABindingsKeyIgnoresOrderAndIntegerWidth(t *testing.T) {
-	declared := &Binding{Arguments: wire.Table{{Name: "b", Value: wire.Int32(1)}, {Name: "a", Value: wire.Void()}}}
-	imported := &Binding{Arguments: wire.Table{{Name: "a", Value: wire.Void()}, {Name: "b", Value: wire.Int64(1)}}}
-	other := &Binding{Arguments: imported.Arguments.With("b", wire.Int64(2))}
-	if declared.Key() != imported.Key() || declared.Key() == other.Key() || declared.Arguments[0].Value.Kind() != wire.Int32(1).Kind() {
+	declared := &Binding{Arguments: message.Table{{Name: "b", Value: message.Int32(1)}, {Name: "a", Value: message.Void()}}}
+	imported := &Binding{Arguments: message.Table{{Name: "a", Value: message.Void()}, {Name: "b", Value: message.Int64(1)}}}
+	other := &Binding{Arguments: imported.Arguments.With("b", message.Int64(2))}
+	if declared.Key() != imported.Key() || declared.Key() == other.Key() || declared.Arguments[0].Value.Kind() != message.Int32(1).Kind() {
 		t.Fatal("keys do not follow the arguments' values, or taking one changed them")
 	}
 }

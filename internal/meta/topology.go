@@ -1,7 +1,7 @@
 package meta
 
 import (
-	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -15,7 +15,7 @@ func QueueKey(vhost, name string) Key { return Key{Kind: KindQueue, VHost: vhost
 type Exchange struct {
 	VHost, Name, Type             string
 	Durable, AutoDelete, Internal bool
-	Arguments                     wire.Table
+	Arguments                     message.Table
 	// Log holds the pending messages of an exchange that delays, and is zero for others.
 	Log segment.LogID
 	// Node is where a durable one's log began, in a cluster.
@@ -44,7 +44,7 @@ type Queue struct {
 	// Owner is the connection that has it exclusively, or empty.
 	Owner               string
 	Durable, AutoDelete bool
-	Arguments           wire.Table
+	Arguments           message.Table
 	Log                 segment.LogID
 	// Node has its messages, in a cluster, until it has a Placement. Boot is that node's run, for a queue that ends with it.
 	Node, Boot string
@@ -76,7 +76,7 @@ func (q *Queue) fields(c *codec) {
 type Binding struct {
 	VHost, Source, Destination, RoutingKey string
 	ToExchange                             bool
-	Arguments                              wire.Table
+	Arguments                              message.Table
 }
 
 // Key implements Entity. The arguments count, in any order and at any integer width.
@@ -85,7 +85,7 @@ func (b *Binding) Key() Key {
 	sorted.VHost, sorted.Source, sorted.Arguments = "", "", b.Arguments.Sorted()
 	for i, field := range sorted.Arguments {
 		if n, isInteger := field.Value.AsInt(); isInteger {
-			sorted.Arguments[i].Value = wire.Int64(n)
+			sorted.Arguments[i].Value = message.Int64(n)
 		}
 	}
 	var c codec

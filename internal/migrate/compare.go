@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/definitions"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 // compareEntries notes how the entries that are copied will behave differently.
@@ -31,9 +31,9 @@ func (p *Plan) compareEntries(from source, to target) {
 
 func alike(a, b *entry) bool {
 	const typeKey = "x-queue-type"
-	ours, theirs := wire.Table(a.Arguments).With(typeKey, wire.Void()), wire.Table(b.Arguments).With(typeKey, wire.Void())
-	sorted := func(table wire.Table) string {
-		text, _ := definitions.Table(slices.SortedFunc(slices.Values(table), func(x, y wire.Field) int { return strings.Compare(x.Name, y.Name) })).MarshalJSON()
+	ours, theirs := message.Table(a.Arguments).With(typeKey, message.Void()), message.Table(b.Arguments).With(typeKey, message.Void())
+	sorted := func(table message.Table) string {
+		text, _ := definitions.Table(slices.SortedFunc(slices.Values(table), func(x, y message.Field) int { return strings.Compare(x.Name, y.Name) })).MarshalJSON()
 		return string(text)
 	}
 	return a.queueType() == b.queueType() && a.Durable == b.Durable && a.AutoDelete == b.AutoDelete && sorted(ours) == sorted(theirs)

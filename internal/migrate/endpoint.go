@@ -15,6 +15,7 @@ import (
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/admin"
 	"github.com/warrenmq/warren/internal/link"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 const (
@@ -139,7 +140,7 @@ func (s *site) checkIdentity(ctx context.Context, vhost string, other *site) err
 		return err
 	}
 	marker := namePrefix + rand.Text()
-	if _, err = conn.DeclareQueue(&wire.QueueDeclare{Queue: marker, Exclusive: true, Arguments: wire.Table{}.With("x-queue-type", wire.String("classic"))}); err != nil {
+	if _, err = conn.DeclareQueue(&wire.QueueDeclare{Queue: marker, Exclusive: true, Arguments: message.Table{}.With("x-queue-type", message.String("classic"))}); err != nil {
 		return fmt.Errorf("declaring a temporary queue at %s: %w", s.address(), err)
 	}
 	defer func() { _ = conn.DeleteQueue(&wire.QueueDelete{Queue: marker}) }() // Else it goes with the connection.

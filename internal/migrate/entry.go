@@ -6,8 +6,8 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/definitions"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 // sections are the lists in an export, each after those that it depends on.
@@ -69,8 +69,8 @@ func (e *entry) policy() definitions.Table {
 	return e.Definition
 }
 
-func valueOf(table definitions.Table, key string) wire.Value {
-	value, _ := wire.Table(table).Get(key)
+func valueOf(table definitions.Table, key string) message.Value {
+	value, _ := message.Table(table).Get(key)
 	return value
 }
 
@@ -80,7 +80,7 @@ func textOf(table definitions.Table, key string) string {
 }
 
 func has(table definitions.Table, key string) bool {
-	_, found := wire.Table(table).Get(key)
+	_, found := message.Table(table).Get(key)
 	return found
 }
 

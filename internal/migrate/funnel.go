@@ -7,8 +7,8 @@ import (
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/link"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
-	"github.com/warrenmq/warren/segment"
 )
 
 // The headers that keep what a move cannot.
@@ -37,23 +37,23 @@ func declareFunnel(conn link.Conn, queue string) (err error) {
 }
 
 // redirect sends messages to the funnel. One that is moved again keeps its first exchange's name.
-func redirect(funnel string, userIDToHeader bool) func(*segment.Message, bool) bool {
+func redirect(funnel string, userIDToHeader bool) func(*message.Message, bool) bool {
 	exchange := []byte(funnel)
-	return func(m *segment.Message, _ bool) bool {
-		var properties wire.Properties
+	return func(m *message.Message, _ bool) bool {
+		var properties message.Properties
 		if properties.Parse(m.Properties) == nil {
-			hideUser := userIDToHeader && properties.Has(wire.FlagUserID)
+			hideUser := userIDToHeader && properties.Has(message.FlagUserID)
 			if hideUser {
-				properties.Flags &^= wire.FlagUserID
+				properties.Flags &^= message.FlagUserID
 			}
-			m.Properties = broker.EditHeaders(properties, func(headers wire.Table) wire.Table {
+			m.Properties = broker.EditHeaders(properties, func(headers message.Table) message.Table {
 				if hideUser {
-					headers = headers.With(userIDHeader, wire.String(string(properties.UserID)))
+					headers = headers.With(userIDHeader, message.String(string(properties.UserID)))
 				}
 				if _, movedBefore := headers.Get(exchangeHeader); movedBefore && string(m.Exchange) == funnel {
 					return headers
 				}
-				return headers.With(exchangeHeader, wire.String(string(m.Exchange)))
+				return headers.With(exchangeHeader, message.String(string(m.Exchange)))
 			})
 		}
 		m.Exchange = exchange

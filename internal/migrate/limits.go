@@ -7,8 +7,8 @@ import (
 	"net/url"
 	"slices"
 
-	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/definitions"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/pcre"
 )
 
@@ -57,7 +57,7 @@ func (s *site) limits(ctx context.Context, choice Choice) (map[queueID]limits, e
 func (q listedQueue) limitsUnder(policy definitions.Table, operators []definitions.Table) limits {
 	policies := append([]definitions.Table{q.EffectivePolicy, policy}, operators...)
 	lowest := func(key string) (limit int64, isSet bool) {
-		values := []wire.Value{valueOf(q.Arguments, "x-"+key)}
+		values := []message.Value{valueOf(q.Arguments, "x-"+key)}
 		for _, definition := range policies {
 			values = append(values, valueOf(definition, key))
 		}
@@ -135,6 +135,6 @@ func (all operatorPolicies) mayApplyTo(q listedQueue) (chosen []definitions.Tabl
 	return chosen
 }
 
-func isForOneType(key wire.Field) bool {
+func isForOneType(key message.Field) bool {
 	return !slices.Contains([]string{"max-length", "max-length-bytes", "message-ttl", "expires", "overflow"}, key.Name)
 }

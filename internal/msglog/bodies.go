@@ -5,6 +5,7 @@ import (
 	"iter"
 
 	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -111,7 +112,7 @@ func (e *exporter) run(scanner *Scanner, ids *index.Set, end segment.MessageID) 
 }
 
 // add returns false, without the message, once emit wants no more.
-func (e *exporter) add(id segment.MessageID, m *segment.Message) bool {
+func (e *exporter) add(id segment.MessageID, m *message.Message) bool {
 	follows := e.batch.Len() > 0 && id == e.first+segment.MessageID(e.batch.Len())
 	if follows && e.batch.Size() < exportRecordBytes && e.batch.Add(m) {
 		return true

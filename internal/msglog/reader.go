@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/pager"
 	"github.com/warrenmq/warren/segment"
 )
@@ -56,7 +57,7 @@ func (l *Log) NewScanner(recent bool) *Scanner {
 }
 
 // Read returns a message that lasts until the next Read, or else the run of unreadable messages that it is in.
-func (s *Scanner) Read(id segment.MessageID) (m *segment.Message, lost index.Run, err error) {
+func (s *Scanner) Read(id segment.MessageID) (m *message.Message, lost index.Run, err error) {
 	s.reader.Release()
 	m, err = s.reader.Read(id)
 	lost, err = AsLost(err)

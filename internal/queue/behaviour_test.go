@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/msglog"
 	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
@@ -20,8 +21,8 @@ import (
 
 func limit(value int64) fsm.Limit { return fsm.Limit{Value: value, Set: true} }
 
-func expiring(body string, ttl time.Duration) segment.Message {
-	return segment.Message{Body: []byte(body), HasTTL: true, TTL: ttl.Milliseconds()}
+func expiring(body string, ttl time.Duration) message.Message {
+	return message.Message{Body: []byte(body), HasTTL: true, TTL: ttl.Milliseconds()}
 }
 
 func (r *rig) isOpen() bool {
@@ -98,7 +99,7 @@ func TestIdleQueueHoldsNothing(t *testing.T) {
 		node:  msglog.Options{UpkeepEvery: time.Millisecond, CompactAfter: 1, CompressAfter: 1, SleepAfter: 1},
 	})
 	for range 20 {
-		r.confirm(segment.Message{Body: make([]byte, 1000)})
+		r.confirm(message.Message{Body: make([]byte, 1000)})
 	}
 	c, sink := r.consume(ConsumerOptions{}, 3)
 	held := sink.take(t, 3)
@@ -116,7 +117,7 @@ func TestStuckMessagesPinNoDisk(t *testing.T) {
 	r := start(t, setup{store: segment.Options{SegmentBytes: segmentBytes}, node: msglog.Options{CompactAfter: 1}})
 	var stuck []string
 	for i := range 2000 {
-		r.confirm(segment.Message{Body: fmt.Appendf(nil, "%01000d", i)})
+		r.confirm(message.Message{Body: fmt.Appendf(nil, "%01000d", i)})
 		if d, _ := r.get(); i%500 == 0 {
 			stuck = append(stuck, string(d.Body))
 		} else {
@@ -213,7 +214,7 @@ func TestExpiryNeedsNoConsumer(t *testing.T) {
 	r := start(t, setup{config: fsm.Config{DeadLetters: true, InheritedTTL: limit(time.Hour.Milliseconds())}})
 	long := expiring("long", 1<<62)
 	long.InheritsTTL = true
-	old := segment.Message{Body: []byte("old"), InheritsTTL: true, Time: time.Now().Add(-2 * time.Hour).UnixMilli()}
+	old := message.Message{Body: []byte("old"), InheritsTTL: true, Time: time.Now().Add(-2 * time.Hour).UnixMilli()}
 	r.confirm(old, expiring("brief", 10*time.Millisecond), long, words("final")[0])
 	equal(t, "dead letters", r.owner.await(t, 2), "old/expired brief/expired")
 	equal(t, "ready", r.counts().Ready, 2)

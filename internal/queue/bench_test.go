@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/msglog"
 	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/internal/vfs"
@@ -56,7 +57,7 @@ func newFlow(tb testing.TB, size int) *flow {
 func (f *flow) round(tb testing.TB) {
 	f.batch.Reset()
 	f.held = f.held[:0]
-	m := segment.Message{Time: time.Now().UnixMilli(), Body: f.body}
+	m := message.Message{Time: time.Now().UnixMilli(), Body: f.body}
 	for range flowBatch {
 		f.batch.Add(&m)
 	}

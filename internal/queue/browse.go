@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/msglog"
 	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/segment"
@@ -39,7 +40,7 @@ type Query struct {
 
 // Entry is a copy of a stored message.
 type Entry struct {
-	segment.Message
+	message.Message
 	fsm.Fate
 	ID        segment.MessageID
 	Position  uint64
@@ -88,7 +89,7 @@ func (query *Query) walk(set *index.Set) iter.Seq2[segment.MessageID, uint64] {
 	}
 }
 
-func (query *Query) matches(m *segment.Message) bool {
+func (query *Query) matches(m *message.Message) bool {
 	return bytes.Contains(m.RoutingKey, query.Search) || bytes.Contains(m.Body, query.Search) || bytes.Contains(m.Properties, query.Search)
 }
 
@@ -159,7 +160,7 @@ func readPage(log *msglog.Log, ids *index.Set, query *Query) (page Page, err err
 	return page, err
 }
 
-func (query *Query) entry(m *segment.Message, id segment.MessageID, position uint64) Entry {
+func (query *Query) entry(m *message.Message, id segment.MessageID, position uint64) Entry {
 	shown := *m
 	if query.MaxBody >= 0 {
 		shown.Body = m.Body[:min(len(m.Body), query.MaxBody)]

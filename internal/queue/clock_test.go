@@ -5,16 +5,16 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/queue/fsm"
-	"github.com/warrenmq/warren/segment"
 )
 
 const yearMillis = 365 * 24 * 3600 * 1000
 
 // stampedAhead returns messages that have a second to wait, from a node whose clock is a year ahead.
-func stampedAhead(count int) (messages []segment.Message) {
+func stampedAhead(count int) (messages []message.Message) {
 	for range count {
-		messages = append(messages, segment.Message{Time: time.Now().UnixMilli() + yearMillis, HasTTL: true, TTL: 1000})
+		messages = append(messages, message.Message{Time: time.Now().UnixMilli() + yearMillis, HasTTL: true, TTL: 1000})
 	}
 	return messages
 }
@@ -30,7 +30,7 @@ func TestStampInTheFutureHoldsNoMessagePastItsTime(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				r := start(t, s)
-				r.confirm(append(stampedAhead(100), segment.Message{HasTTL: true, TTL: 1000})...)
+				r.confirm(append(stampedAhead(100), message.Message{HasTTL: true, TTL: 1000})...)
 				equal(t, "forwarded early", forwardedAfter(r, 900*time.Millisecond), 0)
 				equal(t, "forwarded", forwardedAfter(r, 200*time.Millisecond), 101)
 			})

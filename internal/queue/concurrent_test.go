@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/msglog"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
 	"github.com/warrenmq/warren/segment"
@@ -26,7 +27,7 @@ func TestPowerCutUnderLoad(t *testing.T) {
 		var background sync.WaitGroup
 		background.Go(func() {
 			for first := 0; first < total; first += batch {
-				messages := make([]segment.Message, batch)
+				messages := make([]message.Message, batch)
 				for i := range messages {
 					messages[i].Body = fmt.Appendf(nil, "%0200d", first+i)
 				}

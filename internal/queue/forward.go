@@ -5,6 +5,7 @@ import (
 	"sort"
 
 	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/segment"
 )
@@ -52,7 +53,7 @@ func (d *driver) readParcel(ids *index.Set, config *fsm.Config) (p *parcel, unre
 	p = new(parcel)
 	weight := 0
 	for id := range ids.IDs() {
-		var m *segment.Message
+		var m *message.Message
 		m, unreadable, err = scanner.Read(id)
 		if m == nil {
 			break

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/msglog"
 	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/internal/stats"
@@ -60,7 +61,7 @@ type owner struct {
 	before func() error
 
 	mu        sync.Mutex
-	forwarded []segment.Message
+	forwarded []message.Message
 	reasons   []fsm.Reason
 }
 
@@ -233,7 +234,7 @@ func (r *rig) restartOn(disk *simfs.FS) {
 func (r *rig) damage() []msglog.Damage { return r.logs.Damage() }
 
 // send publishes messages in as few batches as hold them, and returns the receipts.
-func (r *rig) send(messages ...segment.Message) (receipts []*receipt) {
+func (r *rig) send(messages ...message.Message) (receipts []*receipt) {
 	for len(messages) > 0 {
 		var batch segment.Batch
 		for ; len(messages) > 0; messages = messages[1:] {
@@ -252,7 +253,7 @@ func (r *rig) send(messages ...segment.Message) (receipts []*receipt) {
 }
 
 // confirm is send that waits, and returns the refused positions.
-func (r *rig) confirm(messages ...segment.Message) (refused []int) {
+func (r *rig) confirm(messages ...message.Message) (refused []int) {
 	r.t.Helper()
 	for _, receipt := range r.send(messages...) {
 		check(r.t, <-receipt.done)
@@ -262,9 +263,9 @@ func (r *rig) confirm(messages ...segment.Message) (refused []int) {
 }
 
 // words makes one message of each word.
-func words(text string) (messages []segment.Message) {
+func words(text string) (messages []message.Message) {
 	for word := range strings.FieldsSeq(text) {
-		messages = append(messages, segment.Message{Body: []byte(word)})
+		messages = append(messages, message.Message{Body: []byte(word)})
 	}
 	return messages
 }

@@ -16,6 +16,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/msglog"
 	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
@@ -24,7 +25,7 @@ import (
 
 // entry is a message in the plain queue. Its time is its serial number.
 type entry struct {
-	segment.Message
+	message.Message
 	confirmed, delivered, redelivered bool
 	held, settled                     bool
 	id                                segment.MessageID
@@ -116,7 +117,7 @@ func (m *model) synced() {
 	m.entries = m.where(func(e *entry) bool { e.confirmed = true; return !e.settled })
 }
 
-func (m *model) newMessage(t *rapid.T) segment.Message {
+func (m *model) newMessage(t *rapid.T) message.Message {
 	size := pick(t, "size", 5, 0, 16, 200, 200, 900, 900, 3000, 3000, 10<<10)
 	if rapid.IntRange(0, 60).Draw(t, "large") == 37 {
 		size = pick(t, "large size", 70<<10, segment.MaxPayloadBytes-70, segment.MaxPayloadBytes, 600<<10)
@@ -126,14 +127,14 @@ func (m *model) newMessage(t *rapid.T) segment.Message {
 	if rapid.IntRange(0, 3).Draw(t, "random") == 3 {
 		_, _ = m.random.Read(body)
 	}
-	return segment.Message{
+	return message.Message{
 		Time: m.serial, Priority: uint8(rapid.IntRange(0, 4).Draw(t, "priority")), Body: body,
 		Exchange: []byte("x"), RoutingKey: fmt.Append(nil, m.serial/3), Properties: make([]byte, m.serial/2%3),
 	}
 }
 
 func (m *model) publish(t *rapid.T) {
-	var messages []segment.Message
+	var messages []message.Message
 	for range rapid.IntRange(1, 12).Draw(t, "count") {
 		messages = append(messages, m.newMessage(t))
 		m.entries = append(m.entries, &entry{Message: messages[len(messages)-1]})

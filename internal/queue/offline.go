@@ -2,6 +2,7 @@ package queue
 
 import (
 	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/msglog"
 	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/segment"
@@ -26,7 +27,7 @@ func OpenOffline(store *msglog.Store, spec msglog.Spec) (*Offline, error) {
 func (o *Offline) Live() index.Set { return o.state.Contents() }
 
 // Each visits the live messages in order of ID, and returns how many were unreadable.
-func (o *Offline) Each(visit func(*segment.Message, fsm.Fate) error) (lost uint64, err error) {
+func (o *Offline) Each(visit func(*message.Message, fsm.Fate) error) (lost uint64, err error) {
 	scanner := o.NewScanner()
 	defer scanner.Close()
 	live := o.Live()

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/internal/stats"
 	"github.com/warrenmq/warren/segment"
@@ -19,7 +20,7 @@ type Outlet interface {
 // Letter is a message on its way from one queue to others.
 type Letter struct {
 	// Message is at first the stored one, and then what the targets get.
-	segment.Message
+	message.Message
 	Reason  fsm.Reason
 	Targets []Target
 	// Delay and DelayedProperties are for a target that holds a delaying exchange's messages.

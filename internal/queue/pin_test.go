@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/msglog"
 	"github.com/warrenmq/warren/segment"
 )
@@ -22,7 +23,7 @@ func TestPinnedMessagesOutlastTheirConsumption(t *testing.T) {
 	}
 	fill := func() {
 		for range count {
-			r.confirm(segment.Message{Body: []byte(strings.Repeat("x", 500))})
+			r.confirm(message.Message{Body: []byte(strings.Repeat("x", 500))})
 		}
 	}
 	fill()

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/msglog"
 	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/segment"
@@ -101,7 +102,7 @@ func (t *turn) appendByLane(batch *segment.Batch, lanes []segment.Lane) (spent i
 		}
 		part.Reset()
 	}
-	batch.Each(func(position int, m *segment.Message) {
+	batch.Each(func(position int, m *message.Message) {
 		if lane := lanes[position]; lane != fsm.NoLane && !parts[lane].Add(m) {
 			flush(lane)
 			parts[lane].Add(m)

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/msglog"
 	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/pager"
@@ -68,7 +69,7 @@ func (r *round) answer(e *fsm.Effects) []fsm.Event {
 }
 
 // read returns a message that lasts until the next read, and whose bytes last until finish. Otherwise it notes why not.
-func (r *round) read(id segment.MessageID) *segment.Message {
+func (r *round) read(id segment.MessageID) *message.Message {
 	if r.messagesLeft <= 0 || r.bytesLeft <= 0 || r.reader.Laden() {
 		r.halt, r.isFull, r.wasFull = fsm.HaltRoundFull, true, true
 		return nil

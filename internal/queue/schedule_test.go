@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
 	"github.com/warrenmq/warren/segment"
@@ -19,9 +20,9 @@ var scheduled = setup{config: fsm.Config{Scheduled: true}, store: segment.Option
 // delay publishes numbered messages that are due in one to two minutes.
 func delay(r *rig, from, count int) {
 	random := rand.New(rand.NewPCG(1, uint64(from)))
-	messages := make([]segment.Message, count)
+	messages := make([]message.Message, count)
 	for i := range messages {
-		messages[i] = segment.Message{
+		messages[i] = message.Message{
 			HasTTL: true, TTL: 60_000 + 500*random.Int64N(120), Body: binary.BigEndian.AppendUint32(nil, uint32(from+i)),
 		}
 	}

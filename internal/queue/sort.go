@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/segment"
 )
@@ -69,9 +70,9 @@ func (s *sorter) read(d *driver, ids *index.Set, config *fsm.Config) {
 	}
 }
 
-func (s *sorter) unpack(p *packedMessage) segment.Message {
+func (s *sorter) unpack(p *packedMessage) message.Message {
 	field := func(i int) []byte { return s.arena[p.ends[i]:p.ends[i+1]] }
-	return segment.Message{
+	return message.Message{
 		Time: p.arrived, TTL: p.due - p.arrived, HasTTL: true, Mandatory: p.mandatory, KeyReplaced: p.keyReplaced,
 		Exchange: field(0), RoutingKey: field(1), Hidden: field(2), Properties: field(3), Body: field(4),
 	}

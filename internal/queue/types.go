@@ -3,6 +3,7 @@ package queue
 import (
 	"errors"
 
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/msglog"
 	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/segment"
@@ -50,7 +51,7 @@ type Receipt interface {
 
 // Delivery is a message on its way to a consumer.
 type Delivery struct {
-	segment.Message
+	message.Message
 	ID          segment.MessageID
 	Redelivered bool
 	// Returns is how often it has come back, in a queue that counts.

@@ -15,8 +15,8 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
 	"github.com/warrenmq/warren/segment"
@@ -206,7 +206,7 @@ func TestDataThatIsOnlyInTheJournalIsSeen(t *testing.T) {
 		}
 		for _, name := range names {
 			body := fmt.Sprint(name, "/", round)
-			r.stage("", name, wire.Properties{}, body)
+			r.stage("", name, message.Properties{}, body)
 			want[name] = append(want[name], body)
 		}
 		r.publisher.Await()

@@ -7,10 +7,10 @@ import (
 	"io"
 
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/internal/queue/fsm"
-	"github.com/warrenmq/warren/segment"
 )
 
 // exportVersion is on every line, so that any lines of an export are an export.
@@ -30,7 +30,7 @@ type Content struct {
 	Body       []byte `json:"body"`
 }
 
-func contentOf(m *segment.Message) Content {
+func contentOf(m *message.Message) Content {
 	c := Content{Text(m.Exchange), Text(m.RoutingKey), m.Time, nil, !m.InheritsTTL, m.Mandatory, m.Properties, m.Body}
 	if ttl := m.TTL; m.HasTTL {
 		c.TTL = &ttl
@@ -94,7 +94,7 @@ func (s *store) exportQueue(t *target, q *queue.Offline, encoder *json.Encoder, 
 	}
 	before := done.Messages
 	_, inherited := s.timesToLive(t)
-	lost, err := q.Each(func(stored *segment.Message, fate fsm.Fate) error {
+	lost, err := q.Each(func(stored *message.Message, fate fsm.Fate) error {
 		m := new(*stored)
 		if m.InheritsTTL && t.declared {
 			inherited.Bound(m)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/msglog"
 	"github.com/warrenmq/warren/internal/queue"
@@ -71,14 +72,14 @@ func (r *running) stop() {
 	must(r.t, r.Close())
 }
 
-func (r *running) declare(name string, arguments ...wire.Field) {
+func (r *running) declare(name string, arguments ...message.Field) {
 	must(r.t, r.Define(&meta.Queue{VHost: "/", Name: name, Durable: true, Arguments: arguments}))
 }
 
-func (r *running) stage(exchange, key string, p wire.Properties, bodies ...string) {
-	p.Flags, p.DeliveryMode = p.Flags|wire.FlagDeliveryMode, wire.Persistent
+func (r *running) stage(exchange, key string, p message.Properties, bodies ...string) {
+	p.Flags, p.DeliveryMode = p.Flags|message.FlagDeliveryMode, message.Persistent
 	for _, body := range bodies {
-		_, err := r.publisher.Publish(&segment.Message{
+		_, err := r.publisher.Publish(&message.Message{
 			Time: time.Now().UnixMilli(), Exchange: []byte(exchange), RoutingKey: []byte(key), Properties: p.Append(nil), Body: []byte(body),
 		})
 		must(r.t, err)
@@ -87,7 +88,7 @@ func (r *running) stage(exchange, key string, p wire.Properties, bodies ...strin
 
 // send stores bodies in one record.
 func (r *running) send(name string, bodies ...string) {
-	r.stage("", name, wire.Properties{}, bodies...)
+	r.stage("", name, message.Properties{}, bodies...)
 	r.publisher.Await()
 }
 
@@ -176,10 +177,10 @@ func stockAppended(t testing.TB, disk *simfs.FS) {
 	r.declare("plain")
 	r.declare("unused")
 	r.declare(latin1)
-	r.declare("ranked", wire.Field{Name: "x-max-priority", Value: wire.Int32(5)})
+	r.declare("ranked", message.Field{Name: "x-max-priority", Value: message.Int32(5)})
 	must(t, r.Define(&meta.Exchange{
 		VHost: "/", Name: delayer, Type: "x-delayed-message", Durable: true,
-		Arguments: wire.Table{{Name: "x-delayed-type", Value: wire.String("fanout")}},
+		Arguments: message.Table{{Name: "x-delayed-type", Value: message.String("fanout")}},
 	}))
 	for pair := range slices.Chunk(numbered("plain", 0, 14, 90), 2) {
 		r.send("plain", pair...)
@@ -187,9 +188,9 @@ func stockAppended(t testing.TB, disk *simfs.FS) {
 	r.take("plain", 3)
 	r.send(latin1, stocked[latin1]...)
 	r.send("ranked", "low")
-	r.stage("", "ranked", wire.Properties{Flags: wire.FlagPriority | wire.FlagExpiration, Priority: 9, Expiration: []byte("86400000")}, "high-a", "high-b")
-	headers := wire.AppendTable(nil, wire.Table{{Name: "x-delay", Value: wire.Int32(3_600_000)}})
-	r.stage(delayer, latin1, wire.Properties{Flags: wire.FlagHeaders, Headers: headers}, "in an hour")
+	r.stage("", "ranked", message.Properties{Flags: message.FlagPriority | message.FlagExpiration, Priority: 9, Expiration: []byte("86400000")}, "high-a", "high-b")
+	headers := message.AppendTable(nil, message.Table{{Name: "x-delay", Value: message.Int32(3_600_000)}})
+	r.stage(delayer, latin1, message.Properties{Flags: message.FlagHeaders, Headers: headers}, "in an hour")
 	r.publisher.Await()
 }
 

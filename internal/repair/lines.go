@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/internal/textfile"
@@ -32,7 +32,7 @@ type imported struct {
 	key meta.Key
 	// declaration is nil unless the line has one.
 	declaration meta.Entity
-	message     segment.Message
+	message     message.Message
 	fate        fsm.Fate
 }
 
@@ -101,12 +101,12 @@ func parseLine(raw []byte) (*imported, error) {
 	return one, err
 }
 
-func (c *Content) message() (segment.Message, error) {
-	m := segment.Message{Time: c.Time, Exchange: []byte(c.Exchange), RoutingKey: []byte(c.RoutingKey), Properties: c.Properties, Body: c.Body}
+func (c *Content) message() (message.Message, error) {
+	m := message.Message{Time: c.Time, Exchange: []byte(c.Exchange), RoutingKey: []byte(c.RoutingKey), Properties: c.Properties, Body: c.Body}
 	if m.Time == 0 {
 		m.Time = time.Now().UnixMilli()
 	}
-	properties := wire.Properties{Flags: wire.FlagDeliveryMode, DeliveryMode: wire.Persistent}
+	properties := message.Properties{Flags: message.FlagDeliveryMode, DeliveryMode: message.Persistent}
 	if len(m.Properties) == 0 {
 		m.Properties = properties.Append(nil)
 	}

@@ -5,10 +5,10 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/config"
 	"github.com/warrenmq/warren/internal/definitions"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/pcre"
 )
@@ -69,9 +69,9 @@ func (d vhostDefaults) policy(vhost, name string) *meta.Parameter {
 	return entry.Entity(meta.OperatorPolicyComponent)
 }
 
-func tableOf(values map[string]wire.Value) (table definitions.Table) {
+func tableOf(values map[string]message.Value) (table definitions.Table) {
 	for _, name := range slices.Sorted(maps.Keys(values)) {
-		table = append(table, wire.Field{Name: name, Value: values[name]})
+		table = append(table, message.Field{Name: name, Value: values[name]})
 	}
 	return table
 }

@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/config"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 const plainShovel = "shovel.a.src-uri = amqp://\nshovel.a.src-queue = q\nshovel.a.dest-uri = amqp://u:s3cret@far\n"
@@ -44,9 +44,9 @@ shovel.v1\.orders.dest-publish-properties.app_id = 12
 	if strings.Contains(Describe(c), "s3cret") || len(c.Links.Static) != 1 || c.Links.Static[0].Name != "v1.orders" || len(c.Warnings) != 1 {
 		t.Fatalf("warnings %q in:\n%s", c.Warnings, Describe(c))
 	}
-	want := wire.Nested(wire.Table{
-		{Name: "x-max-length", Value: wire.Int64(5)}, {Name: "x-single-active-consumer", Value: wire.Bool(true)},
-		{Name: "x-dead-letter-routing-key", Value: wire.String("7")}, {Name: "note", Value: wire.String("5")},
+	want := message.Nested(message.Table{
+		{Name: "x-max-length", Value: message.Int64(5)}, {Name: "x-single-active-consumer", Value: message.Bool(true)},
+		{Name: "x-dead-letter-routing-key", Value: message.String("7")}, {Name: "note", Value: message.String("5")},
 	})
 	if got, _ := c.Links.Static[0].Definition.Get("dest-queue-args"); !got.Equal(want) {
 		t.Errorf("the arguments are %s", got)

@@ -9,7 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 // oneQueue is a node that has declared one queue, with the figures that a test gives it.
@@ -120,7 +120,7 @@ func TestSilentNodeIsLeftOut(t *testing.T) {
 }
 
 func TestTablesTravel(t *testing.T) {
-	table := wire.Table{}.With("nested", wire.Nested(wire.Table{}.With("n", wire.Int32(7))))
+	table := message.Table{}.With("nested", message.Nested(message.Table{}.With("n", message.Int32(7))))
 	var link bytes.Buffer
 	var got Report
 	sent := Report{Connections: []Connection{{ClientProperties: Table{table}}, {}}}

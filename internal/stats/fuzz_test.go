@@ -6,12 +6,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 // FuzzReport merges what another node answers. It may add figures, but never queues, and it hides nothing of this node's.
 func FuzzReport(f *testing.F) {
-	table := Table{wire.Table{}.With("x-priority", wire.Int32(1))}
+	table := Table{message.Table{}.With("x-priority", message.Int32(1))}
 	var seed bytes.Buffer
 	if err := gob.NewEncoder(&seed).Encode(&Report{
 		Node:        Node{Name: "b"},

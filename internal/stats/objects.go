@@ -3,7 +3,7 @@ package stats
 import (
 	"time"
 
-	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 // Node is one member. One that is not running has only its name and type.
@@ -194,4 +194,4 @@ type VHost struct {
 }
 
 // Table is an AMQP table that can travel between nodes.
-type Table struct{ wire.Table }
+type Table struct{ message.Table }

@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 // Reporter is a part of a node that has figures. It waits for no client and no other node.
@@ -105,10 +105,10 @@ func (t *Tally) Read() (m Messages) {
 }
 
 // GobEncode implements gob.GobEncoder.
-func (t Table) GobEncode() ([]byte, error) { return wire.AppendTable(nil, t.Table), nil }
+func (t Table) GobEncode() ([]byte, error) { return message.AppendTable(nil, t.Table), nil }
 
 // GobDecode implements gob.GobDecoder.
 func (t *Table) GobDecode(raw []byte) (err error) {
-	t.Table, err = wire.DecodeTable(raw)
+	t.Table, err = message.DecodeTable(raw)
 	return err
 }

@@ -12,6 +12,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/tests/internal/client"
 	"github.com/warrenmq/warren/tests/internal/raw"
 )
@@ -60,9 +61,9 @@ func TestResourcePermissions(t *testing.T) {
 		{"read", q("w"), &wire.BasicGet{Queue: "w"}},
 		{"read", q("w"), &wire.BasicConsume{Queue: "w"}},
 		{"read", q("w"), &wire.QueuePurge{Queue: "w"}},
-		{"write", x("r"), &wire.QueueDeclare{Queue: "cwr2", Arguments: field("x-dead-letter-exchange", wire.String("r"))}},
-		{"read", q("c"), &wire.QueueDeclare{Queue: "c", Arguments: field("x-dead-letter-exchange", wire.String("w"))}},
-		{"write", x("r"), &wire.ExchangeDeclare{Exchange: "cwr2", Type: "direct", Arguments: field("alternate-exchange", wire.String("r"))}},
+		{"write", x("r"), &wire.QueueDeclare{Queue: "cwr2", Arguments: field("x-dead-letter-exchange", message.String("r"))}},
+		{"read", q("c"), &wire.QueueDeclare{Queue: "c", Arguments: field("x-dead-letter-exchange", message.String("w"))}},
+		{"write", x("r"), &wire.ExchangeDeclare{Exchange: "cwr2", Type: "direct", Arguments: field("alternate-exchange", message.String("r"))}},
 	} {
 		refusesAt(t, v.urlAs(user), 403, fmt.Sprintf("%s access to %s refused for user '%s'", test.access, test.resource, user), test.method)
 	}

@@ -11,6 +11,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/tests/internal/client"
 	"github.com/warrenmq/warren/tests/internal/raw"
 )
@@ -50,8 +51,8 @@ func TestWrongProtocolHeader(t *testing.T) {
 
 func TestAMQPLAINLogin(t *testing.T) {
 	uri := nextURI(t)
-	credentials := field("LOGIN", wire.String(uri.Username)).With("PASSWORD", wire.String(uri.Password))
-	roundTrip(begin(t).raw(raw.Options{Mechanism: "AMQPLAIN", Response: string(wire.AppendTable(nil, credentials))}))
+	credentials := field("LOGIN", message.String(uri.Username)).With("PASSWORD", message.String(uri.Password))
+	roundTrip(begin(t).raw(raw.Options{Mechanism: "AMQPLAIN", Response: string(message.AppendTable(nil, credentials))}))
 }
 
 func expectLoginRefused(t *testing.T, address string, options raw.Options) {
@@ -162,7 +163,7 @@ func TestChannelLifecycle(t *testing.T) {
 	// Between an error and its close-ok, the channel's frames are discarded.
 	raw.Call[*wire.ChannelClose](c, &wire.BasicGet{Queue: unique()})
 	queue := s.queue(nil)
-	c.Publish(&wire.BasicPublish{RoutingKey: queue}, wire.Properties{}, []byte("discarded"))
+	c.Publish(&wire.BasicPublish{RoutingKey: queue}, message.Properties{}, []byte("discarded"))
 	c.Send(&wire.BasicQos{}, &wire.ChannelCloseOk{})
 	raw.Call[*wire.ChannelOpenOk](c, &wire.ChannelOpen{})
 	raw.Call[*wire.BasicGetEmpty](c, &wire.BasicGet{Queue: queue})

@@ -8,6 +8,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/tests/internal/client"
 	"github.com/warrenmq/warren/tests/internal/raw"
 )
@@ -66,7 +67,7 @@ func TestNoWaitMethodsGetNoAnswer(t *testing.T) {
 		&wire.QueuePurge{Queue: queue, NoWait: true},
 		&wire.ConfirmSelect{NoWait: true},
 	)
-	c.Publish(&wire.BasicPublish{Exchange: outer}, wire.Properties{}, []byte("a"))
+	c.Publish(&wire.BasicPublish{Exchange: outer}, message.Properties{}, []byte("a"))
 	raw.Expect[*wire.BasicAck](c)
 	raw.Call[*wire.BasicDeliver](c, &wire.BasicConsume{Queue: queue, ConsumerTag: "c", NoWait: true})
 	c.Content()
@@ -133,7 +134,7 @@ func TestEmptyNameMeansTheLastDeclaredQueue(t *testing.T) {
 func TestInequivalentRedeclarations(t *testing.T) {
 	s := begin(t)
 	queue, exchange := s.queue(amqp.Table{"x-message-ttl": int32(60000)}), s.exchange("direct", nil)
-	ttl := field("x-message-ttl", wire.Int32(60000))
+	ttl := field("x-message-ttl", message.Int32(60000))
 	differ := func(arg, resource, how string, m wire.Method) {
 		t.Helper()
 		s.refuses(406, "inequivalent arg '"+arg+"' for "+resource+": received "+how, m)
@@ -143,14 +144,14 @@ func TestInequivalentRedeclarations(t *testing.T) {
 	differ("auto_delete", q, "'true' but current is 'false'", &wire.QueueDeclare{Queue: queue, Durable: true, AutoDelete: true, Arguments: ttl})
 	differ("x-message-ttl", q, "none but current is the value '60000' of type 'signedint'", &wire.QueueDeclare{Queue: queue, Durable: true})
 	differ("x-message-ttl", q, "'5' but current is '60000'",
-		&wire.QueueDeclare{Queue: queue, Durable: true, Arguments: field("x-message-ttl", wire.Int32(5))})
+		&wire.QueueDeclare{Queue: queue, Durable: true, Arguments: field("x-message-ttl", message.Int32(5))})
 	differ("x-max-length", q, "the value '5' of type 'long' but current is none",
-		&wire.QueueDeclare{Queue: queue, Durable: true, Arguments: ttl.With("x-max-length", wire.Int64(5))})
+		&wire.QueueDeclare{Queue: queue, Durable: true, Arguments: ttl.With("x-max-length", message.Int64(5))})
 	differ("type", x, "'topic' but current is 'direct'", &wire.ExchangeDeclare{Exchange: exchange, Type: "topic", Durable: true})
 	differ("durable", x, "'false' but current is 'true'", &wire.ExchangeDeclare{Exchange: exchange, Type: "direct"})
 	differ("internal", x, "'true' but current is 'false'", &wire.ExchangeDeclare{Exchange: exchange, Type: "direct", Durable: true, Internal: true})
 	differ("alternate-exchange", x, "the value 'a' of type 'longstr' but current is none",
-		&wire.ExchangeDeclare{Exchange: exchange, Type: "direct", Durable: true, Arguments: field("alternate-exchange", wire.String("a"))})
+		&wire.ExchangeDeclare{Exchange: exchange, Type: "direct", Durable: true, Arguments: field("alternate-exchange", message.String("a"))})
 
 	replicated := s.queue(amqp.Table{"x-queue-type": quorum})
 	differ("x-queue-type", s.theQueue(replicated), "'classic' but current is 'quorum'",
@@ -199,18 +200,18 @@ func TestInvalidQueueArguments(t *testing.T) {
 	s := begin(t)
 	for _, test := range []struct {
 		name   string
-		value  wire.Value
+		value  message.Value
 		reason string
 	}{
-		{"x-message-ttl", wire.Int32(-1), "{value_negative,-1}"},
-		{"x-message-ttl", wire.String("60"), `"expected integer, got longstr"`},
-		{"x-expires", wire.Int32(0), "{value_zero,0}"},
-		{"x-max-length", wire.Int32(-1), "{value_negative,-1}"},
-		{"x-max-priority", wire.Int32(256), "{max_value_exceeded,256}"},
-		{"x-overflow", wire.String("spill"), "invalid_overflow"},
-		{"x-queue-mode", wire.String("eager"), `"unsupported queue mode 'eager'"`},
-		{"x-queue-type", wire.String("round"), `"unsupported queue type 'round'"`},
-		{"x-dead-letter-routing-key", wire.String("k"), "routing_key_but_no_dlx_defined"},
+		{"x-message-ttl", message.Int32(-1), "{value_negative,-1}"},
+		{"x-message-ttl", message.String("60"), `"expected integer, got longstr"`},
+		{"x-expires", message.Int32(0), "{value_zero,0}"},
+		{"x-max-length", message.Int32(-1), "{value_negative,-1}"},
+		{"x-max-priority", message.Int32(256), "{max_value_exceeded,256}"},
+		{"x-overflow", message.String("spill"), "invalid_overflow"},
+		{"x-queue-mode", message.String("eager"), `"unsupported queue mode 'eager'"`},
+		{"x-queue-type", message.String("round"), `"unsupported queue type 'round'"`},
+		{"x-dead-letter-routing-key", message.String("k"), "routing_key_but_no_dlx_defined"},
 	} {
 		queue := s.name()
 		s.refuses(406, fmt.Sprintf("invalid arg '%s' for %s: %s", test.name, s.theQueue(queue), test.reason),
@@ -223,7 +224,7 @@ func TestQuorumQueuesMustBeDurableAndShared(t *testing.T) {
 	for property, m := range map[string]*wire.QueueDeclare{
 		"non-durable": {}, "exclusive-owner": {Durable: true, Exclusive: true}, "auto-delete": {Durable: true, AutoDelete: true},
 	} {
-		m.Queue, m.Arguments = s.name(), field("x-queue-type", wire.String(quorum))
+		m.Queue, m.Arguments = s.name(), field("x-queue-type", message.String(quorum))
 		s.refuses(406, "invalid property '"+property+"' for "+s.theQueue(m.Queue), m)
 	}
 }
@@ -258,13 +259,13 @@ func TestRabbitMQRefusesFeaturesOfTheOtherType(t *testing.T) {
 	}
 	for arg, test := range map[string]struct {
 		queueType string
-		value     wire.Value
+		value     message.Value
 	}{
-		"x-max-priority": {quorum, wire.Int32(5)}, "x-queue-mode": {quorum, wire.String("lazy")}, "x-delivery-limit": {classic, wire.Int32(5)},
+		"x-max-priority": {quorum, message.Int32(5)}, "x-queue-mode": {quorum, message.String("lazy")}, "x-delivery-limit": {classic, message.Int32(5)},
 	} {
 		name := s.name()
 		s.refuses(406, fmt.Sprintf("invalid arg '%s' for %s of queue type rabbit_%s_queue", arg, s.theQueue(name), test.queueType),
-			&wire.QueueDeclare{Queue: name, Durable: true, Arguments: field(arg, test.value).With("x-queue-type", wire.String(test.queueType))})
+			&wire.QueueDeclare{Queue: name, Durable: true, Arguments: field(arg, test.value).With("x-queue-type", message.String(test.queueType))})
 	}
 	queue := s.queue(amqp.Table{"x-queue-type": quorum, "x-single-active-consumer": true})
 	q := s.theQueue(queue)
@@ -284,7 +285,7 @@ func TestRedeclaringNamesTheFirstDifferenceInTheOrderOfTheType(t *testing.T) {
 	eachType(t, func(_ *testing.T, s *session) {
 		queue := s.queue(amqp.Table{"x-message-ttl": int32(5), "x-max-length": int32(5)})
 		first := map[string]string{classic: "x-message-ttl", quorum: "x-max-length"}[s.queueType]
-		other := field("x-queue-type", wire.String(s.queueType)).With("x-message-ttl", wire.Int32(6)).With("x-max-length", wire.Int32(6))
+		other := field("x-queue-type", message.String(s.queueType)).With("x-message-ttl", message.Int32(6)).With("x-max-length", message.Int32(6))
 		s.refuses(406, fmt.Sprintf("inequivalent arg '%s' for %s: received '6' but current is '5'", first, s.theQueue(queue)),
 			&wire.QueueDeclare{Queue: queue, Durable: true, Arguments: other})
 	})

@@ -11,6 +11,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/tests/internal/client"
 	"github.com/warrenmq/warren/tests/internal/raw"
 )
@@ -107,7 +108,7 @@ func TestBodySizesAtTheSmallestFrameMax(t *testing.T) {
 		for _, size := range []int{0, 1, fits - 1, fits, fits + 1, 2 * fits, 256 << 10, 1<<20 + 1, 0} {
 			body := make([]byte, size)
 			_, _ = rand.Read(body)
-			c.Publish(&wire.BasicPublish{RoutingKey: queue}, wire.Properties{}, body)
+			c.Publish(&wire.BasicPublish{RoutingKey: queue}, message.Properties{}, body)
 			raw.Expect[*wire.BasicDeliver](c)
 			if _, got := c.Content(); !bytes.Equal(got, body) {
 				t.Errorf("a body of %d bytes came back changed, with %d", size, len(got))
@@ -127,7 +128,7 @@ func TestBodySizeLimit(t *testing.T) {
 		c.Send(&wire.BasicPublish{RoutingKey: queue})
 		c.Write(wire.AppendContentHeader(nil, 1, uint64(size), nil)) // The header alone must do.
 	} else {
-		c.Publish(&wire.BasicPublish{RoutingKey: queue}, wire.Properties{}, make([]byte, size))
+		c.Publish(&wire.BasicPublish{RoutingKey: queue}, message.Properties{}, make([]byte, size))
 	}
 	expectClose(t, c, exception(406, wire.IDBasicPublish,
 		fmt.Sprintf("message size %d is larger than configured max size %d", size, limit)))
@@ -145,10 +146,10 @@ func TestHeadersTooLargeForTheConsumerAreNotLost(t *testing.T) {
 	client.Equal(t, "header intact", s.Take(queue).Headers["large"] == large, true)
 }
 
-func nested(depth int) wire.Table {
-	table := field("leaf", wire.Bool(true))
+func nested(depth int) message.Table {
+	table := field("leaf", message.Bool(true))
 	for range depth - 1 {
-		table = field("n", wire.Nested(table))
+		table = field("n", message.Nested(table))
 	}
 	return table
 }
@@ -157,12 +158,12 @@ func TestTablesNestedTooDeep(t *testing.T) {
 	s := begin(t)
 	queue := s.queue(nil)
 	publish := &wire.BasicPublish{RoutingKey: queue}
-	s.raw(raw.Options{}).Publish(publish, raw.Headers(nested(wire.MaxTableDepth)), []byte("deep"))
+	s.raw(raw.Options{}).Publish(publish, raw.Headers(nested(message.MaxTableDepth)), []byte("deep"))
 	s.AwaitReady(queue, 1)
 	reader := s.raw(raw.Options{}) // amqp091-go has a lower limit of its own.
 	raw.Call[*wire.BasicGetOk](reader, &wire.BasicGet{Queue: queue, NoAck: true})
 	properties, _ := reader.Content()
-	client.Equal(t, "headers", properties.Headers, wire.AppendTable(nil, nested(wire.MaxTableDepth)))
+	client.Equal(t, "headers", properties.Headers, message.AppendTable(nil, nested(message.MaxTableDepth)))
 
 	inHeaders, inArguments := s.raw(raw.Options{}), s.raw(raw.Options{})
 	inHeaders.Publish(publish, raw.Headers(nested(2000)), []byte("deeper"))

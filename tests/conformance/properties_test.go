@@ -9,6 +9,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/tests/internal/client"
 	"github.com/warrenmq/warren/tests/internal/raw"
 )
@@ -46,9 +47,9 @@ func everyFieldType() (table []byte) {
 
 func TestEveryFieldTypeArrivesUnchanged(t *testing.T) {
 	eachType(t, func(t *testing.T, s *session) {
-		flat, err := wire.DecodeTable(everyFieldType())
+		flat, err := message.DecodeTable(everyFieldType())
 		s.Must(err)
-		sent := flat.With("z", wire.Array(wire.Nested(flat)))
+		sent := flat.With("z", message.Array(message.Nested(flat)))
 		queue, dead := s.deadLettering(nil)
 		c := s.raw(raw.Options{})
 		c.Publish(&wire.BasicPublish{RoutingKey: queue}, raw.Headers(sent), nil)
@@ -57,14 +58,14 @@ func TestEveryFieldTypeArrivesUnchanged(t *testing.T) {
 		raw.Expect[*wire.BasicDeliver](c)
 		properties, _ := c.Content()
 		respell := strings.NewReplacer("\x01LL", "\x01Ll").Replace // The two letters mean the same.
-		client.Equal(t, "encoded headers", respell(string(properties.Headers)), respell(string(wire.AppendTable(nil, sent))))
+		client.Equal(t, "encoded headers", respell(string(properties.Headers)), respell(string(message.AppendTable(nil, sent))))
 
 		// Dead-lettering encodes the headers anew.
 		raw.Call[*wire.BasicConsumeOk](c, &wire.BasicConsume{Queue: dead})
 		raw.Call[*wire.BasicDeliver](c, &wire.BasicReject{DeliveryTag: 1})
 		properties, _ = c.Content()
 		for _, want := range sent {
-			if got, found := wire.FindField(properties.Headers, want.Name); !found || !got.Equal(want.Value) {
+			if got, found := message.FindField(properties.Headers, want.Name); !found || !got.Equal(want.Value) {
 				t.Errorf("dead letter's field %s is %v, want %v", want.Name, got, want.Value)
 			}
 		}
@@ -74,15 +75,15 @@ func TestEveryFieldTypeArrivesUnchanged(t *testing.T) {
 func TestRefusedProperties(t *testing.T) {
 	s := begin(t)
 	s.refusesMessage("user_id property set to 'other' but authenticated user was '"+nextURI(t).Username+"'",
-		wire.Properties{Flags: wire.FlagUserID, UserID: []byte("other")})
+		message.Properties{Flags: message.FlagUserID, UserID: []byte("other")})
 	for expiration, reason := range map[string]string{
 		"soon": "no_integer", "": "no_integer", "-1": "{value_negative,-1}", "1.5": `{leftover_string,".5"}`,
 	} {
 		s.refusesMessage(fmt.Sprintf("invalid expiration '%s': %s", expiration, reason),
-			wire.Properties{Flags: wire.FlagExpiration, Expiration: []byte(expiration)})
+			message.Properties{Flags: message.FlagExpiration, Expiration: []byte(expiration)})
 	}
 	for _, header := range []string{"CC", "BCC"} {
 		s.refusesMessage(`invalid message: {unacceptable_type_in_header,"`+header+`",longstr}`,
-			raw.Headers(field(header, wire.String("key"))))
+			raw.Headers(field(header, message.String("key"))))
 	}
 }

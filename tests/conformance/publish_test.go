@@ -7,11 +7,12 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/tests/internal/client"
 	"github.com/warrenmq/warren/tests/internal/raw"
 )
 
-var persistent = wire.Properties{Flags: wire.FlagDeliveryMode, DeliveryMode: wire.Persistent}
+var persistent = message.Properties{Flags: message.FlagDeliveryMode, DeliveryMode: message.Persistent}
 
 // readConfirms returns whether each of the first count publishes was acked.
 func readConfirms(t *testing.T, c *raw.Conn, count int) []bool {
@@ -51,7 +52,7 @@ func TestEveryPublishIsConfirmedOnceAndKeepsItsOrder(t *testing.T) {
 	eachType(t, func(t *testing.T, s *session) {
 		queue, c, bodies := s.queue(nil), s.confirming(), numbered(300)
 		for i, body := range bodies {
-			c.Publish(&wire.BasicPublish{RoutingKey: queue}, []wire.Properties{persistent, {}}[i%2], []byte(body))
+			c.Publish(&wire.BasicPublish{RoutingKey: queue}, []message.Properties{persistent, {}}[i%2], []byte(body))
 			c.Publish(&wire.BasicPublish{RoutingKey: "unroutable"}, persistent, nil)
 		}
 		client.Equal(t, "first nack", slices.Index(readConfirms(t, c, 2*len(bodies)), false), -1)

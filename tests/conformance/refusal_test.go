@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/tests/internal/raw"
 )
 
@@ -45,14 +46,16 @@ func refusesAt(t *testing.T, address string, code uint16, text string, methods .
 }
 
 // refusesMessage expects a message with those properties to be refused.
-func (s *session) refusesMessage(text string, properties wire.Properties) {
+func (s *session) refusesMessage(text string, properties message.Properties) {
 	s.t.Helper()
 	c := s.raw(raw.Options{})
 	c.Publish(&wire.BasicPublish{RoutingKey: s.queue(nil)}, properties, nil)
 	expectClose(s.t, c, exception(406, wire.IDBasicPublish, text))
 }
 
-func field(name string, value wire.Value) wire.Table { return wire.Table{{Name: name, Value: value}} }
+func field(name string, value message.Value) message.Table {
+	return message.Table{{Name: name, Value: value}}
+}
 
 // roundTrip shows that channel 1 is open, and that nothing else is on its way.
 func roundTrip(c *raw.Conn) {

@@ -7,6 +7,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/tests/internal/client"
 )
 
@@ -35,5 +36,5 @@ func TestDirectReplyToRefusals(t *testing.T) {
 	s.refuses(406, "reply consumer cannot acknowledge", &wire.BasicConsume{Queue: replyTo})
 	s.refuses(406, "reply consumer already set",
 		&wire.BasicConsume{Queue: replyTo, NoAck: true}, &wire.BasicConsume{Queue: replyTo, NoAck: true})
-	s.refusesMessage("fast reply consumer does not exist", wire.Properties{Flags: wire.FlagReplyTo, ReplyTo: []byte(replyTo)})
+	s.refusesMessage("fast reply consumer does not exist", message.Properties{Flags: message.FlagReplyTo, ReplyTo: []byte(replyTo)})
 }

@@ -9,6 +9,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/tests/internal/client"
 	"github.com/warrenmq/warren/tests/internal/raw"
 )
@@ -90,7 +91,7 @@ func TestHeadersExchange(t *testing.T) {
 func TestBindingArgumentsArePartOfItsIdentity(t *testing.T) {
 	s := begin(t)
 	exchange, queue, c := s.exchange("direct", nil), s.queue(nil), s.raw(raw.Options{})
-	a, b := field("a", wire.Int32(1)), field("b", wire.Int32(2))
+	a, b := field("a", message.Int32(1)), field("b", message.Int32(2))
 	raw.Call[*wire.QueueBindOk](c, &wire.QueueBind{Queue: queue, Exchange: exchange, RoutingKey: "k", Arguments: slices.Concat(a, b)})
 	raw.Call[*wire.QueueUnbindOk](c, &wire.QueueUnbind{Queue: queue, Exchange: exchange, RoutingKey: "k", Arguments: a})
 	s.Send(exchange, "k", client.Text("still bound"))

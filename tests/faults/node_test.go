@@ -12,6 +12,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
+	envelope "github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/msglog"
 	"github.com/warrenmq/warren/internal/queue"
@@ -209,15 +210,15 @@ func every(delivery) bool { return true }
 
 // send stages a message for its home: a queue, or the exchange that delays.
 func (n *node) send(m message, size int) *message {
-	properties := wire.Properties{Flags: wire.FlagDeliveryMode | wire.FlagPriority, DeliveryMode: 1, Priority: m.priority}
-	out := segment.Message{Time: time.Now().UnixMilli(), RoutingKey: []byte(m.home)}
+	properties := envelope.Properties{Flags: envelope.FlagDeliveryMode | envelope.FlagPriority, DeliveryMode: 1, Priority: m.priority}
+	out := envelope.Message{Time: time.Now().UnixMilli(), RoutingKey: []byte(m.home)}
 	if m.next = forwardsTo[m.home]; m.persistent {
-		properties.DeliveryMode = wire.Persistent
+		properties.DeliveryMode = envelope.Persistent
 	}
 	if m.properties = properties.Append(nil); m.home == delaying {
 		out.Exchange = []byte(delaying)
-		m.properties = broker.EditHeaders(properties, func(headers wire.Table) wire.Table {
-			return headers.With("x-delay", wire.Int64(1+n.rng.Int64N(400)))
+		m.properties = broker.EditHeaders(properties, func(headers envelope.Table) envelope.Table {
+			return headers.With("x-delay", envelope.Int64(1+n.rng.Int64N(400)))
 		})
 	}
 	sent := n.add(m, size)

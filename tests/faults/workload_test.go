@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	envelope "github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/segment"
@@ -34,11 +35,11 @@ var (
 	forwardsTo    = map[string]string{work: dead, expiring: dead, delaying: due}
 	homes         = []string{plain, plain, plain, ranked, ranked, work, work, expiring, temporary, delaying}
 
-	deadLettering = wire.Table{}.With("x-dead-letter-exchange", wire.String("")).With("x-dead-letter-routing-key", wire.String(dead))
-	arguments     = map[string]wire.Table{
-		ranked:   wire.Table{}.With("x-max-priority", wire.Int32(2)),
+	deadLettering = envelope.Table{}.With("x-dead-letter-exchange", envelope.String("")).With("x-dead-letter-routing-key", envelope.String(dead))
+	arguments     = map[string]envelope.Table{
+		ranked:   envelope.Table{}.With("x-max-priority", envelope.Int32(2)),
 		work:     deadLettering,
-		expiring: slices.Clone(deadLettering).With("x-message-ttl", wire.Int32(150)),
+		expiring: slices.Clone(deadLettering).With("x-message-ttl", envelope.Int32(150)),
 	}
 )
 
@@ -91,7 +92,7 @@ func (n *node) setUp() (err error) {
 	_, transientErr := n.session.DeclareQueue(&wire.QueueDeclare{Queue: transient})
 	return errors.Join(err, transientErr,
 		n.declareExchange(&wire.ExchangeDeclare{
-			Exchange: delaying, Type: "x-delayed-message", Durable: true, Arguments: wire.Table{}.With("x-delayed-type", wire.String("fanout")),
+			Exchange: delaying, Type: "x-delayed-message", Durable: true, Arguments: envelope.Table{}.With("x-delayed-type", envelope.String("fanout")),
 		}),
 		n.bind(meta.Binding{Source: delaying, Destination: due}, true))
 }

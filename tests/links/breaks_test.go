@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/tests/internal/client"
 	"github.com/warrenmq/warren/tests/internal/proxy"
 	"github.com/warrenmq/warren/tests/internal/raw"
@@ -79,7 +80,7 @@ func (o ordeal) bytesBetweenBreaks() int64 { return int64(o.messages / (o.breaks
 // publish sends the numbered messages, and waits for the last one's confirm.
 func (o ordeal) publish(s *site, exchange, key string) {
 	c := raw.Dial(s.t, s.uri(), raw.Options{})
-	properties := (&wire.Properties{Flags: wire.FlagDeliveryMode, DeliveryMode: 2}).Append(nil)
+	properties := (&message.Properties{Flags: message.FlagDeliveryMode, DeliveryMode: 2}).Append(nil)
 	var frames []byte
 	body := make([]byte, bodyBytes)
 	for number := range o.messages {

@@ -10,6 +10,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/tests/internal/client"
 	"github.com/warrenmq/warren/tests/internal/raw"
 )
@@ -111,25 +112,25 @@ func TestWhatALinkGivesBackToWarrenCountsTowardsNoLimit(t *testing.T) {
 	})
 }
 
-func nested(depth int) wire.Value {
-	value := wire.Bool(true)
+func nested(depth int) message.Value {
+	value := message.Bool(true)
 	for range depth {
-		value = wire.Nested(wire.Table{{Name: "in", Value: value}})
+		value = message.Nested(message.Table{{Name: "in", Value: value}})
 	}
 	return value
 }
 
 // oddProperties are valid, and beyond what some client libraries take or give back unchanged.
-func oddProperties() (all []wire.Properties) {
-	for _, headers := range []wire.Table{
-		{{Name: "n", Value: wire.Fixed(wire.KindSpecInt64, 1<<40)}},
-		{{Name: "list", Value: wire.Array(slices.Repeat([]wire.Value{wire.Bool(true)}, 8193)...)}},
+func oddProperties() (all []message.Properties) {
+	for _, headers := range []message.Table{
+		{{Name: "n", Value: message.Fixed(message.KindSpecInt64, 1<<40)}},
+		{{Name: "list", Value: message.Array(slices.Repeat([]message.Value{message.Bool(true)}, 8193)...)}},
 		{{Name: "deep", Value: nested(40)}},
-		{{Name: "z", Value: wire.Int32(1)}, {Name: "a", Value: wire.Int32(2)}},
+		{{Name: "z", Value: message.Int32(1)}, {Name: "a", Value: message.Int32(2)}},
 	} {
 		all = append(all, raw.Headers(headers))
 	}
-	return append(all, wire.Properties{Flags: wire.FlagContentType | wire.FlagPriority | wire.FlagTimestamp | wire.FlagClusterID, ClusterID: []byte("c")})
+	return append(all, message.Properties{Flags: message.FlagContentType | message.FlagPriority | message.FlagTimestamp | message.FlagClusterID, ClusterID: []byte("c")})
 }
 
 func TestPropertiesCrossAsBytes(t *testing.T) { eachWay(t, crossOddProperties) }
@@ -152,8 +153,8 @@ func crossOddProperties(t *testing.T, r route) {
 		got, _ := consumer.Content()
 		if r.source.node == nil || r.destination.node == nil {
 			// RabbitMQ 4 itself sorts the headers, and writes an L as an l.
-			gotHeaders, _ := wire.DecodeTable(got.Headers)
-			if sentHeaders, _ := wire.DecodeTable(sent.Headers); gotHeaders.Equal(sentHeaders) {
+			gotHeaders, _ := message.DecodeTable(got.Headers)
+			if sentHeaders, _ := message.DecodeTable(sent.Headers); gotHeaders.Equal(sentHeaders) {
 				got.Headers = sent.Headers
 			}
 		}

@@ -10,6 +10,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/tests/internal/client"
 	"github.com/warrenmq/warren/tests/internal/node"
 	"github.com/warrenmq/warren/tests/internal/raw"
@@ -134,9 +135,9 @@ func TestEveryHeaderTypeArrives(t *testing.T) { eachWay(t, crossHeaders) }
 
 // crossHeaders has the shovel add its own header, so that it must encode the others anew.
 func crossHeaders(t *testing.T, r route) {
-	flat, err := wire.DecodeTable(everyFieldType())
+	flat, err := message.DecodeTable(everyFieldType())
 	r.source.Must(err)
-	sent := flat.With("z", wire.Array(wire.Nested(flat)))
+	sent := flat.With("z", message.Array(message.Nested(flat)))
 	stock(r.source, r.destination)
 	r.shovel(keys{"dest-add-forward-headers": true})
 	raw.Dial(t, r.source.uri(), raw.Options{}).Publish(&wire.BasicPublish{RoutingKey: "out"}, raw.Headers(sent), nil)
@@ -146,11 +147,11 @@ func crossHeaders(t *testing.T, r route) {
 	raw.Expect[*wire.BasicDeliver](c)
 	properties, _ := c.Content()
 	for _, want := range sent {
-		if got, found := wire.FindField(properties.Headers, want.Name); !found || !got.Equal(want.Value) {
+		if got, found := message.FindField(properties.Headers, want.Name); !found || !got.Equal(want.Value) {
 			t.Errorf("field %s is %v, want %v", want.Name, got, want.Value)
 		}
 	}
-	if _, found := wire.FindField(properties.Headers, "x-shovelled"); !found {
+	if _, found := message.FindField(properties.Headers, "x-shovelled"); !found {
 		t.Error("there is no x-shovelled header")
 	}
 	if bytes.Contains(properties.Headers, []byte(":guest@")) {

@@ -11,6 +11,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/tests/internal/client"
 	"github.com/warrenmq/warren/tests/internal/rabbit"
 	"github.com/warrenmq/warren/tests/internal/raw"
@@ -118,7 +119,7 @@ func passTooDeep(t *testing.T, r route) {
 	r.destination.Declare("in", nil)
 	publisher := raw.Dial(t, r.source.uri(), raw.Options{})
 	for range deep {
-		publisher.Publish(&wire.BasicPublish{RoutingKey: "out"}, raw.Headers(wire.Table{{Name: "deep", Value: nested(wire.MaxTableDepth)}}), nil)
+		publisher.Publish(&wire.BasicPublish{RoutingKey: "out"}, raw.Headers(message.Table{{Name: "deep", Value: nested(message.MaxTableDepth)}}), nil)
 	}
 	r.source.AwaitReady("out", deep)
 	bodies := numbered(100)
@@ -130,7 +131,7 @@ func passTooDeep(t *testing.T, r route) {
 
 	// The same with Warren at the far end, which would close the connection.
 	r.source.Declare("far", nil)
-	publisher.Publish(&wire.BasicPublish{RoutingKey: "far"}, raw.Headers(wire.Table{{Name: "deep", Value: nested(wire.MaxTableDepth)}}), nil)
+	publisher.Publish(&wire.BasicPublish{RoutingKey: "far"}, raw.Headers(message.Table{{Name: "deep", Value: nested(message.MaxTableDepth)}}), nil)
 	r.source.AwaitReady("far", 1)
 	r.source.flood("far", bodies)
 	r.shovel(keys{"src-queue": "far", "dest-uri": r.destination.uri()})
@@ -142,7 +143,7 @@ func spareTooDeep(t *testing.T, r route) {
 	r.source.Declare("out", amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 20})
 	r.destination.Declare("in", nil)
 	publisher := raw.Dial(t, r.source.uri(), raw.Options{})
-	publisher.Publish(&wire.BasicPublish{RoutingKey: "out"}, raw.Headers(wire.Table{{Name: "deep", Value: nested(wire.MaxTableDepth)}}), nil)
+	publisher.Publish(&wire.BasicPublish{RoutingKey: "out"}, raw.Headers(message.Table{{Name: "deep", Value: nested(message.MaxTableDepth)}}), nil)
 	network, uri := r.through(t)
 	owner := r.shovel(uri)
 	for cuts := 0; !strings.Contains(owner.awaitTrouble("nested more than").Reason, "takes no more"); cuts++ {

@@ -7,6 +7,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/tests/internal/client"
 	"github.com/warrenmq/warren/tests/internal/raw"
 )
@@ -76,7 +77,7 @@ func inBody(e *episode) *raw.Conn {
 	const announced = 1 << 20
 	c := e.dialRaw()
 	c.Send(&wire.BasicPublish{RoutingKey: pick(e, standingQueues...).name})
-	header := wire.AppendContentHeader(nil, 1, announced, new(wire.Properties).Append(nil))
+	header := wire.AppendContentHeader(nil, 1, announced, new(message.Properties).Append(nil))
 	c.Write(wire.AppendBody(header, 1, filler(e.IntN(announced/2)), c.FrameMax))
 	return c
 }
@@ -91,7 +92,7 @@ func inTransaction(e *episode) *raw.Conn {
 		c.Send(&wire.BasicAck{DeliveryTag: got.DeliveryTag})
 	}
 	for range 10 {
-		c.Publish(&wire.BasicPublish{RoutingKey: queue}, wire.Properties{}, e.message().Body)
+		c.Publish(&wire.BasicPublish{RoutingKey: queue}, message.Properties{}, e.message().Body)
 	}
 	return c
 }
@@ -99,7 +100,7 @@ func inTransaction(e *episode) *raw.Conn {
 func withUnacked(e *episode) *raw.Conn {
 	c := e.dialRaw()
 	raw.Call[*wire.BasicQosOk](c, &wire.BasicQos{PrefetchCount: 20})
-	first := wire.Table{}.With("x-priority", wire.Int32(10))
+	first := message.Table{}.With("x-priority", message.Int32(10))
 	raw.Call[*wire.BasicConsumeOk](c, &wire.BasicConsume{Queue: pick(e, standingQueues...).name, Arguments: first})
 	time.Sleep(2 * publishInterval) // Deliveries gather meanwhile.
 	return c
@@ -110,7 +111,7 @@ func withUnconfirmed(e *episode) *raw.Conn {
 	c := e.dialRaw()
 	raw.Call[*wire.ConfirmSelectOk](c, &wire.ConfirmSelect{})
 	for range 20 {
-		c.Publish(&wire.BasicPublish{RoutingKey: e.name}, wire.Properties{}, e.message().Body)
+		c.Publish(&wire.BasicPublish{RoutingKey: e.name}, message.Properties{}, e.message().Body)
 	}
 	return c
 }
@@ -119,7 +120,7 @@ func withExclusiveQueue(e *episode) *raw.Conn {
 	e.Cleanup(func() { e.awaitGone(client.Path("queues", "/", e.name)) })
 	c := e.dialRaw()
 	raw.Call[*wire.QueueDeclareOk](c, &wire.QueueDeclare{Queue: e.name, Exclusive: true})
-	c.Publish(&wire.BasicPublish{RoutingKey: e.name}, wire.Properties{}, e.message().Body)
+	c.Publish(&wire.BasicPublish{RoutingKey: e.name}, message.Properties{}, e.message().Body)
 	c.Send(&wire.BasicConsume{Queue: e.name}, &wire.QueueBind{Queue: e.name, Exchange: "amq.fanout"})
 	return c
 }

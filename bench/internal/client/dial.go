@@ -8,16 +8,17 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 const handshakeTimeout = 30 * time.Second
 
-var clientProperties = wire.Table{
-	{Name: "product", Value: wire.String("warren bench")},
-	{Name: "capabilities", Value: wire.Nested(wire.Table{
-		{Name: "authentication_failure_close", Value: wire.Bool(true)},
-		{Name: "connection.blocked", Value: wire.Bool(true)},
-		{Name: "consumer_cancel_notify", Value: wire.Bool(true)},
+var clientProperties = message.Table{
+	{Name: "product", Value: message.String("warren bench")},
+	{Name: "capabilities", Value: message.Nested(message.Table{
+		{Name: "authentication_failure_close", Value: message.Bool(true)},
+		{Name: "connection.blocked", Value: message.Bool(true)},
+		{Name: "consumer_cancel_notify", Value: message.Bool(true)},
 	})},
 }
 

@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -64,7 +65,7 @@ func (m *Machine) admit() {
 		m.refuseExcess(batch)
 	case resent || c.config.Lane(batch.TopPriority()) > 0:
 		admission.Verdict = Split
-		batch.Each(func(_ int, one *segment.Message) {
+		batch.Each(func(_ int, one *message.Message) {
 			admission.Lanes = append(admission.Lanes, c.config.Lane(one.Priority))
 		})
 	default:
@@ -115,7 +116,7 @@ func (m *Machine) claim(batch *segment.Batch) bool {
 	}
 	if more {
 		promised := d.promises.count() - int(c.ready.Len())
-		batch.Each(func(position int, one *segment.Message) {
+		batch.Each(func(position int, one *message.Message) {
 			if more && position >= promised {
 				more = propose(int64(len(one.Body)))
 			}
@@ -131,7 +132,7 @@ func (m *Machine) refuseExcess(batch *segment.Batch) {
 	if config.Overflow == RejectPublishDLX && config.DeadLetters && !batch.MustFit {
 		refusedTo = RefusedLane
 	}
-	batch.Each(func(_ int, one *segment.Message) {
+	batch.Each(func(_ int, one *message.Message) {
 		lane, size := config.Lane(one.Priority), int64(len(one.Body))
 		passesThrough := config.LooseLimit && r.count == 0 && r.promises > 0
 		switch {

@@ -3,6 +3,7 @@ package fsm
 import (
 	"math"
 
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -27,7 +28,7 @@ func (l Limit) Lower(other Limit) Limit {
 }
 
 // Bound lowers a message's time to live to this one, and makes it final.
-func (l Limit) Bound(m *segment.Message) {
+func (l Limit) Bound(m *message.Message) {
 	ttl := l.Lower(Limit{m.TTL, m.HasTTL})
 	m.TTL, m.HasTTL, m.InheritsTTL = ttl.Value, ttl.Set, false
 }
@@ -94,7 +95,7 @@ func (c *Config) Lane(priority uint8) segment.Lane {
 }
 
 // Deadline is when a message expires or, in a scheduled queue, is due.
-func (c *Config) Deadline(m *segment.Message) Time {
+func (c *Config) Deadline(m *message.Message) Time {
 	ttl := Limit{m.TTL, m.HasTTL}
 	if m.InheritsTTL {
 		ttl = ttl.Lower(c.InheritedTTL)

@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/stats"
 	"github.com/warrenmq/warren/segment"
 )
@@ -172,6 +173,6 @@ type Head struct {
 }
 
 // HeadOf describes a message that has been read.
-func (c *Config) HeadOf(id segment.MessageID, m *segment.Message) Head {
+func (c *Config) HeadOf(id segment.MessageID, m *message.Message) Head {
 	return Head{ID: id, Size: len(m.Body), Weight: len(m.Body) + m.EnvelopeBytes(), Arrived: m.Time, Deadline: c.Deadline(m)}
 }

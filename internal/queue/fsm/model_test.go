@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/stats"
 	"github.com/warrenmq/warren/segment"
 )
@@ -69,7 +70,7 @@ func (w *world) publish() {
 	var batch segment.Batch
 	var stored []*tracked
 	for range 1 + w.random.IntN(8) {
-		m := &tracked{Message: segment.Message{Time: w.now, Priority: uint8(w.random.IntN(8)), Body: make([]byte, w.random.IntN(40))}}
+		m := &tracked{Message: message.Message{Time: w.now, Priority: uint8(w.random.IntN(8)), Body: make([]byte, w.random.IntN(40))}}
 		m.HasTTL = w.chance(3) || w.config.Scheduled
 		if m.HasTTL {
 			m.TTL = w.random.Int64N(4) * 500

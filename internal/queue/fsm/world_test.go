@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/stats"
 	"github.com/warrenmq/warren/segment"
 )
@@ -49,7 +50,7 @@ type world struct {
 
 // tracked is a stored message, and what has been done with it.
 type tracked struct {
-	segment.Message
+	message.Message
 	index              uint64
 	delivered, held    bool
 	unreadable         bool

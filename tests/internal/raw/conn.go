@@ -13,6 +13,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 // patience bounds each read and write, so that a hang fails its own test.
@@ -68,7 +69,7 @@ func (c *Conn) SendOn(channel uint16, m wire.Method) {
 }
 
 // Publish sends a message on channel 1.
-func (c *Conn) Publish(m *wire.BasicPublish, properties wire.Properties, body []byte) {
+func (c *Conn) Publish(m *wire.BasicPublish, properties message.Properties, body []byte) {
 	c.t.Helper()
 	frames := wire.AppendMethod(nil, 1, m)
 	frames = wire.AppendContentHeader(frames, 1, uint64(len(body)), properties.Append(nil))
@@ -81,8 +82,8 @@ func Frame(frameType byte, channel uint16, payload []byte) []byte {
 }
 
 // Headers returns properties that hold only a headers table.
-func Headers(table wire.Table) wire.Properties {
-	return wire.Properties{Flags: wire.FlagHeaders, Headers: wire.AppendTable(nil, table)}
+func Headers(table message.Table) message.Properties {
+	return message.Properties{Flags: message.FlagHeaders, Headers: message.AppendTable(nil, table)}
 }
 
 // ReadFrame returns the next frame, heartbeats included, or false once the

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 // TryNext returns the next method, or false once the socket is closed.
@@ -49,9 +50,9 @@ func Call[M wire.Method](c *Conn, request wire.Method) M {
 }
 
 // Content reads the header and body that follow a deliver, get-ok or return.
-func (c *Conn) Content() (wire.Properties, []byte) {
+func (c *Conn) Content() (message.Properties, []byte) {
 	c.t.Helper()
-	var properties wire.Properties
+	var properties message.Properties
 	size, encoded, err := wire.ParseContentHeader(c.contentFrame(wire.FrameHeader))
 	if err == nil {
 		err = properties.Parse(encoded)

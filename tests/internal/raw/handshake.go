@@ -9,6 +9,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 // Options shapes the handshake. The zero value logs in with PLAIN, announces no
@@ -40,14 +41,14 @@ func (c *Conn) Login(options Options) *wire.ConnectionStart {
 	c.t.Helper()
 	c.Write([]byte(wire.ProtocolHeader))
 	start := Expect[*wire.ConnectionStart](c)
-	var capabilities wire.Table
+	var capabilities message.Table
 	for _, name := range options.Capabilities {
-		capabilities = capabilities.With(name, wire.Bool(true))
+		capabilities = capabilities.With(name, message.Bool(true))
 	}
 	c.SendOn(0, &wire.ConnectionStartOk{
-		ClientProperties: wire.Table{}.
-			With("product", wire.String(cmp.Or(options.Product, "raw"))).
-			With("capabilities", wire.Nested(capabilities)),
+		ClientProperties: message.Table{}.
+			With("product", message.String(cmp.Or(options.Product, "raw"))).
+			With("capabilities", message.Nested(capabilities)),
 		Mechanism: cmp.Or(options.Mechanism, "PLAIN"),
 		Response:  cmp.Or(options.Response, "\x00"+c.uri.Username+"\x00"+c.uri.Password),
 		Locale:    "en_US",

@@ -1,19 +1,24 @@
-package wire
+package message
 
-import "fmt"
+import (
+	"errors"
+	"fmt"
+
+	"github.com/warrenmq/warren/internal/field"
+)
 
 // MaxTableDepth is how deep tables and arrays may nest, the outermost included.
 const MaxTableDepth = 64
 
 var (
 	errTooDeep        = fmt.Errorf("tables and arrays are nested more than %d deep", MaxTableDepth)
-	errTruncatedField = fmt.Errorf("%w field", errTruncated)
+	errTruncatedField = errors.New("truncated field")
 )
 
 // validateTable checks a table's contents, which exclude its 4-byte length.
 func validateTable(raw []byte) error {
 	if err := checkContents(raw, KindTable, 1); err != nil {
-		return Errorf(FrameError, "cannot decode table: %v", err)
+		return &MalformedError{Part: "table", Cause: err}
 	}
 	return nil
 }
@@ -30,7 +35,7 @@ func DecodeTable(raw []byte) (Table, error) {
 // AppendTable appends a table's contents, without their length.
 func AppendTable(dst []byte, t Table) []byte {
 	for _, f := range t {
-		dst = appendValue(appendShortString(dst, f.Name), f.Value)
+		dst = appendValue(field.AppendShortString(dst, f.Name), f.Value)
 	}
 	return dst
 }
@@ -40,7 +45,7 @@ func AppendTable(dst []byte, t Table) []byte {
 // is malformed, or follows one that is, counts as absent.
 func FindField(raw []byte, name string) (Value, bool) {
 	for len(raw) > 0 {
-		fieldName, rest, _ := splitString(raw, 1)
+		fieldName, rest, _ := field.SplitString(raw, 1)
 		kind, contents, rest, err := splitValue(rest)
 		if err != nil {
 			break
@@ -59,13 +64,13 @@ func FindField(raw []byte, name string) (Value, bool) {
 func appendValue(dst []byte, v Value) []byte {
 	dst = append(dst, byte(v.Kind()))
 	if width := kinds[v.Kind()].width; width != lengthPrefixed {
-		return appendBigEndian(dst, v.bits, width)
+		return field.AppendBigEndian(dst, v.bits, width)
 	}
-	return appendLongString(dst, v.contents)
+	return field.AppendLongString(dst, v.contents)
 }
 
 // splitValue splits off the value at the start of src without looking inside it.
-func splitValue[T octets](src T) (kind Kind, contents, rest T, err error) {
+func splitValue[T field.Octets](src T) (kind Kind, contents, rest T, err error) {
 	if len(src) == 0 {
 		return 0, contents, rest, errTruncatedField
 	}
@@ -74,7 +79,7 @@ func splitValue[T octets](src T) (kind Kind, contents, rest T, err error) {
 	case kinds[kind].name == "":
 		return 0, contents, rest, fmt.Errorf("unknown field type %q", byte(kind))
 	case width == lengthPrefixed:
-		if contents, rest, ok := splitString(src, 4); ok {
+		if contents, rest, ok := field.SplitString(src, 4); ok {
 			return kind, contents, rest, nil
 		}
 	case width <= len(src):
@@ -93,7 +98,7 @@ func checkContents(src []byte, container Kind, depth int) error {
 	}
 	for len(src) > 0 {
 		if container == KindTable {
-			_, src, _ = splitString(src, 1) // A truncated name leaves no value, which fails below.
+			_, src, _ = field.SplitString(src, 1) // A truncated name leaves no value, which fails below.
 		}
 		kind, contents, rest, err := splitValue(src)
 		if err == nil {
@@ -107,20 +112,20 @@ func checkContents(src []byte, container Kind, depth int) error {
 	return nil
 }
 
-func newValue[T octets](kind Kind, contents T) Value {
+func newValue[T field.Octets](kind Kind, contents T) Value {
 	switch {
 	case kind == KindVoid:
 		return Value{}
 	case kinds[kind].width == lengthPrefixed:
 		return Value{kind: kind, contents: string(contents)}
 	}
-	return Value{kind: kind, bits: bigEndian(contents)}
+	return Value{kind: kind, bits: field.BigEndian(contents)}
 }
 
 // splitTable decodes one level of contents that are known to be well formed.
 func splitTable(src string) (t Table) {
 	for len(src) > 0 {
-		name, rest, _ := splitString(src, 1)
+		name, rest, _ := field.SplitString(src, 1)
 		kind, contents, rest, _ := splitValue(rest)
 		t, src = append(t, Field{name, newValue(kind, contents)}), rest
 	}

@@ -1,10 +1,12 @@
-package wire
+package message
 
 import (
 	"math"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/warrenmq/warren/internal/field"
 )
 
 // Value is a field value of any kind. It is immutable, and the zero Value is
@@ -16,7 +18,7 @@ type Value struct {
 }
 
 // Bool returns a boolean value.
-func Bool(b bool) Value { return Value{kind: KindBool, bits: uint64(boolByte(b))} }
+func Bool(b bool) Value { return Value{kind: KindBool, bits: field.Flag(b)} }
 
 // Int32 returns a signed 32-bit value.
 func Int32(n int32) Value { return Value{kind: KindInt32, bits: uint64(uint32(n))} }

@@ -1,4 +1,4 @@
-package wire
+package message
 
 import (
 	"bytes"
@@ -33,11 +33,11 @@ func TestParseProperties(t *testing.T) {
 func TestParsePropertiesRefuses(t *testing.T) {
 	var p Properties
 	for n := range len(everyProperty) {
-		wantError(t, p.Parse([]byte(everyProperty[:n])), FrameError, "truncated")
+		wantError(t, p.Parse([]byte(everyProperty[:n])), "truncated")
 	}
-	wantError(t, p.Parse([]byte(everyProperty+"x")), FrameError, "1 bytes follow")
-	wantError(t, p.Parse([]byte("\x00\x01\x00\x00")), FrameError, "more flags")
-	wantError(t, p.Parse([]byte("\x20\x00\x00\x00\x00\x03\x01kZ")), FrameError, "unknown field type")
+	wantError(t, p.Parse([]byte(everyProperty+"x")), "1 bytes follow")
+	wantError(t, p.Parse([]byte("\x00\x01\x00\x00")), "more flags")
+	wantError(t, p.Parse([]byte("\x20\x00\x00\x00\x00\x03\x01kZ")), "unknown field type")
 }
 
 func FuzzParseProperties(f *testing.F) {
@@ -46,7 +46,7 @@ func FuzzParseProperties(f *testing.F) {
 	f.Fuzz(func(t *testing.T, raw []byte) {
 		var p Properties
 		if err := p.Parse(raw); err != nil {
-			wantError(t, err, FrameError, "cannot decode")
+			wantError(t, err, "cannot decode")
 		} else if again := p.Append(nil); !bytes.Equal(again, raw) {
 			t.Fatalf("%q came back as %q", raw, again)
 		}

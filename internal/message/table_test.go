@@ -1,8 +1,10 @@
-package wire
+package message
 
 import (
 	"bytes"
+	"errors"
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -27,6 +29,13 @@ var valueVectors = []struct{ encoded, typeName, text string }{
 	{"V", "void", "void"},
 }
 
+func wantError(t *testing.T, err error, cause string) {
+	t.Helper()
+	if _, malformed := errors.AsType[*MalformedError](err); !malformed || !strings.Contains(err.Error(), cause) {
+		t.Fatalf("got error %v, want a MalformedError naming %q", err, cause)
+	}
+}
+
 func decodeValue(t *testing.T, encoded string) Value {
 	t.Helper()
 	table, err := DecodeTable([]byte("\x01k" + encoded))
@@ -44,10 +53,10 @@ func TestEveryKindDecodes(t *testing.T) {
 		}
 		raw := []byte("\x01k" + want.encoded)
 		for n := 1; n < len(raw); n++ {
-			wantError(t, validateTable(raw[:n]), FrameError, "truncated field")
+			wantError(t, validateTable(raw[:n]), "truncated field")
 		}
 	}
-	wantError(t, validateTable([]byte("\x01kA\x00\x00\x00\x01Z")), FrameError, "unknown field type 'Z'")
+	wantError(t, validateTable([]byte("\x01kA\x00\x00\x00\x01Z")), "unknown field type 'Z'")
 }
 
 func TestAccessorsAcceptOnlyTheirKind(t *testing.T) {
@@ -123,8 +132,8 @@ func TestDepthLimit(t *testing.T) {
 			t.Fatal(err)
 		}
 		tooDeep := Table{{"k", wrap(v)}}
-		_, err := DecodeMethod(payloadOf(t, AppendMethod(nil, 1, &QueueDeclare{Arguments: tooDeep})))
-		wantError(t, err, FrameError, "queue.declare: tables and arrays are nested more than 64 deep")
+		_, err := DecodeTable(AppendTable(nil, tooDeep))
+		wantError(t, err, "tables and arrays are nested more than 64 deep")
 		if _, found := FindField(AppendTable(nil, tooDeep), "k"); found {
 			t.Error("FindField returned a value that is too deep")
 		}
@@ -139,7 +148,7 @@ func FuzzDecodeTable(f *testing.F) {
 		found, isFound := FindField(raw, "k")
 		table, err := DecodeTable(raw)
 		if err != nil {
-			wantError(t, err, FrameError, "table")
+			wantError(t, err, "table")
 			return
 		}
 		if again := AppendTable(nil, table); !bytes.Equal(again, raw) {

@@ -1,8 +1,10 @@
-package wire
+package message
 
 import (
 	"encoding/binary"
 	"math/bits"
+
+	"github.com/warrenmq/warren/internal/field"
 )
 
 // The flags that say which properties are present, in wire order.
@@ -24,6 +26,8 @@ const (
 	flagUnused
 	flagContinued // More flags follow; class basic has no use for them.
 )
+
+const propertyFlagsBytes = 2
 
 // Persistent is the delivery mode of a message that must survive a restart.
 const Persistent = 2
@@ -56,20 +60,20 @@ func (p *Properties) Has(flag uint16) bool { return p.Flags&flag != 0 }
 func (p *Properties) Parse(raw []byte) error {
 	*p = Properties{}
 	if len(raw) < propertyFlagsBytes {
-		return Errorf(FrameError, "cannot decode properties: truncated flags")
+		return malformedProperties("truncated flags")
 	}
 	p.Flags, raw = binary.BigEndian.Uint16(raw), raw[propertyFlagsBytes:]
 	if p.Has(flagContinued) {
-		return Errorf(FrameError, "cannot decode properties: more flags than class basic has")
+		return malformedProperties("more flags than class basic has")
 	}
 	for left := p.Flags &^ flagUnused; left != 0; left &^= firstFlag(left) {
 		var ok bool
 		if raw, ok = p.parseOne(firstFlag(left), raw); !ok {
-			return Errorf(FrameError, "cannot decode properties: truncated at flag 0x%04x", firstFlag(left))
+			return malformedProperties("truncated at flag 0x%04x", firstFlag(left))
 		}
 	}
 	if len(raw) > 0 {
-		return Errorf(FrameError, "cannot decode properties: %d bytes follow the last", len(raw))
+		return malformedProperties("%d bytes follow the last", len(raw))
 	}
 	if len(p.Headers) == 0 {
 		return nil
@@ -92,9 +96,9 @@ func (p *Properties) parseOne(flag uint16, raw []byte) (rest []byte, ok bool) {
 		p.Timestamp = binary.BigEndian.Uint64(raw)
 		return raw[8:], true
 	case FlagHeaders:
-		p.Headers, rest, ok = splitString(raw, 4)
+		p.Headers, rest, ok = field.SplitString(raw, 4)
 	default:
-		*p.stringField(flag), rest, ok = splitString(raw, 1)
+		*p.stringField(flag), rest, ok = field.SplitString(raw, 1)
 	}
 	return rest, ok
 }
@@ -109,9 +113,9 @@ func (p *Properties) Append(dst []byte) []byte {
 		case FlagTimestamp:
 			dst = binary.BigEndian.AppendUint64(dst, p.Timestamp)
 		case FlagHeaders:
-			dst = appendLongString(dst, p.Headers)
+			dst = field.AppendLongString(dst, p.Headers)
 		default:
-			dst = appendShortString(dst, *p.stringField(flag))
+			dst = field.AppendShortString(dst, *p.stringField(flag))
 		}
 	}
 	return dst

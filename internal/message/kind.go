@@ -1,4 +1,4 @@
-package wire
+package message
 
 // Kind is the byte that gives a field value's type. The letters are RabbitMQ's,
 // which differ from the specification's for 's' and 'l'.

@@ -1,0 +1,88 @@
+// Package message is a message as the broker stores and routes it, whichever
+// protocol brought it: the envelope, the properties and the field tables that
+// headers and arguments are made of.
+//
+// A message's properties stay as the bytes that its publisher sent, and its
+// [Format] says how to read them. What the broker decides by (the time, the
+// priority, the route) is copied into the envelope once, on arrival, so a queue
+// reads neither the properties nor the body.
+//
+// The package does no I/O, and no input causes a panic.
+package message
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+)
+
+// Format says how a message's properties and body are encoded. It is stored with the message.
+type Format uint8
+
+// FormatAMQP091 has properties that [Properties.Parse] reads, and an opaque body.
+const FormatAMQP091 Format = 0
+
+// Known reports whether this release can read the format.
+func (f Format) Known() bool { return f == FormatAMQP091 }
+
+// ErrUnknownFormat reports a stored message that only a newer release can read. It is not damage.
+var ErrUnknownFormat = errors.New("a message is in a format that only a newer release reads")
+
+// Message is one message. All but the body is its envelope.
+type Message struct {
+	// Time is when it arrived, in Unix milliseconds.
+	Time int64
+	// TTL is its time to live in milliseconds, if HasTTL. That of its queue is included.
+	TTL    int64
+	HasTTL bool
+	// InheritsTTL marks a message of storage format 1, whose TTL leaves out its queue's.
+	InheritsTTL bool
+	// Mandatory is kept for a delayed message, whose publisher asked that it not be dropped for want of a route.
+	Mandatory bool
+	Priority  uint8
+	// RecentDeaths is how many of the first entries of its x-death header were
+	// written since a client last published or rejected it. Only those can make a cycle.
+	RecentDeaths uint16
+	// KeyReplaced marks a dead letter that was given a new routing key, so its CC header no longer routes.
+	KeyReplaced bool
+	Format      Format
+
+	Exchange, RoutingKey []byte
+	// Hidden is the contents of a table with its BCC header, which consumers do not see but which routes its dead letters.
+	Hidden     []byte
+	Properties []byte
+	Body       []byte
+}
+
+// EnvelopeBytes is the size of all but the body.
+func (m *Message) EnvelopeBytes() int {
+	return len(m.Exchange) + len(m.RoutingKey) + len(m.Hidden) + len(m.Properties)
+}
+
+// Clone returns a copy that shares no bytes with m.
+func (m *Message) Clone() Message {
+	clone := *m
+	raw := make([]byte, 0, m.EnvelopeBytes()+len(m.Body))
+	for _, field := range [...]*[]byte{&clone.Exchange, &clone.RoutingKey, &clone.Properties, &clone.Body} {
+		raw = append(raw, *field...)
+		*field = raw[len(raw)-len(*field):]
+	}
+	clone.Hidden = bytes.Clone(m.Hidden)
+	return clone
+}
+
+// MalformedError reports bytes that are not the properties or the table that they should be.
+type MalformedError struct {
+	// Part is "properties" or "table".
+	Part  string
+	Cause error
+}
+
+func (e *MalformedError) Error() string { return fmt.Sprintf("cannot decode %s: %v", e.Part, e.Cause) }
+
+// Unwrap returns the cause.
+func (e *MalformedError) Unwrap() error { return e.Cause }
+
+func malformedProperties(format string, args ...any) error {
+	return &MalformedError{Part: "properties", Cause: fmt.Errorf(format, args...)}
+}
