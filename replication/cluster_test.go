@@ -17,6 +17,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/warrenmq/warren/internal/mesh"
 	"github.com/warrenmq/warren/internal/msglog"
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/internal/queue/fsm"
@@ -96,7 +97,8 @@ type node struct {
 	disk  *simfs.FS
 	store *segment.Store
 	owner *msglog.Store
-	host  *replication.Host
+	host  *replication.Manager
+	mux   mesh.Mux
 	slot  atomic.Pointer[queue.Slot]
 	// Nothing that a dead node does counts. Remains is its disk as the crash left it.
 	dead    atomic.Bool
@@ -184,7 +186,7 @@ func (c *cluster) eventually(what string, holds func() bool) {
 	c.t.Helper()
 	if !holdsInTime(holds) {
 		for _, n := range c.running() {
-			c.note("%s holds %v: %+v", n.name, n.view(), n.standing())
+			c.note("%s holds %v: %+v", n.name, n.view(), n.status())
 		}
 		c.t.Fatalf("gave up waiting for %s", what)
 	}
@@ -214,9 +216,9 @@ func (c *cluster) boot(name string, disk *simfs.FS) *node {
 	n.store, err = segment.OpenStore(disk, "/data", segment.Options{SegmentBytes: cmp.Or(c.segmentBytes, 1<<20), ReserveBytes: 4 << 10, Logger: logger})
 	check(c.t, err)
 	n.owner = msglog.NewStore(n.store, msglog.Options{UpkeepEvery: 20 * time.Millisecond, CompactAfter: 60 * time.Millisecond, Logger: logger})
-	n.host, err = replication.NewHost(replication.Options{
-		Store: n.store, Network: n, Logger: logger, StallTime: cmp.Or(c.stallTime, time.Hour), SleepAfter: cmp.Or(c.sleepAfter, time.Hour),
-		LeaderEpoch: func(segment.LogID) uint64 { return 0 }, LeaderChanged: func(segment.LogID) {},
+	n.host, err = replication.NewManager(replication.Options{
+		Store: n.store, Network: n, Mux: &n.mux, Logger: logger, StallTime: cmp.Or(c.stallTime, time.Hour), SleepAfter: cmp.Or(c.sleepAfter, time.Hour),
+		LocalEpoch: func(segment.LogID) uint64 { return 0 }, OnLeaderChange: func(segment.LogID) {},
 	})
 	check(c.t, err)
 	c.rewire(func() { c.nodes[name] = n })
@@ -299,12 +301,12 @@ func (n *node) situate() {
 			spec := msglog.Spec{ID: logID, Stored: len(stored) > 0, Clustered: true, Follows: len(view.holders) > 1, Declaration: n}
 			n.slot.Store(queue.NewSlot(n.owner, spec, n.config, n))
 		}
-		n.host.Keep(logID, n.slot.Load(), n)
+		n.host.Start(logID, n.slot.Load(), n)
 	}
 }
 
 func (n *node) bury() {
-	n.host.Drop(logID)
+	n.host.Stop(logID)
 	var err error
 	if slot := n.slot.Swap(nil); slot != nil {
 		slot.End(queue.ErrMoved)
@@ -330,7 +332,7 @@ func (*node) RoutesVersion() uint64    { return 1 }
 func (*node) Count(stats.Exit, uint64) {}
 func (*node) Label() string            { return "test" }
 func (*node) Descriptor() []byte       { return nil }
-func (*node) Serving()                 {}
+func (*node) OnLeaderReady()           {}
 
 func (n *node) Plan([]string) replication.Plan {
 	n.mu.Lock()
@@ -338,11 +340,11 @@ func (n *node) Plan([]string) replication.Plan {
 	view := n.views[n.name]
 	return replication.Plan{
 		Holders: view.holders, Version: view.version, Wanted: view.wanted, Size: len(view.wanted),
-		Insists: len(view.wanted) > 1, BatchSize: 16, Current: n.hasMajority(),
+		NeedsMajority: len(view.wanted) > 1, BatchSize: 16, Current: n.hasMajority(),
 	}
 }
 
-func (n *node) Hold(version uint64, holders []string) (err error) {
+func (n *node) SetHolders(version uint64, holders []string) (err error) {
 	n.rewire(func() {
 		switch {
 		case !n.hasMajority():
@@ -361,14 +363,14 @@ func (n *node) Hold(version uint64, holders []string) (err error) {
 	return err
 }
 
-func (n *node) standing() replication.Standing {
-	return n.host.Survey(context.Background(), logID, []string{n.name})[n.name]
+func (n *node) status() replication.Status {
+	return n.host.Probe(context.Background(), logID, []string{n.name})[n.name]
 }
 
 // serving returns the node's queue if clients may be sent to it.
 func (n *node) serving() *queue.Queue {
 	if slot := n.slot.Load(); slot != nil && slot.LeaderEpoch() != 0 {
-		if q := slot.Current(); q.LeaderEpoch() != 0 && n.standing().LeaderEpoch == q.LeaderEpoch() {
+		if q := slot.Current(); q.LeaderEpoch() != 0 && n.status().LeaderEpoch == q.LeaderEpoch() {
 			return q
 		}
 	}
@@ -387,12 +389,12 @@ func (c *cluster) leader(except ...*node) (leader *node) {
 	return leader
 }
 
-func (c *cluster) handOverTo(heir *node) {
+func (c *cluster) handOverTo(successor *node) {
 	c.t.Helper()
 	c.eventually("the hand-over", func() bool {
-		// The leader may not know yet that the heir has caught up.
-		_ = heir.host.Command(c.t.Context(), logID, c.leader().name, replication.HandOver, heir.name)
-		return heir.serving() != nil
+		// The leader may not know yet that the successor has caught up.
+		_ = successor.host.Command(c.t.Context(), logID, c.leader().name, replication.HandOver, successor.name)
+		return successor.serving() != nil
 	})
 }
 
@@ -401,21 +403,21 @@ func (c *cluster) converged() bool {
 	c.mu.Lock()
 	record := c.record
 	c.mu.Unlock()
-	var standings []replication.Standing
+	var statuses []replication.Status
 	var serving int
 	for _, name := range record.wanted {
-		s := c.node(name).standing()
-		if standings = append(standings, s); s.LeaderEpoch != 0 {
+		s := c.node(name).status()
+		if statuses = append(statuses, s); s.LeaderEpoch != 0 {
 			serving++
 		}
 	}
 	if serving != 1 || len(record.holders) != len(record.wanted) {
 		return false
-	} else if len(standings) == 1 {
-		return !standings[0].Whole
+	} else if len(statuses) == 1 {
+		return !statuses[0].Intact
 	}
-	return !slices.ContainsFunc(standings, func(s replication.Standing) bool {
-		return !s.Member.Voter || s.Missing > 0 || s.Membership.Voters() != len(standings) || replication.CompareLogs(s, standings[0]) != 0 || s.Committed < s.Last
+	return !slices.ContainsFunc(statuses, func(s replication.Status) bool {
+		return !s.Member.Voter || s.Missing > 0 || s.Membership.Voters() != len(statuses) || replication.CompareLogs(s, statuses[0]) != 0 || s.Committed < s.Last
 	})
 }
 

@@ -96,16 +96,16 @@ func TestSleepingLeaderResumesItsTerm(t *testing.T) {
 	t.Parallel()
 	c := start(t, setup{sleepAfter: time.Millisecond})
 	a := c.node("a")
-	before := a.standing()
-	ballots := c.countCalls(func(k call) bool { return k.kind == replication.CallVote })
+	before := a.status()
+	votes := c.countCalls(func(k call) bool { return k.kind == replication.CallVote })
 	for _, word := range []string{"first", "second", "third"} {
 		a.awaitSleep()
 		a.confirm(word)
 	}
 	c.expect("first second third")
-	equal(t, "the term", a.standing().Term, before.Term)
-	equal(t, "the leader epoch", a.standing().LeaderEpoch, before.LeaderEpoch)
-	equal(t, "ballots", ballots.Load(), 0)
+	equal(t, "the term", a.status().Term, before.Term)
+	equal(t, "the leader epoch", a.status().LeaderEpoch, before.LeaderEpoch)
+	equal(t, "votes", votes.Load(), 0)
 }
 
 func TestSleepingLeaderDoesNotResumeOnceAnotherIsElected(t *testing.T) {

@@ -1,26 +1,47 @@
-// Package replication keeps a segment log on several nodes, as one
-// hashicorp/raft group for each log.
+// Package replication keeps a segment log on several nodes, as one Raft group for each log.
 //
-//	leader    queue appends and applies → sync ─────────────────┐
+//	leader    log appends and applies → sync ───────────────────┐
 //	                  └→ Raft orders it → follower appends, syncs ┴→ committed
 //
-// The log is Raft's store, and a body is written once on each node. Entries are
-// applied as they are appended, so a replica's state runs ahead of what is
-// committed; its owner confirms, delivers and deletes only behind the LogState's
-// commit. A conflicting suffix is cut from the files, and the log opened again.
+// The log is Raft's store, so a body is written once on each node. Entries are
+// applied as they are appended, and a replica's state runs ahead of what is
+// committed. Its owner confirms, delivers and deletes only up to
+// [LogState.VisibleIndex]. A conflicting suffix is cut from the files, and the log opened again.
 //
-// The library orders entries, counts copies and holds elections. It sees only
-// each entry's index and term: the transport reads the bytes from the files as it
-// sends them. Its timers are off. Seek starts an election when a majority has
-// lost the leader's node, so a group that is idle can stop the library altogether.
+// Package raftcore orders the entries, counts copies and counts votes. It sees only each
+// entry's index and term: the sender reads the bytes from the files. It has no timers.
+// [Manager.FindLeader] starts an election once a majority has lost the leader's node, so
+// an idle group can stop Raft altogether. It is then asleep, and its leader keeps its term.
 //
-// Invariants:
+// # Words
+//
+// The floor is the index of the oldest checkpoint from which the files are still as they
+// were appended. An incarnation is a random name for one copy of a log. A replica is intact
+// while its log and its stored vote name the same incarnation. It is unsynchronised from
+// when it joins at a checkpoint until it has every retained body from before that.
+//
+// # Invariants
+//
 //   - No append counts as a copy before both ends have synced it.
-//   - From the floor on, the files are as they were appended, and the floor is committed.
-//   - A replica that may have lost entries or a vote is blank: it has a new
+//   - The floor is committed.
+//   - A replica that may have lost entries or a vote is not intact. It takes a new
 //     incarnation, which is no member until the leader adds it.
-//   - A replica that joined at a checkpoint is behind until it has every live
-//     body from before that. It counts and votes, but never serves.
+//   - An unsynchronised replica counts and votes, but never serves.
 //
-// Lock order: Replica.life, the Storage's lock, Replica.mu, LogState.mu.
+// # Types
+//
+// A [Manager] has a replica for each log. A replica is these parts, and each uses only those below it:
+//
+//	maintainer, operator                    what to do next; an operator's commands
+//	reconfigurer, fetcher                   changing the members; catching up on bodies
+//	follower, elector, reporter, exporter   answering a leader, a candidate, a probe, a fetch
+//	core                                    the open log, the running Raft, and whether it leads
+//	instance, sender                        one run of Raft; the leader's calls to one follower
+//	leader                                  one term: its proposer, commitTracker and progress
+//	LogState, replicaVote, leaderTracker    terms and commit index; term and vote; whom it follows
+//
+// # Lock order
+//
+// core.lifecycle, the Storage's lock, core.mu, leader.mu or proposer.mu, and then any one
+// of the others. replicaVote.editing comes after core.lifecycle, and before the votes' log.
 package replication

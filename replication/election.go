@@ -2,56 +2,30 @@ package replication
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"slices"
 
 	"github.com/cespare/xxhash/v2"
-	"github.com/hashicorp/raft"
+
+	"github.com/warrenmq/warren/replication/raftcore"
 	"github.com/warrenmq/warren/segment"
 )
 
-// Seek returns a log's leader among its holders, with its standing. If there is
-// none it holds an election where one can be won, and may return none all the same.
-func (h *Host) Seek(ctx context.Context, id segment.LogID, holders []string) (string, Standing) {
-	standings := h.Survey(ctx, id, holders)
-	if leader := Leader(standings); leader != "" {
-		return leader, standings[leader]
-	}
-	candidate := nominate(id, standings)
-	if candidate == "" {
-		return "", Standing{}
-	}
-	asked := nomination{Term: standings[candidate].Term}
-	for _, s := range standings {
-		if s.Whole {
-			asked.Above = max(asked.Above, s.Term)
-		}
-	}
-	if s, err := call[Standing](ctx, h, candidate, callStand, id, asked, 2*ballotTimeout); err == nil && s.Leads {
-		return candidate, s
-	}
-	return "", Standing{}
-}
+// Affinity orders the nodes differently for each log, which spreads logs over them.
+func Affinity(id segment.LogID, node string) uint64 { return xxhash.Sum64(append(id[:], node...)) }
 
-// CompareLogs orders standings by how late their logs are.
-func CompareLogs(a, b Standing) int {
-	return cmp.Or(cmp.Compare(a.LastTerm, b.LastTerm), cmp.Compare(a.Last, b.Last))
-}
-
-// nominate picks a replica that a majority with no leader would vote for. Every node that asks picks the same.
-func nominate(id segment.LogID, standings map[string]Standing) string {
+// nominate picks a replica that a majority with no leader would vote for, or none. This is Raft's
+// pre-vote, held by whichever node wants a leader. Every node that sees the same statuses picks the same.
+func nominate(id segment.LogID, statuses map[string]Status) string {
 	var eligible []string
-	for node, candidate := range standings {
+	for node, candidate := range statuses {
 		if candidate.Campaigning {
 			return ""
 		}
-		if candidate.Whole && candidate.Member.Voter && !candidate.Unfit && candidate.Membership.hasMajority(func(m Member) bool {
-			voter := standings[m.Node]
-			followed, answered := standings[voter.Follows]
-			deniesLeading := answered && (followed.Term >= voter.Term || !followed.Whole)
-			return voter.Whole && voter.Member.id() == m.id() && (voter.Follows == "" || deniesLeading) && CompareLogs(voter, candidate) <= 0
-		}) {
+		if !candidate.Intact || !candidate.Member.Voter || candidate.Unfit {
+			continue
+		}
+		if candidate.Membership.hasMajority(func(m Member) bool { return wouldVote(m, &candidate, statuses) }) {
 			eligible = append(eligible, node)
 		}
 	}
@@ -59,107 +33,110 @@ func nominate(id segment.LogID, standings map[string]Standing) string {
 		return ""
 	}
 	return slices.MinFunc(eligible, func(a, b string) int {
-		return cmp.Or(cmp.Compare(standings[a].Missing, standings[b].Missing), CompareLogs(standings[b], standings[a]), cmp.Compare(Affinity(id, a), Affinity(id, b)))
+		fewerMissing := cmp.Compare(statuses[a].Missing, statuses[b].Missing)
+		laterLog := CompareLogs(statuses[b], statuses[a])
+		return cmp.Or(fewerMissing, laterLog, cmp.Compare(Affinity(id, a), Affinity(id, b)))
 	})
 }
 
-// Affinity orders the nodes differently for each log, which spreads logs over them.
-func Affinity(id segment.LogID, node string) uint64 { return xxhash.Sum64(append(id[:], node...)) }
+func wouldVote(m Member, candidate *Status, statuses map[string]Status) bool {
+	voter := statuses[m.Node]
+	if !voter.Intact || !voter.Member.is(m) || CompareLogs(voter, *candidate) > 0 {
+		return false
+	}
+	if voter.Follows == "" {
+		return true
+	}
+	// Nobody who answered leads, so a voter that follows one of them is mistaken, unless that answer is the older.
+	followed, answered := statuses[voter.Follows]
+	return answered && (followed.Term >= voter.Term || !followed.Intact)
+}
 
-// nomination asks a replica to stand above a term, unless it has moved on from the one it was seen in.
-type nomination struct{ Term, Above uint64 }
+// nomination asks a replica to stand in a term above Above, unless it has moved on from the term that it was seen in.
+type nomination struct{ SeenTerm, Above uint64 }
 
-// stand returns the replica's standing once it has won or lost.
-func (r *Replica) stand(asked nomination) (Standing, error) {
-	n, err := r.beginCampaign(asked)
+// voteRequest asks the incarnation Voter for its vote.
+type voteRequest struct {
+	Candidate Member
+	Voter     string
+	Request   raftcore.VoteRequest
+}
+
+// elector is a replica's part in elections, as a candidate and as a voter.
+type elector struct {
+	core   *core
+	health *health
+}
+
+// campaign returns once the replica has won or lost.
+func (e elector) campaign(request nomination) error {
+	i, err := e.begin(request)
 	if err != nil {
-		return Standing{}, err
+		return err
 	}
-	voters := n.book.Membership().Voters()
-	r.changed.Await(n.ctx, ballotTimeout, func() bool {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		return r.lead != nil || voters-n.refusals < majority(voters) || r.leader() != ""
+	c := e.core
+	voters := i.state.Membership().Voters()
+	c.env.changed.Await(i.ctx, voteTimeout, func() bool {
+		cannotWin := voters-int(i.refusals.Load()) < majority(voters)
+		return c.leader.Load() != nil || cannotWin || c.following.leader() != ""
 	})
-	if lead := r.leadership(); lead != nil {
-		r.serve(lead)
+	if l := c.leader.Load(); l != nil {
+		l.serve()
 	}
-	r.life.Lock()
-	r.mu.Lock()
-	lost := r.run == n && r.lead == nil
-	r.standing = false
-	if r.mu.Unlock(); lost {
-		r.halt() // The library would stay a candidate until its timer.
-		r.host.announce(notice{Log: r.id, Term: asked.Above + 1})
+	c.lifecycle.Lock()
+	defer c.lifecycle.Unlock()
+	if lost := c.endCampaign(i); lost {
+		c.stopRaft() // It would stay a candidate.
+		c.env.peers.announce(c.env.id, notice{Term: request.Above + 1})
 	}
-	r.life.Unlock()
-	return r.takeProbe(r.host.self, probe{})
+	return nil
 }
 
-func (r *Replica) beginCampaign(asked nomination) (*run, error) {
-	r.life.Lock()
-	defer r.life.Unlock()
-	ledger, err := r.ready()
+func (e elector) begin(request nomination) (*instance, error) {
+	c := e.core
+	c.lifecycle.Lock()
+	defer c.lifecycle.Unlock()
+	state, err := c.openLocked()
 	if err != nil {
 		return nil, err
 	}
-	r.mu.Lock()
-	self, whole := r.member()
-	willing := whole && self.Voter && r.lead == nil && !r.standing && r.vote.term == asked.Term && !r.host.stopping.Load()
-	if willing {
-		r.standing, r.follows = true, belief{}
-	}
-	if r.mu.Unlock(); !willing {
+	if e.health.stopping.Load() || !c.beginCampaign(request.SeenTerm) {
 		return nil, errors.New("the replica does not stand")
 	}
-	r.halt()
-	r.editVote(func(v *vote) { v.term = max(v.term, asked.Above) })
-	n, err := r.wake(ledger)
+	// Raft reads its term only when it starts.
+	c.stopRaft()
+	c.vote.raiseTerm(request.Above)
+	i, err := c.startRaft(state)
 	if err == nil {
-		err = n.campaign()
+		err = i.node.Campaign()
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.standing = err == nil
-	return n, err
-}
-
-// ballot asks the incarnation Voter for its vote.
-type ballot struct {
-	Candidate            Member
-	Voter                string
-	Term, Last, LastTerm uint64
-}
-
-type verdictOnBallot struct {
-	Term    uint64
-	Granted bool
-}
-
-func (r *Replica) takeBallot(b ballot) (verdictOnBallot, error) {
-	r.life.Lock()
-	defer r.life.Unlock()
-	ledger, whole, newer, err := r.admit(b.Voter, b.Term)
-	if err != nil || newer != 0 || !whole {
-		return verdictOnBallot{Term: newer}, err
-	}
-	n, err := r.wake(ledger)
 	if err != nil {
-		return verdictOnBallot{}, err
+		c.endCampaign(i)
 	}
-	// With no ID, the library does not refuse a candidate whose promotion this replica has yet to hear of.
-	header := headerOf(b.Candidate)
-	header.ID = nil
-	response, err := deliver[raft.RequestVoteResponse](n, &raft.RequestVoteRequest{
-		RPCHeader: header, Term: b.Term, LastLogIndex: b.Last, LastLogTerm: b.LastTerm, LeadershipTransfer: true,
-	})
+	return i, err
+}
+
+func (e elector) handleVote(request voteRequest) (raftcore.VoteResponse, error) {
+	c, term := e.core, request.Request.Term
+	c.lifecycle.Lock()
+	defer c.lifecycle.Unlock()
+	admitted, err := c.admit(request.Voter, term)
+	if err != nil || !admitted.intact {
+		return raftcore.VoteResponse{Term: admitted.laterTerm}, err
+	}
+	i, err := c.startRaft(admitted.state)
 	if err != nil {
-		return verdictOnBallot{}, err
+		return raftcore.VoteResponse{}, err
 	}
-	r.mu.Lock()
-	if r.follows = (belief{}); response.Granted {
-		r.believe(b.Candidate.Node, b.Term) // Or a survey that saw that node a moment earlier would call another election.
+	response, err := i.node.HandleVote(request.Candidate.id(), request.Request)
+	if err != nil {
+		return response, err
 	}
-	r.mu.Unlock()
-	return verdictOnBallot{response.Term, response.Granted}, r.syncVote()
+	if response.Granted {
+		// Or a probe that saw the candidate a moment before it stood would call another election.
+		c.following.heard(request.Candidate.Node, term)
+	} else {
+		c.following.forget()
+	}
+	return response, c.vote.sync()
 }

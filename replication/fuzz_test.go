@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"reflect"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -16,16 +17,26 @@ import (
 
 var founder = replication.Member{Node: "a", Incarnation: "first", Voter: true}
 
+func numberOf(kind string) uint8 { return uint8(slices.Index(replication.AllCalls, kind)) }
+
+func kindNumbered(number uint8) string {
+	return replication.AllCalls[int(number)%len(replication.AllCalls)]
+}
+
 // FuzzHandle gives a follower damaged copies of the calls that it has had. It may refuse or obey, but must go on answering.
 func FuzzHandle(f *testing.F) {
 	c := newCluster(f, setup{segmentBytes: 8 << 10})
 	var mu sync.Mutex
-	requests := map[[2]int][]byte{}
+	type sample struct {
+		kind uint8
+		size int
+	}
+	requests := map[sample][]byte{}
 	c.setFilter(func(k call) bool {
 		mu.Lock()
 		defer mu.Unlock()
 		if k.to == "b" || k.kind == replication.CallFetch {
-			requests[[2]int{int(k.kind), len(k.request) / 32}] = k.request
+			requests[sample{numberOf(k.kind), len(k.request) / 32}] = k.request
 		}
 		return true
 	})
@@ -47,18 +58,18 @@ func FuzzHandle(f *testing.F) {
 	view := a.view()
 	c.close()
 	mu.Lock()
-	for _, request := range requests {
-		f.Add(request)
-		f.Add(request[:len(request)-1])
+	for sample, request := range requests {
+		f.Add(sample.kind, request)
+		f.Add(sample.kind, request[:len(request)-1])
 	}
 	mu.Unlock()
 
-	f.Fuzz(func(t *testing.T, request []byte) {
+	f.Fuzz(func(t *testing.T, kind uint8, request []byte) {
 		alone := newCluster(t, c.setup)
 		alone.views["b"] = view
 		b := alone.boot("b", disk.Kill())
-		_, _ = b.host.Handle("a", request)
-		b.eventually("an answer to a probe", func() bool { return b.standing().Member.Node == "b" })
+		_, _ = b.handle("a", kindNumbered(kind), request)
+		b.eventually("an answer to a probe", func() bool { return b.status().Member.Node == "b" })
 	})
 }
 
@@ -89,7 +100,7 @@ func growAndHandOver(c *cluster, wait time.Duration) {
 func FuzzReplies(f *testing.F) {
 	c := newCluster(f, setup{})
 	var mu sync.Mutex
-	replies := map[byte][]byte{}
+	replies := map[string][]byte{}
 	c.setFilter(func(k call) bool {
 		mu.Lock()
 		defer mu.Unlock()
@@ -101,18 +112,19 @@ func FuzzReplies(f *testing.F) {
 	growAndHandOver(c, *patience)
 	c.close()
 	mu.Lock()
-	parcel, _, err := replication.OpenParcel(replies[replication.CallFetch])
+	block, _, err := replication.UnpackBlock(replies[replication.CallFetch])
 	check(f, err)
-	replies[replication.CallFetch] = parcel
+	replies[replication.CallFetch] = block
 	for kind, reply := range replies {
-		f.Add(kind, uint8(0), reply)
+		f.Add(numberOf(kind), uint8(0), reply)
 	}
 	mu.Unlock()
 
-	f.Fuzz(func(t *testing.T, kind, nth uint8, reply []byte) {
-		const kinds, replies = 8, 4
-		if kind = (kind-1)%kinds + 1; kind == replication.CallFetch {
-			reply = replication.SealParcel(reply, 1<<20)
+	f.Fuzz(func(t *testing.T, number, nth uint8, reply []byte) {
+		const replies = 4
+		kind := kindNumbered(number)
+		if kind == replication.CallFetch {
+			reply = replication.PackBlock(reply, 1<<20)
 		}
 		c := newCluster(t, setup{})
 		var seen atomic.Int64
@@ -125,7 +137,7 @@ func FuzzReplies(f *testing.F) {
 		growAndHandOver(c, 300*time.Millisecond)
 		for _, n := range c.running() {
 			n.eventually("an answer to a probe", func() bool {
-				_, answered := n.host.Survey(t.Context(), logID, []string{n.name})[n.name]
+				_, answered := n.host.Probe(t.Context(), logID, []string{n.name})[n.name]
 				return answered
 			})
 		}
@@ -135,18 +147,18 @@ func FuzzReplies(f *testing.F) {
 func FuzzDecodeLogState(f *testing.F) {
 	f.Add(replication.NewLogState(founder, 2, 1).Encode())
 	f.Fuzz(func(t *testing.T, raw []byte) {
-		ledger, err := replication.DecodeLogState(raw)
+		state, err := replication.DecodeLogState(raw)
 		if err != nil {
 			return
 		}
-		again, err := replication.DecodeLogState(ledger.Encode())
-		if check(t, err); !bytes.Equal(again.Encode(), ledger.Encode()) {
-			t.Fatal("the ledger changes when it is stored again")
+		again, err := replication.DecodeLogState(state.Encode())
+		if check(t, err); !bytes.Equal(again.Encode(), state.Encode()) {
+			t.Fatal("the state changes when it is stored again")
 		}
-		last, term := ledger.AdoptCheckpoint("other")
-		ledger.AdvanceFloor()
-		ledger.Observe(&segment.Record{Kind: segment.KindNoop, Index: last + 1, Term: term})
-		equal(t, "the last index", ledger.LastIndex(), last+1)
+		last, term := state.AdoptCheckpoint("other")
+		state.AdvanceFloor()
+		state.Observe(&segment.Record{Kind: segment.KindNoop, Index: last + 1, Term: term})
+		equal(t, "the last index", state.LastIndex(), last+1)
 	})
 }
 
@@ -154,31 +166,31 @@ func FuzzDecodeMembership(f *testing.F) {
 	f.Add(replication.EncodeMembership(replication.Membership{Members: []replication.Member{founder, {Node: "b", Incarnation: "second"}}, Formed: true}))
 	f.Add([]byte{})
 	f.Fuzz(func(t *testing.T, raw []byte) {
-		roster, err := replication.DecodeMembership(raw)
+		membership, err := replication.DecodeMembership(raw)
 		if err != nil {
 			return
 		}
-		again, err := replication.DecodeMembership(replication.EncodeMembership(roster))
-		if check(t, err); !reflect.DeepEqual(again, roster) {
-			t.Fatalf("%v came back as %v", roster, again)
+		again, err := replication.DecodeMembership(replication.EncodeMembership(membership))
+		if check(t, err); !reflect.DeepEqual(again, membership) {
+			t.Fatalf("%v came back as %v", membership, again)
 		}
 	})
 }
 
-func FuzzOpenParcel(f *testing.F) {
-	f.Add(replication.SealParcel([]byte("short"), 3))
-	f.Add(replication.SealParcel(bytes.Repeat([]byte("compressible"), 100), 1<<60))
+func FuzzUnpackBlock(f *testing.F) {
+	f.Add(replication.PackBlock([]byte("short"), 3))
+	f.Add(replication.PackBlock(bytes.Repeat([]byte("compressible"), 100), 1<<60))
 	f.Add(bytes.Repeat([]byte("compressible"), 100))
 	f.Fuzz(func(t *testing.T, raw []byte) {
-		_, _, _ = replication.OpenParcel(raw) // Any answer will do, but not a panic.
-		sealed := replication.SealParcel(raw, 9)
-		parcel, next, err := replication.OpenParcel(sealed)
-		if check(t, err); !bytes.Equal(parcel, raw) || next != 9 {
-			t.Fatalf("the parcel came back as %q, up to %d", parcel, next)
+		_, _, _ = replication.UnpackBlock(raw) // Any answer will do, but not a panic.
+		sealed := replication.PackBlock(raw, 9)
+		block, next, err := replication.UnpackBlock(sealed)
+		if check(t, err); !bytes.Equal(block, raw) || next != 9 {
+			t.Fatalf("the block came back as %q, up to %d", block, next)
 		}
 		sealed[len(sealed)-1] ^= 0x55
-		if parcel, _, err = replication.OpenParcel(sealed); err == nil && !bytes.Equal(parcel, raw) {
-			t.Fatalf("a damaged parcel opens as %q", parcel)
+		if block, _, err = replication.UnpackBlock(sealed); err == nil && !bytes.Equal(block, raw) {
+			t.Fatalf("a damaged block opens as %q", block)
 		}
 	})
 }

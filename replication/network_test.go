@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 	"sync/atomic"
+
+	"github.com/warrenmq/warren/internal/mesh"
 )
 
 var errUnreachable = errors.New("the node cannot be reached")
@@ -24,7 +26,7 @@ type link struct {
 // call is a request on its way, or with answered its reply.
 type call struct {
 	from, to string
-	kind     byte
+	kind     string
 	request  []byte
 	answered bool
 	// reply may be replaced once it is answered.
@@ -150,9 +152,21 @@ func (n *node) Contact(other string) uint64 {
 	return 0
 }
 
+func (n *node) To(name string) mesh.Caller { return caller{n, name} }
+
+type caller struct {
+	from *node
+	to   string
+}
+
+// handle gives a node a request, as if from another.
+func (n *node) handle(from, kind string, request []byte) ([]byte, error) {
+	return n.mux.Loopback(from).Call(context.Background(), mesh.Method{Name: kind}, mesh.Raw(request))
+}
+
 // Call gives each request a goroutine, so they overtake each other. One that is delayed arrives even if its link has ended.
-func (n *node) Call(ctx context.Context, to string, _ bool, encode func([]byte) []byte) ([]byte, error) {
-	request := encode(nil)
+func (c caller) Call(ctx context.Context, method mesh.Method, encode mesh.Encoder) ([]byte, error) {
+	n, to, request := c.from, c.to, encode(nil)
 	n.mu.Lock()
 	l, peer, filter, dead := n.links[pairOf(n.name, to)], n.nodes[to], n.filter, n.dead.Load()
 	if n.mu.Unlock(); l == nil || dead {
@@ -160,13 +174,13 @@ func (n *node) Call(ctx context.Context, to string, _ bool, encode func([]byte) 
 	}
 	var reply []byte
 	passes := func(answered bool) bool {
-		return (filter == nil || filter(call{n.name, to, request[0], request, answered, &reply})) && !peer.dead.Load()
+		return (filter == nil || filter(call{n.name, to, method.Name, request, answered, &reply})) && !peer.dead.Load()
 	}
 	done := make(chan error, 1)
 	go func() {
 		err := errUnreachable
 		if passes(false) {
-			if reply, err = peer.host.Handle(n.name, request); !passes(true) {
+			if reply, err = peer.handle(n.name, method.Name, request); !passes(true) {
 				err = errUnreachable
 			}
 		}

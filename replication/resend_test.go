@@ -13,14 +13,14 @@ func failOverAfter(c *cluster, entries int, publish func(a *node)) *node {
 	c.t.Helper()
 	a, b, _ := c.abc()
 	c.converge()
-	base := a.standing().Last
+	base := a.status().Last
 	c.setFilter(func(k call) bool { return k.kind != replication.CallAppend })
 	publish(a)
-	if last := a.standing().Last; last < base+uint64(entries) {
+	if last := a.status().Last; last < base+uint64(entries) {
 		c.t.Fatalf("the batches took only %d entries", last-base)
 	}
-	check(c.t, a.host.SendEntries(logID, "b", base, base+uint64(entries), b.host.Handle))
-	equal(c.t, "the follower's last entry", b.standing().Last, base+uint64(entries))
+	check(c.t, a.host.SendEntries(logID, "b", base, base+uint64(entries), b.handle))
+	equal(c.t, "the follower's last entry", b.status().Last, base+uint64(entries))
 	a.powerCut()
 	c.heal()
 	c.leader()
@@ -81,7 +81,7 @@ func TestResendIsKnownToAReplicaThatJoinedAtACheckpoint(t *testing.T) {
 	a, _, third := c.abc()
 	third.powerCut()
 	check(t, a.send(numbered(1, batchOf("once", 0))).await())
-	last := a.standing().Last
+	last := a.status().Last
 	words := a.fill("m", 30)
 	a.awaitFloorAbove(last + 1)
 	third = third.reboot()

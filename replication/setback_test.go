@@ -9,7 +9,7 @@ import (
 	"github.com/warrenmq/warren/replication"
 )
 
-// A hand-over may wait for its heir for so long that the node has lost an election and won another.
+// A hand-over may wait for its successor for so long that the node has lost an election and won another.
 func TestLateHandOverLeavesALaterLeadershipServing(t *testing.T) {
 	t.Parallel()
 	c := start(t, setup{})
@@ -33,7 +33,7 @@ func TestBurstOfDiskErrorsCostsNoReplicaItsVote(t *testing.T) {
 	voters, failures := map[*node]replication.Member{}, map[*node]*atomic.Int64{}
 	for _, n := range []*node{b, other} {
 		failed := new(atomic.Int64)
-		voters[n], failures[n] = n.standing().Member, failed
+		voters[n], failures[n] = n.status().Member, failed
 		n.disk.SetHook(func(op simfs.Op) error {
 			if op.Kind != simfs.OpSync {
 				return nil
@@ -50,6 +50,6 @@ func TestBurstOfDiskErrorsCostsNoReplicaItsVote(t *testing.T) {
 	c.confirmAnywhere("after")
 	c.converge()
 	for n, voter := range voters {
-		equal(t, n.name+" as a member", n.standing().Member, voter)
+		equal(t, n.name+" as a member", n.status().Member, voter)
 	}
 }

@@ -101,7 +101,7 @@ func (s *simulation) jitter() func(call) bool {
 		if luck < 10 {
 			time.Sleep(time.Duration(luck*luck) * time.Millisecond / 4)
 		}
-		return luck > 0 || k.kind < replication.CallVote
+		return luck > 0 || slices.Contains(replication.NeverResent, k.kind)
 	}
 }
 

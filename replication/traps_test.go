@@ -58,12 +58,12 @@ func TestDeposedLeaderLogsNothingInItsSuccessorsTerm(t *testing.T) {
 	t.Parallel()
 	c := start(t, setup{})
 	a := c.node("a")
-	old, last := a.serving(), a.standing().Last
+	old, last := a.serving(), a.status().Last
 	c.isolateUnawares("a")
 	c.confirmAnywhere("first", a)
 	c.setFilter(func(k call) bool { return k.from != "a" })
 	c.reconnect()
-	c.eventually("the successor's entries", func() bool { return a.standing().Last > last })
+	c.eventually("the successor's entries", func() bool { return a.status().Last > last })
 	r := &receipt{from: a}
 	old.Publish(batchOf("stale", 0), true, r)
 	r.expectMoved()
@@ -78,7 +78,7 @@ func TestConflictingTailPastTheCheckpointTakesOneInstall(t *testing.T) {
 	a, b, third := c.abc()
 	a.confirm("first")
 	c.isolateUnawares("a")
-	shared := a.standing().Last
+	shared := a.status().Last
 	for range 200 {
 		a.publish("stale")
 	}
@@ -92,7 +92,7 @@ func TestConflictingTailPastTheCheckpointTakesOneInstall(t *testing.T) {
 		n.reboot()
 	}
 	leader = c.leader(a)
-	if stale, last := a.standing().Last, leader.standing().Last; stale <= last {
+	if stale, last := a.status().Last, leader.status().Last; stale <= last {
 		t.Fatalf("the stale tail ends at %d, short of the leader's %d", stale, last)
 	}
 	c.rewire(func() { c.unaware = "" })
@@ -111,17 +111,17 @@ func TestWipedVoterElectsNobody(t *testing.T) {
 	a, b, lagging := c.abc()
 	c.isolate("c")
 	a.confirm("precious")
-	voter := b.standing().Member
+	voter := b.status().Member
 	a.powerCut()
 	b.powerCut()
 	b = c.boot("b", simfs.New(9))
 	c.heal()
 
-	if leader, _ := lagging.host.Seek(t.Context(), logID, everyone); leader != "" {
+	if leader, _ := lagging.host.FindLeader(t.Context(), logID, everyone); leader != "" {
 		t.Fatalf("%s was elected", leader)
 	}
-	s := lagging.standing()
-	for _, as := range []replication.Member{voter, b.standing().Member} {
+	s := lagging.status()
+	for _, as := range []replication.Member{voter, b.status().Member} {
 		if granted, _ := b.host.AskForVote(logID, as, s.Member, s.Term+1, s.Last, s.LastTerm); granted {
 			t.Fatalf("the wiped node voted as %v", as)
 		}
@@ -187,10 +187,10 @@ func TestVoteIsNeverTorn(t *testing.T) {
 	t.Parallel()
 	c := start(t, setup{})
 	a, b, voter := c.abc()
-	first, second := a.standing().Member, b.standing().Member
+	first, second := a.status().Member, b.status().Member
 	a.powerCut()
 	b.powerCut()
-	s := voter.standing()
+	s := voter.status()
 	expectVote := func(candidate replication.Member, term, last uint64, want bool) {
 		t.Helper()
 		granted, err := voter.host.AskForVote(logID, s.Member, candidate, term, last, s.LastTerm)
@@ -258,7 +258,7 @@ func TestFloorMovesUnderARunningLibrary(t *testing.T) {
 	a, b, slow := c.abc()
 	release := c.holdCalls(func(k call) bool { return k.to == "c" && k.kind == replication.CallAppend })
 	for range 5 {
-		last := a.standing().Last
+		last := a.status().Last
 		a.fill("m", 30)
 		_, err := a.serving().Purge()
 		check(t, err)

@@ -35,6 +35,8 @@ type LogConfig struct {
 	SyncedTo func(*File) int64
 	// MayHole, if set, decides whether Heal goes on without entries that it has failed to save for so long.
 	MayHole func(failingFor time.Duration) bool
+	// Replayed, if set, is called before OpenLog changes any file. Its error keeps the log from opening.
+	Replayed func() error
 }
 
 // Log is one queue's sequence of entries. It has no files until its first append.

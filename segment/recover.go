@@ -69,7 +69,11 @@ func (s *Store) OpenLog(config LogConfig, machine Machine) (*Log, Recovery, erro
 			file.Rest()
 		}
 	}()
-	if err = p.run(); err == nil {
+	err = p.run()
+	if err == nil && config.Replayed != nil {
+		err = config.Replayed()
+	}
+	if err == nil {
 		err = p.finish(litter)
 	}
 	if err != nil {

@@ -101,7 +101,9 @@ func CheckStandalone(store *segment.Store) error {
 func (b *Broker) seed() error {
 	b.meta.Lock()
 	defer b.meta.Unlock()
-	b.dropTransient()
+	if err := b.dropTransient(); err != nil {
+		return err
+	}
 	if err := b.upgrade(); err != nil {
 		return err
 	}
@@ -125,7 +127,7 @@ func clusterID() *meta.Parameter {
 }
 
 // dropTransient deletes what does not outlive a restart.
-func (b *Broker) dropTransient() {
+func (b *Broker) dropTransient() error {
 	var changes []meta.Change
 	for _, entity := range b.meta.List(meta.KindQueue) {
 		if !entity.(*meta.Queue).Survives() {
@@ -137,7 +139,8 @@ func (b *Broker) dropTransient() {
 			changes = append(changes, meta.Change{Op: meta.Delete, Entity: entity})
 		}
 	}
-	if len(changes) > 0 {
-		b.meta.Commit(changes...)
+	if len(changes) == 0 {
+		return nil
 	}
+	return b.meta.Commit(changes...)
 }

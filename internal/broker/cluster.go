@@ -106,7 +106,9 @@ func (b *Broker) commitAndLook(look func(), changes []meta.Change) error {
 
 func (b *Broker) propose(look func(), changes []meta.Change) error {
 	if b.cluster == nil {
-		b.meta.Commit(changes...)
+		if err := b.meta.Commit(changes...); err != nil {
+			return err
+		}
 		look()
 		return nil
 	}

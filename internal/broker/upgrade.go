@@ -31,6 +31,10 @@ func levelChange() meta.Change {
 // upgrade does nothing once it has been done. The caller holds the metadata lock.
 func (b *Broker) upgrade() error {
 	if b.meta.FeatureLevel() >= featureLevel {
+		// A later level changes nothing that is stored, and only allows more.
+		if raise, due := b.meta.NextFeatureLevel(); due {
+			return b.propose(func() {}, []meta.Change{raise})
+		}
 		return nil
 	}
 	if b.cluster != nil {

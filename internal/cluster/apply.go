@@ -13,7 +13,7 @@ func (n *Node) apply(index uint64, command []byte) (previous uint64) {
 	n.meta.Lock()
 	defer n.meta.Unlock()
 	if previous = n.meta.Applied(); index > previous {
-		n.meta.CommitEncoded(slices.Concat(command, meta.EncodeChanges([]meta.Change{{Op: meta.Put, Entity: &meta.Progress{Index: index}}})))
+		_ = n.meta.CommitEncoded(slices.Concat(command, meta.EncodeChanges([]meta.Change{{Op: meta.Put, Entity: &meta.Progress{Index: index}}})))
 		if len(command) > 0 {
 			n.changed.Store(index)
 		}

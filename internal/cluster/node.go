@@ -100,7 +100,8 @@ type Node struct {
 	// changed is the last applied index that changed anything, and settled one that all in contact are known to have.
 	changed, settled atomic.Uint64
 
-	replicas *replication.Host
+	replicas *replication.Manager
+	mux      mesh.Mux
 	roaming  roamingHomes
 	// nodesChanged has a token when some node's contact, or the list of members, has changed.
 	nodesChanged chan struct{}

@@ -22,7 +22,7 @@ type peer struct {
 	// remote is this node's use of the peer's queues.
 	remote *remoteQueues
 	// replicaCalls and fetchCalls are its replicas' use of the peer's.
-	replicaCalls, fetchCalls *mesh.Caller
+	replicaCalls, fetchCalls *mesh.StreamCaller
 	// contact is zero while the peer is silent, and new each time that it is heard again.
 	contact atomic.Uint64
 	heard   atomic.Pointer[Ping]
@@ -110,10 +110,10 @@ func (n *Node) runLink(conn *mesh.Conn, dialled bool, who greeting, linked func(
 		workers.Go(func() { server.ServeConn(link.Accepted[s]) })
 	}
 	p.replicaCalls, p.fetchCalls = mesh.NewCaller(link.Opened[replicaStream]), mesh.NewCaller(link.Opened[fetchStream])
-	for s, caller := range map[stream]*mesh.Caller{replicaStream: p.replicaCalls, fetchStream: p.fetchCalls} {
+	for s, caller := range map[stream]*mesh.StreamCaller{replicaStream: p.replicaCalls, fetchStream: p.fetchCalls} {
 		workers.Go(func() { n.endLink(p, caller.Run()) })
 		workers.Go(func() {
-			n.endLink(p, mesh.ServeCalls(link.Accepted[s], func(request []byte) ([]byte, error) { return n.replicas.Handle(p.ID, request) }))
+			n.endLink(p, mesh.ServeCalls(link.Accepted[s], func(request []byte) ([]byte, error) { return n.handleReplicaCall(p.ID, request) }))
 		})
 	}
 	p.contact.Store(n.contacts.Add(1) + 1)

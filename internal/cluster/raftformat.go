@@ -51,7 +51,7 @@ func (k keptRaft) Restore(snapshot []byte) error {
 	return k.execute(snapshot)
 }
 
-func (k keptRaft) Execute(command []byte) { _ = k.execute(command) } // Only this code writes them.
+func (k keptRaft) Execute(command []byte) error { return k.execute(command) }
 
 func (k keptRaft) execute(commands []byte) error {
 	r := &field.Reader{Rest: commands}

@@ -65,8 +65,7 @@ func openRaftStore(disk *segment.Store) (*raftStore, segment.Recovery, error) {
 // change applies a command, and returns once it is durable. The caller holds the lock.
 func (s *raftStore) change(command []byte) error {
 	if s.identity.RAM {
-		keptRaft{s}.Execute(command)
-		return nil
+		return keptRaft{s}.Execute(command)
 	}
 	s.Append(command)
 	return s.Sync()

@@ -18,7 +18,7 @@ const commandTimeout = 4 * time.Minute
 
 func (h *roamingHome) refusal(reason string) error { return &RefusedError{h.label + " " + reason} }
 
-func (h *roamingHome) command(node string, order replication.Order, target string) error {
+func (h *roamingHome) command(node string, order replication.Command, target string) error {
 	ctx, cancel := context.WithTimeout(h.node.running, commandTimeout)
 	defer cancel()
 	if err := h.node.replicas.Command(ctx, h.log, node, order, target); err != nil {
@@ -43,7 +43,7 @@ func (n *Node) SyncMirrors(key meta.Key, start bool) error {
 		return !slices.ContainsFunc(plan.Wanted, func(node string) bool { return n.inContact(node) && !slices.Contains(plan.Holders, node) })
 	})
 	for node, s := range h.survey() {
-		if s.Behind || s.Member.Node != "" && !s.Whole {
+		if s.Unsynchronised || s.Member.Node != "" && !s.Intact {
 			err = errors.Join(err, h.command(node, order, ""))
 		}
 	}
@@ -109,7 +109,7 @@ func (n *Node) MoveLeader(key meta.Key, node string) error {
 	if err != nil {
 		return err
 	}
-	switch leader, _ := n.replicas.Seek(n.running, h.log, h.layout.Load().Holders); {
+	switch leader, _ := n.replicas.FindLeader(n.running, h.log, h.layout.Load().Holders); {
 	case leader == member.ID:
 		return nil
 	case leader == "":
@@ -136,7 +136,7 @@ func (n *Node) Rebalance() (moved int, err error) {
 		for i, from := range targets {
 			to := from
 			for _, node := range slices.Sorted(maps.Keys(surveys[i])) {
-				if s := surveys[i][node]; s.Whole && s.Member.Voter && s.Missing == 0 && !s.Unfit && led[node] < led[to] {
+				if s := surveys[i][node]; s.Intact && s.Member.Voter && s.Missing == 0 && !s.Unfit && led[node] < led[to] {
 					to = node
 				}
 			}
@@ -178,10 +178,10 @@ func (n *Node) RecoverQueue(key meta.Key, node string) error {
 	if err = n.barrier(); err != nil {
 		return fmt.Errorf("%w; if most of the cluster is lost for good, run warren cluster recover on a survivor", err)
 	}
-	var standings map[string]replication.Standing
+	var standings map[string]replication.Status
 	var running, synchronised, voters int
 	n.await(n.options.TickTime, func() bool {
-		leader, _ := n.replicas.Seek(n.running, h.log, h.layout.Load().Holders)
+		leader, _ := n.replicas.FindLeader(n.running, h.log, h.layout.Load().Holders)
 		standings = h.survey()
 		running, synchronised = countVoters(h.describe(standings).Members)
 		voters = latestRoster(standings).Membership.Voters()
@@ -189,7 +189,7 @@ func (n *Node) RecoverQueue(key meta.Key, node string) error {
 	})
 	if leader := replication.Leader(standings); standings[leader].LeaderEpoch != 0 || voters > 1 && 2*running > voters && synchronised > 0 {
 		return h.refusal("has a majority and a synchronised replica, and needs no recovery")
-	} else if leader != "" && standings[leader].Behind && (chosen == "" || chosen == leader) {
+	} else if leader != "" && standings[leader].Unsynchronised && (chosen == "" || chosen == leader) {
 		return h.command(leader, replication.Promote, "")
 	}
 	for other, s := range standings {
@@ -207,7 +207,7 @@ func (n *Node) RecoverQueue(key meta.Key, node string) error {
 			return h.refusal("is changing its members: try again")
 		}
 	}
-	return h.command(chosen, replication.Secede, "")
+	return h.command(chosen, replication.GoOnAlone, "")
 }
 
 // checkReplicasCanLose refuses to remove a node that a replicated queue cannot do without.

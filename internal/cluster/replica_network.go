@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/internal/mesh"
 	"github.com/warrenmq/warren/replication"
 	"github.com/warrenmq/warren/segment"
 )
@@ -31,27 +33,37 @@ func (n replicaNetwork) Contact(node string) uint64 {
 	return 0
 }
 
-func (n replicaNetwork) Call(ctx context.Context, node string, bulk bool, encode func([]byte) []byte) ([]byte, error) {
-	p := n.peers.get(node)
-	if p == nil {
+func (n replicaNetwork) To(node string) mesh.Caller { return replicaCaller{n.peers.get(node)} }
+
+type replicaCaller struct{ peer *peer }
+
+func (c replicaCaller) Call(ctx context.Context, method mesh.Method, encode mesh.Encoder) ([]byte, error) {
+	if c.peer == nil {
 		return nil, errUnreachable
-	} else if bulk {
-		return p.fetchCalls.Call(ctx, encode)
 	}
-	return p.replicaCalls.Call(ctx, encode)
+	caller := c.peer.replicaCalls
+	if method.Lane == mesh.CatchUp {
+		caller = c.peer.fetchCalls
+	}
+	return caller.Call(ctx, func(dst []byte) []byte { return encode(field.AppendBytes(dst, method.Name)) })
+}
+
+func (n *Node) handleReplicaCall(from string, request []byte) ([]byte, error) {
+	r := field.Reader{Rest: request}
+	return n.mux.Loopback(from).Call(context.Background(), mesh.Method{Name: r.Text()}, mesh.Raw(r.Rest))
 }
 
 func (n *Node) hostReplicas(disk *segment.Store) (err error) {
-	n.replicas, err = replication.NewHost(replication.Options{
-		Store: disk, Network: replicaNetwork{n}, Logger: n.logger, SyncRate: n.options.SyncRate,
+	n.replicas, err = replication.NewManager(replication.Options{
+		Store: disk, Mux: &n.mux, Network: replicaNetwork{n}, Logger: n.logger, SyncRate: n.options.SyncRate,
 		StallTime: max(n.options.TickTime/2, time.Second),
-		LeaderEpoch: func(log segment.LogID) uint64 {
+		LocalEpoch: func(log segment.LogID) uint64 {
 			if h := n.roaming.get(log); h != nil {
 				return h.localLeaderEpoch()
 			}
 			return 0
 		},
-		LeaderChanged: func(log segment.LogID) {
+		OnLeaderChange: func(log segment.LogID) {
 			if h := n.roaming.get(log); h != nil {
 				h.doubt()
 			}

@@ -67,8 +67,8 @@ func (n *Node) homeOf(key meta.Key) (*roamingHome, error) {
 	return nil, fmt.Errorf("%w: %s", ErrNoSuchQueue, broker.Describe(key))
 }
 
-func (h *roamingHome) survey() map[string]replication.Standing {
-	return h.node.replicas.Survey(h.node.running, h.log, h.layout.Load().Holders)
+func (h *roamingHome) survey() map[string]replication.Status {
+	return h.node.replicas.Probe(h.node.running, h.log, h.layout.Load().Holders)
 }
 
 // Replicas asks the nodes that hold a queue's messages, or an exchange's.
@@ -93,8 +93,8 @@ func (n *Node) replicated() []*roamingHome {
 	return homes
 }
 
-func surveyAll(homes []*roamingHome) []map[string]replication.Standing {
-	surveys := make([]map[string]replication.Standing, len(homes))
+func surveyAll(homes []*roamingHome) []map[string]replication.Status {
+	surveys := make([]map[string]replication.Status, len(homes))
 	var group errgroup.Group
 	group.SetLimit(maxSurveys)
 	for i, h := range homes {
@@ -118,19 +118,19 @@ func (n *Node) AllReplicas() []Replicas {
 }
 
 // latestRoster is the leader's or, with none, that of the longest log. A local log has none.
-func latestRoster(standings map[string]replication.Standing) (latest replication.Standing) {
+func latestRoster(standings map[string]replication.Status) (latest replication.Status) {
 	if leader := replication.Leader(standings); leader != "" {
 		return standings[leader]
 	}
 	for _, s := range standings {
-		if s.Whole && replication.CompareLogs(s, latest) > 0 {
+		if s.Intact && replication.CompareLogs(s, latest) > 0 {
 			latest = s
 		}
 	}
 	return latest
 }
 
-func (h *roamingHome) describe(standings map[string]replication.Standing) Replicas {
+func (h *roamingHome) describe(standings map[string]replication.Status) Replicas {
 	layout, latest, leader := h.layout.Load(), latestRoster(standings), replication.Leader(standings)
 	r := Replicas{VHost: layout.VHost, Name: layout.Name, Type: "classic", Term: latest.Term, Wanted: h.Plan(nil).Size}
 	if layout.OfExchange {
@@ -157,19 +157,19 @@ func (h *roamingHome) describe(standings map[string]replication.Standing) Replic
 	return r
 }
 
-func describeReplica(node string, s, latest replication.Standing) Replica {
+func describeReplica(node string, s, latest replication.Status) Replica {
 	listed, isListed := latest.Membership.Find(node)
-	current := isListed && s.Whole && s.Member.Incarnation == listed.Incarnation
+	current := isListed && s.Intact && s.Member.Incarnation == listed.Incarnation
 	// A new member knows of its own vote only once it has the log up to there.
 	r := Replica{
 		Votes: listed.Voter && (current || s.Member.Node == ""), Synchronised: current && s.Missing == 0 && s.Member.Voter && s.Last >= latest.Floor, Missing: s.Missing,
-		Syncing: s.Syncing, Fetched: s.Fetched, ReceivedBytes: s.ReceivedBytes,
+		Syncing: s.CatchUp.Active, Fetched: s.CatchUp.Fetched, ReceivedBytes: s.CatchUp.ReceivedBytes,
 	}
 	if current {
 		r.Lag = latest.Last - min(s.Last, latest.Last)
 	}
-	if r.Syncing && s.SyncRate > 0 {
-		r.SecondsLeft = float64(s.Missing) / s.SyncRate
+	if r.Syncing && s.CatchUp.Rate > 0 {
+		r.SecondsLeft = float64(s.Missing) / s.CatchUp.Rate
 	}
 	return r
 }

@@ -103,13 +103,13 @@ func (h *roamingHome) Update(layout broker.Layout) {
 func (h *roamingHome) keep() {
 	if slot := h.layout.Load().Copy; slot != nil && !h.ended {
 		h.kept.Store(true)
-		h.node.replicas.Keep(h.log, slot, h)
+		h.node.replicas.Start(h.log, slot, h)
 	}
 }
 
 func (h *roamingHome) drop() {
 	if h.kept.Swap(false) {
-		h.node.replicas.Drop(h.log)
+		h.node.replicas.Stop(h.log)
 	}
 }
 

@@ -30,7 +30,7 @@ func (h *roamingHome) seekUntilFound(wake chan struct{}) {
 		h.mu.Lock()
 		h.doubted = false
 		h.mu.Unlock()
-		if leader, standing := n.replicas.Seek(n.running, h.log, h.layout.Load().Holders); standing.LeaderEpoch != 0 {
+		if leader, standing := n.replicas.FindLeader(n.running, h.log, h.layout.Load().Holders); standing.LeaderEpoch != 0 {
 			h.connect(leader, standing)
 		} else if leader != "" {
 			h.mu.Lock()
@@ -72,7 +72,7 @@ func (h *roamingHome) stopSeeking() bool {
 	return h.seeker == nil
 }
 
-func (h *roamingHome) newRoute(node string, standing replication.Standing) *route {
+func (h *roamingHome) newRoute(node string, standing replication.Status) *route {
 	r := &route{node: node, leaderEpoch: standing.LeaderEpoch, term: standing.Term}
 	if node != h.node.id() {
 		if r.peer = h.node.peers.get(node); r.peer != nil {
@@ -87,7 +87,7 @@ func (h *roamingHome) newRoute(node string, standing replication.Standing) *rout
 }
 
 // connect turns to a leader, unless the route goes there already or to a later one.
-func (h *roamingHome) connect(node string, standing replication.Standing) {
+func (h *roamingHome) connect(node string, standing replication.Status) {
 	next := h.newRoute(node, standing)
 	if next.Home == nil {
 		return

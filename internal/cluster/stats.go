@@ -26,7 +26,7 @@ type observer struct{ node *Node }
 
 // Standings is one node's replicas.
 type Standings struct {
-	ByLog map[segment.LogID]replication.Standing
+	ByLog map[segment.LogID]replication.Status
 }
 
 // Dismissal asks a node to close a connection.
@@ -45,7 +45,7 @@ func (s service) Standings(logs *[]segment.LogID, standings *Standings) error {
 	if s.node.collector.Load() == nil {
 		return errStarting
 	}
-	standings.ByLog = s.node.replicas.Standings(*logs)
+	standings.ByLog = s.node.standings(*logs)
 	return nil
 }
 
@@ -116,7 +116,7 @@ func (o observer) Placements(ctx context.Context, query stats.Query) map[stats.K
 		return placements
 	}
 	answers := askAll[Standings](ctx, o.node, "Standings", &logs)
-	answers[o.node.id()] = &Standings{o.node.replicas.Standings(logs)}
+	answers[o.node.id()] = &Standings{o.node.standings(logs)}
 	for _, p := range replicated {
 		placements[stats.Key{VHost: p.VHost, Name: p.Name}] = stats.Placement{First: members[p.Holders[0]].Name, Replicas: replicasOf(p, answers, members)}
 	}
@@ -124,7 +124,7 @@ func (o observer) Placements(ctx context.Context, query stats.Query) map[stats.K
 }
 
 func replicasOf(p *meta.Placement, answers map[string]*Standings, members map[string]stats.Node) []stats.Replica {
-	standings := make(map[string]replication.Standing, len(p.Holders))
+	standings := make(map[string]replication.Status, len(p.Holders))
 	for _, node := range p.Holders {
 		if answer := answers[node]; answer != nil {
 			standings[node] = answer.ByLog[p.Log]
@@ -141,4 +141,12 @@ func replicasOf(p *meta.Placement, answers map[string]*Standings, members map[st
 	}
 	slices.SortFunc(replicas, func(a, b stats.Replica) int { return strings.Compare(a.Node, b.Node) })
 	return replicas
+}
+
+func (n *Node) standings(logs []segment.LogID) map[segment.LogID]replication.Status {
+	statuses := make(map[segment.LogID]replication.Status, len(logs))
+	for _, log := range logs {
+		statuses[log] = n.replicas.LocalStatus(log)
+	}
+	return statuses
 }

@@ -13,13 +13,13 @@ import (
 
 var errPlacementChanged = fmt.Errorf("the placement has changed meanwhile: %w", replication.ErrMoved)
 
-func (h *roamingHome) Label() string { return h.label }
-func (h *roamingHome) Serving()      { h.serving() }
+func (h *roamingHome) Label() string  { return h.label }
+func (h *roamingHome) OnLeaderReady() { h.serving() }
 
 func (h *roamingHome) Plan(preferred []string) replication.Plan {
 	n, layout := h.node, h.layout.Load()
 	plan := replication.Plan{
-		Holders: layout.Holders, Version: layout.Version, Insists: layout.Quorum,
+		Holders: layout.Holders, Version: layout.Version, NeedsMajority: layout.Quorum,
 		Manual: layout.Manual, BatchSize: layout.BatchSize, Current: n.Fresh(),
 	}
 	members := *n.members.Load()
@@ -65,7 +65,7 @@ func spread(size int, candidates []*meta.Node, holders int) (picked []string) {
 	return picked
 }
 
-func (h *roamingHome) Hold(version uint64, holders []string) error {
+func (h *roamingHome) SetHolders(version uint64, holders []string) error {
 	next := h.layout.Load().Placement
 	if next.Version != version {
 		return errPlacementChanged

@@ -14,8 +14,8 @@ import (
 
 var errLinkEnded = errors.New("the link to the node has ended")
 
-// Caller makes calls on a stream, any number at once.
-type Caller struct {
+// StreamCaller makes calls on a stream, any number at once.
+type StreamCaller struct {
 	stream io.Reader
 	out    *Outbox
 
@@ -24,18 +24,13 @@ type Caller struct {
 	waiting map[uint64]chan outcome
 }
 
-type outcome struct {
-	reply []byte
-	err   error
-}
-
 // NewCaller returns a caller, which needs Run.
-func NewCaller(stream io.ReadWriter) *Caller {
-	return &Caller{stream: stream, out: NewOutbox(stream), waiting: map[uint64]chan outcome{}}
+func NewCaller(stream io.ReadWriter) *StreamCaller {
+	return &StreamCaller{stream: stream, out: NewOutbox(stream), waiting: map[uint64]chan outcome{}}
 }
 
 // Run reads the answers until the stream fails, and then fails the calls.
-func (c *Caller) Run() error {
+func (c *StreamCaller) Run() error {
 	err := ReadMessages(c.stream, func(message []byte) error {
 		d := field.Reader{Rest: message}
 		id, failed := d.Number(), d.Flag()
@@ -60,7 +55,7 @@ func (c *Caller) Run() error {
 	return err
 }
 
-func (c *Caller) take(id uint64) chan outcome {
+func (c *StreamCaller) take(id uint64) chan outcome {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	defer delete(c.waiting, id)
@@ -68,7 +63,7 @@ func (c *Caller) take(id uint64) chan outcome {
 }
 
 // Call sends the request that encode appends, and waits for its reply.
-func (c *Caller) Call(ctx context.Context, encode func(dst []byte) []byte) ([]byte, error) {
+func (c *StreamCaller) Call(ctx context.Context, encode func(dst []byte) []byte) ([]byte, error) {
 	done := make(chan outcome, 1)
 	c.mu.Lock()
 	if c.waiting == nil {

@@ -10,7 +10,7 @@ import (
 )
 
 // serve returns a caller that handle answers, and the server's end of their stream.
-func serve(t *testing.T, handle func([]byte) ([]byte, error)) (*Caller, net.Conn) {
+func serve(t *testing.T, handle func([]byte) ([]byte, error)) (*StreamCaller, net.Conn) {
 	near, far := net.Pipe()
 	caller := NewCaller(near)
 	var running sync.WaitGroup
@@ -24,7 +24,7 @@ func serve(t *testing.T, handle func([]byte) ([]byte, error)) (*Caller, net.Conn
 	return caller, far
 }
 
-func ask(ctx context.Context, c *Caller, request []byte) ([]byte, error) {
+func ask(ctx context.Context, c *StreamCaller, request []byte) ([]byte, error) {
 	return c.Call(ctx, func(dst []byte) []byte { return append(dst, request...) })
 }
 

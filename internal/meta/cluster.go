@@ -22,6 +22,8 @@ type Node struct {
 	RAM bool
 	// Zone names the nodes that may fail together.
 	Zone string
+	// MaxFeatureLevel is the highest that its program supports, or zero if it has yet to say.
+	MaxFeatureLevel uint64
 }
 
 // Key implements Entity.
@@ -34,6 +36,7 @@ func (n *Node) fields(c *codec) {
 	c.text(&n.ID, &n.Name, &n.Address)
 	c.flags(&n.RAM)
 	c.text(&n.Zone)
+	c.optionalNumber(&n.MaxFeatureLevel)
 }
 
 // Departed is a node that was removed, and may not come back.

@@ -2,6 +2,7 @@ package meta
 
 import (
 	"errors"
+	"fmt"
 	"strconv"
 
 	"github.com/warrenmq/warren/internal/field"
@@ -11,8 +12,14 @@ import (
 
 var errMalformed = errors.New("malformed metadata")
 
+// errUnknown describes something in the metadata that a later version may have written.
+func errUnknown(format string, args ...any) error {
+	return fmt.Errorf("%s, which this version of Warren does not know: run the version that wrote it", fmt.Sprintf(format, args...))
+}
+
 // codec writes or reads a series of fields, each a length and that many bytes.
-// Fields missing at the end read as empty, so a later release can add some.
+// Fields missing at the end read as empty, so a later release can add some. It must
+// leave them empty below their feature level, as an earlier one refuses any that is not.
 type codec struct {
 	raw      []byte
 	decoding bool
@@ -88,11 +95,21 @@ func appendEntity(dst []byte, entity Entity) []byte {
 
 // Decode reads what Encode wrote.
 func Decode(raw []byte) (Entity, error) {
-	if len(raw) == 0 || newEntity(Kind(raw[0])) == nil {
+	if len(raw) == 0 {
 		return nil, errMalformed
 	}
-	entity, c := newEntity(Kind(raw[0])), codec{raw: raw[1:], decoding: true}
-	if entity.fields(&c); c.bad {
+	entity := newEntity(Kind(raw[0]))
+	if entity == nil {
+		return nil, errUnknown("an entity of kind %d", raw[0])
+	}
+	c := codec{raw: raw[1:], decoding: true}
+	entity.fields(&c)
+	for len(c.raw) > 0 {
+		if len(c.field(nil)) > 0 {
+			return nil, errUnknown("a further field in an entity of kind %d", raw[0])
+		}
+	}
+	if c.bad {
 		return nil, errMalformed
 	}
 	return entity, nil
@@ -109,25 +126,59 @@ func EncodeChanges(changes []Change) []byte {
 	return c.raw
 }
 
-// DecodeChanges reads what EncodeChanges wrote, or several such commands joined.
+// DecodeChanges reads what EncodeChanges wrote, or several such commands joined. It reads all of it or nothing.
 func DecodeChanges(raw []byte) (changes []Change, err error) {
-	for c := (codec{raw: raw, decoding: true}); len(c.raw) > 0; {
-		one := c.field(nil)
-		if len(one) == 0 || Op(one[0]) < Put || Op(one[0]) > Once {
-			return nil, errMalformed
-		}
-		entity, err := Decode(one[1:])
+	c := codec{raw: raw, decoding: true}
+	for len(c.raw) > 0 {
+		change, err := decodeChange(c.field(nil))
 		if err != nil {
 			return nil, err
 		}
-		changes = append(changes, Change{Op(one[0]), entity})
+		// A snapshot has its level near the start, which explains more than the first unknown entity would.
+		if level, is := change.Entity.(*FeatureLevel); is && change.Op != Advance && level.Level > MaxFeatureLevel {
+			return nil, errNewerLevel(level.Level)
+		}
+		changes = append(changes, change)
 	}
 	return changes, nil
 }
 
+func decodeChange(raw []byte) (Change, error) {
+	if len(raw) == 0 {
+		return Change{}, errMalformed
+	}
+	op := Op(raw[0])
+	if op < Put || op > Once {
+		return Change{}, errUnknown("the operation %d", op)
+	}
+	entity, err := Decode(raw[1:])
+	if err != nil {
+		return Change{}, err
+	}
+	if kind := KindOf(entity); !op.appliesTo(kind) {
+		return Change{}, errUnknown("the operation %d on an entity of kind %d", op, kind)
+	}
+	return Change{op, entity}, nil
+}
+
+// optionalNumber is a number that an earlier release did not have. Zero is an empty field.
+func (c *codec) optionalNumber(value *uint64) {
+	var digits string
+	if *value != 0 {
+		digits = strconv.FormatUint(*value, 10)
+	}
+	c.text(&digits)
+	if c.decoding && digits != "" {
+		var err error
+		*value, err = strconv.ParseUint(digits, 10, 64)
+		c.bad = c.bad || err != nil
+	}
+}
+
 func (c *codec) number(value *uint64) {
 	digits := strconv.FormatUint(*value, 10)
-	if c.text(&digits); c.decoding {
+	c.text(&digits)
+	if c.decoding {
 		var err error
 		*value, err = strconv.ParseUint(digits, 10, 64)
 		c.bad = c.bad || err != nil

@@ -152,7 +152,9 @@ func TestACommandLargerThanARecordIsAllOrNothing(t *testing.T) {
 		return nil
 	})
 	s.Lock()
-	s.Commit(changes...)
+	if err := s.Commit(changes...); err != nil {
+		t.Fatal(err)
+	}
 	err := s.Sync()
 	s.Unlock()
 	if disk.SetHook(nil); err != nil || len(images) == 0 {

@@ -110,7 +110,8 @@ func (s *State) vacate(id string, unused []*node) []*node {
 				p.Holders = []string{other}
 			}
 		}
-		if p.Version++; len(p.Holders) > 0 {
+		p.Version++
+		if len(p.Holders) > 0 {
 			s.Apply([]Change{{Put, &p}})
 		} else {
 			unused = s.removeTree(s.nodes[p.Owner().Kind][p.Owner()], unused)

@@ -34,7 +34,8 @@ func (p *Proposal) fields(c *codec) {
 	for _, number := range p.Earlier {
 		earlier = append(earlier, strconv.FormatUint(number, 10))
 	}
-	if c.list(&earlier); c.decoding {
+	c.list(&earlier)
+	if c.decoding {
 		for _, digits := range earlier {
 			number, err := strconv.ParseUint(digits, 10, 64)
 			p.Earlier, c.bad = append(p.Earlier, number), c.bad || err != nil

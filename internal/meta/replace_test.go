@@ -39,7 +39,9 @@ func TestReplaceTouchesOnlyWhatDiffers(t *testing.T) {
 	s := storeOn(t, fs)
 	s.Lock()
 	defer s.Unlock()
-	s.Commit(put(vhost, exchange, queue("kept", 1), queue("gone", 2), queue("again", 3), binding)...)
+	if err := s.Commit(put(vhost, exchange, queue("kept", 1), queue("gone", 2), queue("again", 3), binding)...); err != nil {
+		t.Fatal(err)
+	}
 	var events heard
 	s.Observe(&events)
 	events = nil

@@ -19,11 +19,22 @@ const (
 	Declare
 	// Delete removes the entity with the same key, and all that depends on it.
 	Delete
-	// Advance puts a Placement if its version is the next, and otherwise does nothing.
+	// Advance puts a Placement if its version is the next, or a higher FeatureLevel
+	// if every member supports it. Otherwise it does nothing.
 	Advance
 	// Once has a Proposal, and skips its changes if they have been made before.
 	Once
 )
+
+func (op Op) appliesTo(kind Kind) bool {
+	switch op {
+	case Advance:
+		return kind == KindPlacement || kind == KindFeatureLevel
+	case Once:
+		return kind == KindProposal
+	}
+	return true
+}
 
 // Change is one step. A command is a list of them, applied together.
 type Change struct {
@@ -108,7 +119,8 @@ func (s *State) Observe(observer Observer) {
 func (s *State) Apply(changes []Change) {
 	for len(changes) > 0 {
 		change := changes[0]
-		if changes = changes[1:]; change.Op == Once {
+		changes = changes[1:]
+		if change.Op == Once {
 			changes = s.applyOnce(change.Entity, changes)
 		} else {
 			s.applyOne(change)
@@ -119,6 +131,8 @@ func (s *State) Apply(changes []Change) {
 func (s *State) applyOne(change Change) {
 	key := change.Entity.Key()
 	switch existing := s.nodes[key.Kind][key]; {
+	case change.Op == Advance && key.Kind == KindFeatureLevel:
+		s.raiseFeatureLevel(change.Entity.(*FeatureLevel))
 	case change.Op == Advance:
 		s.advance(change.Entity)
 	case change.Op == Declare && s.isHomeless(change.Entity):
@@ -213,7 +227,8 @@ func (s *State) removeTree(n *node, unused []*node) []*node {
 	}
 	if n.key.Kind == KindBinding {
 		source := parents[0]
-		if source.bindings--; source.bindings == 0 && !s.replacing && source.entity.(*Exchange).AutoDelete {
+		source.bindings--
+		if source.bindings == 0 && !s.replacing && source.entity.(*Exchange).AutoDelete {
 			unused = append(unused, source)
 		}
 	}

@@ -19,23 +19,36 @@ type Store struct {
 // kept is a Store as its log sees it.
 type kept struct{ *Store }
 
-func (k kept) Restore(raw []byte) error {
-	changes, err := DecodeChanges(raw)
+func (k kept) Restore(snapshot []byte) error {
 	k.State = State{}
-	k.Apply(changes)
-	return err
+	return k.Execute(snapshot)
 }
 
+// Snapshot keeps only the feature level of a volatile state, as that also governs the node's queues.
 func (k kept) Snapshot() []byte {
-	if k.volatile {
-		return nil
+	if !k.volatile {
+		return k.State.Snapshot()
 	}
-	return k.State.Snapshot()
+	if level := k.Get(Key{Kind: KindFeatureLevel}); level != nil {
+		return EncodeChanges([]Change{{Put, level}})
+	}
+	return nil
 }
 
-func (k kept) Execute(command []byte) {
-	changes, _ := DecodeChanges(command) // A malformed command has no changes.
-	k.Apply(changes)
+func (k kept) Execute(command []byte) error {
+	changes, err := DecodeChanges(command)
+	if err != nil {
+		return err
+	}
+	return k.execute(changes)
+}
+
+func (s *Store) execute(changes []Change) error {
+	s.Apply(changes)
+	if level := s.FeatureLevel(); level > MaxFeatureLevel {
+		return errNewerLevel(level)
+	}
+	return nil
 }
 
 // Open reads the metadata of a data directory.
@@ -49,16 +62,32 @@ func Open(disk *segment.Store) (*Store, segment.Recovery, error) {
 }
 
 // Commit applies changes as one command, which Sync makes durable. The caller holds the lock.
-func (s *Store) Commit(changes ...Change) { s.CommitEncoded(EncodeChanges(changes)) }
+func (s *Store) Commit(changes ...Change) error {
+	if err := CheckFeatureLevel(s.FeatureLevel(), changes); err != nil {
+		return err
+	}
+	return s.CommitEncoded(EncodeChanges(changes))
+}
 
-// CommitEncoded is Commit for what EncodeChanges returned.
-func (s *Store) CommitEncoded(command []byte) {
+// CommitEncoded is Commit for a command that a cluster has agreed on.
+// One that cannot be read is refused, and neither applied nor stored.
+func (s *Store) CommitEncoded(command []byte) error {
+	changes, err := DecodeChanges(command)
+	if err != nil {
+		return err
+	}
+	level := s.FeatureLevel()
 	if s.volatile {
-		kept{s}.Execute(command)
+		err = s.execute(changes)
 	} else {
 		s.Append(command)
+		err = s.Err()
+	}
+	if s.volatile && s.FeatureLevel() != level {
+		s.Changed()
 	}
 	s.committed()
+	return err
 }
 
 func (s *Store) committed() {
@@ -69,8 +98,9 @@ func (s *Store) committed() {
 
 // Replace makes the state that of a snapshot, touching only what differs. The caller holds the lock.
 func (s *Store) Replace(snapshot []Change) {
+	level := s.FeatureLevel()
 	s.replace(snapshot)
-	if !s.volatile {
+	if !s.volatile || s.FeatureLevel() != level {
 		s.Changed()
 	}
 	s.committed()

@@ -13,7 +13,7 @@ type unread struct{}
 
 func (unread) Restore([]byte) error { return nil }
 func (unread) Snapshot() []byte     { return nil }
-func (unread) Execute([]byte)       {}
+func (unread) Execute([]byte) error { return nil }
 
 // examineClusterLogs adds the node's identity, its Raft state and its replicas'
 // votes to a report. Only a boot can mend those, from the other nodes.

@@ -44,7 +44,9 @@ func (s *store) declare(entity meta.Entity) error {
 	for _, standard := range append(broker.StandardExchanges(vhost), entity) {
 		changes = append(changes, meta.Change{Op: meta.Declare, Entity: standard})
 	}
-	s.meta.Commit(changes...)
+	if err := s.meta.Commit(changes...); err != nil {
+		return err
+	}
 	s.declared = true
 	return s.meta.Sync()
 }

@@ -23,15 +23,15 @@ var plantedBugs = []struct {
 		`func (l *Log) AfterSync(w Waiter) { if faulty.Planted("confirming before the sync") && l.config.Class == Durable { go w.Synced(nil); w = WaiterFunc(func(error) {}) }`,
 	}}},
 	{"confirming without a majority", silenceALeader, []patch{{
-		"replication/lead.go", "safe := min(lead.agreed, lead.synced)",
-		`safe := min(lead.agreed, lead.synced); if faulty.Planted("confirming without a majority") { safe = lead.synced }`,
+		"replication/commit.go", "committed := min(t.counted, t.synced)",
+		`committed := min(t.counted, t.synced); if faulty.Planted("confirming without a majority") { committed = t.synced }`,
 	}}},
 	{"voting with a wiped log", (*run).wipeBesideALaggard, []patch{{
-		"replication/election.go", "voter := standings[m.Node]",
-		`voter := standings[m.Node]; if faulty.Planted("voting with a wiped log") && voter.Member.Node != "" && !voter.Whole { return true }`,
+		"replication/election.go", "voter := statuses[m.Node]",
+		`voter := statuses[m.Node]; if faulty.Planted("voting with a wiped log") && voter.Member.Node != "" && !voter.Intact { return true }`,
 	}, {
-		"replication/election.go", "ledger, whole, newer, err := r.admit(b.Voter, b.Term)",
-		`ledger, whole, newer, err := r.admit(b.Voter, b.Term); if faulty.Planted("voting with a wiped log") && newer == 0 && !whole { return verdictOnBallot{b.Term, true}, nil }`,
+		"replication/election.go", "admitted, err := c.admit(request.Voter, term)",
+		`admitted, err := c.admit(request.Voter, term); if faulty.Planted("voting with a wiped log") && admitted.laterTerm == 0 && !admitted.intact { return raftcore.VoteResponse{Term: term, Granted: true}, nil }`,
 	}}},
 }
 

@@ -1,0 +1,195 @@
+package replication
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/replication/raftcore"
+	"github.com/warrenmq/warren/segment"
+)
+
+// follower answers a leader's appends and checkpoints.
+type follower struct {
+	core  *core
+	stats *syncStats
+}
+
+// handleAppend accepts entries only once they are synced.
+func (f follower) handleAppend(from string, r *field.Reader) ([]byte, error) {
+	f.stats.receivedBytes.Add(uint64(len(r.Rest)))
+	request, err := readAppend(r)
+	if err != nil {
+		return nil, err
+	}
+	last := request.lastIndex()
+	state, response, err := f.append(from, &request)
+	if err == nil && response.Accepted {
+		err = state.awaitSync(last)
+		if err == nil {
+			state.commit(min(request.commit, last))
+		}
+	}
+	return encodeResponse(response), cmp.Or(err, f.core.vote.sync())
+}
+
+// append hands a request to Raft, which has the entries written if they follow on from the log.
+func (f follower) append(from string, request *appendRequest) (state *LogState, response raftcore.AppendResponse, err error) {
+	c := f.core
+	c.lifecycle.Lock()
+	defer c.lifecycle.Unlock()
+	admitted, err := c.admit(request.follower, request.term)
+	if err != nil || !admitted.intact {
+		// One that is not intact refuses with no entry at all, which calls for a checkpoint.
+		return nil, raftcore.AppendResponse{Term: admitted.laterTerm}, err
+	}
+	request.dropCommitted(admitted.state)
+	state, err = f.cutConflict(admitted.state, request)
+	if err != nil {
+		return nil, response, err
+	}
+	stubs, err := request.forRaft()
+	if err != nil {
+		return nil, response, err
+	}
+	i, err := c.startRaft(state)
+	if err != nil {
+		return nil, response, err
+	}
+	i.incoming = request.entries
+	response, err = i.node.HandleAppend(Member{Node: from, Incarnation: request.leader}.id(), stubs)
+	i.incoming = nil
+	if err = cmp.Or(err, state.Err()); err != nil {
+		return nil, raftcore.AppendResponse{}, err
+	}
+	if at := state.position(); !response.Accepted && request.prevIndex <= at.last {
+		response.LastIndex = at.committed // Or the leader would step back one entry for each round trip.
+	}
+	c.following.heard(from, request.term)
+	return state, response, nil
+}
+
+// dropCommitted leaves out the entries that are known to match, which may be below the floor by now.
+func (a *appendRequest) dropCommitted(state *LogState) {
+	committed := state.position().committed
+	if a.prevIndex >= committed {
+		return
+	}
+	a.entries = a.entries[min(committed-a.prevIndex, uint64(len(a.entries))):]
+	a.prevIndex = committed
+	a.prevTerm, _ = state.termAt(committed)
+}
+
+// forRaft returns the request with a stub for each entry.
+func (a *appendRequest) forRaft() (raftcore.AppendRequest, error) {
+	stubs := make([]raftcore.Entry, len(a.entries))
+	for n := range a.entries {
+		entry := &a.entries[n]
+		if entry.Kind != segment.KindMembership {
+			stubs[n] = stubOf(entry.Index, entry.Term, nil)
+			continue
+		}
+		membership, err := DecodeMembership(entry.Payload)
+		if err != nil || len(membership.Members) == 0 {
+			return raftcore.AppendRequest{}, field.ErrMalformed
+		}
+		stubs[n] = stubOf(entry.Index, entry.Term, &membership)
+	}
+	return raftcore.AppendRequest{Term: a.term, PrevIndex: a.prevIndex, PrevTerm: a.prevTerm, Commit: a.commit, Entries: stubs}, nil
+}
+
+// cutConflict drops the entries of a deposed leader that the request replaces, and returns the log's state after that.
+func (f follower) cutConflict(state *LogState, request *appendRequest) (*LogState, error) {
+	if !state.holds(request.prevIndex, request.prevTerm) {
+		return state, nil // Raft refuses it.
+	}
+	last := state.LastIndex()
+	conflict := slices.IndexFunc(request.entries, func(e segment.Record) bool { return e.Index <= last && !state.holds(e.Index, e.Term) })
+	if conflict < 0 {
+		return state, nil
+	}
+	c, keep := f.core, request.entries[conflict].Index-1
+	c.stopRaft()
+	c.vote.raiseTerm(request.term)
+	if err := c.vote.sync(); err != nil {
+		return nil, err
+	}
+	state, err := c.reopen(func() (*LogState, error) { return c.env.storage.Reopen(keep) })
+	if err != nil {
+		return nil, err
+	}
+	if state == nil || state.position().incarnation == "" || state.LastIndex() != keep {
+		c.vote.markLost() // The cut met damage.
+		return nil, errWrongIncarnation
+	}
+	return state, nil
+}
+
+// handleInstall goes on from the leader's checkpoint, with Raft stopped.
+func (f follower) handleInstall(from string, r *field.Reader) ([]byte, error) {
+	f.stats.receivedBytes.Add(uint64(len(r.Rest)))
+	request, err := readInstall(r)
+	if err != nil {
+		return nil, err
+	}
+	c := f.core
+	c.lifecycle.Lock()
+	defer c.lifecycle.Unlock()
+	admitted, err := c.admit(request.follower, request.term)
+	if err != nil || admitted.laterTerm != 0 {
+		return encodeResponse(raftcore.AppendResponse{Term: admitted.laterTerm}), err
+	}
+	c.stopRaft()
+	if admitted.intact {
+		c.vote.raiseTerm(request.term)
+	} else {
+		c.vote.edit(func(v *vote) { *v = joiningVote(*v, admitted.state != nil, &request) })
+	}
+	if err = c.vote.sync(); err != nil {
+		return nil, err
+	}
+	err = f.install(admitted, &request)
+	c.following.heard(from, request.term)
+	c.vote.renewNextIncarnation()
+	return encodeResponse(raftcore.AppendResponse{Term: request.term, Accepted: true, LastIndex: request.lastIndex}), err
+}
+
+// joiningVote is the first vote of a new incarnation. One whose node has had a copy rebuilds it, whatever the plan's sync mode.
+func joiningVote(old vote, hasLog bool, request *installRequest) vote {
+	lostItsVote := old.incarnation == "" && hasLog
+	lostItsLog := old.incarnation != "" && old.syncMode == syncWanted
+	mode := old.syncMode
+	if request.replacing || lostItsVote || lostItsLog {
+		mode = syncRebuilding
+	}
+	return vote{HardState: raftcore.HardState{Term: request.term}, incarnation: request.follower, syncMode: mode}
+}
+
+func (f follower) install(admitted admission, request *installRequest) error {
+	state, c := admitted.state, f.core
+	if admitted.intact && (request.lastIndex <= state.position().committed || state.holds(request.lastIndex, request.lastTerm)) {
+		return state.awaitSync(request.lastIndex)
+	}
+	keep := lastTrusted(admitted, request)
+	_, err := c.reopen(func() (*LogState, error) {
+		return c.env.storage.InstallCheckpoint(keep, request.checkpoint, request.follower)
+	})
+	c.env.warn("installing a checkpoint", err)
+	return err
+}
+
+// lastTrusted returns the log's last entry that is sure to be in the history of a
+// committed checkpoint. A later one may have given a message's ID to another message.
+func lastTrusted(admitted admission, request *installRequest) uint64 {
+	if admitted.state == nil {
+		return 0
+	}
+	at := admitted.state.position()
+	switch {
+	case !admitted.intact:
+		return at.floor
+	case at.lastTerm == request.lastTerm && at.last <= request.lastIndex:
+		return at.last
+	}
+	return at.committed
+}

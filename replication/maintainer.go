@@ -1,0 +1,156 @@
+package replication
+
+// maintainer decides a replica's background work: opening its log, finding a leader,
+// changing the members, catching up and going to sleep. Only the replica's worker uses it.
+type maintainer struct {
+	core    *core
+	fetcher *fetcher
+	limits  *limits
+	// failing keeps a fault that repeats to one line in the log.
+	failing bool
+}
+
+// step reports whether nothing is left to do until the worker is next woken.
+func (m *maintainer) step() (done bool) {
+	done, err := m.maintain()
+	if !m.failing {
+		m.core.env.warn("maintaining a replica", err)
+	}
+	m.failing = err != nil
+	return done && !m.failing && m.core.sleepIfIdle(m.limits.sleepAfter)
+}
+
+// routine runs work that no client waits for, and reports whether it got its turn.
+func (m *maintainer) routine(work func()) bool {
+	return m.core.env.worker.inSlot(m.limits.routine, work)
+}
+
+func (m *maintainer) maintain() (done bool, err error) {
+	c, e := m.core, m.core.env
+	if c.view().opened {
+		_, err = c.open()
+	} else if !m.routine(func() { _, err = c.open() }) { // A boot opens only a few logs at a time.
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	v := c.view()
+	if v.leader != nil && !v.intact {
+		c.resign()
+		return false, nil
+	}
+	if v.leader != nil {
+		return m.maintainGroup(v.leader)
+	}
+	plan := e.placement.Plan(nil)
+	hasOtherMembers := v.state != nil && len(v.state.Membership().without(e.peers.self).Members) > 0
+	switch {
+	case v.intact:
+		fetched := m.fetcher.startIfDue(v.state, plan)
+		return m.ensureLeader(v.state, plan) && fetched, nil
+	case len(plan.Holders) == 1 && !hasOtherMembers:
+		return m.maintainLocal(v.state, plan)
+	case v.state != nil:
+		m.askToJoin(plan)
+	}
+	return true, nil // The leader probes a new holder, and any whose node has restarted.
+}
+
+// askToJoin tells the others that the replica is no longer intact, as their leader may take it for the one that it was.
+func (m *maintainer) askToJoin(plan Plan) {
+	e := m.core.env
+	for _, node := range plan.Holders {
+		if node != e.peers.self {
+			e.peers.notify(node, e.id, notice{})
+		}
+	}
+}
+
+// ensureLeader finds or elects a leader even if no client wants one, as messages expire and members change.
+func (m *maintainer) ensureLeader(state *LogState, plan Plan) (done bool) {
+	c, e := m.core, m.core.env
+	isLed := func() bool {
+		v := c.view()
+		return v.leader != nil || v.campaigning || c.following.leader() != ""
+	}
+	if isLed() || !e.peers.reachesMajority(state.Membership()) {
+		return c.leader.Load() == nil
+	}
+	m.routine(func() {
+		if isLed() {
+			return
+		}
+		node, status := e.peers.findLeader(e.ctx, e.id, plan.Holders)
+		if node != "" && node != e.peers.self {
+			c.following.heard(node, status.Term)
+		}
+	})
+	return false
+}
+
+// maintainLocal serves a log that no other node has, and starts a group for it if the plan has one.
+func (m *maintainer) maintainLocal(state *LogState, plan Plan) (done bool, err error) {
+	c, e := m.core, m.core.env
+	serving := state == nil && e.storage.LeaderEpoch() != 0
+	switch {
+	case serving && !plan.wantsGroup(e.peers.self, e.peers.inContact):
+		return true, nil
+	case !plan.Current:
+		return false, nil
+	case !serving:
+		return false, c.makeLocal()
+	}
+	e.worker.inSlot(m.limits.changes, func() {
+		var l *leader
+		l, err = c.bootstrap()
+		if err == nil {
+			err = reconfigurer{l, c.makeLocal}.run()
+		}
+	})
+	return false, err
+}
+
+// maintainGroup is a leader's step: it keeps the followers up to date, and moves the group towards the plan.
+func (m *maintainer) maintainGroup(l *leader) (done bool, err error) {
+	e := m.core.env
+	plan := e.placement.Plan(l.survey().preferredNodes())
+	fetched := m.fetcher.startIfDue(l.state, plan)
+	l.resignIfCutOff()
+	l.serve()
+	serving, handingOver := l.phase()
+	if handingOver {
+		return false, nil
+	}
+
+	var upToDate bool
+	probe := func() { upToDate = l.probeFollowers(e.ctx) }
+	awake := m.core.view().awake
+	if awake {
+		probe()
+	} else if !m.routine(probe) {
+		return false, nil
+	}
+
+	group := l.survey()
+	if !awake && group.hasLaggard() {
+		_, err = l.barrier(0) // It wakes Raft, which sends what is lacking.
+		return false, err
+	}
+	if _, found := group.successor(""); found && !serving {
+		return false, l.handOver(e.ctx, "")
+	}
+	if group.at.membershipIndex > group.at.committed {
+		return false, nil
+	}
+	switch group.nextChange(&plan).kind {
+	case noChange:
+		return upToDate && fetched, nil
+	case awaitLearner:
+		return false, nil
+	}
+	if plan.Current {
+		e.worker.inSlot(m.limits.changes, func() { err = reconfigurer{l, m.core.makeLocal}.run() })
+	}
+	return false, err
+}
