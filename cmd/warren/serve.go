@@ -110,8 +110,12 @@ func serve(settings *config.Config, supervised bool) (err error) {
 	}
 	select {
 	case <-running.Done():
-	case <-node.Removed():
-		logger.Warn("stopping", "reason", cluster.ErrRemoved)
+	case <-node.LeftCluster():
+		reason := node.ClusterErr()
+		if !errors.Is(reason, cluster.ErrRemoved) {
+			return errors.Join(reason, node.Stop())
+		}
+		logger.Warn("stopping", "reason", reason)
 	}
 	return node.Stop()
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/warrenmq/warren/internal/cluster"
 )
 
-// Membership is what the API uses of a [cluster.Node].
+// Membership is what the API uses of a [cluster.Admin].
 type Membership interface {
 	Status() cluster.Status
 	Remove(name string, force bool) error

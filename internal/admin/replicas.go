@@ -11,7 +11,7 @@ import (
 	"github.com/warrenmq/warren/internal/meta"
 )
 
-// Replication is what the API uses of a [cluster.Node] to show and change where messages are.
+// Replication is what the API uses of a [cluster.ReplicaAdmin] to show and change where messages are.
 type Replication interface {
 	Replicas(key meta.Key) (cluster.Replicas, error)
 	AllReplicas() []cluster.Replicas

@@ -108,10 +108,11 @@ func (a *growingAnswer) LookupNetIP(ctx context.Context, network, host string) (
 
 func TestANodeFoundsOnlyOnceTheOthersChooseIt(t *testing.T) {
 	n := New(t.Context(), Options{})
-	n.greeting.Store(&greeting{ID: "b"})
+	n.greeter.update(func(g *greeting) { g.ID = "b" })
+	f := formation{options: &n.options, greeter: n.greeter}
 	for choice, want := range map[string]string{"": "has yet to see", "a": "has yet to see", "b": ""} {
-		seen := []contact{{answer: answer{greeting: greeting{ID: "b"}}}, {answer: answer{greeting: greeting{ID: "c", Founder: choice}}}}
-		if obstacle, err := n.electFounder(seen); err != nil || !strings.Contains(obstacle, want) || (obstacle == "") != (want == "") {
+		seen := []probed{{greeting: greeting{ID: "b"}}, {greeting: greeting{ID: "c", Founder: choice}}}
+		if obstacle, err := f.electFounder(seen); err != nil || !strings.Contains(obstacle, want) || (obstacle == "") != (want == "") {
 			t.Errorf("the other chooses %q: got %q, %v", choice, obstacle, err)
 		}
 	}
@@ -127,7 +128,7 @@ func TestPauseIfAllDown(t *testing.T) {
 	first.close()
 	eventually(t, "a pause, though in the majority", second.Paused)
 	second.close()
-	eventually(t, "a minority", third.inMinority)
+	eventually(t, "a minority", third.parts.quorum.inMinority)
 	if third.Paused() {
 		t.Error("a listed node has paused")
 	}

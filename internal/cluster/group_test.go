@@ -2,16 +2,19 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/hashicorp/raft"
-
+	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/cluster/consensus"
+	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
+	"github.com/warrenmq/warren/replication/raftcore"
 )
 
 func TestFollowerWhoseLogConflictsWithTheSnapshotCatchesUpOnce(t *testing.T) {
@@ -22,59 +25,56 @@ func TestFollowerWhoseLogConflictsWithTheSnapshotCatchesUpOnce(t *testing.T) {
 	image := deposed.disk.Kill()
 	deposed.close()
 	// It logged far more than the others ever commit.
-	editStore(t, image, func(s *raftStore) {
-		last := s.entries[len(s.entries)-1]
+	editStore(t, image, func(s *consensus.Store) {
+		index, term := s.LastEntry()
 		command := meta.EncodeChanges([]meta.Change{{Op: meta.Put, Entity: &meta.VHost{Name: "uncommitted"}}})
 		for i := range uint64(200) {
-			must(t, s.StoreLog(&raft.Log{Index: last.Index + 1 + i, Term: last.Term, Data: command}))
+			must(t, s.Append([]raftcore.Entry{{Index: index + 1 + i, Term: term, Data: command}}, true))
 		}
 	})
 	leader := leaderOf(t, others...)
 	for i := range 10 {
 		leader.declare(fmt.Sprint(i))
 	}
+	eventually(t, "both logs to have it all", func() bool { return others[0].lastIndex() == others[1].lastIndex() })
 	for _, n := range others {
-		m := n.group.get()
-		eventually(t, "Raft to apply all", func() bool { return m.AppliedIndex() >= n.applied.Load() })
-		config := m.ReloadableConfig()
-		config.TrailingLogs = 0
-		must(t, m.ReloadConfig(config))
-		must(t, m.Snapshot().Error())
+		n.close()
 	}
+	for i, n := range others {
+		n.replaceLogWithASnapshot(t)
+		others[i] = n.reboot(n.disk)
+	}
+	leader = leaderOf(t, others...)
 	leader.declare("after")
 
 	back := boot(t, deposed.options.Name, image)
 	eventually(t, "it to catch up", func() bool { return back.Fresh() && back.queues() == 12 })
 	back.declare("its own")
-	eventually(t, "its log to follow", func() bool { return back.group.get().LastIndex() == leader.group.get().LastIndex() })
+	eventually(t, "its log to follow", func() bool { return back.lastIndex() == leader.lastIndex() })
 	if installs, vhosts := back.log.count("catching up from a snapshot"), len(back.served.List(meta.KindVHost)); installs != 1 || vhosts != 1 {
 		t.Errorf("%d snapshots installed and %d virtual hosts, want one of each", installs, vhosts)
 	}
 }
 
-func TestSnapshotFromADeposedLeaderChangesNothing(t *testing.T) {
-	n := boot(t, "a", simfs.New(1))
-	running := n.group.get()
-	response, err := n.installSnapshot(&raft.InstallSnapshotRequest{Term: 1, LastLogIndex: 1000, LastLogTerm: 1}, nil)
-	if must(t, err); response.Success || response.Term <= 1 || n.group.get() != running {
-		t.Errorf("answered %+v; Raft restarted: %t", response, n.group.get() != running)
-	}
+// replaceLogWithASnapshot compacts the log of a node that has stopped, up to its last command.
+func (n *testNode) replaceLogWithASnapshot(t *testing.T) {
+	data, err := n.parts.metadata.Snapshot()
+	must(t, err)
+	index := n.parts.metadata.applied()
+	editStore(t, n.disk, func(s *consensus.Store) {
+		entry, _ := s.Entry(index)
+		must(t, s.Rewrite(func(state *consensus.State) {
+			state.Snapshot = raftcore.Snapshot{Index: index, Term: entry.Term, Data: data, Configuration: n.parts.group.Configuration(), ConfigurationIndex: index}
+			state.Entries = slices.DeleteFunc(state.Entries, func(e raftcore.Entry) bool { return e.Index <= index })
+		}))
+	})
 }
 
-func TestHeartbeatGoesThroughRaftsMainLoop(t *testing.T) {
-	n := new(Node)
-	carrier := &transport{node: n, ctx: t.Context(), inbox: make(chan raft.RPC)}
-	n.group.current.Store(&member{transport: carrier})
-	carrier.SetHeartbeatHandler(func(call raft.RPC) { call.Respond(&raft.AppendEntriesResponse{}, nil) })
-	go func() {
-		call := <-carrier.Consumer()
-		call.Respond(&raft.AppendEntriesResponse{Success: true}, nil)
-	}()
-	var response raft.AppendEntriesResponse
-	must(t, deliver(n, &raft.AppendEntriesRequest{RPCHeader: raft.RPCHeader{Addr: []byte("leader")}, Term: 2}, &response))
-	if !response.Success {
-		t.Error("the fast path answered")
-	}
+// reboot starts a node that has stopped again, on its port.
+func (n *testNode) reboot(disk *simfs.FS) *testNode {
+	listener, err := net.Listen("tcp", n.options.Address)
+	must(n.t, err)
+	return bootOn(n.t, listener, n.options.Name, disk)
 }
 
 func TestAnotherNodeLeadsWhenTheLeadersDiskHangs(t *testing.T) {
@@ -134,8 +134,51 @@ func TestNodeWithADamagedLogFetchesItAndVotesAgain(t *testing.T) {
 	if c.log.count("the cluster's log is damaged") != 1 {
 		t.Fatal("the damage went unnoticed")
 	}
-	eventually(t, "it to vote again", func() bool { return c.mayVote() == nil })
+	eventually(t, "it to vote again", func() bool { return !c.store.Identity().Amnesiac })
 	a.close()
 	b.declare("with its vote")
 	eventually(t, "every queue", func() bool { return c.queues() == 21 })
+}
+
+func TestALeaderWhoseFollowersDisksHangAnswersItsClients(t *testing.T) {
+	a, b, c := bootThree(t)
+	leader := leaderOf(t, a, b, c)
+	hanging, release := context.WithCancel(t.Context())
+	defer release()
+	for _, n := range []*testNode{a, b, c} {
+		n.disk.SetHook(func(op simfs.Op) error {
+			if op.Kind == simfs.OpSync && n != leader {
+				<-hanging.Done()
+			}
+			return nil
+		})
+	}
+	if err := leader.Propose([]meta.Change{{Op: meta.Put, Entity: &meta.VHost{Name: "v"}}}, nil); !errors.Is(err, broker.ErrNoMajority) {
+		t.Fatalf("got %v", err)
+	}
+	release()
+	leaderOf(t, a, b, c).declare("after")
+}
+
+func TestACommandThatCannotBeReadStopsTheNodeAndIsNeverSkipped(t *testing.T) {
+	n := boot(t, "a", simfs.New(1))
+	unknown := field.AppendBytes(nil, []byte{byte(meta.Put), 200})
+	if _, refused := errors.AsType[*RefusedError](n.parts.proposer.ask(&request{Command: unknown})); !refused || n.Err() != nil {
+		t.Fatal("the leader logs a command that it cannot read")
+	}
+	// A leader of a later version would.
+	applied := n.parts.metadata.applied()
+	for _, command := range [][]byte{unknown, meta.EncodeChanges([]meta.Change{{Op: meta.Put, Entity: &meta.VHost{Name: "later"}}})} {
+		_, err := n.parts.group.Propose(command)
+		must(t, err)
+	}
+	<-n.Done()
+	const want = "cannot be applied: an entity of kind 200"
+	if !strings.Contains(n.Err().Error(), want) || n.parts.metadata.applied() != applied || len(n.served.List(meta.KindVHost)) != 1 {
+		t.Fatalf("it stops with %v, at entry %d", n.Err(), n.parts.metadata.applied())
+	}
+	n.close()
+	if _, err := Recover(n.disk, dataDir); err == nil || !strings.Contains(err.Error(), want) {
+		t.Fatalf("recovering it gives %v", err)
+	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/cluster/consensus"
 	"github.com/warrenmq/warren/internal/mesh"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
@@ -105,7 +106,7 @@ func leaderOf(t *testing.T, nodes ...*testNode) (leader *testNode) {
 	t.Helper()
 	eventually(t, "a leader", func() bool {
 		for _, n := range nodes {
-			if n.leading.Load() {
+			if n.parts.group.Leading() {
 				leader = n
 			}
 		}
@@ -134,16 +135,24 @@ func (n *testNode) declare(queue string) {
 	must(n.t, err)
 }
 
+func (n *testNode) Status() Status { return n.Admin().Status() }
+
+func (n *testNode) lastIndex() uint64 {
+	index, _ := n.store.LastEntry()
+	return index
+}
+
 func (n *testNode) queues() int { return len(n.served.List(meta.KindQueue)) }
 
 // editStore works on the cluster's log of a disk that no node is using.
-func editStore(t *testing.T, fs *simfs.FS, edit func(*raftStore)) {
+func editStore(t *testing.T, fs *simfs.FS, edit func(*consensus.Store)) {
 	t.Helper()
 	disk, err := segment.OpenStore(fs, dataDir, segment.Options{})
 	must(t, err)
-	store, recovery, err := openRaftStore(disk)
-	if must(t, err); len(recovery.Damage) > 0 {
-		t.Fatalf("damage: %+v", recovery.Damage)
+	store, damaged, err := consensus.OpenStore(disk)
+	must(t, err)
+	if damaged {
+		t.Fatal("the cluster's log is damaged")
 	}
 	edit(store)
 	must(t, store.Close())

@@ -1,15 +1,3 @@
-// Package cluster joins brokers into one: membership, metadata on Raft, and
-// forwarding to a queue's node.
-//
-// The metadata is one hashicorp/raft group whose state machine is each node's
-// own meta.Store, so a disc node boots and serves its queues with no majority.
-// The members are entities in that state, and the leader makes Raft's
-// configuration follow them (membership.go).
-//
-// Each pair of nodes has one link (peer.go) with five streams each way: calls,
-// bulk calls, the ordered messages of queue operations (protocol.go), and the
-// replicas' calls and bulk calls. A durable queue is reached through a roamingHome,
-// which follows its leader.
 package cluster
 
 import (
@@ -19,23 +7,21 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/cluster/consensus"
 	"github.com/warrenmq/warren/internal/mesh"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
-	"github.com/warrenmq/warren/internal/stats"
-	"github.com/warrenmq/warren/internal/wake"
-	"github.com/warrenmq/warren/replication"
 	"github.com/warrenmq/warren/segment"
 )
 
 // DefaultTickTime is how long a node may be silent before it counts as down.
 const DefaultTickTime = 5 * time.Second
 
-// MinTickTime is the shortest that Raft's timers allow for.
+// MinTickTime is the shortest that the heartbeats allow for.
 const MinTickTime = 200 * time.Millisecond
 
 // handOverTime bounds how long a node that stops spends passing its queues' leaderships on.
@@ -69,150 +55,103 @@ type Options struct {
 	Logger   *slog.Logger
 }
 
-// Node is this process's part in a cluster. It implements broker.Cluster.
+// Node is this process's part in a cluster. It implements broker.Cluster by passing each call
+// to the part that has the job. Until Join has returned, only Done, Err and Close may be called.
 type Node struct {
 	options Options
-	logger  *slog.Logger
-	boot    string
-	started time.Time
-	// starting ends the wait for a cluster, and running everything.
-	starting, running context.Context
-	stop              context.CancelFunc
-	background        sync.WaitGroup
-	removed           chan struct{}
-	removedOnce       sync.Once
-
-	meta   *meta.Store
-	store  *raftStore
-	group  group
-	broker atomic.Pointer[broker.Broker]
-	// serving closes when the broker is set.
-	serving   chan struct{}
-	collector atomic.Pointer[stats.Collector]
-
-	// greeting is what this node says of itself, and members what its metadata says of all.
-	greeting atomic.Pointer[greeting]
-	members  atomic.Pointer[[]*meta.Node]
-	// moved has where the join list last found the members, by ID.
-	moved    atomic.Pointer[map[string]string]
-	applied  atomic.Uint64
-	progress wake.Signal
-	// changed is the last applied index that changed anything, and settled one that all in contact are known to have.
-	changed, settled atomic.Uint64
-
-	replicas *replication.Manager
-	mux      mesh.Mux
-	roaming  roamingHomes
-	// nodesChanged has a token when some node's contact, or the list of members, has changed.
-	nodesChanged chan struct{}
-	contacts     atomic.Uint64
-	offered      atomic.Pointer[[]string]
-	peers        peers
-	leases       leases
-
-	proposals proposals
-	requests  requests
-
-	// leading says that this node leads, and has applied all that earlier leaders committed.
-	leading atomic.Bool
-	// membership orders the leader's changes to it, and retyping this node's changes of type.
-	membership, retyping sync.Mutex
-	// answeredUntil is half a tick after the last ping that was answered, as a time since started.
-	answeredUntil atomic.Int64
-	lease         atomic.Pointer[lease]
+	env     *env
+	// starting ends the wait for a cluster.
+	starting context.Context
+	greeter  *greeter
+	broker   atomic.Pointer[broker.Broker]
+	// Join sets these, as far as it gets.
+	store *consensus.Store
+	parts *parts
 }
 
 // New returns a node for broker.Options. Ending ctx ends its wait for a cluster at boot.
 func New(ctx context.Context, options Options) *Node {
-	options.TickTime = max(cmp.Or(options.TickTime, DefaultTickTime), MinTickTime)
-	options.Resolver = cmp.Or[Resolver](options.Resolver, net.DefaultResolver)
-	n := &Node{
-		options: options, logger: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), boot: segment.NewLogID().String(),
-		started: time.Now(), starting: ctx, removed: make(chan struct{}), serving: make(chan struct{}),
-		nodesChanged: make(chan struct{}, 1),
-	}
-	n.running, n.stop = context.WithCancel(context.Background())
-	n.members.Store(new([]*meta.Node))
-	n.peers.links, n.peers.dialling, n.peers.lost = map[string]*peer{}, map[string]bool{}, map[string]loss{}
-	n.leases.until = map[string]time.Time{}
-	return n
+	e := newEnv(max(cmp.Or(options.TickTime, DefaultTickTime), MinTickTime), cmp.Or(options.Logger, slog.New(slog.DiscardHandler)))
+	g := &greeter{env: e, cookie: options.Cookie, resolver: cmp.Or[Resolver](options.Resolver, net.DefaultResolver)}
+	g.own = greeting{Name: options.Name, Boot: segment.NewLogID().String(), Address: options.Address, Zone: options.Zone, MaxLevel: meta.MaxFeatureLevel}
+	return &Node{options: options, env: e, starting: ctx, greeter: g}
 }
 
-// pace is how often nodes ping, redial and retry.
-func (n *Node) pace() time.Duration { return min(n.options.TickTime/10, 200*time.Millisecond) }
-
-func (n *Node) clock() int64 { return int64(time.Since(n.started)) }
-
-func (n *Node) id() string { return n.greeting.Load().ID }
-
-// pause waits for a time or a signal, and reports whether the node is still running.
-func (n *Node) pause(d time.Duration, wake <-chan struct{}) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-n.running.Done():
-		return false
-	case <-wake:
-	case <-timer.C:
+// Join implements broker.Cluster.
+func (n *Node) Join(disk *segment.Store, state *meta.Store, recovery segment.Recovery, seed func() error) error {
+	hasData, err := holdsData(disk, state)
+	if err != nil {
+		return err
 	}
-	return true
+	store, logDamaged, err := consensus.OpenStore(disk)
+	if err != nil {
+		return err
+	}
+	n.store = store
+	f := &formation{env: n.env, options: &n.options, starting: n.starting, greeter: n.greeter, store: store, meta: state, hasData: hasData}
+	if err = f.settleIdentity(logDamaged, len(recovery.Damage) > 0); err != nil {
+		return err
+	}
+	f.introduce()
+	if n.parts, err = assemble(n, disk, state); err != nil {
+		return err
+	}
+	// Nodes that form a cluster together have to answer each other meanwhile.
+	n.env.background.Go(func() { n.parts.connector.accept(n.options.Listener) })
+	if err = f.run(seed); err != nil {
+		return err
+	}
+	n.parts.metadata.begin(store.Identity().RAM, n.parts.proposer.afterProposal)
+	f.introduce()
+	if err = n.parts.start(n.env, n.options.Join); err != nil {
+		return err
+	}
+	return n.awaitMembership()
 }
 
-// await waits until a condition on the node's progress holds, and reports whether it did in time.
-func (n *Node) await(timeout time.Duration, holds func() bool) bool {
-	for deadline := time.Now().Add(timeout); ; {
-		changed := n.progress.Next()
-		if holds() {
-			return true
-		} else if left := time.Until(deadline); left <= 0 || !n.pause(min(left, n.pace()), changed) {
-			return false
+// awaitMembership holds the boot until the node has metadata to serve by, and
+// a little longer for it to be current, which it cannot be without a majority.
+func (n *Node) awaitMembership() error {
+	e, p := n.env, n.parts
+	self := p.metadata.self
+	bootEnded := func() error { return cmp.Or(n.Err(), n.starting.Err()) }
+	var warnings logLimiter
+	for !e.await(e.tick, func() bool { return p.metadata.member(self) != nil || bootEnded() != nil }) {
+		if warnings.allow("") {
+			e.logger.Warn("waiting for the metadata, which needs a majority of disc nodes")
 		}
 	}
+	e.await(2*e.pace(), func() bool { return !p.quorum.inMinority() || bootEnded() != nil })
+	e.await(e.tick, func() bool {
+		votesAsItShould := p.group.Configuration().IsVoter(self) != n.store.Identity().RAM
+		return p.leases.fresh() && votesAsItShould || p.quorum.inMinority() || bootEnded() != nil
+	})
+	return bootEnded()
 }
 
 // Serve implements broker.Cluster.
 func (n *Node) Serve(b *broker.Broker) {
 	n.broker.Store(b)
-	close(n.serving)
+	n.parts.logs.Serve(b)
+	n.parts.remote.Serve(b)
 }
 
-// ErrRemoved is why a node that the cluster has removed does not serve.
-var ErrRemoved = errors.New("this node has been removed from its cluster: empty its data directory to join again, " +
-	"or run warren cluster recover on it to serve alone")
+// Done closes when the node can no longer be a member. It should then stop.
+func (n *Node) Done() <-chan struct{} { return n.env.member.Done() }
 
-// Removed closes when the node learns that it is no longer a member. It should then stop.
-func (n *Node) Removed() <-chan struct{} { return n.removed }
-
-func (n *Node) isRemoved() bool {
-	select {
-	case <-n.removed:
-		return true
-	default:
-		return false
-	}
-}
-
-func (n *Node) noteRemoved() { n.removedOnce.Do(func() { close(n.removed) }) }
+// Err says why Done has closed: ErrRemoved, or that the cluster has something which this version does not support.
+func (n *Node) Err() error { return context.Cause(n.env.member) }
 
 // Close implements broker.Cluster.
 func (n *Node) Close() error {
-	if n.replicas != nil {
-		ctx, cancel := context.WithTimeout(n.running, handOverTime)
-		n.replicas.HandOver(ctx)
-		cancel()
-	}
-	// A leader that has removed itself must also leave Raft's configuration, or the rest may lack a majority.
-	n.membership.Lock()
-	n.handOver()
-	n.stop()
-	n.membership.Unlock()
-	_ = n.options.Listener.Close() // It fails only if it is closed already.
-	n.group.close()
 	var failures error
-	if n.replicas != nil {
-		failures = n.replicas.Close()
+	if n.parts != nil {
+		failures = n.parts.close(n.env)
 	}
-	if n.background.Wait(); n.store != nil {
+	n.env.stop()
+	_ = n.options.Listener.Close() // It fails only if it is closed already.
+	n.env.background.Wait()
+	if n.store != nil {
 		failures = errors.Join(failures, n.store.Close())
 	}
 	if failures != nil {
@@ -221,63 +160,92 @@ func (n *Node) Close() error {
 	return nil
 }
 
+// Admin shows and changes the members.
+func (n *Node) Admin() *Admin { return n.parts.admin }
+
+// ReplicaAdmin shows and changes the replicas.
+func (n *Node) ReplicaAdmin() *ReplicaAdmin { return n.parts.admin.replicas }
+
+// Observer is the cluster's part in the statistics.
+func (n *Node) Observer() *Observer { return n.parts.observer }
+
+// Links places the shovels and the federation links.
+func (n *Node) Links() *Links { return n.parts.links }
+
 // Self implements broker.Cluster.
-func (n *Node) Self() broker.Incarnation { return broker.Incarnation{Node: n.id(), Boot: n.boot} }
+func (n *Node) Self() broker.Incarnation {
+	self := n.greeter.self()
+	return broker.Incarnation{Node: self.ID, Boot: self.Boot}
+}
 
 // Peers implements broker.Cluster.
 func (n *Node) Peers() (all []broker.Incarnation) {
-	for _, p := range n.peers.all() {
-		if n.member(p.ID) != nil {
-			all = append(all, broker.Incarnation{Node: p.ID, Boot: p.Boot})
+	for _, link := range n.parts.peers.Links() {
+		if n.parts.metadata.member(link.ID) != nil {
+			all = append(all, broker.Incarnation{Node: link.ID, Boot: link.Boot})
 		}
 	}
 	return all
 }
 
-func (n *Node) member(id string) *meta.Node {
-	for _, member := range *n.members.Load() {
-		if member.ID == id {
-			return member
-		}
-	}
-	return nil
+// Propose implements broker.Cluster.
+func (n *Node) Propose(changes []meta.Change, look func()) error {
+	return n.parts.proposer.propose(changes, look)
 }
 
-// discNodes counts the disc nodes, and those of them that are in reach, this one
-// included. One that is still joining has no vote, and does not count.
-func (n *Node) discNodes() (total, reachable int) {
-	voters := n.voters()
-	for _, member := range *n.members.Load() {
-		if !member.RAM && (voters[member.ID] || len(voters) == 0) {
-			if total++; member.ID == n.id() || n.peers.get(member.ID) != nil {
-				reachable++
-			}
-		}
-	}
-	return total, reachable
-}
+// Settle implements broker.Cluster.
+func (n *Node) Settle() { n.parts.proposer.settle() }
 
-func (n *Node) inMinority() bool {
-	total, reachable := n.discNodes()
-	return 2*reachable <= total
-}
+// Fresh implements broker.Cluster.
+func (n *Node) Fresh() bool { return n.parts.leases.fresh() }
+
+// Paused implements broker.Cluster.
+func (n *Node) Paused() bool { return n.parts.quorum.paused() }
 
 // Alarm implements broker.Cluster.
-func (n *Node) Alarm() (alarm string) {
-	for _, p := range n.peers.all() {
-		alarm = max(alarm, p.heard.Load().Alarm)
-	}
-	return alarm
+func (n *Node) Alarm() string { return n.parts.table.alarm() }
+
+// Remote implements broker.Cluster.
+func (n *Node) Remote(q *meta.Queue) broker.Home { return n.parts.remote.Queue(q.Node, q.Log) }
+
+// Roam implements broker.Cluster.
+func (n *Node) Roam(log segment.LogID, label string, onLeaderReady func()) broker.Roamer {
+	return n.parts.logs.New(log, label, onLeaderReady)
 }
+
+// Bury implements broker.Cluster.
+func (n *Node) Bury(log segment.LogID) { n.parts.logs.Replicas.Forget(log) }
+
+// Reply implements broker.Cluster.
+func (n *Node) Reply(node, vhost, name string, m *message.Message) bool {
+	return n.parts.remote.Client(node).Reply(vhost, name, m)
+}
+
+// Listening implements broker.Cluster.
+func (n *Node) Listening(node, vhost, name string) bool {
+	return n.parts.remote.Client(node).Listening(vhost, name)
+}
+
+var usageCall = mesh.Procedure[usageQuery, broker.Usage]{Name: "cluster.usage", Lane: mesh.Control}
+
+// usageQuery asks what a node's clients count against limits.
+type usageQuery struct{ VHost, User string }
 
 // Usage implements broker.Cluster.
 func (n *Node) Usage(vhost, user string) (total broker.Usage) {
-	for _, p := range n.peers.all() {
-		if usage, err := call[broker.Usage](p, "Usage", &UsageQuery{vhost, user}, n.options.TickTime); err == nil {
-			total.VHostConnections += usage.VHostConnections
-			total.UserConnections += usage.UserConnections
-			total.UserChannels += usage.UserChannels
-		}
+	ctx, cancel := context.WithTimeout(n.env.running, n.env.tick)
+	defer cancel()
+	for _, usage := range askAll(ctx, n.parts.peers, usageCall, usageQuery{vhost, user}) {
+		total.VHostConnections += usage.VHostConnections
+		total.UserConnections += usage.UserConnections
+		total.UserChannels += usage.UserChannels
 	}
 	return total
+}
+
+func (n *Node) ownUsage(_ string, query usageQuery) (usage broker.Usage, err error) {
+	if b := n.broker.Load(); b != nil {
+		usage = b.Usage(query.VHost, query.User)
+	}
+	return usage, nil
 }

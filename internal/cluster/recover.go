@@ -3,15 +3,16 @@ package cluster
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 
-	"github.com/hashicorp/raft"
-
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/cluster/consensus"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/msglog"
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/internal/vfs"
+	"github.com/warrenmq/warren/replication/raftcore"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -33,74 +34,87 @@ func Recover(fsys vfs.FS, dir string) (done Recovered, err error) {
 		return done, err
 	}
 	defer func() { err = errors.Join(err, disk.Close()) }()
-	n := &Node{removed: make(chan struct{})}
-	if n.meta, _, err = meta.Open(disk); err != nil {
+	state, _, err := meta.Open(disk)
+	if err != nil {
 		return done, err
 	}
-	defer n.meta.Rest()
-	if n.store, _, err = openRaftStore(disk); err != nil {
+	defer state.Rest()
+	store, _, err := consensus.OpenStore(disk)
+	if err != nil {
 		return done, err
 	}
-	defer n.store.Rest()
-	if len(n.store.Files()) == 0 && n.meta.Count(meta.KindNode) == 0 {
+	store.Rest() // It is only read.
+	if !store.Exists() && state.Count(meta.KindNode) == 0 {
 		return done, errors.New("the data directory is not a cluster member's")
 	}
 	// The metadata is rewritten first. If it has no members, an earlier run got that far.
-	if n.meta.Count(meta.KindNode) > 0 || n.meta.Count(meta.KindVHost) == 0 {
-		if done, err = n.secede(disk); err != nil {
+	if state.Count(meta.KindNode) > 0 || state.Count(meta.KindVHost) == 0 {
+		if err = applyWholeLog(state, store); err != nil {
+			return done, err
+		}
+		if done, err = forgetOtherNodes(disk, state, store.Identity().ID); err != nil {
 			return done, err
 		}
 	}
-	n.store.Rest()
-	if err = n.dissolveReplicas(disk); err != nil {
+	if err = makeReplicasLocal(disk, state); err != nil {
 		return done, err
 	}
 	return done, errors.Join(disk.DeleteLog(segment.Replicas, segment.LogID{}), disk.DeleteLog(segment.Cluster, segment.LogID{}))
 }
 
-func (n *Node) secede(disk *segment.Store) (done Recovered, err error) {
-	n.greeting.Store(&greeting{ID: n.store.identity.ID})
-	if err = n.restore(n.store.snapshotData); err != nil {
-		return done, err
-	}
-	// Whether the last entries were committed cannot be known, and keeping them loses less.
-	for _, entry := range n.store.entries {
-		if entry.Type == raft.LogCommand {
-			n.apply(entry.Index, entry.Data)
+// applyWholeLog applies the last entries too. Whether they were committed cannot be known, and keeping them loses less.
+func applyWholeLog(state *meta.Store, store *consensus.Store) (err error) {
+	m := newMetadata(newEnv(DefaultTickTime, slog.New(slog.DiscardHandler)), state, store.Identity().ID, func() {})
+	store.Read(func(log *consensus.State) {
+		if err = m.Restore(log.Snapshot.Data); err != nil {
+			return
+		}
+		for _, entry := range log.Entries {
+			if entry.Type == raftcore.EntryCommand {
+				m.Apply(entry.Index, entry.Data)
+			}
+		}
+		err = m.stopped
+	})
+	return err
+}
+
+// forgetOtherNodes rewrites the metadata as that of a node on its own. Self is empty if the node has lost its identity.
+func forgetOtherNodes(disk *segment.Store, state *meta.Store, self string) (done Recovered, err error) {
+	if self == "" {
+		if self, err = ownerOfFiles(disk, state); err != nil {
+			return done, err
 		}
 	}
-	self, err := n.ownID(disk)
-	for _, member := range n.meta.List(meta.KindNode) {
-		if member := member.(*meta.Node); member.ID != self {
+	for _, entity := range state.List(meta.KindNode) {
+		if member := entity.(*meta.Node); member.ID != self {
 			done.Nodes = append(done.Nodes, member.Name)
 		}
 	}
-	before := n.meta.Count(meta.KindQueue)
 	var alone meta.State
-	alone.Apply(rehome(&n.meta.State, self, "")) // Applying drops the bindings of the queues that are left out.
-	n.meta.State = alone
-	done.KeptQueues, done.DroppedQueues = alone.Count(meta.KindQueue), before-alone.Count(meta.KindQueue)
-	if err != nil {
-		return done, err
-	}
-	return done, n.meta.Rewrite()
+	alone.Apply(withoutCluster(&state.State, self, "")) // Applying drops the bindings of the queues that are left out.
+	done.KeptQueues = alone.Count(meta.KindQueue)
+	done.DroppedQueues = state.Count(meta.KindQueue) - done.KeptQueues
+	state.State = alone
+	return done, state.Rewrite()
 }
 
-// ownID is the node's identity or, if that is lost, the node of a queue whose files are here.
-func (n *Node) ownID(disk *segment.Store) (string, error) {
+// ownerOfFiles returns the only holder of some queue whose files are here, if there is such a queue.
+func ownerOfFiles(disk *segment.Store, state *meta.Store) (string, error) {
 	logs, err := disk.Logs(segment.Durable)
+	if err != nil {
+		return "", err
+	}
 	here := map[segment.LogID]bool{}
 	for _, id := range logs {
 		here[id] = true
 	}
-	for _, entity := range n.meta.List(meta.KindQueue) {
-		if q := entity.(*meta.Queue); n.id() == "" && here[q.Log] {
-			if holders := n.meta.PlacementOf(q).Holders; len(holders) == 1 {
-				return holders[0], err
-			}
+	for _, q := range state.List(meta.KindQueue) {
+		if p := state.PlacementOf(q); here[p.Log] && len(p.Holders) == 1 {
+			return p.Holders[0], nil
 		}
 	}
-	return n.id(), err
+	return "", nil
 }
 
 // storedLog is a log's owner, with no broker.
@@ -109,10 +123,10 @@ type storedLog struct{ meta.Entity }
 func (s storedLog) Label() string      { return broker.Describe(s.Key()) }
 func (s storedLog) Descriptor() []byte { return meta.Encode(s.Entity) }
 
-// dissolveReplicas makes the node's copies of replicated logs local ones.
-func (n *Node) dissolveReplicas(disk *segment.Store) error {
+// makeReplicasLocal makes the node's copies of replicated logs local ones.
+func makeReplicasLocal(disk *segment.Store, state *meta.Store) error {
 	queues := msglog.NewStore(disk, msglog.Options{})
-	for _, entity := range slices.Concat(n.meta.List(meta.KindQueue), n.meta.List(meta.KindExchange)) {
+	for _, entity := range slices.Concat(state.List(meta.KindQueue), state.List(meta.KindExchange)) {
 		id, durable := meta.DurableLog(entity)
 		if !durable {
 			continue
@@ -124,7 +138,8 @@ func (n *Node) dissolveReplicas(disk *segment.Store) error {
 		if log.Replicated() {
 			err = errors.Join(log.MakeLocal(), log.Seal())
 		}
-		if log.Close(); err != nil {
+		log.Close()
+		if err != nil {
 			return fmt.Errorf("%s: %w", storedLog{entity}.Label(), err)
 		}
 	}

@@ -1,16 +1,9 @@
 package cluster
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
-	"github.com/warrenmq/warren/internal/broker"
-	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/replication"
-	"golang.org/x/sync/errgroup"
 )
 
 // Replicas is where a durable queue's messages are, or a delaying exchange's.
@@ -51,78 +44,15 @@ type Replica struct {
 	ReceivedBytes uint64 `json:"received_bytes"`
 }
 
-// ErrNoSuchQueue reports a key that names no durable queue and no durable delaying exchange.
-var ErrNoSuchQueue = errors.New("there is no such durable queue")
+// groupStatus has the answers of a log's holders to a probe, by node ID.
+type groupStatus map[string]replication.Status
 
-// maxSurveys bounds the queues that one listing asks about at once.
-const maxSurveys = 32
-
-func (n *Node) homeOf(key meta.Key) (*roamingHome, error) {
-	n.meta.Lock()
-	log, durable := meta.DurableLog(n.meta.Get(key))
-	n.meta.Unlock()
-	if h := n.roaming.get(log); durable && h != nil {
-		return h, nil
+// latest is the leader's status or, with no leader, that of the longest log. A local log has no members in it.
+func (g groupStatus) latest() (latest replication.Status) {
+	if leader := replication.Leader(g); leader != "" {
+		return g[leader]
 	}
-	return nil, fmt.Errorf("%w: %s", ErrNoSuchQueue, broker.Describe(key))
-}
-
-func (h *roamingHome) survey() map[string]replication.Status {
-	return h.node.replicas.Probe(h.node.running, h.log, h.layout.Load().Holders)
-}
-
-// Replicas asks the nodes that hold a queue's messages, or an exchange's.
-func (n *Node) Replicas(key meta.Key) (Replicas, error) {
-	h, err := n.homeOf(key)
-	if err != nil {
-		return Replicas{}, err
-	}
-	return h.describe(h.survey()), nil
-}
-
-// replicated returns the logs that have, or should have, more than one copy, in order of name.
-func (n *Node) replicated() []*roamingHome {
-	homes := slices.DeleteFunc(n.roaming.all(), func(h *roamingHome) bool {
-		layout := h.layout.Load()
-		return len(layout.Holders) < 2 && !layout.Wanted() && !layout.Quorum
-	})
-	slices.SortFunc(homes, func(a, b *roamingHome) int {
-		x, y := a.layout.Load(), b.layout.Load()
-		return cmp.Or(strings.Compare(x.VHost, y.VHost), strings.Compare(x.Name, y.Name))
-	})
-	return homes
-}
-
-func surveyAll(homes []*roamingHome) []map[string]replication.Status {
-	surveys := make([]map[string]replication.Status, len(homes))
-	var group errgroup.Group
-	group.SetLimit(maxSurveys)
-	for i, h := range homes {
-		group.Go(func() error {
-			surveys[i] = h.survey()
-			return nil
-		})
-	}
-	_ = group.Wait() // None fails.
-	return surveys
-}
-
-// AllReplicas is Replicas for all that are replicated.
-func (n *Node) AllReplicas() []Replicas {
-	homes := n.replicated()
-	all := make([]Replicas, len(homes))
-	for i, standings := range surveyAll(homes) {
-		all[i] = homes[i].describe(standings)
-	}
-	return all
-}
-
-// latestRoster is the leader's or, with none, that of the longest log. A local log has none.
-func latestRoster(standings map[string]replication.Status) (latest replication.Status) {
-	if leader := replication.Leader(standings); leader != "" {
-		return standings[leader]
-	}
-	for _, s := range standings {
+	for _, s := range g {
 		if s.Intact && replication.CompareLogs(s, latest) > 0 {
 			latest = s
 		}
@@ -130,46 +60,25 @@ func latestRoster(standings map[string]replication.Status) (latest replication.S
 	return latest
 }
 
-func (h *roamingHome) describe(standings map[string]replication.Status) Replicas {
-	layout, latest, leader := h.layout.Load(), latestRoster(standings), replication.Leader(standings)
-	r := Replicas{VHost: layout.VHost, Name: layout.Name, Type: "classic", Term: latest.Term, Wanted: h.Plan(nil).Size}
-	if layout.OfExchange {
-		r.Type = "exchange"
-	} else if layout.Quorum {
-		r.Type = "quorum"
-	}
-	for _, node := range layout.Holders {
-		m := h.node.member(node)
-		if m == nil {
-			continue
-		}
-		s, running := standings[node]
-		replica := describeReplica(node, s, latest)
-		if replica.Node, replica.Zone, replica.Running = m.Name, m.Zone, running; len(layout.Holders) == 1 && len(latest.Membership.Members) == 0 {
-			replica.Votes, replica.Synchronised = true, running
-		}
-		if r.Members = append(r.Members, replica); node == leader && s.LeaderEpoch != 0 {
-			r.Leader = m.Name
-		}
-	}
-	slices.SortFunc(r.Members, func(a, b Replica) int { return strings.Compare(a.Node, b.Node) })
-	r.assess(max(latest.Membership.Voters(), 1))
-	return r
-}
-
-func describeReplica(node string, s, latest replication.Status) Replica {
-	listed, isListed := latest.Membership.Find(node)
-	current := isListed && s.Intact && s.Member.Incarnation == listed.Incarnation
-	// A new member knows of its own vote only once it has the log up to there.
-	r := Replica{
-		Votes: listed.Voter && (current || s.Member.Node == ""), Synchronised: current && s.Missing == 0 && s.Member.Voter && s.Last >= latest.Floor, Missing: s.Missing,
-		Syncing: s.CatchUp.Active, Fetched: s.CatchUp.Fetched, ReceivedBytes: s.CatchUp.ReceivedBytes,
-	}
-	if current {
-		r.Lag = latest.Last - min(s.Last, latest.Last)
-	}
+// describe returns a node's copy of a log that has so many holders, with no name or zone.
+func (g groupStatus) describe(node string, holders int) Replica {
+	s, running := g[node]
+	r := Replica{Running: running, Missing: s.Missing, Syncing: s.CatchUp.Active, Fetched: s.CatchUp.Fetched, ReceivedBytes: s.CatchUp.ReceivedBytes}
 	if r.Syncing && s.CatchUp.Rate > 0 {
 		r.SecondsLeft = float64(s.Missing) / s.CatchUp.Rate
+	}
+	latest := g.latest()
+	listed, isListed := latest.Membership.Find(node)
+	switch {
+	case holders == 1 && len(latest.Membership.Members) == 0: // It is a local log.
+		r.Votes, r.Synchronised = true, running
+	case isListed && s.Intact && s.Member.Incarnation == listed.Incarnation:
+		r.Votes = listed.Voter
+		// A new member knows of its own vote only once it has the log up to there.
+		r.Synchronised = s.Missing == 0 && s.Member.Voter && s.Last >= latest.Floor
+		r.Lag = latest.Last - min(s.Last, latest.Last)
+	case s.Member.Node == "": // It has not said who it is, so it may still be the one that is listed.
+		r.Votes = listed.Voter
 	}
 	return r
 }
@@ -190,12 +99,15 @@ func (r *Replicas) assess(voters int) {
 	}
 }
 
+// countVoters counts those that are running, and those of them that are synchronised.
 func countVoters(members []Replica) (running, synchronised int) {
 	for _, m := range members {
-		if m.Running && m.Votes {
-			if running++; m.Synchronised {
-				synchronised++
-			}
+		if !m.Running || !m.Votes {
+			continue
+		}
+		running++
+		if m.Synchronised {
+			synchronised++
 		}
 	}
 	return running, synchronised

@@ -15,6 +15,7 @@ var (
 	}.EncMode()
 	decoding, _ = cbor.DecOptions{
 		ByteStringToString: cbor.ByteStringToStringAllowed,
+		ByteStringToTime:   cbor.ByteStringToTimeAllowed,
 		// A message's size is the limit: a report has an element for each queue.
 		MaxArrayElements: math.MaxInt32,
 		MaxMapPairs:      math.MaxInt32,

@@ -118,7 +118,8 @@ func (c *Cookie) add(secret string) error {
 		return err
 	}
 	key := ed25519.NewKeyFromSeed(seed)
-	if c.accepted = append(c.accepted, key.Public().(ed25519.PublicKey)); len(c.accepted) > 1 {
+	c.accepted = append(c.accepted, key.Public().(ed25519.PublicKey))
+	if len(c.accepted) > 1 {
 		return nil
 	}
 	// Only the key is ever checked, so no clock can make the certificate invalid.

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"crypto/tls"
 	"encoding/binary"
-	"encoding/json"
 	"io"
 	"net"
 	"reflect"
@@ -14,7 +13,6 @@ import (
 	"sync"
 	"testing"
 	"testing/iotest"
-	"testing/synctest"
 	"time"
 
 	"github.com/warrenmq/warren/internal/field"
@@ -46,7 +44,7 @@ func FuzzReadMessages(f *testing.F) {
 		stream := slices.Concat(head, bytes.Repeat([]byte("padding"), int(padding%(2*keptBufferBytes))/7))
 		rest := stream
 		allocated := allocatedBy(func() {
-			_ = ReadMessages(iotest.HalfReader(bytes.NewReader(stream)), func(message []byte) error {
+			_ = readMessages(iotest.HalfReader(bytes.NewReader(stream)), func(message []byte) error {
 				if int(binary.BigEndian.Uint32(rest)) != len(message) || !bytes.HasPrefix(rest[4:], message) {
 					t.Fatalf("the message at %d is not the stream's", len(stream)-len(rest))
 				}
@@ -67,6 +65,8 @@ type duplex struct {
 	io.Writer
 }
 
+func (duplex) Close() error { return nil }
+
 // signalWriter closes its channel at the first write.
 type signalWriter struct {
 	once    sync.Once
@@ -80,21 +80,23 @@ func (w *signalWriter) Write(src []byte) (int, error) {
 
 // FuzzAnswers checks that a call ends whatever is answered, and succeeds only with an answer to itself.
 func FuzzAnswers(f *testing.F) {
-	f.Add(framed(field.AppendNumbers(nil, 2, 0), append(field.AppendNumbers(nil, 1, 0), "reply"...), field.AppendNumbers(nil, 1, 0)))
-	f.Add(framed(append(field.AppendNumbers(nil, 1, 1), "refusal"...)))
-	f.Add(framed(field.AppendNumbers(nil, 1)))
+	f.Add(framed([]byte("\x02\x00\x00\x00"), []byte("\x01\x00\x00\x00reply"), []byte("\x01\x00\x00\x00")))
+	f.Add(framed([]byte("\x01\x00\x01\x07refusal")))
+	f.Add(framed([]byte("\x01\x00\x03\x00")))
+	f.Add(framed([]byte("\x01\x00")))
 	f.Fuzz(func(t *testing.T, answers []byte) {
 		sent := &signalWriter{written: make(chan struct{})}
-		caller := NewCaller(duplex{bytes.NewReader(answers), sent})
+		caller := NewStream("far", duplex{bytes.NewReader(answers), sent})
 		go func() {
 			<-sent.written
-			_ = caller.Run() // The stream ends.
+			_ = caller.Serve(new(Mux)) // The stream ends.
 		}()
-		reply, err := caller.Call(t.Context(), func(dst []byte) []byte { return dst })
+		reply, err := ask(t.Context(), caller, nil)
 		answered := false
-		_ = ReadMessages(bytes.NewReader(answers), func(message []byte) error {
+		_ = readMessages(bytes.NewReader(answers), func(message []byte) error {
 			d := field.Reader{Rest: message}
-			answered = answered || d.Number() == 1 && !d.Flag() && d.Err() == nil && bytes.Equal(d.Rest, reply)
+			id, name, code, _ := d.Number(), d.Text(), d.Number(), d.Text()
+			answered = answered || id == 1 && name == "" && code == codeOK && d.Err() == nil && bytes.Equal(d.Rest, reply)
 			return nil
 		})
 		if err == nil && !answered {
@@ -105,28 +107,31 @@ func FuzzAnswers(f *testing.F) {
 
 // FuzzRequests checks that each well-formed request is handled once, and no other is.
 func FuzzRequests(f *testing.F) {
-	f.Add(framed([]byte("\x01first"), []byte("\x02"), []byte("\x80"), []byte("\x03last")))
+	f.Add(framed([]byte("\x01\x04testfirst"), []byte("\x00\x04test"), []byte("\x02\x02no"), []byte("\x80"), []byte("\x03\x04testlast")))
 	f.Fuzz(func(t *testing.T, stream []byte) {
 		var want, got []string
-		_ = ReadMessages(bytes.NewReader(stream), func(message []byte) error {
+		_ = readMessages(bytes.NewReader(stream), func(message []byte) error {
 			d := field.Reader{Rest: message}
-			if d.Number(); d.Err() == nil {
+			switch id, name := d.Number(), d.Text(); {
+			case name == testMethod.Name:
 				want = append(want, string(d.Rest))
+			case name == "":
+				_, _ = d.Number(), d.Text()
+			case id == 0:
+				return io.EOF
 			}
 			return d.Err()
 		})
-		synctest.Test(t, func(*testing.T) {
-			var mu sync.Mutex
-			_ = ServeCalls(duplex{bytes.NewReader(stream), io.Discard}, func(request []byte) ([]byte, error) {
-				mu.Lock()
-				defer mu.Unlock()
-				got = append(got, string(request))
-				return nil, nil
-			})
-			synctest.Wait()
-		})
+		var mu sync.Mutex
+		_ = NewStream("far", duplex{bytes.NewReader(stream), io.Discard}).Serve(muxOf(func(request []byte) ([]byte, error) {
+			mu.Lock()
+			defer mu.Unlock()
+			got = append(got, string(request))
+			return nil, nil
+		}))
 		slices.Sort(want)
-		if slices.Sort(got); !slices.Equal(got, want) {
+		slices.Sort(got)
+		if !slices.Equal(got, want) {
 			t.Fatalf("handled %q, want %q", got, want)
 		}
 	})
@@ -185,27 +190,35 @@ func sendAndLeave(t *testing.T, sent []byte) *Conn {
 	return accepted
 }
 
-// FuzzGreeting checks that what is accepted has this version, and is what was sent.
+func greetingOf(lowest, highest uint32, value []byte) []byte {
+	return append(binary.BigEndian.AppendUint32(nil, highest), framed(append(binary.BigEndian.AppendUint32(nil, lowest), value...))...)
+}
+
+// FuzzGreeting checks that what is accepted has a version in common with this node, and is what was sent.
 func FuzzGreeting(f *testing.F) {
 	type greeting struct {
 		ID        string
 		Addresses map[string]string
 	}
-	for _, version := range []uint32{Version, Version + 1} {
-		f.Add(append(binary.BigEndian.AppendUint32(nil, version), framed([]byte(`{"ID": "a", "Addresses": {"b": "c"}}`))...))
+	value, err := Marshal(greeting{"a", map[string]string{"b": "c"}})
+	if err != nil {
+		f.Fatal(err)
 	}
+	f.Add(greetingOf(minVersion, maxVersion, value))
+	f.Add(greetingOf(maxVersion+1, maxVersion+1, value))
 	f.Add([]byte("\x00\x00\x00\x01\xff\xff\xff\xff"))
 	f.Fuzz(func(t *testing.T, sent []byte) {
 		conn := sendAndLeave(t, sent)
-		var got, want greeting
+		var got greeting
 		var err error
 		if allocated := allocatedBy(func() { got, err = Receive[greeting](conn) }); allocated > 2*maxGreetingBytes+100*len(sent) {
 			t.Fatalf("%d bytes allocated %d", len(sent), allocated)
 		} else if err != nil {
 			return
 		}
-		err = json.Unmarshal(sent[8:][:binary.BigEndian.Uint32(sent[4:])], &want)
-		if binary.BigEndian.Uint32(sent) != Version || err != nil || !reflect.DeepEqual(got, want) {
+		want, err := Unmarshal[greeting](sent[8:][4:binary.BigEndian.Uint32(sent[4:])])
+		overlaps := binary.BigEndian.Uint32(sent) >= minVersion && binary.BigEndian.Uint32(sent[8:]) <= maxVersion
+		if !overlaps || err != nil || !reflect.DeepEqual(got, want) {
 			t.Fatalf("accepted as %+v", got)
 		}
 	})
@@ -217,15 +230,20 @@ func FuzzLink(f *testing.F) {
 	frame := func(kind, flags byte, stream, length uint32) []byte {
 		return binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32([]byte{0, kind, 0, flags}, stream), length)
 	}
-	f.Add(slices.Concat(frame(window, opens, 1, 1<<20), frame(window, accepts, 2, 0), frame(data, 0, 1, 4), []byte("data"), frame(ping, opens, 0, 7), frame(goAway, 0, 0, 0)))
-	f.Add(slices.Concat(frame(window, opens, 1, 0), frame(data, 0, 1, 1<<31)))
+	var opening []byte
+	for lane := range uint32(laneCount) {
+		opening = slices.Concat(opening, frame(window, opens, 2*lane+1, 1<<20), frame(window, accepts, 2*lane+2, 0))
+	}
+	f.Add(slices.Concat(opening, frame(data, 0, 1, 4), []byte("data"), frame(ping, opens, 0, 7), frame(goAway, 0, 0, 0)))
+	f.Add(slices.Concat(opening, frame(data, 0, 1, 1<<31)))
 	f.Fuzz(func(t *testing.T, sent []byte) {
-		l, err := sendAndLeave(t, sent).Link(false, 1, time.Minute)
+		l, err := newLink(sendAndLeave(t, sent), Identity{}, false, time.Minute)
 		if err != nil {
 			return
 		}
-		received, _ := io.ReadAll(l.Accepted[0])
-		if <-l.Done(); len(received) > len(sent) {
+		received, _ := io.ReadAll(l.incoming[0].conn)
+		<-l.Done()
+		if len(received) > len(sent) {
 			t.Fatalf("%d bytes came out of %d", len(received), len(sent))
 		}
 	})

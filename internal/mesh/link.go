@@ -1,10 +1,12 @@
 package mesh
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
-	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -17,113 +19,148 @@ const (
 	frameBytes = 64 << 10
 )
 
-// Link is a connection's streams. Each end opens the same number, and accepts the other's.
+// Identity is one run of a node.
+type Identity struct{ ID, Name, Boot string }
+
+// Link is the connection to one node. A fault in any of its streams leaves the two out of step, and ends all.
 type Link struct {
+	Identity
 	conn    *Conn
 	session *yamux.Session
-	reads   atomic.Uint64
-	hungUp  atomic.Bool
+	// This node's calls go out on outgoing, and the other's come in on incoming.
+	outgoing, incoming [laneCount]*Stream
+	raw                []*yamux.Stream
 
-	// Opened and Accepted are in the order of opening.
-	Opened, Accepted []io.ReadWriteCloser
+	// reads rises whenever something arrives.
+	reads atomic.Uint64
+	// contact is the failure detector's word. See Contact.
+	contact atomic.Uint64
+	// hungUp says that the other end closed the connection in order, as the system does for a process that ends.
+	hungUp atomic.Bool
+
+	closing sync.Once
+	cause   error
 }
 
-// watched closes a connection on which nothing arrives for a while.
-type watched struct {
-	net.Conn
-	raw     net.Conn
-	silence time.Duration
-	link    *Link
-}
-
-func (w watched) Read(dst []byte) (int, error) {
-	if err := w.SetReadDeadline(time.Now().Add(w.silence)); err != nil {
-		return 0, err
-	}
-	n, err := w.Conn.Read(dst)
-	if w.link.reads.Add(1); errors.Is(err, io.EOF) {
-		w.link.hungUp.Store(true)
-	}
-	return n, err
-}
-
-// Close skips TLS's farewell, which would wait for a peer that has stopped reading.
-func (w watched) Close() error { return w.raw.Close() }
-
-// Link turns the connection into streams. It fails once the peer has been silent for the given time.
-func (c *Conn) Link(dialled bool, streams int, silence time.Duration) (*Link, error) {
-	config := yamux.DefaultConfig()
-	config.EnableKeepAlive, config.LogOutput, config.MaxStreamWindowSize = false, io.Discard, streamWindowBytes
-	config.ConnectionWriteTimeout, config.StreamOpenTimeout = 4*silence, silence
-	start := yamux.Server
-	if dialled {
-		start = yamux.Client
-	}
-	l := &Link{conn: c}
-	c.raw.start()
-	err := c.raw.SetDeadline(time.Time{})
-	if err == nil {
-		l.session, err = start(watched{c.secured, c.raw, silence, l}, config)
-	}
-	for len(l.Opened) < streams && err == nil {
-		var opened *yamux.Stream
-		opened, err = l.session.OpenStream()
-		l.Opened = append(l.Opened, stream{opened, l})
-	}
-	for len(l.Accepted) < streams && err == nil {
-		var accepted *yamux.Stream
-		accepted, err = l.session.AcceptStream()
-		l.Accepted = append(l.Accepted, stream{accepted, l})
-	}
-	if err != nil {
-		c.Close()
-		return nil, errors.Join(errors.New("opening the link's streams"), err)
+// newLink turns a connection into streams, which takes no longer than the timeout.
+func newLink(conn *Conn, peer Identity, dialled bool, timeout time.Duration) (*Link, error) {
+	l := &Link{Identity: peer, conn: conn}
+	if err := l.open(dialled, timeout); err != nil {
+		conn.Close()
+		return nil, fmt.Errorf("opening the link's streams: %w", err)
 	}
 	time.AfterFunc(restAfter, l.rest)
 	return l, nil
 }
 
+func (l *Link) open(dialled bool, timeout time.Duration) (err error) {
+	config := yamux.DefaultConfig()
+	config.EnableKeepAlive = false
+	config.LogOutput = io.Discard
+	config.MaxStreamWindowSize = streamWindowBytes
+	config.ConnectionWriteTimeout = 4 * timeout
+	config.StreamOpenTimeout = timeout
+	start := yamux.Server
+	if dialled {
+		start = yamux.Client
+	}
+	if err = l.conn.Allow(timeout); err != nil {
+		return err
+	}
+	l.conn.raw.start()
+	if l.session, err = start(countedConn{l.conn.secured, l}, config); err != nil {
+		return err
+	}
+	if err = l.addStreams(&l.outgoing, l.session.OpenStream); err != nil {
+		return err
+	}
+	if err = l.addStreams(&l.incoming, l.session.AcceptStream); err != nil {
+		return err
+	}
+	return l.conn.raw.SetDeadline(time.Time{}) // From here on, the failure detector watches it.
+}
+
+// addStreams relies on both ends taking the lanes in the same order.
+func (l *Link) addStreams(lanes *[laneCount]*Stream, next func() (*yamux.Stream, error)) error {
+	for lane := range lanes {
+		raw, err := next()
+		if err != nil {
+			return err
+		}
+		l.raw = append(l.raw, raw)
+		lanes[lane] = NewStream(l.ID, laneConn{raw, l})
+	}
+	return nil
+}
+
 // rest frees the streams' empty receive buffers, which would keep the size of their largest burst.
 func (l *Link) rest() {
-	for _, s := range slices.Concat(l.Opened, l.Accepted) {
-		s.(stream).Shrink()
+	for _, raw := range l.raw {
+		raw.Shrink()
 	}
 	if !l.session.IsClosed() {
 		time.AfterFunc(restAfter, l.rest)
 	}
 }
 
-// Reads rises whenever something arrives.
-func (l *Link) Reads() uint64 { return l.reads.Load() }
+// Call implements Caller.
+func (l *Link) Call(ctx context.Context, method Method, request Encoder) ([]byte, error) {
+	return l.outgoing[method.Lane].Call(ctx, method, request)
+}
 
-// HungUp reports that the link ended in order from the other side, and not by silence or a reset.
-func (l *Link) HungUp() bool { return l.hungUp.Load() }
+// QueueStreams returns the Queues lane, whose handlers have state for each link. So
+// it is a Service that serves these two, and not the node's mux.
+func (l *Link) QueueStreams() (outgoing, incoming *Stream) {
+	return l.outgoing[Queues], l.incoming[Queues]
+}
+
+// Contact is zero while the peer is suspected, and once the link has ended. It is new each time that the peer is heard again.
+func (l *Link) Contact() uint64 { return l.contact.Load() }
 
 // Done closes when the link has failed or been closed.
 func (l *Link) Done() <-chan struct{} { return l.session.CloseChan() }
 
-// Close ends the link and every stream on it.
-func (l *Link) Close() { l.conn.Close() }
+// Close ends the link. The first cause is logged.
+func (l *Link) Close(cause error) {
+	l.closing.Do(func() { l.cause = cause })
+	l.conn.Close()
+}
 
-// stream lives as long as its link: a fault in one leaves the peers out of step, and ends all.
-type stream struct {
+// countedConn tells a link of what arrives.
+type countedConn struct {
+	net.Conn
+	link *Link
+}
+
+func (c countedConn) Read(dst []byte) (int, error) {
+	n, err := c.Conn.Read(dst)
+	c.link.reads.Add(1)
+	if errors.Is(err, io.EOF) {
+		c.link.hungUp.Store(true)
+	}
+	return n, err
+}
+
+// Close skips TLS's farewell, which would wait for a peer that has stopped reading.
+func (c countedConn) Close() error { return c.link.conn.raw.Close() }
+
+// laneConn is a stream that lives as long as its link.
+type laneConn struct {
 	*yamux.Stream
 	link *Link
 }
 
-func (s stream) Write(src []byte) (written int, err error) {
-	for written < len(src) && err == nil {
-		var n int
-		n, err = s.Stream.Write(src[written:min(len(src), written+frameBytes)])
+func (c laneConn) Write(src []byte) (written int, err error) {
+	for written < len(src) {
+		n, err := c.Stream.Write(src[written:min(len(src), written+frameBytes)])
 		written += n
+		if err != nil {
+			c.link.Close(err)
+			return written, err
+		}
 	}
-	if err != nil {
-		s.link.Close()
-	}
-	return written, err
+	return written, nil
 }
 
-func (s stream) Close() error {
-	s.link.Close()
-	return nil
-}
+// Close leaves the cause to whoever was serving the stream.
+func (c laneConn) Close() error { return c.link.conn.raw.Close() }

@@ -35,46 +35,36 @@ func connect(t *testing.T) (dialled, accepted *Conn) {
 	return dialled, accepted
 }
 
-func link(t *testing.T, silence time.Duration) (near, far *Link) {
+func link(t *testing.T) (near, far *Link) {
 	t.Helper()
 	dialled, accepted := connect(t)
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		far, err = accepted.Link(false, 2, time.Minute)
+		far, err = newLink(accepted, Identity{}, false, time.Minute)
 		done <- err
 	}()
-	near, err := dialled.Link(true, 2, silence)
+	near, err := newLink(dialled, Identity{}, true, time.Minute)
 	if err = errors.Join(err, <-done); err != nil {
 		t.Fatal(err)
 	}
 	return near, far
 }
 
-func TestAnotherProtocolVersionIsNamed(t *testing.T) {
-	dialled, accepted := connect(t)
-	if _, err := dialled.secured.Write([]byte("\x00\x00\x00\x03\x00\x00\x00\x02{}")); err != nil {
-		t.Fatal(err)
-	}
-	if _, err := Receive[struct{}](accepted); !errors.Is(err, ErrVersion) || !strings.Contains(err.Error(), "version 3") {
-		t.Fatalf("got %v", err)
-	}
-}
-
 func TestAStreamThatIsNotReadHoldsUpNoOther(t *testing.T) {
-	near, far := link(t, time.Minute)
+	near, far := link(t)
 	bulk, written := bytes.Repeat([]byte("b"), 16*streamWindowBytes), make(chan error, 1)
 	go func() {
-		_, err := near.Opened[0].Write(bulk)
+		_, err := near.outgoing[0].conn.Write(bulk)
 		written <- err
 	}()
 	first, beat := make([]byte, 1), make([]byte, 4)
-	if _, err := io.ReadFull(far.Accepted[0], first); err != nil {
+	if _, err := io.ReadFull(far.incoming[0].conn, first); err != nil {
 		t.Fatal(err)
 	}
 	for range 200 {
-		_, writeErr := near.Opened[1].Write([]byte("beat"))
-		if _, err := io.ReadFull(far.Accepted[1], beat); errors.Join(writeErr, err) != nil || string(beat) != "beat" {
+		_, writeErr := near.outgoing[1].conn.Write([]byte("beat"))
+		if _, err := io.ReadFull(far.incoming[1].conn, beat); errors.Join(writeErr, err) != nil || string(beat) != "beat" {
 			t.Fatalf("got %q: %v, %v", beat, writeErr, err)
 		}
 	}
@@ -83,21 +73,13 @@ func TestAStreamThatIsNotReadHoldsUpNoOther(t *testing.T) {
 		t.Fatalf("the bulk stream was not held to its credit: %v", err)
 	default:
 	}
-	if _, err := io.CopyN(io.Discard, far.Accepted[0], int64(len(bulk)-1)); errors.Join(err, <-written) != nil {
+	if _, err := io.CopyN(io.Discard, far.incoming[0].conn, int64(len(bulk)-1)); errors.Join(err, <-written) != nil {
 		t.Fatalf("the bulk stream did not finish: %v", err)
 	}
 }
 
-func TestASilentPeerEndsTheLinkAtBothEnds(t *testing.T) {
-	near, far := link(t, time.Second)
-	<-near.Done()
-	if _, err := far.Accepted[0].Read(make([]byte, 1)); err == nil {
-		t.Fatal("the far end's stream outlived the link")
-	}
-}
-
 func TestAnOversizedMessageIsRefusedByItsLength(t *testing.T) {
-	err := ReadMessages(strings.NewReader("\xff\xff\xff\xff"), func([]byte) error { return errors.New("it was handled") })
+	err := readMessages(strings.NewReader("\xff\xff\xff\xff"), func([]byte) error { return errors.New("it was handled") })
 	if err == nil || !strings.Contains(err.Error(), "larger than") {
 		t.Fatalf("got %v", err)
 	}

@@ -2,6 +2,7 @@ package mesh
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 )
@@ -16,12 +17,19 @@ type Mux struct {
 type route struct {
 	method     Method
 	concurrent func(from string, request []byte) ([]byte, error)
+	inOrder    func(Request) error
 }
 
 // Handle answers each call of a method in a goroutine of its own, which starts after the
 // in-order handlers of all earlier calls on its stream have returned. The request lasts until handle does.
 func (m *Mux) Handle(method Method, handle func(from string, request []byte) (reply []byte, err error)) {
 	m.add(&route{method: method, concurrent: handle})
+}
+
+// HandleInOrder has the stream's reader itself take each call of a method, so handle should not wait.
+// It replies through the Request, at once or later. An error that it returns ends the link.
+func (m *Mux) HandleInOrder(method Method, handle func(Request) error) {
+	m.add(&route{method: method, inOrder: handle})
 }
 
 func (m *Mux) add(r *route) {
@@ -53,15 +61,13 @@ type loopback struct {
 	from string
 }
 
-type outcome struct {
-	reply []byte
-	err   error
-}
-
 func (l loopback) Call(ctx context.Context, method Method, encode Encoder) ([]byte, error) {
 	r, err := l.mux.find([]byte(method.Name))
 	if err != nil {
 		return nil, err
+	}
+	if r.concurrent == nil {
+		return nil, errors.ErrUnsupported
 	}
 	request := encode(nil) // What encode reads is the caller's again once ctx ends.
 	done := make(chan outcome, 1)

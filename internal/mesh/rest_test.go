@@ -18,22 +18,22 @@ func liveHeap() int {
 
 func TestAnIdleLinkKeepsNothingOfABurst(t *testing.T) {
 	const messages, slack = 2, 256 << 10
-	near, far := link(t, time.Minute)
-	out, arrived := NewOutbox(near.Opened[0]), make(chan int, messages)
+	near, far := link(t)
+	out, arrived := near.outgoing[0].out, make(chan int, messages)
 	idle := liveHeap()
 	// The stream is not read yet, so its receive buffer fills too.
 	for range messages {
-		out.Send(func(dst []byte) []byte { return append(dst, make([]byte, keptBufferBytes/2)...) })
-		if err := out.out.awaitBelow(1); err != nil {
+		out.addMessage(func(dst []byte) []byte { return append(dst, make([]byte, keptBufferBytes/2)...) })
+		if err := out.awaitBelow(1); err != nil {
 			t.Fatal(err)
 		}
 	}
-	_, writeErr := near.Opened[1].Write([]byte("!"))
-	if _, err := io.ReadFull(far.Accepted[1], make([]byte, 1)); errors.Join(writeErr, err) != nil {
+	_, writeErr := near.outgoing[1].conn.Write([]byte("!"))
+	if _, err := io.ReadFull(far.incoming[1].conn, make([]byte, 1)); errors.Join(writeErr, err) != nil {
 		t.Fatal(writeErr, err)
 	}
 	go func() {
-		_ = ReadMessages(far.Accepted[0], func(message []byte) error { // It ends with the link.
+		_ = readMessages(far.incoming[0].conn, func(message []byte) error { // It ends with the link.
 			arrived <- len(message)
 			return nil
 		})

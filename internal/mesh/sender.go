@@ -33,10 +33,11 @@ func newSender(dst io.Writer) *sender {
 }
 
 // add has what encode appends sent, and never waits for the writer.
-func (s *sender) add(encode func(dst []byte) []byte) {
+func (s *sender) add(encode Encoder) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.pending = encode(s.pending); s.err != nil {
+	s.pending = encode(s.pending)
+	if s.err != nil {
 		s.pending = nil
 	} else if !s.writing {
 		s.writing = true
@@ -45,25 +46,38 @@ func (s *sender) add(encode func(dst []byte) []byte) {
 }
 
 func (s *sender) write() {
+	var out []byte
+	var err error
+	for {
+		out = s.swap(out, err)
+		if out == nil {
+			return
+		}
+		_, err = s.dst.Write(out)
+	}
+}
+
+// swap takes back the bytes of a write with its outcome, and returns those of the next. It returns nil when the writer is to end.
+func (s *sender) swap(written []byte, err error) []byte {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for len(s.pending) > 0 && s.err == nil {
-		out := s.pending
+	defer s.drained.Broadcast()
+	s.err = err
+	s.burst = s.burst || len(written) > restingBytes
+	if written != nil && cap(written) <= keptBufferBytes {
+		s.spare = written
+	}
+	if len(s.pending) > 0 && s.err == nil {
+		next := s.pending
 		s.pending, s.spare = s.spare[:0], nil
-		s.drained.Broadcast()
-		s.mu.Unlock()
-		_, err := s.dst.Write(out)
-		if s.mu.Lock(); cap(out) <= keptBufferBytes {
-			s.spare = out
-		}
-		s.err, s.burst = err, s.burst || len(out) > restingBytes
+		return next
 	}
 	s.writing = false
-	s.drained.Broadcast()
 	if !s.swollen && max(cap(s.pending), cap(s.spare)) > restingBytes {
 		s.swollen = true
 		time.AfterFunc(restAfter, s.rest)
 	}
+	return nil
 }
 
 // rest gives up the buffers that a burst has left, unless it goes on.

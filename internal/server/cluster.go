@@ -89,17 +89,20 @@ func (s *Server) loadDefinitions(ctx context.Context, b *broker.Broker, source d
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-s.Removed():
-			return cluster.ErrRemoved
+		case <-s.LeftCluster():
+			return s.ClusterErr()
 		case <-time.After(definitionsRetryInterval):
 		}
 	}
 }
 
-// Removed closes if the cluster removes this node, which should then stop.
-func (s *Server) Removed() <-chan struct{} {
+// LeftCluster closes if this node can no longer be a member of its cluster, and should then stop.
+func (s *Server) LeftCluster() <-chan struct{} {
 	if s.cluster == nil {
 		return nil
 	}
-	return s.cluster.Removed()
+	return s.cluster.Done()
 }
+
+// ClusterErr says why LeftCluster has closed.
+func (s *Server) ClusterErr() error { return s.cluster.Err() }

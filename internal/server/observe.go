@@ -22,7 +22,7 @@ func (s *Server) observe(api *admin.Options, listeners []listener) {
 		options.Cluster = s.cluster.Observer()
 	}
 	if s.stats = stats.NewCollector(options); s.cluster != nil {
-		s.cluster.Observe(s.stats)
+		s.cluster.Observer().Share(s.stats)
 	}
 	api.Stats, api.Profiles = s.stats, metrics.Profiles()
 	api.Certificates = func() []admin.Certificate { return certificatesOf(listeners) }

@@ -85,7 +85,7 @@ func Start(ctx context.Context, c *config.Config, version string, logger *slog.L
 	api := apiOptions(c)
 	api.Version, api.Logger, api.NodeName = version, logger, name
 	if s.cluster != nil {
-		api.Cluster, api.Replication = s.cluster, s.cluster
+		api.Cluster, api.Replication = s.cluster.Admin(), s.cluster.ReplicaAdmin()
 	}
 	links.MaxMessageBytes = c.AMQP.MaxMessageBytes
 	s.startLinks(links, &api)

@@ -1,14 +1,13 @@
 package stats
 
 import (
-	"bytes"
 	"context"
-	"encoding/gob"
 	"errors"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/warrenmq/warren/internal/mesh"
 	"github.com/warrenmq/warren/internal/message"
 )
 
@@ -121,10 +120,10 @@ func TestSilentNodeIsLeftOut(t *testing.T) {
 
 func TestTablesTravel(t *testing.T) {
 	table := message.Table{}.With("nested", message.Nested(message.Table{}.With("n", message.Int32(7))))
-	var link bytes.Buffer
-	var got Report
 	sent := Report{Connections: []Connection{{ClientProperties: Table{table}}, {}}}
-	if err := errors.Join(gob.NewEncoder(&link).Encode(sent), gob.NewDecoder(&link).Decode(&got)); err != nil {
+	encoded, sendErr := mesh.Marshal(sent)
+	got, err := mesh.Unmarshal[Report](encoded)
+	if err = errors.Join(sendErr, err); err != nil {
 		t.Fatal(err)
 	} else if !got.Connections[0].ClientProperties.Equal(table) {
 		t.Errorf("got %v", got.Connections[0].ClientProperties)

@@ -2,8 +2,8 @@ package stats
 
 // Counter is a count that rises, and how fast it has lately, per second.
 type Counter struct {
-	Count uint64
-	Rate  float64
+	Count uint64  `cbor:",omitzero"`
+	Rate  float64 `cbor:",omitzero"`
 }
 
 // Event is a thing that happens to a message.

@@ -1,19 +1,17 @@
 package stats
 
 import (
-	"bytes"
-	"encoding/gob"
 	"testing"
 	"time"
 
+	"github.com/warrenmq/warren/internal/mesh"
 	"github.com/warrenmq/warren/internal/message"
 )
 
 // FuzzReport merges what another node answers. It may add figures, but never queues, and it hides nothing of this node's.
 func FuzzReport(f *testing.F) {
 	table := Table{message.Table{}.With("x-priority", message.Int32(1))}
-	var seed bytes.Buffer
-	if err := gob.NewEncoder(&seed).Encode(&Report{
+	seed, err := mesh.Marshal(&Report{
 		Node:        Node{Name: "b"},
 		Connections: []Connection{{Name: "c"}, {Name: "d"}},
 		Channels:    []Channel{{Name: "c (1)"}},
@@ -22,13 +20,14 @@ func FuzzReport(f *testing.F) {
 		Queues:      []QueueShare{{Key: testKey, Serves: true, IdleSince: time.Unix(1, 0).UTC()}, {Key: Key{"/", "other"}}},
 		Exchanges:   []Exchange{{Name: "x"}},
 		VHosts:      map[string]*VHost{"": {Connections: 1}},
-	}); err != nil {
+	})
+	if err != nil {
 		f.Fatal(err)
 	}
-	f.Add(seed.Bytes())
+	f.Add(seed)
 	f.Fuzz(func(t *testing.T, answer []byte) {
-		other := new(Report)
-		if gob.NewDecoder(bytes.NewReader(answer)).Decode(other) != nil {
+		other, err := mesh.Unmarshal[*Report](answer)
+		if err != nil || other == nil {
 			return
 		}
 		own := &oneQueue{share: QueueShare{Serves: true, Depth: Depth{Ready: 9}}}

@@ -125,16 +125,16 @@ type Claim struct{ Priority, LastDelivery, Subscribed int64 }
 
 // Depth is what a queue holds, or several do.
 type Depth struct {
-	Ready, Unacked           int
-	ReadyBytes, UnackedBytes int64
+	Ready, Unacked           int   `cbor:",omitzero"`
+	ReadyBytes, UnackedBytes int64 `cbor:",omitzero"`
 	// Retrying messages have passed the default delivery limit, and wait for their next try. ReadyBytes includes them.
-	Retrying int
+	Retrying int `cbor:",omitzero"`
 	// Forwarding messages are dead letters that some target has yet to take.
-	Forwarding      int
-	ForwardingBytes int64
-	Consumers       int
+	Forwarding      int   `cbor:",omitzero"`
+	ForwardingBytes int64 `cbor:",omitzero"`
+	Consumers       int   `cbor:",omitzero"`
 	// ReadyRate and UnackedRate are the change per second, and may be negative.
-	ReadyRate, UnackedRate float64
+	ReadyRate, UnackedRate float64 `cbor:",omitzero"`
 }
 
 // Total counts the messages in every state.

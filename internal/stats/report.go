@@ -1,6 +1,7 @@
 package stats
 
 import (
+	"bytes"
 	"context"
 	"sync/atomic"
 	"time"
@@ -73,17 +74,18 @@ func (r *Report) VHost(name string) *VHost {
 }
 
 // QueueShare is what one node knows of a queue.
+// Its tags, and those of Depth and Counter, keep an idle queue to a few bytes between nodes.
 type QueueShare struct {
 	Key
 	// Serves says that the node serves it. Otherwise Depth is a replica's, or empty.
-	Serves bool
+	Serves bool `cbor:",omitzero"`
 	Depth
-	IdleSince time.Time
-	Owner     string
+	IdleSince time.Time `cbor:",omitzero"`
+	Owner     string    `cbor:",omitzero"`
 	// Messages counts what the node's own clients did.
-	Messages Messages
+	Messages Messages `cbor:",omitzero"`
 	// Exits counts what left while the node served it.
-	Exits Exits
+	Exits Exits `cbor:",omitzero"`
 }
 
 // Tally counts events. Any goroutine may use it.
@@ -104,11 +106,11 @@ func (t *Tally) Read() (m Messages) {
 	return m
 }
 
-// GobEncode implements gob.GobEncoder.
-func (t Table) GobEncode() ([]byte, error) { return message.AppendTable(nil, t.Table), nil }
+// MarshalBinary implements encoding.BinaryMarshaler, by which a table travels between nodes.
+func (t Table) MarshalBinary() ([]byte, error) { return message.AppendTable(nil, t.Table), nil }
 
-// GobDecode implements gob.GobDecoder.
-func (t *Table) GobDecode(raw []byte) (err error) {
-	t.Table, err = message.DecodeTable(raw)
+// UnmarshalBinary implements encoding.BinaryUnmarshaler.
+func (t *Table) UnmarshalBinary(raw []byte) (err error) {
+	t.Table, err = message.DecodeTable(bytes.Clone(raw))
 	return err
 }

@@ -1,0 +1,255 @@
+package remote
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/internal/mesh"
+	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/segment"
+)
+
+var errUnknownQueue = errors.New("the queue's node does not have it")
+
+// server acts on this node's queues for one other node's clients. Publishes and settlements
+// run in the order sent. A call that may wait runs beside them, but never before what was sent ahead of it.
+type server struct {
+	stream    *mesh.Stream
+	broker    Broker
+	metadata  Metadata
+	unsettled *unsettled
+	// batch is reused by the stream's reader.
+	batch segment.Batch
+
+	mu    sync.Mutex
+	sinks map[uint64]*peerSink
+}
+
+func newServer(stream *mesh.Stream, b Broker, metadata Metadata) *server {
+	return &server{stream: stream, broker: b, metadata: metadata, unsettled: newUnsettled(), sinks: map[uint64]*peerSink{}}
+}
+
+// run serves until the link fails, and then takes back what the other node's clients held.
+func (s *server) run() error {
+	err := s.stream.Serve(s.mux())
+	s.mu.Lock()
+	sinks := slices.Collect(maps.Values(s.sinks))
+	s.mu.Unlock()
+	// Cancelling an auto-delete queue's consumer may wait for the cluster, and the requeue should not.
+	for _, sink := range sinks {
+		sink.stopDeliveries()
+	}
+	s.unsettled.releaseAll()
+	for _, sink := range sinks {
+		s.unsubscribe(sink.id)
+	}
+	s.unsettled.releaseAll()
+	return err
+}
+
+func (s *server) mux() *mesh.Mux {
+	mux := new(mesh.Mux)
+	mux.HandleInOrder(publishCall, s.publish)
+	mux.HandleInOrder(settleCall, s.settle)
+	mux.HandleInOrder(getCall, s.get)
+	mux.HandleInOrder(replyCall, s.reply)
+	s.handleFlow(mux, startCall, (*peerSink).start)
+	s.handleFlow(mux, creditCall, func(sink *peerSink, bytes int64, _ bool) { sink.credit(bytes) })
+	s.handleFlow(mux, grantCall, func(sink *peerSink, count int64, _ bool) { sink.grant(count) })
+
+	handle(s, mux, statusCall, func(home broker.Home, _ mesh.None) (queue.Status, error) { return home.Status() })
+	handle(s, mux, purgeCall, func(home broker.Home, _ mesh.None) (int, error) { return home.Purge() })
+	handle(s, mux, deleteCall, func(home broker.Home, r deleteRequest) (int, error) { return home.Delete(r.IfUnused, r.IfEmpty) })
+	handle(s, mux, commitCall, func(home broker.Home, _ mesh.None) (mesh.None, error) { return mesh.None{}, home.Commit(nil) })
+	handle(s, mux, inspectCall, broker.Home.Inspect)
+	handle(s, mux, consumeCall, func(home broker.Home, r consumeRequest) (mesh.None, error) { return mesh.None{}, s.consume(home, r) })
+	unsubscribeCall.Handle(mux, func(_ string, id uint64) (mesh.None, error) {
+		s.unsubscribe(id)
+		return mesh.None{}, nil
+	})
+	listeningCall.Handle(mux, func(_ string, a replyAddress) (bool, error) { return s.broker.Listening(a.VHost, a.Name), nil })
+	return mux
+}
+
+// handle has a procedure carried out on the queue that it names.
+func handle[Request, Response any](s *server, mux *mesh.Mux, procedure mesh.Procedure[forQueue[Request], Response],
+	act func(broker.Home, Request) (Response, error),
+) {
+	procedure.Handle(mux, func(_ string, call forQueue[Request]) (response Response, err error) {
+		home, err := s.find(call.Target)
+		if err == nil {
+			response, err = act(home, call.Request)
+		}
+		return response, errorForClient(err)
+	})
+}
+
+// handleFlow takes a call that has a consumer, an amount and perhaps a flag.
+func (s *server) handleFlow(mux *mesh.Mux, m mesh.Method, take func(sink *peerSink, amount int64, flag bool)) {
+	const maxAmount = 1 << 40 // Sums of these cannot overflow.
+	mux.HandleInOrder(m, func(request mesh.Request) error {
+		r := field.Reader{Rest: request.Body}
+		sink, amount := s.sink(r.Number()), min(r.Number(), maxAmount)
+		flag := r.More() && r.Flag()
+		if sink != nil && r.Err() == nil {
+			take(sink, int64(amount), flag)
+		}
+		return r.Err()
+	})
+}
+
+// lookUp returns nil for a queue that this node does not know. It refuses a call for
+// another leader epoch, which could overtake one that this node has refused already.
+func (s *server) lookUp(t target) (broker.Home, error) {
+	home, epoch := s.broker.Home(t.Log)
+	switch {
+	case t.Epoch == 0 || t.Epoch == epoch:
+		return home, nil
+	case !s.metadata.HasDurableLog(t.Log):
+		return nil, queue.ErrDeleted // It was served from here, and is no longer declared.
+	}
+	return nil, queue.ErrMoved
+}
+
+// find is lookUp, and waits to tell a queue that is gone from one whose declaration has yet to arrive here.
+func (s *server) find(t target) (broker.Home, error) {
+	if home, err := s.lookUp(t); home != nil || err != nil {
+		return home, err
+	}
+	if s.metadata.Barrier() != nil {
+		return nil, broker.ErrNodeDown
+	}
+	if home, _ := s.lookUp(t); home != nil {
+		return home, nil
+	}
+	return nil, queue.ErrDeleted
+}
+
+// forwardedReceipt answers a forwarded publish, from the queue's own sync or commit. It implements queue.Receipt.
+type forwardedReceipt struct {
+	responder mesh.Responder
+	refused   []uint64
+}
+
+func (r *forwardedReceipt) Refused(position int) { r.refused = append(r.refused, uint64(position)) }
+
+func (r *forwardedReceipt) Synced(err error) {
+	r.responder.Reply(errorForClient(err), func(dst []byte) []byte { return field.AppendNumbers(dst, r.refused...) })
+}
+
+func (s *server) publish(request mesh.Request) error {
+	r := field.Reader{Rest: request.Body}
+	t, persistent, source, sequence := readTarget(&r), r.Flag(), r.Number(), r.Number()
+	if err := errors.Join(r.Err(), s.batch.Decode(r.Rest)); err != nil {
+		return fmt.Errorf("a forwarded batch: %w", err)
+	}
+	defer s.batch.Reset()
+	s.batch.Source, s.batch.Sequence = source, sequence
+	switch home, refusal := s.lookUp(t); {
+	case refusal != nil:
+		request.Reply(refusal, nil)
+	case home == nil && request.WantsReply():
+		s.refuseUnknown(request.Responder, t)
+	case home == nil:
+	case request.WantsReply():
+		home.Publish(&s.batch, persistent, &forwardedReceipt{responder: request.Responder})
+	default:
+		home.Publish(&s.batch, persistent, nil)
+	}
+	return nil
+}
+
+// refuseUnknown tells a publish to a queue that has just been deleted from one that came before its declaration.
+func (s *server) refuseUnknown(responder mesh.Responder, t target) {
+	responder.Go(func() {
+		_, err := s.find(t)
+		if !errors.Is(err, queue.ErrDeleted) {
+			err = errUnknownQueue
+		}
+		responder.Reply(err, nil)
+	})
+}
+
+func (s *server) settle(request mesh.Request) error {
+	r := field.Reader{Rest: request.Body}
+	outcome := queue.Outcome(min(r.Number(), uint64(queue.Release)))
+	settle(s.unsettled.takeRuns(&r), outcome)
+	request.Reply(nil, nil)
+	return r.Err()
+}
+
+func (s *server) get(request mesh.Request) error {
+	r, responder := field.Reader{Rest: request.Body}, request.Responder
+	t, noAck := readTarget(&r), r.Flag()
+	if r.Err() != nil {
+		return r.Err()
+	}
+	responder.Go(func() {
+		home, err := s.find(t)
+		if err != nil {
+			responder.Reply(errorForClient(err), nil)
+			return
+		}
+		found, err := home.Get(noAck, func(d *queue.Delivery, left int) {
+			tag := s.unsettled.add(&holder{home: home, noAck: noAck}, []queue.Delivery{*d})
+			responder.Reply(nil, func(dst []byte) []byte { return appendDelivery(field.AppendNumbers(dst, uint64(left)), tag, d) })
+		})
+		if !found {
+			responder.Reply(errorForClient(err), nil)
+		}
+	})
+	return nil
+}
+
+func (s *server) reply(request mesh.Request) error {
+	r := field.Reader{Rest: request.Body}
+	vhost, name, m := r.Text(), r.Text(), readMessage(&r)
+	if r.Err() == nil {
+		s.broker.Reply(vhost, name, &m)
+	}
+	return r.Err()
+}
+
+func (s *server) sink(id uint64) *peerSink {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.sinks[id]
+}
+
+func (s *server) consume(home broker.Home, request consumeRequest) (err error) {
+	sink := &peerSink{holder: holder{home: home, noAck: request.Options.NoAck}, id: request.Consumer, stream: s.stream, unsettled: s.unsettled}
+	sink.window.Store(consumerWindowBytes)
+	if sink.consumer, err = home.Consume(request.Options, sink); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	taken := s.sinks[sink.id] != nil
+	if !taken {
+		s.sinks[sink.id] = sink
+	}
+	s.mu.Unlock()
+	if taken {
+		home.Unsubscribe(sink.consumer)
+		return fmt.Errorf("consumer %d exists already", sink.id)
+	}
+	return nil
+}
+
+func (s *server) unsubscribe(id uint64) {
+	sink := s.sink(id)
+	if sink == nil {
+		return
+	}
+	sink.home.Unsubscribe(sink.consumer)
+	s.mu.Lock()
+	delete(s.sinks, id)
+	s.mu.Unlock()
+	if sink.cancelled.Load() {
+		s.unsettled.forget(&sink.holder) // Its queue has ended here.
+	}
+}
