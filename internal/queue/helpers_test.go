@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -59,6 +60,9 @@ type owner struct {
 	descriptor []byte
 	// before runs first in Accept, and may fail it.
 	before func() error
+	// unbound leaves letters with no route, and rebinds counts its changes.
+	unbound atomic.Bool
+	rebinds atomic.Uint64
 
 	mu        sync.Mutex
 	forwarded []message.Message
@@ -69,13 +73,22 @@ func (o *owner) Label() string      { return "test" }
 func (o *owner) Descriptor() []byte { return o.descriptor }
 
 func (o *owner) ID() segment.LogID        { return segment.LogID{2} }
-func (o *owner) RoutesVersion() uint64    { return 1 }
+func (o *owner) RoutesVersion() uint64    { return 1 + o.rebinds.Load() }
 func (o *owner) Count(stats.Exit, uint64) {}
+
+func (o *owner) bind(bound bool) {
+	o.unbound.Store(!bound)
+	o.rebinds.Add(1)
+}
 
 // Route sends everything to the owner itself.
 func (o *owner) Route(letters []Letter) {
 	for i := range letters {
-		letters[i].Targets = []Target{o}
+		if o.unbound.Load() {
+			letters[i].Verdict = fsm.AwaitRoute
+		} else {
+			letters[i].Targets = []Target{o}
+		}
 	}
 }
 

@@ -17,7 +17,7 @@ func (e *ClockJumped) apply(m *Machine) {
 		c.arrivedBy[lane] = arrivalBound{bound.before, bound.at + e.By}
 	}
 	f := &m.forwarder
-	pauses := []*Time{&m.dispatcher.since, &c.retries.notBefore, &f.notBefore, &f.outbox.passBegan, &f.outbox.nextPass}
+	pauses := []*Time{&m.dispatcher.since, &c.retries.notBefore, &f.notBefore, &f.outbox.nextPass}
 	for _, b := range f.outbox.backlogs {
 		pauses = append(pauses, &b.retryAt)
 	}

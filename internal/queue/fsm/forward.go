@@ -98,7 +98,8 @@ func (f *forwarder) advance(now Time, c *contents, out *Effects) {
 	if f.routing != nil || f.outbox.isEmpty() {
 		return
 	}
-	if chosen := f.outbox.next(now, f.routesVersion, parcelMessages); chosen.ids.Len() > 0 {
+	f.outbox.schedulePass(now, f.routesVersion, c.state.doomedBytes)
+	if chosen := f.outbox.next(now, parcelMessages); chosen.ids.Len() > 0 {
 		f.routing, out.Route = &chosen, chosen.ids
 		return
 	}

@@ -13,8 +13,9 @@ const (
 	probeMessages = 16
 	// reroutePollMillis is how often messages that are held up look whether the routes have changed.
 	reroutePollMillis = 250
-	// rerouteRest is how many times as long as a pass over them took, they wait before the next.
-	rerouteRest = 10
+	// Passes over them are so far apart that they read no more than this in a millisecond, on average.
+	reroutedMessagesPerMilli = 20
+	reroutedBytesPerMilli    = 50 << 10
 )
 
 // outbox knows what each doomed message waits for, so that a target which is
@@ -31,8 +32,8 @@ type outbox struct {
 	rerouting index.Set
 	// routesVersion is the oldest that any of them was routed by, and zero if that is in doubt.
 	routesVersion uint64
-	// passBegan is zero between passes.
-	passBegan, nextPass Time
+	// nextPass is the earliest that another pass may begin.
+	nextPass Time
 	// turn rotates between the three kinds of work.
 	turn int
 }
@@ -109,8 +110,7 @@ func (o *outbox) nextDue(now Time, routesVersion uint64) Time {
 }
 
 // next picks at most limit messages.
-func (o *outbox) next(now Time, routesVersion, limit uint64) selection {
-	o.schedulePass(now, routesVersion)
+func (o *outbox) next(now Time, limit uint64) selection {
 	for range 3 {
 		var s selection
 		o.turn++
@@ -129,19 +129,16 @@ func (o *outbox) next(now Time, routesVersion, limit uint64) selection {
 	return selection{}
 }
 
-func (o *outbox) schedulePass(now Time, routesVersion uint64) {
-	if o.rerouting.Len() > 0 {
-		return
-	}
-	if o.passBegan != 0 {
-		o.nextPass = now + max(reroutePollMillis, rerouteRest*(now-o.passBegan))
-		o.passBegan = 0
-	}
+// schedulePass begins a pass if one is due. The pause before the next follows from the size of this one,
+// and not from how long it takes, which a hung disk or an election can make as long as they like.
+func (o *outbox) schedulePass(now Time, routesVersion uint64, doomedBytes int64) {
 	switch {
+	case o.rerouting.Len() > 0:
 	case len(o.backlogs) == 0 && o.unroutable.Len() == 0:
 		o.routesVersion = routesVersion
 	case routesVersion != o.routesVersion && now >= o.nextPass && o.isHeldUp():
-		o.rerouting, o.routesVersion, o.passBegan = o.heldUp(), routesVersion, now
+		o.rerouting, o.routesVersion = o.heldUp(), routesVersion
+		o.nextPass = now + max(reroutePollMillis, Time(o.rerouting.Len())/reroutedMessagesPerMilli, doomedBytes/reroutedBytesPerMilli)
 	}
 }
 
