@@ -31,6 +31,10 @@ func (p *proposer) propose(changes []meta.Change, look func()) error {
 	if len(changes) == 0 {
 		return p.barrier()
 	}
+	// The leader checks too, but one of an earlier version could only say that it does not know them.
+	if err := meta.CheckFeatureLevel(p.metadata.level(), changes); err != nil {
+		return err
+	}
 	open, floor := p.open.add(look)
 	once := &meta.Proposal{Node: p.metadata.self, Boot: p.boot, Number: open.number, Floor: floor, Changes: uint64(len(changes))}
 	err := p.ask(&request{Command: meta.EncodeChanges(append([]meta.Change{{Op: meta.Once, Entity: once}}, changes...))})

@@ -97,9 +97,11 @@ func ParseCookie(text string) (*Cookie, error) {
 	}
 	cookie := new(Cookie)
 	for line := range strings.Lines(strings.ReplaceAll(text, "\r", "\n")) {
-		if line = strings.TrimSpace(line); line == "" {
+		line = strings.TrimSpace(line)
+		if line == "" {
 			continue
-		} else if len(line) < minCookieBytes {
+		}
+		if len(line) < minCookieBytes {
 			return nil, fmt.Errorf("a cookie has at least %d characters, and this one has %d", minCookieBytes, len(line))
 		}
 		if err := cookie.add(line); err != nil {
