@@ -19,6 +19,10 @@ func (e elector) run() {
 	defer ticker.Stop()
 	for {
 		changed := g.changed.Next()
+		if g.options.Store.failing.Load() {
+			// With no leader nothing else writes, and none is elected while most say that they cannot.
+			_ = g.options.Store.sync()
+		}
 		r := g.current.Load()
 		switch leads := r.Role() == raftcore.Leader; {
 		case leads && !e.reachesMajority(r):

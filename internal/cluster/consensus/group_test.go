@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -28,6 +29,7 @@ type testMember struct {
 	*Group
 	cluster *testCluster
 	mux     mesh.Mux
+	disk    *simfs.FS
 
 	mu                sync.Mutex
 	applied, restores uint64
@@ -39,14 +41,15 @@ func startThree(t *testing.T) *testCluster {
 	c := &testCluster{t: t, members: map[string]*testMember{}, severed: map[[2]string]bool{}}
 	voters := raftcore.Configuration{{ID: "a", Voter: true}, {ID: "b", Voter: true}, {ID: "c", Voter: true}}
 	for _, id := range voters.Voters() {
-		disk := openDisk(t, simfs.New(1))
+		fs := simfs.New(1)
+		disk := openDisk(t, fs)
 		store, _, err := OpenStore(disk)
 		must(t, err)
 		must(t, store.Rewrite(func(s *State) {
 			*s = State{Identity: Identity{ID: id}, HardState: raftcore.HardState{Term: 1}}
 			s.Snapshot = raftcore.Snapshot{Index: 2, Term: 1, Configuration: voters, ConfigurationIndex: 2, Data: []byte("2 .")}
 		}))
-		m := &testMember{cluster: c}
+		m := &testMember{cluster: c, disk: fs}
 		m.Group = New(Options{
 			Store: store, Machine: m, Network: m, Mux: &m.mux, OnElected: func() {}, OnChange: c.tellAll,
 			Pace: 20 * time.Millisecond, Tick: time.Minute, Logger: slog.New(slog.DiscardHandler),
@@ -244,6 +247,28 @@ func TestAFollowerBehindTheCompactedLogTakesTheSnapshot(t *testing.T) {
 	if snapshot, _ := behind.options.Store.Snapshot(); behind.restores != 2 || len(snapshot.Configuration) != 3 {
 		t.Fatalf("%d restores, of %+v", behind.restores, snapshot)
 	}
+}
+
+func TestTheGroupComesBackAfterEveryDiskHasFailed(t *testing.T) {
+	c := startThree(t)
+	c.commit("x")
+	c.expect("x")
+	for _, m := range c.members {
+		m.disk.SetHook(func(simfs.Op) error { return syscall.EIO })
+	}
+	for _, m := range c.members {
+		if m.options.Store.Rewrite(func(*State) {}) == nil {
+			t.Fatal("the disk works")
+		}
+	}
+	for _, m := range c.members {
+		c.eventually("no leader", func() bool { return m.Status().Role == raftcore.Follower })
+	}
+	for _, m := range c.members {
+		m.disk.SetHook(nil)
+	}
+	c.commit("y")
+	c.expect("xy")
 }
 
 func TestSnapshotFromADeposedLeaderChangesNothing(t *testing.T) {
