@@ -1,6 +1,7 @@
 package campaign
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"maps"
@@ -20,7 +21,7 @@ import (
 var (
 	firstSeed    = flag.Uint64("seed", 1, "the first run's seed")
 	runs         = flag.Uint64("runs", 1, "how many seeds to run")
-	onlyFaults   = flag.String("faults", "", "the faults to choose from, with commas between; all if empty")
+	onlyFaults   = flag.String("faults", "", "the faults to choose from, with commas between; all if empty, or none")
 	recoveryTime = flag.Duration("recovery", time.Minute, "how soon after healing the cluster must serve; the default allows for a busy machine")
 	withProxies  = flag.Bool("proxies", false, "cut links with proxies, even where network namespaces can be had")
 )
@@ -36,6 +37,8 @@ type plan struct {
 	// rounds each have the faults that are in force together.
 	rounds   [][]fault
 	damaging bool
+	// forwards adds forwardingRoutes to the workload.
+	forwards bool
 	proxies  bool
 	bug      string
 }
@@ -45,7 +48,7 @@ func newPlan(seed uint64, from []fault) plan {
 	const rounds = 3
 	rng := rand.New(rand.NewPCG(seed, 0))
 	p := plan{
-		seed: seed, recovery: *recoveryTime, size: pick(rng, 3, 3, 5), tick: pick(rng, 2*time.Second, cluster.DefaultTickTime),
+		seed: seed, forwards: true, recovery: *recoveryTime, size: pick(rng, 3, 3, 5), tick: pick(rng, 2*time.Second, cluster.DefaultTickTime),
 		rounds: [][]fault{{from[seed%uint64(len(from))]}}, proxies: *withProxies || namespacesRefused() != nil,
 	}
 	p.copies, p.damaging = pick(rng, 3, p.size), p.rounds[0][0].damages || rng.IntN(4) == 0
@@ -62,10 +65,19 @@ func newPlan(seed uint64, from []fault) plan {
 	return p
 }
 
+// faultlessPlan has rounds with no faults, and nodes too patient to take a starved one for dead.
+func faultlessPlan(seed uint64, rounds int) plan {
+	p := newPlan(seed, faults)
+	p.rounds, p.damaging, p.tick = make([][]fault, rounds), false, 15*time.Second
+	return p
+}
+
+func (p plan) hasFaults() bool { return len(slices.Concat(p.rounds...)) > 0 }
+
 func (p plan) String() string {
 	var rounds []string
 	for _, round := range p.rounds {
-		rounds = append(rounds, strings.Join(namesOf(round), " + "))
+		rounds = append(rounds, cmp.Or(strings.Join(namesOf(round), " + "), "none"))
 	}
 	return fmt.Sprintf("seed %d: %d nodes, %d copies, tick %v: %s", p.seed, p.size, p.copies, p.tick, strings.Join(rounds, "; "))
 }
@@ -92,6 +104,9 @@ func faultsNamed(t *testing.T, names ...string) (named []fault) {
 type tally struct {
 	slowest             time.Duration
 	caughtUp, compacted bool
+	balance             balance
+	// unplanned counts the failovers that no fault caused.
+	unplanned int
 }
 
 // totals add up the runs.
@@ -101,6 +116,8 @@ type totals struct {
 	caughtUp, compacted                     int
 	slowest                                 time.Duration
 	faults                                  map[string]int
+	balance                                 balance
+	unplanned                               int
 }
 
 func (all *totals) add(r *run) {
@@ -113,6 +130,8 @@ func (all *totals) add(r *run) {
 			all.confirmed++
 		}
 	}
+	all.balance.add(r.tally.balance)
+	all.unplanned += r.tally.unplanned
 	if r.tally.caughtUp {
 		all.caughtUp++
 	}
@@ -125,23 +144,33 @@ func (all *totals) add(r *run) {
 }
 
 func (all *totals) String() string {
-	return fmt.Sprintf("%d runs, %d with a catch-up and %d with a compaction: %d confirmed, %d deliveries, %d metadata operations; slowest recovery %v\nfaults: %v",
-		all.runs, all.caughtUp, all.compacted, all.confirmed, all.deliveries, all.operations, all.slowest.Round(time.Millisecond), all.faults)
+	return fmt.Sprintf("%d runs, %d with a catch-up and %d with a compaction: %d confirmed, %d deliveries, %d metadata operations; slowest recovery %v\n%v\nfaults: %v, and %d unplanned failovers",
+		all.runs, all.caughtUp, all.compacted, all.confirmed, all.deliveries, all.operations, all.slowest.Round(time.Millisecond), all.balance, all.faults, all.unplanned)
 }
 
 func TestCampaign(t *testing.T) {
 	from := faults
-	if *onlyFaults != "" {
+	if *onlyFaults != "" && *onlyFaults != "none" {
 		from = faultsNamed(t, strings.Split(*onlyFaults, ",")...)
 	}
 	if err := namespacesRefused(); err != nil {
 		t.Logf("using proxies, as there are no network namespaces to be had: %v", err)
 	}
-	all := &totals{faults: map[string]int{}}
+	all := &totals{faults: map[string]int{}, balance: balance{dropped: map[string]int{}}}
 	t.Cleanup(func() { t.Log(all) })
 	for i := range *runs {
 		p := newPlan(*firstSeed+i, from)
+		if *onlyFaults == "none" {
+			p = faultlessPlan(p.seed, len(p.rounds))
+		}
 		t.Run(fmt.Sprint("seed", p.seed), func(t *testing.T) { all.add(playClean(t, p)) })
+	}
+}
+
+func TestRunWithNoFaultsHasNoDuplicates(t *testing.T) {
+	b := playClean(t, faultlessPlan(1, 1)).tally.balance
+	if b.duplicates > 0 || b.forwarded == 0 || b.dropped[droppedRejected] == 0 {
+		t.Errorf("want messages forwarded and rejected, and no duplicates; got %v", b)
 	}
 }
 
@@ -166,7 +195,8 @@ func (r *run) report() {
 	for _, m := range r.machines {
 		m.Kill()
 	}
-	if r.t.Log(r.plan); !r.t.Failed() {
+	r.t.Logf("%v\n%v", r.plan, r.tally.balance)
+	if !r.t.Failed() {
 		return
 	}
 	dir, err := os.MkdirTemp("", fmt.Sprintf("warren-campaign-%d-", r.seed))

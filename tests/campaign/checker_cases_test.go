@@ -35,12 +35,13 @@ func TestCheckerTellsEachBreach(t *testing.T) {
 	} {
 		h, found := newHistory(), findings{}
 		for _, id := range []messageID{one, two} {
-			h.sent(id, "q", "a")
+			h.sent(id, straightTo("q"), "a")
 			h.confirmed(id)
 		}
 		for _, d := range c.deliveries {
-			h.acked(d.id)
+			h.settled(d.id, "q", ack)
 		}
+		h.disturbances = []*disturbance{{}} // It excuses one repeat.
 		h.deliveries = c.deliveries
 		if h.checkMessages(found); !slices.Equal(slices.Sorted(maps.Keys(found)), c.want) {
 			t.Errorf("%s: found %v, want %v", name, found, c.want)

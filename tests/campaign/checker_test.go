@@ -11,6 +11,10 @@ type breach string
 
 const (
 	lost           breach = "a confirmed message was lost"
+	duplicated     breach = "a message came more often than the faults explain"
+	unasked        breach = "messages were dropped for a reason that nobody asked for"
+	miscounted     breach = "the broker's count of drops is wrong"
+	heldUp         breach = "messages that had a way to go did not arrive"
 	invented       breach = "a message was invented"
 	altered        breach = "a message was altered"
 	reordered      breach = "a publisher's order was broken"
@@ -37,22 +41,16 @@ func (d delivery) String() string {
 
 // checkMessages holds a history in which every queue has been drained to the guarantees.
 // The forgetful queues may have failed to store that a message was delivered.
-func (h *history) checkMessages(found findings, forgetful ...string) {
+func (h *history) checkMessages(found findings, forgetful ...string) balance {
 	h.checkContents(found)
 	h.checkOrder(found)
 	h.checkFlags(found, forgetful)
-	for id, p := range h.publishes {
-		// A delivery that was not acked does not count: the broker still owes the message.
-		if p.isOwed() {
-			found.add(lost, "confirmed at %s: %v to %s through %s", stamp(p.confirmedAt), id, p.queue, p.node)
-		}
-	}
-	slices.Sort(found[lost]) // The earliest says most.
+	return h.checkLedger(found)
 }
 
 func (h *history) checkContents(found findings) {
 	for _, d := range h.deliveries {
-		if p := h.publishes[d.id]; p == nil || p.queue != d.to.queue {
+		if p := h.publishes[d.id]; p == nil || !p.route.reaches(d.to.queue) {
 			found.add(invented, "%v", d)
 		} else if !d.intact {
 			found.add(altered, "%v", d)
@@ -61,7 +59,7 @@ func (h *history) checkContents(found findings) {
 }
 
 // checkOrder looks at each consumer's deliveries that are sure to be first ones, or at all if it is alone.
-// A nacked message has no place in the order.
+// A nacked message has no place in the order, nor has one that the broker passed on.
 func (h *history) checkOrder(found findings) {
 	type stream struct {
 		to        *consumer
@@ -70,7 +68,7 @@ func (h *history) checkOrder(found findings) {
 	latest, seen := map[stream]delivery{}, map[delivery]bool{}
 	for _, d := range h.deliveries {
 		p, once := h.publishes[d.id], delivery{id: d.id, to: d.to}
-		if p == nil || p.confirmedAt.IsZero() || d.redelivered && !d.to.alone || seen[once] {
+		if p == nil || p.route.hops > 0 || p.confirmedAt.IsZero() || d.redelivered && !d.to.alone || seen[once] {
 			continue
 		}
 		s := stream{d.to, d.id.publisher}
@@ -82,9 +80,13 @@ func (h *history) checkOrder(found findings) {
 }
 
 // checkFlags allows for a first delivery that is late in reaching its client, as from a paused node.
+// A message that the broker passed on twice is two messages, and the ledger's to judge.
 func (h *history) checkFlags(found findings, forgetful []string) {
 	earlier := map[messageID][]delivery{}
 	for _, d := range h.deliveries {
+		if p := h.publishes[d.id]; p != nil && p.route.hops > 0 {
+			continue
+		}
 		at := slices.IndexFunc(earlier[d.id], func(e delivery) bool { return !e.redelivered || e.to == d.to || e.at.Before(d.to.since) })
 		if at >= 0 && !d.redelivered && !slices.Contains(forgetful, d.to.queue) {
 			found.add(unflagged, "%v repeats %v", d, earlier[d.id][at])

@@ -55,8 +55,8 @@ func upTo(rng *rand.Rand, d time.Duration) time.Duration { return time.Duration(
 
 func pick[T any](rng *rand.Rand, from ...T) T { return from[rng.IntN(len(from))] }
 
-// publish sends bursts until ctx ends, and then waits for the answers that are due.
-func (r *run) publish(ctx context.Context, rng *rand.Rand, m *machine, queue string) {
+// publish sends bursts, each message by one of the routes, until ctx ends, and then waits for the answers that are due.
+func (r *run) publish(ctx context.Context, rng *rand.Rand, m *machine, routes ...*route) {
 	const window, longestBurst = 256, 10
 	lasting, hangUp := context.WithCancelCause(r.t.Context())
 	defer hangUp(nil)
@@ -71,7 +71,7 @@ func (r *run) publish(ctx context.Context, rng *rand.Rand, m *machine, queue str
 		select {
 		case answer, open := <-answers:
 			if !open && errors.Is(context.Cause(lasting), overdue) {
-				r.find(unanswered, "%d to %s through %s", waiting, queue, m)
+				r.find(unanswered, "%d by %s through %s", waiting, routes[0].name, m)
 			}
 			if waiting--; !open {
 				return
@@ -83,8 +83,10 @@ func (r *run) publish(ctx context.Context, rng *rand.Rand, m *machine, queue str
 		case <-due:
 			for range min(1+rng.IntN(longestBurst), window-waiting) {
 				id.number++
-				r.history.sent(id, queue, m.Name)
-				if waiting++; channel.Publish("", queue, false, false, id.content()) != nil {
+				waiting++
+				way := pick(rng, routes...)
+				r.history.sent(id, way, m.Name)
+				if channel.Publish(way.exchange, way.key, way.mandatory, false, way.message(id)) != nil {
 					break
 				}
 			}
@@ -94,28 +96,42 @@ func (r *run) publish(ctx context.Context, rng *rand.Rand, m *machine, queue str
 }
 
 // habit is how a consumer treats each delivery.
-type habit func(ctx context.Context, rng *rand.Rand, d *amqp.Delivery, id messageID) (ack bool)
+type habit func(ctx context.Context, rng *rand.Rand, id messageID) verdict
 
-func eager(context.Context, *rand.Rand, *amqp.Delivery, messageID) bool { return true }
+func eager(context.Context, *rand.Rand, messageID) verdict { return ack }
 
 // fitful rests now and then, so that a fault finds messages both waiting and unacked.
-func fitful(ctx context.Context, rng *rand.Rand, d *amqp.Delivery, _ messageID) bool {
+func fitful(ctx context.Context, rng *rand.Rand, _ messageID) verdict {
 	if rng.IntN(250) == 0 {
 		rest(ctx, upTo(rng, time.Second))
 	}
-	return rng.IntN(50) != 0 || d.Nack(false, true) != nil
+	if rng.IntN(50) == 0 {
+		return requeue
+	}
+	return ack
 }
 
 // hoarding never acks a quarter, which leaves a backlog in files that are worth compacting.
-func hoarding(_ context.Context, _ *rand.Rand, _ *amqp.Delivery, id messageID) bool {
-	return id.number%4 != 0
+func hoarding(_ context.Context, _ *rand.Rand, id messageID) verdict {
+	if id.number%4 == 0 {
+		return hold
+	}
+	return ack
 }
 
 func (r *run) take(ctx context.Context, rng *rand.Rand, c *consumer, d *amqp.Delivery, treat habit) {
 	id, intact := identify(d)
 	r.history.delivered(id, c, d.Redelivered, intact)
-	if treat(ctx, rng, d, id) && d.Ack(false) == nil {
-		r.history.acked(id)
+	var err error
+	word := treat(ctx, rng, id)
+	switch word {
+	case ack:
+		err = d.Ack(false)
+	case requeue, reject:
+		err = d.Nack(false, word == requeue)
+	}
+	if err == nil {
+		r.history.settled(id, c.queue, word)
 	}
 }
 

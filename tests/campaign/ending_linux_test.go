@@ -17,8 +17,11 @@ import (
 )
 
 type depth struct {
-	Ready   int `json:"messages_ready"`
-	Unacked int `json:"messages_unacknowledged"`
+	All         int `json:"messages"`
+	Retrying    int `json:"messages_retrying"`
+	DeadLetters int `json:"messages_dlx"`
+	Ready       int `json:"messages_ready"`
+	Unacked     int `json:"messages_unacknowledged"`
 }
 
 // isDrained has the broker's word for it. A message that is owed all the same is the checker's to report.
@@ -33,16 +36,22 @@ func (r *run) isDrained(queue string) error {
 // checkNothingIsStranded leaves the consumers connected, as closing one would free what it is thought to hold.
 func (r *run) checkNothingIsStranded() {
 	for _, queue := range queues[:len(queues)-1] {
-		drained := func() error { return r.isDrained(queue) }
-		for owed := math.MaxInt; ; {
-			before, err := owed, r.within(r.recovery, drained)
-			if owed = r.history.owed(queue); err == nil {
-				break
-			} else if owed >= before { // A backlog that shrinks is only slow.
-				r.find(stranded, "%v", err)
-				break
-			}
+		left := func() int { return r.history.owed(everywhere)[queue] }
+		if err := r.whileShrinking(left, func() error { return r.isDrained(queue) }); err != nil {
+			r.find(stranded, "%v", err)
 		}
+	}
+}
+
+// whileShrinking waits for a check to pass for as long as a backlog shrinks, which is only slow.
+func (r *run) whileShrinking(backlog func() int, check func() error) error {
+	for before := math.MaxInt; ; {
+		err := r.within(r.recovery, check)
+		left := backlog()
+		if err == nil || left >= before {
+			return err
+		}
+		before = left
 	}
 }
 
@@ -79,7 +88,7 @@ func (r *run) compareCopies() error {
 			return fmt.Errorf("exporting from %s: %w", m, err)
 		}
 	}
-	for _, queue := range queues {
+	for _, queue := range r.allQueues() {
 		status, err := r.replicas(queue)
 		if err != nil {
 			return err
@@ -119,24 +128,41 @@ func (r *run) drain() {
 			r.consume(ctx, rng, m, consumer{queue: queue, alone: true}, 100, eager)
 		})
 	}
+	if r.forwards {
+		r.release()
+	}
 	// The API's figures may be a moment old, so a message is lost only if they stay at zero without it.
 	const certainty = 2 * time.Second
 	busyAt := time.Now()
 	err := r.within(patience, func() error {
-		owed := 0
-		for _, queue := range queues {
-			if err := r.isDrained(queue); err != nil {
-				busyAt = time.Now()
-				return err
-			}
-			owed += r.history.owed(queue)
+		if err := r.allAreDrained(); err != nil {
+			busyAt = time.Now()
+			return err
 		}
-		if owed > 0 && time.Since(busyAt) < certainty {
-			return fmt.Errorf("%d messages are owed", owed)
+		if owed := r.history.owed(everywhere); len(owed) > 0 && time.Since(busyAt) < certainty {
+			return fmt.Errorf("messages are owed: %v", owed)
 		}
 		return nil
 	})
 	if err != nil {
 		r.find(stranded, "in the last drain: %v", err)
 	}
+}
+
+// allAreDrained is isDrained for every queue, and for the delaying exchange.
+func (r *run) allAreDrained() (failures error) {
+	if r.forwards {
+		failures = r.holdsNoDelays()
+	}
+	type row struct {
+		Name string
+		depth
+	}
+	rows, err := fetch[[]row](r.t.Context(), r.machines[0], "/api/queues")
+	for _, queue := range rows {
+		if queue.depth != (depth{}) {
+			failures = errors.Join(failures, fmt.Errorf("%s has %+v", queue.Name, queue.depth))
+		}
+	}
+	return errors.Join(failures, err)
 }

@@ -50,6 +50,7 @@ var faults = []fault{
 	{name: "convert", inflict: (*run).convert},
 	{name: "catch-up", inflict: (*run).fallBehind},
 	{name: "rolling-restart", inflict: (*run).restartInTurn},
+	{name: "target-down", inflict: (*run).keepATargetDown},
 }
 
 // some returns machines in a random order.
@@ -61,7 +62,7 @@ func (r *run) some(count int) []*machine {
 
 // aLeader returns the machine that led a queue, or the metadata, when the round began.
 func (r *run) aLeader() *machine {
-	return r.leaderOf(pick(r.rng, append(slices.Clone(queues), metadata)...))
+	return r.leaderOf(pick(r.rng, slices.Concat(r.allLogs(), []string{metadata})...))
 }
 
 func (r *run) leaderOf(queue string) *machine {
@@ -227,6 +228,7 @@ func (r *run) wipeBesideALaggard() {
 	spared := slices.DeleteFunc(r.some(len(r.machines)), func(m *machine) bool { return slices.Contains(r.victims, m) })
 	r.isolate(spared[0])
 	r.wait(2 * time.Second)
+	r.history.disturb() // The kill is a fault of its own.
 	r.kill(spared[1:]...)
 	r.wipe([]string{"queues", "replicas"})
 	r.note("boot %v, and heal the network", r.victims)
@@ -266,8 +268,8 @@ func (r *run) changeMembers() {
 }
 
 func (r *run) moveLeader() {
-	for _, queue := range queues {
-		r.ask(http.MethodPost, client.Path("replicas", "/", queue, "leader"), naming(pick(r.rng, r.machines...)))
+	for _, name := range r.allLogs() {
+		r.ask(http.MethodPost, replicasPath(name, "leader"), naming(pick(r.rng, r.machines...)))
 	}
 }
 
@@ -307,9 +309,22 @@ func (r *run) fallBehind() {
 	m.boot()
 }
 
+// keepATargetDown kills the node that has farQueue. Once the others have taken over, that it is
+// down explains no duplicate, and it stays down until the next messages are out of the healing's reach.
+func (r *run) keepATargetDown() {
+	own := r.history.disturbances[len(r.history.disturbances)-1]
+	r.kill(r.machines[0])
+	r.wait(r.tick)
+	r.history.calm(own)
+	r.wait(syncLag + 2*time.Second)
+}
+
 // restartInTurn stops each node that can stop cleanly, and kills the others.
 func (r *run) restartInTurn() {
-	for _, m := range r.some(len(r.machines)) {
+	for i, m := range r.some(len(r.machines)) {
+		if i > 0 {
+			r.history.disturb() // Each restart is a fault of its own.
+		}
 		m.reap()
 		if _, err := fetch[struct{}](r.t.Context(), m, "/api/cluster"); err == nil && m.hasSoundDisk() {
 			r.note("stop %s", m)

@@ -41,11 +41,34 @@ func identify(d *amqp.Delivery) (id messageID, intact bool) {
 
 // publish is a message that a client began to send.
 type publish struct {
-	queue, node string
-	sentAt      time.Time
-	// confirmedAt is zero unless the broker acked it, and ackedAt unless a consumer did.
-	confirmedAt, ackedAt time.Time
+	route  *route
+	node   string
+	sentAt time.Time
+	// confirmedAt is zero unless the broker acked it.
+	confirmedAt time.Time
+
+	// The rest is what consumers did with it. The last of its returns was at returnedAt.
+	acks       []acked
+	rejected   bool
+	returns    int
+	returnedAt time.Time
 }
+
+type acked struct {
+	queue string
+	at    time.Time
+}
+
+// verdict is a consumer's word on a delivery.
+type verdict int
+
+const (
+	ack verdict = iota
+	requeue
+	reject
+	// hold leaves it unacked.
+	hold
+)
 
 // consumer is one subscription, or one channel's run of basic.get.
 type consumer struct {
@@ -69,6 +92,8 @@ type history struct {
 	publishes  map[messageID]*publish
 	deliveries []delivery
 	operations []porcupine.Operation
+	// disturbances are changed only by the goroutine that inflicts the faults.
+	disturbances []*disturbance
 	// served has when the latest request began that each service has carried out.
 	served map[string]time.Time
 }
@@ -107,10 +132,10 @@ func (h *history) newPublisher() int {
 	return h.publishers
 }
 
-func (h *history) sent(id messageID, queue, node string) {
+func (h *history) sent(id messageID, way *route, node string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.publishes[id] = &publish{queue: queue, node: node, sentAt: time.Now()}
+	h.publishes[id] = &publish{route: way, node: node, sentAt: time.Now()}
 }
 
 func (h *history) confirmed(id messageID) {
@@ -118,7 +143,7 @@ func (h *history) confirmed(id messageID) {
 	defer h.mu.Unlock()
 	p := h.publishes[id]
 	p.confirmedAt = time.Now()
-	h.noteService(confirming(p.queue, p.node), p.sentAt)
+	h.noteService(confirming(p.route.name, p.node), p.sentAt)
 }
 
 func (h *history) delivered(id messageID, to *consumer, redelivered, intact bool) {
@@ -130,24 +155,17 @@ func (h *history) delivered(id messageID, to *consumer, redelivered, intact bool
 	}
 }
 
-func (h *history) acked(id messageID) {
+func (h *history) settled(id messageID, queue string, word verdict) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if p := h.publishes[id]; p != nil {
-		p.ackedAt = time.Now()
+	switch p := h.publishes[id]; {
+	case p == nil:
+	case word == ack:
+		p.acks = append(p.acks, acked{queue, time.Now()})
+	case word == reject:
+		p.rejected = true
+	case word == requeue:
+		p.returns++
+		p.returnedAt = time.Now()
 	}
 }
-
-// owed counts a queue's confirmed messages that no consumer has acked.
-func (h *history) owed(queue string) (count int) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	for _, p := range h.publishes {
-		if p.queue == queue && p.isOwed() {
-			count++
-		}
-	}
-	return count
-}
-
-func (p *publish) isOwed() bool { return !p.confirmedAt.IsZero() && p.ackedAt.IsZero() }

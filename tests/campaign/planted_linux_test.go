@@ -3,6 +3,7 @@
 package campaign
 
 import (
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -11,13 +12,16 @@ import (
 	"github.com/warrenmq/warren/tests/internal/node"
 )
 
-// plantedBugs each come with the fault that should expose it.
-var plantedBugs = []struct {
+// plantedBug comes with the fault that should expose it.
+type plantedBug struct {
 	name   string
 	expose func(*run)
 
 	patches []patch
-}{
+}
+
+// plantedBugs each lose confirmed messages.
+var plantedBugs = []plantedBug{
 	{"confirming before the sync", cutPowerInSlowSyncs, []patch{{
 		"segment/commit.go", "func (l *Log) AfterSync(w Waiter) {",
 		`func (l *Log) AfterSync(w Waiter) { if faulty.Planted("confirming before the sync") && l.config.Class == Durable { go w.Synced(nil); w = WaiterFunc(func(error) {}) }`,
@@ -32,6 +36,27 @@ var plantedBugs = []struct {
 	}, {
 		"replication/election.go", "admitted, err := c.admit(request.Voter, term)",
 		`admitted, err := c.admit(request.Voter, term); if faulty.Planted("voting with a wiped log") && admitted.laterTerm == 0 && !admitted.intact { return raftcore.VoteResponse{Term: term, Granted: true}, nil }`,
+	}}},
+}
+
+// plantedRepeats each give a healthy target just one more copy of a message, on account of another target.
+var plantedRepeats = []plantedBug{
+	{"repeating while another target is down", (*run).keepATargetDown, []patch{{
+		"internal/broker/forward.go", "letter.Targets = append(letter.Targets, target{queue: q})",
+		`letter.Targets = append(letter.Targets, target{queue: q})
+		if faulty.Planted("repeating while another target is down") && q.Reachable() &&
+			slices.ContainsFunc(lr.route.queues, func(other *Queue) bool { return !other.Reachable() }) {
+			letter.Targets = append(letter.Targets, twin{target{queue: q}})
+		}`,
+	}, {
+		"internal/broker/target.go", "func (t target) ID() segment.LogID {",
+		`type twin struct{ target }
+		func (t twin) ID() segment.LogID { id := t.queue.log; id[0]++; _ = faulty.Planted; return id }
+		func (t target) ID() segment.LogID {`,
+	}}},
+	{"forgetting the targets that have a message", func(r *run) { r.kill(r.machines...) }, []patch{{
+		"internal/queue/fsm/machine.go", "doomed := state.allDoomed()",
+		`doomed := state.allDoomed(); if faulty.Planted("forgetting the targets that have a message") { clear(state.copied) }`,
 	}}},
 }
 
@@ -50,38 +75,46 @@ func silenceALeader(r *run) {
 
 var buggyBinary = sync.OnceValues(func() (string, error) {
 	patches := []patch{faultyDisk}
-	for _, bug := range plantedBugs {
+	for _, bug := range slices.Concat(plantedBugs, plantedRepeats) {
 		patches = append(patches, bug.patches...)
 	}
 	return buildWith(patches...)
 })
 
 func TestCheckerCatchesPlantedBugs(t *testing.T) {
-	const tries = 5
 	for _, bug := range plantedBugs {
-		t.Run(bug.name, func(t *testing.T) {
-			t.Parallel()
-			binary, err := buggyBinary()
-			must(t, err)
-			// A fault may miss: the node that it strikes need not have been confirming just then.
-			for seed := range uint64(tries) {
-				p := fixedPlan(seed, fault{name: bug.name, inflict: bug.expose})
-				p.bug, p.recovery = bug.name, 10*time.Second
-				r := newRun(t, p, binary)
-				r.playToALoss()
-				if r.kill(r.machines...); len(r.found[lost]) > 0 && len(r.found[stranded]) == 0 {
-					t.Logf("seed %d: %s, %d times; first %s", seed, lost, len(r.found[lost]), r.found[lost][0])
-					return
-				}
-			}
-			t.Errorf("%d runs found nothing lost", tries)
-		})
+		t.Run(bug.name, func(t *testing.T) { bug.catch(t, lost) })
+	}
+	for _, bug := range plantedRepeats {
+		t.Run(bug.name, func(t *testing.T) { bug.catch(t, duplicated) })
 	}
 }
 
-// playToALoss leaves out the checks that would only wait for a broken cluster to mend.
-func (r *run) playToALoss() {
+// catch fails unless some run finds the breach.
+func (bug plantedBug) catch(t *testing.T, want breach) {
+	const tries = 5
+	t.Parallel()
+	binary, err := buggyBinary()
+	must(t, err)
+	// A fault may miss: the node that it strikes need not have been confirming just then.
+	for seed := range uint64(tries) {
+		p := fixedPlan(seed, fault{name: bug.name, inflict: bug.expose})
+		p.bug, p.recovery, p.forwards = bug.name, 10*time.Second, want == duplicated
+		r := newRun(t, p, binary)
+		r.playBriefly()
+		r.kill(r.machines...)
+		if found := r.found[want]; len(found) > 0 && len(r.found[stranded]) == 0 {
+			t.Logf("seed %d: %s, %d times; first %s\n%v", seed, want, len(found), found[0], r.tally.balance)
+			return
+		}
+		t.Logf("seed %d: found %d times that %s, and stranded: %v", seed, len(r.found[want]), want, r.found[stranded])
+	}
+	t.Errorf("%d runs did not find that %s", tries, want)
+}
+
+// playBriefly leaves out the checks that would only wait for a broken cluster to mend.
+func (r *run) playBriefly() {
 	r.suffer().stop()
 	r.drain()
-	r.history.checkMessages(r.found)
+	r.checkHistory()
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -41,19 +42,25 @@ var queues = []string{quorumQueue, mirroredQueue, convertedQueue, localQueue, sp
 // run is one cluster, from its first boot to its checked history.
 type run struct {
 	plan
-	t       *testing.T
-	began   time.Time
-	network network
-	history *history
+	t     *testing.T
+	began time.Time
+	// trafficBegan is when all was declared.
+	trafficBegan time.Time
+	network      network
+	history      *history
 	// rng makes the choices that the seed fixes, and luck those that depend on what the nodes have done.
 	rng, luck *rand.Rand
 	machines  []*machine
 	// victims are the minority whose files may be damaged, or that may leave.
 	victims []*machine
 	leaders map[string]string
+	// workers consume from the forwarding queues, to the very end.
+	workers *crowd
 	// writesFailed says that some disk has refused writes.
 	writesFailed bool
 	requests     sync.WaitGroup
+	// The workers' habits follow these. Recovered says that a round has ended, and released that nothing is held back any more.
+	publishing, recovered, released atomic.Bool
 
 	mu       sync.Mutex
 	timeline []string
@@ -99,6 +106,7 @@ func newRun(t *testing.T, p plan, binary string) *run {
 		plan: p, t: t, began: time.Now(), history: newHistory(), found: findings{}, leaders: map[string]string{},
 		rng: rand.New(rand.NewPCG(p.seed, 1)), luck: rand.New(rand.NewPCG(p.seed, 2)),
 	}
+	r.workers = r.newCrowd()
 	ended := make(chan struct{})
 	t.Cleanup(func() { close(ended) })
 	members := node.NewMembers(t, strings.Split("abcde"[:p.size], "")...)
@@ -124,8 +132,7 @@ func (r *run) declareQueues() {
 	defer cancel()
 	must(r.t, r.within(patience, r.allAreMembers))
 	for _, queue := range []string{mirroredQueue, convertedQueue} {
-		_, err := r.machines[0].call(ctx, http.MethodPut, policyPath(queue), mirroring(queue, r.some(r.copies)))
-		must(r.t, err)
+		r.put(policyPath(queue), mirroring(queue, r.some(r.copies)))
 	}
 	for _, queue := range queues {
 		m, arguments := pick(r.rng, r.machines...), amqp.Table{}
@@ -135,12 +142,47 @@ func (r *run) declareQueues() {
 		case quorumQueue, sparseQueue:
 			arguments = amqp.Table{"x-queue-type": "quorum", "x-quorum-initial-group-size": r.copies, "x-delivery-limit": -1}
 		}
-		channel, err := m.channel(ctx)
-		must(r.t, err)
-		_, err = channel.QueueDeclare(queue, true, false, false, false, arguments)
-		must(r.t, err)
+		r.declareQueue(ctx, m, queue, arguments)
+	}
+	if r.forwards {
+		r.declareForwarding(ctx)
+	}
+	if r.forwards && r.damaging && len(r.victims) > 1 {
+		r.growDelays()
 	}
 	must(r.t, r.within(patience, r.allAreWhole))
+}
+
+func (r *run) declareQueue(ctx context.Context, m *machine, queue string, arguments amqp.Table) {
+	channel, err := m.channel(ctx)
+	must(r.t, err)
+	_, err = channel.QueueDeclare(queue, true, false, false, false, arguments)
+	must(r.t, err)
+}
+
+// allQueues returns the queues that the run has declared.
+func (r *run) allQueues() []string {
+	if r.forwards {
+		return slices.Concat(queues, forwardingQueues)
+	}
+	return queues
+}
+
+// allLogs returns those and the delaying exchange.
+func (r *run) allLogs() []string {
+	if r.forwards {
+		return append(r.allQueues(), laterExchange)
+	}
+	return r.allQueues()
+}
+
+// replicasPath leads to a queue's copies, or to the delaying exchange's.
+func replicasPath(name string, below ...string) string {
+	path := client.Path(append([]string{"replicas", "/", name}, below...)...)
+	if name == laterExchange {
+		path += "?kind=exchange"
+	}
+	return path
 }
 
 func (r *run) allAreMembers() error {
@@ -157,27 +199,37 @@ func (r *run) allAreMembers() error {
 }
 
 func (r *run) replicas(queue string) (cluster.Replicas, error) {
-	return fetch[cluster.Replicas](r.t.Context(), r.machines[0], client.Path("replicas", "/", queue))
+	return fetch[cluster.Replicas](r.t.Context(), r.machines[0], replicasPath(queue))
 }
 
-func (r *run) allAreWhole() (failures error) {
-	for _, queue := range queues {
-		status, err := r.replicas(queue)
-		if r.leaders[queue] = status.Leader; err == nil && (status.Leader == "" || len(status.Members) != status.Wanted ||
-			slices.ContainsFunc(status.Members, func(c cluster.Replica) bool { return !c.Running || !c.Votes || !c.Synchronised })) {
-			err = fmt.Errorf("the replicas are %+v", status)
-		}
-		r.tally.caughtUp = r.tally.caughtUp || slices.ContainsFunc(status.Members, func(c cluster.Replica) bool { return c.Fetched > 0 })
-		failures = errors.Join(failures, err)
+func (r *run) allAreWhole() error {
+	names := r.allLogs()
+	statuses, failures := make([]cluster.Replicas, len(names)), make([]error, len(names))
+	var asking sync.WaitGroup
+	for i, name := range names {
+		asking.Go(func() { statuses[i], failures[i] = r.replicas(name) })
 	}
-	return failures
+	asking.Wait()
+	for i, status := range statuses {
+		r.leaders[names[i]] = status.Leader
+		r.tally.caughtUp = r.tally.caughtUp || slices.ContainsFunc(status.Members, func(c cluster.Replica) bool { return c.Fetched > 0 })
+		if failures[i] == nil && !isWhole(status) {
+			failures[i] = fmt.Errorf("the replicas are %+v", status)
+		}
+	}
+	return errors.Join(failures...)
+}
+
+func isWhole(status cluster.Replicas) bool {
+	lacking := func(c cluster.Replica) bool { return !c.Running || !c.Votes || !c.Synchronised }
+	return status.Leader != "" && len(status.Members) == status.Wanted && !slices.ContainsFunc(status.Members, lacking)
 }
 
 func (r *run) startPublishers() *crowd {
 	publishers := r.newCrowd()
 	for _, m := range r.machines {
 		for _, queue := range queues {
-			publishers.add(r.rng, func(ctx context.Context, rng *rand.Rand) { r.publish(ctx, rng, m, queue) })
+			publishers.add(r.rng, func(ctx context.Context, rng *rand.Rand) { r.publish(ctx, rng, m, straightTo(queue)) })
 		}
 		publishers.add(r.rng, func(ctx context.Context, rng *rand.Rand) { r.changeMetadata(ctx, rng, m) })
 	}
@@ -206,32 +258,61 @@ func (r *run) startConsumers() *crowd {
 func (r *run) play() {
 	consumers := r.suffer()
 	r.checkNothingIsStranded()
+	if r.forwards {
+		r.checkNothingIsHeldUp()
+	}
 	consumers.stop()
 	r.checkReplicasAgree()
 	r.drain()
-	if r.writesFailed {
-		r.history.checkMessages(r.found, localQueue, convertedQueue)
-	} else {
-		r.history.checkMessages(r.found)
-	}
+	r.checkHistory()
 	r.history.checkMetadata(r.found)
+}
+
+// checkHistory is for when the queues have been drained.
+func (r *run) checkHistory() {
+	r.workers.stop()
+	if r.hasFaults() {
+		r.noteUnplannedFailovers(r.trafficBegan)
+	}
+	var forgetful []string
+	if r.writesFailed {
+		forgetful = []string{localQueue, convertedQueue}
+	}
+	r.tally.balance = r.history.checkMessages(r.found, forgetful...)
+	r.history.checkCountersAreExact(r.found, r.tally.balance, r.readDropCounters())
 }
 
 // suffer takes the clients through every round, and returns the consumers still running.
 func (r *run) suffer() (consumers *crowd) {
 	r.declareQueues()
+	r.trafficBegan = time.Now()
+	r.publishing.Store(true)
+	defer r.publishing.Store(false)
 	publishers, consumers := r.startPublishers(), r.startConsumers()
 	defer publishers.stop()
+	if r.forwards {
+		r.addForwardingPublishers(publishers)
+		r.startWorkers()
+		// The first messages are then out of the faults' reach, though they still wait for some of their targets.
+		r.wait(syncLag + time.Second)
+	}
 	r.wait(time.Second)
 	for _, round := range r.rounds {
 		for _, f := range round {
+			r.history.disturb()
 			f.inflict(r)
 			r.wait(upTo(r.rng, time.Second))
 		}
-		r.wait(upTo(r.rng, r.tick+time.Second))
+		r.wait(upTo(r.rng, min(r.tick, cluster.DefaultTickTime)+time.Second))
+		if len(round) > 0 {
+			r.history.disturb() // Healing too moves leaders and links.
+		}
 		if !r.recover() {
 			break
 		}
+		r.history.calmAll()
+		r.recovered.Store(true)
+		r.readDropCounters()
 	}
 	return consumers
 }
