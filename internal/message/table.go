@@ -56,3 +56,21 @@ func (t Table) Equal(other Table) bool {
 func (t Table) index(name string) int {
 	return slices.IndexFunc(t, func(f Field) bool { return f.Name == name })
 }
+
+// Text returns the named field if it is a string.
+func (t Table) Text(name string) (string, bool) {
+	value, _ := t.Get(name)
+	return value.AsString()
+}
+
+// Int returns the named field if it is an integer.
+func (t Table) Int(name string) (int64, bool) {
+	value, _ := t.Get(name)
+	return value.AsInt()
+}
+
+// Bool returns the named field if it is a boolean.
+func (t Table) Bool(name string) (value, ok bool) {
+	field, _ := t.Get(name)
+	return field.AsBool()
+}
