@@ -9,13 +9,14 @@ import (
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/message"
+	"github.com/warrenmq/warren/internal/routing"
 )
 
 func TestClientThatHangsUpLeavesNothingBehind(t *testing.T) {
 	withRig(t, func(r *rig) {
 		c := r.dial(60)
 		timed := message.Table{}.With("x-expires", message.Int32(60_000)).With("x-message-ttl", message.Int32(60_000)).With("x-consumer-timeout", message.Int32(60_000))
-		c.write(methods(1, &wire.ConfirmSelect{}, &wire.BasicConsume{Queue: broker.ReplyQueue, NoAck: true},
+		c.write(methods(1, &wire.ConfirmSelect{}, &wire.BasicConsume{Queue: routing.ReplyQueue, NoAck: true},
 			&wire.QueueDeclare{Queue: "own", Exclusive: true, Arguments: timed}, &wire.BasicConsume{Queue: "own"},
 			&wire.QueueDeclare{Queue: "brief", Durable: true, AutoDelete: true, Arguments: timed}, &wire.BasicConsume{Queue: "brief"},
 			&wire.BasicConsume{Queue: "q"}))
@@ -27,7 +28,7 @@ func TestClientThatHangsUpLeavesNothingBehind(t *testing.T) {
 		var queues []weak.Pointer[broker.Queue]
 		r.post(func(c *connection) {
 			client = weak.Make(c)
-			for _, consumer := range c.channels[1].consumers {
+			for _, consumer := range c.channels[1].consumers.byTag {
 				if consumer.queue != nil {
 					queues = append(queues, weak.Make(consumer.queue))
 				}

@@ -4,70 +4,72 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net"
 	"runtime/debug"
-	"sync"
 	"sync/atomic"
-	"time"
 
+	"github.com/warrenmq/warren/amqp/exception"
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/stats"
 )
 
 // errClosedByClient ends a connection whose client sent connection.close.
 var errClosedByClient = errors.New("closed by the client")
 
-// connection is one client. Unless a field says otherwise, only its own goroutine uses it.
+// connection is one client, and implements broker.NamedClient. Its plain fields belong to its own goroutine.
 type connection struct {
-	server *Server
-	// raw is the socket under any TLS, and socket what frames go through.
-	raw, socket net.Conn
-	peer        string
-	in          input
-	out         output
-	mailbox     mailbox
-	pulse       pulse
+	server    *Server
+	transport transport
+	in        input
+	out       output
+	mailbox   mailbox
+	heartbeat heartbeat
 
-	session    *broker.Session
-	client     clientTraits
-	frameMax   int
-	channelMax int
+	// The handshake sets these.
+	session *broker.Session
+	terms   terms
 
+	// channels is changed under the output's lock, and last is the one that had the last frame.
 	channels map[uint16]*channel
 	last     *channel
 	// dirty has the channels with publishes, acks or half a message from the present read.
-	dirty []*channel
-	// bufferedBytes counts unfinished bodies and open transactions.
-	bufferedBytes int64
+	dirty  []*channel
+	budget byteBudget
 	// now is when the present read returned, in Unix milliseconds.
 	now int64
 	// method is the one being handled, to name in a close.
-	method  wire.MethodID
-	aborted atomic.Pointer[error]
+	method wire.MethodID
 
-	// These are for observers. The listing is set while the connection is open.
-	listing                  atomic.Pointer[listing]
-	blocked                  atomic.Bool
-	receivedBytes, sentBytes atomic.Uint64
+	// aborted points to the cause, which may be nil, once the socket has been closed.
+	aborted atomic.Pointer[error]
+	// description is set while the connection is open, and blocked while an alarm holds it up.
+	description atomic.Pointer[stats.Connection]
+	blocked     atomic.Bool
 }
 
 func newConnection(s *Server, socket net.Conn) *connection {
-	c := &connection{server: s, raw: socket, socket: socket, peer: socket.RemoteAddr().String()}
-	c.frameMax = int(min(cmp.Or(s.options.InitialFrameMax, s.options.FrameMax), MaxFrameMax))
-	c.out.init(c)
-	c.mailbox.signal = make(chan struct{}, 1)
+	c := &connection{server: s, channels: map[uint16]*channel{}}
+	c.transport.raw, c.transport.socket, c.transport.peer = socket, socket, socket.RemoteAddr().String()
+	c.terms.frameMax = int(min(cmp.Or(s.options.InitialFrameMax, s.options.FrameMax), MaxFrameMax))
+	c.budget.limit = max(2*s.options.MaxMessageBytes, minBudgetBytes)
+	c.out.init(&c.transport, &c.heartbeat.activity, c.abort)
+	c.mailbox.init(socket)
 	return c
 }
 
-func (c *connection) log() *slog.Logger { return c.server.options.Logger.With("client", c.peer) }
+func (c *connection) log() *slog.Logger {
+	return c.server.options.Logger.With("client", c.transport.peer)
+}
 
+// serve is the connection's goroutine.
 func (c *connection) serve(l *Listener) {
 	defer c.abort(nil)
+	defer c.in.shrink()
 	c.server.occupied.Add(1)
 	err := c.guard(func() error {
-		if err := c.handshake(l); err != nil {
+		if err := (handshake{c}).run(l); err != nil {
 			return err
 		}
 		return c.readFrames()
@@ -75,31 +77,17 @@ func (c *connection) serve(l *Listener) {
 	if cause := c.aborted.Load(); cause != nil && *cause != nil {
 		err = *cause
 	}
-	refusal, refused := errors.AsType[*wire.Error](err)
-	cleanup := c.guard(func() error {
+	refusal, refused := exception.Of(err)
+	panicked := c.guard(func() error {
 		c.release(refused && refusal.Code == wire.ConnectionForced)
 		return nil
 	})
-	c.pulse.stop()
+	c.heartbeat.stop()
 	c.mailbox.close()
 	c.server.occupied.Add(-1)
-	switch {
-	case cleanup != nil:
-	case refused:
-		c.log().Warn("closing a connection", "reason", refusal.Text)
-		c.closeWith(refusal)
-	case errors.Is(err, errClosedByClient):
-		c.log().Debug("connection closed")
-		c.confirmClose()
-	case errors.Is(err, io.EOF) && c.session == nil:
-		c.log().Debug("connection closed before it opened")
-	case c.session == nil:
-		c.log().Warn("connection lost", "reason", err)
-		c.hangUp()
-	default:
-		c.log().Warn("connection lost", "reason", err)
+	if panicked == nil {
+		c.takeLeave(err)
 	}
-	c.in.shrink()
 }
 
 // guard keeps a bug that one client meets from reaching the others.
@@ -113,7 +101,7 @@ func (c *connection) guard(work func() error) (err error) {
 	return work()
 }
 
-// release gives back all that the connection holds in the broker.
+// release gives back all that the connection holds in the broker. Forced says that the client is not the cause.
 func (c *connection) release(forced bool) {
 	if c.session == nil {
 		return
@@ -126,11 +114,11 @@ func (c *connection) release(forced bool) {
 	c.flush()
 	// All consumers go first, so that no requeued message comes straight back here.
 	for _, ch := range c.channels {
-		ch.stopConsumers()
+		ch.consumers.cancelAll()
 	}
 	for _, ch := range c.channels {
-		if forced && ch.confirming && !ch.closing {
-			ch.publisher.Await()
+		if forced && !ch.closing {
+			ch.publisher.awaitConfirms()
 		}
 		ch.release()
 	}
@@ -139,71 +127,59 @@ func (c *connection) release(forced bool) {
 // abort closes the socket. Any goroutine may call it.
 func (c *connection) abort(cause error) {
 	if c.aborted.CompareAndSwap(nil, &cause) {
-		_ = c.raw.Close() // There is nobody left to tell.
+		_ = c.transport.raw.Close() // There is nobody left to tell.
 		c.out.discard()
-		c.mailbox.poke()
+		c.mailbox.wake()
+	}
+}
+
+func (c *connection) isAborted() bool { return c.aborted.Load() != nil }
+
+// onTick runs on the heartbeat's timer.
+func (c *connection) onTick(clientDead, heartbeatDue bool) {
+	if clientDead {
+		c.abort(errMissedHeartbeats)
+	}
+	if heartbeatDue {
+		c.out.sendHeartbeat()
+	}
+	if c.in.grown.Load() {
+		c.mailbox.post(func() error {
+			c.in.shrink()
+			return nil
+		})
 	}
 }
 
 // Disconnect implements broker.Client.
-func (c *connection) Disconnect(reason *wire.Error) {
-	c.post(func() error { return reason })
+func (c *connection) Disconnect(reason *broker.Error) {
+	c.mailbox.post(func() error { return reason })
 	c.out.interrupt()
 }
 
 // AlarmChanged implements broker.Client.
-func (c *connection) AlarmChanged() { c.mailbox.poke() }
+func (c *connection) AlarmChanged() { c.mailbox.wake() }
 
-// mailbox carries work to the connection's goroutine.
-type mailbox struct {
-	// signal wakes it while it is blocked by an alarm.
-	signal chan struct{}
-	full   atomic.Bool
-
-	mu     sync.Mutex
-	work   []func() error
-	closed bool
-}
-
-func (m *mailbox) poke() {
-	select {
-	case m.signal <- struct{}{}:
-	default:
+// Name implements broker.NamedClient.
+func (c *connection) Name() string {
+	if description := c.description.Load(); description != nil {
+		return description.Name
 	}
+	return ""
 }
 
-func (m *mailbox) close() {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.closed = true
-}
+// minBudgetBytes is a connection's budget if twice the largest message is less.
+const minBudgetBytes = 256 << 20
 
-// post has work run between two frames. An error from it closes the connection.
-func (c *connection) post(work func() error) {
-	m := &c.mailbox
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if !m.closed {
-		m.work = append(m.work, work)
-		m.full.Store(true)
-		m.poke()
-		_ = c.raw.SetReadDeadline(time.Unix(1, 0)) // This ends a read, unless the socket is closed.
+// byteBudget bounds what a connection holds before it can hand it on: unfinished bodies and open transactions.
+type byteBudget struct{ used, limit int64 }
+
+func (b *byteBudget) take(size int64) error {
+	if b.used+size > b.limit {
+		return wire.Errorf(wire.PreconditionFailed, "unfinished messages and transactions on this connection exceed %d bytes", b.limit)
 	}
-}
-
-func (c *connection) runMailbox() error {
-	m := &c.mailbox
-	m.mu.Lock()
-	work := m.work
-	m.work = nil
-	m.full.Store(false)
-	_ = c.raw.SetReadDeadline(time.Time{}) // A closed socket fails the next read.
-	m.mu.Unlock()
-	c.method = 0
-	for _, one := range work {
-		if err := one(); err != nil {
-			return err
-		}
-	}
+	b.used += size
 	return nil
 }
+
+func (b *byteBudget) giveBack(size int64) { b.used -= size }

@@ -6,28 +6,11 @@ import (
 	"os"
 	"time"
 
+	"github.com/warrenmq/warren/amqp/exception"
 	"github.com/warrenmq/warren/amqp/wire"
 )
 
-// read waits for more bytes. It returns nil with none if the mailbox has work.
-func (c *connection) read() error {
-	c.pulse.reads.Add(1)
-	before := len(c.in.unread())
-	err := c.in.fill(c.socket)
-	c.countBytes(len(c.in.unread())-before, 0)
-	if errors.Is(err, os.ErrDeadlineExceeded) {
-		c.pulse.reads.Add(^uint64(0)) // The client has still said nothing.
-		return nil
-	}
-	c.pulse.reads.Add(1)
-	return err
-}
-
-// parse returns the next frame in the buffer. Its size is zero if there is none.
-func (c *connection) parse() (wire.Frame, int, error) {
-	// Like RabbitMQ, tolerate clients that leave the frame's own bytes out of frame_max.
-	return wire.ParseFrame(c.in.unread(), c.frameMax+wire.FrameOverhead)
-}
+var errNotMethod = wire.Errorf(wire.UnexpectedFrame, "expected method frame, got non method frame instead")
 
 // readFrames is the life of an open connection.
 func (c *connection) readFrames() error {
@@ -40,50 +23,62 @@ func (c *connection) readFrames() error {
 		if err := c.awaitReplies(); err != nil {
 			return err
 		}
-		if c.mailbox.full.Load() {
-			if err := c.runMailbox(); err != nil {
-				return err
-			}
-		}
 		if err := c.read(); err != nil {
 			return err
 		}
 	}
 }
 
-// awaitReplies counts as waiting for the client, which is dead if it reads nothing for two heartbeats.
-// It fails if the connection ends meanwhile, as the requests behind would take messages that nobody gets.
-func (c *connection) awaitReplies() error {
-	if !c.out.backlogged.Load() {
+// read does the mailbox's work, and waits for more bytes. It returns nil with none if more work comes first.
+func (c *connection) read() error {
+	if c.mailbox.hasWork.Load() {
+		c.method = 0
+		if err := c.mailbox.run(); err != nil {
+			return err
+		}
+	}
+	seen := &c.heartbeat.activity
+	seen.beginWait()
+	before := len(c.in.unread())
+	err := c.in.fill(c.transport.socket)
+	c.transport.countBytes(len(c.in.unread())-before, 0)
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		seen.cancelWait()
 		return nil
 	}
-	c.pulse.reads.Add(1)
-	c.out.awaitReplies()
-	c.pulse.reads.Add(1)
-	if c.aborted.Load() != nil {
-		return net.ErrClosed
-	}
-	c.in.pinned = true
-	defer func() { c.in.pinned = false }()
-	method := c.method
-	err := c.runMailbox()
-	if err == nil {
-		c.method = method
-	}
+	seen.endWait()
 	return err
+}
+
+// nextFrame takes a frame from the buffer, if that has a whole one. It lasts until the next read.
+func (c *connection) nextFrame() (frame wire.Frame, found bool, err error) {
+	// Like RabbitMQ, tolerate clients that leave the frame's own bytes out of frame_max.
+	frame, size, err := wire.ParseFrame(c.in.unread(), c.terms.frameMax+wire.FrameOverhead)
+	c.in.skip(size)
+	return frame, size > 0, err
+}
+
+func (c *connection) decode(frame wire.Frame) (wire.Method, error) {
+	if frame.Type != wire.FrameMethod {
+		return nil, errNotMethod
+	}
+	c.method, _ = wire.PeekMethodID(frame.Payload)
+	return wire.DecodeMethod(frame.Payload)
 }
 
 func (c *connection) handleBuffered() error {
 	for {
 		c.method = 0
-		frame, size, err := c.parse()
-		if size == 0 {
+		frame, found, err := c.nextFrame()
+		switch {
+		case !found:
 			return err
-		}
-		c.in.skip(size)
-		if frame.Channel == 0 || frame.Type == wire.FrameHeartbeat {
+		case frame.Type == wire.FrameHeartbeat && frame.Channel != 0:
+			err = wire.Errorf(wire.UnexpectedFrame, "type 8, all octets = <<>>")
+		case frame.Type == wire.FrameHeartbeat:
+		case frame.Channel == 0:
 			err = c.handleOwnFrame(frame)
-		} else {
+		default:
 			err = c.handleChannelFrame(frame)
 		}
 		if err != nil {
@@ -92,23 +87,12 @@ func (c *connection) handleBuffered() error {
 	}
 }
 
-func errNotMethod() error {
-	return wire.Errorf(wire.UnexpectedFrame, "expected method frame, got non method frame instead")
-}
-
 func (c *connection) handleOwnFrame(frame wire.Frame) error {
-	switch {
-	case frame.Type == wire.FrameHeartbeat && frame.Channel != 0:
-		return wire.Errorf(wire.UnexpectedFrame, "type 8, all octets = <<>>")
-	case frame.Type == wire.FrameHeartbeat:
-		return nil
-	case frame.Type != wire.FrameMethod:
-		return errNotMethod()
-	}
 	method, err := c.decode(frame)
-	switch method.(type) {
-	case nil:
+	if err != nil {
 		return err
+	}
+	switch method.(type) {
 	case *wire.ConnectionClose:
 		return errClosedByClient
 	case *wire.ConnectionUpdateSecret:
@@ -121,46 +105,107 @@ func (c *connection) handleOwnFrame(frame wire.Frame) error {
 	return wire.Errorf(wire.ChannelError, "unexpected method %s on channel 0", c.method)
 }
 
-func (c *connection) decode(frame wire.Frame) (wire.Method, error) {
-	c.method, _ = wire.PeekMethodID(frame.Payload)
-	return wire.DecodeMethod(frame.Payload)
-}
-
+// handleChannelFrame returns only the errors that close the whole connection.
 func (c *connection) handleChannelFrame(frame wire.Frame) error {
-	ch := c.last
-	if ch == nil || ch.number != frame.Channel {
-		if ch = c.channels[frame.Channel]; ch == nil {
-			return c.openChannel(frame)
-		}
-		c.last = ch
+	if c.last == nil || c.last.number != frame.Channel {
+		c.last = c.channels[frame.Channel]
 	}
-	if ch.closing {
-		ch.handleWhileClosing(frame)
-		return nil
+	ch := c.last
+	if ch == nil {
+		return c.openChannel(frame)
 	}
 	err := ch.handle(frame)
 	if err == nil {
 		return nil
 	}
-	if refusal, refused := errors.AsType[*wire.Error](err); refused && !refusal.ClosesConnection() {
+	if refusal, refused := exception.Of(err); refused && !refusal.ClosesConnection() {
 		ch.fail(refusal, c.method)
 		return nil
 	}
 	return err
 }
 
+// openChannel takes a frame on a channel that is not open.
+func (c *connection) openChannel(frame wire.Frame) error {
+	method, err := c.decode(frame)
+	if err != nil {
+		return err
+	}
+	if method.ID() == wire.IDChannelCloseOk {
+		return nil // Both sides closed at once.
+	}
+	if method.ID() != wire.IDChannelOpen {
+		return wire.Errorf(wire.ChannelError, "expected 'channel.open'")
+	}
+	c.method = 0 // RabbitMQ names no method in the refusals below.
+	if limit := c.terms.channelMax; len(c.channels) >= limit {
+		return wire.Errorf(wire.NotAllowed, "number of channels opened (%d) has reached the negotiated channel_max (%d)", len(c.channels), limit)
+	}
+	if err = c.session.OpenChannel(); err != nil {
+		return err
+	}
+	ch := newChannel(c, frame.Channel)
+	c.out.locked(func() { c.channels[ch.number] = ch })
+	c.server.churn.channelsOpened.Add(1)
+	ch.out.send(&wire.ChannelOpenOk{})
+	return nil
+}
+
+// removeChannel frees the number of a channel that has been released.
+func (c *connection) removeChannel(ch *channel) {
+	c.out.locked(func() { delete(c.channels, ch.number) })
+	c.server.churn.channelsClosed.Add(1)
+	c.last = nil
+	c.session.CloseChannel()
+}
+
+// markDirty has a channel flushed at the end of the present read.
+func (c *connection) markDirty(ch *channel) {
+	if !ch.dirty {
+		ch.dirty = true
+		c.dirty = append(c.dirty, ch)
+	}
+}
+
 // flush hands on what the frames so far have gathered, and copies out what still points into the read buffer.
 // Every channel's publishes go first: a client may republish on one channel and then ack on another.
 func (c *connection) flush() {
 	for _, ch := range c.dirty {
-		ch.publisher.Flush()
+		ch.publisher.flush()
 	}
-	for i := 0; i < len(c.dirty); i++ {
-		ch := c.dirty[i]
-		ch.dirty, c.dirty[i] = false, nil
+	for _, ch := range c.dirty {
+		ch.dirty = false
 		ch.flush()
 	}
+	clear(c.dirty)
 	c.dirty = c.dirty[:0]
+}
+
+// awaitReplies reads no more from a client that is far behind in reading its answers. That counts as
+// waiting for the client, which is dead if it reads nothing for two heartbeats. It fails
+// if the connection ends meanwhile, as the requests behind would take messages that nobody gets.
+func (c *connection) awaitReplies() error {
+	if !c.out.backlogged.Load() {
+		return nil
+	}
+	c.heartbeat.activity.beginWait()
+	c.out.awaitReplies()
+	c.heartbeat.activity.endWait()
+	return c.runMailboxInFrame()
+}
+
+// runMailboxInFrame does the mailbox's work while a frame in the read buffer is half handled.
+func (c *connection) runMailboxInFrame() error {
+	if c.isAborted() {
+		return net.ErrClosed
+	}
+	c.in.pinned = true
+	err := c.mailbox.run()
+	c.in.pinned = false
+	if err != nil {
+		c.method = 0 // The frame is not the cause.
+	}
+	return err
 }
 
 // awaitAlarm blocks a publisher, reading nothing from it, until the alarm clears.
@@ -168,10 +213,10 @@ func (c *connection) awaitAlarm(reason string) error {
 	c.flush()
 	c.blocked.Store(true)
 	defer c.blocked.Store(false)
-	if c.client.wantsBlocked {
+	if c.terms.wantsBlocked {
 		c.out.send(0, &wire.ConnectionBlocked{Reason: reason})
 	}
-	// Its close would wait behind its unread publishes, but writing to a dead client fails.
+	// The client's close would wait behind its unread publishes, but writing to a dead client fails.
 	probe := time.NewTicker(time.Second)
 	defer probe.Stop()
 	for c.server.broker.Alarm() != "" {
@@ -180,16 +225,11 @@ func (c *connection) awaitAlarm(reason string) error {
 			c.out.sendHeartbeat()
 		case <-c.mailbox.signal:
 		}
-		if c.aborted.Load() != nil {
-			return net.ErrClosed
-		}
-		c.in.pinned = true
-		err := c.runMailbox()
-		if c.in.pinned = false; err != nil {
+		if err := c.runMailboxInFrame(); err != nil {
 			return err
 		}
 	}
-	if c.client.wantsBlocked {
+	if c.terms.wantsBlocked {
 		c.out.send(0, &wire.ConnectionUnblocked{})
 	}
 	c.now = time.Now().UnixMilli()

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/auth"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
@@ -53,7 +54,7 @@ func publishFrames(channel uint16, key string, body []byte) []byte {
 // play runs one client that logs in, opens channel 1, and sends frames. It returns the broker and the server's log.
 func play(t *testing.T, frames []byte, wrap func(io.Reader) io.Reader) (*broker.Broker, string) {
 	t.Helper()
-	hash, _ := broker.HashPassword("", "p")
+	hash, _ := auth.HashPassword("", "p")
 	b, err := broker.Open(broker.Options{FS: simfs.New(1), Dir: "/data", FirstBoot: []meta.Entity{
 		&meta.VHost{Name: "/"}, &meta.User{Name: "u", PasswordHash: hash}, &meta.Queue{VHost: "/", Name: "q", Durable: true},
 		&meta.Permission{VHost: "/", User: "u", Configure: ".*", Write: ".*", Read: ".*"},

@@ -2,53 +2,108 @@ package amqp
 
 import (
 	"cmp"
+	"crypto/x509"
 	"errors"
 	"fmt"
+	"math"
 	"runtime"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/auth"
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/certname"
 	"github.com/warrenmq/warren/internal/message"
 )
 
 var errHandshakeTimeout = errors.New("the handshake took too long")
 
-// clientTraits is what a client said of itself.
-type clientTraits struct {
+// protocolHeaders are the ways in which clients, some of them old, write this version.
+var protocolHeaders = []string{wire.ProtocolHeader, "AMQP\x01\x01\x00\x09", "AMQP\x01\x01\x09\x01"}
+
+var capabilities = []string{
+	"publisher_confirms", "exchange_exchange_bindings", "basic.nack", "consumer_cancel_notify", "connection.blocked",
+	"consumer_priorities", "authentication_failure_close", "per_consumer_qos", "direct_reply_to", broker.LinksCapability,
+}
+
+// terms are the limits that a handshake has agreed on, and what the client has said of itself.
+type terms struct {
+	frameMax, channelMax                         int
+	heartbeat                                    time.Duration
 	wantsBlocked, wantsCancel, wantsLoginFailure bool
 	// livePrefetch is for Celery's client, which outside RabbitMQ raises the
 	// per-consumer prefetch and expects its running consumers to follow.
 	livePrefetch bool
 }
 
-func traitsOf(properties message.Table) clientTraits {
+func (t *terms) readClientProperties(properties message.Table) {
 	value, _ := properties.Get("capabilities")
-	capabilities, _ := value.AsTable()
-	has := func(name string) bool {
-		value, _ := capabilities.Get(name)
-		set, _ := value.AsBool()
-		return set
-	}
-	value, _ = properties.Get("product")
-	product, _ := value.AsString()
-	return clientTraits{has("connection.blocked"), has("consumer_cancel_notify"), has("authentication_failure_close"), product == "py-amqp"}
+	offered, _ := value.AsTable()
+	t.wantsBlocked, _ = offered.Bool("connection.blocked")
+	t.wantsCancel, _ = offered.Bool("consumer_cancel_notify")
+	t.wantsLoginFailure, _ = offered.Bool("authentication_failure_close")
+	product, _ := properties.Text("product")
+	t.livePrefetch = product == "py-amqp"
 }
 
-func (s *Server) greeting() *wire.ConnectionStart {
-	var capabilities message.Table
-	for _, name := range []string{
-		"publisher_confirms", "exchange_exchange_bindings", "basic.nack", "consumer_cancel_notify", "connection.blocked",
-		"consumer_priorities", "authentication_failure_close", "per_consumer_qos", "direct_reply_to", broker.LinksCapability,
-	} {
-		capabilities = append(capabilities, message.Field{Name: name, Value: message.Bool(true)})
+// handshake takes a connection from its first byte to its session.
+type handshake struct{ conn *connection }
+
+func (h handshake) run(l *Listener) error {
+	c, options := h.conn, &h.conn.server.options
+	deadline := time.AfterFunc(options.HandshakeTimeout, func() { c.abort(errHandshakeTimeout) })
+	defer deadline.Stop()
+	from, err := c.transport.open(l, cmp.Or(options.TLSHandshakeTimeout, options.HandshakeTimeout))
+	if err != nil {
+		return err
+	}
+	if err = h.readProtocolHeader(); err != nil {
+		return err
+	}
+	c.out.send(0, h.greeting())
+	started, err := expect[*wire.ConnectionStartOk](c)
+	if err != nil {
+		return err
+	}
+	c.terms.readClientProperties(started.ClientProperties)
+	principal, err := h.logIn(started, from)
+	if err != nil {
+		return err
+	}
+	if err = h.tune(); err != nil {
+		return err
+	}
+	return h.open(started, principal)
+}
+
+func (h handshake) readProtocolHeader() error {
+	c := h.conn
+	for len(c.in.unread()) < len(wire.ProtocolHeader) {
+		if err := c.read(); err != nil {
+			return err
+		}
+	}
+	header := string(c.in.unread()[:len(wire.ProtocolHeader)])
+	if !slices.Contains(protocolHeaders, header) {
+		_, err := c.transport.socket.Write([]byte(wire.ProtocolHeader))
+		return errors.Join(fmt.Errorf("the protocol header %q is not AMQP 0-9-1", header), err)
+	}
+	c.in.skip(len(header))
+	return nil
+}
+
+func (h handshake) greeting() *wire.ConnectionStart {
+	s := h.conn.server
+	var offered message.Table
+	for _, name := range capabilities {
+		offered = append(offered, message.Field{Name: name, Value: message.Bool(true)})
 	}
 	return &wire.ConnectionStart{
 		VersionMinor: 9, Mechanisms: strings.Join(s.options.Mechanisms, " "), Locales: "en_US",
 		ServerProperties: message.Table{
-			{Name: "capabilities", Value: message.Nested(capabilities)},
+			{Name: "capabilities", Value: message.Nested(offered)},
 			{Name: "cluster_name", Value: message.String(s.broker.ClusterName())},
 			{Name: "platform", Value: message.String(runtime.Version())},
 			{Name: "product", Value: message.String("Warren")},
@@ -57,109 +112,68 @@ func (s *Server) greeting() *wire.ConnectionStart {
 	}
 }
 
-func (c *connection) handshake(l *Listener) error {
-	deadline := time.AfterFunc(c.server.options.HandshakeTimeout, func() { c.abort(errHandshakeTimeout) })
-	defer deadline.Stop()
-	origin, err := c.secure(l)
+// logIn does not tell the client why it is refused.
+func (h handshake) logIn(started *wire.ConnectionStartOk, from origin) (*auth.Principal, error) {
+	c := h.conn
+	if !slices.Contains(c.server.options.Mechanisms, started.Mechanism) {
+		return nil, wire.Errorf(wire.CommandInvalid, "unknown authentication mechanism '%s'", started.Mechanism)
+	}
+	principal, err := h.authenticate(started, from)
 	if err == nil {
-		err = c.readProtocolHeader()
+		return principal, nil
 	}
-	if err != nil {
-		return err
+	c.method = 0
+	err = fmt.Errorf("%s login refused: %w", started.Mechanism, err)
+	if !c.terms.wantsLoginFailure {
+		return nil, err
 	}
-	c.out.send(0, c.server.greeting())
-	started, err := expect[*wire.ConnectionStartOk](c)
-	if err != nil {
-		return err
-	}
-	c.client = traitsOf(started.ClientProperties)
-	if _, isRemote := started.ClientProperties.Get(broker.RemoteClientProperty); isRemote {
-		origin.loopback = false
-	}
-	user, err := c.login(started, origin)
-	if err == nil {
-		err = c.tune()
-	}
-	if err != nil {
-		return err
-	}
-	open, err := expect[*wire.ConnectionOpen](c)
-	if err == nil {
-		err = c.server.checkRoom()
-	}
-	if err == nil {
-		c.session, err = c.server.broker.Connect(user, open.VirtualHost, c)
-	}
-	if err != nil {
-		return err
-	}
-	c.channels = map[uint16]*channel{}
-	c.list(started, user, open.VirtualHost)
-	c.out.send(0, &wire.ConnectionOpenOk{})
-	c.log().Debug("connection opened", "user", user, "vhost", open.VirtualHost)
-	return nil
+	c.log().Warn("login refused", "reason", err)
+	return nil, wire.Errorf(wire.AccessRefused, "Login was refused using authentication mechanism %s. For details see the broker logfile.", started.Mechanism)
 }
 
-// readMore is read for the handshake, which the mailbox can end too.
-func (c *connection) readMore() error {
-	if c.mailbox.full.Load() {
-		if err := c.runMailbox(); err != nil {
-			return err
+func (h handshake) authenticate(started *wire.ConnectionStartOk, from origin) (*auth.Principal, error) {
+	s := h.conn.server
+	credentials, err := credentialsOf(started, from.certificate, s.options.CertificateLogin)
+	if err != nil {
+		return nil, err
+	}
+	_, claimsRemote := started.ClientProperties.Get(broker.RemoteClientProperty)
+	credentials.Loopback = from.loopback && !claimsRemote
+	return s.broker.Users.Authenticate(credentials)
+}
+
+// credentialsOf reads the response of a SASL mechanism.
+func credentialsOf(started *wire.ConnectionStartOk, certificate *x509.Certificate, naming certname.Rule) (auth.Credentials, error) {
+	switch started.Mechanism {
+	case "PLAIN":
+		if parts := strings.Split(started.Response, "\x00"); len(parts) == 3 {
+			return auth.Credentials{User: parts[1], Password: parts[2]}, nil
 		}
-	}
-	return c.read()
-}
-
-func (c *connection) readProtocolHeader() error {
-	for len(c.in.unread()) < len(wire.ProtocolHeader) {
-		if err := c.readMore(); err != nil {
-			return err
+	case "AMQPLAIN":
+		fields, _ := message.DecodeTable([]byte(started.Response)) // A malformed one has no fields.
+		name, hasName := fields.Text("LOGIN")
+		password, hasPassword := fields.Text("PASSWORD")
+		if hasName && hasPassword {
+			return auth.Credentials{User: name, Password: password}, nil
 		}
-	}
-	// Some old clients write the same version in other ways.
-	header := string(c.in.unread()[:len(wire.ProtocolHeader)])
-	if !slices.Contains([]string{wire.ProtocolHeader, "AMQP\x01\x01\x00\x09", "AMQP\x01\x01\x09\x01"}, header) {
-		_, err := c.socket.Write([]byte(wire.ProtocolHeader))
-		return errors.Join(fmt.Errorf("the protocol header %q is not AMQP 0-9-1", header), err)
-	}
-	c.in.skip(len(header))
-	return nil
-}
-
-// expect returns the next method of the handshake, which must be of type M.
-func expect[M wire.Method](c *connection) (wanted M, err error) {
-	for err == nil {
-		c.method = 0
-		var frame wire.Frame
-		var size int
-		frame, size, err = c.parse()
-		switch c.in.skip(size); {
-		case size == 0 && err == nil:
-			err = c.readMore()
-		case err != nil, frame.Type == wire.FrameHeartbeat:
-		case frame.Type != wire.FrameMethod:
-			err = errNotMethod()
-		default:
-			method, err := c.decode(frame)
-			if got, ok := method.(M); err != nil || ok && frame.Channel == 0 {
-				return got, err
-			} else if c.method == wire.IDConnectionClose {
-				return wanted, errClosedByClient
-			}
-			return wanted, wire.Errorf(wire.CommandInvalid, "expected '%s', got '%s' on channel %d", wanted.ID(), c.method, frame.Channel)
+	case "EXTERNAL":
+		if certificate == nil {
+			return auth.Credentials{}, errors.New("no verified client certificate")
 		}
+		return auth.Credentials{User: naming.Name(certificate), Certified: true}, nil
 	}
-	return wanted, err
+	return auth.Credentials{}, errors.New("malformed response")
 }
 
-func (c *connection) tune() error {
-	offer := &c.server.options
+func (h handshake) tune() error {
+	c, offer := h.conn, &h.conn.server.options
 	c.out.send(0, &wire.ConnectionTune{ChannelMax: offer.ChannelMax, FrameMax: offer.FrameMax, Heartbeat: offer.Heartbeat})
 	tuned, err := expect[*wire.ConnectionTuneOk](c)
 	if err != nil {
 		return err
 	}
-	frameMax, channelMax := cmp.Or(tuned.FrameMax, offer.FrameMax), cmp.Or(tuned.ChannelMax, offer.ChannelMax, 1<<16-1)
+	frameMax := cmp.Or(tuned.FrameMax, offer.FrameMax)
+	channelMax := cmp.Or(tuned.ChannelMax, offer.ChannelMax, math.MaxUint16)
 	switch {
 	case frameMax < wire.MinFrameMax:
 		return wire.Errorf(wire.NotAllowed, "negotiated frame_max = %d is lower than the minimum allowed value (%d)", frameMax, wire.MinFrameMax)
@@ -168,7 +182,62 @@ func (c *connection) tune() error {
 	case offer.ChannelMax > 0 && channelMax > offer.ChannelMax:
 		return wire.Errorf(wire.NotAllowed, "negotiated channel_max = %d is higher than the maximum allowed value (%d)", channelMax, offer.ChannelMax)
 	}
-	c.frameMax, c.channelMax = int(frameMax), int(channelMax)
-	c.startPulse(time.Duration(tuned.Heartbeat) * time.Second)
+	c.terms.frameMax, c.terms.channelMax = int(frameMax), int(channelMax)
+	c.terms.heartbeat = time.Duration(tuned.Heartbeat) * time.Second
+	c.heartbeat.start(c.terms.heartbeat, c.onTick)
 	return nil
+}
+
+func (h handshake) open(started *wire.ConnectionStartOk, principal *auth.Principal) error {
+	c := h.conn
+	request, err := expect[*wire.ConnectionOpen](c)
+	if err != nil {
+		return err
+	}
+	if err = c.server.checkRoom(); err != nil {
+		return err
+	}
+	if c.session, err = c.server.broker.Connect(principal, request.VirtualHost, c); err != nil {
+		return err
+	}
+	c.list(started, principal.Name, request.VirtualHost)
+	c.out.send(0, &wire.ConnectionOpenOk{})
+	c.log().Debug("connection opened", "user", principal.Name, "vhost", request.VirtualHost)
+	return nil
+}
+
+// expect returns the next method of the handshake, which must be of type M.
+func expect[M wire.Method](c *connection) (wanted M, err error) {
+	frame, err := awaitFrame(c)
+	if err != nil {
+		return wanted, err
+	}
+	method, err := c.decode(frame)
+	if err != nil {
+		return wanted, err
+	}
+	if got, ok := method.(M); ok && frame.Channel == 0 {
+		return got, nil
+	}
+	if c.method == wire.IDConnectionClose {
+		return wanted, errClosedByClient
+	}
+	return wanted, wire.Errorf(wire.CommandInvalid, "expected '%s', got '%s' on channel %d", wanted.ID(), c.method, frame.Channel)
+}
+
+// awaitFrame returns the next frame that is not a heartbeat.
+func awaitFrame(c *connection) (wire.Frame, error) {
+	c.method = 0
+	for {
+		frame, found, err := c.nextFrame()
+		if found && frame.Type != wire.FrameHeartbeat {
+			return frame, nil
+		}
+		if !found && err == nil {
+			err = c.read()
+		}
+		if err != nil {
+			return frame, err
+		}
+	}
 }

@@ -15,7 +15,7 @@ func TestIdlePublisherGivesUpItsReadBuffer(t *testing.T) {
 		if r.ready("q") != 2 || buffer.Value() == nil {
 			r.Fatal("the messages did not go through a large buffer")
 		}
-		time.Sleep(2 * longestPulse)
+		time.Sleep(2 * longestTick)
 		for range 3 { // A pool keeps it through two collections.
 			runtime.GC()
 		}

@@ -36,26 +36,32 @@ func (in *input) unread() []byte { return in.buffer()[in.start:in.end] }
 
 func (in *input) skip(n int) { in.start += n }
 
-// fill reads once more.
+// fill reads once more, into the large buffer if the last read filled the small one.
 func (in *input) fill(src io.Reader) error {
 	unread := in.unread()
 	if in.large == nil && in.end == smallInputBytes {
 		in.large = largeInputs.Get().(*[largeInputBytes]byte)
 		in.grown.Store(true)
 	}
-	in.start, in.end = 0, copy(in.buffer(), unread)
+	in.start = 0
+	in.end = copy(in.buffer(), unread)
 	n, err := src.Read(in.buffer()[in.end:])
-	if in.end += n; n > 0 {
+	in.end += n
+	if n > 0 {
 		return nil
 	}
 	return err
 }
 
+// shrink gives up the large buffer, if what is unread fits in the small one.
 func (in *input) shrink() {
-	if unread := in.unread(); in.large != nil && !in.pinned && len(unread) < smallInputBytes {
-		in.start, in.end = 0, copy(in.small[:], unread)
-		largeInputs.Put(in.large)
-		in.large = nil
-		in.grown.Store(false)
+	unread := in.unread()
+	if in.large == nil || in.pinned || len(unread) >= smallInputBytes {
+		return
 	}
+	in.start = 0
+	in.end = copy(in.small[:], unread)
+	largeInputs.Put(in.large)
+	in.large = nil
+	in.grown.Store(false)
 }

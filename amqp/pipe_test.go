@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/auth"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
@@ -27,7 +28,7 @@ const rigDiskFreeLimit = 1 << 30
 
 func withRig(t *testing.T, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
-		hash, _ := broker.HashPassword("", "p")
+		hash, _ := auth.HashPassword("", "p")
 		disk := simfs.New(1)
 		disk.SetCapacity(16 * rigDiskFreeLimit)
 		b, err := broker.Open(broker.Options{FS: disk, Dir: "/data", DiskFreeLimit: rigDiskFreeLimit, FirstBoot: []meta.Entity{
@@ -52,16 +53,16 @@ func withRig(t *testing.T, test func(*rig)) {
 func (r *rig) ready(queue string) int {
 	r.Helper()
 	synctest.Wait()
-	session, err := r.server.broker.Connect("u", "/", absentClient{})
+	session, err := r.server.broker.Connect(r.server.broker.Users.Principal("u"), "/", absentClient{})
 	if err != nil {
 		r.Fatal(err)
 	}
 	defer session.Close()
-	declared, err := session.DeclareQueue(&wire.QueueDeclare{Queue: queue, Passive: true})
+	declared, err := session.DeclareQueue(broker.QueueDeclaration{Name: queue, Passive: true})
 	if err != nil {
 		r.Fatal(err)
 	}
-	return int(declared.MessageCount)
+	return declared.Messages
 }
 
 // post runs work on each connection's own goroutine.
@@ -69,7 +70,7 @@ func (r *rig) post(work func(*connection)) {
 	r.server.mu.Lock()
 	defer r.server.mu.Unlock()
 	for c := range r.server.connections {
-		c.post(func() error {
+		c.mailbox.post(func() error {
 			work(c)
 			return nil
 		})

@@ -7,15 +7,14 @@ import (
 	"testing"
 	"testing/iotest"
 
-	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/queue"
 )
 
 type absentClient struct{}
 
-func (absentClient) Disconnect(*wire.Error) {}
-func (absentClient) AlarmChanged()          {}
+func (absentClient) Disconnect(*broker.Error) {}
+func (absentClient) AlarmChanged()            {}
 
 // A half-read message points into the read buffer, which the next read overwrites.
 func TestMessagesSurviveAnySplitOfTheirBytes(t *testing.T) {
@@ -26,7 +25,7 @@ func TestMessagesSurviveAnySplitOfTheirBytes(t *testing.T) {
 	}
 	for name, split := range map[string]func(io.Reader) io.Reader{"whole": whole, "halves": iotest.HalfReader, "single bytes": iotest.OneByteReader} {
 		b, log := play(t, frames, split)
-		session, err := b.Connect("u", "/", absentClient{})
+		session, err := b.Connect(b.Users.Principal("u"), "/", absentClient{})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -22,32 +22,28 @@ import (
 // churn counts a server's connections and channels.
 type churn struct{ connectionsOpened, connectionsClosed, channelsOpened, channelsClosed atomic.Uint64 }
 
-// listing is what stays the same about an open connection.
-type listing struct {
-	stats.Connection
-	session *broker.Session
-}
-
 // list shows observers a connection that has opened.
 func (c *connection) list(started *wire.ConnectionStartOk, user, vhost string) {
-	peer, _, _ := strings.Cut(c.peer, " via ")
-	local := c.raw.LocalAddr().String()
-	l := &listing{session: c.session, Connection: stats.Connection{
+	peer, _, _ := strings.Cut(c.transport.peer, " via ")
+	local := c.transport.raw.LocalAddr().String()
+	d := &stats.Connection{
 		Name: peer + " -> " + local, VHost: vhost, User: user, Mechanism: started.Mechanism, ConnectedAt: time.Now(),
 		ClientProperties: stats.Table{Table: started.ClientProperties},
-		Heartbeat:        int(c.pulse.heartbeat / time.Second), FrameMax: c.frameMax, ChannelMax: c.channelMax,
-	}}
-	l.Host, l.Port = splitAddress(local)
-	l.PeerHost, l.PeerPort = splitAddress(peer)
-	if secured, ok := c.socket.(*tls.Conn); ok {
-		l.TLS = describeTLS(secured.ConnectionState())
+		Heartbeat:        int(c.terms.heartbeat / time.Second), FrameMax: c.terms.frameMax, ChannelMax: c.terms.channelMax,
+	}
+	d.Host, d.Port = splitAddress(local)
+	d.PeerHost, d.PeerPort = splitAddress(peer)
+	if secured, ok := c.transport.socket.(*tls.Conn); ok {
+		d.TLS = describeTLS(secured.ConnectionState())
 	}
 	c.server.churn.connectionsOpened.Add(1)
-	c.listing.Store(l)
+	c.transport.session.Store(c.session)
+	c.description.Store(d)
 }
 
 func (c *connection) unlist() {
-	c.listing.Store(nil)
+	c.description.Store(nil)
+	c.transport.session.Store(nil)
 	c.server.churn.connectionsClosed.Add(1)
 	c.server.churn.channelsClosed.Add(uint64(len(c.channels)))
 }
@@ -68,42 +64,6 @@ func describeTLS(state tls.ConnectionState) *stats.TLS {
 	return described
 }
 
-// Name implements broker.NamedClient.
-func (c *connection) Name() string {
-	if l := c.listing.Load(); l != nil {
-		return l.Name
-	}
-	return ""
-}
-
-// visibly makes a change to what observers read.
-func (c *connection) visibly(change func()) {
-	c.out.Lock()
-	defer c.out.Unlock()
-	change()
-}
-
-func (c *connection) countBytes(received, sent int) {
-	c.receivedBytes.Add(uint64(received))
-	c.sentBytes.Add(uint64(sent))
-	if l := c.listing.Load(); l != nil {
-		l.session.CountBytes(received, sent)
-	}
-}
-
-func (ch *channel) count(q *broker.Queue, event stats.Event, count int) {
-	ch.publisher.Meter.Count(q, event, count)
-}
-
-// countDeliveries takes the event for deliveries that need an ack, and the one for those that do not.
-func (c *consumer) countDeliveries(acked, unacked stats.Event, count, redelivered int) {
-	if c.noAck {
-		acked = unacked
-	}
-	c.channel.count(c.queue, acked, count)
-	c.channel.count(c.queue, stats.Redeliver, redelivered)
-}
-
 func (s *Server) allConnections() []*connection {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -114,7 +74,7 @@ func (s *Server) allConnections() []*connection {
 func (s *Server) CloseConnection(name, reason string) (found bool) {
 	for _, c := range s.allConnections() {
 		if name != "" && c.Name() == name {
-			c.Disconnect(wire.Errorf(wire.ConnectionForced, "%s", reason))
+			c.Disconnect(&broker.Error{Kind: broker.Disconnected, Reason: reason})
 			found = true
 		}
 	}
@@ -125,8 +85,11 @@ func (s *Server) CloseConnection(name, reason string) (found bool) {
 func (s *Server) Report(query stats.Query, report *stats.Report) {
 	if query.Parts.Has(stats.Nodes) {
 		churn := &report.Node.Churn
-		churn.ConnectionsClosed.Count, churn.ConnectionsOpened.Count = s.churn.connectionsClosed.Load(), s.churn.connectionsOpened.Load()
-		churn.ChannelsClosed.Count, churn.ChannelsOpened.Count = s.churn.channelsClosed.Load(), s.churn.channelsOpened.Load()
+		// What has closed is read first, so that it is never more than what has opened.
+		churn.ConnectionsClosed.Count = s.churn.connectionsClosed.Load()
+		churn.ConnectionsOpened.Count = s.churn.connectionsOpened.Load()
+		churn.ChannelsClosed.Count = s.churn.channelsClosed.Load()
+		churn.ChannelsOpened.Count = s.churn.channelsOpened.Load()
 		report.Node.Sockets = int(churn.ConnectionsOpened.Count - churn.ConnectionsClosed.Count)
 	}
 	if !query.Parts.Has(stats.Connections | stats.Channels | stats.Consumers | stats.VHosts) {
@@ -140,21 +103,22 @@ func (s *Server) Report(query stats.Query, report *stats.Report) {
 		report.Channels = slices.Grow(report.Channels, len(connections))
 	}
 	for _, c := range connections {
-		if l := c.listing.Load(); l != nil && query.Covers(l.VHost) {
-			c.report(l.Connection, query, report)
+		if d := c.description.Load(); d != nil && query.Covers(d.VHost) {
+			c.report(*d, query, report)
 		}
 	}
 }
 
 func (c *connection) report(described stats.Connection, query stats.Query, report *stats.Report) {
-	c.out.Lock()
-	defer c.out.Unlock()
+	c.out.mu.Lock()
+	defer c.out.mu.Unlock()
 	described.Node, described.State = report.Node.Name, c.state()
 	for _, ch := range c.channels {
-		if ch.released {
+		if ch.out.released {
 			continue
 		}
-		if described.Channels++; query.Parts.Has(stats.Channels) {
+		described.Channels++
+		if query.Parts.Has(stats.Channels) {
 			report.Channels = append(report.Channels, ch.describe(&described))
 		}
 		if query.Parts.Has(stats.Consumers) {
@@ -163,10 +127,12 @@ func (c *connection) report(described stats.Connection, query stats.Query, repor
 	}
 	if query.Parts.Has(stats.VHosts) {
 		v := report.VHost(described.VHost)
-		v.Connections, v.Channels = v.Connections+1, v.Channels+described.Channels
+		v.Connections++
+		v.Channels += described.Channels
 	}
 	if query.Parts.Has(stats.Connections) {
-		described.ReceivedBytes.Count, described.SentBytes.Count = c.receivedBytes.Load(), c.sentBytes.Load()
+		described.ReceivedBytes.Count = c.transport.receivedBytes.Load()
+		described.SentBytes.Count = c.transport.sentBytes.Load()
 		described.PendingBytes = c.out.waitingBytes
 		report.Connections = append(report.Connections, described)
 	}
@@ -189,22 +155,19 @@ func (ch *channel) name(of *stats.Connection) string {
 func (ch *channel) describe(of *stats.Connection) stats.Channel {
 	described := stats.Channel{
 		Name: ch.name(of), Connection: of.Name, Number: int(ch.number), Node: of.Node, VHost: of.VHost, User: of.User,
-		PeerHost: of.PeerHost, PeerPort: of.PeerPort, State: stats.Running, Confirm: ch.confirming, Transactional: ch.tx != nil,
-		Prefetch: ch.prefetch, GlobalPrefetch: int(ch.shared.limit.Load()), Consumers: len(ch.consumers),
-		Unacked: len(ch.unacked.entries) - ch.unacked.head - ch.unacked.holes, Messages: ch.publisher.Meter.Read(),
+		PeerHost: of.PeerHost, PeerPort: of.PeerPort, State: stats.Running, Confirm: ch.publisher.confirming, Transactional: ch.tx != nil,
+		Prefetch: ch.consumers.prefetch, GlobalPrefetch: ch.consumers.credit.Limit(), Consumers: len(ch.consumers.byTag),
+		Unacked: ch.unacked.count(), Messages: ch.out.meter.Read(),
 	}
-	if ch.confirming {
-		// A publisher that flushes by itself is confirmed before it has counted.
-		described.Unconfirmed = max(0, int(described.Messages[stats.Publish].Count-ch.publishedUnconfirmed-ch.confirmed))
-	}
+	described.Unconfirmed = ch.publisher.unconfirmed(described.Messages[stats.Publish].Count)
 	if ch.tx != nil {
-		described.Uncommitted, described.AcksUncommitted = len(ch.tx.publishes), len(ch.tx.settling)
+		described.Uncommitted, described.AcksUncommitted = len(ch.tx.publishes), len(ch.tx.settlements)
 	}
 	return described
 }
 
 func (ch *channel) reportConsumers(of *stats.Connection, query stats.Query, report *stats.Report) {
-	for _, c := range ch.consumers {
+	for _, c := range ch.consumers.byTag {
 		if c.queue == nil || !query.CoversQueue(of.VHost, c.queue.Name()) {
 			continue
 		}
@@ -213,8 +176,8 @@ func (ch *channel) reportConsumers(of *stats.Connection, query stats.Query, repo
 			ChannelNumber: int(ch.number), PeerHost: of.PeerHost, PeerPort: of.PeerPort, AckRequired: !c.noAck, Exclusive: c.exclusive,
 			Prefetch: c.prefetch, Activity: stats.Up, Timeout: c.timeout, Arguments: stats.Table{Table: c.arguments},
 		}
-		if c.claim != nil {
-			described.Activity, described.Claim = stats.Waiting, *c.claim
+		if c.rank != nil {
+			described.Activity, described.Claim = stats.Waiting, *c.rank
 		}
 		report.Consumers = append(report.Consumers, described)
 	}

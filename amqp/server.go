@@ -1,11 +1,3 @@
-// Package amqp serves AMQP 0-9-1 connections on a broker.
-//
-// One goroutine per connection reads, and owns its channels' state. It parses
-// all the frames of a read before it hands their publishes and acks on, as
-// batches. Anything else that must touch that state posts to its mailbox.
-//
-// Queues and the syncer append frames to the connection's output, under its
-// lock, and a writer goroutine exists only while there is something to send.
 package amqp
 
 import (
@@ -101,11 +93,13 @@ func (s *Server) Serve(l Listener) {
 }
 
 func (s *Server) accept(l *Listener) {
-	for pause := time.Duration(0); ; {
+	var pause time.Duration
+	for {
 		socket, err := l.Accept()
 		if errors.Is(err, net.ErrClosed) {
 			return
-		} else if err != nil {
+		}
+		if err != nil {
 			// Most likely the descriptors have run out, which passes as others disconnect.
 			pause = min(max(2*pause, 5*time.Millisecond), time.Second)
 			s.options.Logger.Warn("accepting a connection failed", "error", err)
@@ -121,7 +115,7 @@ func (s *Server) start(c *connection, l *Listener) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.stopping {
-		c.abort(broker.ErrStopping())
+		c.abort(broker.ErrStopping)
 		return
 	}
 	s.connections[c] = struct{}{}
@@ -150,7 +144,7 @@ func (s *Server) Shutdown() {
 		_ = l.Close() // It fails only if it is closed already.
 	}
 	for c := range s.connections {
-		c.Disconnect(broker.ErrStopping())
+		c.Disconnect(broker.ErrStopping)
 	}
 	s.mu.Unlock()
 	s.running.Wait()

@@ -1,6 +1,7 @@
 package amqp
 
 import (
+	"log/slog"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -11,82 +12,79 @@ import (
 	"github.com/warrenmq/warren/internal/queue"
 )
 
-// transaction holds publishes and verdicts until commit. As in RabbitMQ, a
-// commit is not atomic across a crash, but commit-ok means that its publishes and acks are safe.
+var errPartialCommit = wire.Errorf(wire.PreconditionFailed, "partial tx completion")
+
+// transaction holds a channel's publishes and settlements until commit, and implements broker.Confirmer. As in
+// RabbitMQ, a commit is not atomic across a crash, but commit-ok means that its publishes and acks are safe.
 type transaction struct {
-	publishes []*broker.Deferred
-	bytes     int64
-	settling  []settlement
+	publisher *publisher
+	settler   *settler
+	out       *output
+	budget    *byteBudget
+
+	// The two lists are changed under the output's lock.
+	publishes   []*broker.Deferred
+	settlements []settlement
+	// bytes is what the publishes have taken from the budget.
+	bytes int64
 	// failed is written by Confirmed, and read after the publisher's Await.
 	failed bool
 }
 
-// Confirmed implements broker.Confirmer.
+func newTransaction(p *publisher, s *settler, budget *byteBudget) *transaction {
+	tx := &transaction{publisher: p, settler: s, out: p.out.shared, budget: budget}
+	p.toBroker.Confirm(tx)
+	return tx
+}
+
 func (tx *transaction) Confirmed(_ uint64, nacks []broker.Nack) {
-	tx.failed = tx.failed || len(nacks) > 0
+	if len(nacks) > 0 {
+		tx.failed = true
+	}
 }
 
-func (ch *channel) selectTransactions() error {
-	if ch.confirming {
-		return wire.Errorf(wire.PreconditionFailed, "cannot switch from confirm to tx mode")
-	}
-	if ch.tx == nil {
-		ch.visibly(func() { ch.tx = new(transaction) })
-		ch.publisher.Confirm(ch.tx)
-	}
-	return nil
-}
-
-func (ch *channel) deferPublish(m *message.Message, mandatory bool) error {
-	m.Mandatory = mandatory
-	deferred, err := ch.publisher.Defer(m)
+func (tx *transaction) addPublish(m *message.Message) error {
+	deferred, err := tx.publisher.toBroker.Defer(m)
 	if err != nil {
 		return err
 	}
 	size := int64(deferred.Size())
-	if err = ch.buffer(size); err != nil {
+	if err = tx.budget.take(size); err != nil {
 		return err
 	}
-	ch.tx.bytes += size
-	ch.visibly(func() { ch.tx.publishes = append(ch.tx.publishes, deferred) })
+	tx.bytes += size
+	tx.out.locked(func() { tx.publishes = append(tx.publishes, deferred) })
 	return nil
 }
 
-func (ch *channel) endTransaction(commit bool) error {
-	tx := ch.tx
-	if tx == nil {
-		return wire.Errorf(wire.PreconditionFailed, "channel is not transactional")
-	}
-	defer ch.rollback()
-	if !commit {
-		return nil
-	}
+func (tx *transaction) addSettlements(settlements []settlement) {
+	tx.out.locked(func() { tx.settlements = append(tx.settlements, settlements...) })
+}
+
+// commit settles nothing unless all the publishes are safe.
+func (tx *transaction) commit(log func() *slog.Logger) error {
+	defer tx.reset()
 	now := time.Now().UnixMilli()
 	for _, deferred := range tx.publishes {
 		deferred.Message.Time = now
-		mandatory := deferred.Message.Mandatory
-		if !ch.publisher.Send(deferred) {
-			ch.handleUnroutable(&deferred.Message, mandatory)
-		}
+		tx.publisher.publishDeferred(deferred)
 	}
-	ch.publisher.Await()
+	tx.publisher.toBroker.Await()
 	if tx.failed {
-		return errPartialCommit()
+		return errPartialCommit
 	}
-	settling := tx.settling
-	ch.settle(settling)
-	ch.visibly(func() { tx.settling = nil })
-	if err := commitSettlements(settling); err != nil {
-		ch.log().Warn("a transaction's acks are not durable", "channel", ch.number, "error", err)
-		return errPartialCommit()
+	settlements := tx.settlements
+	tx.settler.settle(settlements)
+	tx.out.locked(func() { tx.settlements = nil })
+	if err := awaitDurable(settlements); err != nil {
+		log().Warn("a transaction's acks are not durable", "channel", tx.publisher.out.number, "error", err)
+		return errPartialCommit
 	}
 	return nil
 }
 
-func errPartialCommit() error { return wire.Errorf(wire.PreconditionFailed, "partial tx completion") }
-
-// commitSettlements waits for all the queues' syncs at once. A requeue needs none, as a crash has the same effect.
-func commitSettlements(settlements []settlement) error {
+// awaitDurable waits for all the queues' syncs at once. A requeue needs none, as a crash has the same effect.
+func awaitDurable(settlements []settlement) error {
 	byQueue := map[*broker.Queue][]queue.Held{}
 	for _, s := range settlements {
 		if s.outcome != queue.Requeue {
@@ -100,15 +98,12 @@ func commitSettlements(settlements []settlement) error {
 	return syncs.Wait()
 }
 
-// rollback forgets the open transaction. What it acked is unacked again, not requeued.
-func (ch *channel) rollback() {
-	tx := ch.tx
-	if tx == nil {
-		return
-	}
-	ch.bufferedBytes -= tx.bytes
-	ch.out.Lock()
-	defer ch.out.Unlock()
-	ch.unacked.restore(tx.settling)
-	tx.publishes, tx.bytes, tx.settling = nil, 0, nil
+// reset forgets all that has not been committed. What it acked is unacked again, not requeued.
+func (tx *transaction) reset() {
+	tx.budget.giveBack(tx.bytes)
+	tx.bytes = 0
+	tx.out.locked(func() {
+		tx.settler.unacked.restore(tx.settlements)
+		tx.publishes, tx.settlements = nil, nil
+	})
 }

@@ -13,7 +13,7 @@ func TestTransactionCountsABodyOfSeveralFramesOnce(t *testing.T) {
 	const size = 100 << 10
 	withRig(t, func(r *rig) {
 		c := r.dial(0)
-		r.post(func(c *connection) { c.bufferedBytes = 2*c.server.options.MaxMessageBytes - size*3/2 })
+		r.post(func(c *connection) { c.budget.used = 2*c.server.options.MaxMessageBytes - size*3/2 })
 		synctest.Wait()
 		for range 2 {
 			c.write(methods(1, &wire.TxSelect{}), publishFrames(1, "q", make([]byte, size)), methods(1, &wire.TxCommit{}))

@@ -21,7 +21,7 @@ func TestUnackedAgreesWithAPlainList(t *testing.T) {
 				}
 			},
 			"settle": func(t *rapid.T) {
-				v := verdict{tag: rapid.Uint64Range(0, u.lastTag+1).Draw(t, "tag"), multiple: rapid.IntRange(0, 3).Draw(t, "multiple") == 0}
+				v := acknowledgement{tag: rapid.Uint64Range(0, u.lastTag+1).Draw(t, "tag"), multiple: rapid.IntRange(0, 3).Draw(t, "multiple") == 0}
 				all := v.multiple && v.tag == 0
 				valid := all || slices.Contains(plain, v.tag)
 				named := func(tag uint64) bool { return valid && (all || tag == v.tag || v.multiple && tag < v.tag) }
@@ -46,7 +46,7 @@ func TestOneStuckDeliveryHoldsNoOthersMemory(t *testing.T) {
 	c := new(consumer)
 	u.issue(c, new(queue.Delivery), 0)
 	for range 10_000 {
-		u.take(nil, verdict{tag: u.issue(c, new(queue.Delivery), 0)})
+		u.take(nil, acknowledgement{tag: u.issue(c, new(queue.Delivery), 0)})
 		u.tidy()
 	}
 	if len(u.entries) > 2 {

@@ -4,15 +4,14 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
-	"slices"
 
-	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/auth"
 	"github.com/warrenmq/warren/internal/definitions"
 	"github.com/warrenmq/warren/internal/meta"
 )
 
 const (
-	tagAdministrator = "administrator"
+	tagAdministrator = auth.AdministratorTag
 	tagMonitoring    = "monitoring"
 	tagPolicymaker   = "policymaker"
 	tagManagement    = "management"
@@ -30,12 +29,12 @@ func (c *call) authenticate() error {
 		}
 		return failed
 	}
-	user, err := c.broker.Authenticate(broker.Credentials{User: name, Password: password, Loopback: isLocal(c.request)})
+	principal, err := c.broker.Users.Authenticate(auth.Credentials{User: name, Password: password, Loopback: isLocal(c.request)})
 	if err != nil {
 		c.options.Logger.Warn("HTTP login refused", "client", c.request.RemoteAddr, "error", err)
 		return failed
 	}
-	c.caller = user
+	c.caller = principal
 	return require(c.has(tagManagement) || c.has(tagPolicymaker) || c.has(tagMonitoring), "Not management user")
 }
 
@@ -59,17 +58,17 @@ func isLocal(r *http.Request) bool {
 
 // has reports whether the user has a tag, as an administrator has them all.
 func (c *call) has(tag string) bool {
-	return slices.Contains(c.caller.Tags, tag) || slices.Contains(c.caller.Tags, tagAdministrator)
+	return c.caller.HasTag(tag) || c.caller.HasTag(tagAdministrator)
 }
 
 func (c *call) mayUse(vhost string) bool {
-	return c.has(tagAdministrator) || c.broker.Lookup(permissionKey(vhost, c.caller.Name)) != nil
+	return c.has(tagAdministrator) || c.caller.MayEnter(vhost)
 }
 
 func (c *call) mayObserve(vhost string) bool { return c.has(tagMonitoring) || c.mayUse(vhost) }
 
 // vhostMissing lets a request through to its 404.
-func (c *call) vhostMissing() bool { return c.broker.Lookup(meta.VHostKey(c.vhost)) == nil }
+func (c *call) vhostMissing() bool { return c.broker.Definitions.Lookup(meta.VHostKey(c.vhost)) == nil }
 
 func (c *call) namesMissingVHost() bool { return c.vhost != "" && c.vhostMissing() }
 

@@ -52,7 +52,7 @@ func propertiesKey(b *meta.Binding) string {
 // The default exchange's come first.
 func (c *call) bindings(keep func(*meta.Binding) bool) (found []meta.Binding) {
 	usable := c.usable()
-	for _, entity := range c.broker.List(meta.KindQueue, meta.KindBinding) {
+	for _, entity := range c.broker.Definitions.List(meta.KindQueue, meta.KindBinding) {
 		b, stored := entity.(*meta.Binding)
 		if !stored {
 			q := entity.(*meta.Queue)

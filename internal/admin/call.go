@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/auth"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/cluster"
 	"github.com/warrenmq/warren/internal/definitions"
@@ -45,7 +45,7 @@ type call struct {
 	request *http.Request
 	query   url.Values
 	names
-	caller *meta.User
+	caller *auth.Principal
 }
 
 // flag reports whether a parameter of the query is "true".
@@ -86,8 +86,8 @@ func failureOf(err error) *Error {
 	if refused, is := errors.AsType[*cluster.RefusedError](err); is {
 		return &Error{http.StatusBadRequest, "bad_request", refused.Reason}
 	}
-	if refused, is := errors.AsType[*wire.Error](err); is {
-		return failureOfAMQP(refused)
+	if refused, is := errors.AsType[*broker.Error](err); is {
+		return failureOfRefusal(refused)
 	}
 	switch {
 	case errors.Is(err, broker.ErrNoMajority):

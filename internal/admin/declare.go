@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/definitions"
 	"github.com/warrenmq/warren/internal/meta"
@@ -19,7 +18,7 @@ const (
 )
 
 // session acts as the caller in the path's vhost, under AMQP's rules and permissions. It needs no closing.
-func (c *call) session() (*broker.Session, error) { return c.broker.Operate(c.caller.Name, c.vhost) }
+func (c *call) session() (*broker.Session, error) { return c.broker.Operate(c.caller, c.vhost) }
 
 // exchangeName is the name of the path's exchange.
 func (c *call) exchangeName() string { return exchangeNamed(c.name) }
@@ -31,18 +30,17 @@ func exchangeNamed(inPath string) string {
 	return inPath
 }
 
-// failureOfAMQP returns RabbitMQ's answer over HTTP to what would close a channel or a connection.
-func failureOfAMQP(refused *wire.Error) *Error {
-	_, reason, _ := strings.Cut(refused.Text, " - ")
-	switch refused.Code {
-	case wire.AccessRefused:
+// failureOfRefusal returns RabbitMQ's answer over HTTP to a request that the broker has refused.
+func failureOfRefusal(refused *broker.Error) *Error {
+	switch refused.Kind {
+	case broker.AccessDenied:
 		return &Error{http.StatusUnauthorized, "not_authorised", "Access refused."}
-	case wire.NotFound:
-		return &Error{http.StatusNotFound, "not_found", reason}
-	case wire.InternalError, wire.ConnectionForced:
-		return &Error{http.StatusServiceUnavailable, "service_unavailable", reason}
+	case broker.NotFound:
+		return &Error{http.StatusNotFound, "not_found", refused.Reason}
+	case broker.Unavailable, broker.Disconnected:
+		return &Error{http.StatusServiceUnavailable, "service_unavailable", refused.Reason}
 	}
-	return &Error{http.StatusBadRequest, "bad_request", reason}
+	return &Error{http.StatusBadRequest, "bad_request", refused.Reason}
 }
 
 // checkName refuses what AMQP could not carry, or would change.
@@ -94,7 +92,7 @@ func (c *call) readDeclaration() (*broker.Session, declaration, error) {
 
 // change acts on something that must exist, and answers 204.
 func (c *call) change(key meta.Key, act func(*broker.Session) error) error {
-	if c.broker.Lookup(key) == nil {
+	if c.broker.Definitions.Lookup(key) == nil {
 		return errNotFound
 	}
 	session, err := c.session()

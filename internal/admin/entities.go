@@ -8,8 +8,8 @@ import (
 
 // replyWith answers with the entry of the entity that has a key.
 func replyWith[E meta.Entity, T any](c *call, key meta.Key, entry func(E) T) error {
-	entity, found := c.broker.Lookup(key).(E)
-	if c.broker.Settle(); !found {
+	entity, found := c.broker.Definitions.Lookup(key).(E)
+	if c.broker.Definitions.AwaitApplied(); !found {
 		return errNotFound
 	}
 	return replyObject(c, entry(entity), "")
@@ -25,11 +25,11 @@ func replyFirst[T any](c *call, rows []T, plain string) error {
 
 // replyWithAll answers with the entries of the entities that keep accepts.
 func replyWithAll[E meta.Entity, T any](c *call, kind meta.Kind, keep func(E) bool, entry func(E) T) error {
-	if c.namesMissingVHost() || c.user != "" && c.broker.Lookup(meta.UserKey(c.user)) == nil {
+	if c.namesMissingVHost() || c.user != "" && c.broker.Definitions.Lookup(meta.UserKey(c.user)) == nil {
 		return errNotFound
 	}
 	entries := []T{}
-	for _, entity := range c.broker.List(kind) {
+	for _, entity := range c.broker.Definitions.List(kind) {
 		if keep(entity.(E)) {
 			entries = append(entries, entry(entity.(E)))
 		}
@@ -42,7 +42,7 @@ func fits(inPath, name string) bool { return inPath == "" || inPath == name }
 
 // define stores an entity, after adjust, if there is one, has seen the one that it replaces.
 func (c *call) define(entity meta.Entity, adjust func(present meta.Entity)) (created bool, err error) {
-	err = c.broker.Update(entity.Key(), func(present meta.Entity) (meta.Entity, error) {
+	err = c.broker.Definitions.Update(entity.Key(), func(present meta.Entity) (meta.Entity, error) {
 		if created = present == nil; !created && adjust != nil {
 			adjust(present)
 		}
@@ -64,7 +64,7 @@ func (c *call) answerPut(created bool, err error) error {
 }
 
 func (c *call) remove(key meta.Key) error {
-	found, err := c.broker.Undefine(key)
+	found, err := c.broker.Definitions.Undefine(key)
 	if err != nil {
 		return err
 	}

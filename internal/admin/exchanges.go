@@ -3,7 +3,6 @@ package admin
 import (
 	"cmp"
 
-	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/definitions"
 	"github.com/warrenmq/warren/internal/message"
@@ -39,7 +38,7 @@ func (c *call) declarationOf(s *stats.Exchange) *meta.Exchange {
 	if s.Name == "" {
 		return &meta.Exchange{Type: "direct", Durable: true}
 	}
-	x, _ := c.broker.Lookup(meta.ExchangeKey(s.VHost, s.Name)).(*meta.Exchange)
+	x, _ := c.broker.Definitions.Lookup(meta.ExchangeKey(s.VHost, s.Name)).(*meta.Exchange)
 	return x
 }
 
@@ -82,9 +81,9 @@ func putExchange(c *call) error {
 	if err != nil {
 		return err
 	}
-	created := c.broker.Lookup(meta.ExchangeKey(c.vhost, c.name)) == nil
-	return c.answerPut(created, session.DeclareExchange(&wire.ExchangeDeclare{
-		Exchange: c.exchangeName(), Type: cmp.Or(body.Type, "direct"), Durable: bool(body.Durable), AutoDelete: bool(body.AutoDelete),
+	created := c.broker.Definitions.Lookup(meta.ExchangeKey(c.vhost, c.name)) == nil
+	return c.answerPut(created, session.DeclareExchange(broker.ExchangeDeclaration{
+		Name: c.exchangeName(), Type: cmp.Or(body.Type, "direct"), Durable: bool(body.Durable), AutoDelete: bool(body.AutoDelete),
 		Internal: bool(body.Internal), Arguments: message.Table(body.Arguments),
 	}))
 }
@@ -99,6 +98,6 @@ func deleteExchange(c *call) error {
 		key = meta.VHostKey(c.vhost) // It is there if its vhost is, and the session refuses.
 	}
 	return c.change(key, func(s *broker.Session) error {
-		return s.DeleteExchange(&wire.ExchangeDelete{Exchange: c.exchangeName(), IfUnused: ifUnused})
+		return s.DeleteExchange(broker.ExchangeDeletion{Name: c.exchangeName(), IfUnused: ifUnused})
 	})
 }

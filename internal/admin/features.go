@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/auth"
 )
 
 // FeatureFlag is one of RabbitMQ's flags whose feature Warren has. None can be off.
@@ -51,7 +51,7 @@ func getAuthSettings(c *call) error {
 func getVersion(c *call) error { return reply(c, http.StatusOK, rabbitMQVersion) }
 
 func hashPassword(c *call) error {
-	hash, err := broker.HashPassword("", c.name)
+	hash, err := auth.HashPassword("", c.name)
 	if err != nil {
 		return err
 	}

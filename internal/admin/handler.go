@@ -65,7 +65,7 @@ func NewHandler(b *broker.Broker, options Options) http.Handler {
 		options.Replication = loneNode{options.NodeName, b}
 	}
 	if options.Stats == nil {
-		options.Stats = stats.NewCollector(stats.Options{Name: options.NodeName, Version: options.Version, Local: []stats.Reporter{b}})
+		options.Stats = stats.NewCollector(stats.Options{Name: options.NodeName, Version: options.Version, Local: []stats.Reporter{b.Reporter}})
 	}
 	if options.Certificates == nil {
 		options.Certificates = func() []Certificate { return nil }

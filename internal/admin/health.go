@@ -91,7 +91,7 @@ func (c *call) answerAlarm(alarm, node string) error {
 
 // checkStorage shows its findings, which name any vhost's queues, only to those who may observe them all.
 func checkStorage(c *call) error {
-	damage := c.broker.Damage()
+	damage := c.broker.Reporter.Damage()
 	if len(damage) == 0 {
 		return c.answerCheck(Health{})
 	}
@@ -105,7 +105,7 @@ func checkStorage(c *call) error {
 }
 
 func checkPatterns(c *call) error {
-	refused := c.broker.RefusedPatterns()
+	refused := c.broker.Definitions.RefusedPatterns()
 	if len(refused) == 0 {
 		return c.answerCheck(Health{})
 	}

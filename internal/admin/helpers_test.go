@@ -43,7 +43,7 @@ func newAPI(t *testing.T, options broker.Options) *api {
 	if options.FS == nil {
 		options.FS = simfs.New(1)
 	}
-	options.Dir, options.LoopbackUsers = "data", []string{"guest"}
+	options.Dir, options.Logins.LoopbackUsers = "data", []string{"guest"}
 	b, err := broker.Open(options)
 	must(t, err)
 	t.Cleanup(func() { must(t, b.Close()) })
@@ -120,7 +120,7 @@ func (c *clients) CloseConnection(name, reason string) bool {
 
 func (a *api) serveWith(c *clients, options Options, listeners ...stats.Listener) {
 	options.NodeName = "w@h"
-	options.Stats = stats.NewCollector(stats.Options{Name: "w@h", Listeners: listeners, Local: []stats.Reporter{a.broker, c}})
+	options.Stats = stats.NewCollector(stats.Options{Name: "w@h", Listeners: listeners, Local: []stats.Reporter{a.broker.Reporter, c}})
 	a.handler = NewHandler(a.broker, options)
 }
 

@@ -53,7 +53,7 @@ func putVHostLimit(c *call) error {
 func deleteVHostLimit(c *call) error { return c.changeVHostLimits(c.dropLimit) }
 
 func (c *call) changeVHostLimits(change limitsChange) error {
-	err := c.broker.Update(definitions.LimitsEntity(c.vhost, nil).Key(), func(present meta.Entity) (meta.Entity, error) {
+	err := c.broker.Definitions.Update(definitions.LimitsEntity(c.vhost, nil).Key(), func(present meta.Entity) (meta.Entity, error) {
 		var limits message.Table
 		if present != nil {
 			limits = message.Table(definitions.LimitsOf(present.(*meta.Parameter)))
@@ -83,7 +83,7 @@ func putUserLimit(c *call) error {
 func deleteUserLimit(c *call) error { return c.changeUserLimits(c.dropLimit, errNotFound) }
 
 func (c *call) changeUserLimits(change limitsChange, ifMissing error) error {
-	err := c.broker.Update(meta.UserKey(c.user), func(present meta.Entity) (meta.Entity, error) {
+	err := c.broker.Definitions.Update(meta.UserKey(c.user), func(present meta.Entity) (meta.Entity, error) {
 		if present == nil {
 			return nil, ifMissing
 		}

@@ -95,11 +95,11 @@ func (c *call) restartLink(keep func(*stats.Link) bool) error {
 	if found == nil || c.options.RestartLink == nil {
 		return errNotFound
 	}
-	if p, defined := c.broker.Lookup(parameterOf(found)).(*meta.Parameter); defined && p.Stopped {
+	if p, defined := c.broker.Definitions.Lookup(parameterOf(found)).(*meta.Parameter); defined && p.Stopped {
 		if err := policymaker(c); err != nil {
 			return err
 		}
-		if err := c.broker.StartLink(p.Key()); err != nil {
+		if err := c.broker.Definitions.StartLink(p.Key()); err != nil {
 			return err
 		}
 		return c.noContent()
@@ -137,7 +137,7 @@ func (c *call) removeParameter(key meta.Key) error {
 		return c.remove(key)
 	}
 	discard := c.options.PrepareDiscard(key)
-	found, err := c.broker.Undefine(key)
+	found, err := c.broker.Definitions.Undefine(key)
 	if err != nil {
 		return err
 	}

@@ -61,7 +61,7 @@ func listShovels(c *call) error { return replyLinks(c, c.namesShovel, describeSh
 
 // getShovel answers for a shovel that is defined, even before a node has taken it up.
 func getShovel(c *call) error {
-	parameter, defined := c.broker.Lookup(c.parameterKey(definitions.Shovel)).(*meta.Parameter)
+	parameter, defined := c.broker.Definitions.Lookup(c.parameterKey(definitions.Shovel)).(*meta.Parameter)
 	found := c.findLink(c.namesShovel)
 	if found == nil && !defined {
 		return errNotFound

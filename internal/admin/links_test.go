@@ -85,7 +85,7 @@ func TestALinkKeepsTheUserWhoSetIt(t *testing.T) {
 		a := newAPI(t, broker.Options{})
 		expectUser := func(when, want string) {
 			t.Helper()
-			if got := a.broker.Lookup((&meta.Parameter{VHost: "/", Component: component, Name: "l"}).Key()).(*meta.Parameter).User; got != want {
+			if got := a.broker.Definitions.Lookup((&meta.Parameter{VHost: "/", Component: component, Name: "l"}).Key()).(*meta.Parameter).User; got != want {
 				t.Errorf("%s %s: the user is %q, want %q", component, when, got, want)
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/warrenmq/warren/internal/auth"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/stats"
@@ -79,7 +80,7 @@ func FuzzListParameters(f *testing.F) {
 
 func BenchmarkListing10000Queues(b *testing.B) {
 	entities := []meta.Entity{&meta.VHost{Name: "/"}, &meta.User{Name: "a", Tags: []string{tagAdministrator}}}
-	entities[1].(*meta.User).PasswordHash, _ = broker.HashPassword("", "p")
+	entities[1].(*meta.User).PasswordHash, _ = auth.HashPassword("", "p")
 	for i := range 10_000 {
 		entities = append(entities, &meta.Queue{VHost: "/", Name: fmt.Sprint("queue-", i)})
 	}

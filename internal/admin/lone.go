@@ -17,14 +17,14 @@ type loneNode struct {
 }
 
 func (n loneNode) Status() cluster.Status {
-	self := cluster.Member{Name: n.name, Type: "disc", Running: true, Votes: true, Queues: len(n.broker.List(meta.KindQueue)), Alarm: n.broker.OwnAlarm()}
+	self := cluster.Member{Name: n.name, Type: "disc", Running: true, Votes: true, Queues: len(n.broker.Definitions.List(meta.KindQueue)), Alarm: n.broker.OwnAlarm()}
 	return cluster.Status{Node: n.name, Leader: n.name, Members: []cluster.Member{self}, Majority: true, Current: true}
 }
 
 func (n loneNode) Replicas(key meta.Key) (cluster.Replicas, error) {
 	self := cluster.Replica{Node: n.name, Running: true, Votes: true, Synchronised: true}
 	r := cluster.Replicas{VHost: key.VHost, Name: key.Name, Type: "exchange", Leader: n.name, Members: []cluster.Replica{self}, Wanted: 1, Note: onItsOwn}
-	if q, isQueue := n.broker.Lookup(key).(*meta.Queue); isQueue {
+	if q, isQueue := n.broker.Definitions.Lookup(key).(*meta.Queue); isQueue {
 		r.Type = q.Type
 	}
 	return r, nil

@@ -72,7 +72,7 @@ func (c *call) inspect(inspection broker.Inspection) (broker.Findings, error) {
 		return broker.Findings{}, badRequest(fmt.Sprintf("kind is queue or exchange, not %.40q", kind))
 	}
 	inspection.User = c.caller.Name
-	return c.broker.Inspect(key, inspection)
+	return c.broker.Inspector.Inspect(key, inspection)
 }
 
 func parseMessageID(text string) (segment.MessageID, error) {

@@ -155,8 +155,8 @@ func getMessages(c *call) error {
 		outcome = queue.Release // Nobody will see them.
 	}
 	for from, deliveries := range held {
-		session.NewPublisher().Meter.Count(from, stats.Get, len(deliveries))
-		from.Settle(nil, deliveries, outcome)
+		session.NewMeter().Count(from, stats.Get, len(deliveries))
+		session.Settle(from, deliveries, outcome)
 	}
 	if err != nil {
 		return err

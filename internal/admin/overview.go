@@ -118,7 +118,7 @@ func getOverview(c *call) error {
 	overview := Overview{
 		ManagementVersion: rabbitMQVersion, RabbitMQVersion: rabbitMQVersion, ProductName: "Warren", ProductVersion: c.options.Version,
 		ErlangVersion: runtime.Version(), ErlangFullVersion: runtime.Version() + " " + runtime.GOOS + "/" + runtime.GOARCH,
-		ClusterName: definitions.Text(c.broker.ClusterName()), Node: c.options.NodeName, RatesMode: "basic", DefaultQueueType: c.broker.DefaultQueueType(),
+		ClusterName: definitions.Text(c.broker.ClusterName()), Node: c.options.NodeName, RatesMode: "basic", DefaultQueueType: c.broker.Definitions.DefaultQueueType(),
 		ExchangeTypes: exchangeTypes, MessageStats: *cmp.Or(messageStatsOf(&total.Messages), new(MessageStats)), QueueTotals: depthOf(&total.Depth),
 		Exits:        exitsOf(&total.Exits),
 		ObjectTotals: ObjectTotals{total.Connections, total.Channels, total.Exchanges, total.Queues, total.Consumers},
@@ -158,5 +158,5 @@ func putClusterName(c *call) error {
 		return err
 	}
 	quoted, _ := json.Marshal(body.Name) // Any text can be written.
-	return c.answerPut(false, refusal(c.broker.Define(&meta.Parameter{Name: clusterNameParameter, JSON: string(quoted)})))
+	return c.answerPut(false, refusal(c.broker.Definitions.Define(&meta.Parameter{Name: clusterNameParameter, JSON: string(quoted)})))
 }

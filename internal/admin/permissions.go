@@ -38,7 +38,7 @@ func (c *call) namesTopicPermission(p *meta.TopicPermission) bool {
 
 // topicPermissions returns those that the path names.
 func (c *call) topicPermissions() (entries []definitions.TopicPermission) {
-	for _, entity := range c.broker.List(meta.KindTopicPermission) {
+	for _, entity := range c.broker.Definitions.List(meta.KindTopicPermission) {
 		if p := entity.(*meta.TopicPermission); c.namesTopicPermission(p) {
 			entries = append(entries, definitions.TopicPermissionOf(p))
 		}
@@ -65,7 +65,7 @@ func putTopicPermission(c *call) error {
 	}
 	permission, first := entry.Entity(), len(c.topicPermissions()) == 0
 	permission.VHost, permission.User = c.vhost, c.user
-	return c.answerPut(first, refusal(c.broker.Define(permission)))
+	return c.answerPut(first, refusal(c.broker.Definitions.Define(permission)))
 }
 
 func deleteTopicPermissions(c *call) error {
@@ -74,7 +74,7 @@ func deleteTopicPermissions(c *call) error {
 		return errNotFound
 	}
 	for _, entry := range entries {
-		if _, err := c.broker.Undefine(entry.Entity().Key()); err != nil {
+		if _, err := c.broker.Definitions.Undefine(entry.Entity().Key()); err != nil {
 			return err
 		}
 	}

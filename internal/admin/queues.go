@@ -3,7 +3,6 @@ package admin
 import (
 	"fmt"
 
-	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/definitions"
 	"github.com/warrenmq/warren/internal/message"
@@ -168,8 +167,8 @@ func putQueue(c *call) error {
 	if _, alone := c.options.Cluster.(loneNode); alone && !fits(body.Node, c.options.NodeName) {
 		return badRequest(fmt.Sprintf("Node %.255s could not be contacted", body.Node))
 	}
-	created := c.broker.Lookup(meta.QueueKey(c.vhost, c.name)) == nil
-	wanted := &wire.QueueDeclare{Queue: c.name, Durable: bool(body.Durable), AutoDelete: bool(body.AutoDelete), Arguments: message.Table(body.Arguments)}
+	created := c.broker.Definitions.Lookup(meta.QueueKey(c.vhost, c.name)) == nil
+	wanted := broker.QueueDeclaration{Name: c.name, Durable: bool(body.Durable), AutoDelete: bool(body.AutoDelete), Arguments: message.Table(body.Arguments)}
 	return c.answerPut(created, session.DeclareQueueOn(wanted, body.Node))
 }
 
@@ -179,7 +178,7 @@ func deleteQueue(c *call) error {
 		return err
 	}
 	return c.change(meta.QueueKey(c.vhost, c.name), func(s *broker.Session) error {
-		_, err := s.DeleteQueue(&wire.QueueDelete{Queue: c.name, IfUnused: ifUnused, IfEmpty: ifEmpty})
+		_, err := s.DeleteQueue(broker.QueueDeletion{Name: c.name, IfUnused: ifUnused, IfEmpty: ifEmpty})
 		return err
 	})
 }

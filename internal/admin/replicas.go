@@ -58,7 +58,7 @@ func (c *call) replicatedKey() (key meta.Key, err error) {
 	default:
 		return key, badRequest(fmt.Sprintf("kind is queue or exchange, not %.40q", kind))
 	}
-	entity := c.broker.Lookup(key)
+	entity := c.broker.Definitions.Lookup(key)
 	switch _, durable := meta.DurableLog(entity); {
 	case c.vhostMissing():
 		return key, errVHostNotFound

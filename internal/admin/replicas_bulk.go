@@ -87,7 +87,7 @@ func hasMember(members []cluster.Replica, node string) bool {
 
 // resizable returns the quorum queues and the durable exchanges that delay. Mirrors follow their policy instead.
 func (c *call) resizable() (keys []meta.Key) {
-	for _, entity := range slices.Concat(c.broker.List(meta.KindQueue), c.broker.List(meta.KindExchange)) {
+	for _, entity := range slices.Concat(c.broker.Definitions.List(meta.KindQueue), c.broker.Definitions.List(meta.KindExchange)) {
 		q, isQueue := entity.(*meta.Queue)
 		if _, durable := meta.DurableLog(entity); durable && (!isQueue || q.Type == "quorum") {
 			keys = append(keys, entity.Key())

@@ -24,7 +24,7 @@ func newOpenAPI(t *testing.T) *api {
 }
 
 func (a *api) enqueue(queue string, count int) {
-	session, err := a.broker.Operate("guest", "/")
+	session, err := a.broker.Operate(a.broker.Users.Principal("guest"), "/")
 	must(a.t, err)
 	publisher := session.NewPublisher()
 	for range count {

@@ -17,7 +17,7 @@ type Identity struct {
 }
 
 func whoami(c *call) error {
-	return reply(c, http.StatusOK, Identity{definitions.Text(c.caller.Name), c.caller.Tags, true, c.options.SessionMinutes})
+	return reply(c, http.StatusOK, Identity{definitions.Text(c.caller.Name), c.caller.Grants.Tags(), true, c.options.SessionMinutes})
 }
 
 func listUsers(c *call) error {
@@ -26,7 +26,7 @@ func listUsers(c *call) error {
 
 func listUsersWithoutPermissions(c *call) error {
 	permitted := map[string]bool{}
-	for _, entity := range c.broker.List(meta.KindPermission) {
+	for _, entity := range c.broker.Definitions.List(meta.KindPermission) {
 		permitted[entity.(*meta.Permission).User] = true
 	}
 	return replyWithAll(c, meta.KindUser, func(u *meta.User) bool { return !permitted[u.Name] }, definitions.UserOf)
@@ -61,7 +61,7 @@ func deleteUsers(c *call) error {
 		return err
 	}
 	for _, name := range body.Users {
-		if _, err = c.broker.Undefine(meta.UserKey(string(name))); err != nil {
+		if _, err = c.broker.Definitions.Undefine(meta.UserKey(string(name))); err != nil {
 			return err
 		}
 	}

@@ -35,9 +35,9 @@ func (c *call) vhosts() (rows []VHost) {
 		}
 	}
 	for _, s := range snapshot.VHosts {
-		if v, declared := c.broker.Lookup(meta.VHostKey(s.Name)).(*meta.VHost); declared && c.mayObserve(s.Name) {
+		if v, declared := c.broker.Definitions.Lookup(meta.VHostKey(s.Name)).(*meta.VHost); declared && c.mayObserve(s.Name) {
 			effective := *v
-			effective.DefaultQueueType = cmp.Or(v.DefaultQueueType, c.broker.DefaultQueueType())
+			effective.DefaultQueueType = cmp.Or(v.DefaultQueueType, c.broker.Definitions.DefaultQueueType())
 			rows = append(rows, VHost{
 				VHost: definitions.VHostOf(&effective), Protected: v.Protected, ClusterState: states, Depth: depthOf(&s.Depth),
 				Traffic: trafficOf(s.ReceivedBytes, s.SentBytes), MessageStats: messageStatsOf(&s.Messages),
@@ -74,7 +74,7 @@ func putVHost(c *call) error {
 		return c.answerPut(c.define(vhost, func(present meta.Entity) { vhost.Protected = vhost.Protected || present.(*meta.VHost).Protected }))
 	}
 	creator := &meta.Permission{VHost: c.vhost, User: c.caller.Name, Configure: ".*", Write: ".*", Read: ".*"}
-	return c.answerPut(true, refusal(c.broker.Define(vhost, creator)))
+	return c.answerPut(true, refusal(c.broker.Definitions.Define(vhost, creator)))
 }
 
 func deleteVHost(c *call) error {
@@ -88,7 +88,7 @@ func deleteVHost(c *call) error {
 // protectVHost serves the routes that turn the protection from deletion on and off.
 func protectVHost(protected bool) func(*call) error {
 	return func(c *call) error {
-		return c.answerPut(false, c.broker.Update(meta.VHostKey(c.vhost), func(present meta.Entity) (meta.Entity, error) {
+		return c.answerPut(false, c.broker.Definitions.Update(meta.VHostKey(c.vhost), func(present meta.Entity) (meta.Entity, error) {
 			if present == nil {
 				return nil, errVHostNotFound
 			}

@@ -44,7 +44,7 @@ func (otherClient) Report(query stats.Query, report *stats.Report) {
 func newAPIWithOtherClient(t *testing.T) *api {
 	a := newAPI(t, broker.Options{})
 	must(t, definitions.Import(a.broker, []byte(privateDefinitions), "", slog.New(slog.DiscardHandler)))
-	a.handler = NewHandler(a.broker, Options{Stats: stats.NewCollector(stats.Options{Local: []stats.Reporter{a.broker, otherClient{}}})})
+	a.handler = NewHandler(a.broker, Options{Stats: stats.NewCollector(stats.Options{Local: []stats.Reporter{a.broker.Reporter, otherClient{}}})})
 	return a
 }
 

@@ -60,7 +60,7 @@ func Restore(b *broker.Broker, src io.Reader, startLinks bool, logger *slog.Logg
 		return result, err
 	}
 	for _, key := range r.stopped {
-		if err = b.StartLink(key); err != nil {
+		if err = b.Definitions.StartLink(key); err != nil {
 			return result, err
 		}
 		result.StoppedLinks--
@@ -70,10 +70,10 @@ func Restore(b *broker.Broker, src io.Reader, startLinks bool, logger *slog.Logg
 
 func (r *restorer) begin(manifest []meta.Key, declared []byte) error {
 	for _, key := range manifest {
-		if r.broker.Lookup(key) == nil {
+		if r.broker.Definitions.Lookup(key) == nil {
 			continue
 		}
-		found, err := r.broker.Inspect(key, broker.Inspection{})
+		found, err := r.broker.Inspector.Inspect(key, broker.Inspection{})
 		if err != nil {
 			return err
 		}
@@ -110,7 +110,7 @@ func (r *restorer) stopLinks(declared []byte) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		if present, exists := r.broker.Lookup(link.Key()).(*meta.Parameter); !exists || !isSameLink(present, link) {
+		if present, exists := r.broker.Definitions.Lookup(link.Key()).(*meta.Parameter); !exists || !isSameLink(present, link) {
 			parameters[i].Stopped = true
 			r.stopped = append(r.stopped, link.Key())
 		}
@@ -137,14 +137,14 @@ func (r *restorer) store(key meta.Key, messages []message.Message) error {
 		r.overflows[last].count += uint64(len(messages))
 		return nil
 	}
-	maxMessages, maxBytes := r.broker.LengthLimits(key)
+	maxMessages, maxBytes := r.broker.Inspector.LengthLimits(key)
 	for i := range messages {
 		r.messages++
 		r.bytes += int64(len(messages[i].Body))
 		if r.messages > maxMessages || r.bytes > maxBytes {
 			r.overflows = append(r.overflows, overflow{key, uint64(len(messages) - i)})
-			return r.broker.Restore(key, messages[:i])
+			return r.broker.Inspector.Restore(key, messages[:i])
 		}
 	}
-	return r.broker.Restore(key, messages)
+	return r.broker.Inspector.Restore(key, messages)
 }

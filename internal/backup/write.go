@@ -48,7 +48,7 @@ func Write(b *broker.Broker, productVersion string, dst io.Writer) (Summary, err
 	if err != nil {
 		return Summary{}, err
 	}
-	for _, entity := range b.List(meta.KindExchange, meta.KindQueue) {
+	for _, entity := range b.Definitions.List(meta.KindExchange, meta.KindQueue) {
 		if _, durable := meta.DurableLog(entity); durable {
 			w.pinned[entity.Key()] = 0
 		}
@@ -115,8 +115,8 @@ func (w *writer) step(key meta.Key, step queue.PinStep) error {
 // inspect takes a queue that has been deleted meanwhile for an empty one.
 func (w *writer) inspect(key meta.Key, call broker.Inspection) (broker.Findings, error) {
 	call.Query.Pin = w.token
-	found, err := w.broker.Inspect(key, call)
-	if err != nil && w.broker.Lookup(key) == nil {
+	found, err := w.broker.Inspector.Inspect(key, call)
+	if err != nil && w.broker.Definitions.Lookup(key) == nil {
 		return broker.Findings{}, nil
 	}
 	return found, err

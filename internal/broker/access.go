@@ -1,128 +1,67 @@
 package broker
 
 import (
-	"fmt"
-	"slices"
+	"cmp"
 
-	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/auth"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/routing"
 )
 
-// right is a kind of access to a resource.
-type right uint8
-
-const (
-	configure right = iota
-	write
-	read
-)
-
-func (r right) String() string { return [...]string{"configure", "write", "read"}[r] }
-
-// rights has a pattern for each right.
-type rights [3]pattern
-
-type topicKey struct{ vhost, exchange string }
-
-// user is a user's live state.
-type user struct {
-	name       string
-	definition *meta.User
-	access     map[string]*rights
-	topics     map[topicKey]*rights
-
-	// Guarded by the metadata lock.
-	connections, channels int
+// access is a principal in a virtual host. Its checks take no lock of the broker's.
+type access struct {
+	principal *auth.Principal
+	vhost     *vhost
 }
 
-func (b *Broker) putUser(definition *meta.User) {
-	b.publish(func() {
-		if b.users[definition.Name] == nil {
-			b.users[definition.Name] = &user{name: definition.Name, access: map[string]*rights{}, topics: map[topicKey]*rights{}}
-		}
-		b.users[definition.Name].definition = definition
-	})
-}
-
-func (b *Broker) putPermission(p *meta.Permission) {
-	granted := &rights{permissionPattern(p.Configure), permissionPattern(p.Write), permissionPattern(p.Read)}
-	b.publish(func() { b.users[p.User].access[p.VHost] = granted })
-	b.reviewAccess(p.User, p.VHost)
-}
-
-func (b *Broker) putTopicPermission(p *meta.TopicPermission) {
-	writable, readable := topicPatterns(p)
-	granted := &rights{write: permissionPattern(writable), read: permissionPattern(readable)}
-	b.publish(func() { b.users[p.User].topics[topicKey{p.VHost, p.Exchange}] = granted })
-}
-
-// reviewAccess stops the consumers that a user may no longer have. Everything
-// else is checked each time it is done.
-func (b *Broker) reviewAccess(userName, vhostName string) {
-	for _, s := range b.sessions {
-		if s.user.name != userName || s.vhost.name != vhostName {
-			continue
-		}
-		for subscription := range s.subscriptions {
-			if s.check(read, subscription.Queue.resource) != nil {
-				subscription.Queue.withdraw(subscription.Consumer)
-				subscription.sink.Cancelled()
-			}
-		}
+// accessOfUser is for an operator's call, which names its user as it may come through another node.
+func accessOfUser(users *auth.Directory, name string, v *vhost) (access, error) {
+	if !users.Has(name) {
+		return access{}, Errorf(AccessDenied, "user '%s' is deleted", name)
 	}
+	return access{principal: users.Principal(name), vhost: v}, nil
 }
 
-// Credentials are a client's claim to be a user.
-type Credentials struct {
-	User, Password string
-	// Certified says that a verified certificate names the user, so no password is needed.
-	Certified bool
-	// Loopback says that the client is on this machine, and not behind a proxy.
-	Loopback bool
+// CheckRead refuses a principal that may not read a queue or an exchange, whether or not it exists.
+func CheckRead(p *auth.Principal, key meta.Key) error {
+	if key.Kind == meta.KindExchange {
+		return checkRight(p, auth.Read, exchangeNamed(key.VHost, key.Name))
+	}
+	return checkRight(p, auth.Read, queueNamed(key.VHost, key.Name))
 }
 
-// Authenticate returns the user that the credentials prove. The error is for the log, not the client.
-func (b *Broker) Authenticate(c Credentials) (*meta.User, error) {
-	definition := new(meta.User)
-	b.mu.RLock()
-	u := b.users[c.User]
-	if u != nil {
-		definition = u.definition
+func checkRight(p *auth.Principal, needed auth.Right, r resource) error {
+	if r == exchangeNamed(r.vhost, "") {
+		r.name = "amq.default" // That is the default exchange's name in permissions.
 	}
-	b.mu.RUnlock()
-	if proven := c.Certified || passwordMatches(definition, c.Password); !proven || u == nil {
-		return nil, fmt.Errorf("user %q: invalid credentials", c.User)
-	}
-	if !c.Loopback && slices.Contains(b.options.LoopbackUsers, c.User) {
-		return nil, fmt.Errorf("user %q can only connect via localhost", c.User)
-	}
-	if weak := b.options.LoopbackLogin; !c.Loopback && !c.Certified && c.User == weak.User && c.Password == weak.Password {
-		return nil, fmt.Errorf("user %q can only connect via localhost until their built-in password is changed", c.User)
-	}
-	return definition, nil
-}
-
-// check refuses access that the session's user lacks. The caller holds a lock on the view.
-func (s *Session) check(needed right, r resource) error {
-	r = r.guarded()
-	if granted := s.user.access[s.vhost.name]; granted == nil || !granted[needed](r.name) {
-		return wire.Errorf(wire.AccessRefused, "%s access to %s refused for user '%s'", needed, r, s.user.name)
+	if !p.May(needed, r.vhost, r.name) {
+		return Errorf(AccessDenied, "%s access to %s refused for user '%s'", needed, r, p.Name)
 	}
 	return nil
 }
 
-// checkTopic is check for a routing key. A topic exchange with no topic permission is open.
-func (s *Session) checkTopic(needed right, x *exchange, key string) error {
-	granted := s.user.topics[topicKey{s.vhost.name, x.Name}]
-	if granted != nil && x.routingType == topicType && !granted[needed](key) {
-		return wire.Errorf(wire.AccessRefused, "%s access to topic '%s' in %s refused for user '%s'", needed, key, x.resource(), s.user.name)
+// check refuses a right that the principal lacks.
+func (a access) check(needed auth.Right, r resource) error { return checkRight(a.principal, needed, r) }
+
+// checkForwarding refuses to have messages go on from a queue or an exchange to an
+// exchange that an argument names, unless the principal could move them there itself.
+func (a access) checkForwarding(from resource, arguments message.Table, argument string) error {
+	to, set := arguments.Text(argument)
+	if !set {
+		return nil
 	}
-	return nil
+	return cmp.Or(a.check(auth.Read, from), a.check(auth.Write, exchangeNamed(from.vhost, to)))
 }
 
-// limit returns one of a user's limits. A negative one is none.
-func (u *user) limit(name string) (int, bool) {
-	value, _ := u.definition.Limits.Get(name)
-	limit, set := value.AsInt()
-	return int(limit), set && limit >= 0
+// topicPermission returns what limits the principal's routing keys on an exchange, or nil.
+func (a access) topicPermission(x *exchange) *auth.Permission {
+	if routing.TypeOf(x.definition) != routing.Topic {
+		return nil
+	}
+	return a.principal.Grants.TopicPermission(a.vhost.name, x.definition.Name)
+}
+
+func (a access) topicRefusal(needed auth.Right, x *exchange, key string) error {
+	return Errorf(AccessDenied, "%s access to topic '%s' in %s refused for user '%s'", needed, key, x.resource(), a.principal.Name)
 }

@@ -2,145 +2,168 @@ package broker
 
 import (
 	"crypto/rand"
+	"encoding/json"
 	"errors"
-	"slices"
+	"log/slog"
 	"strconv"
 
+	"golang.org/x/sync/errgroup"
+
+	"github.com/warrenmq/warren/internal/auth"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/msglog"
 	"github.com/warrenmq/warren/segment"
 )
 
-// boot reads the metadata. It opens no queue: those are surveyed in the background.
+const (
+	// surveyParallelism is how many stored queues are looked at at once after a boot.
+	surveyParallelism = 4
+
+	// These are global parameters. The ID also marks metadata that has had its first boot.
+	clusterNameParameter = "cluster_name"
+	clusterIDParameter   = "internal_cluster_id"
+)
+
+// boot reads the metadata and joins the cluster. It opens no queue: those are surveyed in the background.
 func (b *Broker) boot() error {
-	logs, err := b.store.Logs(segment.Durable)
+	logs := msglog.NewStore(b.disk, b.options.Queues)
+	stored, err := b.disk.Logs(segment.Durable)
 	if err != nil {
-		return err
+		return errors.Join(err, b.cluster.Close())
 	}
-	store, recovery, err := meta.Open(b.store)
+	store, recovery, err := openMetadata(b.disk, logs, b.options.Logger)
 	if err != nil {
-		return err
+		return errors.Join(err, b.cluster.Close())
 	}
-	b.meta = store
-	for _, d := range recovery.Damage {
-		b.node.Report(msglog.Damage{Queue: "the metadata", File: d.File.Path(), Offset: d.Offset, End: d.End})
+	changes := b.assemble(store, logs, stored)
+	if err = b.cluster.Join(b.disk, store, recovery, func() error { return b.seed(store) }); err != nil {
+		return errors.Join(err, b.cluster.Close(), store.Close())
 	}
-	if len(recovery.Damage) == 0 {
-		b.claimFormat() // A damaged log gets a new file anyway, once the damage has been seen to.
-	}
-	for _, id := range logs {
-		b.stored[id] = true
-	}
-	if err = b.join(recovery); err != nil {
-		return err
-	}
-	b.meta.Lock()
-	b.meta.Observe((*view)(b))
-	b.meta.AfterCommit, b.repoliced = b.committed, nil
-	stored := slices.DeleteFunc(b.allQueues(), func(q *Queue) bool { return !q.stored })
-	if b.booted = true; b.cluster == nil {
-		b.reportUndeclared()
-	}
-	b.meta.Unlock()
-	if b.cluster != nil {
-		b.cluster.Serve(b)
-	}
-	b.checkAlarms()
-	b.background.Go(func() {
-		defer close(b.surveyed)
-		eachInParallel(stored, 4, func(q *Queue) {
-			if slot := q.local.Load(); slot != nil && !b.stopping.Load() {
-				slot.Current().Survey()
-			}
-		})
-	})
-	b.background.Go(b.watchAlarms)
-	b.requestChores() // After a crash the metadata is due a checkpoint.
-	b.background.Go(b.doChores)
-	b.background.Go(b.scrub)
+	toSurvey := changes.start()
+	b.cluster.Serve(b)
+
+	b.alarms.check()
+	b.life.start(b.alarms.watch)
+	b.life.start(func() { b.survey(toSurvey) })
+	b.life.start(func() { scrub(b.life, b.copies, b.options.ScrubEvery) })
+	b.life.start(b.janitor.run)
+	b.janitor.wake() // After a crash the metadata is due a checkpoint.
+	b.shareClusterName()
 	return nil
 }
 
-// claimFormat makes the metadata's log one of this release's format before any queue
-// is written to, so that an older release refuses the whole directory.
-func (b *Broker) claimFormat() {
-	b.meta.Lock()
-	defer b.meta.Unlock()
-	if err := b.meta.Sync(); err != nil {
-		// A node with a full disk must still start, to be drained. The chores try again.
-		b.logger.Warn("starting a new file of the metadata failed", "error", err)
+// assemble connects the parts, each of which knows only those made before it.
+func (b *Broker) assemble(store *meta.Store, logs *msglog.Store, stored []segment.LogID) *applier {
+	options, logger := &b.options, b.options.Logger
+	b.Users = auth.NewDirectory(options.Logins)
+	b.tables = newTables()
+	b.reconciler = new(reconciler)
+	b.exitLog = &exitLog{logger: logger}
+	b.sessions = newSessionRegistry()
+	b.replies = newReplyTable(b.cluster)
+	b.metadata = newMetadata(store, b.cluster, logger)
+	b.alarms = newAlarms(options, b.life, b.disk, b.cluster, b.sessions)
+	b.deleter = newQueueDeleter(b.life, b.metadata, logger)
+	b.copies = &localCopies{
+		disk: b.disk, logs: logs, reconciler: b.reconciler, deleter: b.deleter, logger: logger,
+		actions: &actionRunner{tables: b.tables, users: b.Users},
+	}
+	b.copies.init(stored)
+	b.janitor = newJanitor(b.life, b.metadata, b.copies, b.deleter, logger)
+	b.Definitions = newDefinitions(options, b.metadata, b.tables, b.reconciler)
+	b.Inspector = &Inspector{tables: b.tables, users: b.Users}
+	b.Reporter = &Reporter{
+		tables: b.tables, disk: b.disk, logs: logs, alarms: b.alarms, reconciler: b.reconciler, surveyed: make(chan struct{}),
+	}
+	return &applier{
+		life: b.life, metadata: b.metadata, cluster: b.cluster, tables: b.tables, users: b.Users, sessions: b.sessions,
+		copies: b.copies, deleter: b.deleter, janitor: b.janitor,
+		forwarding:      &forwarding{tables: b.tables, metadata: b.metadata, replies: b.replies, exitLog: b.exitLog},
+		consumerTimeout: options.ConsumerTimeout,
 	}
 }
 
-// join readies the metadata, which in a cluster the other nodes may have changed meanwhile.
-func (b *Broker) join(recovery segment.Recovery) error {
-	if cluster := b.options.Cluster; cluster != nil {
-		err := cluster.Join(b.store, b.meta, recovery, b.seed)
-		if err == nil {
-			b.cluster, b.self = cluster, cluster.Self()
-		}
-		return err
+func openMetadata(disk *segment.Store, logs *msglog.Store, logger *slog.Logger) (*meta.Store, segment.Recovery, error) {
+	store, recovery, err := meta.Open(disk)
+	if err != nil {
+		return nil, recovery, err
 	}
-	if err := CheckStandalone(b.store); err != nil {
-		return err
+	for _, d := range recovery.Damage {
+		logs.Report(msglog.Damage{Queue: "the metadata", File: d.File.Path(), Offset: d.Offset, End: d.End})
 	}
-	return b.seed()
-}
-
-// CheckStandalone refuses a store whose metadata only its cluster may change.
-func CheckStandalone(store *segment.Store) error {
-	files, err := store.Files(segment.Cluster, segment.LogID{})
-	if err == nil && len(files) > 0 {
-		return errors.New("the data directory is a cluster member's: serve it with --cluster-listen, " +
-			"or take it out of a cluster that is lost for good with warren cluster recover")
+	if len(recovery.Damage) > 0 {
+		return store, recovery, nil // It gets a new file anyway, once the damage has been seen to.
 	}
-	return err
+	// The sync starts a file of this release's format before any queue is
+	// written to, so that an older release refuses the whole directory.
+	store.Lock()
+	defer store.Unlock()
+	if err = store.Sync(); err != nil {
+		// A node with a full disk must still start, to be drained. The janitor tries again.
+		logger.Warn("starting a new file of the metadata failed", "error", err)
+	}
+	return store, recovery, nil
 }
 
 // seed drops what does not outlive a restart, and defines what a first boot has.
-func (b *Broker) seed() error {
-	b.meta.Lock()
-	defer b.meta.Unlock()
-	if err := b.dropTransient(); err != nil {
+// It is for a node that has no cluster yet, and so changes the metadata on its own.
+func (b *Broker) seed(store *meta.Store) error {
+	own := newMetadata(store, &standalone{store: store}, b.options.Logger)
+	if err := own.submit(func() ([]meta.Change, error) { return dropTransient(&store.State), nil }, nil); err != nil {
 		return err
 	}
-	if err := b.upgrade(); err != nil {
+	id := &meta.Parameter{Name: clusterIDParameter, JSON: strconv.Quote("warren-cluster-id-" + rand.Text())}
+	var seeded bool
+	err := own.locked(func() error {
+		seeded = store.Get(id.Key()) != nil && store.Count(meta.KindUser)+store.Count(meta.KindVHost) > 0
+		return own.upgrade()
+	})
+	if err != nil || seeded {
 		return err
 	}
-	if b.meta.Get(clusterID().Key()) != nil && b.meta.Count(meta.KindUser)+b.meta.Count(meta.KindVHost) > 0 {
-		return nil
-	}
-	return b.define(append([]meta.Entity{clusterID()}, b.options.FirstBoot...))
+	definitions := newDefinitions(&b.options, own, b.tables, b.reconciler)
+	return definitions.Define(append([]meta.Entity{id}, b.options.FirstBoot...)...)
 }
 
-// reportUndeclared tells of the logs that the metadata, now that it is current, does not know.
-func (b *Broker) reportUndeclared() {
-	for id := range b.stored {
-		b.node.Report(msglog.Damage{Queue: "no declared queue (warren store repair recovers it)", File: b.store.LogDir(segment.Durable, id)})
-	}
-	b.stored = nil
-}
-
-// clusterID also marks metadata that has had its first boot.
-func clusterID() *meta.Parameter {
-	return &meta.Parameter{Name: "internal_cluster_id", JSON: strconv.Quote("warren-cluster-id-" + rand.Text())}
-}
-
-// dropTransient deletes what does not outlive a restart.
-func (b *Broker) dropTransient() error {
-	var changes []meta.Change
-	for _, entity := range b.meta.List(meta.KindQueue) {
+// dropTransient returns the deletions of what does not outlive a restart.
+func dropTransient(state *meta.State) (changes []meta.Change) {
+	for _, entity := range state.List(meta.KindQueue) {
 		if !entity.(*meta.Queue).Survives() {
 			changes = append(changes, meta.Change{Op: meta.Delete, Entity: entity})
 		}
 	}
-	for _, entity := range b.meta.List(meta.KindExchange) {
+	for _, entity := range state.List(meta.KindExchange) {
 		if !entity.(*meta.Exchange).Durable {
 			changes = append(changes, meta.Change{Op: meta.Delete, Entity: entity})
 		}
 	}
-	if len(changes) == 0 {
-		return nil
+	return changes
+}
+
+// survey has the queues that were found on the disk learn their depth.
+func (b *Broker) survey(copies []*localCopy) {
+	defer close(b.Reporter.surveyed)
+	var group errgroup.Group
+	group.SetLimit(surveyParallelism)
+	for _, c := range copies {
+		if b.life.stopping.Load() {
+			break
+		}
+		group.Go(func() error {
+			c.current().Survey()
+			return nil
+		})
 	}
-	return b.meta.Commit(changes...)
+	_ = group.Wait() // A queue reports its own failure.
+}
+
+// shareClusterName stores a member's configured name, so that the nodes agree whatever their files say.
+func (b *Broker) shareClusterName() {
+	if !b.cluster.Self().isMember() || b.options.ClusterName == "" {
+		return
+	}
+	quoted, _ := json.Marshal(b.options.ClusterName) // Any text can be written.
+	if err := b.Definitions.Define(&meta.Parameter{Name: clusterNameParameter, JSON: string(quoted)}); err != nil {
+		b.options.Logger.Warn("the configured cluster_name could not be given to the other nodes", "error", err)
+	}
 }

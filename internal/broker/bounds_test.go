@@ -4,7 +4,6 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/queue"
@@ -14,7 +13,7 @@ import (
 
 type idleClient struct{}
 
-func (idleClient) Disconnect(*wire.Error)   {}
+func (idleClient) Disconnect(*Error)        {}
 func (idleClient) AlarmChanged()            {}
 func (idleClient) Ready() bool              { return false }
 func (idleClient) Take() bool               { return false }
@@ -34,23 +33,23 @@ func sessionWithQueues(t *testing.T, count int, exchange, key string) *Session {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = b.Close() })
-	s, err := b.Connect("u", "/", idleClient{})
+	s, err := b.Connect(b.Users.Principal("u"), "/", idleClient{})
 	if err != nil {
 		t.Fatal(err)
 	}
 	return s
 }
 
-// stagingGauge notes the most that is staged whenever a queue is handed a batch.
-type stagingGauge struct {
-	Home
-	staging *staging
+// batchGauge notes the most that is batched whenever a queue is handed a batch.
+type batchGauge struct {
+	QueueHandle
+	batcher *batcher
 	peak    *int
 }
 
-func (g stagingGauge) Publish(batch *segment.Batch, persistent bool, receipt queue.Receipt) {
-	*g.peak = max(*g.peak, g.staging.bytes+batch.Size())
-	g.Home.Publish(batch, persistent, receipt)
+func (g batchGauge) Publish(batch *segment.Batch, persistent bool, receipt queue.Receipt) {
+	*g.peak = max(*g.peak, g.batcher.bytes+batch.Size())
+	g.QueueHandle.Publish(batch, persistent, receipt)
 }
 
 func TestWideFanOutStagesBoundedBytes(t *testing.T) {
@@ -58,17 +57,17 @@ func TestWideFanOutStagesBoundedBytes(t *testing.T) {
 	s := sessionWithQueues(t, 100, "amq.fanout", "")
 	p, seen, peak := s.NewPublisher(), &outcomes{nacked: map[uint64]int{}}, 0
 	for _, q := range s.vhost.queues {
-		q.Home = stagingGauge{q.Home, &p.staging, &peak}
+		q.handle = batchGauge{q.handle, &p.batcher, &peak}
 	}
 	p.Confirm(seen)
 	if _, err := p.Publish(&message.Message{Exchange: []byte("amq.fanout"), Properties: new(message.Properties).Append(nil), Body: make([]byte, size)}); err != nil {
 		t.Fatal(err)
 	}
-	if p.Await(); peak > maxStagedBytes+2*size || seen.through != 1 || len(seen.nacked) > 0 {
+	if p.Await(); peak > maxBatchedBytes+2*size || seen.through != 1 || len(seen.nacked) > 0 {
 		t.Fatalf("staged %d bytes at once, with the outcome %+v", peak, seen)
 	}
 	for name, q := range s.vhost.queues {
-		if status, err := q.Status(); err != nil || status.Ready != 1 {
+		if status, err := q.handle.Status(); err != nil || status.Ready != 1 {
 			t.Fatalf("queue %s has %d messages: %v", name, status.Ready, err)
 		}
 	}
@@ -86,24 +85,14 @@ func publishWithCC(t *testing.T, p *Publisher, exchange string, key func(i int) 
 	}
 }
 
-func TestManyCCKeysMatchEachBindingOnce(t *testing.T) {
-	const queues = 20
-	for exchange, key := range map[string]func(int) string{"amq.direct": func(int) string { return "#" }, "amq.topic": strconv.Itoa} {
-		p := sessionWithQueues(t, queues, exchange, "#").NewPublisher()
-		for range 2 {
-			if publishWithCC(t, p, exchange, key); len(p.route.matched) != queues || len(p.route.queues) != queues {
-				t.Errorf("%s: %d matches for %d queues, want %d", exchange, len(p.route.matched), len(p.route.queues), queues)
-			}
-		}
-	}
-}
-
 func TestRepeatedCCKeyGivesOneDirectReply(t *testing.T) {
 	s, replies := sessionWithQueues(t, 0, "", ""), 0
-	address := s.ListenForReplies(func(*message.Message) bool {
+	listener := s.NewPublisher()
+	check(t, listener.ListenForReplies(func(*message.Message) bool {
 		replies++
 		return true
-	})
+	}, true))
+	address := listener.router.replyTo
 	if publishWithCC(t, s.NewPublisher(), "", func(int) string { return address }); replies != 1 {
 		t.Fatalf("got %d replies, want 1", replies)
 	}
@@ -111,17 +100,37 @@ func TestRepeatedCCKeyGivesOneDirectReply(t *testing.T) {
 
 func TestDeletedQueueIsNotKeptByItsExpiry(t *testing.T) {
 	s := sessionWithQueues(t, 0, "", "")
-	if _, err := s.DeclareQueue(&wire.QueueDeclare{Queue: "q", Arguments: message.Table{}.With("x-expires", message.Int32(1<<30))}); err != nil {
+	if _, err := s.DeclareQueue(QueueDeclaration{Name: "q", Arguments: message.Table{}.With("x-expires", message.Int32(1<<30))}); err != nil {
 		t.Fatal(err)
 	}
-	subscription, err := s.Subscribe(&wire.BasicConsume{Queue: "q"}, idleClient{})
+	subscription, err := s.Subscribe(SubscribeRequest{Queue: "q"}, idleClient{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, err = s.DeleteQueue(&wire.QueueDelete{Queue: "q"}); err != nil {
+	if _, err = s.DeleteQueue(QueueDeletion{Name: "q"}); err != nil {
 		t.Fatal(err)
 	}
-	if s.Unsubscribe(subscription); subscription.Queue.expiry.Stop() {
+	if subscription.Cancel(); subscription.Queue().expiry.timer.Stop() {
 		t.Fatal("the deleted queue's timer was running")
+	}
+}
+
+func TestPublishingAllocatesNothingForAMessage(t *testing.T) {
+	p := sessionWithQueues(t, 3, "amq.topic", "#").NewPublisher()
+	p.Confirm(&outcomes{})
+	keys := [][]byte{[]byte("a.b"), []byte("c")}
+	m := &message.Message{Exchange: []byte("amq.topic"), Properties: new(message.Properties).Append(nil), Body: make([]byte, 16)}
+	sent := 0
+	// The batches grow now and then, which over this many comes to less than one.
+	allocations := testing.AllocsPerRun(1000, func() {
+		m.RoutingKey = keys[sent%len(keys)]
+		sent++
+		if routed, err := p.Publish(m); err != nil || !routed {
+			t.Fatalf("routed %t: %v", routed, err)
+		}
+	})
+	p.Await()
+	if allocations != 0 {
+		t.Fatalf("%v allocations for each message", allocations)
 	}
 }

@@ -1,31 +1,22 @@
-// Package broker is Warren's virtual hosts, exchanges, routing, users, policies
-// and alarms. It speaks no socket: a Session is one client's view of it.
-//
-// Every declaration is a change to the metadata state machine, and the broker's
-// own structures (view.go) follow what that applies.
-//
-// Lock order: the metadata store's lock, which orders changes and may be held
-// across calls to queues; then Broker.mu, which guards the view and is held briefly.
 package broker
 
 import (
 	"cmp"
 	"errors"
 	"log/slog"
-	"maps"
-	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
 
+	"github.com/warrenmq/warren/internal/auth"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/msglog"
-	"github.com/warrenmq/warren/internal/queue"
-	"github.com/warrenmq/warren/internal/stats"
+	"github.com/warrenmq/warren/internal/policy"
 	"github.com/warrenmq/warren/internal/vfs"
-	"github.com/warrenmq/warren/internal/wake"
 	"github.com/warrenmq/warren/segment"
 )
+
+// closingParallelism is how many logs are sealed at once.
+const closingParallelism = 32
 
 // Options configure a broker.
 type Options struct {
@@ -38,10 +29,7 @@ type Options struct {
 
 	// FirstBoot is defined when the data directory has no metadata yet.
 	FirstBoot []meta.Entity
-	// LoopbackUsers may log in only from this machine.
-	LoopbackUsers []string
-	// LoopbackLogin is one more user who may, for as long as they have this password.
-	LoopbackLogin Credentials
+	Logins    auth.Options
 	// VHostDefaults, if set, returns the users, permissions and parameters that a new virtual host starts with.
 	VHostDefaults func(vhost string) []meta.Entity
 	Quotas        Quotas
@@ -56,154 +44,126 @@ type Options struct {
 
 	// CheckParameter, if set, may refuse a parameter that the broker does not act on itself. It must not call the broker.
 	CheckParameter func(p *meta.Parameter, byAdministrator bool) error
-	// Cluster is nil for a node on its own.
+	// Cluster is by default one that has only this node.
 	Cluster Cluster
-	// QueueLocator places the queues that name no way themselves: one of QueueLocators, client-local by default.
+	// QueueLocator places the queues that name no way themselves: one of policy.Locators, client-local by default.
 	QueueLocator string
 	// ClusterName applies until one is stored. A cluster's member stores it as it boots.
 	ClusterName string
 }
 
-// Broker is one node.
+// Broker is one node. It starts and stops the parts, and opens sessions on them.
 type Broker struct {
-	options Options
-	logger  *slog.Logger
-	store   *segment.Store
-	node    *msglog.Store
-	meta    *meta.Store
-	// cluster is set once the node is a member.
-	cluster Cluster
-	self    Incarnation
+	Definitions *Definitions
+	Users       *auth.Directory
+	Inspector   *Inspector
+	Reporter    *Reporter
 
-	// version changes whenever a route or a permission may have.
-	version atomic.Uint64
-	// commits counts the metadata's commands.
-	commits  atomic.Uint64
-	stopping atomic.Bool
-	// alarm is any node's, and ownAlarm this one's.
-	alarm, ownAlarm atomic.Pointer[string]
-
-	// Changed under the metadata lock and mu together, so either is enough to read them.
-	mu          sync.RWMutex
-	vhosts      map[string]*vhost
-	users       map[string]*user
-	names       clusterNames
-	localQueues map[segment.LogID]*Queue
-	// departed has the counters of deleted virtual hosts, so that the totals never fall.
-	departed stats.VHost
-
-	// Guarded by the metadata lock.
-	sessions map[string]*Session
-	// queueCounts has each node's number of queues.
-	queueCounts map[string]int
-	// defunct has the queues that are shut, but still declared.
-	defunct map[*Queue]struct{}
-	// stored has the logs found at boot that no declaration has claimed.
-	stored map[segment.LogID]bool
-	booted bool
-	// condemned has the shut queues whose tombstones are not durable yet.
-	condemned map[segment.LogID]*queue.Slot
-	// repoliced has the virtual hosts whose policies the present command changed.
-	repoliced  map[*vhost]struct{}
-	nextSerial uint64
-
-	replies  replies
-	removals removals
-	exitLog  exitLog
-	// changed is raised by each change of the metadata.
-	changed wake.Signal
-	churn   queueChurn
-
-	chores chan struct{}
-	done   chan struct{}
-	// surveyed closes once the queues found at boot know their depth.
-	surveyed   chan struct{}
-	background sync.WaitGroup
+	options    Options
+	life       *lifetime
+	disk       *segment.Store
+	cluster    Cluster
+	metadata   *metadata
+	tables     *tables
+	sessions   *sessionRegistry
+	copies     *localCopies
+	reconciler *reconciler
+	deleter    *queueDeleter
+	janitor    *janitor
+	replies    *replyTable
+	alarms     *alarms
+	exitLog    *exitLog
 }
 
 // Open starts a broker on a data directory.
 func Open(options Options) (*Broker, error) {
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	options.Store.Logger, options.Queues.Logger = options.Logger, options.Logger
-	options.DefaultQueueType = cmp.Or(options.DefaultQueueType, classic)
+	options.DefaultQueueType = cmp.Or(options.DefaultQueueType, policy.Classic)
 	if options.FS == nil {
 		options.FS = vfs.OS{}
 	}
-	store, err := segment.OpenStore(options.FS, options.Dir, options.Store)
+	disk, err := segment.OpenStore(options.FS, options.Dir, options.Store)
 	if err != nil {
 		return nil, err
 	}
-	b := &Broker{
-		options: options, logger: options.Logger, store: store, node: msglog.NewStore(store, options.Queues),
-		vhosts: map[string]*vhost{}, users: map[string]*user{}, sessions: map[string]*Session{},
-		localQueues: map[segment.LogID]*Queue{}, queueCounts: map[string]int{}, defunct: map[*Queue]struct{}{},
-		stored: map[segment.LogID]bool{}, condemned: map[segment.LogID]*queue.Slot{},
-		chores: make(chan struct{}, 1), done: make(chan struct{}), surveyed: make(chan struct{}),
+	b := &Broker{options: options, disk: disk, life: newLifetime(), cluster: options.Cluster}
+	if b.cluster == nil {
+		b.cluster = &standalone{localQueue: b.LocalQueue}
 	}
-
-	b.exitLog.logger = b.logger
 	if err = b.boot(); err != nil {
-		return nil, errors.Join(err, b.Close())
+		return nil, errors.Join(err, disk.Close())
 	}
-	b.shareClusterName()
 	return b, nil
 }
 
 // BeginStop tells the broker that its clients are about to be disconnected, so
 // that losing its consumers does not delete an auto-delete queue.
-func (b *Broker) BeginStop() { b.stopping.Store(true) }
+func (b *Broker) BeginStop() { b.life.stopping.Store(true) }
 
 // Close seals every log and releases the data directory. Sessions are closed first.
 func (b *Broker) Close() error {
-	b.BeginStop()
-	close(b.done)
 	defer b.exitLog.close()
-	var failures error
-	if b.options.Cluster != nil {
-		failures = b.options.Cluster.Close()
+	isMember := b.cluster.Self().isMember()
+	b.BeginStop()
+	b.life.end()
+	failures := b.cluster.Close()
+	b.life.wait()
+	b.reconciler.drain()
+	failures = errors.Join(failures, b.copies.closeAll())
+	if !isMember {
+		// A member has left its cluster by now, and so can change the metadata no more.
+		failures = errors.Join(failures, b.janitor.sweep())
+		b.reconciler.drain()
 	}
-	if b.meta == nil {
-		return errors.Join(failures, b.store.Close())
-	}
-	b.meta.Lock()
-	queues := b.allQueues()
-	b.meta.Unlock()
-	b.background.Wait()
-	var mu sync.Mutex
-	eachInParallel(queues, 32, func(q *Queue) {
-		q.stopExpiry()
-		if err := q.local.Load().Close(); err != nil {
-			mu.Lock()
-			defer mu.Unlock()
-			failures = errors.Join(failures, err)
-		}
-	})
-	if b.options.Cluster == nil && b.meta.AfterCommit != nil {
-		failures = errors.Join(failures, b.bury())
-	}
-	for _, q := range queues {
-		if q.class == segment.Transient {
-			failures = errors.Join(failures, q.local.Load().Destroy())
-		}
-	}
-	return errors.Join(failures, b.meta.Close(), b.store.Close())
+	return errors.Join(failures, b.copies.destroyTransient(), b.metadata.store.Close(), b.disk.Close())
 }
 
-// allQueues returns this node's queues, and includes those of delaying exchanges. The caller holds a lock on the view.
-func (b *Broker) allQueues() []*Queue { return slices.Collect(maps.Values(b.localQueues)) }
-
-func eachInParallel(queues []*Queue, workers int, action func(*Queue)) {
-	var next atomic.Int64
-	var group sync.WaitGroup
-	for range min(workers, len(queues)) {
-		group.Go(func() {
-			for i := next.Add(1) - 1; i < int64(len(queues)); i = next.Add(1) - 1 {
-				action(queues[i])
-			}
-		})
+// Serving returns why the node takes no clients now, or nil.
+func (b *Broker) Serving() error {
+	switch {
+	case b.life.stopping.Load():
+		return ErrStopping
+	case b.cluster.Paused():
+		return errPaused
 	}
-	group.Wait()
+	return nil
 }
 
-// Damage returns what has been found damaged or lost since the node started.
-func (b *Broker) Damage() []msglog.Damage { return b.node.Damage() }
+// Alarm returns why publishers are blocked, in RabbitMQ's words, or nothing.
+func (b *Broker) Alarm() string { return *b.alarms.anywhere.Load() }
+
+// OwnAlarm is Alarm without the other nodes' alarms.
+func (b *Broker) OwnAlarm() string { return *b.alarms.own.Load() }
+
+// ClusterName is what clients are told, and what federation knows the broker by: the
+// stored name, or the configured one, or else one made from the cluster's random ID.
+// A node's name would not do, as brokers on one host share it and a cluster's nodes do not.
+func (b *Broker) ClusterName() string {
+	b.tables.mu.RLock()
+	defer b.tables.mu.RUnlock()
+	return cmp.Or(b.tables.storedClusterName, b.options.ClusterName, b.tables.derivedClusterName)
+}
+
+// The methods below are for the cluster, which calls them on behalf of other nodes.
+
+// LocalQueue returns this node's copy of a log, with its queue.Queue.LeaderEpoch, or nil.
+func (b *Broker) LocalQueue(log segment.LogID) (QueueHandle, uint64) {
+	c := b.copies.find(log)
+	if c == nil {
+		return nil, 0
+	}
+	handle := b.copies.handleOf(c)
+	return handle, handle.served.LeaderEpoch()
+}
+
+// Usage returns this node's own counts.
+func (b *Broker) Usage(vhost, user string) Usage { return b.sessions.usage(vhost, user) }
+
+// Reply delivers a direct reply, and reports whether it may have a taker.
+func (b *Broker) Reply(vhost, address string, m *message.Message) bool {
+	return b.replies.send(vhost, address, m)
+}
+
+// Listening reports whether a direct reply-to address has its consumer.
+func (b *Broker) Listening(vhost, address string) bool { return b.replies.hasConsumer(vhost, address) }

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"sync"
@@ -8,8 +9,8 @@ import (
 	"github.com/warrenmq/warren/internal/queue"
 )
 
-// maxFlights bounds a publisher's unconfirmed flushes, and so its memory when the disk hangs.
-const maxFlights = 1024
+// maxOpenGroups bounds a publisher's unconfirmed flushes, and so its memory when the disk hangs.
+const maxOpenGroups = 1024
 
 // Confirmer learns the outcome of a publisher's messages, in order of tag. It must not block.
 type Confirmer interface {
@@ -25,101 +26,111 @@ type Nack struct {
 	Err error
 }
 
-// confirms puts the outcomes from many queues back in order, so that a
+// confirmTracker puts the outcomes from many queues back in order, so that a
 // cumulative ack never passes a message that is still unsynced or refused.
-type confirms struct {
+type confirmTracker struct {
 	report Confirmer
 
-	mu      sync.Mutex
-	landed  sync.Cond
-	flights []*flight
+	mu       sync.Mutex
+	reported sync.Cond
+	// groups are those that have yet to be reported, in order of tag.
+	groups []*confirmGroup
 }
 
-// flight is the messages of one flush. Its fields are guarded by its confirms' lock.
-type flight struct {
-	confirms *confirms
-	lastTag  uint64
-	// pending counts its open receipts, and one more until it is launched.
+// confirmGroup is the tags of one flush. Its tracker's lock guards it.
+type confirmGroup struct {
+	tracker *confirmTracker
+	lastTag uint64
+	// pending counts its receipts that have no answer yet, and one more until it is closed.
 	pending int
 	nacks   []Nack
 }
 
-// receipt is the part of a flight that went to one queue in one batch.
+// receipt is the tags of a group that went to one queue in one batch. It implements queue.Receipt.
 type receipt struct {
-	flight *flight
-	// queue is set for a client's publishes, which are confirmed if it is deleted for good.
-	queue *Queue
-	tags  []tagRun
-	// The tags before run, which are the first skipped positions, are past.
-	run, skipped int
-	refused      []Nack
+	group *confirmGroup
+	// declaration is the queue's, for a client's publishes. Those are confirmed if the queue is deleted for good.
+	declaration *declaration
+	tags        []tagRun
+	refused     []Nack
+	// Refused has got as far as tags[run], which starts at this position in the batch.
+	run, runPosition int
 }
 
+// tagRun is consecutive tags.
 type tagRun struct {
 	first uint64
 	count int
 }
 
 var (
-	flightPool  = sync.Pool{New: func() any { return new(flight) }}
-	receiptPool = sync.Pool{New: func() any { return new(receipt) }}
+	confirmGroups = sync.Pool{New: func() any { return new(confirmGroup) }}
+	receipts      = sync.Pool{New: func() any { return new(receipt) }}
 )
 
-func newConfirms(report Confirmer) *confirms {
-	c := &confirms{report: report}
-	c.landed.L = &c.mu
-	return c
+func newConfirmTracker(report Confirmer) *confirmTracker {
+	t := &confirmTracker{report: report}
+	t.reported.L = &t.mu
+	return t
 }
 
-func (c *confirms) begin() *flight {
-	f := flightPool.Get().(*flight)
-	*f = flight{confirms: c, pending: 1}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.flights = append(c.flights, f)
-	return f
+// open begins the next group.
+func (t *confirmTracker) open() *confirmGroup {
+	g := confirmGroups.Get().(*confirmGroup)
+	*g = confirmGroup{tracker: t, pending: 1}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.groups = append(t.groups, g)
+	return g
 }
 
-func (c *confirms) launch(f *flight, lastTag uint64) {
-	c.mu.Lock()
-	f.lastTag = lastTag
-	c.finish(f)
-	c.mu.Unlock()
-	c.awaitBelow(maxFlights)
+// close says that a group gets no more receipts. It waits if too many are unreported.
+func (t *confirmTracker) close(g *confirmGroup, lastTag uint64) {
+	t.mu.Lock()
+	g.lastTag = lastTag
+	t.finishPart(g)
+	t.mu.Unlock()
+	t.awaitFewerThan(maxOpenGroups)
 }
 
-func (c *confirms) awaitBelow(flights int) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for len(c.flights) >= flights {
-		c.landed.Wait()
+func (t *confirmTracker) awaitFewerThan(groups int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for len(t.groups) >= groups {
+		t.reported.Wait()
 	}
 }
 
-// finish ends one of a flight's pending parts, and reports the flights that are then complete.
-func (c *confirms) finish(f *flight) {
-	f.pending--
+// finishPart ends one of a group's pending parts, and reports the oldest groups if they are then complete. The caller holds the lock.
+func (t *confirmTracker) finishPart(g *confirmGroup) {
+	g.pending--
 	var nacks []Nack
 	var through uint64
-	landed := 0
-	for ; landed < len(c.flights) && c.flights[landed].pending == 0; landed++ {
-		through, nacks = c.flights[landed].lastTag, append(nacks, c.flights[landed].nacks...)
-		flightPool.Put(c.flights[landed])
+	complete := 0
+	for _, oldest := range t.groups {
+		if oldest.pending > 0 {
+			break
+		}
+		complete++
+		through = oldest.lastTag
+		nacks = append(nacks, oldest.nacks...)
+		confirmGroups.Put(oldest)
 	}
-	if landed == 0 {
+	if complete == 0 {
 		return
 	}
-	c.flights = slices.Delete(c.flights, 0, landed)
+	t.groups = slices.Delete(t.groups, 0, complete)
 	slices.SortFunc(nacks, compareNacks)
-	c.report.Confirmed(through, slices.CompactFunc(nacks, func(a, b Nack) bool { return a.Tag == b.Tag }))
-	c.landed.Broadcast()
+	nacks = slices.CompactFunc(nacks, func(a, b Nack) bool { return a.Tag == b.Tag })
+	t.report.Confirmed(through, nacks)
+	t.reported.Broadcast()
 }
 
 // compareNacks orders by tag, with a failure before a refusal of the same message.
 func compareNacks(a, b Nack) int {
 	switch {
 	case a.Tag != b.Tag:
-		return int(a.Tag - b.Tag)
+		return cmp.Compare(a.Tag, b.Tag)
 	case a.Err != nil && b.Err == nil:
 		return -1
 	case a.Err == nil && b.Err != nil:
@@ -128,53 +139,58 @@ func compareNacks(a, b Nack) int {
 	return 0
 }
 
-func (f *flight) newReceipt() *receipt {
-	r := receiptPool.Get().(*receipt)
-	*r = receipt{flight: f, tags: r.tags[:0]}
-	f.confirms.mu.Lock()
-	defer f.confirms.mu.Unlock()
-	f.pending++
+func (g *confirmGroup) newReceipt() *receipt {
+	r := receipts.Get().(*receipt)
+	*r = receipt{group: g, tags: r.tags[:0]}
+	g.tracker.mu.Lock()
+	defer g.tracker.mu.Unlock()
+	g.pending++
 	return r
 }
 
+// add notes the tag of the batch's next message.
 func (r *receipt) add(tag uint64) {
-	if last := len(r.tags) - 1; last >= 0 && r.tags[last].first+uint64(r.tags[last].count) == tag {
+	last := len(r.tags) - 1
+	if last >= 0 && r.tags[last].first+uint64(r.tags[last].count) == tag {
 		r.tags[last].count++
 	} else {
-		r.tags = append(r.tags, tagRun{tag, 1})
+		r.tags = append(r.tags, tagRun{first: tag, count: 1})
 	}
 }
 
-// Refused implements queue.Receipt. Positions come in order.
+// Refused relies on positions coming in order.
 func (r *receipt) Refused(position int) {
-	for ; position >= r.skipped+r.tags[r.run].count; r.run++ {
-		r.skipped += r.tags[r.run].count
+	for position >= r.runPosition+r.tags[r.run].count {
+		r.runPosition += r.tags[r.run].count
+		r.run++
 	}
-	r.refused = append(r.refused, Nack{Tag: r.tags[r.run].first + uint64(position-r.skipped)})
+	r.refused = append(r.refused, Nack{Tag: r.tags[r.run].first + uint64(position-r.runPosition)})
 }
 
-// Synced implements queue.Receipt.
+// Synced may be called under the queue's lock, so it waits for a deletion elsewhere.
 func (r *receipt) Synced(err error) {
-	if q := r.queue; q != nil && errors.Is(err, queue.ErrDeleted) {
-		go func() { r.land(q.awaitDeletion()) }()
+	if d := r.declaration; d != nil && errors.Is(err, queue.ErrDeleted) {
+		go func() { r.finish(d.awaitRemoved()) }()
 		return
 	}
-	r.land(err)
+	r.finish(err)
 }
 
-func (r *receipt) land(err error) {
-	f, c := r.flight, r.flight.confirms
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	f.nacks = append(f.nacks, r.refused...)
+// finish gives the outcome to the group. An error nacks every tag.
+func (r *receipt) finish(err error) {
+	g := r.group
+	t := g.tracker
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	g.nacks = append(g.nacks, r.refused...)
 	if err != nil {
 		for _, run := range r.tags {
 			for i := range uint64(run.count) {
-				f.nacks = append(f.nacks, Nack{run.first + i, err})
+				g.nacks = append(g.nacks, Nack{Tag: run.first + i, Err: err})
 			}
 		}
 	}
-	r.flight, r.queue = nil, nil
-	receiptPool.Put(r)
-	c.finish(f)
+	r.group, r.declaration = nil, nil
+	receipts.Put(r)
+	t.finishPart(g)
 }

@@ -22,11 +22,11 @@ func (o *outcomes) Confirmed(through uint64, nacks []Nack) {
 func TestAConfirmNeverPassesAnOpenReceipt(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		seen := &outcomes{nacked: map[uint64]int{}}
-		c, tag := newConfirms(seen), uint64(0)
+		c, tag := newConfirmTracker(seen), uint64(0)
 		tags := map[*receipt][]uint64{}
 		var open []*receipt
 		for range rapid.IntRange(1, 6).Draw(t, "flushes") {
-			f := c.begin()
+			f := c.open()
 			queues := []*receipt{f.newReceipt(), f.newReceipt()}
 			for range rapid.IntRange(1, 6).Draw(t, "messages") {
 				tag++
@@ -37,7 +37,7 @@ func TestAConfirmNeverPassesAnOpenReceipt(t *testing.T) {
 					}
 				}
 			}
-			c.launch(f, tag)
+			c.close(f, tag)
 			open = append(open, queues...)
 		}
 		bad := map[uint64]bool{}

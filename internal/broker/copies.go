@@ -1,108 +1,177 @@
 package broker
 
 import (
+	"errors"
+	"log/slog"
+	"maps"
 	"slices"
+	"sync"
 
-	"github.com/warrenmq/warren/internal/meta"
+	"golang.org/x/sync/errgroup"
+
 	"github.com/warrenmq/warren/internal/msglog"
 	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/segment"
 )
 
-// This file gives a queue its messages: this node's copy, another's, or whichever leads.
+// localCopies is the logs that this node holds. The methods that the applier
+// calls do not block: they leave what takes a queue's lock to the reconciler.
+type localCopies struct {
+	disk       *segment.Store
+	logs       *msglog.Store
+	reconciler *reconciler
+	deleter    *queueDeleter
+	actions    *actionRunner
+	logger     *slog.Logger
 
-// Roamer is a durable log's Home in a cluster. None of its own methods blocks.
-type Roamer interface {
-	Home
-	// Update is called first, and after each change.
-	Update(Layout)
-	// Withdraw stops a consumer's deliveries. Unsubscribe still follows.
-	Withdraw(c *queue.Consumer)
-	// End says that the log has been deleted.
-	End()
+	mu    sync.RWMutex
+	byLog map[segment.LogID]*localCopy
+	// dropped has the durable copies whose files wait for their tombstones to be durable.
+	dropped map[segment.LogID]*localCopy
+	// unclaimed has the logs found at boot that no declaration or tombstone has named.
+	unclaimed map[segment.LogID]bool
 }
 
-// Layout is where a durable log is, and where it should be.
-type Layout struct {
-	meta.Placement
-	Replication
-	// Copy is this node's, if it is a holder.
-	Copy *queue.Slot
-}
-
-// startQueue sets the Home of a queue that has its settings. The caller holds the metadata lock.
-func (b *Broker) startQueue(q *Queue, durable bool) {
-	b.nextSerial++
-	if q.serial, q.class = b.nextSerial, segment.Transient; durable {
-		q.class = segment.Durable
-	}
-	q.undeclared = make(chan struct{})
-	q.declared.Store(!durable || b.cluster != nil)
-	switch {
-	case durable && b.cluster != nil:
-		q.roamer = b.cluster.Roam(q.log, q.Label(), q.renew)
-		q.Home = q.roamer
-		b.situate(q)
-	case b.cluster != nil && q.definition != nil && q.definition.Node != b.self.Node:
-		q.Home = b.cluster.Remote(q.definition)
-	default:
-		q.Home = localHome{b.takeCopy(q, false).Current(), q}
+// init starts with no copies, and with the logs that have been found on the disk.
+func (cs *localCopies) init(stored []segment.LogID) {
+	cs.byLog = map[segment.LogID]*localCopy{}
+	cs.dropped = map[segment.LogID]*localCopy{}
+	cs.unclaimed = map[segment.LogID]bool{}
+	for _, log := range stored {
+		cs.unclaimed[log] = true
 	}
 }
 
-// situate follows a change to a roaming queue's placement or policy.
-func (b *Broker) situate(q *Queue) {
-	placement := b.meta.PlacementOf(q.entity())
-	if holds, slot := slices.Contains(placement.Holders, b.self.Node), q.local.Load(); holds && slot == nil {
-		b.takeCopy(q, len(placement.Holders) > 1)
-	} else if !holds && slot != nil {
-		b.dropCopy(q, queue.ErrMoved)
-	}
-	q.roamer.Update(Layout{placement, q.settings.Load().replication, q.local.Load()})
+// find returns the copy of a log, or nil.
+func (cs *localCopies) find(log segment.LogID) *localCopy {
+	cs.mu.RLock()
+	defer cs.mu.RUnlock()
+	return cs.byLog[log]
 }
 
-func (b *Broker) takeCopy(q *Queue, follows bool) *queue.Slot {
-	q.stored = b.stored[q.log]
-	delete(b.stored, q.log)
-	spec := msglog.Spec{Class: q.class, ID: q.log, Stored: q.stored, Clustered: b.cluster != nil, Follows: follows, Declaration: q}
-	slot := queue.NewSlot(b.node, spec, q.settings.Load().config, q)
-	b.mu.Lock()
-	q.local.Store(slot)
-	b.localQueues[q.log] = q
-	if b.mu.Unlock(); q.stored && b.booted {
-		b.background.Go(slot.Current().Survey) // The node has only now caught up with its declaration.
-	}
-	return slot
+func (cs *localCopies) all() []*localCopy {
+	cs.mu.RLock()
+	defer cs.mu.RUnlock()
+	return slices.Collect(maps.Values(cs.byLog))
 }
 
-// dropCopy stops this node's copy, and sees to its files.
-func (b *Broker) dropCopy(q *Queue, reason error) {
-	b.mu.Lock()
-	slot := q.local.Swap(nil)
-	delete(b.localQueues, q.log)
-	b.mu.Unlock()
-	switch {
-	case slot == nil || !slot.End(reason):
-	case q.class == segment.Durable:
-		b.condemned[q.log] = slot
-	default:
-		b.background.Go(func() {
-			if err := slot.Destroy(); err != nil {
-				b.logger.Warn("deleting a queue's files failed", "queue", q.Label(), "error", err)
-			}
+// handleOf returns a handle for a copy's present stretch of serving.
+func (cs *localCopies) handleOf(c *localCopy) *localQueue {
+	return &localQueue{copy: c, served: c.slot.Current(), deleter: cs.deleter, actions: cs.actions}
+}
+
+// claim accounts for a log, and reports whether it has files from an earlier run.
+func (cs *localCopies) claim(log segment.LogID) (stored bool) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	stored = cs.unclaimed[log]
+	delete(cs.unclaimed, log)
+	return stored
+}
+
+// reportUndeclared tells of the logs that the metadata, which must be current, does not know. They are never deleted.
+func (cs *localCopies) reportUndeclared() {
+	cs.mu.Lock()
+	unclaimed := cs.unclaimed
+	cs.unclaimed = nil
+	cs.mu.Unlock()
+	for log := range unclaimed {
+		cs.logs.Report(msglog.Damage{Queue: "no declared queue (warren store repair recovers it)", File: cs.disk.LogDir(segment.Durable, log)})
+	}
+}
+
+// add makes a queue's copy, which opens its files on first use.
+func (cs *localCopies) add(q *Queue, spec msglog.Spec, to queue.Outlet) *localCopy {
+	spec.Stored = cs.claim(q.log)
+	c := &localCopy{queue: q, stored: spec.Stored, slot: queue.NewSlot(cs.logs, spec, q.settings.Load().Queue, to)}
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	cs.byLog[q.log] = c
+	q.copy.Store(c)
+	return c
+}
+
+// later has a copy take a step, after its earlier ones.
+func (cs *localCopies) later(c *localCopy, step func()) {
+	if c.addStep(step) {
+		cs.reconciler.schedule(c.catchUp)
+	}
+}
+
+// configure changes a copy's behaviour.
+func (cs *localCopies) configure(c *localCopy, config fsm.Config) {
+	cs.later(c, func() { c.slot.Configure(config) })
+}
+
+// stop ends a copy's serving for good, with queue.ErrDeleted or queue.ErrMoved.
+func (cs *localCopies) stop(c *localCopy, reason error) {
+	cs.later(c, func() { c.slot.End(reason) })
+}
+
+// survey has a stored copy learn its depth.
+func (cs *localCopies) survey(c *localCopy) {
+	cs.reconciler.schedule(func() { c.current().Survey() })
+}
+
+// drop stops a queue's copy, if this node has one. A transient one's files go
+// next, and a durable one's when the janitor calls destroy.
+func (cs *localCopies) drop(q *Queue, reason error) {
+	c := q.copy.Swap(nil)
+	if c == nil {
+		return
+	}
+	cs.stop(c, reason)
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	delete(cs.byLog, q.log)
+	if q.durable {
+		cs.dropped[q.log] = c
+		return
+	}
+	cs.reconciler.schedule(func() {
+		c.catchUp()
+		if err := c.slot.Destroy(); err != nil {
+			cs.logger.Warn("deleting a queue's files failed", "queue", q.resource.String(), "error", err)
+		}
+	})
+}
+
+// destroy durably deletes the files of a log that has a durable tombstone.
+func (cs *localCopies) destroy(log segment.LogID) error {
+	cs.mu.Lock()
+	c := cs.dropped[log]
+	delete(cs.dropped, log)
+	cs.mu.Unlock()
+	if c == nil {
+		return cs.disk.DeleteLog(segment.Durable, log)
+	}
+	c.catchUp()
+	return c.slot.Destroy()
+}
+
+// closeAll stops every copy and seals its files.
+func (cs *localCopies) closeAll() error {
+	copies := cs.all()
+	failures := make([]error, len(copies))
+	var group errgroup.Group
+	group.SetLimit(closingParallelism)
+	for i, c := range copies {
+		group.Go(func() error {
+			c.queue.expiry.stop()
+			failures[i] = c.slot.Close()
+			return nil
 		})
 	}
+	return errors.Join(group.Wait(), errors.Join(failures...))
 }
 
-// condemn stops a queue that the metadata no longer has.
-func (b *Broker) condemn(q *Queue) {
-	delete(b.defunct, q)
-	close(q.undeclared)
-	if q.stopExpiry(); q.owner != nil {
-		delete(q.owner.exclusive, q)
+// destroyTransient deletes the files of the closed copies that do not outlive a restart.
+func (cs *localCopies) destroyTransient() (failures error) {
+	for _, c := range cs.all() {
+		if !c.queue.durable {
+			failures = errors.Join(failures, c.slot.Destroy())
+		}
 	}
-	if q.roamer != nil {
-		q.roamer.End()
-	}
-	b.dropCopy(q, queue.ErrDeleted)
+	return failures
 }

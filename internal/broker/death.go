@@ -6,6 +6,9 @@ import (
 	"github.com/warrenmq/warren/internal/message"
 )
 
+// deathHeader is a message's history: one entry for each queue and reason, the latest first.
+const deathHeader = "x-death"
+
 // death is one dead-lettering of a message.
 type death struct {
 	queue, reason, exchange, expiration string
@@ -13,42 +16,53 @@ type death struct {
 	time                                time.Time
 }
 
-// record adds the death to a message's headers, and returns them and their
-// x-death: one entry for each queue and reason, latest first. Clients may have
-// sent any bytes under that name, so what is not an entry is dropped.
-// It also updates the number of first entries that the broker has written since a client published it.
-func (d *death) record(headers message.Table, recent uint16) (message.Table, []message.Value, uint16) {
-	value, _ := headers.Get("x-death")
-	earlier, _ := value.AsArray()
-	history := []message.Value{{}}
+func deathsIn(headers message.Table) []message.Value {
+	value, _ := headers.Get(deathHeader)
+	history, _ := value.AsArray()
+	return history
+}
+
+// addTo returns a history with the death in front. Clients may have sent anything under that header's
+// name, so what is not an entry is dropped. It also updates message.Message.RecentDeaths.
+func (d *death) addTo(earlier []message.Value, recent uint16) (history []message.Value, nowRecent uint16) {
+	history, nowRecent = make([]message.Value, 1), 1
 	var same message.Table
 	var count int64
-	stillRecent := uint16(1)
 	for position, item := range earlier {
 		entry, isTable := item.AsTable()
-		if queue, reason := entryOf(entry); isTable && queue == d.queue && reason == d.reason {
-			if count += max(1, integer(entry, "count").Value); same == nil {
-				same = entry
-			}
-		} else if isTable {
+		if !isTable {
+			continue
+		}
+		if name, reason := queueAndReason(entry); name != d.queue || reason != d.reason {
 			history = append(history, item)
 			if position < int(recent) {
-				stillRecent++
+				nowRecent++
 			}
+			continue
+		}
+		before, _ := entry.Int("count")
+		count += max(1, before)
+		if same == nil {
+			same = entry
 		}
 	}
 	if same == nil {
 		same = d.entry()
 	}
 	history[0] = message.Nested(same.With("count", message.Int64(count+1)))
-	headers = headers.With("x-death", message.Array(history...))
-	for _, field := range [...][2]string{{"reason", d.reason}, {"queue", d.queue}, {"exchange", d.exchange}} {
-		if _, known := headers.Get("x-first-death-" + field[0]); !known {
-			headers = headers.With("x-first-death-"+field[0], message.String(field[1]))
+	return history, nowRecent
+}
+
+// setHeaders returns headers with a history, and with those that name the first death and the last.
+func (d *death) setHeaders(headers message.Table, history []message.Value) message.Table {
+	headers = headers.With(deathHeader, message.Array(history...))
+	for _, part := range []struct{ name, value string }{{"reason", d.reason}, {"queue", d.queue}, {"exchange", d.exchange}} {
+		if _, known := headers.Get("x-first-death-" + part.name); !known {
+			headers = headers.With("x-first-death-"+part.name, message.String(part.value))
 		}
-		headers = headers.With("x-last-death-"+field[0], message.String(field[1]))
+		headers = headers.With("x-last-death-"+part.name, message.String(part.value))
 	}
-	return headers, history, stillRecent
+	return headers
 }
 
 func (d *death) entry() message.Table {
@@ -66,10 +80,10 @@ func (d *death) entry() message.Table {
 	return entry
 }
 
-func entryOf(entry message.Table) (queue, reason string) {
-	queue, _ = text(entry, "queue")
-	reason, _ = text(entry, "reason")
-	return queue, reason
+func queueAndReason(entry message.Table) (name, reason string) {
+	name, _ = entry.Text("queue")
+	reason, _ = entry.Text("reason")
+	return name, reason
 }
 
 // isCycle reports whether a message would return to a queue that it died in,
@@ -77,11 +91,35 @@ func entryOf(entry message.Table) (queue, reason string) {
 func isCycle(history []message.Value, target string) bool {
 	for _, item := range history {
 		entry, _ := item.AsTable()
-		if queue, reason := entryOf(entry); reason == "rejected" {
+		name, reason := queueAndReason(entry)
+		if reason == "rejected" {
 			return false
-		} else if queue == target {
+		}
+		if name == target {
 			return true
 		}
 	}
 	return false
+}
+
+// undoDeath gives a dead letter the exchange and key that it last died with, and
+// returns that queue's name. It is empty for a message that has never died.
+func undoDeath(m *message.Message, headers []byte) string {
+	value, _ := message.FindField(headers, deathHeader)
+	history, _ := value.AsArray()
+	if len(history) == 0 {
+		return ""
+	}
+	entry, _ := history[0].AsTable()
+	exchangeName, named := entry.Text("exchange")
+	listed, _ := entry.Get("routing-keys")
+	keys, _ := listed.AsArray()
+	if named && len(keys) > 0 {
+		key, _ := keys[0].AsString()
+		if len(exchangeName) <= maxNameBytes && len(key) <= maxNameBytes {
+			m.Exchange, m.RoutingKey = []byte(exchangeName), []byte(key)
+		}
+	}
+	name, _ := queueAndReason(entry)
+	return name
 }

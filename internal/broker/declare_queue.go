@@ -5,238 +5,193 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/auth"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/queue"
-	"github.com/warrenmq/warren/segment"
+	"github.com/warrenmq/warren/internal/routing"
 )
 
-// DeclareQueue creates a queue, or checks the one that is there.
-func (s *Session) DeclareQueue(m *wire.QueueDeclare) (*wire.QueueDeclareOk, error) {
-	name := cleanName(m.Queue)
-	if strings.HasPrefix(name, ReplyQueue) {
-		return s.declareReplyQueue(name)
-	}
-	if !m.Passive {
-		s.broker.churn.declared.Add(1)
-	}
-	for range maxDeclareAttempts {
-		q, created, err := s.findOrCreateQueue(m, name)
-
-		if err != nil {
-			return nil, err
-		} else if q == nil {
-			continue
-		}
-		if !m.Passive {
-			err = q.awaitDeclared()
-		}
-		var status queue.Status
-		if err == nil {
-			status, err = q.Status()
-		}
-		if created && errors.Is(err, queue.ErrDeleted) {
-			err = nil // Another client has deleted it already, and that stands.
-		}
-		gone := errors.Is(err, queue.ErrDeleted) || errors.Is(err, ErrNodeDown) && !q.definition.Survives()
-		if !gone || m.Passive {
-			return &wire.QueueDeclareOk{Queue: q.name, MessageCount: uint32(status.Queued()), ConsumerCount: uint32(status.Consumers)}, q.explain(err)
-		}
-		s.broker.meta.Lock()
-		err = s.broker.undeclare([]*Queue{q})
-		if s.broker.meta.Unlock(); err != nil {
-			return nil, q.explain(err)
-		}
-	}
-	return nil, wire.Errorf(wire.ResourceLocked, "%s is being deleted as fast as it is declared", queueNamed(s.vhost.name, name))
-}
-
+// maxDeclareAttempts bounds how often a declaration starts again because its queue has just been deleted.
 const maxDeclareAttempts = 20
 
-func (s *Session) findOrCreateQueue(m *wire.QueueDeclare, name string) (q *Queue, created bool, err error) {
-	b := s.broker
-	if m.Passive {
-		b.mu.RLock()
-		q, err = s.findQueue(name)
-		b.mu.RUnlock()
-		b.Settle()
-		return q, false, err
+// QueueDeclaration asks for a queue.
+type QueueDeclaration struct {
+	// Name is chosen by the broker if it is empty.
+	Name string
+	// Passive only looks for the queue, and ignores the fields below.
+	Passive                        bool
+	Durable, Exclusive, AutoDelete bool
+	Arguments                      message.Table
+}
+
+// QueueInfo answers a QueueDeclaration.
+type QueueInfo struct {
+	Name                string
+	Messages, Consumers int
+}
+
+// QueueDeletion asks that a queue be deleted.
+type QueueDeletion struct {
+	Name              string
+	IfUnused, IfEmpty bool
+}
+
+// DeclareQueue creates a queue, or checks the one that is there.
+func (s *Session) DeclareQueue(d QueueDeclaration) (QueueInfo, error) {
+	d.Name = cleanName(d.Name)
+	switch {
+	case strings.HasPrefix(d.Name, routing.ReplyQueue):
+		return s.lookUpReplyQueue(d.Name)
+	case d.Passive:
+		return s.lookUpQueue(d.Name)
 	}
-	r := queueNamed(s.vhost.name, name)
+	return s.declareQueue(d, "")
+}
+
+// DeclareQueueOn is DeclareQueue for a queue that, if it is new, starts on the
+// node with a name. A node on its own ignores that, and the empty name leaves the choice open.
+func (s *Session) DeclareQueueOn(d QueueDeclaration, node string) error {
+	d.Name = cleanName(d.Name)
+	_, err := s.declareQueue(d, node)
+	return err
+}
+
+func infoOf(q *Queue, status queue.Status) QueueInfo {
+	return QueueInfo{Name: q.Name(), Messages: status.Queued(), Consumers: status.Consumers}
+}
+
+func (s *Session) lookUpQueue(name string) (QueueInfo, error) {
+	q, err := s.findQueue(name)
+	s.broker.cluster.AwaitApplied()
+	if err != nil {
+		return QueueInfo{}, err
+	}
+	status, err := q.handle.Status()
+	return infoOf(q, status), s.broker.tables.explain(q, err)
+}
+
+// lookUpReplyQueue is how a server asks whether its client is still there.
+func (s *Session) lookUpReplyQueue(name string) (QueueInfo, error) {
+	if name != routing.ReplyQueue && !s.broker.replies.hasConsumer(s.vhost.name, name) {
+		return QueueInfo{}, queueNamed(s.vhost.name, name).notFound()
+	}
+	return QueueInfo{Name: name, Consumers: 1}, nil
+}
+
+func (s *Session) declareQueue(d QueueDeclaration, node string) (QueueInfo, error) {
+	b, r := s.broker, queueNamed(s.vhost.name, d.Name)
+	b.tables.churn.declared.Add(1)
 	if err := r.checkUnreserved(); err != nil {
-		return nil, false, err
+		return QueueInfo{}, err
 	}
-	if name == "" {
-		r.name = GenerateName("amq.gen-")
+	for range maxDeclareAttempts {
+		q, created, err := s.findOrCreateQueue(d, node)
+		if err != nil {
+			return QueueInfo{}, err
+		}
+		if q == nil {
+			continue
+		}
+		if err = q.declaration.awaitSynced(); err != nil {
+			return QueueInfo{}, q.resource.explain(err)
+		}
+		status, err := q.handle.Status()
+		if created && errors.Is(err, queue.ErrDeleted) {
+			return infoOf(q, status), nil // Another client has deleted it already, and that stands.
+		}
+		if !q.isGone(err) {
+			return infoOf(q, status), b.tables.explain(q, err)
+		}
+		if err = b.deleter.undeclareGone(q); err != nil {
+			return QueueInfo{}, q.resource.explain(err)
+		}
 	}
-	wanted := &meta.Queue{VHost: r.vhost, Name: r.name, Durable: m.Durable, AutoDelete: m.AutoDelete, Arguments: m.Arguments}
-	if m.Exclusive {
+	return QueueInfo{}, Errorf(Locked, "%s is being deleted as fast as it is declared", r)
+}
+
+// findOrCreateQueue returns the queue with a declaration's name. It is nil, with no error, if that has gone again.
+func (s *Session) findOrCreateQueue(d QueueDeclaration, node string) (q *Queue, created bool, err error) {
+	wanted := &meta.Queue{VHost: s.vhost.name, Name: d.Name, Durable: d.Durable, AutoDelete: d.AutoDelete, Arguments: d.Arguments}
+	if wanted.Name == "" {
+		wanted.Name = GenerateName("amq.gen-")
+	}
+	if d.Exclusive {
 		wanted.Owner = s.id
 	}
-	b.meta.Lock()
-	defer b.meta.Unlock()
-	if err := s.check(configure, r); err != nil {
+	r := queueNamed(wanted.VHost, wanted.Name)
+	if err = s.check(auth.Configure, r); err != nil {
 		return nil, false, err
 	}
-	var changes []meta.Change
-	if s.vhost.queues[r.name] == nil {
-		if err := s.checkCreation(r, wanted); err != nil {
-			return nil, false, err
-		}
-		b.place(wanted, s.vhost)
-		changes = append(changes, meta.Change{Op: meta.Declare, Entity: wanted})
-	}
-	if err := b.declareAndLook(false, func() { q = s.vhost.queues[r.name] }, changes...); err != nil {
-		return nil, false, r.explain(err)
-	}
-	// In a cluster another node's client may have declared it first.
+	var defaultType string
+	err = s.broker.metadata.submit(
+		func() ([]meta.Change, error) { return s.planQueue(wanted, node) },
+		func() { q, defaultType = s.vhost.queues[wanted.Name], s.defaultQueueType() },
+	)
 	switch {
-	case q == nil:
-		return nil, false, nil
+	case err != nil || q == nil:
+		return nil, false, r.explain(err)
 	case q.log == wanted.Log:
 		return q, true, nil
-	case !q.definition.Survives() && !q.Reachable():
+	case !q.durable && !q.handle.Reachable():
 		return q, false, nil // It went with its node, and any declaration may take its name.
-	default:
-		return q, false, q.checkEquivalent(wanted)
 	}
+	// It was there already or, in a cluster, another node's client has declared it first.
+	return q, false, checkEquivalentQueue(*wanted, q.definition, defaultType)
 }
 
-func (s *Session) checkCreation(r resource, wanted *meta.Queue) error {
-	if err := completeQueue(wanted, s.broker.defaultType(s.vhost.defaultQueueType)); err != nil {
-		return err
-	}
-	if limit := s.vhost.limits.MaxQueues; reached(limit, len(s.vhost.queues)) {
-		return wire.Errorf(wire.PreconditionFailed, "cannot declare queue '%s': queue limit in vhost '%s' (%d) is reached", r.name, r.vhost, *limit)
-	}
-	if err := s.broker.checkQueueQuota(r.name, 1); err != nil {
-		return err
-	}
-	if exchange, set := text(wanted.Arguments, "x-dead-letter-exchange"); set {
-		return cmp.Or(s.check(read, r), s.check(write, exchangeNamed(r.vhost, exchange)))
-	}
-	return nil
+// defaultQueueType is for a caller that holds the metadata's lock.
+func (s *Session) defaultQueueType() string {
+	return cmp.Or(s.vhost.defaultQueueType, s.broker.options.DefaultQueueType)
 }
 
-// maxArgumentBytes leaves room for a declaration in a segment's header.
-const maxArgumentBytes = 128 << 10
-
-func checkArgumentSize(r resource, arguments message.Table) error {
-	if size := len(message.AppendTable(nil, arguments)); size > maxArgumentBytes {
-		return wire.Errorf(wire.PreconditionFailed, "arguments for %s take %d bytes, and the limit is %d", r, size, maxArgumentBytes)
+// planQueue returns the change that creates a queue, unless its name is taken. The caller holds the metadata's lock.
+func (s *Session) planQueue(wanted *meta.Queue, node string) ([]meta.Change, error) {
+	if s.vhost.queues[wanted.Name] != nil {
+		return nil, nil
 	}
-	return nil
-}
-
-func validateQueueArguments(r resource, arguments message.Table) error {
-	if err := cmp.Or(validateArguments(r, arguments, queueArguments), validateArguments(r, arguments, looseQueueArguments)); err != nil {
-		return err
+	placer, quotas := s.broker.Definitions.placer, s.broker.Definitions.quotas
+	chosen, err := placer.findNode(node)
+	if err != nil {
+		return nil, err
 	}
-	_, hasKey := arguments.Get("x-dead-letter-routing-key")
-	if _, hasExchange := arguments.Get("x-dead-letter-exchange"); hasKey && !hasExchange {
-		return invalidArgument(r, "x-dead-letter-routing-key", "routing_key_but_no_dlx_defined")
+	if err = completeQueue(wanted, s.defaultQueueType()); err != nil {
+		return nil, err
 	}
-	return checkArgumentSize(r, arguments)
-}
-
-func (b *Broker) defaultType(ofVHost string) string {
-	return cmp.Or(ofVHost, b.options.DefaultQueueType)
-}
-
-// completeQueue checks a new queue's declaration, and gives it its type and its log.
-func completeQueue(q *meta.Queue, defaultType string) error {
-	r := queueNamed(q.VHost, q.Name)
-	dropUndefinedType(q)
-	if err := validateQueueArguments(r, q.Arguments); err != nil {
-		return err
+	if limit := s.vhost.limits.Load().MaxQueues; limit.IsReached(len(s.vhost.queues)) {
+		return nil, Errorf(Invalid, "cannot declare queue '%s': queue limit in vhost '%s' (%d) is reached", wanted.Name, wanted.VHost, limit)
 	}
-	var unfit string
-	switch {
-	case q.AutoDelete:
-		unfit = "auto-delete"
-	case q.Owner != "":
-		unfit = "exclusive-owner"
-	case !q.Durable:
-		unfit = "non-durable"
+	if err = quotas.checkQueue(wanted.Name, 1); err != nil {
+		return nil, err
 	}
-	named, _ := text(q.Arguments, "x-queue-type")
-	q.Type, q.Log = cmp.Or(named, defaultType), segment.NewLogID()
-	if q.Type == quorum && unfit != "" {
-		if named != "" {
-			return wire.Errorf(wire.PreconditionFailed, "invalid property '%s' for %s", unfit, r)
-		}
-		q.Type = classic
+	if err = s.checkForwarding(queueNamed(wanted.VHost, wanted.Name), wanted.Arguments, "x-dead-letter-exchange"); err != nil {
+		return nil, err
 	}
-	return nil
-}
-
-func (q *Queue) checkEquivalent(wanted *meta.Queue) error {
-	current := q.definition
-	if wanted.Owner != current.Owner {
-		return q.locked()
-	}
-	dropUndefinedType(wanted)
-	completed := *wanted
-	if err := cmp.Or(
-		sameFlag(q.resource, "durable", wanted.Durable || current.Owner != "", current.Durable || current.Owner != ""),
-		sameFlag(q.resource, "auto_delete", wanted.AutoDelete, current.AutoDelete),
-		completeQueue(&completed, q.broker.defaultType(q.host.defaultQueueType)),
-	); err != nil {
-		return err
-	}
-	for _, name := range comparedArguments[current.Type] {
-		err := sameArgument(q.resource, name, wanted.Arguments, current.Arguments)
-		if name == "x-queue-type" {
-			err = q.checkSameType(wanted, completed.Type)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	// Those of the other type work here too.
-	return sameArguments(q.resource, wanted.Arguments, current.Arguments, queueArguments)
-}
-
-// checkSameType is given the type that the declaration would have had as a new one.
-func (q *Queue) checkSameType(wanted *meta.Queue, wantedType string) error {
-	current := q.definition
-	_, named := wanted.Arguments.Get("x-queue-type")
-	_, wasNamed := current.Arguments.Get("x-queue-type")
-	if !named && !wasNamed {
-		return nil // A default that has changed since breaks no client.
-	}
-	return sameText(q.resource, "x-queue-type", wantedType, current.Type)
+	placer.placeQueue(wanted, chosen)
+	return []meta.Change{{Op: meta.Declare, Entity: wanted}}, nil
 }
 
 // DeleteQueue returns how many messages were ready. A missing queue is no error.
-func (s *Session) DeleteQueue(m *wire.QueueDelete) (int, error) {
-	b, r := s.broker, queueNamed(s.vhost.name, cleanName(m.Queue))
-	b.mu.RLock()
-	q, err := s.vhost.queues[r.name], s.check(configure, r)
-	if q != nil && err == nil {
-		_, err = s.findQueue(r.name)
+func (s *Session) DeleteQueue(d QueueDeletion) (int, error) {
+	b, r := s.broker, queueNamed(s.vhost.name, cleanName(d.Name))
+	q := b.tables.queue(s.vhost, r.name)
+	err := s.check(auth.Configure, r)
+	if err == nil && q != nil {
+		err = s.checkOwner(q)
 	}
-	if b.mu.RUnlock(); q == nil || err != nil {
-		b.Settle()
+	if err != nil || q == nil {
+		b.cluster.AwaitApplied()
 		return 0, err
 	}
-	count, err := q.Delete(m.IfUnused, m.IfEmpty)
-	if errors.Is(err, queue.ErrDeleted) || errors.Is(err, ErrNodeDown) && !q.definition.Survives() {
-		b.meta.Lock()
-		defer b.meta.Unlock()
-		return 0, r.explain(b.undeclare([]*Queue{q}))
+	count, err := q.handle.Delete(d.IfUnused, d.IfEmpty)
+	if !q.isGone(err) {
+		return count, b.tables.explain(q, err)
 	}
-	return count, q.explain(err)
-}
-
-// syncDeletion does not fail a deletion that is already in effect: deleting is
-// how a full disk gets space, and the metadata is synced again shortly.
-func (b *Broker) syncDeletion(durable bool) {
-	if !durable || b.cluster != nil {
-		return
+	if err = b.deleter.undeclareGone(q); err != nil {
+		return 0, r.explain(err)
 	}
-	if err := b.meta.Sync(); err != nil {
-		b.logger.Warn("a deletion is not durable yet", "error", err)
+	if q.durable {
+		b.metadata.syncDeletion()
 	}
+	return 0, nil
 }

@@ -1,73 +1,65 @@
 package broker
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"strings"
 
-	"github.com/warrenmq/warren/amqp/wire"
-	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/message"
 )
 
-// resource is a queue or an exchange as RabbitMQ's reply texts name it. Clients match on those.
-type resource struct{ kind, vhost, name string }
+// ErrorKind says why a request was refused. Each front end has its own code for each.
+type ErrorKind uint8
 
-func queueNamed(vhost, name string) resource    { return resource{"queue", vhost, name} }
-func exchangeNamed(vhost, name string) resource { return resource{"exchange", vhost, name} }
+// The kinds. They travel between nodes, so new ones go at the end.
+const (
+	// NotFound is for a queue or an exchange that does not exist, or whose node is down.
+	NotFound ErrorKind = iota + 1
+	// AccessDenied is for what the principal has no permission for, or nobody may do.
+	AccessDenied
+	// Locked is for a queue that another session has exclusively.
+	Locked
+	// Invalid is for a request that breaks a rule or a limit, or conflicts with what is declared.
+	Invalid
+	// Malformed is for a message whose properties do not decode.
+	Malformed
+	// NotAdmitted is for a session or a channel that may not be opened.
+	NotAdmitted
+	// Disconnected is for a session that the broker or an operator ends.
+	Disconnected
+	// Unavailable is for a failure of the disk or the cluster, and no fault of the client's.
+	Unavailable
+)
 
-func (r resource) String() string {
-	return fmt.Sprintf("%s '%s' in vhost '%s'", r.kind, r.name, r.vhost)
+// Error is the broker's refusal of a request.
+type Error struct {
+	Kind ErrorKind
+	// Reason is in RabbitMQ's words wherever that has any, as clients match on them.
+	Reason string
 }
 
-func (r resource) notFound() error { return wire.Errorf(wire.NotFound, "no %s", r) }
+func (e *Error) Error() string { return e.Reason }
 
-// guarded is the resource as permissions see it.
-func (r resource) guarded() resource {
-	if r.kind == "exchange" {
-		r.name = cmp.Or(r.name, "amq.default")
-	}
-	return r
+// Errorf returns an Error with a formatted reason.
+func Errorf(kind ErrorKind, format string, args ...any) *Error {
+	return &Error{Kind: kind, Reason: fmt.Sprintf(format, args...)}
 }
 
-const reservedPrefix = "amq."
+var (
+	// ErrStopping is what clients are told when the node stops.
+	ErrStopping = Errorf(Disconnected, "broker forced connection closure with reason 'shutdown'")
 
-func (r resource) checkUnreserved() error {
-	if strings.HasPrefix(r.name, reservedPrefix) {
-		return wire.Errorf(wire.AccessRefused, "%s name '%s' contains reserved prefix 'amq.*'", r.kind, r.name)
-	}
-	return nil
-}
+	errPaused          = Errorf(Disconnected, "this node is paused, as it cannot reach a majority of the cluster's disc nodes, or any listed for pause_if_all_down")
+	errDefaultExchange = Errorf(AccessDenied, "operation not permitted on the default exchange")
+)
 
-func errDefaultExchange() error {
-	return wire.Errorf(wire.AccessRefused, "operation not permitted on the default exchange")
-}
-
-// explain turns an error from a queue or the disk into a reply.
-func (r resource) explain(err error) error {
-	switch {
-	case err == nil:
+// invalid makes a refusal of what a check in a lower package has found, if it has found anything.
+func invalid(err error) error {
+	if err == nil {
 		return nil
-	case errors.Is(err, queue.ErrDeleted):
-		return r.notFound()
-	case errors.Is(err, queue.ErrInUse), errors.Is(err, queue.ErrNotEmpty):
-		return wire.Errorf(wire.PreconditionFailed, "%s %v", r, err)
-	case errors.Is(err, queue.ErrExclusive):
-		return wire.Errorf(wire.AccessRefused, "%s %v", r, err)
-	case errors.Is(err, ErrNoMajority):
-		return wire.Errorf(wire.InternalError, "%v (%s)", err, r)
-	case errors.Is(err, queue.ErrClosed):
-		return ErrStopping()
 	}
-	return wire.Errorf(wire.InternalError, "%s is unavailable: %v", r, err)
+	kind := Invalid
+	if _, isMalformed := errors.AsType[*message.MalformedError](err); isMalformed {
+		kind = Malformed
+	}
+	return &Error{Kind: kind, Reason: err.Error()}
 }
-
-// ErrStopping is what clients are told when the node stops.
-func ErrStopping() *wire.Error {
-	return wire.Errorf(wire.ConnectionForced, "broker forced connection closure with reason 'shutdown'")
-}
-
-var lineBreaks = strings.NewReplacer("\r", "", "\n", "")
-
-// cleanName strips line breaks from a queue's or an exchange's name, as RabbitMQ does.
-func cleanName(name string) string { return lineBreaks.Replace(name) }

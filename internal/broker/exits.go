@@ -16,20 +16,6 @@ const (
 	maxExitLines = 100
 )
 
-// Count implements queue.Outlet.
-func (q *Queue) Count(exit stats.Exit, messages uint64) {
-	if exit == stats.QueueDeleted && q.expired.Load() {
-		exit = stats.QueueExpired
-	}
-	q.exits.Add(exit, messages)
-	q.broker.countExit(q.host, q.resource, exit, messages)
-}
-
-func (b *Broker) countExit(v *vhost, from resource, exit stats.Exit, messages uint64) {
-	v.traffic.exits.Add(exit, messages)
-	b.exitLog.note(exitLine{from, exit}, messages)
-}
-
 // exitLog tells of messages that leave with no ack, at a bounded rate. It
 // writes from a timer's goroutine, as its callers hold their queues' locks.
 type exitLog struct {
@@ -51,6 +37,12 @@ type exitLine struct {
 type pendingExits struct {
 	count uint64
 	timer *time.Timer
+}
+
+// count counts messages that have left a queue or an exchange in a virtual host, and has them logged.
+func (l *exitLog) count(v *vhost, from resource, exit stats.Exit, messages uint64) {
+	v.traffic.countExit(exit, messages)
+	l.note(exitLine{from, exit}, messages)
 }
 
 func (l *exitLog) note(line exitLine, messages uint64) {
@@ -75,7 +67,8 @@ func (l *exitLog) flush(line exitLine) {
 	var count uint64
 	l.mu.Lock()
 	if pending := l.lines[line]; pending != nil && pending.count > 0 {
-		count, pending.count = pending.count, 0
+		count = pending.count
+		pending.count = 0
 		pending.timer.Reset(exitLogInterval)
 	} else {
 		delete(l.lines, line)

@@ -1,187 +1,157 @@
 package broker
 
 import (
-	"bytes"
 	"errors"
-	"slices"
 
-	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/message"
-	"github.com/warrenmq/warren/segment"
+	"github.com/warrenmq/warren/internal/stats"
 )
 
-var errStale = errors.New("this node may not know all the routes")
+var errNotCurrent = errors.New("this node may not know all the routes")
 
-// Publisher routes one channel's messages, and gathers them in a batch for each
-// queue until Flush. One goroutine uses it.
+// Publisher takes the messages of one channel or link, and gathers them in a
+// batch for each queue until Flush. One goroutine uses it.
 type Publisher struct {
 	session *Session
-	// ReplyTo replaces the direct reply-to address, once the channel consumes from it.
-	ReplyTo string
-	// Meter counts for the publisher's whole channel.
-	Meter Meter
-	// These have yet to reach the meter.
-	published, routed, dropped int
-	staging
+	meter   *Meter
+	router  router
+	batcher batcher
+	// uncounted has yet to reach the shared counters.
+	uncounted publishCounts
+}
 
-	route route
-	// What route was last found for, which holds until the broker's version changes.
-	version  uint64
-	exchange *exchange
-	key      []byte
-	keyKnown bool
+// publishCounts is what a publisher has sent to one exchange: the messages, their copies in queues, and those that had none.
+type publishCounts struct {
+	exchange                   *exchange
+	published, copies, dropped int
 }
 
 // NewPublisher returns a publisher with the session's permissions.
 func (s *Session) NewPublisher() *Publisher {
-	return &Publisher{session: s, Meter: Meter{host: s.vhost}}
+	return &Publisher{session: s, meter: s.NewMeter(), router: newRouter(s.broker.tables, s.access)}
 }
+
+// Meter is the one that counts its messages. Its channel may count other events in it.
+func (p *Publisher) Meter() *Meter { return p.meter }
+
+// Confirm has every later message's outcome reported. It is called at most once.
+func (p *Publisher) Confirm(report Confirmer) { p.batcher.confirmTo(report) }
 
 // Check reports the error that Publish would, and stores nothing.
 func (p *Publisher) Check(m *message.Message) error {
 	copied := *m
-	_, err := p.prepare(&copied)
+	_, err := p.router.prepare(&copied)
 	return err
 }
 
-// Publish routes a message, whose time, exchange, key, properties and body are
-// set, as is Mandatory, and reports whether it has anywhere to go. It keeps none of the bytes.
+// Publish routes a message, whose time, exchange, key, properties and body are set,
+// as is Mandatory, and reports whether it has anywhere to go. It keeps none of the bytes.
 // After Confirm, each call that does not fail takes the next tag, from 1.
 func (p *Publisher) Publish(m *message.Message) (routed bool, err error) {
-	original, err := p.prepare(m)
+	r, err := p.router.prepare(m)
 	if err != nil {
 		return false, err
 	}
-	return p.send(m, &p.route, p.sendingOf(m, original)), nil
+	return p.send(m, r, origin{exchange: p.router.exchange, byName: p.router.routedByName()}), nil
 }
 
-// sendingOf describes the message that has just been prepared.
-func (p *Publisher) sendingOf(m *message.Message, original []byte) sending {
-	r := &p.route
-	return sending{original: original, persistent: r.properties.DeliveryMode == message.Persistent, byName: len(m.Exchange) == 0 && len(r.keys) == 1}
-}
-
-// sending is what preparing a message finds out, apart from its route.
-type sending struct {
-	// original is its properties with BCC still in them.
-	original   []byte
-	persistent bool
-	// byName says that no binding had a part in its route.
+// origin is how a message got its route.
+type origin struct {
+	exchange *exchange
+	// byName says that no binding had a part in it.
 	byName bool
 	// stale says that it was routed earlier, when this node may not have known all the routes.
 	stale bool
 }
 
-// send stages a message for the queues of a route, and reports whether it has anywhere to go.
-func (p *Publisher) send(m *message.Message, r *route, how sending) (routed bool) {
+// send adds a message to the batches of its route, and reports whether it has anywhere to go.
+func (p *Publisher) send(m *message.Message, r *route, from origin) (routed bool) {
 	b := p.session.broker
-	r.mandatory, m.Mandatory = m.Mandatory, false
-	p.published, p.routed = p.published+1, p.routed+len(r.queues)
-	routed = len(r.queues) > 0
-	for _, name := range r.replies {
-		routed = b.Reply(p.session.vhost.name, name, m) || routed
-	}
-	// It may have a route that this node has not heard of, so it must not be confirmed and dropped.
-	if !routed && p.confirms != nil && (how.stale || !b.fresh()) {
-		p.refuse(errStale)
-		return true
+	m.Mandatory = false // Only a delayed message is stored with that, and the route has it.
+	p.count(from.exchange, len(r.queues))
+	routed = p.sendReplies(m, r) || len(r.queues) > 0
+	if p.batcher.confirms() {
+		if !routed && (from.stale || !b.cluster.IsCurrent()) {
+			// It may have a route that this node has not heard of, so it must not be confirmed and dropped.
+			p.batcher.nack(errNotCurrent)
+			return true
+		}
+		if reachedByName := routed && from.byName; !reachedByName && b.metadata.hasUnsyncedRemovals() {
+			// A crash could bring back a route that it has missed.
+			p.batcher.holdNextConfirm(b.metadata.awaitRemovals)
+		}
 	}
 	if !routed && !r.mandatory {
-		p.dropped++
+		p.uncounted.dropped++
 	}
-	if reachedByName := routed && how.byName; !reachedByName && p.confirms != nil && b.hasUnsyncedRemovals() {
-		p.holdNext(b.awaitRemovals)
-	}
-	p.stage(m, r, how.original, how.persistent)
+	p.batcher.add(m, r.queues, &r.storage)
 	return routed
 }
 
-// Flush hands the gathered messages to their queues, and lets go of the caller's bytes.
+// sendReplies reports whether any of a route's direct reply-to addresses may have taken the message.
+func (p *Publisher) sendReplies(m *message.Message, r *route) (taken bool) {
+	for _, address := range r.replies {
+		if p.session.broker.replies.send(p.session.vhost.name, address, m) {
+			taken = true
+		}
+	}
+	return taken
+}
+
+// Flush hands the gathered messages to their queues, and lets go of the caller's
+// bytes. It waits only if very many earlier flushes are still unconfirmed.
 func (p *Publisher) Flush() {
-	p.account()
-	p.staging.Flush()
-	clear(p.route.keys)
-	p.route.properties = message.Properties{}
+	p.shareCounts()
+	p.batcher.flush()
+	p.router.release()
 }
 
-// Await flushes, and waits until every message so far has been reported.
+// Await flushes, and waits until every message so far has been reported. It needs Confirm.
 func (p *Publisher) Await() {
-	p.account()
-	p.staging.Await()
+	p.shareCounts()
+	p.batcher.await()
 }
 
-// prepare checks and routes a message. It returns its properties with BCC still in them.
-func (p *Publisher) prepare(m *message.Message) (original []byte, err error) {
-	r := &p.route
-	hasBCC, err := r.read(m)
-	if err != nil {
-		return nil, err
+// count notes a message and its copies.
+func (p *Publisher) count(x *exchange, copies int) {
+	if p.uncounted.exchange != x {
+		p.shareCounts()
+		p.uncounted.exchange = x
 	}
-	current := p.version == p.session.broker.version.Load() && p.exchange != nil && p.exchange.Name == string(m.Exchange)
-	if !current || !p.keyKnown || len(r.keys) > 1 || !bytes.Equal(p.key, m.RoutingKey) {
-		if err = p.find(m); err != nil {
-			return nil, err
-		}
-	}
-	if r.properties.Flags&(message.FlagUserID|message.FlagReplyTo) != 0 {
-		if err = p.checkSender(m); err != nil {
-			return nil, err
-		}
-	}
-	if original = m.Properties; m.EnvelopeBytes() > segment.MaxEnvelopeBytes {
-		return nil, wire.Errorf(wire.PreconditionFailed, "message properties take %d bytes, and the limit is %d", m.EnvelopeBytes(), segment.MaxEnvelopeBytes)
-	}
-	if hasBCC {
-		hideBCC(m, r.properties)
-	}
-	return original, nil
+	p.uncounted.published++
+	p.uncounted.copies += copies
 }
 
-func (p *Publisher) find(m *message.Message) error {
-	s, b := p.session, p.session.broker
-	b.mu.RLock()
-	defer b.mu.RUnlock()
-	p.keyKnown = false
-	if version := b.version.Load(); version != p.version || p.exchange == nil || p.exchange.Name != string(m.Exchange) {
-		r := exchangeNamed(s.vhost.name, string(m.Exchange))
-		x := s.vhost.exchanges[r.name]
-		if err := s.check(write, r); err != nil {
-			return err
-		} else if x == nil {
-			return r.notFound()
-		} else if x.Internal {
-			return wire.Errorf(wire.AccessRefused, "cannot publish to internal %s", r)
-		}
-		p.account()
-		p.version, p.exchange = version, x
+func (p *Publisher) shareCounts() {
+	c, v := p.uncounted, p.session.vhost
+	if c.published == 0 {
+		return
 	}
-	if len(s.user.topics) > 0 {
-		for _, key := range p.route.keys {
-			if err := s.checkTopic(write, p.exchange, string(key)); err != nil {
-				return err
-			}
-		}
+	p.uncounted = publishCounts{exchange: c.exchange}
+	p.meter.Count(nil, stats.Publish, c.published)
+	c.exchange.publishedIn.Add(uint64(c.published))
+	c.exchange.publishedOut.Add(uint64(c.copies))
+	v.traffic.routed.Add(uint64(c.copies))
+	if c.dropped > 0 {
+		p.session.broker.exitLog.count(v, c.exchange.resource(), stats.Unroutable, uint64(c.dropped))
 	}
-	p.route.find(s.vhost, p.exchange, false)
-	p.key, p.keyKnown = append(p.key[:0], m.RoutingKey...), p.route.byKeyAlone
+}
+
+// ListenForReplies has a sink get the direct replies to the publisher's messages.
+// It fails if one does already, or if the sink would ack them: there is no queue to keep them in.
+func (p *Publisher) ListenForReplies(sink ReplySink, noAck bool) error {
+	if p.router.replyTo != "" {
+		return Errorf(Invalid, "reply consumer already set")
+	}
+	if !noAck {
+		return Errorf(Invalid, "reply consumer cannot acknowledge")
+	}
+	p.router.replyTo = p.session.broker.replies.add(p.session.vhost.name, sink)
 	return nil
 }
 
-func (p *Publisher) checkSender(m *message.Message) error {
-	properties, s := &p.route.properties, p.session
-	if properties.Has(message.FlagUserID) && string(properties.UserID) != s.user.name {
-		s.broker.mu.RLock()
-		defer s.broker.mu.RUnlock()
-		if !slices.Contains(s.user.definition.Tags, "impersonator") {
-			return wire.Errorf(wire.PreconditionFailed, "user_id property set to '%s' but authenticated user was '%s'", properties.UserID, s.user.name)
-		}
-	}
-	if string(properties.ReplyTo) == ReplyQueue {
-		if p.ReplyTo == "" {
-			return wire.Errorf(wire.PreconditionFailed, "fast reply consumer does not exist")
-		}
-		properties.ReplyTo = []byte(p.ReplyTo)
-		m.Properties = properties.Append(nil)
-	}
-	return nil
+// StopReplies ends ListenForReplies. The sink is not called after it.
+func (p *Publisher) StopReplies() {
+	p.session.broker.replies.remove(p.session.vhost.name, p.router.replyTo)
+	p.router.replyTo = ""
 }

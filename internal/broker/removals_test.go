@@ -6,7 +6,6 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
@@ -22,7 +21,7 @@ func (c *ackCounter) Confirmed(through uint64, nacks []Nack) {
 func TestNoConfirmUntilARemovalIsDurable(t *testing.T) {
 	binding := meta.Binding{VHost: "/", Source: "amq.direct", Destination: "q", RoutingKey: "q"}
 	deleteQueue := func(s *Session) error {
-		_, err := s.DeleteQueue(&wire.QueueDelete{Queue: "q"})
+		_, err := s.DeleteQueue(QueueDeletion{Name: "q"})
 		return err
 	}
 	for name, c := range map[string]struct {
@@ -45,8 +44,8 @@ func TestNoConfirmUntilARemovalIsDurable(t *testing.T) {
 					t.Fatal(err)
 				}
 				defer func() { _ = b.Close() }()
-				s, _ := b.Connect("u", "/", idleClient{})
-				if _, err = s.DeclareQueue(&wire.QueueDeclare{Queue: "q", Durable: true}); err != nil {
+				s, _ := b.Connect(b.Users.Principal("u"), "/", idleClient{})
+				if _, err = s.DeclareQueue(QueueDeclaration{Name: "q", Durable: true}); err != nil {
 					t.Fatal(err)
 				}
 				p, confirms, synced := s.NewPublisher(), new(ackCounter), make(chan struct{})

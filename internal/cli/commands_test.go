@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/auth"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
@@ -19,7 +20,7 @@ import (
 
 // serveAdmin starts a broker's API, and points the admin commands at it.
 func serveAdmin(t *testing.T, options broker.Options) (url string) {
-	hash, hashErr := broker.HashPassword("", "guest")
+	hash, hashErr := auth.HashPassword("", "guest")
 	options.FS, options.Dir = simfs.New(1), "data"
 	options.FirstBoot = []meta.Entity{&meta.VHost{Name: "/"}, &meta.User{Name: "guest", PasswordHash: hash, Tags: []string{"administrator"}}}
 	b, err := broker.Open(options)

@@ -69,7 +69,7 @@ func FuzzCalls(f *testing.F) {
 			return // It may give a member an address, which the node would dial. None can be dialled without a colon.
 		}
 		n := boot(t, "a", simfs.New(1))
-		n.Observer().Share(stats.NewCollector(stats.Options{Name: "a", Local: []stats.Reporter{n.served}}))
+		n.Observer().Share(stats.NewCollector(stats.Options{Name: "a", Local: []stats.Reporter{n.served.Reporter}}))
 		if method == heartbeatCall.Name {
 			// Only a peer is heard. This one has no connection, and lags for good, so that nothing is sent to it.
 			n.parts.table.add(&mesh.Link{Identity: mesh.Identity{ID: "b"}}).missed.raise(math.MaxUint64)

@@ -5,7 +5,7 @@ import (
 	"runtime"
 	"testing"
 
-	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/queue"
 )
@@ -22,16 +22,16 @@ func (idleSink) Cancelled()               {}
 func (n *testNode) visit(name string) {
 	s := n.connect()
 	defer s.Close()
-	_, err := s.DeclareQueue(&wire.QueueDeclare{Queue: name, Exclusive: true})
+	_, err := s.DeclareQueue(broker.QueueDeclaration{Name: name, Exclusive: true})
 	must(n.t, err)
 	publisher := s.NewPublisher()
 	_, err = publisher.Publish(&message.Message{RoutingKey: []byte(name), Properties: (&message.Properties{}).Append(nil), Body: make([]byte, 300<<10)})
 	must(n.t, err)
 	publisher.Flush()
-	subscription, err := s.Subscribe(&wire.BasicConsume{Queue: "shared"}, idleSink{})
+	subscription, err := s.Subscribe(broker.SubscribeRequest{Queue: "shared"}, idleSink{})
 	must(n.t, err)
-	subscription.Queue.Start(subscription.Consumer, 0)
-	s.Unsubscribe(subscription)
+	subscription.Start(0)
+	subscription.Cancel()
 }
 
 func (n *testNode) holdsNothingOfVisitors() bool {

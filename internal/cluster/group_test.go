@@ -48,10 +48,10 @@ func TestFollowerWhoseLogConflictsWithTheSnapshotCatchesUpOnce(t *testing.T) {
 	leader.declare("after")
 
 	back := boot(t, deposed.options.Name, image)
-	eventually(t, "it to catch up", func() bool { return back.Fresh() && back.queues() == 12 })
+	eventually(t, "it to catch up", func() bool { return back.IsCurrent() && back.queues() == 12 })
 	back.declare("its own")
 	eventually(t, "its log to follow", func() bool { return back.lastIndex() == leader.lastIndex() })
-	if installs, vhosts := back.log.count("catching up from a snapshot"), len(back.served.List(meta.KindVHost)); installs != 1 || vhosts != 1 {
+	if installs, vhosts := back.log.count("catching up from a snapshot"), len(back.served.Definitions.List(meta.KindVHost)); installs != 1 || vhosts != 1 {
 		t.Errorf("%d snapshots installed and %d virtual hosts, want one of each", installs, vhosts)
 	}
 }
@@ -113,7 +113,7 @@ func TestEveryNodeLosesPowerAtOnce(t *testing.T) {
 		nodes[i] = bootOn(t, listeners[i], n.options.Name, images[i])
 	}
 	for _, n := range nodes {
-		eventually(t, "every answered declaration", func() bool { return n.Fresh() && n.queues() == 30 })
+		eventually(t, "every answered declaration", func() bool { return n.IsCurrent() && n.queues() == 30 })
 	}
 }
 
@@ -153,7 +153,7 @@ func TestALeaderWhoseFollowersDisksHangAnswersItsClients(t *testing.T) {
 			return nil
 		})
 	}
-	if err := leader.Propose([]meta.Change{{Op: meta.Put, Entity: &meta.VHost{Name: "v"}}}, nil); !errors.Is(err, broker.ErrNoMajority) {
+	if err := leader.parts.proposer.propose([]meta.Change{{Op: meta.Put, Entity: &meta.VHost{Name: "v"}}}, nil); !errors.Is(err, broker.ErrNoMajority) {
 		t.Fatalf("got %v", err)
 	}
 	release()
@@ -174,7 +174,7 @@ func TestACommandThatCannotBeReadStopsTheNodeAndIsNeverSkipped(t *testing.T) {
 	}
 	<-n.Done()
 	const want = "cannot be applied: an entity of kind 200"
-	if !strings.Contains(n.Err().Error(), want) || n.parts.metadata.applied() != applied || len(n.served.List(meta.KindVHost)) != 1 {
+	if !strings.Contains(n.Err().Error(), want) || n.parts.metadata.applied() != applied || len(n.served.Definitions.List(meta.KindVHost)) != 1 {
 		t.Fatalf("it stops with %v, at entry %d", n.Err(), n.parts.metadata.applied())
 	}
 	n.close()

@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/cluster/consensus"
 	"github.com/warrenmq/warren/internal/mesh"
@@ -117,12 +116,12 @@ func leaderOf(t *testing.T, nodes ...*testNode) (leader *testNode) {
 
 type quietClient struct{}
 
-func (quietClient) Disconnect(*wire.Error) {}
-func (quietClient) AlarmChanged()          {}
+func (quietClient) Disconnect(*broker.Error) {}
+func (quietClient) AlarmChanged()            {}
 
 func (n *testNode) connect() *broker.Session {
 	n.t.Helper()
-	s, err := n.served.Connect("u", "/", quietClient{})
+	s, err := n.served.Connect(n.served.Users.Principal("u"), "/", quietClient{})
 	must(n.t, err)
 	return s
 }
@@ -131,7 +130,7 @@ func (n *testNode) declare(queue string) {
 	n.t.Helper()
 	s := n.connect()
 	defer s.Close()
-	_, err := s.DeclareQueue(&wire.QueueDeclare{Queue: queue, Durable: true})
+	_, err := s.DeclareQueue(broker.QueueDeclaration{Name: queue, Durable: true})
 	must(n.t, err)
 }
 
@@ -142,7 +141,7 @@ func (n *testNode) lastIndex() uint64 {
 	return index
 }
 
-func (n *testNode) queues() int { return len(n.served.List(meta.KindQueue)) }
+func (n *testNode) queues() int { return len(n.served.Definitions.List(meta.KindQueue)) }
 
 // editStore works on the cluster's log of a disk that no node is using.
 func editStore(t *testing.T, fs *simfs.FS, edit func(*consensus.Store)) {

@@ -56,7 +56,7 @@ type Options struct {
 }
 
 // Node is this process's part in a cluster. It implements broker.Cluster by passing each call
-// to the part that has the job. Until Join has returned, only Done, Err and Close may be called.
+// to the part that has the job. Until Join has returned, only CommitsDurably, Done, Err and Close may be called.
 type Node struct {
 	options Options
 	env     *env
@@ -188,16 +188,22 @@ func (n *Node) Peers() (all []broker.Incarnation) {
 	return all
 }
 
-// Propose implements broker.Cluster.
-func (n *Node) Propose(changes []meta.Change, look func()) error {
+// Commit implements broker.Cluster.
+func (n *Node) Commit(changes []meta.Change, look func()) error {
+	store := n.parts.metadata.store
+	store.Unlock()
+	defer store.Lock()
 	return n.parts.proposer.propose(changes, look)
 }
 
-// Settle implements broker.Cluster.
-func (n *Node) Settle() { n.parts.proposer.settle() }
+// CommitsDurably implements broker.Cluster: Raft applies only what a majority has synced.
+func (*Node) CommitsDurably() bool { return true }
 
-// Fresh implements broker.Cluster.
-func (n *Node) Fresh() bool { return n.parts.leases.fresh() }
+// AwaitApplied implements broker.Cluster.
+func (n *Node) AwaitApplied() { n.parts.proposer.settle() }
+
+// IsCurrent implements broker.Cluster.
+func (n *Node) IsCurrent() bool { return n.parts.leases.fresh() }
 
 // Paused implements broker.Cluster.
 func (n *Node) Paused() bool { return n.parts.quorum.paused() }
@@ -205,16 +211,18 @@ func (n *Node) Paused() bool { return n.parts.quorum.paused() }
 // Alarm implements broker.Cluster.
 func (n *Node) Alarm() string { return n.parts.table.alarm() }
 
-// Remote implements broker.Cluster.
-func (n *Node) Remote(q *meta.Queue) broker.Home { return n.parts.remote.Queue(q.Node, q.Log) }
+// RemoteQueue implements broker.Cluster.
+func (n *Node) RemoteQueue(q *meta.Queue) broker.QueueHandle {
+	return n.parts.remote.Queue(q.Node, q.Log)
+}
 
-// Roam implements broker.Cluster.
-func (n *Node) Roam(log segment.LogID, label string, onLeaderReady func()) broker.Roamer {
+// NewLeaderProxy implements broker.Cluster.
+func (n *Node) NewLeaderProxy(log segment.LogID, label string, onLeaderReady func()) broker.LeaderProxy {
 	return n.parts.logs.New(log, label, onLeaderReady)
 }
 
-// Bury implements broker.Cluster.
-func (n *Node) Bury(log segment.LogID) { n.parts.logs.Replicas.Forget(log) }
+// ForgetLog implements broker.Cluster.
+func (n *Node) ForgetLog(log segment.LogID) { n.parts.logs.Replicas.Forget(log) }
 
 // Reply implements broker.Cluster.
 func (n *Node) Reply(node, vhost, name string, m *message.Message) bool {

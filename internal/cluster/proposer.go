@@ -26,7 +26,7 @@ type proposer struct {
 	open     openProposals
 }
 
-// propose is broker.Cluster's Propose.
+// propose is broker.Cluster's Commit, for a caller that does not hold the metadata's lock.
 func (p *proposer) propose(changes []meta.Change, look func()) error {
 	if len(changes) == 0 {
 		return p.barrier()

@@ -8,8 +8,11 @@ import (
 	"github.com/KimMachineGun/automemlimit/memlimit"
 )
 
-// MaxFrameMax is the largest frame size that the AMQP server offers.
-const MaxFrameMax = 192 << 10
+// The smallest frame size that AMQP allows, and the largest that the server offers.
+const (
+	MinFrameMax = 4096
+	MaxFrameMax = 192 << 10
+)
 
 var (
 	mechanisms = []string{"PLAIN", "AMQPLAIN", "EXTERNAL"}

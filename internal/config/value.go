@@ -15,7 +15,6 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/pcre"
 )
 
@@ -132,8 +131,8 @@ func size(least, most int64) parser[int64] {
 
 func frameMax(value string) (uint32, error) {
 	n, err := size(0, math.MaxUint32)(value)
-	if err == nil && n > 0 && n < wire.MinFrameMax {
-		err = fmt.Errorf("want 0, or at least %d", wire.MinFrameMax)
+	if err == nil && n > 0 && n < MinFrameMax {
+		err = fmt.Errorf("want 0, or at least %d", MinFrameMax)
 	}
 	return uint32(n), err
 }

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"errors"
 
-	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/auth"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 )
@@ -73,7 +73,7 @@ type User struct {
 func UserOf(u *meta.User) User {
 	return User{
 		Name: Text(u.Name), PasswordHash: u.PasswordHash, Tags: u.Tags, Limits: Table(u.Limits),
-		HashingAlgorithm: cmp.Or(u.HashingAlgorithm, broker.DefaultHashing),
+		HashingAlgorithm: cmp.Or(u.HashingAlgorithm, auth.DefaultHashing),
 	}
 }
 
@@ -81,7 +81,7 @@ func UserOf(u *meta.User) User {
 func (u User) Entity() (*meta.User, error) {
 	entity := &meta.User{
 		Name: string(u.Name), PasswordHash: u.PasswordHash, Tags: u.Tags, Limits: message.Table(u.Limits),
-		HashingAlgorithm: cmp.Or(u.HashingAlgorithm, broker.DefaultHashing),
+		HashingAlgorithm: cmp.Or(u.HashingAlgorithm, auth.DefaultHashing),
 	}
 	if u.Password == "" {
 		return entity, nil
@@ -90,7 +90,7 @@ func (u User) Entity() (*meta.User, error) {
 		return nil, errors.New("both_password_and_password_hash_are_provided")
 	}
 	var err error
-	entity.PasswordHash, err = broker.HashPassword(entity.HashingAlgorithm, string(u.Password))
+	entity.PasswordHash, err = auth.HashPassword(entity.HashingAlgorithm, string(u.Password))
 	return entity, err
 }
 

@@ -44,7 +44,7 @@ func Export(b *broker.Broker, vhost, productVersion string) *File {
 		f.Permissions, f.TopicPermissions = []Permission{}, []TopicPermission{}
 	}
 	omitted := map[meta.Key]bool{}
-	for _, entity := range b.List(meta.KindVHost, meta.KindUser, meta.KindPermission, meta.KindTopicPermission,
+	for _, entity := range b.Definitions.List(meta.KindVHost, meta.KindUser, meta.KindPermission, meta.KindTopicPermission,
 		meta.KindParameter, meta.KindExchange, meta.KindQueue, meta.KindBinding) {
 		switch key := entity.Key(); {
 		case vhost == "":

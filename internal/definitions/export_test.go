@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 )
@@ -20,34 +20,34 @@ func TestExportImportExport(t *testing.T) {
 		{Name: "narrow", Value: message.Int32(5)}, {Name: stray, Value: message.Bytes([]byte(stray))}, {Name: "nan", Value: message.Float64(math.NaN())},
 		{Name: "late", Value: message.Timestamp(math.MaxUint64)}, {Name: "list", Value: message.Array(message.Void(), message.Nested(nil), message.Int64(math.MinInt64))},
 	}
-	must(t, b.Define(&meta.Queue{VHost: "/", Name: stray, Arguments: arguments},
+	must(t, b.Definitions.Define(&meta.Queue{VHost: "/", Name: stray, Arguments: arguments},
 		&meta.Binding{VHost: "/", Source: "amq.direct", Destination: stray, RoutingKey: stray, Arguments: arguments}))
 	first := exported(t, b, "")
 
 	second := imported(t, first)
 	equal(t, "another broker's export", exported(t, second, ""), first)
-	equal(t, "the name that is not UTF-8 exists", second.Lookup(meta.QueueKey("/", stray)) != nil, true)
+	equal(t, "the name that is not UTF-8 exists", second.Definitions.Lookup(meta.QueueKey("/", stray)) != nil, true)
 	must(t, Import(b, []byte(first), "", quiet))
 	equal(t, "the same broker's export", exported(t, b, ""), first)
 }
 
 type idleClient struct{}
 
-func (idleClient) Disconnect(*wire.Error) {}
-func (idleClient) AlarmChanged()          {}
+func (idleClient) Disconnect(*broker.Error) {}
+func (idleClient) AlarmChanged()            {}
 
 func TestExportLeavesOutWhatBelongsToTheBrokerOrAConnection(t *testing.T) {
 	b := imported(t, library)
-	must(t, b.Define(&meta.Permission{VHost: "loans", User: "desk", Configure: ".*", Write: ".*", Read: ".*"}))
+	must(t, b.Definitions.Define(&meta.Permission{VHost: "loans", User: "desk", Configure: ".*", Write: ".*", Read: ".*"}))
 	before := exported(t, b, "")
 	equal(t, "a standard exchange is exported", strings.Contains(before, `"name":"amq.`), false)
-	session, err := b.Connect("desk", "loans", idleClient{})
+	session, err := b.Connect(b.Users.Principal("desk"), "loans", idleClient{})
 	must(t, err)
 	defer session.Close()
-	for _, declare := range []*wire.QueueDeclare{{Queue: "private", Exclusive: true}, {Durable: true}} {
+	for _, declare := range []broker.QueueDeclaration{{Name: "private", Exclusive: true}, {Durable: true}} {
 		declared, err := session.DeclareQueue(declare)
 		must(t, err)
-		must(t, session.Bind(meta.Binding{VHost: "loans", Source: "books", Destination: declared.Queue}))
+		must(t, session.Bind(meta.Binding{VHost: "loans", Source: "books", Destination: declared.Name}))
 	}
 	equal(t, "export", exported(t, b, ""), before)
 }

@@ -29,17 +29,27 @@ func Import(b *broker.Broker, data []byte, vhost string, logger *slog.Logger) er
 		return RefusedError{err}
 	}
 	all.reconcile(b)
-	return all.report(b.Define(all.entities...), logger)
+	return all.report(b.Definitions.Define(all.entities...), logger)
 }
 
-// Restore is Import for a backup's definitions, which come back as [broker.Broker.Redefine] says.
+// Check returns the error that [Import] would on a new broker with default settings. It needs no broker.
+func Check(data []byte) error {
+	var all batch
+	if err := all.read("", data, ""); err != nil {
+		return RefusedError{err}
+	}
+	all.dropInternalParameters()
+	return all.report(broker.CheckDefinitions(all.entities...), slog.New(slog.DiscardHandler))
+}
+
+// Restore is Import for a backup's definitions, which come back as [broker.Definitions.Redefine] says.
 func Restore(b *broker.Broker, data []byte, logger *slog.Logger) error {
 	var all batch
 	if err := all.read("", data, ""); err != nil {
 		return RefusedError{err}
 	}
 	all.reconcile(b)
-	return all.report(b.Redefine(all.entities...), logger)
+	return all.report(b.Definitions.Redefine(all.entities...), logger)
 }
 
 // Skipped says, a line each, what a successful [Import] of the data leaves out.
@@ -83,15 +93,15 @@ func Load(b *broker.Broker, source Source, logger *slog.Logger) error {
 	all.reconcile(b)
 	// The hash is stored in the same change as the definitions, so no crash parts them.
 	hash := &meta.Parameter{Name: loadedHash, JSON: fmt.Sprintf(`"%x"`, digest.Sum(nil))}
-	last, known := b.Lookup(hash.Key()).(*meta.Parameter)
+	last, known := b.Definitions.Lookup(hash.Key()).(*meta.Parameter)
 	if source.SkipUnchanged && known && last.JSON == hash.JSON {
 		logger.Info("skipped the definitions, which are unchanged since they were loaded")
 		return nil
 	}
 	if source.SkipUnchanged || known {
-		return all.report(b.Define(append(all.entities, hash)...), logger)
+		return all.report(b.Definitions.Define(append(all.entities, hash)...), logger)
 	}
-	return all.report(b.Define(all.entities...), logger)
+	return all.report(b.Definitions.Define(all.entities...), logger)
 }
 
 func filesAt(path string) (files []string, err error) {
@@ -150,13 +160,13 @@ func (b *batch) report(err error, logger *slog.Logger) error {
 // keepProtections keeps an entry that is silent about a limit or a protection from lifting it.
 func (b *batch) keepProtections(target *broker.Broker) {
 	for _, v := range b.protectionUnsaid {
-		if present, exists := target.Lookup(v.Key()).(*meta.VHost); exists {
+		if present, exists := target.Definitions.Lookup(v.Key()).(*meta.VHost); exists {
 			v.Protected = present.Protected
 		}
 	}
 	for _, entity := range b.entities {
 		if u, isUser := entity.(*meta.User); isUser && len(u.Limits) == 0 {
-			if present, exists := target.Lookup(u.Key()).(*meta.User); exists {
+			if present, exists := target.Definitions.Lookup(u.Key()).(*meta.User); exists {
 				u.Limits = present.Limits
 			}
 		}
@@ -174,7 +184,7 @@ func (b *batch) dropInternalParameters() {
 // dropPresentBindings keeps an import from doubling a binding that a client made with narrower integers.
 func (b *batch) dropPresentBindings(target *broker.Broker) {
 	present := map[meta.Key]bool{}
-	for _, entity := range target.List(meta.KindBinding) {
+	for _, entity := range target.Definitions.List(meta.KindBinding) {
 		if bound := entity.(*meta.Binding); len(bound.Arguments) > 0 {
 			present[exportedKey(bound)] = true
 		}

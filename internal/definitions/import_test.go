@@ -10,13 +10,14 @@ import (
 	"testing"
 	"unicode/utf16"
 
+	"github.com/warrenmq/warren/internal/auth"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 )
 
 func logsIn(b *broker.Broker, user, password string) bool {
-	_, err := b.Authenticate(broker.Credentials{User: user, Password: password})
+	_, err := b.Users.Authenticate(auth.Credentials{User: user, Password: password})
 	return err == nil
 }
 
@@ -33,12 +34,12 @@ func TestImportDefinesEverySection(t *testing.T) {
 		&meta.Binding{VHost: "loans", Source: "amq.headers", Destination: "books", ToExchange: true,
 			Arguments: message.Table{{Name: "shelf", Value: message.Int64(4)}, {Name: "weight", Value: message.Float64(2)}}},
 	} {
-		equal(t, broker.Describe(want.Key()), b.Lookup(want.Key()), want)
+		equal(t, broker.Describe(want.Key()), b.Definitions.Lookup(want.Key()), want)
 	}
-	due, returns := b.Lookup(meta.QueueKey("loans", "due")).(*meta.Queue), b.Lookup(meta.QueueKey("loans", "returns")).(*meta.Queue)
+	due, returns := b.Definitions.Lookup(meta.QueueKey("loans", "due")).(*meta.Queue), b.Definitions.Lookup(meta.QueueKey("loans", "returns")).(*meta.Queue)
 	equal(t, "an integer that no double holds", due.Arguments[0].Value, message.Int64(1<<53+1))
 	equal(t, "defaults", []any{returns.Durable, returns.Type}, []any{true, "quorum"})
-	equal(t, "limits", b.Lookup(meta.UserKey("desk")).(*meta.User).Limits, message.Table{{Name: "max-channels", Value: message.Int64(7)}})
+	equal(t, "limits", b.Definitions.Lookup(meta.UserKey("desk")).(*meta.User).Limits, message.Table{{Name: "max-channels", Value: message.Int64(7)}})
 	equal(t, "logins", []bool{logsIn(b, "desk", "overdue"), logsIn(b, "desk", "other"), logsIn(b, "kiosk", "")}, []bool{true, false, false})
 }
 
@@ -150,9 +151,9 @@ func TestLoadTakesADirectoryAsOneImport(t *testing.T) {
 	if err := Load(b, Source{Path: dir}, quiet); err == nil || !strings.Contains(err.Error(), "3.json: line 1: queue 'late'") {
 		t.Errorf("got %v", err)
 	}
-	equal(t, "the vhost after a refusal", b.Lookup(meta.VHostKey("loans")), nil)
+	equal(t, "the vhost after a refusal", b.Definitions.Lookup(meta.VHostKey("loans")), nil)
 	write("3.json", `{"users": [{"name": "desk", "password": "later"}]}`)
 	must(t, Load(b, Source{Path: dir}, quiet))
-	equal(t, "the early queue exists", b.Lookup(meta.QueueKey("loans", "early")) != nil, true)
+	equal(t, "the early queue exists", b.Definitions.Lookup(meta.QueueKey("loans", "early")) != nil, true)
 	equal(t, "the later password works", logsIn(b, "desk", "later"), true)
 }

@@ -22,15 +22,15 @@ func TestAnOldExportsHashesAreMD5(t *testing.T) {
 
 func TestAUsersOlderFields(t *testing.T) {
 	b := imported(t, `{"users": [{"name": "u", "administrator": true, "permissions": {"/": {"configure": "c", "write": "w", "read": "r"}}}]}`)
-	equal(t, "tags", b.Lookup(meta.UserKey("u")).(*meta.User).Tags, []string{"administrator"})
+	equal(t, "tags", b.Definitions.Lookup(meta.UserKey("u")).(*meta.User).Tags, []string{"administrator"})
 	want := &meta.Permission{VHost: "/", User: "u", Configure: "c", Write: "w", Read: "r"}
-	equal[meta.Entity](t, "permission", b.Lookup(want.Key()), want)
+	equal[meta.Entity](t, "permission", b.Definitions.Lookup(want.Key()), want)
 }
 
 func TestAnImportKeepsAUsersLimits(t *testing.T) {
 	b := imported(t, library)
 	must(t, Import(b, []byte(`{"users": [{"name": "desk", "password": "new", "limits": {}}]}`), "", quiet))
-	equal(t, "limits", b.Lookup(meta.UserKey("desk")).(*meta.User).Limits, message.Table{{Name: "max-channels", Value: message.Int64(7)}})
+	equal(t, "limits", b.Definitions.Lookup(meta.UserKey("desk")).(*meta.User).Limits, message.Table{{Name: "max-channels", Value: message.Int64(7)}})
 }
 
 func TestAnImportStaysWithinAVHostsQueueLimit(t *testing.T) {
@@ -48,7 +48,7 @@ func TestAQueueOfTheTypeUndefinedHasTheDefaultType(t *testing.T) {
 		{"vhost": "v", "name": "default", "arguments": {"x-queue-type": "undefined"}},
 		{"vhost": "v", "name": "typed", "type": "classic", "arguments": {"x-queue-type": "undefined"}}]}`)
 	for name, want := range map[string]string{"default": "quorum", "typed": "classic"} {
-		equal(t, name, b.Lookup(meta.QueueKey("v", name)).(*meta.Queue).Type, want)
+		equal(t, name, b.Definitions.Lookup(meta.QueueKey("v", name)).(*meta.Queue).Type, want)
 	}
 }
 
@@ -57,7 +57,7 @@ func TestBindingsOfTheDefaultExchangeAreSkipped(t *testing.T) {
 		{"vhost": "/", "source": "", "destination": "q", "destination_type": "queue", "routing_key": "q"},
 		{"vhost": "/", "source": "", "destination": "q", "destination_type": "queue", "routing_key": "other"},
 		{"vhost": "/", "source": "amq.direct", "destination": "", "destination_type": "exchange"}]}`
-	equal(t, "bindings", len(imported(t, file).List(meta.KindBinding)), 0)
+	equal(t, "bindings", len(imported(t, file).Definitions.List(meta.KindBinding)), 0)
 	equal(t, "skipped", len(Skipped([]byte(file), "")), 2)
 }
 
@@ -67,5 +67,5 @@ func TestARestoreKeepsAPatternThatIsNowRefused(t *testing.T) {
 	b := newBroker(t)
 	equal(t, "an import is refused", Import(b, []byte(file), "", quiet) != nil, true)
 	must(t, Restore(b, []byte(file), quiet))
-	equal(t, "reported patterns", len(b.RefusedPatterns()), 2)
+	equal(t, "reported patterns", len(b.Definitions.RefusedPatterns()), 2)
 }

@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/auth"
 	"github.com/warrenmq/warren/internal/meta"
 )
 
@@ -72,13 +72,13 @@ func addUser(r *reader, u userWithGrants) error {
 		u.Tags = Tags{"administrator"}
 	}
 	if u.HashingAlgorithm == "" && u.PasswordHash != "" && beforeSHA256.MatchString(r.version) {
-		u.HashingAlgorithm = broker.MD5Hashing
+		u.HashingAlgorithm = auth.MD5Hashing
 	}
 	entity, err := u.Entity()
 	if err = r.add(entity, err); err != nil {
 		return err
 	}
-	if !broker.HashIsUsable(entity) {
+	if !auth.HashIsUsable(entity) {
 		r.warn("user %.255q cannot log in by password: its hash has the wrong length for its hashing_algorithm", entity.Name)
 	}
 	for _, vhost := range slices.Sorted(maps.Keys(u.Permissions)) {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/meta"
 )
 
@@ -47,7 +48,7 @@ func (r *runner) retireBuffer(ctx context.Context, a *attempt) error {
 		return err
 	}
 	name := r.buffer.name(from)
-	err = r.deleteIfEmpty(from, &wire.QueueDelete{Queue: name, IfEmpty: true, IfUnused: true})
+	err = r.deleteIfEmpty(from, broker.QueueDeletion{Name: name, IfEmpty: true, IfUnused: true})
 	if !refusedWith(err, wire.NotImplemented) {
 		return errors.Join(err, r.buffer.detach(from))
 	}
@@ -59,11 +60,11 @@ func (r *runner) retireBuffer(ctx context.Context, a *attempt) error {
 		return err
 	}
 	sleep(ctx, routingTime)
-	return r.deleteIfEmpty(from, &wire.QueueDelete{Queue: name})
+	return r.deleteIfEmpty(from, broker.QueueDeletion{Name: name})
 }
 
-func (r *runner) deleteIfEmpty(from Conn, request *wire.QueueDelete) error {
-	queue, err := from.DeclareQueue(&wire.QueueDeclare{Queue: request.Queue, Passive: true})
+func (r *runner) deleteIfEmpty(from Conn, request broker.QueueDeletion) error {
+	queue, err := from.DeclareQueue(broker.QueueDeclaration{Name: request.Name, Passive: true})
 	if refusedWith(err, wire.NotFound) {
 		return nil
 	}
@@ -71,13 +72,13 @@ func (r *runner) deleteIfEmpty(from Conn, request *wire.QueueDelete) error {
 		return err
 	}
 	// A queue may take a moment to count what the link has just given back.
-	if queue.MessageCount == 0 && queue.ConsumerCount == 0 && !r.meter.hasReturned() {
+	if queue.Messages == 0 && queue.Consumers == 0 && !r.meter.hasReturned() {
 		if err = from.DeleteQueue(request); !refusedWith(err, wire.PreconditionFailed) {
 			return err
 		}
 	}
 	r.log().Warn("a removed link's queue holds messages, and stays at its source until it is deleted",
-		"queue", request.Queue, "source", from.URI().String(), "ready", queue.MessageCount)
+		"queue", request.Name, "source", from.URI().String(), "ready", queue.Messages)
 	return nil
 }
 
@@ -87,7 +88,7 @@ func (r *runner) discardBuffer(_ context.Context, a *attempt) error {
 		return err
 	}
 	name := r.buffer.name(from)
-	if err = errors.Join(r.buffer.detach(from), from.DeleteQueue(&wire.QueueDelete{Queue: name})); err != nil {
+	if err = errors.Join(r.buffer.detach(from), from.DeleteQueue(broker.QueueDeletion{Name: name})); err != nil {
 		return err
 	}
 	r.log().Info("discarded a removed link's queue, with its messages", "queue", name, "source", from.URI().String())

@@ -10,16 +10,17 @@ import (
 	"sync/atomic"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 )
 
 // Conn is a session on a broker. A refusal is a *wire.Error, after which it still works. It is safe for concurrent use.
 type Conn interface {
-	DeclareQueue(*wire.QueueDeclare) (*wire.QueueDeclareOk, error)
-	DeleteQueue(*wire.QueueDelete) error
-	DeclareExchange(*wire.ExchangeDeclare) error
-	DeleteExchange(*wire.ExchangeDelete) error
+	DeclareQueue(broker.QueueDeclaration) (broker.QueueInfo, error)
+	DeleteQueue(broker.QueueDeletion) error
+	DeclareExchange(broker.ExchangeDeclaration) error
+	DeleteExchange(broker.ExchangeDeletion) error
 	// Bind and Unbind ignore the binding's virtual host.
 	Bind(meta.Binding) error
 	Unbind(meta.Binding) error

@@ -7,30 +7,32 @@ import (
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/policy"
+	"github.com/warrenmq/warren/internal/routing"
 	"github.com/warrenmq/warren/internal/stats"
 )
 
 // federationSpecs has a link from each upstream that a policy gives an exchange or a queue.
 func (l Limits) federationSpecs(b *broker.Broker) (specs []spec) {
-	federated := b.Federated()
+	federated := b.Definitions.Federated()
 	if len(federated) == 0 {
 		return nil
 	}
-	parameters, cluster := b.List(meta.KindParameter), b.ClusterName()
-	chosen := map[*broker.Upstreams][]chosenUpstream{}
+	parameters, cluster := b.Definitions.List(meta.KindParameter), b.ClusterName()
+	chosen := map[*policy.Upstreams][]chosenUpstream{}
 	for _, f := range federated {
 		key := keyOfFederated(f)
 		if _, known := chosen[f.Upstreams]; !known {
 			chosen[f.Upstreams] = l.chooseUpstreams(parameters, key.VHost, f.Upstreams)
 		}
 		for _, c := range chosen[f.Upstreams] {
-			specs = append(specs, c.spec(b, f, broker.Site{Cluster: cluster, VHost: key.VHost}))
+			specs = append(specs, c.spec(b, f, routing.Site{Cluster: cluster, VHost: key.VHost}))
 		}
 	}
 	return specs
 }
 
-func keyOfFederated(f broker.Federated) meta.Key {
+func keyOfFederated(f policy.Federated) meta.Key {
 	if f.Exchange != nil {
 		return f.Exchange.Key()
 	}
@@ -48,7 +50,7 @@ type chosenUpstream struct {
 	amended bool
 }
 
-func (l Limits) chooseUpstreams(parameters []meta.Entity, vhost string, wanted *broker.Upstreams) (chosen []chosenUpstream) {
+func (l Limits) chooseUpstreams(parameters []meta.Entity, vhost string, wanted *policy.Upstreams) (chosen []chosenUpstream) {
 	defined := map[string]chosenUpstream{}
 	var set *meta.Parameter
 	for _, entity := range parameters {
@@ -86,7 +88,7 @@ func membersOf(set *meta.Parameter, defined map[string]chosenUpstream) (chosen [
 	return chosen
 }
 
-func (c chosenUpstream) spec(b *broker.Broker, f broker.Federated, here broker.Site) spec {
+func (c chosenUpstream) spec(b *broker.Broker, f policy.Federated, here routing.Site) spec {
 	authors := []string{c.parameter.User, c.setUser, f.PolicyUser}
 	s := spec{
 		LinkID:    stats.LinkID{VHost: here.VHost, Name: keyOfFederated(f).Name, Upstream: c.name},
@@ -124,11 +126,11 @@ func (c chosenUpstream) spec(b *broker.Broker, f broker.Federated, here broker.S
 // name. A link is an administrator's only if each of its authors, who set its upstream, its set and its policy, is one.
 func (c chosenUpstream) owner(b *broker.Broker, authors []string) owner {
 	o := owner{user: c.parameter.User, administrator: true}
-	if c.amended && !b.IsAdministrator(c.setUser) {
+	if c.amended && !isAdministrator(b, c.setUser) {
 		o.user = c.setUser
 	}
 	for _, author := range authors {
-		o.administrator = o.administrator && b.IsAdministrator(author)
+		o.administrator = o.administrator && isAdministrator(b, author)
 	}
 	return o
 }
@@ -141,11 +143,11 @@ func (c chosenUpstream) checkAuthors(b *broker.Broker, authors []string, source 
 		}
 		source.VHost = cmp.Or(uri.VHost, ownVHost)
 		for _, author := range authors {
-			if b.IsAdministrator(author) {
+			if isAdministrator(b, author) {
 				continue
 			}
-			if err := b.CheckRead(author, source); err != nil {
-				return err
+			if err := broker.CheckRead(b.Users.Principal(author), source); err != nil {
+				return asRemote(err)
 			}
 		}
 	}
@@ -162,8 +164,8 @@ func (u *upstream) pump(a *attempt) (p Pump, err error) {
 	return p, err
 }
 
-func siteOf(c Conn, ownVHost string) broker.Site {
-	return broker.Site{Cluster: c.ClusterName(), VHost: cmp.Or(c.URI().VHost, ownVHost)}
+func siteOf(c Conn, ownVHost string) routing.Site {
+	return routing.Site{Cluster: c.ClusterName(), VHost: cmp.Or(c.URI().VHost, ownVHost)}
 }
 
 // isOwnVHost does not go by the cluster's name, which a broker may share with the one that it replaces.

@@ -12,6 +12,7 @@ import (
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/routing"
 )
 
 const (
@@ -25,7 +26,7 @@ const (
 
 var (
 	gateSuffixes = [2]string{" A", " B"}
-	errGateType  = errors.New("the upstream has no exchange type " + broker.FederationType)
+	errGateType  = errors.New("the upstream has no exchange type " + routing.Federation)
 )
 
 // binder keeps an exchange's bindings on its upstream.
@@ -37,7 +38,7 @@ type binder struct {
 	*exchangeLink
 	attempt              *attempt
 	conn                 Conn
-	there                broker.Site
+	there                routing.Site
 	bufferName, gateType string
 
 	// gate is the one in use, and bound what it has been given.
@@ -79,7 +80,7 @@ func (b *binder) prepare(ctx context.Context) error {
 }
 
 func (b *binder) find(exchange string) error {
-	return b.conn.DeclareExchange(&wire.ExchangeDeclare{Exchange: exchange, Passive: true})
+	return b.conn.DeclareExchange(broker.ExchangeDeclaration{Name: exchange, Passive: true})
 }
 
 func (b *binder) declareSource() error {
@@ -87,15 +88,15 @@ func (b *binder) declareSource() error {
 		return err
 	}
 	x := b.downstream
-	return b.conn.DeclareExchange(&wire.ExchangeDeclare{Exchange: b.exchange, Type: x.Type, Durable: x.Durable, AutoDelete: x.AutoDelete, Arguments: x.Arguments})
+	return b.conn.DeclareExchange(broker.ExchangeDeclaration{Name: b.exchange, Type: x.Type, Durable: x.Durable, AutoDelete: x.AutoDelete, Arguments: x.Arguments})
 }
 
 // declareBuffer keeps a buffer that has other arguments, as making it anew would lose messages.
 func (b *binder) declareBuffer() error {
-	declare := wire.QueueDeclare{Queue: b.bufferName, Durable: true, Arguments: append(message.Table{federationPurpose}, b.buffer...)}
-	_, err := b.conn.DeclareQueue(&declare)
+	declare := broker.QueueDeclaration{Name: b.bufferName, Durable: true, Arguments: append(message.Table{federationPurpose}, b.buffer...)}
+	_, err := b.conn.DeclareQueue(declare)
 	if declare.Passive = true; refusedWith(err, wire.PreconditionFailed) {
-		if _, missing := b.conn.DeclareQueue(&declare); missing == nil {
+		if _, missing := b.conn.DeclareQueue(declare); missing == nil {
 			b.attempt.runner.log().Warn("the upstream's queue keeps its earlier arguments until it is deleted", "queue", b.bufferName, "difference", err)
 			return nil
 		}
@@ -105,15 +106,15 @@ func (b *binder) declareBuffer() error {
 
 func (b *binder) replaceGate(ctx context.Context) error {
 	next := 1 - b.gate
-	err := b.conn.DeclareExchange(&wire.ExchangeDeclare{
-		Exchange: b.gateName(next), Type: b.gateType, Durable: true, AutoDelete: true, Internal: true,
+	err := b.conn.DeclareExchange(broker.ExchangeDeclaration{
+		Name: b.gateName(next), Type: b.gateType, Durable: true, AutoDelete: true, Internal: true,
 		Arguments: message.Table{
 			federationPurpose, {Name: "x-max-hops", Value: message.Int64(b.maxHops)},
 			{Name: "x-downstream-name", Value: message.String(b.here.Cluster)}, {Name: "x-downstream-vhost", Value: message.String(b.here.VHost)},
 		},
 	})
 	// RabbitMQ 3 closes the whole connection for an unknown type, and its reason may be lost in that.
-	if err != nil && b.gateType == broker.FederationType && !refusedWith(err, wire.AccessRefused) {
+	if err != nil && b.gateType == routing.Federation && !refusedWith(err, wire.AccessRefused) {
 		return fmt.Errorf("%w: %w", errGateType, err)
 	}
 	if err != nil {
@@ -132,12 +133,12 @@ func (b *binder) takeOver(ctx context.Context, gate int) error {
 	if err := b.bindMissing(ctx, covered); err != nil {
 		return err
 	}
-	return b.conn.DeleteExchange(&wire.ExchangeDelete{Exchange: b.gateName(1 - gate)})
+	return b.conn.DeleteExchange(broker.ExchangeDeletion{Name: b.gateName(1 - gate)})
 }
 
 func (b *binder) review() {
 	b.changed, b.reviewed = b.attempt.changed(), time.Now()
-	b.wanted = b.wantedUpstream(b.attempt.broker.BindingsFrom(b.here.VHost, b.downstream.Name), b.there)
+	b.wanted = b.wantedUpstream(b.attempt.broker.Definitions.BindingsFrom(b.here.VHost, b.downstream.Name), b.there)
 }
 
 func (b *binder) isStale() bool {

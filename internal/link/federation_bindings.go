@@ -3,9 +3,9 @@ package link
 import (
 	"slices"
 
-	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/routing"
 )
 
 // upstreamBinding is one or more bindings downstream, as the upstream is to have them.
@@ -21,18 +21,18 @@ type upstreamBinding struct {
 type bindingSet map[string]*upstreamBinding
 
 // wantedUpstream lets a binding travel as far as a message could come to meet it, and never back.
-func (l *exchangeLink) wantedUpstream(bindings []*meta.Binding, there broker.Site) bindingSet {
+func (l *exchangeLink) wantedUpstream(bindings []*meta.Binding, there routing.Site) bindingSet {
 	wanted := bindingSet{}
 	for _, binding := range bindings {
-		b := &upstreamBinding{key: binding.RoutingKey, arguments: widen(binding.Arguments.Without(broker.BoundFromArgument)), hops: l.maxHops}
-		if trail := trailOf(binding.Arguments, broker.BoundFromArgument); len(trail) > 0 {
+		b := &upstreamBinding{key: binding.RoutingKey, arguments: widen(binding.Arguments.Without(routing.BoundFromArgument)), hops: l.maxHops}
+		if trail := trailOf(binding.Arguments, routing.BoundFromArgument); len(trail) > 0 {
 			if b.hops = min(b.hops, hopsOf(trail[0])-1); b.hops < 1 || there.IsOn(trail) {
 				continue
 			} else if b.hops > 1 {
 				b.trail = sitesOf(trail)
 			}
 		}
-		parts := meta.Binding{RoutingKey: b.key, Arguments: withStep(b.arguments, broker.BoundFromArgument, message.Int64(b.hops), b.trail)}
+		parts := meta.Binding{RoutingKey: b.key, Arguments: withStep(b.arguments, routing.BoundFromArgument, message.Int64(b.hops), b.trail)}
 		wanted[parts.Key().Detail] = b
 	}
 	return wanted
@@ -65,11 +65,11 @@ func widen(arguments message.Table) message.Table {
 }
 
 // argumentsFrom adds this site to the trail. RabbitMQ needs the two gates' bindings to differ if it is to pass them on.
-func (b *upstreamBinding) argumentsFrom(here broker.Site, gate string) message.Table {
+func (b *upstreamBinding) argumentsFrom(here routing.Site, gate string) message.Table {
 	step := message.Table{{Name: "hops", Value: message.Int64(b.hops)}}
 	// One that goes no further has no use for more.
 	if b.hops > 1 {
 		step = slices.Concat(siteFields(here), message.Table{{Name: "exchange", Value: message.String(here.VHost + ":" + gate)}}, step)
 	}
-	return withStep(b.arguments, broker.BoundFromArgument, message.Nested(step), b.trail)
+	return withStep(b.arguments, routing.BoundFromArgument, message.Nested(step), b.trail)
 }

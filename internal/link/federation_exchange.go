@@ -9,10 +9,10 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/routing"
 )
 
 // exchangeLink federates one exchange from one upstream, where it keeps what RabbitMQ's plugin would:
@@ -22,14 +22,14 @@ import (
 // The buffer is a queue, and the gate an internal exchange named after it.
 type exchangeLink struct {
 	upstream
-	here       broker.Site
+	here       routing.Site
 	downstream *meta.Exchange
 }
 
 var federationPurpose = message.Field{Name: "x-internal-purpose", Value: message.String("federation")}
 
 func (l *exchangeLink) run(ctx context.Context, a *attempt) error {
-	err := l.runWith(ctx, a, broker.FederationType)
+	err := l.runWith(ctx, a, routing.Federation)
 	if errors.Is(err, errGateType) && ctx.Err() == nil {
 		return l.runWith(ctx, a, "fanout") // RabbitMQ without its plugin. This end drops what has gone too far.
 	}
@@ -71,7 +71,7 @@ func (l *exchangeLink) runWith(ctx context.Context, a *attempt, gateType string)
 
 // nameBuffer gives RabbitMQ's name, so that a broker which replaces one takes over its buffer.
 // It depends on nothing that a restart or a move to another node changes.
-func (l *exchangeLink) nameBuffer(there broker.Site) string {
+func (l *exchangeLink) nameBuffer(there routing.Site) string {
 	name := "federation: " + l.exchange + " -> " + l.here.Cluster
 	if there.VHost != l.here.VHost {
 		name += ":" + l.here.VHost + ":" + l.downstream.Name
@@ -85,7 +85,7 @@ func (l *exchangeLink) nameBuffer(there broker.Site) string {
 	return name
 }
 
-func (l *exchangeLink) rewriter(from Conn, there broker.Site) func(*message.Message, bool) bool {
+func (l *exchangeLink) rewriter(from Conn, there routing.Site) func(*message.Message, bool) bool {
 	steps := map[bool]message.Value{}
 	for _, redelivered := range []bool{false, true} {
 		steps[redelivered] = message.Nested(slices.Concat(stepFrom(from, "exchange", l.exchange),
@@ -100,14 +100,14 @@ func (l *exchangeLink) rewriter(from Conn, there broker.Site) func(*message.Mess
 			return false
 		}
 		l.vouch(&p)
-		m.Properties = broker.EditHeaders(p, func(headers message.Table) message.Table {
-			return withStep(headers, broker.ReceivedFromHeader, steps[redelivered], trailOf(headers, broker.ReceivedFromHeader))
+		m.Properties = message.EditHeaders(p, func(headers message.Table) message.Table {
+			return withStep(headers, routing.ReceivedFromHeader, steps[redelivered], trailOf(headers, routing.ReceivedFromHeader))
 		})
 		return true
 	}
 }
 
-func siteFields(s broker.Site) message.Table {
+func siteFields(s routing.Site) message.Table {
 	return message.Table{{Name: "cluster-name", Value: message.String(s.Cluster)}, {Name: "vhost", Value: message.String(s.VHost)}}
 }
 
@@ -117,7 +117,7 @@ func (l *exchangeLink) bufferAt(from Conn) string { return l.nameBuffer(siteOf(f
 func (l *exchangeLink) detachBuffer(from Conn) (err error) {
 	name := l.bufferAt(from)
 	for _, suffix := range gateSuffixes {
-		err = errors.Join(err, from.DeleteExchange(&wire.ExchangeDelete{Exchange: name + suffix}))
+		err = errors.Join(err, from.DeleteExchange(broker.ExchangeDeletion{Name: name + suffix}))
 	}
 	return err
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/routing"
 )
 
 // A link looks at its queue's consumers after these pauses, at least and at most.
@@ -67,7 +68,7 @@ func (l *queueLink) run(ctx context.Context, a *attempt) error {
 
 func (l *queueLink) declareSource(from Conn) error {
 	q := l.downstream
-	_, err := from.DeclareQueue(&wire.QueueDeclare{Queue: l.queue, Passive: true})
+	_, err := from.DeclareQueue(broker.QueueDeclaration{Name: l.queue, Passive: true})
 	if err == nil && l.isAutoDelete(from) {
 		return errAutoDeleteUpstream
 	}
@@ -78,12 +79,12 @@ func (l *queueLink) declareSource(from Conn) error {
 }
 
 // twin declares a queue upstream that is like the one downstream.
-func (l *queueLink) twin(durable bool) *wire.QueueDeclare {
+func (l *queueLink) twin(durable bool) broker.QueueDeclaration {
 	arguments := l.downstream.Arguments
 	if l.downstream.Type == "quorum" { // A default may have chosen it.
 		arguments = arguments.With("x-queue-type", message.String(l.downstream.Type))
 	}
-	return &wire.QueueDeclare{Queue: l.queue, Durable: durable, Arguments: arguments}
+	return broker.QueueDeclaration{Name: l.queue, Durable: durable, Arguments: arguments}
 }
 
 // isAutoDelete declares the upstream's queue again, as only a refusal's text tells how it was declared.
@@ -94,13 +95,14 @@ func (l *queueLink) isAutoDelete(from Conn) bool {
 	}
 	_, err := from.DeclareQueue(l.twin(l.downstream.Durable))
 	if differsIn(err, "durable") {
-		_, err = from.DeclareQueue(&wire.QueueDeclare{Queue: l.queue, Durable: !l.downstream.Durable})
+		_, err = from.DeclareQueue(broker.QueueDeclaration{Name: l.queue, Durable: !l.downstream.Durable})
 	}
 	return differsIn(err, "auto_delete")
 }
 
 func (l *queueLink) status(a *attempt) (queue.Status, error) {
-	return a.broker.QueueStatus(l.downstream.VHost, l.downstream.Name)
+	status, err := a.broker.Inspector.QueueStatus(l.downstream.VHost, l.downstream.Name)
+	return status, asRemote(err)
 }
 
 // moveBatch waits for demand, and meets it. While the consumers keep up, each batch
@@ -154,7 +156,7 @@ func (l *queueLink) rewriter(from Conn) func(*message.Message, bool) bool {
 		var p message.Properties
 		if p.Parse(m.Properties) == nil { // Otherwise the destination refuses it with the reason.
 			l.vouch(&p)
-			m.Properties = broker.EditHeaders(p, func(headers message.Table) message.Table {
+			m.Properties = message.EditHeaders(p, func(headers message.Table) message.Table {
 				return noteVisit(keepAddress(headers, m), origin, redelivered)
 			})
 		}
@@ -165,7 +167,7 @@ func (l *queueLink) rewriter(from Conn) func(*message.Message, bool) bool {
 
 // keepAddress records where a message was first published. Its CC must not route it again.
 func keepAddress(headers message.Table, m *message.Message) message.Table {
-	if _, moved := headers.Get("x-original-routing-key"); !moved || len(trailOf(headers, broker.ReceivedFromHeader)) == 0 {
+	if _, moved := headers.Get("x-original-routing-key"); !moved || len(trailOf(headers, routing.ReceivedFromHeader)) == 0 {
 		headers = headers.With("x-original-exchange", message.String(string(m.Exchange))).With("x-original-routing-key", message.String(string(m.RoutingKey)))
 	}
 	if cc, has := headers.Get("CC"); has {
@@ -177,7 +179,7 @@ func keepAddress(headers message.Table, m *message.Message) message.Table {
 // noteVisit keeps one step for each queue, however often a message leaves it.
 func noteVisit(headers, origin message.Table, redelivered bool) message.Table {
 	var visits int64
-	trail := slices.DeleteFunc(trailOf(headers, broker.ReceivedFromHeader), func(step message.Value) bool {
+	trail := slices.DeleteFunc(trailOf(headers, routing.ReceivedFromHeader), func(step message.Value) bool {
 		fields, _ := step.AsTable()
 		same := fields.Without("redelivered").Without("visit-count").Equal(origin)
 		if count, _ := fields.Get("visit-count"); same {
@@ -186,5 +188,5 @@ func noteVisit(headers, origin message.Table, redelivered bool) message.Table {
 		return same
 	})
 	step := origin.With("redelivered", message.Bool(redelivered)).With("visit-count", message.Int64(visits+1))
-	return withStep(headers, broker.ReceivedFromHeader, message.Nested(step), trail)
+	return withStep(headers, routing.ReceivedFromHeader, message.Nested(step), trail)
 }

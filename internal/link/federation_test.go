@@ -5,9 +5,10 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/policy"
+	"github.com/warrenmq/warren/internal/routing"
 )
 
 const upstreamURI = `"uri":"amqp://u:hunter2@127.0.0.1"`
@@ -57,7 +58,7 @@ func TestABadUpstreamOrSetNamesItsKeyAndNoPassword(t *testing.T) {
 
 func TestALinkHasTheRightsOfItsLeastAuthor(t *testing.T) {
 	y := newYard(t)
-	y.must(y.broker.Define(&meta.User{Name: "admin", Tags: []string{"administrator"}}))
+	y.must(y.broker.Definitions.Define(&meta.User{Name: "admin", Tags: []string{"administrator"}}))
 	for _, c := range []struct {
 		upstream, set, member, policy string
 		want                          owner
@@ -69,13 +70,13 @@ func TestALinkHasTheRightsOfItsLeastAuthor(t *testing.T) {
 		{"u", "admin", `{"upstream":"up","queue":"q"}`, "", owner{"u", false}},
 		{"deleted", "", `{"upstream":"up"}`, "", owner{"deleted", false}},
 	} {
-		upstreams := &broker.Upstreams{Set: "s"}
+		upstreams := &policy.Upstreams{Set: "s"}
 		chosen := Limits{}.chooseUpstreams([]meta.Entity{
 			&meta.Parameter{VHost: "/", Component: upstreamComponent, Name: "up", User: c.upstream, JSON: `{` + upstreamURI + `}`},
 			&meta.Parameter{VHost: "/", Component: upstreamSetComponent, Name: "s", User: c.set, JSON: "[" + c.member + "]"},
 		}, "/", upstreams)
-		federated := broker.Federated{Queue: &meta.Queue{VHost: "/", Name: "q"}, Upstreams: upstreams, PolicyUser: c.policy}
-		if got := chosen[0].spec(y.broker, federated, broker.Site{VHost: "/"}).owner; got != c.want {
+		federated := policy.Federated{Queue: &meta.Queue{VHost: "/", Name: "q"}, Upstreams: upstreams, PolicyUser: c.policy}
+		if got := chosen[0].spec(y.broker, federated, routing.Site{VHost: "/"}).owner; got != c.want {
 			t.Errorf("%+v: the owner is %+v", c, got)
 		}
 	}
@@ -85,7 +86,7 @@ func TestASetAmendsAndNumbersItsMembers(t *testing.T) {
 	chosen := Limits{}.chooseUpstreams([]meta.Entity{
 		&meta.Parameter{VHost: "v", Component: upstreamComponent, Name: "u", JSON: `{"uri":"amqp:///other","max-hops":2}`},
 		&meta.Parameter{VHost: "v", Component: upstreamSetComponent, Name: "s", JSON: `[{"upstream":"u"},{"upstream":"u","queue":"q"}]`},
-	}, "v", &broker.Upstreams{Set: "s"})
+	}, "v", &policy.Upstreams{Set: "s"})
 	if len(chosen) != 2 || chosen[0].queue != "" || chosen[1].queue != "q" || chosen[1].maxHops != 2 || chosen[1].name != "u (2)" {
 		t.Errorf("got %+v", chosen)
 	}
@@ -93,8 +94,8 @@ func TestASetAmendsAndNumbersItsMembers(t *testing.T) {
 
 func TestABuffersName(t *testing.T) {
 	name := func(upstreamExchange, upstreamVHost, own string) string {
-		l := exchangeLink{upstream: upstream{exchange: upstreamExchange}, here: broker.Site{Cluster: "c", VHost: "v"}, downstream: &meta.Exchange{Name: own}}
-		return l.nameBuffer(broker.Site{VHost: upstreamVHost})
+		l := exchangeLink{upstream: upstream{exchange: upstreamExchange}, here: routing.Site{Cluster: "c", VHost: "v"}, downstream: &meta.Exchange{Name: own}}
+		return l.nameBuffer(routing.Site{VHost: upstreamVHost})
 	}
 	for got, want := range map[string]string{
 		name("x", "v", "x"): "federation: x -> c", name("x", "v", "y"): "federation: x -> c:y", name("x", "w", "x"): "federation: x -> c:v:x",
@@ -110,11 +111,11 @@ func TestABuffersName(t *testing.T) {
 }
 
 func TestHowFarABindingTravels(t *testing.T) {
-	there := broker.Site{Cluster: "up", VHost: "/"}
+	there := routing.Site{Cluster: "up", VHost: "/"}
 	from := func(cluster, gate string, hops int64) *meta.Binding {
-		return &meta.Binding{Arguments: (&upstreamBinding{hops: hops}).argumentsFrom(broker.Site{Cluster: cluster, VHost: "/"}, gate)}
+		return &meta.Binding{Arguments: (&upstreamBinding{hops: hops}).argumentsFrom(routing.Site{Cluster: cluster, VHost: "/"}, gate)}
 	}
-	malformed := &meta.Binding{Arguments: message.Table{{Name: broker.BoundFromArgument, Value: message.Array(message.Bool(true))}}}
+	malformed := &meta.Binding{Arguments: message.Table{{Name: routing.BoundFromArgument, Value: message.Array(message.Bool(true))}}}
 	for name, c := range map[string]struct {
 		bindings []*meta.Binding
 		hops     int64
@@ -138,7 +139,7 @@ func TestHowFarABindingTravels(t *testing.T) {
 
 func TestAMessageThatReturnsIsCountedInItsStep(t *testing.T) {
 	a, b := message.Table{{Name: "queue", Value: message.String("a")}}, message.Table{{Name: "queue", Value: message.String("b")}}
-	trail := trailOf(noteVisit(noteVisit(noteVisit(nil, a, true), b, false), a, false), broker.ReceivedFromHeader)
+	trail := trailOf(noteVisit(noteVisit(noteVisit(nil, a, true), b, false), a, false), routing.ReceivedFromHeader)
 	latest, _ := trail[0].AsTable()
 	if count, _ := latest.Get("visit-count"); len(trail) != 2 || !count.Equal(message.Int64(2)) {
 		t.Errorf("got %v", trail)
@@ -156,7 +157,7 @@ func FuzzFederationParameters(f *testing.F) {
 			return
 		}
 		names := map[string]bool{}
-		for _, c := range l.chooseUpstreams([]meta.Entity{u, set}, "", &broker.Upstreams{Set: "s"}) {
+		for _, c := range l.chooseUpstreams([]meta.Entity{u, set}, "", &policy.Upstreams{Set: "s"}) {
 			if c.fault != nil || len(c.uris) == 0 || c.prefetch < 1 || c.prefetch > 65535 || c.maxHops < 1 || names[c.name] {
 				t.Errorf("accepted %+v", c)
 			}

@@ -6,7 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
 )
 
@@ -64,7 +63,7 @@ func (s *localSink) run(ctx context.Context) {
 		now := time.Now().UnixMilli()
 		for _, p := range s.take() {
 			if err := s.send(p, now); err != nil {
-				s.refuse(p, err)
+				s.refuse(p, asRemote(err))
 			}
 		}
 		s.publisher.Flush()
@@ -79,7 +78,7 @@ func (s *localSink) isBlocked() bool {
 
 func (s *localSink) send(p *parcel, now int64) error {
 	if limit := s.conn.maxBodyBytes; limit > 0 && int64(len(p.Body)) > limit {
-		return wire.Errorf(wire.PreconditionFailed, "message size %d is larger than configured max size %d", len(p.Body), limit)
+		return broker.Errorf(broker.Invalid, "message size %d is larger than configured max size %d", len(p.Body), limit)
 	}
 	m := p.Message
 	m.Time = now

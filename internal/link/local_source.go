@@ -6,7 +6,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/queue"
@@ -19,7 +18,7 @@ const maxHeldBytes = 32 << 20
 // localSource takes messages from a queue of this broker.
 type localSource struct {
 	session *broker.Session
-	request wire.BasicConsume
+	request broker.SubscribeRequest
 	meter   *broker.Meter
 	inbox   *inbox
 	// consumers has those that have not been cancelled.
@@ -48,23 +47,23 @@ type localConsumer struct {
 
 func (c *localConn) openSource(_ context.Context, name string, arguments message.Table, to *inbox) (source, error) {
 	return &localSource{
-		session: c.session, request: wire.BasicConsume{Queue: name, Arguments: arguments}, meter: &c.session.NewPublisher().Meter,
+		session: c.session, request: broker.SubscribeRequest{Queue: name, Arguments: arguments}, meter: c.session.NewMeter(),
 		inbox: to, consumers: map[consumerID]*localConsumer{}, unacked: map[uint64]localDelivery{},
 	}, nil
 }
 
 func (s *localSource) consume(id consumerID, prefetch int) (err error) {
 	c := &localConsumer{source: s, id: id}
-	if c.Subscription, err = s.session.Subscribe(&s.request, c); err != nil {
-		return err
+	if c.Subscription, err = s.session.Subscribe(s.request, c); err != nil {
+		return asRemote(err)
 	}
 	s.consumers[id] = c
-	c.Queue.Start(c.Consumer, prefetch)
+	c.Start(prefetch)
 	return nil
 }
 
 func (s *localSource) cancel(id consumerID) error {
-	s.session.Unsubscribe(s.consumers[id].Subscription)
+	s.consumers[id].Cancel()
 	delete(s.consumers, id)
 	return nil
 }
@@ -87,7 +86,7 @@ func (s *localSource) release(bytes int) {
 	s.mu.Unlock()
 	if wasFull {
 		for _, c := range s.consumers {
-			c.Queue.Wake()
+			c.Wake()
 		}
 	}
 }
@@ -102,7 +101,7 @@ func (s *localSource) setAside(p *parcel) {
 
 func (c *localConsumer) Deliver(deliveries []queue.Delivery) {
 	s, parcels := c.source, make([]*parcel, len(deliveries))
-	s.meter.Count(c.Queue, stats.Deliver, len(deliveries))
+	s.meter.Count(c.Queue(), stats.Deliver, len(deliveries))
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for i := range deliveries {
@@ -128,9 +127,9 @@ func (s *localSource) settle(tags []uint64, outcome queue.Outcome) {
 	for len(tags) > 0 {
 		to, held, bytes := s.takeRun(tags)
 		if outcome == queue.Ack {
-			s.meter.Count(to.Queue, stats.Ack, len(held))
+			s.meter.Count(to.Queue(), stats.Ack, len(held))
 		}
-		to.Queue.Settle(to.Consumer, held, outcome)
+		to.Settle(held, outcome)
 		s.release(bytes)
 		tags = tags[len(held):]
 	}
@@ -154,7 +153,7 @@ func (s *localSource) takeRun(tags []uint64) (to *localConsumer, held []queue.He
 
 func (s *localSource) close(context.Context) error {
 	for _, c := range s.consumers {
-		s.session.Unsubscribe(c.Subscription)
+		c.Cancel()
 	}
 	s.mu.Lock()
 	tags := slices.Sorted(maps.Keys(s.unacked))

@@ -71,7 +71,7 @@ func (m *Manager) Close() {
 
 func (m *Manager) follow() {
 	for m.running.Err() == nil {
-		changed, specs := m.Broker.Changed(), m.specs()
+		changed, specs := m.Broker.Definitions.Changed(), m.specs()
 		m.offer(specs)
 		for unchanged := true; unchanged; {
 			m.review(specs)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/message"
 )
 
@@ -136,8 +137,8 @@ func (o *outlet) offer(ctx context.Context, refused *message.Message) error {
 
 // isSourceEmpty tells that the original of the copy has been purged, or taken by another consumer.
 func (o *outlet) isSourceEmpty() bool {
-	queue, err := o.pump.From.DeclareQueue(&wire.QueueDeclare{Queue: o.pump.Queue, Passive: true})
-	return err == nil && queue.MessageCount == 0
+	queue, err := o.pump.From.DeclareQueue(broker.QueueDeclaration{Name: o.pump.Queue, Passive: true})
+	return err == nil && queue.Messages == 0
 }
 
 func (o *outlet) close() {
@@ -158,7 +159,7 @@ func keepQueue(ctx context.Context, c Conn, queue string) (context.Context, func
 				return
 			case <-time.After(keepInterval):
 			}
-			if _, err := c.DeclareQueue(&wire.QueueDeclare{Queue: queue, Passive: true}); refusedWith(err, wire.NotFound) {
+			if _, err := c.DeclareQueue(broker.QueueDeclaration{Name: queue, Passive: true}); refusedWith(err, wire.NotFound) {
 				end(errCancelled)
 			}
 		}

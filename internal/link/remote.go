@@ -87,22 +87,30 @@ func call[R wire.Method](c *remoteConn, request wire.Method) (reply R, err error
 	return amqpclient.Call[R](context.Background(), c.channel, request)
 }
 
-func (c *remoteConn) DeclareQueue(m *wire.QueueDeclare) (*wire.QueueDeclareOk, error) {
-	return call[*wire.QueueDeclareOk](c, m)
+func (c *remoteConn) DeclareQueue(d broker.QueueDeclaration) (broker.QueueInfo, error) {
+	reply, err := call[*wire.QueueDeclareOk](c, &wire.QueueDeclare{
+		Queue: d.Name, Passive: d.Passive, Durable: d.Durable, Exclusive: d.Exclusive, AutoDelete: d.AutoDelete, Arguments: d.Arguments,
+	})
+	if err != nil {
+		return broker.QueueInfo{}, err
+	}
+	return broker.QueueInfo{Name: reply.Queue, Messages: int(reply.MessageCount), Consumers: int(reply.ConsumerCount)}, nil
 }
 
-func (c *remoteConn) DeleteQueue(m *wire.QueueDelete) error {
-	_, err := call[*wire.QueueDeleteOk](c, m)
+func (c *remoteConn) DeleteQueue(d broker.QueueDeletion) error {
+	_, err := call[*wire.QueueDeleteOk](c, &wire.QueueDelete{Queue: d.Name, IfUnused: d.IfUnused, IfEmpty: d.IfEmpty})
 	return err
 }
 
-func (c *remoteConn) DeclareExchange(m *wire.ExchangeDeclare) error {
-	_, err := call[*wire.ExchangeDeclareOk](c, m)
+func (c *remoteConn) DeclareExchange(d broker.ExchangeDeclaration) error {
+	_, err := call[*wire.ExchangeDeclareOk](c, &wire.ExchangeDeclare{
+		Exchange: d.Name, Passive: d.Passive, Type: d.Type, Durable: d.Durable, AutoDelete: d.AutoDelete, Internal: d.Internal, Arguments: d.Arguments,
+	})
 	return err
 }
 
-func (c *remoteConn) DeleteExchange(m *wire.ExchangeDelete) error {
-	_, err := call[*wire.ExchangeDeleteOk](c, m)
+func (c *remoteConn) DeleteExchange(d broker.ExchangeDeletion) error {
+	_, err := call[*wire.ExchangeDeleteOk](c, &wire.ExchangeDelete{Exchange: d.Name, IfUnused: d.IfUnused})
 	return err
 }
 

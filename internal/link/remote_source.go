@@ -11,6 +11,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/amqpclient"
+	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/message"
 )
 
@@ -81,12 +82,12 @@ func (s *remoteSource) awaitDeliveries(id consumerID) {
 		if before <= 0 {
 			return
 		}
-		queue, err := s.conn.DeclareQueue(&wire.QueueDeclare{Queue: s.request.Queue, Passive: true})
+		queue, err := s.conn.DeclareQueue(broker.QueueDeclaration{Name: s.request.Queue, Passive: true})
 		if err != nil || s.creditOf(id) <= 0 {
 			return
 		}
 		time.Sleep(settlePause)
-		if queue.MessageCount == 0 && s.creditOf(id) == before {
+		if queue.Messages == 0 && s.creditOf(id) == before {
 			return
 		}
 	}

@@ -197,7 +197,7 @@ func (a *attempt) running() {
 }
 
 // changed closes at the next change of the metadata.
-func (a *attempt) changed() <-chan struct{} { return a.broker.Changed() }
+func (a *attempt) changed() <-chan struct{} { return a.broker.Definitions.Changed() }
 
 func (a *attempt) closeAll() {
 	a.mu.Lock()

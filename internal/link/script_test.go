@@ -7,7 +7,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/message"
 )
 
@@ -73,9 +73,9 @@ func (*scriptedConn) URI() URI                { return URI{} }
 func (*scriptedConn) CountsReturns() bool     { return true }
 func (*scriptedConn) alarm() string           { return "" }
 
-func (c *scriptedConn) DeclareQueue(*wire.QueueDeclare) (*wire.QueueDeclareOk, error) {
+func (c *scriptedConn) DeclareQueue(broker.QueueDeclaration) (broker.QueueInfo, error) {
 	ready, _, _ := c.counts()
-	return &wire.QueueDeclareOk{MessageCount: uint32(ready)}, nil
+	return broker.QueueInfo{Messages: ready}, nil
 }
 
 func (c *scriptedConn) probe(ctx context.Context, _, _ string) error {

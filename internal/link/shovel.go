@@ -60,7 +60,7 @@ func (l Limits) shovelSpecs(b *broker.Broker, static []StaticShovel) (specs []sp
 		s.shovelDefinition, s.invalid = l.parseShovel(configured.Definition, true)
 		specs = append(specs, s.spec(b))
 	}
-	for _, entity := range b.List(meta.KindParameter) {
+	for _, entity := range b.Definitions.List(meta.KindParameter) {
 		if p := entity.(*meta.Parameter); p.Component == shovelComponent {
 			s := &shovel{id: stats.LinkID{Kind: stats.Shovel, VHost: p.VHost, Name: p.Name}, parameter: p}
 			s.shovelDefinition, s.invalid = l.parseShovelJSON(p.JSON, true)
@@ -137,18 +137,18 @@ func (s *shovel) move(ctx context.Context, a *attempt) error {
 	if err != nil {
 		return fmt.Errorf("source: %w", err)
 	}
-	s.quota.begin(s.deleteAfter, int64(queue.MessageCount))
+	s.quota.begin(s.deleteAfter, int64(queue.Messages))
 	if s.quota.met() {
 		return nil
 	}
 	pump := Pump{
-		From: from, Queue: queue.Queue, Prefetch: s.prefetch, Arguments: s.consumerArguments, Target: s.target(), Meter: a.meter,
+		From: from, Queue: queue.Name, Prefetch: s.prefetch, Arguments: s.consumerArguments, Target: s.target(), Meter: a.meter,
 		Redial: a.redialer(func() (Conn, error) { return s.connect(a) }), KeepsSource: isExclusive,
 		Repair: func(to Conn) { _ = s.declareDestination(to) }, // The status already says that messages are refused.
 	}
 	pump.To, err = s.connect(a)
 	if err != nil && isExclusive && pump.Redial != nil {
-		kept, stop := keepQueue(ctx, from, queue.Queue)
+		kept, stop := keepQueue(ctx, from, queue.Name)
 		pump.To, err = pump.Redial(kept, err)
 		stop()
 	}
@@ -208,7 +208,7 @@ func (s *shovel) rebind(pump Pump) error {
 
 // stored returns the shovel's parameter as it is now, or nil.
 func (s *shovel) stored(b *broker.Broker) *meta.Parameter {
-	p, _ := b.Lookup(s.parameter.Key()).(*meta.Parameter)
+	p, _ := b.Definitions.Lookup(s.parameter.Key()).(*meta.Parameter)
 	return p
 }
 
@@ -220,7 +220,7 @@ func (s *shovel) isStored(b *broker.Broker) bool {
 // undefine deletes the parameter, unless it has been replaced.
 func (s *shovel) undefine(b *broker.Broker) (err error) {
 	if s.isStored(b) {
-		_, err = b.Undefine(s.parameter.Key())
+		_, err = b.Definitions.Undefine(s.parameter.Key())
 	}
 	return err
 }

@@ -12,7 +12,7 @@ import (
 	client "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/amqp"
-	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/auth"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
@@ -33,7 +33,7 @@ type yard struct {
 func newYard(t *testing.T, static ...StaticShovel) *yard {
 	t.Parallel()
 	y := &yard{T: t}
-	hash, err := broker.HashPassword("", "s3cret")
+	hash, err := auth.HashPassword("", "s3cret")
 	y.must(err)
 	y.broker, err = broker.Open(broker.Options{Dir: t.TempDir(), ClusterName: "east", FirstBoot: []meta.Entity{
 		&meta.VHost{Name: "/"}, &meta.User{Name: "u", PasswordHash: hash},
@@ -81,7 +81,7 @@ var yardShovel = (&meta.Parameter{VHost: "/", Component: "shovel", Name: "s"}).K
 
 func (y *yard) set(more string) {
 	y.Helper()
-	y.must(y.broker.Define(&meta.Parameter{VHost: "/", Component: "shovel", Name: "s", JSON: shovelJSON(more)}))
+	y.must(y.broker.Definitions.Define(&meta.Parameter{VHost: "/", Component: "shovel", Name: "s", JSON: shovelJSON(more)}))
 }
 
 func (y *yard) status() stats.Link {
@@ -97,12 +97,12 @@ func (y *yard) awaitState(state, problem string) {
 
 func (y *yard) awaitEnd() {
 	y.Helper()
-	y.await("the shovel to delete itself", func() bool { return y.broker.Lookup(yardShovel) == nil })
+	y.await("the shovel to delete itself", func() bool { return y.broker.Definitions.Lookup(yardShovel) == nil })
 }
 
 func (y *yard) declare(name string, arguments ...message.Field) {
 	y.Helper()
-	_, err := y.conn.DeclareQueue(&wire.QueueDeclare{Queue: name, Durable: true, Arguments: arguments})
+	_, err := y.conn.DeclareQueue(broker.QueueDeclaration{Name: name, Durable: true, Arguments: arguments})
 	y.must(err)
 }
 
@@ -120,8 +120,8 @@ func (y *yard) publish(exchange, key string, count int) {
 func (y *yard) awaitLength(queue string, want int) {
 	y.Helper()
 	y.await(fmt.Sprint(want, " in ", queue), func() bool {
-		q, err := y.conn.DeclareQueue(&wire.QueueDeclare{Queue: queue, Passive: true})
-		return err == nil && int(q.MessageCount) == want
+		q, err := y.conn.DeclareQueue(broker.QueueDeclaration{Name: queue, Passive: true})
+		return err == nil && q.Messages == want
 	})
 }
 
@@ -133,7 +133,7 @@ func (y *yard) get(queue string) client.Delivery {
 }
 
 func (y *yard) buffers() (names []string) {
-	for _, entity := range y.broker.List(meta.KindQueue) {
+	for _, entity := range y.broker.Definitions.List(meta.KindQueue) {
 		if name := entity.Key().Name; strings.HasPrefix(name, "shovel: ") {
 			names = append(names, name)
 		}
@@ -193,7 +193,7 @@ func TestShovelCountsAcrossReconnectsAndWaitsForConfirms(t *testing.T) {
 			y.publish("", "in", 20)
 			y.links.Restart(y.status().LinkID)
 			y.awaitState(stats.LinkBlocked, "")
-			if y.broker.Lookup(yardShovel) == nil {
+			if y.broker.Definitions.Lookup(yardShovel) == nil {
 				t.Fatal("it ended with messages unconfirmed")
 			}
 			for range 6 {
@@ -233,7 +233,7 @@ func TestShovelFromAnExchangeBuffersWhileItsDestinationIsDown(t *testing.T) {
 	first := y.buffers()[0]
 	y.set(fromExchange + `"b.*"`)
 	y.await("a new buffer alone", func() bool { names := y.buffers(); return len(names) == 1 && names[0] != first })
-	_, err := y.broker.Undefine(yardShovel)
+	_, err := y.broker.Definitions.Undefine(yardShovel)
 	y.must(err)
 	y.await("no buffer", func() bool { return len(y.buffers()) == 0 })
 }
@@ -263,7 +263,7 @@ func TestShovelRestoresItsQueues(t *testing.T) {
 			y := newYard(t)
 			y.set("")
 			y.awaitState(stats.LinkRunning, "")
-			y.must(y.conn.DeleteQueue(&wire.QueueDelete{Queue: deleted}))
+			y.must(y.conn.DeleteQueue(broker.QueueDeletion{Name: deleted}))
 			y.awaitLength("in", 0)
 			y.publish("", "in", 3)
 			y.awaitLength("out", 3)

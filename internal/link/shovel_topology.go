@@ -15,12 +15,12 @@ import (
 )
 
 // findOrDeclare takes a queue as it is, whatever its arguments, and declares it only if it is missing.
-func findOrDeclare(c Conn, name string, arguments message.Table, predeclared bool) (*wire.QueueDeclareOk, error) {
-	queue, err := c.DeclareQueue(&wire.QueueDeclare{Queue: name, Passive: true})
+func findOrDeclare(c Conn, name string, arguments message.Table, predeclared bool) (broker.QueueInfo, error) {
+	queue, err := c.DeclareQueue(broker.QueueDeclaration{Name: name, Passive: true})
 	if predeclared || !refusedWith(err, wire.NotFound) {
 		return queue, err
 	}
-	return c.DeclareQueue(&wire.QueueDeclare{Queue: name, Durable: true, Arguments: arguments})
+	return c.DeclareQueue(broker.QueueDeclaration{Name: name, Durable: true, Arguments: arguments})
 }
 
 func (s *shovel) declareDestination(to Conn) (err error) {
@@ -31,7 +31,7 @@ func (s *shovel) declareDestination(to Conn) (err error) {
 }
 
 // declareSource returns the queue to consume from, which for an exchange is the shovel's own buffer.
-func (s *shovel) declareSource(from Conn) (queue *wire.QueueDeclareOk, isExclusive bool, err error) {
+func (s *shovel) declareSource(from Conn) (queue broker.QueueInfo, isExclusive bool, err error) {
 	end := s.source
 	if end.exchange == nil {
 		queue, err = findOrDeclare(from, end.queue, end.queueArguments, end.predeclared)
@@ -40,12 +40,12 @@ func (s *shovel) declareSource(from Conn) (queue *wire.QueueDeclareOk, isExclusi
 	queue, err = findOrDeclare(from, s.bufferName, end.queueArguments, false)
 	if isExclusive = refusedWith(err, wire.AccessRefused); isExclusive {
 		// Permissions that were written for RabbitMQ's shovel may allow only this.
-		queue, err = from.DeclareQueue(&wire.QueueDeclare{Exclusive: true})
+		queue, err = from.DeclareQueue(broker.QueueDeclaration{Exclusive: true})
 	}
 	if err != nil {
-		return nil, false, err
+		return queue, false, err
 	}
-	return queue, isExclusive, from.Bind(s.bindingOf(queue.Queue))
+	return queue, isExclusive, from.Bind(s.bindingOf(queue.Name))
 }
 
 func (s *shovel) bindingOf(queue string) meta.Binding {
@@ -56,13 +56,13 @@ func (s *shovel) bindingOf(queue string) meta.Binding {
 // cluster may have the same shovel. On this broker it has none, so that a restore elsewhere finds the restored buffer.
 func (s *shovel) nameBuffer(b *broker.Broker, unnamedVHost string) string {
 	var cluster string
-	if id, isSet := b.Lookup((&meta.Parameter{Name: definitions.ClusterID}).Key()).(*meta.Parameter); isSet {
+	if id, isSet := b.Definitions.Lookup((&meta.Parameter{Name: definitions.ClusterID}).Key()).(*meta.Parameter); isSet {
 		cluster = id.JSON
 	}
 	withID := s.bufferNameIn(cluster)
 	isRemote := slices.ContainsFunc(s.source.uris, func(uri URI) bool { return !uri.Local })
 	// A buffer that was stored in format 1 has the id wherever it is.
-	if isRemote || b.Lookup(meta.QueueKey(cmp.Or(s.source.uris[0].VHost, unnamedVHost), withID)) != nil {
+	if isRemote || b.Definitions.Lookup(meta.QueueKey(cmp.Or(s.source.uris[0].VHost, unnamedVHost), withID)) != nil {
 		return withID
 	}
 	return s.bufferNameIn("")
@@ -74,7 +74,7 @@ func (s *shovel) bufferNameIn(cluster string) string {
 }
 
 func (s *shovel) detachBuffer(from Conn) error {
-	_, err := from.DeclareQueue(&wire.QueueDeclare{Queue: s.bufferName, Passive: true})
+	_, err := from.DeclareQueue(broker.QueueDeclaration{Name: s.bufferName, Passive: true})
 	if refusedWith(err, wire.NotFound) {
 		return nil // A shovel that had an exclusive queue may have no right to this name.
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/warrenmq/warren/internal/auth"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/stats"
@@ -40,7 +41,12 @@ type owner struct {
 	administrator bool
 }
 
-func ownerOf(b *broker.Broker, user string) owner { return owner{user, b.IsAdministrator(user)} }
+func ownerOf(b *broker.Broker, user string) owner { return owner{user, isAdministrator(b, user)} }
+
+// isAdministrator reports whether a link's user has that tag now. The empty name is the operator's, who counts as one.
+func isAdministrator(b *broker.Broker, user string) bool {
+	return user == "" || b.Users.Principal(user).HasTag(auth.AdministratorTag)
+}
 
 func (s *spec) sameAs(other *spec) bool {
 	return s.fingerprint == other.fingerprint && s.owner == other.owner && textOf(s.fault) == textOf(other.fault)

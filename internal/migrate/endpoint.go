@@ -12,8 +12,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/link"
 	"github.com/warrenmq/warren/internal/message"
 )
@@ -140,10 +140,10 @@ func (s *site) checkIdentity(ctx context.Context, vhost string, other *site) err
 		return err
 	}
 	marker := namePrefix + rand.Text()
-	if _, err = conn.DeclareQueue(&wire.QueueDeclare{Queue: marker, Exclusive: true, Arguments: message.Table{}.With("x-queue-type", message.String("classic"))}); err != nil {
+	if _, err = conn.DeclareQueue(broker.QueueDeclaration{Name: marker, Exclusive: true, Arguments: message.Table{}.With("x-queue-type", message.String("classic"))}); err != nil {
 		return fmt.Errorf("declaring a temporary queue at %s: %w", s.address(), err)
 	}
-	defer func() { _ = conn.DeleteQueue(&wire.QueueDelete{Queue: marker}) }() // Else it goes with the connection.
+	defer func() { _ = conn.DeleteQueue(broker.QueueDeletion{Name: marker}) }() // Else it goes with the connection.
 	// Another node of a cluster may hear of the queue a moment later.
 	const tries, pause = 5, 100 * time.Millisecond
 	for try := 1; ; try++ {

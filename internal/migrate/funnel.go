@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 
-	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/link"
 	"github.com/warrenmq/warren/internal/message"
@@ -27,11 +26,11 @@ func funnelOf(queue string) string {
 // queues that a CC header names. It goes if the queue does, so no alternate exchange takes over.
 func declareFunnel(conn link.Conn, queue string) (err error) {
 	name := funnelOf(queue)
-	if err = conn.DeclareExchange(&wire.ExchangeDeclare{Exchange: name, Type: "fanout", AutoDelete: true}); err != nil {
+	if err = conn.DeclareExchange(broker.ExchangeDeclaration{Name: name, Type: "fanout", AutoDelete: true}); err != nil {
 		return err
 	}
 	if err = conn.Bind(meta.Binding{Source: name, Destination: queue}); err != nil {
-		_ = conn.DeleteExchange(&wire.ExchangeDelete{Exchange: name}) // The refusal matters more.
+		_ = conn.DeleteExchange(broker.ExchangeDeletion{Name: name}) // The refusal matters more.
 	}
 	return err
 }
@@ -46,7 +45,7 @@ func redirect(funnel string, userIDToHeader bool) func(*message.Message, bool) b
 			if hideUser {
 				properties.Flags &^= message.FlagUserID
 			}
-			m.Properties = broker.EditHeaders(properties, func(headers message.Table) message.Table {
+			m.Properties = message.EditHeaders(properties, func(headers message.Table) message.Table {
 				if hideUser {
 					headers = headers.With(userIDHeader, message.String(string(properties.UserID)))
 				}

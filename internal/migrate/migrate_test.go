@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/auth"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
@@ -71,7 +72,7 @@ func mockRabbit(t *testing.T, answers map[string]string) *admin.Client {
 }
 
 func startWarren(t *testing.T, present ...meta.Entity) (*broker.Broker, *admin.Client) {
-	hash, err := broker.HashPassword("", "guest")
+	hash, err := auth.HashPassword("", "guest")
 	must(t, err)
 	present = append(present, &meta.User{Name: "guest", PasswordHash: hash, Tags: []string{"administrator"}})
 	b, err := broker.Open(broker.Options{FS: simfs.New(1), Dir: "data", FirstBoot: present})
@@ -118,8 +119,8 @@ func TestSurveyReportsEachDifference(t *testing.T) {
 	if len(plan.Findings) != len(want) || t.Failed() || strings.Contains(fmt.Sprint(plan.Report), "secret") {
 		t.Errorf("got %+v", plan.Report)
 	}
-	if fmt.Sprint(plan.Backlog) != "[{v q 12}]" || len(b.List(meta.KindQueue)) != 1 {
-		t.Errorf("got the backlog %v, and the queues %v", plan.Backlog, b.List(meta.KindQueue))
+	if fmt.Sprint(plan.Backlog) != "[{v q 12}]" || len(b.Definitions.List(meta.KindQueue)) != 1 {
+		t.Errorf("got the backlog %v, and the queues %v", plan.Backlog, b.Definitions.List(meta.KindQueue))
 	}
 }
 
@@ -129,7 +130,7 @@ func TestApplyCopiesThePlanAndCanBeRepeated(t *testing.T) {
 	plan, err := Survey(t.Context(), rabbit, warren, Options{})
 	must(t, err)
 	must(t, plan.Apply(t.Context(), warren))
-	if queues, bindings := len(b.List(meta.KindQueue)), len(b.List(meta.KindBinding)); !plan.Applied || queues != 2 || bindings != 1 {
+	if queues, bindings := len(b.Definitions.List(meta.KindQueue)), len(b.Definitions.List(meta.KindBinding)); !plan.Applied || queues != 2 || bindings != 1 {
 		t.Errorf("got %d queues and %d bindings", queues, bindings)
 	}
 	warren, err = admin.NewClient(warren.Address(), "guest", "changed")
@@ -151,7 +152,7 @@ func TestLinksAreCopiedOnlyWhenAskedFor(t *testing.T) {
 		plan, err := Survey(t.Context(), mockRabbit(t, rabbitAnswers), warren, Options{Links: links})
 		must(t, err)
 		must(t, plan.Apply(t.Context(), warren))
-		copied := slices.DeleteFunc(b.List(meta.KindParameter), func(e meta.Entity) bool {
+		copied := slices.DeleteFunc(b.Definitions.List(meta.KindParameter), func(e meta.Entity) bool {
 			return !(&entry{Component: e.(*meta.Parameter).Component}).isLink()
 		})
 		report := fmt.Sprint(plan.Report)

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/definitions"
 )
 
@@ -81,14 +81,14 @@ func (d *drain) recount(ctx context.Context, q *listedQueue) (consumers int64) {
 	if err != nil {
 		return 0
 	}
-	state, err := conn.DeclareQueue(&wire.QueueDeclare{Queue: string(q.Name), Passive: true})
+	state, err := conn.DeclareQueue(broker.QueueDeclaration{Name: string(q.Name), Passive: true})
 	if err != nil {
 		return 0
 	}
-	ready := int64(state.MessageCount)
+	ready := int64(state.Messages)
 	// Where the figures are stale, those that have become ready are ones they count as unacked.
 	q.Ready, q.Unacked = &ready, max(0, q.Unacked-max(0, ready-q.ready()))
-	return int64(state.ConsumerCount)
+	return int64(state.Consumers)
 }
 
 func (d *drain) describe(q listedQueue, consumers int64) QueueOutcome {

@@ -2,18 +2,14 @@ package migrate
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
-	"log/slog"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/definitions"
 	"github.com/warrenmq/warren/internal/link"
-	"github.com/warrenmq/warren/internal/vfs/simfs"
 )
 
 var exchangeTypes = []string{"direct", "fanout", "topic", "headers", "x-consistent-hash", "x-delayed-message"}
@@ -84,17 +80,11 @@ const maxRefusals = 1000
 
 var refusedLine = regexp.MustCompile(`(?s)^line (\d+): (.*)`)
 
-// rehearse imports the plan into a broker in memory, and leaves out each entry
-// that it refuses. So a dry run judges by the same rules as the real one.
+// rehearse leaves out each entry of the plan that a broker would refuse. So a dry run goes by the same rules as the real one.
 func (p *Plan) rehearse() (err error) {
-	scratch, err := broker.Open(broker.Options{FS: simfs.New(0), Dir: "rehearsal"})
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, scratch.Close()) }()
 	for range maxRefusals {
 		document, byLine := encode(p.entries)
-		if err = definitions.Import(scratch, document, "", slog.New(slog.DiscardHandler)); err == nil {
+		if err = definitions.Check(document); err == nil {
 			return nil
 		}
 		refusal := refusedLine.FindStringSubmatch(err.Error())

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/link"
 )
 
@@ -39,11 +39,11 @@ func (g *gauge) room(ctx context.Context, to *site, conn link.Conn, l limits) (l
 	if l.messages == noLimit && l.bytes == noLimit {
 		return allowed, nil
 	}
-	state, err := conn.DeclareQueue(&wire.QueueDeclare{Queue: string(g.Name), Passive: true})
+	state, err := conn.DeclareQueue(broker.QueueDeclaration{Name: string(g.Name), Passive: true})
 	if err != nil {
 		return link.Allowance{}, err
 	}
-	ready := int64(state.MessageCount)
+	ready := int64(state.Messages)
 	if l.messages != noLimit {
 		allowed.Messages = l.messages - ready
 		err = fmt.Errorf("the destination's queue is at its max-length of %d, and would drop messages", l.messages)

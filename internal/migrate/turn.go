@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/link"
 )
 
@@ -35,7 +35,7 @@ func (t *turn) run(ctx context.Context) error {
 		return err
 	}
 	funnel := funnelOf(queue)
-	defer func() { _ = t.to.DeleteExchange(&wire.ExchangeDelete{Exchange: funnel}) }() // Else the next drain does.
+	defer func() { _ = t.to.DeleteExchange(broker.ExchangeDeletion{Name: funnel}) }() // Else the next drain does.
 	flow, err := link.Pump{
 		From: from, To: t.to, Queue: queue, Prefetch: d.Prefetch, Meter: &t.meter,
 		Rewrite: redirect(funnel, d.UserIDToHeader), Target: link.Target{Exchange: &funnel, OneQueue: true, Mandatory: true},

@@ -36,7 +36,7 @@ func TestAMembersDamagedLogsAreFoundAndItsNextBootMendsThem(t *testing.T) {
 		disk, queue := simfs.New(1), &meta.Queue{VHost: "/", Name: "q", Durable: true}
 		options := Options{FS: disk, Dir: "/member"}
 		asMember(t, disk, func(b *broker.Broker) {
-			if err := b.Define(queue); err != nil {
+			if err := b.Definitions.Define(queue); err != nil {
 				t.Fatal(err)
 			}
 		})
@@ -48,7 +48,7 @@ func TestAMembersDamagedLogsAreFoundAndItsNextBootMendsThem(t *testing.T) {
 			t.Fatalf("damage to the %s log: %v, %v", log, report.Findings, err)
 		}
 		asMember(t, disk, func(b *broker.Broker) {
-			if b.Lookup(queue.Key()) == nil {
+			if b.Definitions.Lookup(queue.Key()) == nil {
 				t.Errorf("the queue did not survive damage to the %s log", log)
 			}
 		})

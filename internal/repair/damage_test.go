@@ -304,7 +304,7 @@ func TestTheBrokerLeavesANewerFormatUntouched(t *testing.T) {
 	unchanged(t, disk, func() {
 		r := boot(t, brokerOn(disk))
 		defer r.stop()
-		if _, err := r.session.Purge("plain"); err == nil || r.Lookup(meta.QueueKey("/", "plain")) == nil {
+		if _, err := r.session.Purge("plain"); err == nil || r.Definitions.Lookup(meta.QueueKey("/", "plain")) == nil {
 			t.Errorf("purging a newer queue: %v", err)
 		}
 	})

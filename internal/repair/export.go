@@ -6,9 +6,9 @@ import (
 	"errors"
 	"io"
 
-	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/policy"
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/internal/queue/fsm"
 )
@@ -119,7 +119,7 @@ func (s *store) exportQueue(t *target, q *queue.Offline, encoder *json.Encoder, 
 	return err
 }
 
-// timesToLive is broker.TimesToLive. A delaying exchange has none.
+// timesToLive returns a queue's time to live for new messages, and the one that its messages of format 1 have. A delaying exchange has none.
 func (s *store) timesToLive(t *target) (inForce, inherited fsm.Limit) {
 	q, isQueue := t.entity.(*meta.Queue)
 	if !isQueue {
@@ -127,5 +127,6 @@ func (s *store) timesToLive(t *target) (inForce, inherited fsm.Limit) {
 	}
 	s.meta.Lock()
 	defer s.meta.Unlock()
-	return broker.TimesToLive(&s.meta.State, q)
+	settings := policy.ForStoredQueue(&s.meta.State, q)
+	return settings.MessageTTL, settings.Queue.InheritedTTL
 }

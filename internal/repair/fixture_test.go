@@ -9,7 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
@@ -36,8 +35,8 @@ type running struct {
 	publisher *broker.Publisher
 }
 
-func (*running) Disconnect(*wire.Error) {}
-func (*running) AlarmChanged()          {}
+func (*running) Disconnect(*broker.Error) {}
+func (*running) AlarmChanged()            {}
 
 func (r *running) Confirmed(_ uint64, nacks []broker.Nack) {
 	if len(nacks) > 0 {
@@ -60,7 +59,7 @@ func boot(t testing.TB, options broker.Options) *running {
 	b, err := broker.Open(options)
 	must(t, err)
 	r := &running{Broker: b, t: t}
-	r.session, err = b.Connect("u", "/", r)
+	r.session, err = b.Connect(b.Users.Principal("u"), "/", r)
 	must(t, err)
 	r.publisher = r.session.NewPublisher()
 	r.publisher.Confirm(r)
@@ -73,7 +72,7 @@ func (r *running) stop() {
 }
 
 func (r *running) declare(name string, arguments ...message.Field) {
-	must(r.t, r.Define(&meta.Queue{VHost: "/", Name: name, Durable: true, Arguments: arguments}))
+	must(r.t, r.Definitions.Define(&meta.Queue{VHost: "/", Name: name, Durable: true, Arguments: arguments}))
 }
 
 func (r *running) stage(exchange, key string, p message.Properties, bodies ...string) {
@@ -106,16 +105,16 @@ func serves(t testing.TB, disk *simfs.FS, want contents) []msglog.Damage {
 	t.Helper()
 	r := boot(t, brokerOn(disk.Kill()))
 	defer r.stop()
-	for _, entity := range r.List(meta.KindQueue) {
+	for _, entity := range r.Definitions.List(meta.KindQueue) {
 		name := entity.Key().Name
 		equal(t, "deliveries from "+name, r.take(name, 1<<20), want[name])
 	}
 	for name := range want {
-		if r.Lookup(meta.QueueKey("/", name)) == nil && r.Lookup(meta.ExchangeKey("/", name)) == nil {
+		if r.Definitions.Lookup(meta.QueueKey("/", name)) == nil && r.Definitions.Lookup(meta.ExchangeKey("/", name)) == nil {
 			t.Fatalf("%q is not declared", name)
 		}
 	}
-	return r.Damage()
+	return r.Reporter.Damage()
 }
 
 func numbered(prefix string, from, to, padding int) (bodies []string) {
@@ -178,7 +177,7 @@ func stockAppended(t testing.TB, disk *simfs.FS) {
 	r.declare("unused")
 	r.declare(latin1)
 	r.declare("ranked", message.Field{Name: "x-max-priority", Value: message.Int32(5)})
-	must(t, r.Define(&meta.Exchange{
+	must(t, r.Definitions.Define(&meta.Exchange{
 		VHost: "/", Name: delayer, Type: "x-delayed-message", Durable: true,
 		Arguments: message.Table{{Name: "x-delayed-type", Value: message.String("fanout")}},
 	}))

@@ -10,6 +10,7 @@ import (
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/msglog"
+	"github.com/warrenmq/warren/internal/policy"
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/segment"
@@ -139,7 +140,7 @@ func (w *importer) add(one *imported) (err error) {
 	}
 	var lane segment.Lane
 	if q, isQueue := t.entity.(*meta.Queue); isQueue {
-		lane = broker.LaneOf(q, one.message.Priority)
+		lane = policy.LaneOf(q, one.message.Priority)
 	}
 	if lane != w.lane || one.fate != w.fate || !w.batch.Add(&one.message) {
 		if err = w.flush(); err != nil {

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/queue/fsm"
@@ -113,7 +112,7 @@ func (c *Content) message() (message.Message, error) {
 	if m.EnvelopeBytes() > segment.MaxEnvelopeBytes {
 		return m, segment.ErrEnvelopeTooLarge
 	}
-	if err := broker.ReadProperties(&m); err != nil {
+	if err := new(message.Parsed).Read(&m); err != nil {
 		return m, fmt.Errorf("properties: %w", err)
 	}
 	if c.TTL != nil {

@@ -63,10 +63,10 @@ func expectDefinitionsThenStop(t *testing.T, members []*member) {
 		must(t, <-m.booted)
 	}
 	for _, m := range members {
-		queues, bindings, users := m.broker.List(meta.KindQueue), m.broker.List(meta.KindBinding), m.broker.List(meta.KindUser)
+		queues, bindings, users := m.broker.Definitions.List(meta.KindQueue), m.broker.Definitions.List(meta.KindBinding), m.broker.Definitions.List(meta.KindUser)
 		if len(queues) != 1 || len(bindings) != 1 || len(users) != 1 {
 			t.Fatalf("%s has the queues %v, bindings %v and users %v", m.settings.NodeName, queues, bindings, users)
-		} else if queues[0].(*meta.Queue).Log != members[0].broker.List(meta.KindQueue)[0].(*meta.Queue).Log {
+		} else if queues[0].(*meta.Queue).Log != members[0].broker.Definitions.List(meta.KindQueue)[0].(*meta.Queue).Log {
 			t.Errorf("%s has a queue of its own", m.settings.NodeName)
 		}
 	}

@@ -14,7 +14,7 @@ import (
 
 // observe gives the API the node's figures, metrics and profiles.
 func (s *Server) observe(api *admin.Options, listeners []listener) {
-	options := stats.Options{Name: api.NodeName, Version: api.Version, Local: []stats.Reporter{s.broker, s.amqp, s.links}}
+	options := stats.Options{Name: api.NodeName, Version: api.Version, Local: []stats.Reporter{s.broker.Reporter, s.amqp, s.links}}
 	for _, l := range listeners {
 		options.Listeners = append(options.Listeners, describeListener(l.protocol, l.Addr()))
 	}
@@ -26,7 +26,7 @@ func (s *Server) observe(api *admin.Options, listeners []listener) {
 	}
 	api.Stats, api.Profiles = s.stats, metrics.Profiles()
 	api.Certificates = func() []admin.Certificate { return certificatesOf(listeners) }
-	api.Metrics = metrics.NewHandler(metrics.Options{Stats: s.stats, Storage: s.broker, Cluster: func() (name, id string) {
+	api.Metrics = metrics.NewHandler(metrics.Options{Stats: s.stats, Storage: s.broker.Reporter, Cluster: func() (name, id string) {
 		return s.broker.ClusterName(), s.globalText("internal_cluster_id")
 	}})
 }
@@ -48,7 +48,7 @@ func describeListener(protocol string, address net.Addr) stats.Listener {
 
 // globalText is a global parameter's value, if that is text.
 func (s *Server) globalText(name string) (text string) {
-	if p, set := s.broker.Lookup((&meta.Parameter{Name: name}).Key()).(*meta.Parameter); set {
+	if p, set := s.broker.Definitions.Lookup((&meta.Parameter{Name: name}).Key()).(*meta.Parameter); set {
 		_ = json.Unmarshal([]byte(p.JSON), &text) // It stays empty.
 	}
 	return text

@@ -152,7 +152,7 @@ func TestMetricsKeepCountsOfWhatHasGone(t *testing.T) {
 		t.Error("no sync was timed")
 	}
 	must(t, connection.Close())
-	_, err := n.broker.Undefine((&meta.VHost{Name: "/"}).Key())
+	_, err := n.broker.Definitions.Undefine((&meta.VHost{Name: "/"}).Key())
 	must(t, err)
 	n.expectMetrics("/metrics", "rabbitmq_connections 0", "rabbitmq_channels_closed_total 1", "rabbitmq_queues_deleted_total 3",
 		`rabbitmq_global_messages_received_total{protocol="amqp091"} 6`, "rabbitmq_channel_messages_acked_total 2")
@@ -168,7 +168,7 @@ func TestQueuesShowPoliciesOwnersAndActiveConsumers(t *testing.T) {
 	_, channel := n.confirmingChannel()
 	_, err := channel.QueueDeclare("q", false, false, true, false, amqp.Table{"x-single-active-consumer": true})
 	must(t, err)
-	must(t, n.broker.Define(
+	must(t, n.broker.Definitions.Define(
 		&meta.Parameter{VHost: "/", Component: meta.PolicyComponent, Name: "p", JSON: `{"pattern":"q","definition":{"max-length":9,"message-ttl":5}}`},
 		&meta.Parameter{VHost: "/", Component: meta.OperatorPolicyComponent, Name: "o", JSON: `{"pattern":"q","definition":{"max-length":3}}`},
 	))

@@ -7,6 +7,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/auth"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/config"
 	"github.com/warrenmq/warren/internal/link"
@@ -17,14 +18,15 @@ import (
 func brokerOptions(c *config.Config) broker.Options {
 	b := &c.Broker
 	options := broker.Options{
-		Dir: b.Dir, ClusterName: b.ClusterName, LoopbackUsers: b.LoopbackUsers, DefaultQueueType: b.DefaultQueueType, QueueLocator: b.QueueLocator,
+		Dir: b.Dir, ClusterName: b.ClusterName, DefaultQueueType: b.DefaultQueueType, QueueLocator: b.QueueLocator,
 		ConsumerTimeout: b.ConsumerTimeout, ScrubEvery: b.ScrubEvery, MemoryLimit: b.MemoryLimit, DiskFreeLimit: b.DiskFreeLimit,
 		Quotas: broker.Quotas(c.Quotas),
 	}
+	options.Logins.LoopbackUsers = b.LoopbackUsers
 	options.Store.SegmentBytes = b.SegmentBytes
 	options.Queues.PagerBudget, options.Queues.CompressAfter = b.PagerBudget, b.CompressAfter
 	if c.Seed.LoopbackOnly {
-		options.LoopbackLogin = broker.Credentials{User: c.Seed.User, Password: c.Seed.Password}
+		options.Logins.LoopbackLogin = auth.Credentials{User: c.Seed.User, Password: c.Seed.Password}
 	}
 	return options
 }

@@ -8,9 +8,10 @@ import (
 	"testing"
 
 	"github.com/warrenmq/warren/amqp"
-	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/cluster"
 	"github.com/warrenmq/warren/internal/config"
+	"github.com/warrenmq/warren/internal/policy"
 	"github.com/warrenmq/warren/pager"
 )
 
@@ -19,7 +20,7 @@ func TestConfigImportsNoComponent(t *testing.T) {
 	must(t, err)
 	for path := range strings.FieldsSeq(string(out)) {
 		own, isOwn := strings.CutPrefix(path, "github.com/warrenmq/warren/")
-		if isOwn && !slices.Contains([]string{"amqp/wire", "internal/certname", "internal/config", "internal/pcre", "internal/textfile"}, own) {
+		if isOwn && !slices.Contains([]string{"internal/certname", "internal/config", "internal/field", "internal/message", "internal/pcre", "internal/textfile"}, own) {
 			t.Errorf("config imports %s", own)
 		}
 	}
@@ -33,11 +34,12 @@ func TestConfigAgreesWithTheComponents(t *testing.T) {
 	protocol.CertificateLogin = c.AMQP.CertificateLogin
 	for what, pair := range map[string][2]any{
 		"AMQP's limits":     {amqpOptions(&c.AMQP), protocol},
+		"the least frame":   {config.MinFrameMax, wire.MinFrameMax},
 		"the largest frame": {config.MaxFrameMax, amqp.MaxFrameMax},
 		"the tick":          {c.Cluster.TickTime, cluster.DefaultTickTime},
 		"the least tick":    {config.MinTickTime, cluster.MinTickTime},
 		"the pager":         {c.Broker.PagerBudget, int64(pager.DefaultBudget)},
-		"the locators":      {slices.Sorted(slices.Values(config.QueueLocators)), slices.Sorted(slices.Values(broker.QueueLocators))},
+		"the locators":      {slices.Sorted(slices.Values(config.QueueLocators)), slices.Sorted(slices.Values(policy.Locators))},
 	} {
 		if !reflect.DeepEqual(pair[0], pair[1]) {
 			t.Errorf("%s: config has %v, and the component %v", what, pair[0], pair[1])

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/warrenmq/warren/internal/auth"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/config"
 	"github.com/warrenmq/warren/internal/definitions"
@@ -15,7 +16,7 @@ import (
 
 // seedEntities returns what a new data directory starts with.
 func seedEntities(seed config.Seed) ([]meta.Entity, error) {
-	hash, err := broker.HashPassword("", seed.Password)
+	hash, err := auth.HashPassword("", seed.Password)
 	return []meta.Entity{
 		&meta.VHost{Name: seed.VHost},
 		&meta.User{Name: seed.User, PasswordHash: hash, Tags: seed.Tags},

@@ -76,7 +76,7 @@ func Start(ctx context.Context, c *config.Config, version string, logger *slog.L
 		closeAll(s.listeners)
 		return nil, err
 	}
-	for _, refused := range s.broker.RefusedPatterns() {
+	for _, refused := range s.broker.Definitions.RefusedPatterns() {
 		logger.Error("a stored pattern matches nothing until it is set again", "reason", refused)
 	}
 	options := amqpOptions(&c.AMQP)

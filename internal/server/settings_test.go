@@ -7,7 +7,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/auth"
 )
 
 const guestsDefinitions = `{"vhosts": [{"name": "/"}],
@@ -70,7 +70,7 @@ func TestNewVHostsGetTheirDefaults(t *testing.T) {
 		`{"expires":86400000,"ha-mode":"exactly","ha-params":3,"max-length-bytes":1048576,"message-ttl":5400000}`)
 	n.contains("users/ops", `["monitoring","management"]`)
 	n.contains("permissions/t1/ops", `"configure":"","write":".*","read":"^r"`)
-	_, err := n.broker.Authenticate(broker.Credentials{User: "ops", Password: "pa#ss"})
+	_, err := n.broker.Users.Authenticate(auth.Credentials{User: "ops", Password: "pa#ss"})
 	must(t, err)
 
 	// Neither a vhost that exists nor a user who does is changed, and an import's own entries win.
@@ -80,7 +80,7 @@ func TestNewVHostsGetTheirDefaults(t *testing.T) {
 	n.expect("GET", "operator-policies/t1/cap", "", 404)
 	n.contains("operator-policies/t2/cap", "expires")
 	n.contains("vhost-limits/t2", `{"max-queues":5}`)
-	_, err = n.broker.Authenticate(broker.Credentials{User: "ops", Password: "rotated"})
+	_, err = n.broker.Users.Authenticate(auth.Credentials{User: "ops", Password: "rotated"})
 	must(t, err)
 }
 
@@ -140,11 +140,11 @@ func TestRabbitMQsVariablesNameTheFirstUser(t *testing.T) {
 }
 
 func TestAFirstUserWhosePasswordWasNotChosenStaysOnLoopback(t *testing.T) {
-	remote := broker.Credentials{User: "admin", Password: "guest"}
+	remote := auth.Credentials{User: "admin", Password: "guest"}
 	for settings, admitted := range map[string]bool{"": false, "default_pass = guest": true, "loopback_users = none": true} {
 		n := newNode(t).start("default_user = admin\n" + settings)
 		must(t, login(n.dial("amqp", nil), &amqp.PlainAuth{Username: "admin", Password: "guest"}))
-		if _, err := n.broker.Authenticate(remote); (err == nil) != admitted {
+		if _, err := n.broker.Users.Authenticate(remote); (err == nil) != admitted {
 			t.Errorf("%q: got %v", settings, err)
 		}
 	}

@@ -59,7 +59,7 @@ func (s *simulation) auditAll(images []image) error {
 }
 
 func (n *node) checkNoDamage() error {
-	if damage := n.broker.Damage(); len(damage) > 0 {
+	if damage := n.broker.Reporter.Damage(); len(damage) > 0 {
 		return fmt.Errorf("damage is reported: %+v", damage)
 	}
 	return nil
@@ -76,11 +76,11 @@ func (n *node) checkContents() error {
 
 func (n *node) checkDeclarations() (err error) {
 	for key, wanted := range n.declared {
-		if exists := n.broker.Lookup(key) != nil; exists != wanted {
+		if exists := n.broker.Definitions.Lookup(key) != nil; exists != wanted {
 			err = errors.Join(err, fmt.Errorf("%s exists: %t", broker.Describe(key), exists))
 		}
 	}
-	if n.broker.Lookup(meta.QueueKey(vhost, transient)) != nil {
+	if n.broker.Definitions.Lookup(meta.QueueKey(vhost, transient)) != nil {
 		err = errors.Join(err, errors.New("a transient queue survived"))
 	}
 	return err
@@ -89,7 +89,7 @@ func (n *node) checkDeclarations() (err error) {
 // findMissing takes every message, and returns those that are owed and did not come.
 func (n *node) findMissing() (missing []entry, err error) {
 	for _, name := range slices.Backward(durableQueues) {
-		if n.broker.Lookup(meta.QueueKey(vhost, name)) != nil {
+		if n.broker.Definitions.Lookup(meta.QueueKey(vhost, name)) != nil {
 			got, consumeErr := n.consume(name, 0)
 			err = errors.Join(err, consumeErr, checkOrder(got))
 		}

@@ -27,7 +27,7 @@ func (s *simulation) stoppedStore() (stopped, error) {
 		if store.broker == nil {
 			return
 		}
-		for _, entity := range store.broker.List(meta.KindQueue, meta.KindExchange) {
+		for _, entity := range store.broker.Definitions.List(meta.KindQueue, meta.KindExchange) {
 			if id, durable := meta.DurableLog(entity); durable {
 				store.owners[id.String()] = entity.Key().Name
 			}
@@ -105,7 +105,7 @@ func (s *simulation) examine(hurt injury) ([]entry, error) {
 			err = errors.Join(err, fmt.Errorf("%s is lost, though its files are intact", e))
 		}
 	}
-	if len(missing) > 0 && len(n.broker.Damage()) == 0 {
+	if len(missing) > 0 && len(n.broker.Reporter.Damage()) == 0 {
 		err = errors.Join(err, fmt.Errorf("the loss of %v is not reported", missing))
 	}
 	if !hurt.forgetful {

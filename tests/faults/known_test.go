@@ -310,7 +310,7 @@ func TestRepeatedDefinitionIsDurableOnlyOnceSynced(t *testing.T) {
 	play(t, func(s *scenario) {
 		s.watch(func(simfs.Op) error { return syscall.EIO })
 		for range 2 {
-			if s.broker.Define(&meta.Parameter{Name: "p", JSON: "1"}) == nil {
+			if s.broker.Definitions.Define(&meta.Parameter{Name: "p", JSON: "1"}) == nil {
 				t.Error("a definition succeeded on a failing disk")
 			}
 		}

@@ -10,7 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/auth"
 	"github.com/warrenmq/warren/internal/broker"
 	envelope "github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
@@ -31,7 +31,7 @@ const (
 )
 
 func brokerOptions(disk *simfs.FS) broker.Options {
-	hash, _ := broker.HashPassword("", user) // The default algorithm is known.
+	hash, _ := auth.HashPassword("", user) // The default algorithm is known.
 	return broker.Options{
 		FS: disk, Dir: dataDir,
 		Store: segment.Options{SegmentBytes: segmentBytes, DirectSyncs: 1, ReserveBytes: reserveBytes, MaxOpenFiles: 16},
@@ -75,18 +75,18 @@ type delivery struct {
 	*message
 	queue    string
 	from     *broker.Queue
-	consumer *queue.Consumer
+	consumer *broker.Subscription
 	held     queue.Held
 }
 
-func (*node) Disconnect(*wire.Error) {}
-func (*node) AlarmChanged()          {}
+func (*node) Disconnect(*broker.Error) {}
+func (*node) AlarmChanged()            {}
 
 func (n *node) boot() (err error) {
 	if n.broker, err = broker.Open(brokerOptions(n.disk)); err != nil {
 		return fmt.Errorf("the boot failed: %w", err)
 	}
-	if n.session, err = n.broker.Connect(user, vhost, n); err != nil {
+	if n.session, err = n.broker.Connect(n.broker.Users.Principal(user), vhost, n); err != nil {
 		return errors.Join(err, n.stop())
 	}
 	n.publisher, n.byTag, n.answered, n.held = n.session.NewPublisher(), nil, 0, nil
@@ -168,14 +168,14 @@ func (s *sink) Deliver(deliveries []queue.Delivery) {
 // consume takes up to prefetch messages, or all if it is zero, and returns them.
 func (n *node) consume(name string, prefetch int) ([]delivery, error) {
 	s, before := &sink{node: n}, len(n.held)
-	subscription, err := n.session.Subscribe(&wire.BasicConsume{Queue: name}, s)
+	subscription, err := n.session.Subscribe(broker.SubscribeRequest{Queue: name}, s)
 	if err != nil {
 		return nil, err
 	}
-	s.template = delivery{queue: name, from: subscription.Queue, consumer: subscription.Consumer}
-	subscription.Queue.Start(subscription.Consumer, prefetch)
+	s.template = delivery{queue: name, consumer: subscription}
+	subscription.Start(prefetch)
 	synctest.Wait()
-	n.session.Unsubscribe(subscription)
+	subscription.Cancel()
 	return n.held[before:], nil
 }
 
@@ -199,7 +199,11 @@ func (n *node) settle(outcome queue.Outcome, pick func(delivery) bool) {
 			n.update(func() { n.entries[d.id].released = true })
 		}
 		ids = append(ids, d.id)
-		d.from.Settle(d.consumer, []queue.Held{d.held}, outcome)
+		if d.consumer != nil {
+			d.consumer.Settle([]queue.Held{d.held}, outcome)
+		} else {
+			n.session.Settle(d.from, []queue.Held{d.held}, outcome)
+		}
 	}
 	if n.held = kept; len(ids) > 0 {
 		n.note("%s %v", [...]string{"ack", "requeue", "reject"}[outcome], ids)
@@ -217,14 +221,14 @@ func (n *node) send(m message, size int) *message {
 	}
 	if m.properties = properties.Append(nil); m.home == delaying {
 		out.Exchange = []byte(delaying)
-		m.properties = broker.EditHeaders(properties, func(headers envelope.Table) envelope.Table {
+		m.properties = envelope.EditHeaders(properties, func(headers envelope.Table) envelope.Table {
 			return headers.With("x-delay", envelope.Int64(1+n.rng.Int64N(400)))
 		})
 	}
 	sent := n.add(m, size)
 	out.Properties, out.Body = sent.properties, sent.body
 	// An unroutable message is confirmed, and rightly dropped.
-	routable := m.home == delaying || n.broker.Lookup(meta.QueueKey(vhost, m.home)) != nil
+	routable := m.home == delaying || n.broker.Definitions.Lookup(meta.QueueKey(vhost, m.home)) != nil
 	n.update(func() { n.byTag, n.entries[sent.id].released = append(n.byTag, sent), !routable })
 	if _, err := n.publisher.Publish(&out); err != nil {
 		n.update(func() { n.wrong = errors.Join(n.wrong, fmt.Errorf("publishing %s: %w", sent, err)) })

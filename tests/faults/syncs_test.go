@@ -37,8 +37,8 @@ func (s *site) isCaller() bool {
 
 // outsideTheSeam has the sources whose syncs are not the store's: the file
 // systems themselves, the benchmarks, the tests, and what writes a user's own files: exports and the cookie.
-// The Raft store calls only its state log's Sync.
-var outsideTheSeam = []string{"internal/vfs/os", "internal/vfs/simfs/", "internal/vfs/overlay/", "internal/faulty/", "bench/", "tests/", "cmd/", "internal/cli/", "internal/mesh/cookie", "internal/cluster/raftstore"}
+// The broker and the cluster call only their state logs' Sync.
+var outsideTheSeam = []string{"internal/vfs/os", "internal/vfs/simfs/", "internal/vfs/overlay/", "internal/faulty/", "bench/", "tests/", "cmd/", "internal/cli/", "internal/mesh/cookie", "internal/broker/", "internal/cluster/"}
 
 func findSites(root string) (sites []*site, err error) {
 	err = filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {

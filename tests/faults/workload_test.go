@@ -9,7 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/broker"
 	envelope "github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/queue"
@@ -65,7 +65,7 @@ func (n *node) change(key meta.Key, exists bool, call func() error) error {
 
 func (n *node) declare(name string) error {
 	return n.change(meta.QueueKey(vhost, name), true, func() error {
-		_, err := n.session.DeclareQueue(&wire.QueueDeclare{Queue: name, Durable: true, Arguments: arguments[name]})
+		_, err := n.session.DeclareQueue(broker.QueueDeclaration{Name: name, Durable: true, Arguments: arguments[name]})
 		return err
 	})
 }
@@ -80,8 +80,8 @@ func (n *node) bind(binding meta.Binding, exists bool) error {
 	})
 }
 
-func (n *node) declareExchange(m *wire.ExchangeDeclare) error {
-	return n.change(meta.ExchangeKey(vhost, m.Exchange), true, func() error { return n.session.DeclareExchange(m) })
+func (n *node) declareExchange(m broker.ExchangeDeclaration) error {
+	return n.change(meta.ExchangeKey(vhost, m.Name), true, func() error { return n.session.DeclareExchange(m) })
 }
 
 // setUp declares what the workload needs, as a client does each time it connects.
@@ -89,10 +89,10 @@ func (n *node) setUp() (err error) {
 	for _, name := range durableQueues {
 		err = errors.Join(err, n.declare(name))
 	}
-	_, transientErr := n.session.DeclareQueue(&wire.QueueDeclare{Queue: transient})
+	_, transientErr := n.session.DeclareQueue(broker.QueueDeclaration{Name: transient})
 	return errors.Join(err, transientErr,
-		n.declareExchange(&wire.ExchangeDeclare{
-			Exchange: delaying, Type: "x-delayed-message", Durable: true, Arguments: envelope.Table{}.With("x-delayed-type", envelope.String("fanout")),
+		n.declareExchange(broker.ExchangeDeclaration{
+			Name: delaying, Type: "x-delayed-message", Durable: true, Arguments: envelope.Table{}.With("x-delayed-type", envelope.String("fanout")),
 		}),
 		n.bind(meta.Binding{Source: delaying, Destination: due}, true))
 }
@@ -118,7 +118,7 @@ func (n *node) step() (err error) {
 		n.publishSome()
 	case roll < 60:
 		name := pick(n, plain, plain, ranked, work, work, temporary, dead, due)
-		if n.broker.Lookup(meta.QueueKey(vhost, name)) == nil {
+		if n.broker.Definitions.Lookup(meta.QueueKey(vhost, name)) == nil {
 			return n.declare(name)
 		}
 		n.note("consume from %s", name)
@@ -210,7 +210,7 @@ func (n *node) replaceTemporary() error {
 	n.held = slices.DeleteFunc(n.held, func(d delivery) bool { return d.queue == temporary })
 	err := n.drop(func(e entry) bool { return e.home == temporary }, func() error {
 		return n.change(meta.QueueKey(vhost, temporary), false, func() error {
-			count, err := n.session.DeleteQueue(&wire.QueueDelete{Queue: temporary})
+			count, err := n.session.DeleteQueue(broker.QueueDeletion{Name: temporary})
 			n.sim.saw("queue deletion", count > 0)
 			return err
 		})
@@ -228,15 +228,15 @@ func (n *node) changeMetadata() error {
 	case kind == 0:
 		return n.bind(meta.Binding{Source: "amq.direct", Destination: plain, RoutingKey: name}, exists)
 	case kind == 1 && exists:
-		return n.declareExchange(&wire.ExchangeDeclare{Exchange: name, Type: "topic", Durable: true})
+		return n.declareExchange(broker.ExchangeDeclaration{Name: name, Type: "topic", Durable: true})
 	case kind == 1:
-		return n.change(meta.ExchangeKey(vhost, name), false, func() error { return n.session.DeleteExchange(&wire.ExchangeDelete{Exchange: name}) })
+		return n.change(meta.ExchangeKey(vhost, name), false, func() error { return n.session.DeleteExchange(broker.ExchangeDeletion{Name: name}) })
 	}
 	call := func() error {
 		if exists {
-			return n.broker.Define(parameter)
+			return n.broker.Definitions.Define(parameter)
 		}
-		_, err := n.broker.Undefine(parameter.Key())
+		_, err := n.broker.Definitions.Undefine(parameter.Key())
 		return err
 	}
 	// An operator's script tries again.

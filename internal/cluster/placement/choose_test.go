@@ -7,6 +7,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/policy"
 )
 
 func TestChoose(t *testing.T) {
@@ -16,22 +17,22 @@ func TestChoose(t *testing.T) {
 		members = append(members, &meta.Node{ID: id, Name: "node-" + id, Zone: string(rune('0' + i/2))})
 	}
 	for name, c := range map[string]struct {
-		replication                broker.Replication
+		replication                policy.Replication
 		holders, pinned, preferred string
 		// want has each acceptable choice.
 		want string
 		size int
 	}{
-		"all, though one is down":       {broker.Replication{All: true}, "a", "", "", "abcde", 5},
-		"by name":                       {broker.Replication{Names: []string{"node-b", "node-z"}}, "a", "", "", "b", 1},
-		"no name is a member's":         {broker.Replication{Names: []string{"node-z"}}, "d", "", "", "d", 1},
-		"pinned":                        {broker.Replication{Count: 3}, "a", "be", "", "be", 2},
-		"a new copy in another zone":    {broker.Replication{Count: 2}, "a", "", "", "ac ad", 2},
-		"no copy is moved for a zone":   {broker.Replication{Count: 2}, "ab", "", "", "ab", 2},
-		"a holder that is down stays":   {broker.Replication{Count: 2}, "ae", "", "", "ae", 2},
-		"the preferred holders stay":    {broker.Replication{Count: 2}, "abcd", "", "db", "bd", 2},
-		"too few are in contact":        {broker.Replication{Count: 5}, "a", "", "", "abcd", 5},
-		"no more than the cluster size": {broker.Replication{Count: 9}, "e", "", "", "abcde", 5},
+		"all, though one is down":       {policy.Replication{All: true}, "a", "", "", "abcde", 5},
+		"by name":                       {policy.Replication{Names: []string{"node-b", "node-z"}}, "a", "", "", "b", 1},
+		"no name is a member's":         {policy.Replication{Names: []string{"node-z"}}, "d", "", "", "d", 1},
+		"pinned":                        {policy.Replication{Count: 3}, "a", "be", "", "be", 2},
+		"a new copy in another zone":    {policy.Replication{Count: 2}, "a", "", "", "ac ad", 2},
+		"no copy is moved for a zone":   {policy.Replication{Count: 2}, "ab", "", "", "ab", 2},
+		"a holder that is down stays":   {policy.Replication{Count: 2}, "ae", "", "", "ae", 2},
+		"the preferred holders stay":    {policy.Replication{Count: 2}, "abcd", "", "db", "bd", 2},
+		"too few are in contact":        {policy.Replication{Count: 5}, "a", "", "", "abcd", 5},
+		"no more than the cluster size": {policy.Replication{Count: 9}, "e", "", "", "abcde", 5},
 	} {
 		layout := &broker.Layout{Replication: c.replication}
 		layout.Holders, layout.Pinned = strings.Split(c.holders, ""), strings.Split(c.pinned, "")

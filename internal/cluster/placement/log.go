@@ -17,7 +17,7 @@ import (
 // ErrChanged reports that another change to a placement came first.
 var ErrChanged = fmt.Errorf("the placement has changed meanwhile: %w", replication.ErrMoved)
 
-// Log is one durable log. It implements broker.Roamer for the broker, and replication.Placement for its replica.
+// Log is one durable log. It implements broker.LeaderProxy for the broker, and replication.Placement for its replica.
 type Log struct {
 	*proxy.Queue
 	logs          *Logs
@@ -46,7 +46,7 @@ func (l *Log) OnLeaderReady() { l.onLeaderReady() }
 // needsReplica reports whether a log is replicated, has been, or is meant to be.
 func needsReplica(layout *broker.Layout) bool { return layout.Version > 0 || layout.Wanted() }
 
-// Update implements broker.Roamer.
+// Update implements broker.LeaderProxy.
 func (l *Log) Update(layout broker.Layout) {
 	first := l.layout.Swap(&layout) == nil
 	l.SetPlacement(layout.Holders, layout.Version > 0)
@@ -92,7 +92,7 @@ func (l *Log) localEpoch() uint64 {
 	return epoch
 }
 
-// End implements broker.Roamer.
+// End implements broker.LeaderProxy.
 func (l *Log) End() {
 	l.logs.remove(l)
 	l.mu.Lock()
@@ -102,7 +102,7 @@ func (l *Log) End() {
 	l.Queue.End()
 }
 
-// Delete implements broker.Home. A replicated queue needs no leader for it, unless it has a condition to check.
+// Delete implements broker.QueueHandle. A replicated queue needs no leader for it, unless it has a condition to check.
 func (l *Log) Delete(ifUnused, ifEmpty bool) (int, error) {
 	layout := l.Layout()
 	if len(layout.Holders) == 1 || ifUnused || ifEmpty {

@@ -139,7 +139,7 @@ func (ls *leaders) FindLeader(ctx context.Context, log segment.LogID, holders []
 	return proxy.Leader{Node: node, Term: status.Term, Epoch: status.LeaderEpoch}
 }
 
-func (ls *leaders) Connect(log segment.LogID, leader proxy.Leader) (broker.Home, proxy.Link) {
+func (ls *leaders) Connect(log segment.LogID, leader proxy.Leader) (broker.QueueHandle, proxy.Link) {
 	if leader.Node != ls.peers.Self() {
 		client := ls.links.Client(leader.Node)
 		if client == nil {
@@ -148,7 +148,7 @@ func (ls *leaders) Connect(log segment.LogID, leader proxy.Leader) (broker.Home,
 		return client.Queue(log, leader.Epoch), client
 	}
 	if b := ls.local.Load(); b != nil {
-		if home, epoch := b.Home(log); epoch == leader.Epoch {
+		if home, epoch := b.LocalQueue(log); epoch == leader.Epoch {
 			return home, nil
 		}
 	}

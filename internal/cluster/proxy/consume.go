@@ -6,7 +6,7 @@ import (
 	"github.com/warrenmq/warren/internal/queue"
 )
 
-// Consume implements broker.Home.
+// Consume implements broker.QueueHandle.
 func (q *Queue) Consume(options queue.ConsumerOptions, sink queue.Sink) (*queue.Consumer, error) {
 	s := &subscription{router: &q.router, options: options, sink: sink}
 	s.shared, _ = sink.(queue.SharedSink)
@@ -22,21 +22,14 @@ func (q *Queue) Consume(options queue.ConsumerOptions, sink queue.Sink) (*queue.
 	return token, nil
 }
 
-// Start implements broker.Home.
+// Start implements broker.QueueHandle.
 func (q *Queue) Start(token *queue.Consumer, prefetch int) {
 	if s := q.subscriptions.get(token); s != nil {
 		s.start(prefetch)
 	}
 }
 
-// Withdraw stops a consumer's deliveries, and does not block. Unsubscribe still follows.
-func (q *Queue) Withdraw(token *queue.Consumer) {
-	if s := q.subscriptions.get(token); s != nil {
-		s.withdrawn.Store(true)
-	}
-}
-
-// Unsubscribe implements broker.Home.
+// Unsubscribe implements broker.QueueHandle.
 func (q *Queue) Unsubscribe(token *queue.Consumer) {
 	if s := q.subscriptions.get(token); s != nil {
 		s.end()
@@ -44,7 +37,7 @@ func (q *Queue) Unsubscribe(token *queue.Consumer) {
 	}
 }
 
-// Settle implements broker.Home. It passes over the deliveries of an earlier leader.
+// Settle implements broker.QueueHandle. It passes over the deliveries of an earlier leader.
 func (q *Queue) Settle(token *queue.Consumer, held []queue.Held, outcome queue.Outcome) {
 	r, _ := q.router.last()
 	if r == nil {
@@ -67,7 +60,7 @@ func (q *Queue) Settle(token *queue.Consumer, held []queue.Held, outcome queue.O
 
 func (r *route) isFromAnother(held queue.Held) bool { return held.Route != r.number }
 
-// Commit implements broker.Home. It fails for a delivery from an earlier leader, as the next one delivers it again.
+// Commit implements broker.QueueHandle. It fails for a delivery from an earlier leader, as the next one delivers it again.
 func (q *Queue) Commit(held []queue.Held) error {
 	switch r, ended := q.router.last(); {
 	case ended:

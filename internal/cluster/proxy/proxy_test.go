@@ -67,7 +67,7 @@ func (w *world) FindLeader(context.Context, segment.LogID, []string) Leader {
 	return w.leader.Leader
 }
 
-func (w *world) Connect(segment.LogID, Leader) (broker.Home, Link) {
+func (w *world) Connect(segment.LogID, Leader) (broker.QueueHandle, Link) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.leader, nil
@@ -92,7 +92,7 @@ func (w *world) elect(node string, term uint64) *fakeLeader {
 
 // fakeLeader answers nothing by itself. Its consumers go by their priority, and its batches by their routing key.
 type fakeLeader struct {
-	broker.Home
+	broker.QueueHandle
 	Leader
 	world    *world
 	sinks    map[int64]queue.Sink

@@ -5,7 +5,7 @@ import (
 	"github.com/warrenmq/warren/segment"
 )
 
-// Publish implements broker.Home.
+// Publish implements broker.QueueHandle.
 func (q *Queue) Publish(batch *segment.Batch, persistent bool, receipt queue.Receipt) {
 	if !q.router.movable() {
 		// No other leader could take the batch, so it is copied only to wait for the first route.

@@ -43,7 +43,7 @@ type Cluster interface {
 	// FindLeader asks a log's holders, and holds an election if need be. It may find none.
 	FindLeader(ctx context.Context, log segment.LogID, holders []string) Leader
 	// Connect returns the log as a leader serves it, or nil if that cannot be reached. The link is nil for this node.
-	Connect(log segment.LogID, leader Leader) (broker.Home, Link)
+	Connect(log segment.LogID, leader Leader) (broker.QueueHandle, Link)
 	// IsUp reports whether a node is this one, or has a link to it.
 	IsUp(node string) bool
 	// HasLeft reports whether this node is no longer a member, and so will find no leader.
@@ -59,7 +59,7 @@ type Options struct {
 	Patience time.Duration
 }
 
-// Queue is a durable log as this node's clients use it. It implements broker.Home, and needs SetPlacement first.
+// Queue is a durable log as this node's clients use it. It implements broker.QueueHandle, and needs SetPlacement first.
 type Queue struct {
 	router        router
 	resends       resendBuffer
@@ -93,7 +93,7 @@ func (q *Queue) End() {
 	q.subscriptions.cancelAll()
 }
 
-// Reachable implements broker.Home.
+// Reachable implements broker.QueueHandle.
 func (q *Queue) Reachable() bool { return q.router.reachable() }
 
 // needsRoute implements routeUser.
@@ -149,23 +149,23 @@ func retry[T any](q *Queue, call func(*route) (T, error)) (result T, err error) 
 	return result, broker.ErrNodeDown
 }
 
-// Status implements broker.Home.
+// Status implements broker.QueueHandle.
 func (q *Queue) Status() (queue.Status, error) { return retry(q, (*route).Status) }
 
-// Purge implements broker.Home.
+// Purge implements broker.QueueHandle.
 func (q *Queue) Purge() (int, error) { return retry(q, (*route).Purge) }
 
-// Delete implements broker.Home.
+// Delete implements broker.QueueHandle.
 func (q *Queue) Delete(ifUnused, ifEmpty bool) (int, error) {
 	return retry(q, func(r *route) (int, error) { return r.Delete(ifUnused, ifEmpty) })
 }
 
-// Inspect implements broker.Home.
+// Inspect implements broker.QueueHandle.
 func (q *Queue) Inspect(inspection broker.Inspection) (broker.Findings, error) {
 	return retry(q, func(r *route) (broker.Findings, error) { return r.Inspect(inspection) })
 }
 
-// Get implements broker.Home.
+// Get implements broker.QueueHandle.
 func (q *Queue) Get(noAck bool, deliver func(*queue.Delivery, int)) (bool, error) {
 	return retry(q, func(r *route) (bool, error) {
 		return r.Get(noAck, func(d *queue.Delivery, left int) {
@@ -175,7 +175,7 @@ func (q *Queue) Get(noAck bool, deliver func(*queue.Delivery, int)) (bool, error
 	})
 }
 
-// Wake implements broker.Home.
+// Wake implements broker.QueueHandle.
 func (q *Queue) Wake() {
 	if r, _ := q.router.last(); r != nil {
 		r.Wake()

@@ -18,7 +18,7 @@ const (
 
 // route is one leader epoch of a log, over one link.
 type route struct {
-	broker.Home
+	broker.QueueHandle
 	// number rises with each of a queue's routes. Deliveries are marked with it.
 	number uint32
 	// leader's term is guarded by the router's lock.
@@ -242,7 +242,7 @@ func (t *router) searchOnce() {
 	leader := cluster.FindLeader(t.options.Running, t.log, t.placement.Load().holders)
 	if leader.Epoch != 0 {
 		if home, link := cluster.Connect(t.log, leader); home != nil {
-			t.user.switchTo(&route{Home: home, leader: leader, link: link})
+			t.user.switchTo(&route{QueueHandle: home, leader: leader, link: link})
 		}
 		return
 	}

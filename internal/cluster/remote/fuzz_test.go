@@ -89,7 +89,7 @@ func FuzzServer(f *testing.F) {
 		log := n.declare("q")
 		stream := mesh.NewStream("peer", recorded(bytes.ReplaceAll(messages, standIn.Log[:], log[:])))
 		_ = newServer(stream, n, n).run() // It ends with the recording.
-		if home, _ := n.Home(log); home != nil {
+		if home, _ := n.LocalQueue(log); home != nil {
 			if status, _ := home.Status(); status.Consumers+status.Unacked > 0 {
 				t.Fatalf("the peer left %+v", status)
 			}
@@ -134,9 +134,9 @@ func FuzzInspection(f *testing.F) {
 			return
 		}
 		n.t = t
-		var homes []broker.Home
+		var homes []broker.QueueHandle
 		for _, name := range []string{"q", "other"} {
-			home, _ := n.Home(n.declare(name))
+			home, _ := n.LocalQueue(n.declare(name))
 			_, err := home.Purge()
 			must(t, err)
 			homes = append(homes, home)

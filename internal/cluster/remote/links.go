@@ -13,8 +13,8 @@ import (
 
 // Broker is this node's queues, as other nodes' clients use them.
 type Broker interface {
-	// Home returns this node's copy of a queue with its leader epoch, or nil.
-	Home(log segment.LogID) (broker.Home, uint64)
+	// LocalQueue returns this node's copy of a queue with its leader epoch, or nil.
+	LocalQueue(log segment.LogID) (broker.QueueHandle, uint64)
 	Reply(vhost, name string, m *message.Message) bool
 	Listening(vhost, name string) bool
 }

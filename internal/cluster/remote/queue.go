@@ -15,7 +15,7 @@ import (
 	"github.com/warrenmq/warren/segment"
 )
 
-// Queue is a queue on another node. It implements broker.Home.
+// Queue is a queue on another node. It implements broker.QueueHandle.
 type Queue struct {
 	target target
 	// client returns nil while the node is down.
@@ -30,10 +30,10 @@ func call[Request, Response any](q *Queue, procedure mesh.Procedure[forQueue[Req
 	return procedure.Call(context.Background(), q.client(), forQueue[Request]{q.target, request})
 }
 
-// Reachable implements broker.Home.
+// Reachable implements broker.QueueHandle.
 func (q *Queue) Reachable() bool { return q.client() != nil }
 
-// Publish implements broker.Home.
+// Publish implements broker.QueueHandle.
 func (q *Queue) Publish(batch *segment.Batch, persistent bool, receipt queue.Receipt) {
 	client := q.client()
 	if client == nil {
@@ -71,29 +71,29 @@ func reportPublish(receipt queue.Receipt, count uint64, reply []byte, err error)
 	receipt.Synced(cmp.Or(nodeDownIfUnreachable(err), refused.Err()))
 }
 
-// Status implements broker.Home.
+// Status implements broker.QueueHandle.
 func (q *Queue) Status() (queue.Status, error) { return call(q, statusCall, mesh.None{}) }
 
-// Purge implements broker.Home.
+// Purge implements broker.QueueHandle.
 func (q *Queue) Purge() (int, error) { return call(q, purgeCall, mesh.None{}) }
 
-// Delete implements broker.Home.
+// Delete implements broker.QueueHandle.
 func (q *Queue) Delete(ifUnused, ifEmpty bool) (int, error) {
 	return call(q, deleteCall, deleteRequest{ifUnused, ifEmpty})
 }
 
-// Inspect implements broker.Home.
+// Inspect implements broker.QueueHandle.
 func (q *Queue) Inspect(inspection broker.Inspection) (broker.Findings, error) {
 	return call(q, inspectCall, inspection)
 }
 
-// Commit implements broker.Home. It follows the settlements on their stream.
+// Commit implements broker.QueueHandle. It follows the settlements on their stream.
 func (q *Queue) Commit([]queue.Held) error {
 	_, err := call(q, commitCall, mesh.None{})
 	return err
 }
 
-// Get implements broker.Home.
+// Get implements broker.QueueHandle.
 func (q *Queue) Get(noAck bool, deliver func(*queue.Delivery, int)) (bool, error) {
 	reply, err := q.client().Call(context.Background(), getCall, func(dst []byte) []byte {
 		return field.AppendNumbers(q.target.appendTo(dst), field.Flag(noAck))
@@ -110,7 +110,7 @@ func (q *Queue) Get(noAck bool, deliver func(*queue.Delivery, int)) (bool, error
 	return true, nil
 }
 
-// Consume implements broker.Home.
+// Consume implements broker.QueueHandle.
 func (q *Queue) Consume(options queue.ConsumerOptions, sink queue.Sink) (*queue.Consumer, error) {
 	client := q.client()
 	if client == nil {
@@ -141,14 +141,14 @@ func (q *Queue) consumer(token *queue.Consumer) *consumer {
 	return q.consumers[token]
 }
 
-// Start implements broker.Home.
+// Start implements broker.QueueHandle.
 func (q *Queue) Start(token *queue.Consumer, prefetch int) {
 	if c := q.consumer(token); c != nil {
 		c.start(prefetch)
 	}
 }
 
-// Unsubscribe implements broker.Home. It returns after the consumer's last delivery, as the reply comes behind that.
+// Unsubscribe implements broker.QueueHandle. It returns after the consumer's last delivery, as the reply comes behind that.
 func (q *Queue) Unsubscribe(token *queue.Consumer) {
 	c := q.consumer(token)
 	if c == nil {
@@ -163,7 +163,7 @@ func (q *Queue) Unsubscribe(token *queue.Consumer) {
 	c.giveBack(math.MaxInt)
 }
 
-// Settle implements broker.Home. It waits for all but an ack, so that a client
+// Settle implements broker.QueueHandle. It waits for all but an ack, so that a client
 // which has requeued a message finds it there through any node.
 func (q *Queue) Settle(_ *queue.Consumer, held []queue.Held, outcome queue.Outcome) {
 	client := q.client()
@@ -191,7 +191,7 @@ func appendSettlement(dst []byte, held []queue.Held, outcome queue.Outcome) []by
 	return dst
 }
 
-// Wake implements broker.Home.
+// Wake implements broker.QueueHandle.
 func (q *Queue) Wake() {
 	q.mu.Lock()
 	consumers := slices.Collect(maps.Values(q.consumers))

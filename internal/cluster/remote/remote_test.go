@@ -42,8 +42,8 @@ func (*testNode) HasDurableLog(segment.LogID) bool { return true }
 func (*testNode) Barrier() error                   { return nil }
 
 func (n *testNode) declare(name string) segment.LogID {
-	must(n.t, n.Define(&meta.Queue{VHost: "/", Name: name, Durable: true}))
-	return n.Lookup(meta.QueueKey("/", name)).(*meta.Queue).Log
+	must(n.t, n.Definitions.Define(&meta.Queue{VHost: "/", Name: name, Durable: true}))
+	return n.Definitions.Lookup(meta.QueueKey("/", name)).(*meta.Queue).Log
 }
 
 // pipeLink is a link that is one end of a pipe.
@@ -127,7 +127,7 @@ func subscribe(t *testing.T, q *Queue) (*queue.Consumer, *testSink) {
 	return token, sink
 }
 
-func expectCounts(t *testing.T, q broker.Home, ready, unacked, consumers int) {
+func expectCounts(t *testing.T, q broker.QueueHandle, ready, unacked, consumers int) {
 	t.Helper()
 	if s, err := q.Status(); err != nil || s.Ready != ready || s.Unacked != unacked || s.Consumers != consumers {
 		t.Fatalf("got %+v: %v", s, err)
@@ -184,7 +184,7 @@ func TestErrorsKeepTheirMeaning(t *testing.T) {
 	n := openNode(t)
 	log := n.declare("q")
 	client, _ := connect(t, n.serve)
-	_, epoch := n.Home(log)
+	_, epoch := n.LocalQueue(log)
 	must(t, publish(client.Queue(log, epoch), message.Message{}))
 	_, notEmpty := client.Queue(log, epoch).Delete(false, true)
 	for want, got := range map[error]error{
@@ -215,7 +215,7 @@ func TestAnInspectionFindsTheSameFromAnotherNode(t *testing.T) {
 	q := client.Queue(log, 0)
 	must(t, publish(q, message.Message{RoutingKey: []byte("\xff\xfe"), Body: []byte("\x00\x80"), Time: 1<<53 + 1}, message.Message{Body: []byte("other")}))
 	inspection := broker.Inspection{Query: queue.Query{Count: 5, MaxBody: 100, Search: []byte("\x80")}}
-	home, _ := n.Home(log)
+	home, _ := n.LocalQueue(log)
 	want, err := home.Inspect(inspection)
 	must(t, err)
 	if got, err := q.Inspect(inspection); err != nil || len(got.Entries) != 1 || !reflect.DeepEqual(got, want) {

@@ -62,12 +62,14 @@ func (s *server) mux() *mesh.Mux {
 	s.handleFlow(mux, creditCall, func(sink *peerSink, bytes int64, _ bool) { sink.credit(bytes) })
 	s.handleFlow(mux, grantCall, func(sink *peerSink, count int64, _ bool) { sink.grant(count) })
 
-	handle(s, mux, statusCall, func(home broker.Home, _ mesh.None) (queue.Status, error) { return home.Status() })
-	handle(s, mux, purgeCall, func(home broker.Home, _ mesh.None) (int, error) { return home.Purge() })
-	handle(s, mux, deleteCall, func(home broker.Home, r deleteRequest) (int, error) { return home.Delete(r.IfUnused, r.IfEmpty) })
-	handle(s, mux, commitCall, func(home broker.Home, _ mesh.None) (mesh.None, error) { return mesh.None{}, home.Commit(nil) })
-	handle(s, mux, inspectCall, broker.Home.Inspect)
-	handle(s, mux, consumeCall, func(home broker.Home, r consumeRequest) (mesh.None, error) { return mesh.None{}, s.consume(home, r) })
+	handle(s, mux, statusCall, func(home broker.QueueHandle, _ mesh.None) (queue.Status, error) { return home.Status() })
+	handle(s, mux, purgeCall, func(home broker.QueueHandle, _ mesh.None) (int, error) { return home.Purge() })
+	handle(s, mux, deleteCall, func(home broker.QueueHandle, r deleteRequest) (int, error) { return home.Delete(r.IfUnused, r.IfEmpty) })
+	handle(s, mux, commitCall, func(home broker.QueueHandle, _ mesh.None) (mesh.None, error) { return mesh.None{}, home.Commit(nil) })
+	handle(s, mux, inspectCall, broker.QueueHandle.Inspect)
+	handle(s, mux, consumeCall, func(home broker.QueueHandle, r consumeRequest) (mesh.None, error) {
+		return mesh.None{}, s.consume(home, r)
+	})
 	unsubscribeCall.Handle(mux, func(_ string, id uint64) (mesh.None, error) {
 		s.unsubscribe(id)
 		return mesh.None{}, nil
@@ -78,7 +80,7 @@ func (s *server) mux() *mesh.Mux {
 
 // handle has a procedure carried out on the queue that it names.
 func handle[Request, Response any](s *server, mux *mesh.Mux, procedure mesh.Procedure[forQueue[Request], Response],
-	act func(broker.Home, Request) (Response, error),
+	act func(broker.QueueHandle, Request) (Response, error),
 ) {
 	procedure.Handle(mux, func(_ string, call forQueue[Request]) (response Response, err error) {
 		home, err := s.find(call.Target)
@@ -105,8 +107,8 @@ func (s *server) handleFlow(mux *mesh.Mux, m mesh.Method, take func(sink *peerSi
 
 // lookUp returns nil for a queue that this node does not know. It refuses a call for
 // another leader epoch, which could overtake one that this node has refused already.
-func (s *server) lookUp(t target) (broker.Home, error) {
-	home, epoch := s.broker.Home(t.Log)
+func (s *server) lookUp(t target) (broker.QueueHandle, error) {
+	home, epoch := s.broker.LocalQueue(t.Log)
 	switch {
 	case t.Epoch == 0 || t.Epoch == epoch:
 		return home, nil
@@ -117,7 +119,7 @@ func (s *server) lookUp(t target) (broker.Home, error) {
 }
 
 // find is lookUp, and waits to tell a queue that is gone from one whose declaration has yet to arrive here.
-func (s *server) find(t target) (broker.Home, error) {
+func (s *server) find(t target) (broker.QueueHandle, error) {
 	if home, err := s.lookUp(t); home != nil || err != nil {
 		return home, err
 	}
@@ -221,7 +223,7 @@ func (s *server) sink(id uint64) *peerSink {
 	return s.sinks[id]
 }
 
-func (s *server) consume(home broker.Home, request consumeRequest) (err error) {
+func (s *server) consume(home broker.QueueHandle, request consumeRequest) (err error) {
 	sink := &peerSink{holder: holder{home: home, noAck: request.Options.NoAck}, id: request.Consumer, stream: s.stream, unsettled: s.unsettled}
 	sink.window.Store(consumerWindowBytes)
 	if sink.consumer, err = home.Consume(request.Options, sink); err != nil {

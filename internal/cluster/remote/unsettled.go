@@ -13,7 +13,7 @@ import (
 
 // holder is who a queue has delivered to: a consumer or, with none, one basic.get.
 type holder struct {
-	home     broker.Home
+	home     broker.QueueHandle
 	consumer *queue.Consumer
 	noAck    bool
 }

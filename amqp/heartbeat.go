@@ -1,0 +1,94 @@
+package amqp
+
+import (
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// longestTick is the most time between two looks at a connection, whether or not it has heartbeats.
+const longestTick = 5 * time.Second
+
+var errMissedHeartbeats = errors.New("missed heartbeats from the client")
+
+// activity is how the goroutines that read and write a socket tell the heartbeat what they have seen.
+type activity struct {
+	// reads changes with each sign of life from the client. It is odd while the
+	// connection waits for the client, as only then is a silence the client's.
+	reads  atomic.Uint64
+	writes atomic.Uint64
+}
+
+// beginWait comes before a wait for the client. Either endWait follows or, if the client has said nothing, cancelWait.
+func (a *activity) beginWait()  { a.reads.Add(1) }
+func (a *activity) endWait()    { a.reads.Add(1) }
+func (a *activity) cancelWait() { a.reads.Add(^uint64(0)) }
+
+// noteLife notes a sign of life, whether or not the connection is waiting.
+func (a *activity) noteLife() { a.reads.Add(2) }
+
+// heartbeat decides when to send a heartbeat, and when the client is dead. It runs
+// on a timer, so it goes on however busy or blocked the connection's goroutine is.
+type heartbeat struct {
+	activity activity
+
+	mu      sync.Mutex
+	timer   *time.Timer
+	stopped bool
+	// interval is the one that was agreed, or zero. Period is the timer's.
+	interval, period      time.Duration
+	seenReads, seenWrites uint64
+	// These say for how long the client has sent nothing, and the broker.
+	clientSilent, brokerSilent time.Duration
+}
+
+// start has onTick called regularly, until stop returns.
+func (h *heartbeat) start(interval time.Duration, onTick func(clientDead, heartbeatDue bool)) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.interval, h.period = interval, longestTick
+	if interval > 0 {
+		h.period = min(interval/2, longestTick)
+	}
+	h.timer = time.AfterFunc(h.period, func() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		if !h.stopped {
+			h.timer.Reset(h.period)
+			onTick(h.tick())
+		}
+	})
+}
+
+func (h *heartbeat) tick() (clientDead, heartbeatDue bool) {
+	reads, writes := h.activity.reads.Load(), h.activity.writes.Load()
+	h.clientSilent += h.period
+	if isWaiting := reads%2 == 1; reads != h.seenReads || !isWaiting {
+		h.clientSilent = 0
+	}
+	h.brokerSilent += h.period
+	if writes != h.seenWrites {
+		h.brokerSilent = 0
+	}
+	h.seenReads, h.seenWrites = reads, writes
+	switch {
+	case h.interval == 0:
+	case h.clientSilent >= 2*h.interval:
+		return true, false
+	case h.brokerSilent >= h.interval/2:
+		h.seenWrites++ // The heartbeat's own write must not put off the next.
+		h.brokerSilent = 0
+		return false, true
+	}
+	return false, false
+}
+
+func (h *heartbeat) stop() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.stopped = true
+	if h.timer != nil {
+		h.timer.Stop()
+	}
+}

@@ -1,0 +1,225 @@
+package broker
+
+import (
+	"sync"
+
+	"github.com/warrenmq/warren/internal/message"
+	"github.com/warrenmq/warren/internal/policy"
+	"github.com/warrenmq/warren/internal/stats"
+	"github.com/warrenmq/warren/segment"
+)
+
+// maxBatchedBytes bounds what one batcher holds before it flushes by itself.
+const maxBatchedBytes = 1 << 20
+
+// batcher gathers routed messages in a batch for each queue, and gives each message its confirm tag.
+type batcher struct {
+	// forwards says that the messages are safe in another queue, so a target that is deleted has not taken them.
+	forwards bool
+	// These go to each segment.Batch.
+	mustFit, lostIfRefused bool
+
+	batches []*queueBatch
+	byQueue map[*Queue]*queueBatch
+	bytes   int
+
+	// tracker is nil unless the messages are confirmed.
+	tracker *confirmTracker
+	lastTag uint64
+	// group has the tags since the last flush.
+	group *confirmGroup
+	// held has those of them whose confirms wait for heldFor too.
+	held    *receipt
+	heldFor func() error
+}
+
+// queueBatch is the messages for one queue.
+type queueBatch struct {
+	queue      *Queue
+	batch      segment.Batch
+	persistent bool
+	receipt    *receipt
+}
+
+var queueBatches = sync.Pool{New: func() any { return new(queueBatch) }}
+
+func (b *batcher) confirms() bool { return b.tracker != nil }
+
+// confirmTo has every later message's outcome reported.
+func (b *batcher) confirmTo(report Confirmer) {
+	b.flush()
+	b.tracker = newConfirmTracker(report)
+}
+
+// add gives a message the next tag, and adds it to the batches of its queues.
+func (b *batcher) add(m *message.Message, queues []*Queue, how *storage) {
+	if b.confirms() {
+		b.takeTag()
+	}
+	for _, q := range queues {
+		if b.bytes >= maxBatchedBytes {
+			b.sendAll() // The group stays open, as the message has more queues to reach.
+		}
+		b.addTo(q, m, how)
+	}
+	b.flushIfFull()
+}
+
+// addTo adds the copy of a message that one queue is to store.
+func (b *batcher) addTo(q *Queue, m *message.Message, how *storage) {
+	if q.holdsDelayed() {
+		// There its time to live is its delay, and it keeps what it takes to be routed again.
+		delayed := *m
+		delayed.TTL, delayed.HasTTL = how.delay, true
+		delayed.Properties, delayed.Hidden = how.delayedProperties, nil
+		delayed.Mandatory, delayed.RecentDeaths = how.mandatory, 0
+		b.append(q, &delayed, how.persistent)
+		return
+	}
+	persistent := how.persistent || q.definition.Type == policy.Quorum
+	if ttl := q.settings.Load().MessageTTL; ttl.Set {
+		bounded := *m
+		ttl.Bound(&bounded)
+		b.append(q, &bounded, persistent)
+		return
+	}
+	b.append(q, m, persistent)
+}
+
+// append adds a message as it is, under the last tag.
+func (b *batcher) append(q *Queue, m *message.Message, persistent bool) {
+	qb := b.batchFor(q)
+	before := qb.batch.Size()
+	if !qb.batch.Add(m) {
+		b.send(qb)
+		before = 0
+		qb.batch.Add(m) // Its envelope has been checked, so an empty batch takes it.
+	}
+	b.bytes += qb.batch.Size() - before
+	qb.persistent = qb.persistent || persistent
+	if b.confirms() {
+		b.receiptFor(qb).add(b.lastTag)
+	}
+	if qb.batch.Spilled() {
+		b.send(qb) // It only points to the caller's body.
+	}
+}
+
+func (b *batcher) batchFor(q *Queue) *queueBatch {
+	if last := len(b.batches) - 1; last >= 0 && b.batches[last].queue == q {
+		return b.batches[last]
+	}
+	if qb := b.byQueue[q]; qb != nil {
+		return qb
+	}
+	if b.byQueue == nil {
+		b.byQueue = map[*Queue]*queueBatch{}
+	}
+	qb := queueBatches.Get().(*queueBatch)
+	qb.queue = q
+	b.byQueue[q] = qb
+	b.batches = append(b.batches, qb)
+	return qb
+}
+
+func (b *batcher) receiptFor(qb *queueBatch) *receipt {
+	if qb.receipt == nil {
+		qb.receipt = b.group.newReceipt()
+		if !b.forwards {
+			qb.receipt.declaration = &qb.queue.declaration
+		}
+	}
+	return qb.receipt
+}
+
+func (b *batcher) openGroup() {
+	if b.group == nil {
+		b.group = b.tracker.open()
+	}
+}
+
+// takeTag takes the next one. It is confirmed with its group, unless a receipt says otherwise.
+func (b *batcher) takeTag() {
+	b.openGroup()
+	b.lastTag++
+}
+
+// nack takes the next tag for a message that goes nowhere, and has it nacked.
+func (b *batcher) nack(reason error) {
+	b.takeTag()
+	r := b.group.newReceipt()
+	r.add(b.lastTag)
+	r.Synced(reason)
+}
+
+// holdNextConfirm has the next tag's confirm wait for a step, and become a nack if that fails.
+func (b *batcher) holdNextConfirm(step func() error) {
+	b.openGroup()
+	if b.held == nil {
+		b.held, b.heldFor = b.group.newReceipt(), step
+	}
+	b.held.add(b.lastTag + 1)
+}
+
+// send hands one batch to its queue, and leaves it empty.
+func (b *batcher) send(qb *queueBatch) {
+	if qb.batch.Len() == 0 {
+		return
+	}
+	b.bytes -= qb.batch.Size()
+	qb.batch.MustFit, qb.batch.LostIfRefused = b.mustFit, b.lostIfRefused
+	qb.publish()
+	qb.batch.Reset()
+	qb.persistent, qb.receipt = false, nil
+}
+
+func (qb *queueBatch) publish() {
+	q := qb.queue
+	q.events.Add(stats.Publish, qb.batch.Len())
+	if qb.receipt == nil {
+		q.handle.Publish(&qb.batch, qb.persistent, nil)
+		return
+	}
+	// Nothing is confirmed into a queue that a crash could take away.
+	if err := q.declaration.awaitSynced(); err != nil {
+		qb.receipt.Synced(err)
+		return
+	}
+	q.handle.Publish(&qb.batch, qb.persistent, qb.receipt)
+}
+
+func (b *batcher) sendAll() {
+	for _, qb := range b.batches {
+		b.send(qb)
+		qb.queue = nil
+		queueBatches.Put(qb)
+	}
+	clear(b.batches)
+	clear(b.byQueue)
+	b.batches, b.bytes = b.batches[:0], 0
+}
+
+func (b *batcher) flushIfFull() {
+	if b.bytes >= maxBatchedBytes {
+		b.flush()
+	}
+}
+
+// flush hands every batch to its queue, and closes the group of their tags.
+func (b *batcher) flush() {
+	b.sendAll()
+	if held, step := b.held, b.heldFor; held != nil {
+		b.held = nil
+		go func() { held.Synced(step()) }()
+	}
+	if group := b.group; group != nil {
+		b.group = nil
+		b.tracker.close(group, b.lastTag)
+	}
+}
+
+// await flushes, and waits until every message so far has been reported.
+func (b *batcher) await() {
+	b.flush()
+	b.tracker.awaitFewerThan(1)
+}

@@ -1,0 +1,179 @@
+package broker
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/warrenmq/warren/internal/msglog"
+	"github.com/warrenmq/warren/internal/stats"
+	"github.com/warrenmq/warren/segment"
+)
+
+// reportPatience bounds how long one report waits for queues that are busy with the disk, the boot or a change of policy.
+const reportPatience = 500 * time.Millisecond
+
+// Reporter gives the node's figures, and implements stats.Reporter and stats.Catalog.
+// It does without the metadata's lock, which may be held across a write.
+type Reporter struct {
+	tables     *tables
+	disk       *segment.Store
+	logs       *msglog.Store
+	alarms     *alarms
+	reconciler *reconciler
+	// surveyed closes once the queues found at boot know their depth.
+	surveyed chan struct{}
+}
+
+// Damage returns what has been found damaged or lost since the node started.
+func (r *Reporter) Damage() []msglog.Damage { return r.logs.Damage() }
+
+// SyncTimes is how long the node's syncs have taken.
+func (r *Reporter) SyncTimes() segment.SyncTimes { return r.disk.SyncTimes() }
+
+// Upkeep is the work of the node's pager, compaction and checks.
+func (r *Reporter) Upkeep() msglog.Upkeep { return r.logs.Upkeep() }
+
+// queuesFor returns the queues that a query covers, and those that its virtual hosts' sums need.
+func (r *Reporter) queuesFor(query stats.Query) (queues []*Queue) {
+	r.tables.mu.RLock()
+	defer r.tables.mu.RUnlock()
+	for _, v := range r.tables.vhosts {
+		switch {
+		case !query.Covers(v.name):
+		case query.Queue == "" || query.Parts.Has(stats.VHosts):
+			queues = slices.AppendSeq(queues, maps.Values(v.queues))
+		case v.queues[query.Queue] != nil:
+			queues = append(queues, v.queues[query.Queue])
+		}
+	}
+	return queues
+}
+
+// Declared implements stats.Catalog.
+func (r *Reporter) Declared(query stats.Query) *stats.Snapshot {
+	s := new(stats.Snapshot)
+	if query.Parts.Has(stats.Queues) {
+		queues := r.queuesFor(query)
+		s.Queues = make([]stats.Queue, 0, len(queues))
+		for _, q := range queues {
+			if query.CoversQueue(q.vhost.name, q.Name()) {
+				s.Queues = append(s.Queues, describeQueue(q))
+			}
+		}
+	}
+	r.tables.mu.RLock()
+	defer r.tables.mu.RUnlock()
+	for _, v := range r.tables.vhosts {
+		if !query.Covers(v.name) {
+			continue
+		}
+		if query.Parts.Has(stats.VHosts) {
+			s.VHosts = append(s.VHosts, stats.VHost{Name: v.name, Queues: len(v.queues), Exchanges: len(v.exchanges)})
+		}
+		if query.Parts.Has(stats.Exchanges) {
+			for name, x := range v.exchanges {
+				s.Exchanges = append(s.Exchanges, stats.Exchange{VHost: v.name, Name: name, Policy: x.policyName})
+			}
+		}
+	}
+	return s
+}
+
+func describeQueue(q *Queue) stats.Queue {
+	d, policies := q.definition, q.settings.Load().Policies
+	return stats.Queue{
+		VHost: d.VHost, Name: d.Name, Type: d.Type, Node: d.Node, Durable: d.Durable, AutoDelete: d.AutoDelete, Exclusive: d.Owner != "",
+		Arguments: stats.Table{Table: d.Arguments}, EffectivePolicy: stats.Table{Table: policies.Definition},
+		Policy: policies.Name, OperatorPolicy: policies.OperatorName,
+	}
+}
+
+// Report implements stats.Reporter.
+func (r *Reporter) Report(query stats.Query, report *stats.Report) {
+	if query.Parts.Has(stats.Nodes) {
+		r.reportNode(&report.Node)
+	}
+	if query.Parts.Has(stats.Queues | stats.VHosts) {
+		r.reportQueues(query, report)
+	}
+	t := r.tables
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	if query.VHost == "" && query.Parts.Has(stats.VHosts) {
+		deleted := report.VHost("")
+		deleted.Add(&t.deletedTraffic)
+		deleted.Add(&stats.VHost{Exits: t.lateExits.Read()})
+	}
+	for _, v := range t.vhosts {
+		if !query.Covers(v.name) {
+			continue
+		}
+		if query.Parts.Has(stats.VHosts) {
+			report.VHost(v.name).Add(v.traffic.read())
+		}
+		if query.Parts.Has(stats.Exchanges) {
+			for name, x := range v.exchanges {
+				in, out := stats.Counter{Count: x.publishedIn.Load()}, stats.Counter{Count: x.publishedOut.Load()}
+				report.Exchanges = append(report.Exchanges, stats.Exchange{VHost: v.name, Name: name, PublishIn: in, PublishOut: out})
+			}
+		}
+	}
+}
+
+func (r *Reporter) reportNode(n *stats.Node) {
+	n.MemoryUsed, n.MemoryLimit = heapInUse(), r.alarms.memoryLimit
+	n.DiskFreeLimit = r.alarms.diskFreeLimit
+	n.DiskFree, _ = r.disk.FreeBytes() // If it cannot be read, it stays zero.
+	alarm := *r.alarms.own.Load()
+	n.MemoryAlarm, n.DiskAlarm = strings.Contains(alarm, "memory"), strings.Contains(alarm, "disk")
+	churn := &r.tables.churn
+	n.Churn.QueuesDeclared.Count = churn.declared.Load()
+	n.Churn.QueuesCreated.Count = churn.created.Load()
+	n.Churn.QueuesDeleted.Count = churn.deleted.Load()
+}
+
+func (r *Reporter) reportQueues(query stats.Query, report *stats.Report) {
+	patience, cancel := context.WithTimeout(context.Background(), reportPatience)
+	defer cancel()
+	r.reconciler.awaitIdle(reportPatience)
+	select {
+	case <-r.surveyed:
+	case <-patience.Done():
+	}
+	queues := r.queuesFor(query)
+	if query.Parts.Has(stats.Queues) {
+		report.Queues = make([]stats.QueueShare, 0, len(queues))
+	}
+	for _, q := range queues {
+		share := shareOf(q, patience.Done())
+		if share.Serves && query.Parts.Has(stats.VHosts) {
+			report.VHost(q.vhost.name).Depth.Add(share.Depth)
+		}
+		known := share.Serves || share.Ready > 0 || share.Messages != stats.Messages{} || share.Exits != stats.Exits{}
+		if known && query.Parts.Has(stats.Queues) && query.CoversQueue(q.vhost.name, q.Name()) {
+			report.Queues = append(report.Queues, share)
+		}
+	}
+}
+
+// shareOf returns what this node knows of a queue. Once giveUp has closed, a busy queue gives its last figures.
+func shareOf(q *Queue, giveUp <-chan struct{}) stats.QueueShare {
+	share := stats.QueueShare{Key: stats.Key{VHost: q.vhost.name, Name: q.Name()}, Messages: q.events.Read(), Exits: q.exits.Read()}
+	if c := q.copy.Load(); c != nil {
+		own := c.slot.Current().Report(giveUp)
+		share.Serves, share.IdleSince = own.Serves, own.IdleSince
+		share.Depth = stats.Depth{
+			Ready: own.Ready, Unacked: own.Unacked, Retrying: own.Retrying, Forwarding: own.Forwarding, Consumers: own.Consumers,
+			ReadyBytes: own.ReadyBytes, UnackedBytes: own.UnackedBytes, ForwardingBytes: own.ForwardingBytes,
+		}
+	}
+	if q.owner != nil {
+		if client, named := q.owner.client.(NamedClient); named {
+			share.Owner = client.Name()
+		}
+	}
+	return share
+}
