@@ -31,6 +31,12 @@ type memberView struct {
 // answered reports whether a follower has said who it is during the present contact.
 func (m *memberView) answered() bool { return m.probed && m.status.Member.Node != "" }
 
+// isReplaced reports whether its node has answered as another incarnation. That answer need not be fresh, as an
+// incarnation never comes back. It seldom is: each failed call to the lost member has it probed again.
+func (m *memberView) isReplaced() bool {
+	return m.status.Member.Node != "" && !m.status.Member.is(m.Member)
+}
+
 // couldServe reports whether a member votes, is in contact and has every message.
 func (g groupView) couldServe(m *memberView) bool {
 	if m.isSelf {
@@ -118,9 +124,8 @@ type sortedMembers struct {
 func (g groupView) sortMembers(plan *Plan) (s sortedMembers) {
 	for _, m := range slices.Backward(g.byValue()) {
 		forgotten := !m.isSelf && !slices.Contains(plan.Holders, m.Node)
-		replaced := m.answered() && !m.status.Member.is(m.Member)
 		switch {
-		case forgotten || replaced:
+		case forgotten || m.isReplaced():
 			s.lost = append(s.lost, m)
 		case !slices.Contains(plan.Wanted, m.Node):
 			s.surplus = append(s.surplus, m)
