@@ -94,10 +94,10 @@ func (f *formation) joinOrFound(seed func() error) (obstacles []string, err erro
 			continue
 		}
 		obstacle, err := f.join(&other)
-		if err != nil || obstacle == "" {
+		if err != nil || obstacle == nil {
 			return nil, err
 		}
-		obstacles = append(obstacles, other.dialled+": "+obstacle)
+		obstacles = append(obstacles, fmt.Sprintf("%s: %v", other.dialled, obstacle))
 	}
 	if len(obstacles) > 0 {
 		return obstacles, nil
@@ -109,19 +109,19 @@ func (f *formation) joinOrFound(seed func() error) (obstacles []string, err erro
 	return nil, f.found(seed)
 }
 
-// join asks a member to let this node in, and returns why it has not yet.
-func (f *formation) join(member *probed) (obstacle string, err error) {
+// join asks a member to let this node in, and returns why it has not yet, or why it never will.
+func (f *formation) join(member *probed) (obstacle, err error) {
 	if member.failure != nil {
-		return member.failure.Error(), nil
+		return member.failure, nil
 	}
 	reply, failure := f.greeter.ask(f.starting, member.dialled, joining)
 	switch {
 	case failure != nil:
-		return failure.Error(), nil
+		return failure, nil
 	case reply.Final:
-		return "", fmt.Errorf("cannot join %s: %s", member.dialled, reply.Refusal)
+		return nil, fmt.Errorf("cannot join %s: %s", member.dialled, reply.Refusal)
 	case reply.Refusal != "":
-		return reply.Refusal, nil
+		return errors.New(reply.Refusal), nil
 	}
 	f.env.logger.Info("joined a cluster", "through", reply.From.Name)
 	f.forgetMetadata()
@@ -129,9 +129,9 @@ func (f *formation) join(member *probed) (obstacle string, err error) {
 	err = f.meta.Sync()
 	f.meta.Unlock()
 	if err != nil {
-		return "", err
+		return nil, err
 	}
-	return "", f.store.Rewrite(func(s *consensus.State) {
+	return nil, f.store.Rewrite(func(s *consensus.State) {
 		s.Identity.Cluster, s.Identity.Addresses = reply.From.Cluster, reply.Addresses
 	})
 }

@@ -121,14 +121,19 @@ func TestWhatCannotBeReadStopsTheLogAndChangesNoFile(t *testing.T) {
 	}
 }
 
-func TestACommandThatCannotBeReadIsNotStored(t *testing.T) {
+func openLocked(t *testing.T) (*simfs.FS, *Store) {
 	fs := simfs.New(1)
 	s, _, err := Open(openDisk(t, fs))
 	if err != nil {
 		t.Fatal(err)
 	}
 	s.Lock()
-	defer s.Unlock()
+	t.Cleanup(s.Unlock)
+	return fs, s
+}
+
+func TestACommandThatCannotBeReadIsNotStored(t *testing.T) {
+	fs, s := openLocked(t)
 	if s.CommitEncoded(append(EncodeChanges([]Change{{Put, &VHost{Name: "v"}}}), 9)) == nil || s.Count(KindVHost) > 0 || s.Sync() != nil {
 		t.Fatal("it was taken, or it stopped the log")
 	}
@@ -138,13 +143,7 @@ func TestACommandThatCannotBeReadIsNotStored(t *testing.T) {
 }
 
 func TestAVolatileStoreKeepsOnlyItsLevel(t *testing.T) {
-	fs := simfs.New(1)
-	s, _, err := Open(openDisk(t, fs))
-	if err != nil {
-		t.Fatal(err)
-	}
-	s.Lock()
-	defer s.Unlock()
+	fs, s := openLocked(t)
 	s.SetVolatile(true)
 	if s.Sync() != nil || s.Commit(Change{Put, &VHost{Name: "v"}}, Change{Declare, &FeatureLevel{2}}) != nil || s.Sync() != nil {
 		t.Fatal("writing failed")
