@@ -70,7 +70,8 @@ func (u *unacked) find(tag uint64) (position int, found bool) {
 func (u *unacked) take(dst []settlement, ack acknowledgement) (_ []settlement, known bool) {
 	last := len(u.entries) - 1
 	if namesAll := ack.multiple && ack.tag == 0; !namesAll {
-		if last, known = u.find(ack.tag); !known {
+		last, known = u.find(ack.tag)
+		if !known {
 			return dst, false
 		}
 	}

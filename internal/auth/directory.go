@@ -43,7 +43,8 @@ func NewDirectory(options Options) *Directory {
 func (d *Directory) find(name string) (a *account, exists bool) {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
-	if a, exists = d.accounts[name]; !exists {
+	a, exists = d.accounts[name]
+	if !exists {
 		a = newAccount(new(meta.User))
 	}
 	return a, exists

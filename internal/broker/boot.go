@@ -69,7 +69,10 @@ func (b *Broker) assemble(store *meta.Store, logs *msglog.Store, stored []segmen
 		actions: &actionRunner{tables: b.tables, users: b.Users},
 	}
 	b.copies.init(stored)
-	b.janitor = newJanitor(b.life, b.metadata, b.copies, b.deleter, logger)
+	b.janitor = &janitor{
+		life: b.life, metadata: b.metadata, copies: b.copies, reconciler: b.reconciler, deleter: b.deleter, logger: logger,
+		woken: make(chan struct{}, 1),
+	}
 	b.Definitions = newDefinitions(options, b.metadata, b.tables, b.reconciler)
 	b.Inspector = &Inspector{tables: b.tables, users: b.Users}
 	b.Reporter = &Reporter{

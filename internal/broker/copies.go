@@ -137,6 +137,14 @@ func (cs *localCopies) drop(q *Queue, reason error) {
 	})
 }
 
+// isStopping reports whether a dropped copy still waits for its queue's lock.
+func (cs *localCopies) isStopping(log segment.LogID) bool {
+	cs.mu.RLock()
+	defer cs.mu.RUnlock()
+	c := cs.dropped[log]
+	return c != nil && c.behind.Load()
+}
+
 // destroy durably deletes the files of a log that has a durable tombstone.
 func (cs *localCopies) destroy(log segment.LogID) error {
 	cs.mu.Lock()

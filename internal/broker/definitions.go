@@ -3,16 +3,11 @@ package broker
 import (
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/pcre"
 	"github.com/warrenmq/warren/internal/policy"
 )
-
-// reconcilePatience bounds how long the answer to an operator waits for the queues to
-// follow a change. Any that has yet to by then does so before it is next used.
-const reconcilePatience = time.Second
 
 // ErrProtected is the refusal to delete a virtual host that is protected from deletion.
 var ErrProtected = errors.New("it is protected from deletion")

@@ -12,16 +12,14 @@ const janitorInterval = 2 * time.Second
 
 // janitor syncs the metadata, finishes the changes that no client waits for, and deletes the files of deleted queues.
 type janitor struct {
-	life     *lifetime
-	metadata *metadata
-	copies   *localCopies
-	deleter  *queueDeleter
-	logger   *slog.Logger
-	woken    chan struct{}
-}
-
-func newJanitor(life *lifetime, m *metadata, copies *localCopies, deleter *queueDeleter, logger *slog.Logger) *janitor {
-	return &janitor{life: life, metadata: m, copies: copies, deleter: deleter, logger: logger, woken: make(chan struct{}, 1)}
+	life       *lifetime
+	metadata   *metadata
+	copies     *localCopies
+	reconciler *reconciler
+	deleter    *queueDeleter
+	logger     *slog.Logger
+	// woken has room for one signal.
+	woken chan struct{}
 }
 
 // wake asks for a sweep soon. It does not block.
@@ -54,8 +52,14 @@ func (j *janitor) run() {
 // sweep deletes the logs that have durable tombstones, and then the tombstones.
 func (j *janitor) sweep() error {
 	tombstones, failures := j.syncTombstones()
+	if len(tombstones) > 0 {
+		j.reconciler.awaitIdle(reconcilePatience)
+	}
 	var done []meta.Entity
 	for _, tombstone := range tombstones {
+		if j.copies.isStopping(tombstone.Log) {
+			continue // A later sweep takes it, so that it keeps no other queue's files on the disk.
+		}
 		if err := j.copies.destroy(tombstone.Log); err != nil {
 			failures = errors.Join(failures, err)
 		} else {

@@ -117,6 +117,7 @@ func TestAVHostIsDeletedThoughOneOfItsQueuesHangs(t *testing.T) {
 		_, err := n.Definitions.Undefine(meta.VHostKey("v"))
 		return err
 	})
+	goesThrough(t, "a sweep for deleted files", n.janitor.sweep)
 	resume()
 	await(t, "the publisher", publishing)
 	n.reconciler.drain()

@@ -13,6 +13,9 @@ const (
 	reconcilerWorkers = 4
 	// stallTime is how long a task may take before another worker goes on with the rest.
 	stallTime = 100 * time.Millisecond
+	// reconcilePatience bounds how long an operator's answer, or the janitor, waits for the
+	// queues to follow a change. Any that has yet to by then does so before it is next used.
+	reconcilePatience = time.Second
 )
 
 // reconciler runs the work that a change to the metadata leaves for the queues. A

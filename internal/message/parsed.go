@@ -11,7 +11,7 @@ const MaxMilliseconds = 100 * 365 * 24 * 3600 * 1000
 
 // The headers that list further routing keys. Consumers do not see BCC.
 const (
-	CCHeader  = "CC"
+	ccHeader  = "CC"
 	BCCHeader = "BCC"
 )
 
@@ -47,7 +47,7 @@ func (p *Parsed) Read(m *Message) (err error) {
 	if len(p.Properties.Headers) == 0 {
 		return nil
 	}
-	if _, err = p.addKeys(CCHeader); err != nil {
+	if _, err = p.addKeys(ccHeader); err != nil {
 		return err
 	}
 	p.hasBCC, err = p.addKeys(BCCHeader)

@@ -8,7 +8,7 @@ import (
 )
 
 func TestReadFillsTheEnvelopeAndHidesBCC(t *testing.T) {
-	headers := Table{{CCHeader, Array(String("c"), Int32(1))}, {BCCHeader, Array(String("b"))}}
+	headers := Table{{ccHeader, Array(String("c"), Int32(1))}, {BCCHeader, Array(String("b"))}}
 	sent := Properties{Flags: FlagHeaders | FlagPriority | FlagExpiration, Headers: AppendTable(nil, headers), Priority: 3, Expiration: []byte("250")}
 	m := Message{RoutingKey: []byte("k"), Properties: sent.Append(nil)}
 	var parsed Parsed

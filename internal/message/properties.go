@@ -68,7 +68,8 @@ func (p *Properties) Parse(raw []byte) error {
 	}
 	for left := p.Flags &^ flagUnused; left != 0; left &^= firstFlag(left) {
 		var ok bool
-		if raw, ok = p.parseOne(firstFlag(left), raw); !ok {
+		raw, ok = p.parseOne(firstFlag(left), raw)
+		if !ok {
 			return malformedProperties("truncated at flag 0x%04x", firstFlag(left))
 		}
 	}

@@ -192,6 +192,3 @@ func join[T Value | Field](items []T, render func(T) string) string {
 
 // Fixed returns a value of a fixed-width kind from its bytes, as a big-endian number.
 func Fixed(kind Kind, bits uint64) Value { return Value{kind: kind, bits: bits} }
-
-// Bits is what Fixed takes.
-func (v Value) Bits() uint64 { return v.bits }

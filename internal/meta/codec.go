@@ -37,13 +37,15 @@ func (c *codec) field(value []byte) []byte {
 	}
 	r := field.Reader{Rest: c.raw}
 	value = r.Bytes()
-	c.raw, c.bad = r.Rest, c.bad || r.Err() != nil
+	c.raw = r.Rest
+	c.bad = c.bad || r.Err() != nil
 	return value
 }
 
 func (c *codec) text(values ...*string) {
 	for _, value := range values {
-		if read := c.field([]byte(*value)); c.decoding {
+		read := c.field([]byte(*value))
+		if c.decoding {
 			*value = string(read)
 		}
 	}
@@ -68,10 +70,11 @@ func (c *codec) list(values *[]string) {
 	for i := range *values {
 		inner.text(&(*values)[i])
 	}
-	for inner = (codec{raw: c.field(inner.raw), decoding: true}); len(inner.raw) > 0; {
-		*values = append(*values, string(inner.field(nil)))
+	read := codec{raw: c.field(inner.raw), decoding: true} // It is empty when encoding.
+	for len(read.raw) > 0 {
+		*values = append(*values, string(read.field(nil)))
 	}
-	c.bad = c.bad || inner.bad
+	c.bad = c.bad || read.bad
 }
 
 func (c *codec) table(value *message.Table) {

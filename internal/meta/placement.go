@@ -64,26 +64,42 @@ func (s *State) isMember(id string) bool {
 	return id == "" || member != nil && !member.deleting
 }
 
-// isHomeless reports whether a declaration names a node that has been removed meanwhile.
-func (s *State) isHomeless(entity Entity) bool {
+// namesRemovedNode reports whether a declaration names a node that has been removed meanwhile.
+func (s *State) namesRemovedNode(entity Entity) bool {
 	_, durable := DurableLog(entity)
 	return durable && !s.isMember(s.PlacementOf(entity).Holders[0])
 }
 
-// advance refuses to add a node that has yet to delete an earlier copy. The nodes that it leaves out delete theirs.
+// advance puts the next version of a placement. It refuses to add a node that has yet to delete an earlier copy.
+// The nodes that it leaves out delete theirs.
 func (s *State) advance(entity Entity) {
 	next, isPlacement := entity.(*Placement)
 	if !isPlacement {
 		return
 	}
 	owner := s.Get(next.Owner())
+	log, durable := DurableLog(owner)
 	present := s.PlacementOf(owner)
-	if log, durable := DurableLog(owner); !durable || log != next.Log || next.Version != present.Version+1 || len(next.Holders) == 0 ||
-		slices.ContainsFunc(next.Holders, func(id string) bool { return !s.isMember(id) || s.Get((&Tombstone{next.Log, id}).Key()) != nil }) {
+	if !durable || log != next.Log || next.Version != present.Version+1 || len(next.Holders) == 0 {
 		return
 	}
+	for _, id := range next.Holders {
+		if !s.isMember(id) || s.hasTombstone(log, id) {
+			return
+		}
+	}
 	s.Apply([]Change{{Put, next}})
-	s.addTombstones(next.Log, slices.DeleteFunc(slices.Clone(present.Holders), func(id string) bool { return slices.Contains(next.Holders, id) }))
+	s.addTombstones(log, without(present.Holders, next.Holders...))
+}
+
+// without returns a copy of some node IDs that leaves others out.
+func without(ids []string, others ...string) []string {
+	return slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return slices.Contains(others, id) })
+}
+
+// hasTombstone reports whether a node has yet to delete its files of a log.
+func (s *State) hasTombstone(log segment.LogID, id string) bool {
+	return s.Get((&Tombstone{Log: log, Node: id}).Key()) != nil
 }
 
 // addTombstones has nodes delete their files of a log.
@@ -95,22 +111,21 @@ func (s *State) addTombstones(log segment.LogID, nodes []string) {
 	}
 }
 
-// vacate takes a node that is being removed out of every placement. A queue that it alone
-// held goes, and an exchange starts an empty log on another node.
+// vacate takes a node that is being removed out of every placement. A queue that it alone held
+// goes, and an exchange starts an empty log on another node. It extends unused as removeTree does.
 func (s *State) vacate(id string, unused []*node) []*node {
-	isIt := func(other string) bool { return other == id }
 	for _, entity := range slices.Concat(s.List(KindQueue), s.List(KindExchange)) {
 		p := s.PlacementOf(entity)
-		if _, durable := DurableLog(entity); !durable || !slices.Contains(p.Holders, id) && !slices.Contains(p.Pinned, id) {
+		_, durable := DurableLog(entity)
+		named := slices.Contains(p.Holders, id) || slices.Contains(p.Pinned, id)
+		if !durable || !named {
 			continue
 		}
-		p.Holders, p.Pinned = slices.DeleteFunc(slices.Clone(p.Holders), isIt), slices.DeleteFunc(slices.Clone(p.Pinned), isIt)
-		for _, member := range s.List(KindNode) {
-			if other := member.Key().Name; p.OfExchange && len(p.Holders) == 0 && other != id && s.Get((&Tombstone{p.Log, other}).Key()) == nil {
-				p.Holders = []string{other}
-			}
-		}
 		p.Version++
+		p.Holders, p.Pinned = without(p.Holders, id), without(p.Pinned, id)
+		if p.OfExchange && len(p.Holders) == 0 {
+			p.Holders = s.findNewHolder(p.Log, id)
+		}
 		if len(p.Holders) > 0 {
 			s.Apply([]Change{{Put, &p}})
 		} else {
@@ -118,4 +133,14 @@ func (s *State) vacate(id string, unused []*node) []*node {
 		}
 	}
 	return unused
+}
+
+// findNewHolder returns the first member, other than one that is leaving, that can start a log afresh. There may be none.
+func (s *State) findNewHolder(log segment.LogID, leaving string) []string {
+	for _, member := range s.List(KindNode) {
+		if id := member.Key().Name; id != leaving && !s.hasTombstone(log, id) {
+			return []string{id}
+		}
+	}
+	return nil
 }

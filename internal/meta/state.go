@@ -135,7 +135,7 @@ func (s *State) applyOne(change Change) {
 		s.raiseFeatureLevel(change.Entity.(*FeatureLevel))
 	case change.Op == Advance:
 		s.advance(change.Entity)
-	case change.Op == Declare && s.isHomeless(change.Entity):
+	case change.Op == Declare && s.namesRemovedNode(change.Entity):
 	case existing == nil && change.Op != Delete:
 		s.add(key, change.Entity)
 	case existing != nil && change.Op == Delete && sameIncarnation(existing.entity, change.Entity):

@@ -18,7 +18,7 @@ type Exchange struct {
 	Arguments                     message.Table
 	// Log holds the pending messages of an exchange that delays, and is zero for others.
 	Log segment.LogID
-	// Node is where a durable one's log began, in a cluster.
+	// Node is the ID of the member on which a durable log began. It is empty outside a cluster.
 	Node string
 }
 
@@ -41,12 +41,13 @@ type Queue struct {
 	VHost, Name string
 	// Type is classic or quorum, whether an argument or a default chose it.
 	Type string
-	// Owner is the connection that has it exclusively, or empty.
+	// Owner is the session that has it exclusively, or empty.
 	Owner               string
 	Durable, AutoDelete bool
 	Arguments           message.Table
 	Log                 segment.LogID
-	// Node has its messages, in a cluster, until it has a Placement. Boot is that node's run, for a queue that ends with it.
+	// Node is the ID of the member that has its messages, until it has a Placement. It is empty outside a cluster.
+	// Boot names that node's present run, for a queue that does not survive a restart.
 	Node, Boot string
 }
 
@@ -82,7 +83,8 @@ type Binding struct {
 // Key implements Entity. The arguments count, in any order and at any integer width.
 func (b *Binding) Key() Key {
 	sorted := *b
-	sorted.VHost, sorted.Source, sorted.Arguments = "", "", b.Arguments.Sorted()
+	sorted.VHost, sorted.Source = "", "" // The key has those itself.
+	sorted.Arguments = b.Arguments.Sorted()
 	for i, field := range sorted.Arguments {
 		if n, isInteger := field.Value.AsInt(); isInteger {
 			sorted.Arguments[i].Value = message.Int64(n)
@@ -111,7 +113,7 @@ func (b *Binding) fields(c *codec) {
 // directory that nothing declares is never deleted.
 type Tombstone struct {
 	Log segment.LogID
-	// Node has the files, in a cluster.
+	// Node is the ID of the member that has the files. It is empty outside a cluster.
 	Node string
 }
 

@@ -19,7 +19,8 @@ func parseHeaderRule(arguments message.Table) (headerRule, error) {
 	mode := "all"
 	if value, given := arguments.Get("x-match"); given {
 		var isText bool
-		if mode, isText = value.AsString(); !isText {
+		mode, isText = value.AsString()
+		if !isText {
 			return headerRule{}, fmt.Errorf("Invalid x-match field type %s (value %s); expected longstr", value.TypeName(), value)
 		}
 	}

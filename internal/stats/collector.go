@@ -20,7 +20,7 @@ const patience = 2 * time.Second
 type Options struct {
 	Name, Version string
 	Listeners     []Listener
-	// Local is the broker, which is also a Catalog, and the AMQP server, which is also a Closer.
+	// Local has this node's parts. One of them is also a Catalog, and those that have connections are Closers.
 	Local []Reporter
 	// Cluster is nil for a node on its own.
 	Cluster Cluster
@@ -48,8 +48,11 @@ func (c *Collector) Report(query Query) *Report {
 	for _, reporter := range c.options.Local {
 		reporter.Report(query, report)
 	}
-	if !query.Raw && c.sampler.rateReport(began, query, report) {
-		time.Sleep(secondLook) // Or a script that asks once would see every rate as zero.
+	if query.Raw {
+		return report
+	}
+	if resample := c.sampler.addRates(began, query, report); resample {
+		time.Sleep(resampleAfter) // Or a script that asks once would see every rate as zero.
 		return c.Report(query)
 	}
 	return report
@@ -60,7 +63,7 @@ func (c *Collector) describeProcess(n *Node) {
 	n.PID, n.Processors, n.Goroutines = os.Getpid(), runtime.GOMAXPROCS(0), runtime.NumGoroutine()
 	n.DescriptorsLimit = vfs.DescriptorLimit()
 	if self, err := procfs.Self(); err == nil {
-		n.DescriptorsUsed, _ = self.FileDescriptorsLen() // It stays zero.
+		n.DescriptorsUsed, _ = self.FileDescriptorsLen() // If it cannot be read, it stays zero.
 	}
 }
 
@@ -71,7 +74,8 @@ func (c *Collector) Snapshot(ctx context.Context, query Query) *Snapshot {
 	g := gathered{query: query}
 	var asking sync.WaitGroup
 	if cluster := c.options.Cluster; cluster != nil {
-		if g.members = cluster.Members(); !query.Local {
+		g.members = cluster.Members()
+		if !query.Local {
 			asking.Go(func() { g.reports = cluster.Reports(ctx, query) })
 		}
 		if query.Parts.Has(Queues) {
@@ -103,7 +107,10 @@ func (c *Collector) CloseOwn(name, reason string) bool {
 func (c *Collector) CloseConnection(ctx context.Context, name, reason string) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	if cluster := c.options.Cluster; c.CloseOwn(name, reason) || cluster != nil && cluster.CloseConnection(ctx, name, reason) {
+	if c.CloseOwn(name, reason) {
+		return nil
+	}
+	if cluster := c.options.Cluster; cluster != nil && cluster.CloseConnection(ctx, name, reason) {
 		return nil
 	}
 	return ErrNoSuchConnection

@@ -46,8 +46,8 @@ type Link struct {
 	Pending int
 }
 
-// Restarter is a Reporter that runs links.
-type Restarter interface {
+// linkRestarter is a Reporter that runs links.
+type linkRestarter interface {
 	// Restart reports whether it has the link.
 	Restart(id LinkID) bool
 }
@@ -59,7 +59,7 @@ func (id LinkID) key() Key {
 // RestartOwnLink restarts a link of this node, and reports whether it has that one.
 func (c *Collector) RestartOwnLink(id LinkID) bool {
 	return slices.ContainsFunc(c.options.Local, func(reporter Reporter) bool {
-		restarter, ok := reporter.(Restarter)
+		restarter, ok := reporter.(linkRestarter)
 		return ok && restarter.Restart(id)
 	})
 }

@@ -17,7 +17,9 @@ type gathered struct {
 // fill adds the figures to a snapshot that has what is declared.
 func (g *gathered) fill(s *Snapshot) {
 	for _, r := range g.reports {
-		s.Connections, s.Channels, s.Consumers = join(s.Connections, r.Connections), join(s.Channels, r.Channels), join(s.Consumers, r.Consumers)
+		s.Connections = join(s.Connections, r.Connections)
+		s.Channels = join(s.Channels, r.Channels)
+		s.Consumers = join(s.Consumers, r.Consumers)
 		s.Links = join(s.Links, r.Links)
 	}
 	if g.query.Parts.Has(Nodes) {
@@ -60,13 +62,15 @@ func (g *gathered) fillQueues(s *Snapshot) {
 		q := &s.Queues[i]
 		key := Key{q.VHost, q.Name}
 		placement := g.placements[key]
-		byKey[key], q.State, q.Replicas = q, Down, placement.Replicas
+		byKey[key] = q
+		q.State = Down // Unless a node reports that it serves it.
+		q.Replicas = placement.Replicas
 		q.Node = cmp.Or(placement.First, g.members[q.Node].Name, g.reports[0].Node.Name)
 	}
 	for _, r := range g.reports {
 		for i := range r.Queues {
 			if q := byKey[r.Queues[i].Key]; q != nil {
-				q.take(r.Node.Name, &r.Queues[i])
+				q.addShare(r.Node.Name, &r.Queues[i])
 			}
 		}
 	}
@@ -75,12 +79,14 @@ func (g *gathered) fillQueues(s *Snapshot) {
 	}
 }
 
-func (q *Queue) take(node string, share *QueueShare) {
+// addShare adds what one node knows of the queue.
+func (q *Queue) addShare(node string, share *QueueShare) {
 	q.Messages.add(&share.Messages)
 	q.Exits.Add(&share.Exits)
 	switch {
 	case share.Serves:
-		q.Node, q.State, q.Depth, q.IdleSince, q.Owner = node, Running, share.Depth, share.IdleSince, share.Owner
+		q.Node, q.State = node, Running
+		q.Depth, q.IdleSince, q.Owner = share.Depth, share.IdleSince, share.Owner
 		if !q.IdleSince.IsZero() {
 			q.State = Idle
 		}
@@ -122,8 +128,10 @@ func (v *VHost) Add(other *VHost) {
 	if other == nil {
 		return
 	}
-	v.Connections, v.Channels = v.Connections+other.Connections, v.Channels+other.Channels
-	v.Queues, v.Exchanges = v.Queues+other.Queues, v.Exchanges+other.Exchanges
+	v.Connections += other.Connections
+	v.Channels += other.Channels
+	v.Queues += other.Queues
+	v.Exchanges += other.Exchanges
 	v.Depth.Add(other.Depth)
 	v.Messages.add(&other.Messages)
 	v.Exits.Add(&other.Exits)
@@ -134,12 +142,16 @@ func (v *VHost) Add(other *VHost) {
 
 // Add adds another queue's.
 func (d *Depth) Add(other Depth) {
-	d.Ready, d.Unacked, d.Consumers = d.Ready+other.Ready, d.Unacked+other.Unacked, d.Consumers+other.Consumers
-	d.ReadyBytes, d.UnackedBytes = d.ReadyBytes+other.ReadyBytes, d.UnackedBytes+other.UnackedBytes
+	d.Ready += other.Ready
+	d.Unacked += other.Unacked
 	d.Retrying += other.Retrying
 	d.Forwarding += other.Forwarding
+	d.ReadyBytes += other.ReadyBytes
+	d.UnackedBytes += other.UnackedBytes
 	d.ForwardingBytes += other.ForwardingBytes
-	d.ReadyRate, d.UnackedRate = d.ReadyRate+other.ReadyRate, d.UnackedRate+other.UnackedRate
+	d.Consumers += other.Consumers
+	d.ReadyRate += other.ReadyRate
+	d.UnackedRate += other.UnackedRate
 }
 
 // markSingleActive applies the queue's own rule, as its node does not know consumers by name.
@@ -147,8 +159,11 @@ func markSingleActive(consumers []Consumer) {
 	active := map[Key]*Consumer{}
 	for i := range consumers {
 		c := &consumers[i]
+		if c.Activity != Waiting {
+			continue
+		}
 		key := Key{c.VHost, c.Queue}
-		if best := active[key]; c.Activity == Waiting && (best == nil || c.Claim.beats(best.Claim)) {
+		if best := active[key]; best == nil || c.Claim.beats(best.Claim) {
 			active[key] = c
 		}
 	}
@@ -157,8 +172,13 @@ func markSingleActive(consumers []Consumer) {
 	}
 }
 
+// beats goes by the higher priority, then the later delivery, and then the earlier subscription.
 func (c Claim) beats(other Claim) bool {
-	return cmp.Or(cmp.Compare(c.Priority, other.Priority), cmp.Compare(c.LastDelivery, other.LastDelivery), cmp.Compare(other.Subscribed, c.Subscribed)) > 0
+	return cmp.Or(
+		cmp.Compare(c.Priority, other.Priority),
+		cmp.Compare(c.LastDelivery, other.LastDelivery),
+		cmp.Compare(other.Subscribed, c.Subscribed),
+	) > 0
 }
 
 func (s *Snapshot) sort() {
@@ -172,6 +192,7 @@ func (s *Snapshot) sort() {
 	sortBy(s.VHosts, func(v *VHost) order { return order{name: v.Name} })
 }
 
+// order is what a list is sorted by, field after field.
 type order struct {
 	vhost, name, detail string
 	number              int

@@ -21,7 +21,7 @@ type Node struct {
 	MemoryAlarm, DiskAlarm  bool
 	// DescriptorsUsed is zero where the system does not tell.
 	DescriptorsUsed, DescriptorsLimit int
-	// Sockets counts AMQP connections.
+	// Sockets counts its clients' connections.
 	Sockets int
 	Churn   Churn
 }
@@ -52,7 +52,7 @@ const (
 	Down = "down"
 )
 
-// Connection is an open AMQP connection.
+// Connection is a client's open connection.
 type Connection struct {
 	// Name is "peer:port -> host:port".
 	Name, Node, VHost, User string
@@ -193,5 +193,5 @@ type VHost struct {
 	Routed Counter
 }
 
-// Table is an AMQP table that can travel between nodes.
+// Table is a field table that can travel between nodes.
 type Table struct{ message.Table }

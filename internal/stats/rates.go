@@ -13,8 +13,10 @@ const (
 	forgetAfter = 10 * time.Minute
 	// shortestSpan keeps two requests in a row from making a rate out of one batch.
 	shortestSpan = 100 * time.Millisecond
-	// A report that meets a used object for the first time looks again after secondLook, unless another has just done so.
-	secondLook, secondLookEvery = 250 * time.Millisecond, 5 * time.Second
+	// A report that meets a used object for the first time is taken again after resampleAfter,
+	// so that it has rates. That happens at most once in resampleEvery.
+	resampleAfter = 250 * time.Millisecond
+	resampleEvery = 5 * time.Second
 )
 
 // series is the figures of one object that have rates: its counters, and then any depth.
@@ -39,7 +41,8 @@ func (s *sample) take(now time.Time, of series) {
 	}
 }
 
-// precedes is false if a counter has fallen, as when a queue is declared again under its name.
+// precedes reports whether the sample is an earlier one of the series. It is not if it is very
+// old, or if a counter has fallen, as when a queue is declared again under its name.
 func (s *sample) precedes(now time.Time, of series) bool {
 	for i, count := range s.counts {
 		if of.counters[i].Count < count {
@@ -58,7 +61,8 @@ type history struct {
 // rate sets the series' rates, and keeps a sample if one is due.
 // The series was read some time between began and now.
 func (h *history) rate(began, now time.Time, of series) {
-	switch h.seen = now; {
+	h.seen = now
+	switch {
 	case began.Before(h.newer.at):
 		// A quicker request has overtaken this one, whose counts may be the earlier.
 	case !h.newer.precedes(now, of):
@@ -76,27 +80,31 @@ func (h *history) rate(began, now time.Time, of series) {
 		c.Rate = float64(c.Count-min(c.Count, h.older.counts[i])) / span.Seconds()
 	}
 	if d := of.depth; d != nil {
-		d.ReadyRate, d.UnackedRate = float64(d.Ready-h.older.ready)/span.Seconds(), float64(d.Unacked-h.older.unacked)/span.Seconds()
+		d.ReadyRate = float64(d.Ready-h.older.ready) / span.Seconds()
+		d.UnackedRate = float64(d.Unacked-h.older.unacked) / span.Seconds()
 	}
 }
 
 // sampler remembers one node's earlier reports. Each node works out its own
 // rates, so that one which restarts or falls silent puts no jump in the sums.
 type sampler struct {
-	mu                 sync.Mutex
-	histories          map[Parts]map[Key]*history
-	swept, lookedAgain time.Time
+	mu        sync.Mutex
+	histories map[Parts]map[Key]*history
+	// These say when it last forgot what nobody asks about, and last asked for a report to be taken again.
+	swept, resampled time.Time
 	// These belong to the report that is being rated.
 	began, now time.Time
 	scratch    []*Counter
-	blind      bool
+	// lacksHistory says that an object in it has been used, and has no earlier sample.
+	lacksHistory bool
 }
 
-// rateReport reports whether a second look is due.
-func (s *sampler) rateReport(began time.Time, query Query, r *Report) bool {
+// addRates fills in a report's rates, and says whether it should be taken again for want of earlier samples.
+func (s *sampler) addRates(began time.Time, query Query, r *Report) (resample bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.began, s.now, s.blind = began, time.Now(), false
+	s.began, s.now = began, time.Now()
+	s.lacksHistory = false
 	if query.Parts.Has(Nodes) {
 		c := &r.Node.Churn
 		s.rate(Nodes, Key{}, nil, nil, &c.ConnectionsOpened, &c.ConnectionsClosed, &c.ChannelsOpened, &c.ChannelsClosed,
@@ -128,16 +136,18 @@ func (s *sampler) rateReport(began time.Time, query Query, r *Report) bool {
 			s.rate(VHosts, Key{Name: name}, &v.Messages, &v.Depth, &v.ReceivedBytes, &v.SentBytes, &v.Routed)
 		}
 	}
-	if s.forget(query); !s.blind || s.now.Sub(s.lookedAgain) < secondLookEvery {
+	s.forget(query)
+	if !s.lacksHistory || s.now.Sub(s.resampled) < resampleEvery {
 		return false
 	}
-	s.lookedAgain = s.now
+	s.resampled = s.now
 	return true
 }
 
 // queuesElsewhere keeps a queue's history apart while another node serves it, as its depth is not this node's.
 const queuesElsewhere = Links << 1
 
+// rate sets the rates of one object, whose messages and depth may be nil.
 func (s *sampler) rate(part Parts, key Key, messages *Messages, depth *Depth, others ...*Counter) {
 	if s.histories[part] == nil {
 		s.histories[part] = map[Key]*history{}
@@ -153,7 +163,10 @@ func (s *sampler) rate(part Parts, key Key, messages *Messages, depth *Depth, ot
 			s.scratch = append(s.scratch, &messages[event])
 		}
 	}
-	s.blind = s.blind || s.now.Sub(h.seen) >= forgetAfter && slices.ContainsFunc(s.scratch, func(c *Counter) bool { return c.Count > 0 })
+	isNew := s.now.Sub(h.seen) >= forgetAfter
+	if isNew && slices.ContainsFunc(s.scratch, func(c *Counter) bool { return c.Count > 0 }) {
+		s.lacksHistory = true
+	}
 	h.rate(s.began, s.now, series{s.scratch, depth})
 	clear(s.scratch)
 }
@@ -170,7 +183,8 @@ func (s *sampler) forget(query Query) {
 			continue
 		}
 		for key, h := range histories {
-			if whole && h.seen.Before(s.began) || s.now.Sub(h.seen) >= forgetAfter {
+			isGone := whole && h.seen.Before(s.began)
+			if isGone || s.now.Sub(h.seen) >= forgetAfter {
 				delete(histories, key)
 			}
 		}

@@ -42,17 +42,17 @@ var plantedBugs = []plantedBug{
 // plantedRepeats each give a healthy target just one more copy of a message, on account of another target.
 var plantedRepeats = []plantedBug{
 	{"repeating while another target is down", (*run).keepATargetDown, []patch{{
-		"internal/broker/forward.go", "letter.Targets = append(letter.Targets, target{queue: q})",
-		`letter.Targets = append(letter.Targets, target{queue: q})
-		if faulty.Planted("repeating while another target is down") && q.Reachable() &&
-			slices.ContainsFunc(lr.route.queues, func(other *Queue) bool { return !other.Reachable() }) {
-			letter.Targets = append(letter.Targets, twin{target{queue: q}})
+		"internal/broker/outlet.go", "letter.Targets = append(letter.Targets, queueTarget{queue: q})",
+		`letter.Targets = append(letter.Targets, queueTarget{queue: q})
+		if faulty.Planted("repeating while another target is down") && q.handle.Reachable() &&
+			slices.ContainsFunc(r.queues, func(other *Queue) bool { return !other.handle.Reachable() }) {
+			letter.Targets = append(letter.Targets, twin{queueTarget{queue: q}})
 		}`,
 	}, {
-		"internal/broker/target.go", "func (t target) ID() segment.LogID {",
-		`type twin struct{ target }
+		"internal/broker/target.go", "func (t queueTarget) ID() segment.LogID {",
+		`type twin struct{ queueTarget }
 		func (t twin) ID() segment.LogID { id := t.queue.log; id[0]++; _ = faulty.Planted; return id }
-		func (t target) ID() segment.LogID {`,
+		func (t queueTarget) ID() segment.LogID {`,
 	}}},
 	{"forgetting the targets that have a message", func(r *run) { r.kill(r.machines...) }, []patch{{
 		"internal/queue/fsm/machine.go", "doomed := state.allDoomed()",

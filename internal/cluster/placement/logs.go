@@ -148,8 +148,8 @@ func (ls *leaders) Connect(log segment.LogID, leader proxy.Leader) (broker.Queue
 		return client.Queue(log, leader.Epoch), client
 	}
 	if b := ls.local.Load(); b != nil {
-		if home, epoch := b.LocalQueue(log); epoch == leader.Epoch {
-			return home, nil
+		if handle, epoch := b.LocalQueue(log); epoch == leader.Epoch {
+			return handle, nil
 		}
 	}
 	return nil, nil

@@ -241,8 +241,8 @@ func (t *router) searchOnce() {
 	cluster := t.options.Cluster
 	leader := cluster.FindLeader(t.options.Running, t.log, t.placement.Load().holders)
 	if leader.Epoch != 0 {
-		if home, link := cluster.Connect(t.log, leader); home != nil {
-			t.user.switchTo(&route{QueueHandle: home, leader: leader, link: link})
+		if handle, link := cluster.Connect(t.log, leader); handle != nil {
+			t.user.switchTo(&route{QueueHandle: handle, leader: leader, link: link})
 		}
 		return
 	}

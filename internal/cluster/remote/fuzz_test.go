@@ -89,11 +89,11 @@ func FuzzServer(f *testing.F) {
 		log := n.declare("q")
 		stream := mesh.NewStream("peer", recorded(bytes.ReplaceAll(messages, standIn.Log[:], log[:])))
 		_ = newServer(stream, n, n).run() // It ends with the recording.
-		if home, _ := n.LocalQueue(log); home != nil {
-			if status, _ := home.Status(); status.Consumers+status.Unacked > 0 {
+		if local, _ := n.LocalQueue(log); local != nil {
+			if status, _ := local.Status(); status.Consumers+status.Unacked > 0 {
 				t.Fatalf("the peer left %+v", status)
 			}
-			_, _ = home.Purge() // It only keeps the disk small.
+			_, _ = local.Purge() // It only keeps the disk small.
 		}
 	})
 }
@@ -134,24 +134,24 @@ func FuzzInspection(f *testing.F) {
 			return
 		}
 		n.t = t
-		var homes []broker.QueueHandle
+		var locals []broker.QueueHandle
 		for _, name := range []string{"q", "other"} {
-			home, _ := n.LocalQueue(n.declare(name))
-			_, err := home.Purge()
+			local, _ := n.LocalQueue(n.declare(name))
+			_, err := local.Purge()
 			must(t, err)
-			homes = append(homes, home)
+			locals = append(locals, local)
 		}
 		var batch segment.Batch
 		for range 3 {
 			batch.Add(&message.Message{RoutingKey: []byte("other"), Properties: []byte{0, 0}, Body: []byte("body")})
 		}
-		homes[0].Publish(&batch, true, nil)
-		found, _ := homes[0].Inspect(call)
+		locals[0].Publish(&batch, true, nil)
+		found, _ := locals[0].Inspect(call)
 		taken := found.Done
 		if call.Action.Keep {
 			taken = 0
 		}
-		if status, err := homes[0].Status(); err != nil || status.Ready != 3-taken || len(found.Entries) > 3 {
+		if status, err := locals[0].Status(); err != nil || status.Ready != 3-taken || len(found.Entries) > 3 {
 			t.Fatalf("it found %+v, and left %+v: %v", found, status, err)
 		}
 	})
@@ -178,11 +178,11 @@ func FuzzReplies(f *testing.F) {
 			})
 		}
 		client, _ := connect(t, func(stream *mesh.Stream) error { return stream.Serve(&mux) })
-		home := client.Queue(segment.LogID{}, 0)
+		local := client.Queue(segment.LogID{}, 0)
 		var batch segment.Batch
 		must(t, batch.Decode(sampleBatch()))
 		receipt := newTestReceipt()
-		home.Publish(&batch, true, receipt)
+		local.Publish(&batch, true, receipt)
 		r := &field.Reader{Rest: reply}
 		for r.More() {
 			r.Number()
@@ -193,9 +193,9 @@ func FuzzReplies(f *testing.F) {
 			t.Fatalf("%v of %d messages were refused", refused, batch.Len())
 		}
 		deliveries := 0
-		got, getErr := home.Get(false, func(*queue.Delivery, int) { deliveries++ })
-		_, statusErr := home.Status()
-		_, inspectErr := home.Inspect(broker.Inspection{})
+		got, getErr := local.Get(false, func(*queue.Delivery, int) { deliveries++ })
+		_, statusErr := local.Status()
+		_, inspectErr := local.Inspect(broker.Inspection{})
 		if got != (deliveries == 1) || got && getErr != nil || fails && (statusErr == nil || inspectErr == nil) {
 			t.Fatalf("%d deliveries, and the errors %v", deliveries, errors.Join(getErr, statusErr, inspectErr))
 		}

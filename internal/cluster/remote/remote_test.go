@@ -215,8 +215,8 @@ func TestAnInspectionFindsTheSameFromAnotherNode(t *testing.T) {
 	q := client.Queue(log, 0)
 	must(t, publish(q, message.Message{RoutingKey: []byte("\xff\xfe"), Body: []byte("\x00\x80"), Time: 1<<53 + 1}, message.Message{Body: []byte("other")}))
 	inspection := broker.Inspection{Query: queue.Query{Count: 5, MaxBody: 100, Search: []byte("\x80")}}
-	home, _ := n.LocalQueue(log)
-	want, err := home.Inspect(inspection)
+	local, _ := n.LocalQueue(log)
+	want, err := local.Inspect(inspection)
 	must(t, err)
 	if got, err := q.Inspect(inspection); err != nil || len(got.Entries) != 1 || !reflect.DeepEqual(got, want) {
 		t.Fatalf("got %+v, want %+v: %v", got, want, err)

@@ -62,13 +62,15 @@ func (s *server) mux() *mesh.Mux {
 	s.handleFlow(mux, creditCall, func(sink *peerSink, bytes int64, _ bool) { sink.credit(bytes) })
 	s.handleFlow(mux, grantCall, func(sink *peerSink, count int64, _ bool) { sink.grant(count) })
 
-	handle(s, mux, statusCall, func(home broker.QueueHandle, _ mesh.None) (queue.Status, error) { return home.Status() })
-	handle(s, mux, purgeCall, func(home broker.QueueHandle, _ mesh.None) (int, error) { return home.Purge() })
-	handle(s, mux, deleteCall, func(home broker.QueueHandle, r deleteRequest) (int, error) { return home.Delete(r.IfUnused, r.IfEmpty) })
-	handle(s, mux, commitCall, func(home broker.QueueHandle, _ mesh.None) (mesh.None, error) { return mesh.None{}, home.Commit(nil) })
+	handle(s, mux, statusCall, func(local broker.QueueHandle, _ mesh.None) (queue.Status, error) { return local.Status() })
+	handle(s, mux, purgeCall, func(local broker.QueueHandle, _ mesh.None) (int, error) { return local.Purge() })
+	handle(s, mux, deleteCall, func(local broker.QueueHandle, r deleteRequest) (int, error) {
+		return local.Delete(r.IfUnused, r.IfEmpty)
+	})
+	handle(s, mux, commitCall, func(local broker.QueueHandle, _ mesh.None) (mesh.None, error) { return mesh.None{}, local.Commit(nil) })
 	handle(s, mux, inspectCall, broker.QueueHandle.Inspect)
-	handle(s, mux, consumeCall, func(home broker.QueueHandle, r consumeRequest) (mesh.None, error) {
-		return mesh.None{}, s.consume(home, r)
+	handle(s, mux, consumeCall, func(local broker.QueueHandle, r consumeRequest) (mesh.None, error) {
+		return mesh.None{}, s.consume(local, r)
 	})
 	unsubscribeCall.Handle(mux, func(_ string, id uint64) (mesh.None, error) {
 		s.unsubscribe(id)
@@ -83,9 +85,9 @@ func handle[Request, Response any](s *server, mux *mesh.Mux, procedure mesh.Proc
 	act func(broker.QueueHandle, Request) (Response, error),
 ) {
 	procedure.Handle(mux, func(_ string, call forQueue[Request]) (response Response, err error) {
-		home, err := s.find(call.Target)
+		local, err := s.find(call.Target)
 		if err == nil {
-			response, err = act(home, call.Request)
+			response, err = act(local, call.Request)
 		}
 		return response, errorForClient(err)
 	})
@@ -108,10 +110,10 @@ func (s *server) handleFlow(mux *mesh.Mux, m mesh.Method, take func(sink *peerSi
 // lookUp returns nil for a queue that this node does not know. It refuses a call for
 // another leader epoch, which could overtake one that this node has refused already.
 func (s *server) lookUp(t target) (broker.QueueHandle, error) {
-	home, epoch := s.broker.LocalQueue(t.Log)
+	local, epoch := s.broker.LocalQueue(t.Log)
 	switch {
 	case t.Epoch == 0 || t.Epoch == epoch:
-		return home, nil
+		return local, nil
 	case !s.metadata.HasDurableLog(t.Log):
 		return nil, queue.ErrDeleted // It was served from here, and is no longer declared.
 	}
@@ -120,14 +122,14 @@ func (s *server) lookUp(t target) (broker.QueueHandle, error) {
 
 // find is lookUp, and waits to tell a queue that is gone from one whose declaration has yet to arrive here.
 func (s *server) find(t target) (broker.QueueHandle, error) {
-	if home, err := s.lookUp(t); home != nil || err != nil {
-		return home, err
+	if local, err := s.lookUp(t); local != nil || err != nil {
+		return local, err
 	}
 	if s.metadata.Barrier() != nil {
 		return nil, broker.ErrNodeDown
 	}
-	if home, _ := s.lookUp(t); home != nil {
-		return home, nil
+	if local, _ := s.lookUp(t); local != nil {
+		return local, nil
 	}
 	return nil, queue.ErrDeleted
 }
@@ -152,16 +154,16 @@ func (s *server) publish(request mesh.Request) error {
 	}
 	defer s.batch.Reset()
 	s.batch.Source, s.batch.Sequence = source, sequence
-	switch home, refusal := s.lookUp(t); {
+	switch local, refusal := s.lookUp(t); {
 	case refusal != nil:
 		request.Reply(refusal, nil)
-	case home == nil && request.WantsReply():
+	case local == nil && request.WantsReply():
 		s.refuseUnknown(request.Responder, t)
-	case home == nil:
+	case local == nil:
 	case request.WantsReply():
-		home.Publish(&s.batch, persistent, &forwardedReceipt{responder: request.Responder})
+		local.Publish(&s.batch, persistent, &forwardedReceipt{responder: request.Responder})
 	default:
-		home.Publish(&s.batch, persistent, nil)
+		local.Publish(&s.batch, persistent, nil)
 	}
 	return nil
 }
@@ -192,13 +194,13 @@ func (s *server) get(request mesh.Request) error {
 		return r.Err()
 	}
 	responder.Go(func() {
-		home, err := s.find(t)
+		local, err := s.find(t)
 		if err != nil {
 			responder.Reply(errorForClient(err), nil)
 			return
 		}
-		found, err := home.Get(noAck, func(d *queue.Delivery, left int) {
-			tag := s.unsettled.add(&holder{home: home, noAck: noAck}, []queue.Delivery{*d})
+		found, err := local.Get(noAck, func(d *queue.Delivery, left int) {
+			tag := s.unsettled.add(&holder{local: local, noAck: noAck}, []queue.Delivery{*d})
 			responder.Reply(nil, func(dst []byte) []byte { return appendDelivery(field.AppendNumbers(dst, uint64(left)), tag, d) })
 		})
 		if !found {
@@ -223,10 +225,10 @@ func (s *server) sink(id uint64) *peerSink {
 	return s.sinks[id]
 }
 
-func (s *server) consume(home broker.QueueHandle, request consumeRequest) (err error) {
-	sink := &peerSink{holder: holder{home: home, noAck: request.Options.NoAck}, id: request.Consumer, stream: s.stream, unsettled: s.unsettled}
+func (s *server) consume(local broker.QueueHandle, request consumeRequest) (err error) {
+	sink := &peerSink{holder: holder{local: local, noAck: request.Options.NoAck}, id: request.Consumer, stream: s.stream, unsettled: s.unsettled}
 	sink.window.Store(consumerWindowBytes)
-	if sink.consumer, err = home.Consume(request.Options, sink); err != nil {
+	if sink.consumer, err = local.Consume(request.Options, sink); err != nil {
 		return err
 	}
 	s.mu.Lock()
@@ -236,7 +238,7 @@ func (s *server) consume(home broker.QueueHandle, request consumeRequest) (err e
 	}
 	s.mu.Unlock()
 	if taken {
-		home.Unsubscribe(sink.consumer)
+		local.Unsubscribe(sink.consumer)
 		return fmt.Errorf("consumer %d exists already", sink.id)
 	}
 	return nil
@@ -247,7 +249,7 @@ func (s *server) unsubscribe(id uint64) {
 	if sink == nil {
 		return
 	}
-	sink.home.Unsubscribe(sink.consumer)
+	sink.local.Unsubscribe(sink.consumer)
 	s.mu.Lock()
 	delete(s.sinks, id)
 	s.mu.Unlock()

@@ -74,22 +74,22 @@ func (s *peerSink) start(prefetch int64, sharesALimit bool) {
 		return
 	}
 	s.sharesALimit.Store(sharesALimit)
-	s.home.Start(s.consumer, int(prefetch))
+	s.local.Start(s.consumer, int(prefetch))
 }
 
 func (s *peerSink) credit(bytes int64) {
 	s.window.Add(bytes)
-	s.home.Wake()
+	s.local.Wake()
 }
 
 // grant offers the queue shared room. What that does not use at once goes back, for the channel's other consumers.
 func (s *peerSink) grant(count int64) {
 	s.grants.Add(count)
 	s.asked.Store(false)
-	s.home.Wake()
+	s.local.Wake()
 	if unused := s.grants.Swap(0); unused > 0 {
 		sendNumbers(s.stream, unusedCall, s.id, uint64(unused))
-		s.home.Wake() // It asks again if it was only waiting for a page.
+		s.local.Wake() // It asks again if it was only waiting for a page.
 	}
 }
 

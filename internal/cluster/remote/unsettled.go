@@ -13,7 +13,7 @@ import (
 
 // holder is who a queue has delivered to: a consumer or, with none, one basic.get.
 type holder struct {
-	home     broker.QueueHandle
+	local    broker.QueueHandle
 	consumer *queue.Consumer
 	noAck    bool
 }
@@ -95,7 +95,7 @@ func settle(messages []heldMessage, outcome queue.Outcome) {
 	for i, message := range messages {
 		held = append(held, message.held)
 		if i == len(messages)-1 || messages[i+1].holder != message.holder {
-			message.holder.home.Settle(message.holder.consumer, held, outcome)
+			message.holder.local.Settle(message.holder.consumer, held, outcome)
 			held = held[:0]
 		}
 	}
