@@ -17,6 +17,7 @@ require (
 	github.com/hashicorp/raft v1.7.2
 	github.com/hashicorp/yamux v0.1.2
 	github.com/klauspost/compress v1.21.0
+	github.com/klauspost/reedsolomon v1.14.2
 	github.com/michaelklishin/rabbit-hole/v3 v3.5.0
 	github.com/minio/minlz v1.3.3
 	github.com/pires/go-proxyproto v0.8.1

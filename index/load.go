@@ -1,11 +1,14 @@
 package index
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"slices"
+
+	"github.com/warrenmq/warren/segment"
 )
 
 // Load returns the table of a segment other than the active one: from memory,
@@ -39,9 +42,31 @@ func (c *Catalog) Load(s *Segment) (*Table, error) {
 	return table, nil
 }
 
-// scan builds a table. What is known of the segment's end keeps stale bytes
-// out of it, and shows a truncation.
+// scan builds a table, after mending what parity can.
 func scan(s *Segment, known Summary) (*Table, error) {
+	return Mending(s.File, func() (*Table, error) { return scanAsItIs(s, known) })
+}
+
+// Mending runs a scan of a file, and again if that met damage which parity may have mended.
+func Mending(file *segment.File, scan func() (*Table, error)) (*Table, error) {
+	table, err := scan()
+	var firstBad int64
+	switch {
+	case err == nil && len(table.Gaps) > 0:
+		firstBad = table.Gaps[0].Offset
+	case err == nil:
+		firstBad = table.End // It may have been cut short.
+	}
+	retry, mendErr := file.Mend(firstBad)
+	if retry {
+		return scan()
+	}
+	return table, cmp.Or(err, mendErr)
+}
+
+// scanAsItIs reads the segment once. What is known of its end keeps stale bytes
+// out of the table, and shows a truncation.
+func scanAsItIs(s *Segment, known Summary) (*Table, error) {
 	var src io.ReaderAt = s.File
 	if known.Known {
 		src = io.NewSectionReader(s.File, 0, known.End)

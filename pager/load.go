@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/warrenmq/warren/index"
 	"github.com/warrenmq/warren/internal/message"
@@ -18,7 +19,9 @@ var readAhead = [...]int64{Default: 4, Lazy: 1}
 type background struct {
 	mu      sync.Mutex
 	running bool
-	err     error
+	// err is the last job's, which ended at failedAt.
+	err      error
+	failedAt time.Time
 	// pinned cannot be evicted before the read that asked for it, however small the budget.
 	pinned      *window
 	spilledUsed bool
@@ -34,8 +37,10 @@ func (r *Reader) run(job func() error) error {
 	b := &r.background
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if err := b.err; err != nil {
-		b.err = nil
+	err := b.err
+	b.err = nil
+	// If nobody came for it at once, the disk may work again by now.
+	if err != nil && time.Since(b.failedAt) < time.Second/2 {
 		return err
 	}
 	if !b.running {
@@ -43,7 +48,7 @@ func (r *Reader) run(job func() error) error {
 		r.start(func() {
 			err := ignoreRetired(job())
 			b.mu.Lock()
-			b.running, b.err = false, err
+			b.running, b.err, b.failedAt = false, err, time.Now()
 			b.mu.Unlock()
 			r.wake()
 		})

@@ -133,7 +133,8 @@ func (r *Reader) find(c *cursor, id segment.MessageID) (*message.Message, func()
 	if errors.Is(err, segment.ErrRetired) {
 		return nil, func() error { return nil }, nil // The catalog has its successor.
 	}
-	if isDamage(err) && (r.suspect == nil || *r.suspect != id) {
+	// A rescan also mends a block that cannot be read.
+	if err != nil && (r.suspect == nil || *r.suspect != id) {
 		suspect := id
 		r.suspect = &suspect
 		return nil, r.rescanJob(at.Segment), nil

@@ -38,19 +38,21 @@ type voteLog struct {
 	votes voteTable
 }
 
-// openVoteLog reports whether the log was damaged, in which case it keeps no vote.
+// openVoteLog reports whether the log has lost changes, in which case it keeps no vote.
 func openVoteLog(store *segment.Store) (l *voteLog, damaged bool, err error) {
 	l = &voteLog{votes: voteTable{}}
 	recovery, err := l.Open(store, segment.Replicas, l.votes)
 	if err != nil {
 		return nil, false, fmt.Errorf("opening the replicas' votes: %w", err)
 	}
-	damaged = len(recovery.Damage) > 0
-	if damaged {
+	if recovery.Lost {
 		clear(l.votes)
-		l.Changed()
+		l.AcceptLoss()
 	}
-	return l, damaged, nil
+	if len(recovery.Damage) > 0 {
+		_ = l.sync() // The next vote tries again.
+	}
+	return l, recovery.Lost, nil
 }
 
 func (l *voteLog) get(id segment.LogID) vote {

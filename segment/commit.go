@@ -68,7 +68,8 @@ func (l *Log) AfterSync(w Waiter) {
 	}
 	l.commit.waiters = append(l.commit.waiters, w)
 	start := !l.commit.scheduled
-	if l.commit.scheduled = true; start {
+	l.commit.scheduled = true
+	if start {
 		l.waitingSince.start()
 	}
 	l.mu.Unlock()
@@ -140,7 +141,10 @@ func (r *round) syncFiles() error {
 // finish tells the round's waiters, and reports whether another round is due.
 func (r *round) finish(err error) (again bool) {
 	l, c := r.log, &r.log.commit
-	if l.store.syncTimes.note(time.Since(r.began)); err != nil {
+	l.store.syncTimes.note(time.Since(r.began))
+	if err == nil {
+		l.store.witness.note(l.key(), r.to)
+	} else {
 		l.store.noteFailure(err)
 	}
 	l.mu.Lock()
@@ -164,7 +168,8 @@ func (r *round) finish(err error) (again bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	c.spare = r.waiters[:0]
-	if c.scheduled = len(c.waiters) > 0; c.scheduled {
+	c.scheduled = len(c.waiters) > 0
+	if c.scheduled {
 		l.waitingSince.start()
 	} else {
 		l.waitingSince.stop()

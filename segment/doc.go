@@ -16,8 +16,9 @@
 //   - A successful sync makes durable every record appended before it was asked for.
 //   - A failed write or sync is final for its file. The log takes no more
 //     entries until Heal starts a new one.
-//   - Bad bytes are damage if a later record proves that they had been synced.
-//     Otherwise they are a torn tail, and are cut.
+//   - Bad bytes are mended if the file has parity. Otherwise they are damage if a later
+//     record or the witness proves that they had been synced, or if no crash explains them.
+//     The rest are a torn tail, which is copied to the quarantine and cut.
 //
 // Concurrency: a Log's owner serialises its calls, except those marked as safe
 // for any goroutine. A Store and a File are safe for concurrent use.

@@ -26,7 +26,10 @@ type File struct {
 	idle     *list.Element
 	retired  bool
 
-	held heldTail
+	held       heldTail
+	protection protection
+	// onMended is its log's, if it has one that is open.
+	onMended func(Damage)
 	// syncs counts its own, and extent is where writeAhead next looks at its size.
 	syncs, extent atomic.Int64
 
@@ -177,7 +180,6 @@ func (f *File) use(action func(vfs.File) error) error {
 }
 
 func (f *File) withHandle(action func(vfs.File) error) error {
-
 	handle, err := f.acquire()
 	if err != nil {
 		return err
@@ -205,7 +207,6 @@ func (f *File) writeAt(raw []byte, offset int64) error {
 // Trim drops the bytes past end, which an earlier use of the file left there.
 func (f *File) Trim(end int64) error {
 	f.extent.Store(0)
-
 	return f.use(func(handle vfs.File) error {
 		if size, err := handle.Size(); err != nil || size <= end {
 			return err

@@ -17,6 +17,8 @@ var ErrNewerFormat = errors.New("written in a newer format than this release rea
 const (
 	headerMagic      = "WARRENSG"
 	headerFixedBytes = 52
+	flagIndependent  = 1
+	flagRecycled     = 2
 	// Extension ends the name of every segment file.
 	Extension = ".seg"
 )
@@ -71,6 +73,8 @@ type Header struct {
 	// Independent says that recovery must not replay the previous file in order
 	// to reach this one, as that file ended in a crash or a fault.
 	Independent bool
+	// recycled says that the file may have had another use, whose bytes follow its records.
+	recycled bool
 	// Descriptor says whose log this is, so that repair needs no metadata.
 	Descriptor []byte
 	// version is the format of a header that has been read.
@@ -86,7 +90,10 @@ func (h Header) appendTo(dst []byte, stamp Record) []byte {
 	payload = le.AppendUint32(payload, h.Name.Generation)
 	payload = append(payload, 0, 0, 0, 0)
 	if h.Independent {
-		payload[48] = 1
+		payload[48] |= flagIndependent
+	}
+	if h.recycled {
+		payload[48] |= flagRecycled
 	}
 	stamp.Kind, stamp.Payload = KindHeader, append(payload, h.Descriptor...)
 	return appendRecord(appendRecord(dst, stamp, h.Name.Seed, 0), stamp, h.Name.Seed, 0)
@@ -107,7 +114,8 @@ func decodeHeader(payload []byte) (Header, error) {
 	return Header{
 		Log:         LogID(payload[12:28]),
 		Name:        Name{Number: le.Uint64(payload[28:]), Seed: le.Uint64(payload[36:]), Generation: le.Uint32(payload[44:])},
-		Independent: payload[48]&1 != 0,
+		Independent: payload[48]&flagIndependent != 0,
+		recycled:    payload[48]&flagRecycled != 0 || version == 1,
 		Descriptor:  payload[headerFixedBytes:],
 		version:     version,
 	}, nil

@@ -2,10 +2,12 @@ package segment
 
 import (
 	"bytes"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/warrenmq/warren/internal/vfs/simfs"
 )
@@ -20,7 +22,7 @@ func check(t testing.TB, err error) {
 func equal[T comparable](t testing.TB, what string, got, want T) {
 	t.Helper()
 	if got != want {
-		t.Fatalf("%s: got %.200v, want %.200v", what, got, want)
+		t.Fatalf("%s: got %.200s, want %.200s", what, fmt.Sprint(got), fmt.Sprint(want))
 	}
 }
 
@@ -43,6 +45,7 @@ func (m *tape) Apply(r *Record) {
 func openStore(t testing.TB, disk *simfs.FS, options Options) *Store {
 	t.Helper()
 	options.ReserveBytes = 4 << 10
+	options.witnessEvery = time.Hour // A test says when.
 	store, err := OpenStore(disk, "/data", options)
 	check(t, err)
 	t.Cleanup(func() { _ = store.Close() }) // Some tests leave the disk failing.
@@ -54,9 +57,10 @@ type testLog struct {
 	*Log
 	tape
 	Recovery
-	t     testing.TB
-	disk  *simfs.FS
-	owner sync.Mutex
+	mended []Damage
+	t      testing.TB
+	disk   *simfs.FS
+	owner  sync.Mutex
 }
 
 // descriptor puts the two headers in different sectors.
@@ -67,7 +71,9 @@ func openIn(t testing.TB, disk *simfs.FS, store *Store, id byte) *testLog {
 	l := &testLog{t: t, disk: disk}
 	l.owner.Lock()
 	var err error
-	l.Log, l.Recovery, err = store.OpenLog(LogConfig{ID: LogID{id}, Descriptor: descriptor}, &l.tape)
+	l.Log, l.Recovery, err = store.OpenLog(LogConfig{
+		ID: LogID{id}, Descriptor: descriptor, Mended: func(d Damage) { l.mended = append(l.mended, d) },
+	}, &l.tape)
 	check(t, err)
 	return l
 }
@@ -114,6 +120,17 @@ func (l *testLog) expect(state string, damage int) {
 	l.t.Helper()
 	equal(l.t, "state", string(l.state), state)
 	equal(l.t, "damaged stretches", len(l.Damage), damage)
+}
+
+// kept returns the bytes that opening the log cut and put in the quarantine, as a power cut leaves them.
+func (l *testLog) kept() (all []byte) {
+	l.t.Helper()
+	for _, cut := range l.Cuts {
+		raw, err := l.disk.PowerCut().Bytes(cut.Kept)
+		check(l.t, err)
+		all = append(all, raw...)
+	}
+	return all
 }
 
 func filesUnder(disk *simfs.FS, dir string) []string {

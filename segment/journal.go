@@ -98,7 +98,7 @@ func (j *journal) write(rounds []round) error {
 	if created {
 		name := newName(j.nextNumber, 0)
 		j.nextNumber++
-		file, err := j.store.createFile(j.dir(), name, true)
+		file, _, err := j.store.createFile(j.dir(), name, true)
 		if err != nil {
 			return err
 		}
@@ -202,7 +202,8 @@ func (j *journal) retryStuck() (err error) {
 
 func (j *journal) retireIfQuiet() {
 	_ = j.retryStuck() // The first failure was logged, and close reports the last.
-	if !j.writing.TryLock() {
+	locked := j.writing.TryLock()
+	if !locked {
 		return
 	}
 	defer j.writing.Unlock()

@@ -4,12 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/warrenmq/warren/internal/vfs"
 )
 
 // Machine is the state that a log's entries drive. The log calls it while it
@@ -35,8 +32,10 @@ type LogConfig struct {
 	SyncedTo func(*File) int64
 	// MayHole, if set, decides whether Heal goes on without entries that it has failed to save for so long.
 	MayHole func(failingFor time.Duration) bool
-	// Replayed, if set, is called before OpenLog changes any file. Its error keeps the log from opening.
+	// Replayed, if set, is asked once the log has been read and before any file is changed. Its error refuses the log.
 	Replayed func() error
+	// Mended, if set, lets reads mend the log's files from their parity, and hears of it. It must take no lock of the log's.
+	Mended func(Damage)
 }
 
 // Log is one queue's sequence of entries. It has no files until its first append.
@@ -73,6 +72,16 @@ type position struct {
 	file   *File
 	offset int64
 	index  uint64
+	// messages counts those in the file so far.
+	messages uint64
+}
+
+// messagesIn is how many a record adds to its log.
+func messagesIn(r *Record) uint64 {
+	if r.Kind != KindPublish {
+		return 0
+	}
+	return uint64(r.Count)
 }
 
 // Active is the file that takes appends, or nil, and its used size.
@@ -159,9 +168,10 @@ func (l *Log) write(r Record, raw []byte) error {
 	}
 	r.frame(raw, l.written.file.Seed, l.written.offset)
 	queued, journaled := r.Kind.IsEntry() && l.config.Class == Durable, l.store.journal.busy.Load()
-	if err := l.writeRaw(raw, r.Index, queued && journaled); err != nil {
+	if err := l.writeRaw(raw, r.Index, messagesIn(&r), queued && journaled); err != nil {
 		return err
-	} else if queued && !journaled && len(raw) <= aheadRecordBytes && !l.store.Full() {
+	}
+	if queued && !journaled && len(raw) <= aheadRecordBytes && !l.store.Full() {
 		l.written.file.writeAhead(l.written.offset, l.store.options.SegmentBytes)
 	}
 	l.applied = r
@@ -170,7 +180,7 @@ func (l *Log) write(r Record, raw []byte) error {
 	return nil
 }
 
-func (l *Log) writeRaw(raw []byte, index uint64, mayHold bool) error {
+func (l *Log) writeRaw(raw []byte, index, messages uint64, mayHold bool) error {
 	l.sealed = false
 	if err := l.written.file.append(raw, l.written.offset, mayHold); err != nil {
 		return l.failed(err)
@@ -179,6 +189,7 @@ func (l *Log) writeRaw(raw []byte, index uint64, mayHold bool) error {
 	defer l.mu.Unlock()
 	l.written.offset += int64(len(raw))
 	l.written.index = index
+	l.written.messages += messages
 	return nil
 }
 
@@ -243,12 +254,13 @@ func (l *Log) startFile(independent, reuse bool) error {
 		}
 	}
 	name := newName(l.nextNumber, 0)
-	file, err := l.store.createFile(l.dir, name, reuse)
+	file, recycled, err := l.store.createFile(l.dir, name, reuse)
 	if file == nil {
 		return l.failed(err)
 	}
 	l.nextNumber++
-	header := Header{Log: l.config.ID, Name: name, Independent: independent, Descriptor: l.config.Descriptor}
+	file.onMended = l.config.Mended
+	header := Header{Log: l.config.ID, Name: name, Independent: independent, recycled: recycled, Descriptor: l.config.Descriptor}
 	raw := appendCheckpoint(header.appendTo(nil, l.stamp()), l.machine.Snapshot(), l.stamp(), name.Seed, 0)
 	if err == nil {
 		err = file.writeAt(raw, 0)
@@ -277,7 +289,7 @@ func (l *Log) startFile(independent, reuse bool) error {
 	if l.written.file != nil && l.config.Class != Transient {
 		l.commit.trail = append(l.commit.trail, l.written)
 	}
-	l.written.file, l.written.offset = file, l.entriesFrom
+	l.written = position{file: file, offset: l.entriesFrom, index: l.written.index}
 	l.commit.newFile = l.config.Class != Transient
 	l.mu.Unlock()
 	if l.config.Class != Transient {
@@ -290,15 +302,4 @@ func (l *Log) startFile(independent, reuse bool) error {
 // caller has first synced the entries that made them dead. Any goroutine may call it.
 func (l *Log) Remove(files ...*File) error {
 	return l.store.dispose(l.dir, files, l.config.Class != Transient)
-}
-
-// Quarantine is Remove for a damaged file, whose bytes are kept for the operator.
-func (l *Log) Quarantine(file *File) error {
-	file.awaitUnused()
-	dir := l.store.QuarantineDir()
-	if err := vfs.MkdirAll(l.store.fs, dir); err != nil {
-		return err
-	}
-	kept := filepath.Join(dir, l.config.ID.String()+"-"+file.stem()+".bad")
-	return vfs.IgnoreMissing(l.store.fs.Rename(file.Path(), kept))
 }

@@ -124,6 +124,9 @@ func (l *Log) Detach() bool {
 	if files, _, err := l.store.listFiles(l.dir); err != nil || len(files) != 1 || l.Remove() != nil {
 		return false
 	}
+	if l.Broken() == nil || l.store.witness.forget(l.key()) != nil {
+		return false
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	c := &l.commit

@@ -66,21 +66,21 @@ func (s *Store) emptyPool(unusedFor time.Duration) {
 }
 
 // createFile makes a file in dir, from a spare one if reuse is set. The caller syncs dir.
-func (s *Store) createFile(dir string, name Name, reuse bool) (*File, error) {
-	file := s.file(dir, name)
+func (s *Store) createFile(dir string, name Name, reuse bool) (file *File, recycled bool, err error) {
+	file = s.file(dir, name)
 	if reuse {
 		if spare, ok := s.pool.take(); ok {
 			if s.fs.Rename(spare, file.Path()) == nil {
-				return file, nil
+				return file, true, nil
 			}
 			s.warn("removing a spare file", s.fs.Remove(spare))
 		}
 	}
 	handle, err := s.fs.Create(file.Path())
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
-	return file, handle.Close()
+	return file, false, handle.Close()
 }
 
 // dispose deletes files of one directory, or keeps them for reuse.
@@ -90,6 +90,9 @@ func (s *Store) dispose(dir string, files []*File, durable bool) error {
 	room := s.pool.room()
 	for _, file := range files {
 		file.awaitUnused()
+		if file.onMended != nil {
+			failures = errors.Join(failures, file.removeParity())
+		}
 		spare := filepath.Join(s.dir, poolDir, file.stem()+".free")
 		if len(spares) < room && s.reusable(file) && s.fs.Rename(file.Path(), spare) == nil {
 			spares = append(spares, spare)

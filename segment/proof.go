@@ -2,6 +2,7 @@ package segment
 
 // proof is what the records after a gap say about how much had been synced.
 type proof struct {
+	records     int
 	syncedIndex uint64
 	sealFile    *File
 	sealOffset  int64
@@ -13,6 +14,9 @@ func gatherProof(files []*File, from int64) (*proof, error) {
 		for r, err := range file.RecordsFrom(from) {
 			if err != nil {
 				return nil, err
+			}
+			if r.Kind != KindGap {
+				p.records++
 			}
 			p.syncedIndex = max(p.syncedIndex, r.Synced)
 			if r.Kind == KindSeal {

@@ -18,6 +18,8 @@ var (
 type Damage struct {
 	File        *File
 	Offset, End int64
+	// Messages is how many were in it, if it is the end of its log and the witness counted them.
+	Messages uint64
 }
 
 // Recovery says what opening a log found.
@@ -25,10 +27,8 @@ type Recovery struct {
 	// Clean is true for a log that was sealed, or is new.
 	Clean  bool
 	Damage []Damage
-	// CutBytes is the size of the torn or stale tail that was dropped.
-	CutBytes int64
-	// BrokenSeal says that the tail had the size and the place of a seal, and was not torn.
-	BrokenSeal bool
+	// Cuts is empty if the log ended where its last write did.
+	Cuts []Cut
 }
 
 // Header reads the first intact copy of the file's header.
@@ -47,10 +47,14 @@ func (f *File) Header() (Header, error) {
 	return Header{}, fmt.Errorf("header of %s: %w", f.Path(), ErrCorrupt)
 }
 
+func (s *Store) newLog(config LogConfig, machine Machine) *Log {
+	return &Log{store: s, config: config, dir: s.LogDir(config.Class, config.ID), machine: machine, nextNumber: 1}
+}
+
 // OpenLog replays a log's last checkpoint and later entries into a new machine.
 // If the disk takes no writes, the log opens broken and can still be read.
 func (s *Store) OpenLog(config LogConfig, machine Machine) (*Log, Recovery, error) {
-	l := &Log{store: s, config: config, dir: s.LogDir(config.Class, config.ID), machine: machine, nextNumber: 1}
+	l := s.newLog(config, machine)
 	if config.Class == Transient {
 		return l, Recovery{Clean: true}, nil
 	}
@@ -58,11 +62,18 @@ func (s *Store) OpenLog(config LogConfig, machine Machine) (*Log, Recovery, erro
 		return nil, Recovery{}, err
 	}
 	files, litter, err := s.listFiles(l.dir)
+	if err != nil {
+		return nil, Recovery{}, err
+	}
+	for _, file := range files {
+		file.onMended = config.Mended
+	}
 	files = l.announceFetched(files)
-	p := &replay{log: l, files: slices.Clone(files)}
-	if litter = p.noteVanished(litter); err != nil || len(files) == 0 {
+	p := &replay{log: l, files: slices.Clone(files), mark: s.witness.recall(l.key())}
+	litter = p.noteVanished(litter)
+	if len(files) == 0 {
 		p.Clean = len(p.Damage) == 0
-		return l, p.Recovery, err
+		return l, p.Recovery, nil
 	}
 	defer func() {
 		for _, file := range files {
@@ -95,29 +106,47 @@ type replay struct {
 	restoredAt uint64
 	restored   bool
 	proof      *proof
-	torn       bool
+	mark       syncMark
+	// torn says that the replay has met the log's end, and doubtful that a record may have begun there.
+	torn, doubtful bool
 }
 
-// noteVanished reports the newest segments if only their companions are left.
+// noteVanished reports the newest segments if only the witness or their companions tell of them.
 // Nothing here removes the newest, and nothing else would miss it. It returns
 // the other litter: these companions stay for now, as they say what was lost.
 func (p *replay) noteVanished(litter []string) (rest []string) {
+	var newest uint64
+	if len(p.files) > 0 {
+		newest = p.files[len(p.files)-1].Number
+	}
+	var vanished []Name
+	if p.mark.file.Number > newest {
+		vanished = append(vanished, p.mark.file)
+	}
 	for _, path := range litter {
 		name, _ := ParseName(strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)) + Extension)
-		if !name.Fetched() && (len(p.files) == 0 || name.Number > p.files[len(p.files)-1].Number) {
-			p.Damage = append(p.Damage, Damage{File: p.log.store.file(p.log.dir, name)})
-		} else {
+		switch {
+		case name.Fetched() || name.Number <= newest:
 			rest = append(rest, path)
+		case !slices.Contains(vanished, name):
+			vanished = append(vanished, name)
 		}
+	}
+	for _, name := range vanished {
+		p.Damage = append(p.Damage, Damage{File: p.log.store.file(p.log.dir, name)})
 	}
 	return rest
 }
 
-func (p *replay) syncedTo(file *File) int64 {
-	if p.log.config.SyncedTo == nil {
-		return 0
+// syncedTo is how much of a file is known, from outside its log, to have been durable.
+func (p *replay) syncedTo(file *File) (offset int64) {
+	if p.mark.file == file.Name {
+		offset = p.mark.offset
 	}
-	return p.log.config.SyncedTo(file)
+	if p.log.config.SyncedTo != nil {
+		offset = max(offset, p.log.config.SyncedTo(file))
+	}
+	return offset
 }
 
 func (p *replay) run() (err error) {
@@ -136,6 +165,10 @@ func (p *replay) run() (err error) {
 }
 
 func (p *replay) replayFile(i int) error {
+	synced := p.syncedTo(p.files[i])
+	if err := p.files[i].mendLength(synced); err != nil {
+		return err
+	}
 	var end int64
 	for r, err := range p.files[i].Records() {
 		if err == nil {
@@ -146,9 +179,10 @@ func (p *replay) replayFile(i int) error {
 		}
 		end = r.End
 	}
-	if synced := p.syncedTo(p.files[i]); synced > end {
+	if synced > end {
 		return p.take(i, &Record{Kind: KindGap, Offset: end, End: synced})
-	} else if i == len(p.files)-1 {
+	}
+	if i == len(p.files)-1 {
 		return nil
 	}
 	// The file stops short of its end record, which is expected only after a crash or a fault.
@@ -163,11 +197,12 @@ func (p *replay) replayFile(i int) error {
 func (p *replay) take(i int, r *Record) error {
 	switch r.Kind {
 	case KindGap:
-		if proven, err := p.provenSynced(i, r); err != nil || !proven {
-			p.torn = true
+		verdict, err := p.judge(i, r)
+		if err != nil || verdict != damaged {
+			p.torn, p.doubtful = true, verdict == doubtful
 			return err
 		}
-		p.Damage = append(p.Damage, Damage{p.files[i], r.Offset, r.End})
+		p.addDamage(i, r)
 	case KindHeader:
 		return nil
 	case KindCheckpoint:
@@ -187,8 +222,48 @@ func (p *replay) take(i int, r *Record) error {
 	}
 	p.log.machine.Apply(r)
 	p.last, p.log.term = *r, max(p.log.term, r.Term)
-	p.log.written = position{p.files[i], r.End, max(p.log.written.index, r.Index)}
+	messages := p.messagesBefore(i) + messagesIn(r)
+	p.log.written = position{file: p.files[i], offset: r.End, index: max(p.log.written.index, r.Index), messages: messages}
 	return nil
+}
+
+// messagesBefore counts those of a file that have been replayed.
+func (p *replay) messagesBefore(i int) uint64 {
+	if p.log.written.file != p.files[i] {
+		return 0
+	}
+	return p.log.written.messages
+}
+
+// addDamage joins a gap to one that it follows, and counts the messages in one that reaches the witness's mark.
+func (p *replay) addDamage(i int, gap *Record) {
+	d := Damage{File: p.files[i], Offset: gap.Offset, End: gap.End}
+	if last := len(p.Damage) - 1; last >= 0 && p.Damage[last].File == d.File && p.Damage[last].End == d.Offset {
+		d.Offset = p.Damage[last].Offset
+		p.Damage = p.Damage[:last]
+	}
+	reachesMark := p.mark.file == d.File.Name && d.Offset < p.mark.offset && d.End >= p.mark.offset
+	if reachesMark && len(p.Damage) == 0 {
+		d.Messages = p.mark.messages - min(p.mark.messages, p.messagesBefore(i))
+	}
+	p.Damage = append(p.Damage, d)
+}
+
+// judge tells damage from the end of the log.
+func (p *replay) judge(i int, gap *Record) (verdict, error) {
+	proven, err := p.provenSynced(i, gap)
+	if err != nil || proven {
+		return damaged, err
+	}
+	header, err := p.files[i].Header()
+	if err != nil && !errors.Is(err, ErrCorrupt) {
+		return unwritten, err
+	}
+	verdict, err := p.files[i].judgeGap(gap.Offset, header.recycled || err != nil)
+	if verdict == unwritten && p.proof.records > 0 {
+		verdict = doubtful
+	}
+	return verdict, err
 }
 
 func (p *replay) provenSynced(i int, gap *Record) (proven bool, err error) {
@@ -206,9 +281,36 @@ func (p *replay) provenSynced(i int, gap *Record) (proven bool, err error) {
 	return p.proof.covers(p.files[i], gap.Offset, p.log.written.index), nil
 }
 
+// keepDoubtful copies to the quarantine what is about to be cut, if it may have been synced.
+func (p *replay) keepDoubtful() error {
+	if !p.doubtful {
+		return nil
+	}
+	for _, file := range p.files[max(p.start, p.announced-1):] {
+		var offset int64
+		if file == p.log.written.file {
+			offset = p.log.written.offset
+		}
+		if offset > 0 && p.last.Kind == KindEnd {
+			continue
+		}
+		cut, err := p.log.store.keepTail(file, offset)
+		if err != nil {
+			return err
+		}
+		if cut.End > cut.Offset {
+			p.Cuts = append(p.Cuts, cut)
+		}
+	}
+	return nil
+}
+
 // finish cuts the torn tail, and makes what is left durable.
 func (p *replay) finish(litter []string) error {
 	l, fsys := p.log, p.log.store.fs
+	if err := p.keepDoubtful(); err != nil {
+		return err
+	}
 	// Later files go first: with one of them left, the cut would look like damage.
 	if torn := p.files[p.announced:]; len(torn) > 0 {
 		if err := l.Remove(torn...); err != nil {
@@ -227,15 +329,7 @@ func (p *replay) finish(litter []string) error {
 	if err != nil {
 		return err
 	}
-	p.CutBytes = max(0, size-l.written.offset)
-	if p.last.Kind == KindCheckpoint && p.CutBytes == sealBytes {
-		torn, err := l.written.file.tornSeal(l.written.offset)
-		if err != nil {
-			return err
-		}
-		p.BrokenSeal = !torn
-	}
-	p.Clean = p.last.Kind == KindSeal && p.CutBytes == 0 && p.announced == len(p.files)
+	p.Clean = p.last.Kind == KindSeal && size <= l.written.offset && p.announced == len(p.files)
 	if err = l.written.file.Trim(l.written.offset); err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package segment
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -18,7 +19,7 @@ func TestTornTailIsCutAtEveryLength(t *testing.T) {
 		check(t, disk.Cut(l.path(), size))
 		first := open(t, disk, Options{})
 		first.expect("a", 0)
-		equal(t, "bytes cut", first.CutBytes, size-torn.Offset)
+		equal(t, "bytes kept", int64(len(first.kept())), size-torn.Offset)
 		first.confirm("b")
 		open(t, disk.PowerCut(), Options{}).expect("ab", 0)
 	}
@@ -29,9 +30,10 @@ func TestRecordsAfterATearNeverReturn(t *testing.T) {
 	l.confirm("a")
 	l.append("b", "c")
 	disk := l.disk.Kill()
-	check(t, disk.Flip(l.path(), l.records(KindCommand)[1].End-1))
+	check(t, disk.Zero(l.path(), l.records(KindCommand)[1].End-1, 1))
 	first := open(t, disk, Options{})
 	first.expect("a", 0)
+	equal(t, "the last byte kept", first.kept()[len(first.kept())-1], 'c')
 	first.confirm("B")
 	open(t, disk.PowerCut(), Options{}).expect("aB", 0)
 }
@@ -46,7 +48,7 @@ func TestSyncedBytesThatGoBadAreDamage(t *testing.T) {
 		again := open(t, disk, Options{})
 		again.expect("ac", 1)
 		equal(t, "damage", [2]int64{again.Damage[0].Offset, again.Damage[0].End}, [2]int64{bad.Offset, bad.End})
-		equal(t, "bytes cut", again.CutBytes, 0)
+		equal(t, "cuts", len(again.Cuts), 0)
 	}
 }
 
@@ -75,11 +77,12 @@ func TestRecycledFileShowsNoStaleRecords(t *testing.T) {
 		for len(l.files) < 3 {
 			l.confirm("y")
 		}
+		if size, _ := l.disk.Size(l.path()); size < 4<<10 {
+			t.Fatal("the file is not a recycled one")
+		}
 		again := open(t, l.disk.PowerCut(), Options{})
 		again.expect(string(l.state), 0)
-		if again.CutBytes == 0 {
-			t.Fatal("the file was not a recycled one")
-		}
+		equal(t, "cuts", len(again.Cuts), 0)
 	}
 }
 
@@ -106,6 +109,11 @@ func TestCheckpointInPartsHasASecondCopy(t *testing.T) {
 	}
 }
 
+func loseRestOfSector(disk *simfs.FS, path string, offset int64) error {
+	size, err := disk.Size(path)
+	return errors.Join(err, disk.Zero(path, offset, min(size-offset, sectorBytes-offset%sectorBytes)))
+}
+
 func TestNewestFileMayBeTornAnywhere(t *testing.T) {
 	for _, independent := range []bool{false, true} {
 		l := open(t, simfs.New(1), Options{})
@@ -118,7 +126,7 @@ func TestNewestFileMayBeTornAnywhere(t *testing.T) {
 		}
 		check(t, l.sync())
 		for offset := int64(0); offset < l.written.offset; offset += 29 {
-			for _, tear := range []func(*simfs.FS, string, int64) error{(*simfs.FS).Cut, (*simfs.FS).Flip} {
+			for _, tear := range []func(*simfs.FS, string, int64) error{(*simfs.FS).Cut, loseRestOfSector} {
 				disk := l.disk.Kill()
 				check(t, tear(disk, l.path(), offset))
 				first := open(t, disk, Options{})

@@ -74,6 +74,9 @@ func (s *Store) CutLog(id LogID, index uint64, forget func(*File) error) error {
 	if err := s.journal.flush(); err != nil {
 		return err
 	}
+	if err := s.witness.forget(logKey{Durable, id}); err != nil {
+		return err
+	}
 	dir := s.LogDir(Durable, id)
 	files, _, err := s.listFiles(dir)
 	if err != nil {
@@ -81,7 +84,7 @@ func (s *Store) CutLog(id LogID, index uint64, forget func(*File) error) error {
 	}
 	// The newest goes first, so that a crash leaves a prefix of the log.
 	for _, file := range slices.Backward(files) {
-		if err = forget(file); err != nil {
+		if err = errors.Join(forget(file), file.removeParity()); err != nil {
 			return err
 		}
 		_, base, err := file.Checkpoint()

@@ -6,8 +6,9 @@ import (
 	"fmt"
 	"io/fs"
 
-	"github.com/warrenmq/warren/internal/vfs"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/warrenmq/warren/internal/vfs"
 )
 
 const (
@@ -43,6 +44,7 @@ func (l *Log) Rewrite(old *File, how Rewrite) (*File, error) {
 func (l *Log) writeBodies(name Name, how Rewrite, fill func(*rewriter) error) (*File, error) {
 	fsys := l.store.fs
 	file := l.store.file(l.dir, name)
+	file.onMended = l.config.Mended
 	temporary := file.SidePath(".tmp")
 	handle, err := fsys.Create(temporary)
 	if err != nil {

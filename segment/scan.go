@@ -2,6 +2,7 @@ package segment
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -33,16 +34,47 @@ func Scan(src io.ReaderAt, seed uint64, from int64) iter.Seq2[Record, error] {
 // Records scans the whole file.
 func (f *File) Records() iter.Seq2[Record, error] { return f.RecordsFrom(0) }
 
-// RecordsFrom scans the file from an offset on.
+// RecordsFrom scans the file from an offset on. It mends what parity can.
 func (f *File) RecordsFrom(offset int64) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
-		for r, err := range Scan(f, f.Seed, offset) {
+		for r, err := range f.scanAndMend(offset) {
 			if err != nil {
-				err = fmt.Errorf("reading %s: %w", f.Path(), err)
+				err = &ReadError{File: f, Err: err}
 			}
 			if !yield(r, err) {
 				return
 			}
+		}
+	}
+}
+
+// ReadError is why a scan of a file stopped.
+type ReadError struct {
+	File *File
+	Err  error
+}
+
+func (e *ReadError) Error() string { return fmt.Sprintf("reading %s: %v", e.File.Path(), e.Err) }
+func (e *ReadError) Unwrap() error { return e.Err }
+
+// scanAndMend asks the parity at the first gap or failed read, and then scans again from there.
+func (f *File) scanAndMend(offset int64) iter.Seq2[Record, error] {
+	return func(yield func(Record, error) bool) {
+		at, asked := offset, false
+		for r, err := range Scan(f, f.Seed, at) {
+			if !asked && (err != nil || r.Kind == KindGap) {
+				asked = true
+				retry, mendErr := f.Mend(at)
+				if retry {
+					Scan(f, f.Seed, at)(yield)
+					return
+				}
+				err = cmp.Or(err, mendErr)
+			}
+			if !yield(r, err) || err != nil {
+				return
+			}
+			at = r.End
 		}
 	}
 }

@@ -1,7 +1,6 @@
 package segment
 
 import (
-	"bytes"
 	"errors"
 	"sync"
 )
@@ -31,7 +30,7 @@ func (l *Log) Seal(owner sync.Locker) error {
 	}
 	checkpointAt := l.written.offset
 	raw := appendCheckpoint(nil, state, l.stamp(), l.written.file.Seed, checkpointAt)
-	if err := l.writeRaw(raw, l.written.index, false); err != nil {
+	if err := l.writeRaw(raw, l.written.index, 0, false); err != nil {
 		return err
 	}
 	// The seal then extends the file, so a part of it that a power cut drops reads as zeros.
@@ -54,24 +53,6 @@ func (l *Log) Seal(owner sync.Locker) error {
 	return l.SyncUnlocked(owner)
 }
 
-// tornSeal reports whether the bad bytes in a seal's place lack a whole sector's
-// share of it, as after a power cut, or begin a longer record. Otherwise they are damage.
-func (f *File) tornSeal(offset int64) (bool, error) {
-	const sectorBytes = 512
-	raw := make([]byte, sealBytes)
-	if _, err := f.ReadAt(raw, offset); err != nil {
-		return false, err
-	}
-	if le.Uint32(raw[4:]) != sealBytes-FramingBytes && Kind(raw[16]) != KindSeal {
-		return true, nil
-	}
-	blank := func(part []byte) bool { return bytes.Count(part, []byte{0}) == len(part) }
-	split := min(sectorBytes-offset%sectorBytes, sealBytes)
-	// A seal ends with an offset below its own, whose high bytes are zero anyway.
-	telling := offset>>(8*max(0, split-FramingBytes)) > 0
-	return blank(raw[:split]) || telling && blank(raw[split:]), nil
-}
-
 // ReadSeal returns the state of a sealed log without opening it, and writes
 // nothing. It returns false for a log that has to be opened to tell.
 func (s *Store) ReadSeal(class Class, id LogID) (state []byte, sealed bool) {
@@ -90,6 +71,9 @@ func (s *Store) ReadSeal(class Class, id LogID) (state []byte, sealed bool) {
 	_, headerErr := last.Header()
 	if errors.Join(err, decodeErr, headerErr) != nil || seal.Kind != KindSeal || seal.End != size || len(seal.Payload) != 8 {
 		return nil, false
+	}
+	if s.witness.recall(logKey{class, id}).isBeyond(last.Name, size) {
+		return nil, false // These files are an older copy.
 	}
 	var checkpoint checkpointReader
 	for r, err := range last.RecordsFrom(int64(le.Uint64(seal.Payload))) {

@@ -19,6 +19,8 @@ const (
 	metadataDir   = "metadata"
 	clusterDir    = "cluster"
 	replicasDir   = "replicas"
+	witnessDir    = "witness"
+	mirrorDir     = "mirror"
 	queuesDir     = "queues"
 	transientDir  = "transient"
 	journalDir    = "journal"
@@ -38,6 +40,8 @@ type Options struct {
 	// ReserveBytes is the space held back for draining a full disk: 1 MiB.
 	ReserveBytes int64
 	Logger       *slog.Logger
+	// witnessEvery is how often the witness writes: 500 ms.
+	witnessEvery time.Duration
 }
 
 // Class is the kind of data in a log.
@@ -54,7 +58,16 @@ const (
 	Cluster
 	// Replicas is the node's one log of its replicated queues' terms and votes. Its ID is zero.
 	Replicas
+	// witnessClass is the log of how far the others have been synced. Its ID is zero.
+	witnessClass
 )
+
+var classDirs = [...]string{
+	Durable: queuesDir, Transient: transientDir, Metadata: metadataDir, Cluster: clusterDir, Replicas: replicasDir, witnessClass: witnessDir,
+}
+
+// MirrorID names the second copy of a class's one log, whose directory is within the first's.
+var MirrorID = LogID{15: 1}
 
 // Store is a data directory, held by one process.
 type Store struct {
@@ -66,6 +79,7 @@ type Store struct {
 	pool        pool
 	syncer      syncer
 	journal     journal
+	witness     witness
 	full        atomic.Bool
 	syncTimes   syncHistogram
 
@@ -80,6 +94,7 @@ func OpenStore(fsys vfs.FS, dir string, options Options) (*Store, error) {
 	options.DirectSyncs = cmp.Or(options.DirectSyncs, 4)
 	options.MaxOpenFiles = cmp.Or(options.MaxOpenFiles, min(vfs.DescriptorLimit()/4, 4096))
 	options.ReserveBytes = cmp.Or(options.ReserveBytes, 1<<20)
+	options.witnessEvery = cmp.Or(options.witnessEvery, 500*time.Millisecond)
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	s := &Store{
 		fs: fsys, dir: filepath.Clean(dir), options: options,
@@ -99,7 +114,8 @@ func OpenStore(fsys vfs.FS, dir string, options Options) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("data directory %s: %w", dir, err)
 	}
-	s.background.Go(s.tend)
+	s.background.Go(func() { s.repeat(s.tidy, 500*time.Millisecond) })
+	s.background.Go(func() { s.repeat(s.witness.flush, options.witnessEvery) })
 	return s, nil
 }
 
@@ -125,6 +141,9 @@ func (s *Store) prepare() error {
 	if err := s.journal.replayAll(); err != nil {
 		return err
 	}
+	if err := s.witness.open(s); err != nil {
+		return err
+	}
 	if !s.Full() {
 		s.noteFailure(s.makeReserve())
 	}
@@ -148,7 +167,7 @@ func (s *Store) makeDirectories() error {
 
 // checkFormat refuses a later release's directory before anything is written to it.
 func (s *Store) checkFormat() error {
-	for _, name := range []string{metadataDir, clusterDir, replicasDir, journalDir} {
+	for _, name := range []string{metadataDir, clusterDir, replicasDir, journalDir, witnessDir} {
 		files, _, err := s.listFiles(filepath.Join(s.dir, name))
 		if err != nil {
 			return err
@@ -164,16 +183,16 @@ func (s *Store) checkFormat() error {
 	return nil
 }
 
-// tend does the store's slow chores.
-func (s *Store) tend() {
-	ticker := time.NewTicker(500 * time.Millisecond)
+// repeat does a chore until the store closes.
+func (s *Store) repeat(chore func(), every time.Duration) {
+	ticker := time.NewTicker(every)
 	defer ticker.Stop()
 	for {
 		select {
 		case <-s.closing:
 			return
 		case <-ticker.C:
-			s.tidy()
+			chore()
 		}
 	}
 }
@@ -196,6 +215,8 @@ func (s *Store) close() error {
 	close(s.closing)
 	s.background.Wait()
 	s.syncer.running.Wait()
+	s.witness.flush()
+	s.syncer.running.Wait()
 	err := s.journal.close()
 	s.warn("removing spare files", vfs.RemoveAll(s.fs, filepath.Join(s.dir, poolDir)))
 	return errors.Join(err, s.lock.Close())
@@ -207,19 +228,17 @@ func (s *Store) FS() vfs.FS { return s.fs }
 // SegmentBytes is the size at which a log starts a new file.
 func (s *Store) SegmentBytes() int64 { return s.options.SegmentBytes }
 
-// QuarantineDir is where damaged bytes are kept.
-func (s *Store) QuarantineDir() string { return filepath.Join(s.dir, quarantineDir) }
-
-func (s *Store) classDir(class Class) string {
-	return filepath.Join(s.dir, [...]string{Durable: queuesDir, Transient: transientDir, Metadata: metadataDir, Cluster: clusterDir, Replicas: replicasDir}[class])
-}
+func (s *Store) classDir(class Class) string { return filepath.Join(s.dir, classDirs[class]) }
 
 // LogDir is the directory of a log's files.
 func (s *Store) LogDir(class Class, id LogID) string {
-	if class >= Metadata {
-		return s.classDir(class)
+	switch {
+	case class < Metadata:
+		return filepath.Join(s.classDir(class), id.String())
+	case id == MirrorID:
+		return filepath.Join(s.classDir(class), mirrorDir)
 	}
-	return filepath.Join(s.classDir(class), id.String())
+	return s.classDir(class)
 }
 
 // Logs lists the queue logs of a class that have a directory.
@@ -236,6 +255,11 @@ func (s *Store) Logs(class Class) ([]LogID, error) {
 
 // DeleteLog durably removes a log that is not open.
 func (s *Store) DeleteLog(class Class, id LogID) error {
+	// A failing disk must not keep space from being freed.
+	s.warn("forgetting a log", s.witness.forget(logKey{class, id}))
+	if class >= Metadata {
+		s.warn("forgetting a log", s.witness.forget(logKey{class, MirrorID}))
+	}
 	if err := vfs.RemoveAll(s.fs, s.LogDir(class, id)); err != nil || class == Transient {
 		return err
 	}

@@ -52,7 +52,7 @@ Exit codes: 0 all is sound; 1 something is not, or messages were lost;
 	flags.StringVar(&t.VHost, "vhost", "", "only this virtual host")
 	flags.BoolVar(&t.json, "json", false, "print JSON")
 	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return storeError{err, exitFailed} })
-	cmd.AddCommand(t.verifyCommand(), t.rebuildCommand(), t.repairCommand(), t.inspectCommand(), t.exportCommand(), t.importCommand())
+	cmd.AddCommand(t.verifyCommand(), t.rebuildCommand(), t.repairCommand(), t.inspectCommand(), t.exportCommand(), t.importCommand(), t.addAdminCommand())
 	cmd.Args = cobra.ArbitraryArgs
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(args) > 0 {
@@ -106,7 +106,12 @@ func (t *storeTool) repairCommand() *cobra.Command {
 		report, err := repair.Repair(t.Options, dryRun)
 		healing, elsewhere := report.Healing()
 		lost := report.Lost - elsewhere
-		verdict := cmp.Or(unsoundIf(lost > 0, "the store is repaired, with "+repair.Count(lost, "message")+" lost"), unsoundIf(healing > 0, replicaAdvice))
+		verdict := cmp.Or(
+			unsoundIf(lost > 0, "the store is repaired, with "+repair.Count(lost, "message")+" lost"),
+			unsoundIf(healing > 0, replicaAdvice))
+		if err == nil && !dryRun && report.LosesChanges() {
+			defer cmd.PrintErrln(lostChangesAdvice)
+		}
 		if dryRun {
 			verdict = unsoundIf(!report.Sound(), "the store is not sound, and nothing was changed")
 		}
@@ -115,6 +120,23 @@ func (t *storeTool) repairCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "say what would be done, and change nothing")
 	return cmd
 }
+
+func (t *storeTool) addAdminCommand() *cobra.Command {
+	return t.command("add-admin NAME", "Add an administrator, and print its new password", 1, func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return errors.New("name the user: warren store add-admin NAME")
+		}
+		password, err := repair.AddAdministrator(t.Options, args[0])
+		if err != nil {
+			return err
+		}
+		_, err = fmt.Fprintln(cmd.OutOrStdout(), password)
+		return err
+	})
+}
+
+const lostChangesAdvice = "Changes to the metadata are lost. On a node of its own, a deleted user or an old password " +
+	"may be back and a binding may be missing: compare its definitions with yours before clients connect. warren store add-admin gives you a login."
 
 const replicaAdvice = "a replica is damaged, and heals from its peers: start the node. If most of a queue's copies are lost for good, see warren queues recover and warren cluster recover"
 
@@ -151,6 +173,9 @@ func (t *storeTool) report(cmd *cobra.Command, report repair.Report, failure, ve
 	}
 	for _, finding := range report.Findings {
 		text.WriteString(finding.String() + "\n")
+	}
+	for _, cut := range report.Cuts {
+		text.WriteString(cut.String() + "\n")
 	}
 	outcome := "all sound"
 	if failure != nil {

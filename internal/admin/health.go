@@ -21,6 +21,8 @@ type Health struct {
 	Reason   string    `json:"reason,omitempty"`
 	Alarms   []Alarm   `json:"alarms,omitempty"`
 	Findings []Finding `json:"findings,omitempty"`
+	// Cuts fail no check, as any power cut may leave some.
+	Cuts []Cut `json:"cuts,omitempty"`
 	// Queues are those of the critical ones that the user may observe.
 	Queues   []CriticalQueue `json:"queues,omitempty"`
 	Expiring []Certificate   `json:"expired,omitempty"`
@@ -50,6 +52,17 @@ type Finding struct {
 	Offset       int64            `json:"offset"`
 	End          int64            `json:"end"`
 	LostMessages uint64           `json:"lost_messages"`
+	// Mended says that the bytes were rebuilt.
+	Mended bool `json:"mended,omitempty"`
+}
+
+// Cut is a log's last write, which was torn by a crash or damaged just after it. Kept is its copy in the quarantine.
+type Cut struct {
+	Time   time.Time        `json:"time"`
+	Queue  definitions.Text `json:"queue"`
+	File   string           `json:"file"`
+	Offset int64            `json:"offset"`
+	Kept   string           `json:"kept"`
 }
 
 // answerCheck passes a check that gives no reason to fail.
@@ -92,13 +105,16 @@ func (c *call) answerAlarm(alarm, node string) error {
 // checkStorage shows its findings, which name any vhost's queues, only to those who may observe them all.
 func checkStorage(c *call) error {
 	damage := c.broker.Reporter.Damage()
-	if len(damage) == 0 {
-		return c.answerCheck(Health{})
+	var health Health
+	if len(damage) > 0 {
+		health.Reason = "stored data has been found damaged or lost"
 	}
-	health := Health{Reason: "stored data has been found damaged or lost"}
 	if c.has(tagMonitoring) {
 		for _, d := range damage {
 			health.Findings = append(health.Findings, findingOf(d))
+		}
+		for _, cut := range c.broker.Reporter.Cuts() {
+			health.Cuts = append(health.Cuts, Cut{cut.Time, definitions.Text(cut.Queue), cut.File, cut.Offset, cut.Kept})
 		}
 	}
 	return c.answerCheck(health)
@@ -117,5 +133,8 @@ func checkPatterns(c *call) error {
 }
 
 func findingOf(d msglog.Damage) Finding {
-	return Finding{d.Time, definitions.Text(d.Queue), d.File, d.Offset, d.End, d.Lost}
+	return Finding{
+		Time: d.Time, Queue: definitions.Text(d.Queue), File: d.File, Offset: d.Offset, End: d.End,
+		LostMessages: d.Lost, Mended: d.Mended,
+	}
 }

@@ -107,11 +107,11 @@ func TestAnAlarmFailsItsCheck(t *testing.T) {
 
 func TestDamageFailsTheStorageCheck(t *testing.T) {
 	fs := simfs.New(1)
-	store, err := segment.OpenStore(fs, "data", segment.Options{})
+	first, err := broker.Open(broker.Options{FS: fs, Dir: "data"})
 	must(t, err)
+	must(t, first.Close())
 	undeclared := segment.NewLogID()
-	must(t, vfs.MkdirAll(fs, store.LogDir(segment.Durable, undeclared)))
-	must(t, store.Close())
+	must(t, vfs.MkdirAll(fs, "data/queues/"+undeclared.String()))
 	a := newAPI(t, broker.Options{FS: fs})
 	a.expect(request("monitoring", "GET health/checks/storage", ""), 503, undeclared.String())
 	a.expect(request("management", "GET health/checks/storage", ""), 503, `{"status":"failed","reason":"stored data has been found damaged or lost"}`)

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"log/slog"
 	"strconv"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/warrenmq/warren/internal/auth"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/msglog"
+	"github.com/warrenmq/warren/internal/statelog"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -19,7 +21,7 @@ const (
 	// surveyParallelism is how many stored queues are looked at at once after a boot.
 	surveyParallelism = 4
 
-	// These are global parameters. The ID also marks metadata that has had its first boot.
+	// These are global parameters.
 	clusterNameParameter = "cluster_name"
 	clusterIDParameter   = "internal_cluster_id"
 )
@@ -36,8 +38,14 @@ func (b *Broker) boot() error {
 		return errors.Join(err, b.cluster.Close())
 	}
 	changes := b.assemble(store, logs, stored)
-	if err = b.cluster.Join(b.disk, store, recovery, func() error { return b.seed(store) }); err != nil {
-		return errors.Join(err, b.cluster.Close(), store.Close())
+	seed := func() error {
+		if err := checkMetadata(store, len(stored) > 0, b.options.Dir); err != nil {
+			return err
+		}
+		return b.seed(store)
+	}
+	if err = b.cluster.Join(b.disk, store, recovery, seed); err != nil {
+		return errors.Join(err, b.cluster.Close(), closeUnlessStopped(store))
 	}
 	toSurvey := changes.start()
 	b.cluster.Serve(b)
@@ -86,16 +94,14 @@ func (b *Broker) assemble(store *meta.Store, logs *msglog.Store, stored []segmen
 	}
 }
 
-func openMetadata(disk *segment.Store, logs *msglog.Store, logger *slog.Logger) (*meta.Store, segment.Recovery, error) {
+func openMetadata(disk *segment.Store, logs *msglog.Store, logger *slog.Logger) (*meta.Store, statelog.Recovery, error) {
 	store, recovery, err := meta.Open(disk)
 	if err != nil {
 		return nil, recovery, err
 	}
-	for _, d := range recovery.Damage {
-		logs.Report(msglog.Damage{Queue: "the metadata", File: d.File.Path(), Offset: d.Offset, End: d.End})
-	}
-	if len(recovery.Damage) > 0 {
-		return store, recovery, nil // It gets a new file anyway, once the damage has been seen to.
+	logs.ReportRecovery("the metadata", recovery.Recovery, !recovery.Lost)
+	if recovery.Lost {
+		return store, recovery, nil // A cluster's member fetches it again, and any other node does not boot.
 	}
 	// The sync starts a file of this release's format before any queue is
 	// written to, so that an older release refuses the whole directory.
@@ -108,6 +114,35 @@ func openMetadata(disk *segment.Store, logs *msglog.Store, logger *slog.Logger) 
 	return store, recovery, nil
 }
 
+// checkMetadata refuses to serve from metadata with a hole in it, which may have been a revocation or a binding.
+func checkMetadata(store *meta.Store, hasQueues bool, dir string) error {
+	store.Lock()
+	defer store.Unlock()
+	err := store.Err()
+	if err == nil && store.IsBlank() && hasQueues {
+		err = errors.New("it is missing, though there are queues")
+	}
+	if err != nil {
+		return fmt.Errorf("the metadata: %w. Put a copy of the data directory back, "+
+			"or keep what is left with: warren store repair --data-dir %q", err, dir)
+	}
+	return nil
+}
+
+// closeUnlessStopped keeps a boot's error from being given twice.
+func closeUnlessStopped(store *meta.Store) error {
+	err := store.Close()
+	if errors.Is(err, statelog.ErrLost) {
+		return nil
+	}
+	return err
+}
+
+// NewClusterID returns the parameter that also marks metadata as having had its first boot.
+func NewClusterID() *meta.Parameter {
+	return &meta.Parameter{Name: clusterIDParameter, JSON: strconv.Quote("warren-cluster-id-" + rand.Text())}
+}
+
 // seed drops what does not outlive a restart, and defines what a first boot has.
 // It is for a node that has no cluster yet, and so changes the metadata on its own.
 func (b *Broker) seed(store *meta.Store) error {
@@ -115,7 +150,7 @@ func (b *Broker) seed(store *meta.Store) error {
 	if err := own.submit(func() ([]meta.Change, error) { return dropTransient(&store.State), nil }, nil); err != nil {
 		return err
 	}
-	id := &meta.Parameter{Name: clusterIDParameter, JSON: strconv.Quote("warren-cluster-id-" + rand.Text())}
+	id := NewClusterID()
 	var seeded bool
 	err := own.locked(func() error {
 		seeded = store.Get(id.Key()) != nil && store.Count(meta.KindUser)+store.Count(meta.KindVHost) > 0

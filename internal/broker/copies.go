@@ -83,7 +83,8 @@ func (cs *localCopies) reportUndeclared() {
 
 // add makes a queue's copy, which opens its files on first use.
 func (cs *localCopies) add(q *Queue, spec msglog.Spec, to queue.Outlet) *localCopy {
-	spec.Stored = cs.claim(q.log)
+	// A log whose directory has vanished is opened too, which reports that.
+	spec.Stored = cs.claim(q.log) || cs.disk.WasSynced(spec.Class, q.log)
 	c := &localCopy{queue: q, stored: spec.Stored, slot: queue.NewSlot(cs.logs, spec, q.settings.Load().Queue, to)}
 	cs.mu.Lock()
 	defer cs.mu.Unlock()

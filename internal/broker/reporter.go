@@ -30,6 +30,9 @@ type Reporter struct {
 // Damage returns what has been found damaged or lost since the node started.
 func (r *Reporter) Damage() []msglog.Damage { return r.logs.Damage() }
 
+// Cuts returns the unfinished writes that the node has cut from its logs since it started.
+func (r *Reporter) Cuts() []msglog.Cut { return r.logs.Cuts() }
+
 // SyncTimes is how long the node's syncs have taken.
 func (r *Reporter) SyncTimes() segment.SyncTimes { return r.disk.SyncTimes() }
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/statelog"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -24,7 +25,7 @@ func CheckStandalone(disk *segment.Store) error {
 	return err
 }
 
-func (s *standalone) Join(disk *segment.Store, store *meta.Store, _ segment.Recovery, seed func() error) error {
+func (s *standalone) Join(disk *segment.Store, store *meta.Store, _ statelog.Recovery, seed func() error) error {
 	if err := CheckStandalone(disk); err != nil {
 		return err
 	}

@@ -76,6 +76,9 @@ func (s brokerStatus) rows() [][]string {
 	for _, finding := range s.Storage.Findings {
 		rows = append(rows, []string{"Damage", describeFinding(finding)})
 	}
+	for _, cut := range s.Storage.Cuts {
+		rows = append(rows, []string{"Unfinished write", fmt.Sprintf("%s: %s", cut.Queue, cmp.Or(cut.Kept, "not kept, as the disk was full"))})
+	}
 	if s.Cluster != nil {
 		rows = append(rows, clusterRows(*s.Cluster)...)
 	}
@@ -108,6 +111,9 @@ func describeFinding(f admin.Finding) string {
 	}
 	if f.LostMessages > 0 {
 		text += fmt.Sprintf(", messages lost: %d", f.LostMessages)
+	}
+	if f.Mended {
+		text += ", mended"
 	}
 	return text
 }

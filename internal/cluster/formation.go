@@ -41,6 +41,7 @@ func (f *formation) introduce() {
 func (f *formation) forgetMetadata() {
 	f.meta.Lock()
 	defer f.meta.Unlock()
+	f.meta.AcceptLoss()
 	f.meta.Replace(nil)
 }
 

@@ -127,7 +127,7 @@ func TestNodeWithADamagedLogFetchesItAndVotesAgain(t *testing.T) {
 		if strings.HasPrefix(path, dataDir+"/cluster/") && strings.HasSuffix(path, ".seg") {
 			size, err := c.disk.Size(path)
 			must(t, err)
-			must(t, c.disk.Flip(path, size*2/3))
+			must(t, c.disk.Zero(path, size*2/3, size-size*2/3))
 		}
 	}
 	c = boot(t, "c", c.disk)

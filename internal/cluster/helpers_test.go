@@ -148,9 +148,9 @@ func editStore(t *testing.T, fs *simfs.FS, edit func(*consensus.Store)) {
 	t.Helper()
 	disk, err := segment.OpenStore(fs, dataDir, segment.Options{})
 	must(t, err)
-	store, damaged, err := consensus.OpenStore(disk)
+	store, recovery, err := consensus.OpenStore(disk)
 	must(t, err)
-	if damaged {
+	if len(recovery.Damage) > 0 {
 		t.Fatal("the cluster's log is damaged")
 	}
 	edit(store)

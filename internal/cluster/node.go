@@ -15,6 +15,7 @@ import (
 	"github.com/warrenmq/warren/internal/mesh"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/statelog"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -78,19 +79,25 @@ func New(ctx context.Context, options Options) *Node {
 }
 
 // Join implements broker.Cluster.
-func (n *Node) Join(disk *segment.Store, state *meta.Store, recovery segment.Recovery, seed func() error) error {
+func (n *Node) Join(disk *segment.Store, state *meta.Store, recovery statelog.Recovery, seed func() error) error {
 	hasData, err := holdsData(disk, state)
 	if err != nil {
 		return err
 	}
-	store, logDamaged, err := consensus.OpenStore(disk)
+	store, logRecovery, err := consensus.OpenStore(disk)
 	if err != nil {
 		return err
 	}
 	n.store = store
 	f := &formation{env: n.env, options: &n.options, starting: n.starting, greeter: n.greeter, store: store, meta: state, hasData: hasData}
-	if err = f.settleIdentity(logDamaged, len(recovery.Damage) > 0); err != nil {
+	if err = f.settleIdentity(logRecovery.Lost, recovery.Lost); err != nil {
 		return err
+	}
+	if len(logRecovery.Damage) > 0 && !logRecovery.Lost {
+		n.env.logger.Error("the cluster's log was damaged, and is mended from its other copy", "file", logRecovery.Damage[0].File.Path())
+		if err = store.Rewrite(func(*consensus.State) {}); err != nil {
+			return err
+		}
 	}
 	f.introduce()
 	if n.parts, err = assemble(n, disk, state); err != nil {

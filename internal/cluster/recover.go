@@ -39,6 +39,9 @@ func Recover(fsys vfs.FS, dir string) (done Recovered, err error) {
 		return done, err
 	}
 	defer state.Rest()
+	if err = state.Err(); err != nil {
+		return done, fmt.Errorf("the metadata: %w", err)
+	}
 	store, _, err := consensus.OpenStore(disk)
 	if err != nil {
 		return done, err

@@ -52,7 +52,7 @@ func (s *Store) execute(changes []Change) error {
 }
 
 // Open reads the metadata of a data directory.
-func Open(disk *segment.Store) (*Store, segment.Recovery, error) {
+func Open(disk *segment.Store) (*Store, statelog.Recovery, error) {
 	s := new(Store)
 	recovery, err := s.Open(disk, segment.Metadata, kept{s})
 	if err != nil {

@@ -102,6 +102,8 @@ func (s scrape) storage(storage Storage) {
 		{"warren_segments_compressed_total", "Segments rewritten with compression.", counter, float64(upkeep.Compressions)},
 		{"warren_segment_rewrite_seconds_total", "Time spent on both kinds of rewrite.", counter, upkeep.RewriteTime.Seconds()},
 		{"warren_damaged_ranges_total", "Findings of bad bytes in segments.", counter, float64(upkeep.DamagedRanges)},
+		{"warren_mended_ranges_total", "Findings of bad bytes that were rebuilt from parity or a second copy.", counter, float64(upkeep.MendedRanges)},
+		{"warren_cut_tails_total", "Unfinished or damaged last writes that were cut from logs after a crash.", counter, float64(upkeep.CutTails)},
 		{"warren_messages_lost_total", "Messages lost to damage.", counter, float64(upkeep.LostMessages)},
 	})
 }

@@ -2,6 +2,7 @@ package msglog
 
 import (
 	"errors"
+	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -85,12 +86,17 @@ func (c *compactor) discard(files ...*segment.File) {
 	c.warn("removing a segment", c.files.Remove(files...))
 }
 
-// check reads a whole segment. The catalog reports any damage.
+// check reads a whole segment, whose damage the catalog reports, and its parity.
 func (c *compactor) check(s *index.Segment) {
 	defer s.File.Rest()
 	if err := c.catalog.Rescan(s); !errors.Is(err, segment.ErrRetired) {
 		c.warn("scrubbing a segment", err)
 	}
+	deleted, err := s.File.CheckParity()
+	if deleted {
+		err = errors.Join(err, fmt.Errorf("%s is damaged, and will be written again", s.File.SidePath(segment.ParityExtension)))
+	}
+	c.warn("scrubbing parity", err)
 }
 
 // improve works on segments for a while. It reports whether nothing is left to do, and whether it rewrote any.

@@ -19,8 +19,9 @@ type janitor struct {
 	compactor compactor
 
 	// The rest is guarded by the log's lock.
-	timer *time.Timer
-	awake bool
+	protector protector
+	timer     *time.Timer
+	awake     bool
 	// dozing says that the next visit is only to put the log to sleep.
 	dozing bool
 	// sweepDue says that a visit is on its way, ahead of the timer.
@@ -47,7 +48,11 @@ type sweep struct {
 }
 
 func newJanitor(l *Log) *janitor {
-	return &janitor{log: l, compactor: compactor{store: l.store, files: l.files, catalog: l.recorder.catalog, stopping: &l.stopping, warn: l.Warn}}
+	return &janitor{
+		log:       l,
+		compactor: compactor{store: l.store, files: l.files, catalog: l.recorder.catalog, stopping: &l.stopping, warn: l.Warn},
+		protector: protector{log: l},
+	}
 }
 
 // touch notes that the log is in use.
@@ -140,6 +145,9 @@ func (j *janitor) upkeep() {
 	isQuietFor := func(d time.Duration) bool { return !j.used && l.stopped == nil && quiet >= d }
 	if swept.synced && isQuietFor(options.CompactAfter) && j.retireActive(&swept.retained, quiet) {
 		finished = false
+	}
+	if swept.synced {
+		finished = j.protect(isQuietFor(options.SleepAfter)) && finished
 	}
 	if finished && isQuietFor(options.SleepAfter) && j.sleep() || l.stopped != nil {
 		return
@@ -248,8 +256,32 @@ func (j *janitor) retireActive(retained *index.Set, quiet time.Duration) bool {
 	return true
 }
 
-// sleep seals the log and gives up its descriptors and mappings. It reports false if the log was used meanwhile.
-func (j *janitor) sleep() bool {
+// protect sees to the parity of the segments that have retained messages, and reports whether they all have it.
+// It seals an idle log, whose active segment then gets parity too. It releases the lock meanwhile.
+func (j *janitor) protect(idle bool) bool {
+	l, r := j.log, j.log.recorder
+	withActive := idle && r.state.Retained().Len() > 0 && j.sealIfUnused()
+	// The segment before a new one may not be synced yet.
+	if l.stopped != nil || !l.files.Settled() {
+		return false
+	}
+	segments := r.catalog.Segments()
+	var kept []*index.Segment
+	for i, s := range segments {
+		summary := r.catalog.Summary(s)
+		isKept := !summary.Known || summary.LiveCount(r.state.Retained()) > 0
+		if i == len(segments)-1 {
+			isKept = withActive // Its checkpoint lists the messages of all the others.
+		}
+		if isKept {
+			kept = append(kept, s)
+		}
+	}
+	return j.protector.protect(kept, idle)
+}
+
+// sealIfUnused reports false if it failed, or the log was used meanwhile. It releases the lock while it waits for the disk.
+func (j *janitor) sealIfUnused() bool {
 	l := j.log
 	l.owner.Pause() // What this appends is no use of the log.
 	j.used = false
@@ -257,7 +289,13 @@ func (j *janitor) sleep() bool {
 		l.Warn("sealing a queue", err)
 		return false
 	}
-	if j.used || l.stopped != nil || !l.files.Sealed() {
+	return !j.used && l.stopped == nil && l.files.Sealed()
+}
+
+// sleep seals the log and gives up its descriptors and mappings. It reports false if the log was used meanwhile.
+func (j *janitor) sleep() bool {
+	l := j.log
+	if !j.sealIfUnused() {
 		return false
 	}
 	if l.spec.Class != segment.Transient {
@@ -276,6 +314,15 @@ func (j *janitor) sleep() bool {
 	return true
 }
 
+// scrub checks a segment and its parity. It releases the lock meanwhile.
+func (j *janitor) scrub(s *index.Segment) {
+	hadParity := s.File.IsProtected(1)
+	j.log.Unlocked(func() { j.compactor.check(s) })
+	if hadParity && !s.File.IsProtected(1) {
+		j.touch() // The next visit writes it again.
+	}
+}
+
 // Scrub checks every record of the log, and calls pause after each segment with
 // its size. It stops if pause returns false. The caller does not hold the lock.
 func (l *Log) Scrub(pause func(bytes int64) bool) {
@@ -287,7 +334,7 @@ func (l *Log) Scrub(pause func(bytes int64) bool) {
 	}
 	catalog := l.recorder.catalog
 	for _, s := range catalog.Segments() {
-		l.janitor.visit(func() { l.Unlocked(func() { l.janitor.compactor.check(s) }) })
+		l.janitor.visit(func() { l.janitor.scrub(s) })
 		if l.IsStopping() || !pause(catalog.Summary(s).End) {
 			return
 		}

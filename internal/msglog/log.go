@@ -19,6 +19,8 @@ type Log struct {
 	store *Store
 	spec  Spec
 	owner Owner
+	// mended hears of the bytes that parity has rebuilt, with any lock held.
+	mended func(segment.Damage)
 	// stopping tells background work to stop without taking the lock.
 	stopping atomic.Bool
 	// leaderEpoch is random, and zero while it only follows and once it has stopped.
@@ -42,6 +44,7 @@ type Log struct {
 
 func newLog(store *Store, spec Spec) *Log {
 	l := &Log{store: store, spec: spec}
+	l.mended = l.reportMended
 	l.progress.L = l
 	l.setFollowing(spec.Follows)
 	return l
@@ -96,14 +99,7 @@ func (l *Log) Open() error {
 		l.Warn("opening a queue", err)
 		return err
 	}
-	label := l.spec.Declaration.Label()
-	for _, d := range recovery.Damage {
-		l.store.Report(Damage{Queue: label, File: d.File.Path(), Offset: d.Offset, End: d.End})
-	}
-	if !recovery.Clean {
-		l.store.options.Logger.Debug("recovered a queue", "queue", label,
-			"messages", l.recorder.state.Retained().Len(), "cut_bytes", recovery.CutBytes)
-	}
+	l.reportRecovery(recovery)
 	l.Warn("starting a segment", l.writer.heal())
 	l.janitor.touch()
 	replicated := l.recorder.raft != nil
@@ -119,6 +115,24 @@ func (l *Log) Open() error {
 	return nil
 }
 
+func (l *Log) reportRecovery(recovery segment.Recovery) {
+	label := l.spec.Declaration.Label()
+	l.store.ReportRecovery(label, recovery, false)
+	for _, d := range recovery.Damage {
+		// A replica has its peers for these.
+		if d.Messages > 0 && l.recorder.raft == nil {
+			l.store.Report(Damage{Queue: label, File: d.File.Path(), Offset: d.Offset, End: d.End, Lost: d.Messages})
+		}
+	}
+	if !recovery.Clean {
+		l.store.options.Logger.Debug("recovered a queue", "queue", label, "messages", l.recorder.state.Retained().Len())
+	}
+}
+
+func (l *Log) reportMended(d segment.Damage) {
+	l.store.Report(Damage{Queue: l.spec.Declaration.Label(), File: d.File.Path(), Offset: d.Offset, End: d.End, Mended: true})
+}
+
 // Serve is Open for a client's call.
 func (l *Log) Serve() error { return cmp.Or(l.Open(), l.Refusal()) }
 
@@ -129,6 +143,7 @@ func (l *Log) load() (segment.Recovery, error) {
 	files, recovery, err := l.store.disk.OpenLog(segment.LogConfig{
 		Class: l.spec.Class, ID: l.spec.ID, Descriptor: l.spec.Declaration.Descriptor(),
 		MayHole: r.mayHole,
+		Mended:  l.mended,
 		// An index file is written after a sync, so it is proof of what its segment once held.
 		SyncedTo: func(file *segment.File) int64 {
 			stored, err := index.ReadFile(fsys, file)
@@ -142,11 +157,16 @@ func (l *Log) load() (segment.Recovery, error) {
 		return recovery, err
 	}
 	// What an index lists past the end of what is left of the log was lost, and so were any settlements of it.
-	for _, d := range recovery.Damage {
-		if stored, err := index.ReadFile(fsys, d.File); err == nil {
-			for _, span := range stored.Spans() {
-				r.state.Expect(span.Run)
-			}
+	for i, d := range recovery.Damage {
+		stored, err := index.ReadFile(fsys, d.File)
+		if err != nil {
+			continue
+		}
+		for _, span := range stored.Spans() {
+			r.state.Expect(span.Run)
+		}
+		if stored.End > d.Offset {
+			recovery.Damage[i].Messages = 0 // Reading them reports each by its ID.
 		}
 	}
 	r.damaged = false
@@ -166,6 +186,9 @@ func (l *Log) ReadSeal() (snapshot []byte, sealed bool) {
 	parts, err := splitSnapshot(raw)
 	return parts.state, sealed && err == nil && !parts.replicated
 }
+
+// HasParity reports whether a log that was closed cleanly has all its parity, without opening it. It needs no lock.
+func (l *Log) HasParity() bool { return l.store.disk.HasParity(l.spec.ID) }
 
 // foundDamage hears of bad bytes from a scan, with no lock held.
 func (l *Log) foundDamage(file *segment.File, gaps []index.Gap) {

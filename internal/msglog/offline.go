@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/warrenmq/warren/index"
 	"github.com/warrenmq/warren/replication"
@@ -19,6 +20,9 @@ var errReplicated = errors.New("the log is replicated, and only its leader may a
 type Offline struct {
 	Recovery segment.Recovery
 	log      *Log
+
+	mu     sync.Mutex
+	mended []segment.Damage
 }
 
 // offlineOwner has a state and no work.
@@ -36,8 +40,24 @@ func (s *Store) OpenOffline(spec Spec, state State) (*Offline, error) {
 	l := newLog(s, spec)
 	l.owner = offlineOwner{state}
 	l.stopped = ErrClosed // It keeps the janitor from running.
-	recovery, err := l.load()
-	return &Offline{recovery, l}, err
+	o := &Offline{log: l}
+	l.mended = o.noteMended
+	var err error
+	o.Recovery, err = l.load()
+	return o, err
+}
+
+func (o *Offline) noteMended(d segment.Damage) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.mended = append(o.mended, d)
+}
+
+// Mended returns the bytes that parity has rebuilt since it was opened.
+func (o *Offline) Mended() []segment.Damage {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return slices.Clone(o.mended)
 }
 
 // Files are its segments, oldest first.

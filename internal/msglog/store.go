@@ -22,7 +22,8 @@ type Options struct {
 	CompactAfter time.Duration
 	// CompressAfter is how long a segment stays unread before it is compressed: 30 s.
 	CompressAfter time.Duration
-	// SleepAfter is how long a log stays unused before it gives up its resources: 30 s.
+	// SleepAfter is how long a log stays unused before it gives up its resources,
+	// and how long a segment outlasts its end before it gets parity: 30 s.
 	SleepAfter time.Duration
 	Logger     *slog.Logger
 }
@@ -37,9 +38,20 @@ type Damage struct {
 	// File, Offset and End are set for bad bytes.
 	File        string
 	Offset, End int64
+	// Mended says that they were rebuilt from a second copy or from parity.
+	Mended bool
 	// Lost messages are among those from First to Last.
 	Lost        uint64
 	First, Last segment.MessageID
+}
+
+// Cut is a log's last write, which was torn by a crash or damaged just after it.
+type Cut struct {
+	Time        time.Time
+	Queue, File string
+	Offset      int64
+	// Kept is its copy in the quarantine, or empty if the disk had no room for one.
+	Kept string
 }
 
 // Upkeep is what a node's logs hold in memory, and have done to their files since it started.
@@ -49,8 +61,10 @@ type Upkeep struct {
 	// Compactions counts the segments rewritten without their dead messages, and Compressions those also compressed.
 	Compactions, Compressions uint64
 	RewriteTime               time.Duration
-	DamagedRanges             uint64
-	LostMessages              uint64
+	// DamagedRanges includes the MendedRanges.
+	DamagedRanges, MendedRanges uint64
+	CutTails                    uint64
+	LostMessages                uint64
 }
 
 // Store is what all the logs of one process share.
@@ -60,13 +74,17 @@ type Store struct {
 	options Options
 	// rewriting lets one log at a time spend a core on compaction.
 	rewriting sync.Mutex
+	// protecting has a token while a log's parity is written, which so takes one core at most.
+	protecting chan struct{}
 
 	compactions, compressions   atomic.Uint64
 	rewriteTime                 atomic.Int64
-	damagedRanges, lostMessages atomic.Uint64
+	damagedRanges, mendedRanges atomic.Uint64
+	cutTails, lostMessages      atomic.Uint64
 
 	mu     sync.Mutex
 	damage []Damage
+	cuts   []Cut
 }
 
 // NewStore returns a store whose logs live on a disk.
@@ -77,7 +95,7 @@ func NewStore(disk *segment.Store, options Options) *Store {
 	options.SleepAfter = cmp.Or(options.SleepAfter, 30*time.Second)
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	options.PagerBudget = cmp.Or(options.PagerBudget, pager.DefaultBudget)
-	return &Store{disk: disk, pager: pager.New(options.PagerBudget), options: options}
+	return &Store{disk: disk, pager: pager.New(options.PagerBudget), options: options, protecting: make(chan struct{}, 1)}
 }
 
 // Damage returns the latest findings since the node started, oldest first.
@@ -90,17 +108,53 @@ func (s *Store) Damage() []Damage {
 // Report logs a finding and keeps it for Damage.
 func (s *Store) Report(d Damage) {
 	d.Time = time.Now()
-	if d.Lost > 0 {
-		s.lostMessages.Add(d.Lost)
-		s.options.Logger.Error("messages are lost to damage", "queue", d.Queue, "count", d.Lost,
-			"first", d.First.String(), "last", d.Last.String())
+	logger := s.options.Logger.With("queue", d.Queue)
+	if d.File != "" {
+		logger = logger.With("file", d.File, "offset", d.Offset, "bytes", d.End-d.Offset)
 	} else {
+		logger = logger.With("first", d.First.String(), "last", d.Last.String())
+	}
+	switch {
+	case d.Lost > 0:
+		s.lostMessages.Add(d.Lost)
+		logger.Error("messages are lost to damage", "count", d.Lost)
+	case d.Mended:
 		s.damagedRanges.Add(1)
-		s.options.Logger.Error("a segment is damaged", "queue", d.Queue, "file", d.File, "offset", d.Offset, "bytes", d.End-d.Offset)
+		s.mendedRanges.Add(1)
+		logger.Error("a segment was damaged, and has been mended")
+	default:
+		s.damagedRanges.Add(1)
+		logger.Error("a segment is damaged")
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.damage = append(s.damage[max(0, len(s.damage)-maxDamageReports+1):], d)
+}
+
+// ReportRecovery reports what opening a log found. Mended says that a second copy made up for the damage.
+func (s *Store) ReportRecovery(label string, recovery segment.Recovery, mended bool) {
+	for _, d := range recovery.Damage {
+		s.Report(Damage{Queue: label, File: d.File.Path(), Offset: d.Offset, End: d.End, Mended: mended})
+	}
+	for _, cut := range recovery.Cuts {
+		s.reportCut(Cut{Time: time.Now(), Queue: label, File: cut.File.Path(), Offset: cut.Offset, Kept: cut.Kept})
+	}
+}
+
+func (s *Store) reportCut(cut Cut) {
+	s.cutTails.Add(1)
+	s.options.Logger.Warn("a log's last write was torn by a crash or damaged just after it, and has been cut",
+		"queue", cut.Queue, "file", cut.File, "offset", cut.Offset, "kept", cut.Kept)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.cuts = append(s.cuts[max(0, len(s.cuts)-maxDamageReports+1):], cut)
+}
+
+// Cuts returns the latest since the node started, oldest first.
+func (s *Store) Cuts() []Cut {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.cuts)
 }
 
 // Upkeep takes no log's lock.
@@ -109,7 +163,8 @@ func (s *Store) Upkeep() Upkeep {
 	return Upkeep{
 		PagerWindows: windows, PagerBytes: bytes, PagerBudget: s.options.PagerBudget,
 		Compactions: s.compactions.Load(), Compressions: s.compressions.Load(), RewriteTime: time.Duration(s.rewriteTime.Load()),
-		DamagedRanges: s.damagedRanges.Load(), LostMessages: s.lostMessages.Load(),
+		DamagedRanges: s.damagedRanges.Load(), MendedRanges: s.mendedRanges.Load(),
+		CutTails: s.cutTails.Load(), LostMessages: s.lostMessages.Load(),
 	}
 }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/vfs"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
 	"github.com/warrenmq/warren/segment"
 )
@@ -144,9 +145,20 @@ func TestQueuesAreRecoveredWithoutTheMetadata(t *testing.T) {
 			for _, file := range filesLike(disk, "metadata", "") {
 				must(t, damage(disk, file))
 			}
+			unchanged(t, disk, func() {
+				if _, err := broker.Open(brokerOn(disk)); err == nil || !strings.Contains(err.Error(), "warren store repair --data-dir") {
+					t.Fatalf("booting: %v", err)
+				}
+			})
 			equal(t, "undeclared", len(findingsOf(mend(t, disk, stocked), Undeclared)), len(stocked))
 			after, _ := export(t, on(disk))
 			equal(t, "messages and declarations", after, before)
+			b, err := broker.Open(brokerOn(disk))
+			must(t, err)
+			equal(t, "users made anew", len(b.Definitions.List(meta.KindUser)), 0)
+			must(t, b.Close())
+			_, err = AddAdministrator(on(disk), "u")
+			must(t, err)
 			serves(t, disk, stocked)
 		})
 	}
@@ -158,11 +170,18 @@ func TestARecoveredQueueGivesWayToANewOneOfItsName(t *testing.T) {
 	nameless := "recovered-" + path.Base(directories(t, disk)[latin1])
 	file := segmentsOf(t, disk, latin1)[0]
 	must(t, disk.Zero(file, 0, recordsOf(t, disk, file)[1].End))
-	removeAll(t, disk, filesLike(disk, "metadata", "")...)
+	old, disk := disk, simfs.New(1)
 	r := boot(t, brokerOn(disk))
 	r.declare("plain")
 	r.send("plain", "new")
 	r.stop()
+	for _, file := range filesLike(old, "queues", "") {
+		must(t, vfs.MkdirAll(disk, path.Dir(file)))
+		copied, err := disk.Create(file)
+		must(t, err)
+		must(t, copied.Close())
+		overwrite(t, disk, file, 0, read(t, old, file))
+	}
 	want := maps.Clone(stocked)
 	want["plain"], want[renamed], want[nameless] = []string{"new"}, stocked["plain"], stocked[latin1]
 	delete(want, latin1)

@@ -13,6 +13,11 @@ import (
 func (s *store) adopt(t *target, finding *Finding) error {
 	s.meta.Lock()
 	defer s.meta.Unlock()
+	if s.meta.IsBlank() {
+		if err := s.markBooted(); err != nil {
+			return err
+		}
+	}
 	entity := t.entity
 	if entity == nil {
 		entity = &meta.Queue{VHost: "/", Name: recoveredName(t.id), Type: "classic", Durable: true, Log: t.id}
@@ -39,16 +44,20 @@ func (s *store) declare(entity meta.Entity) error {
 	if err := broker.CheckStandalone(s.disk); err != nil {
 		return fmt.Errorf("cannot declare %s: %w", broker.Describe(entity.Key()), err)
 	}
-	vhost := entity.Key().VHost
-	changes := []meta.Change{{Op: meta.Declare, Entity: &meta.VHost{Name: vhost}}}
-	for _, standard := range append(broker.StandardExchanges(vhost), entity) {
-		changes = append(changes, meta.Change{Op: meta.Declare, Entity: standard})
-	}
+	changes := append(declareVHost(entity.Key().VHost), meta.Change{Op: meta.Declare, Entity: entity})
 	if err := s.meta.Commit(changes...); err != nil {
 		return err
 	}
 	s.declared = true
 	return s.meta.Sync()
+}
+
+func declareVHost(name string) []meta.Change {
+	changes := []meta.Change{{Op: meta.Declare, Entity: &meta.VHost{Name: name}}}
+	for _, standard := range broker.StandardExchanges(name) {
+		changes = append(changes, meta.Change{Op: meta.Declare, Entity: standard})
+	}
+	return changes
 }
 
 func recoveredName(id segment.LogID) string { return "recovered-" + id.String() }

@@ -34,6 +34,8 @@ type examinedFile struct {
 	liveCount  uint64
 	compressed bool
 	wrongIndex bool
+	// wrongParity says that its parity was damaged, and has been deleted.
+	wrongParity bool
 }
 
 // indexCheck is given each segment's table as it is built, and reports whether its index file is wrong.
@@ -60,6 +62,10 @@ func (s *store) examine(who Identity, files []*segment.File, recovery segment.Re
 			}
 		}
 		mu.Unlock()
+		f.wrongParity, err = f.CheckParity()
+		if err != nil {
+			return err
+		}
 		f.wrongIndex, err = check(f.File, index.Stored{Table: table, Final: i < len(files)-1})
 		return err
 	})
@@ -71,12 +77,18 @@ func (s *store) examine(who Identity, files []*segment.File, recovery segment.Re
 	}
 	e.addRecoveryDamage(recovery)
 	s.summarise(who, e)
+	s.addLostTails(who, e, recovery)
 	return e, nil
 }
 
-// scan builds a file's table, whose gaps have the bytes that its index says are
-// missing, and none that an earlier use of the file left past its end.
+// scan builds a file's table, after mending what parity can.
 func (s *store) scan(file *segment.File, active bool) (*index.Table, error) {
+	return index.Mending(file, func() (*index.Table, error) { return s.scanAsItIs(file, active) })
+}
+
+// scanAsItIs builds a file's table, whose gaps have the bytes that its index says are
+// missing, and none that an earlier use of the file left past its end.
+func (s *store) scanAsItIs(file *segment.File, active bool) (*index.Table, error) {
 	table, err := index.Build(file, file.Seed)
 	if err != nil {
 		return nil, err
@@ -114,11 +126,6 @@ func ownEnd(file *segment.File, offset int64) int64 {
 
 // addRecoveryDamage adds what a scan cannot see: bytes and files that are no longer there.
 func (e *examination) addRecoveryDamage(recovery segment.Recovery) {
-	// With no index to vouch for it, a bad seal is cut as a torn tail, but nothing else follows a closing checkpoint.
-	if last := len(e.files) - 1; recovery.BrokenSeal && last >= 0 {
-		f := &e.files[last]
-		f.gaps = append(f.gaps, index.Gap{Offset: f.end, End: f.end + recovery.CutBytes})
-	}
 	for _, d := range recovery.Damage {
 		at := slices.IndexFunc(e.files, func(f examinedFile) bool { return f.Name == d.File.Name })
 		if at < 0 {
@@ -127,6 +134,19 @@ func (e *examination) addRecoveryDamage(recovery segment.Recovery) {
 		if f := &e.files[at]; !slices.ContainsFunc(f.gaps, func(g index.Gap) bool { return g.Offset <= d.Offset && d.Offset <= g.End }) {
 			f.gaps = append(f.gaps, index.Gap{Offset: d.Offset, End: d.End})
 		}
+	}
+}
+
+// addLostTails adds what was at the log's end, which its state knows nothing of.
+func (s *store) addLostTails(who Identity, e *examination, recovery segment.Recovery) {
+	for _, d := range recovery.Damage {
+		if d.Messages > 0 {
+			e.Lost += d.Messages
+			e.Findings = append(e.Findings, Finding{Problem: LostMessages, Identity: who, Count: d.Messages})
+		}
+	}
+	for _, cut := range recovery.Cuts {
+		e.Cuts = append(e.Cuts, Cut{Identity: who, File: s.relative(cut.File.Path()), Offset: cut.Offset})
 	}
 }
 
@@ -139,6 +159,9 @@ func (s *store) summarise(who Identity, e *examination) {
 		}
 		if f.wrongIndex && len(f.gaps) == 0 {
 			e.Findings = append(e.Findings, Finding{Problem: WrongIndex, Identity: who, File: s.relative(f.SidePath(index.Extension))})
+		}
+		if f.wrongParity {
+			e.Findings = append(e.Findings, Finding{Problem: WrongParity, Identity: who, File: s.relative(f.SidePath(segment.ParityExtension))})
 		}
 	}
 	// One finding for each lane: the live messages of one record may be thousands of runs.
@@ -179,23 +202,17 @@ func (s *store) examineQueue(t *target, q *queue.Offline, check indexCheck) (*ex
 	if err != nil {
 		return nil, err
 	}
-	if e.Queues = 1; !t.declared && !s.member() {
+	e.Queues = 1
+	for _, d := range q.Mended() {
+		e.Findings = append(e.Findings, Finding{
+			Problem: DamagedBytes, Identity: t.Identity, File: s.relative(d.File.Path()), Offset: d.Offset, Bytes: d.End - d.Offset, Mendable: true,
+		})
+	}
+	if !t.declared && !s.member() {
 		e.Findings = append(e.Findings, Finding{Problem: Undeclared, Identity: t.Identity})
 	}
 	if s.isReplica(t, q) {
 		err = s.addReplica(e, t, q)
 	}
 	return e, err
-}
-
-func (s *store) examineMetadata(targets []*target) (*examination, error) {
-	who := Identity{Directory: s.relative(s.disk.LogDir(segment.Metadata, segment.LogID{}))}
-	e, err := s.examine(who, s.meta.Files(), s.recovery, expectation{}, noIndex)
-	if err != nil {
-		return nil, err
-	}
-	if len(e.files) == 0 && len(targets) > 0 && !s.member() {
-		e.Findings = append(e.Findings, Finding{Problem: NoMetadata, Identity: who})
-	}
-	return e, nil
 }

@@ -162,12 +162,21 @@ func stockCompressed(t testing.TB, disk *simfs.FS) {
 	options.Queues = msglog.Options{UpkeepEvery: time.Millisecond, CompactAfter: time.Millisecond, CompressAfter: time.Millisecond}
 	options.ScrubEvery = time.Millisecond // It wakes the queue.
 	r = boot(t, options)
-	defer r.stop()
-	for deadline := time.Now().Add(20 * time.Second); disk.UsedBytes() > 7000; time.Sleep(time.Millisecond) {
+	for deadline := time.Now().Add(20 * time.Second); segmentBytes(disk) > 6000; time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
-			t.Fatalf("not compressed: %d bytes in %v", disk.UsedBytes(), disk.Files())
+			t.Fatalf("not compressed: %d bytes in %v", segmentBytes(disk), disk.Files())
 		}
 	}
+	r.stop()
+	removeAll(t, disk, filesLike(disk, "", segment.ParityExtension)...) // Most tests are of what repair does with none.
+}
+
+func segmentBytes(disk *simfs.FS) (total int64) {
+	for _, file := range filesLike(disk, "queues", segment.Extension) {
+		size, _ := disk.Size(file) // It may have just been removed.
+		total += size
+	}
+	return total
 }
 
 func stockAppended(t testing.TB, disk *simfs.FS) {

@@ -1,12 +1,16 @@
 package repair
 
 import (
+	"bytes"
 	"fmt"
 	"path"
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
+	"github.com/warrenmq/warren/internal/msglog"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
 	"github.com/warrenmq/warren/segment"
 )
@@ -85,6 +89,12 @@ func checkFlip(t *testing.T, intact *simfs.FS, file, queue string, offset int64)
 		lost = casualtiesOf(t, intact, file, queue, offset, offset+1)
 	}
 	want, found := stocked.without(lost.bodies...), verify(t, on(disk))
+	if strings.Contains(file, "/witness/") {
+		// Nothing vouches for its own last record, which may pass for a torn one.
+		equal(t, "lost", mend(t, disk, stocked).Lost, 0)
+		equal(t, "damage", len(serves(t, disk, stocked)), 0)
+		return
+	}
 	if found.Sound() || path.Join(dataDir, found.Findings[0].File) != file || string(found.Findings[0].Queue) != queue {
 		t.Fatalf("verify found %v", found.Findings)
 	}
@@ -101,7 +111,9 @@ func checkFlip(t *testing.T, intact *simfs.FS, file, queue string, offset int64)
 
 	var kept, bad []string
 	for _, file := range filesLike(disk, "quarantine", ".bad") {
-		kept = append(kept, string(read(t, disk, file)))
+		if raw := read(t, disk, file); !bytes.Equal(raw, damaged) { // The metadata's files are kept whole as well.
+			kept = append(kept, string(raw))
+		}
 	}
 	if isSegment {
 		records := recordsOf(t, intact, file)
@@ -109,4 +121,47 @@ func checkFlip(t *testing.T, intact *simfs.FS, file, queue string, offset int64)
 		bad = []string{string(damaged[r.Offset:r.End])}
 	}
 	equal(t, "quarantine", kept, bad)
+}
+
+// protectedSample returns the sample once a broker has left its queues alone for a minute.
+func protectedSample(t *testing.T) *simfs.FS {
+	disk := sample(t)
+	synctest.Test(t, func(t *testing.T) {
+		options := brokerOn(disk)
+		options.Queues = msglog.Options{}
+		r := boot(t, options)
+		defer r.stop()
+		time.Sleep(time.Minute)
+	})
+	return disk
+}
+
+func TestAnyDamagedBlockOfASegmentWithParityLosesNothing(t *testing.T) {
+	intact := protectedSample(t)
+	for _, file := range filesLike(intact, "queues", segment.Extension) {
+		size := int64(len(read(t, intact, file)))
+		if _, err := intact.Size(strings.TrimSuffix(file, segment.Extension) + segment.ParityExtension); err != nil {
+			t.Fatalf("%s has no parity", file)
+		}
+		for offset := int64(0); offset < size; offset += 1500 {
+			disk := intact.Kill()
+			must(t, disk.Zero(file, offset, min(4096, size-offset)))
+			found := verify(t, on(disk))
+			if found.Sound() || found.Lost > 0 || !found.Findings[0].Mendable {
+				t.Fatalf("verify found %v in %s at %d", found.Findings, file, offset)
+			}
+			for _, d := range serves(t, disk, stocked) {
+				equal(t, "mended by the broker", d.Mended, true)
+			}
+			equal(t, "action", mend(t, disk, stocked).Findings[0].Action, "mended")
+			equal(t, "bytes", read(t, disk, file), read(t, intact, file))
+		}
+	}
+}
+
+func TestDamagedParityIsFoundAndDeleted(t *testing.T) {
+	disk := protectedSample(t)
+	file := filesLike(disk, "queues", segment.ParityExtension)[0]
+	must(t, disk.Flip(file, 500))
+	equal(t, "findings", len(findingsOf(mend(t, disk, stocked), WrongParity)), 1)
 }

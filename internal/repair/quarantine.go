@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -21,23 +20,15 @@ import (
 // quarantine durably copies each log's bad bytes aside, with its findings: if
 // repair is interrupted, its next run no longer knows what was lost.
 func (s *store) quarantine(logs map[string][]Finding) error {
-	dir, kept := s.disk.QuarantineDir(), false
 	for _, log := range slices.Sorted(maps.Keys(logs)) {
 		if !slices.ContainsFunc(logs[log], func(f Finding) bool { return f.Problem == DamagedBytes || f.Problem == LostMessages }) {
 			continue
 		}
-		if err := vfs.MkdirAll(s.FS, dir); err != nil {
+		if err := s.keepEvidence(filepath.Base(log), logs[log]); err != nil {
 			return err
 		}
-		if err := s.keepEvidence(filepath.Join(dir, filepath.Base(log)), logs[log]); err != nil {
-			return err
-		}
-		kept = true
 	}
-	if !kept {
-		return nil
-	}
-	return s.FS.SyncDir(dir)
+	return nil
 }
 
 func (s *store) keepEvidence(prefix string, findings []Finding) error {
@@ -55,7 +46,8 @@ func (s *store) keepEvidence(prefix string, findings []Finding) error {
 	if err != nil {
 		return err
 	}
-	return s.keep(fmt.Sprintf("%s-%016x.json", prefix, xxhash.Sum64(text)), bytes.NewReader(append(text, '\n')))
+	_, err = s.disk.Keep(fmt.Sprintf("%s-%016x.json", prefix, xxhash.Sum64(text)), bytes.NewReader(append(text, '\n')))
+	return err
 }
 
 // keepBytes copies what is left of a damaged stretch.
@@ -70,18 +62,6 @@ func (s *store) keepBytes(prefix string, f Finding) (err error) {
 		return err
 	}
 	stem := strings.TrimSuffix(filepath.Base(f.File), segment.Extension)
-	return s.keep(fmt.Sprintf("%s-%s-%d.bad", prefix, stem, f.Offset), io.NewSectionReader(file, f.Offset, f.Bytes))
-}
-
-// keep writes a file over any that an interrupted run began.
-func (s *store) keep(path string, src io.Reader) error {
-	file, err := s.FS.Create(path)
-	if errors.Is(err, fs.ErrExist) {
-		file, err = s.FS.Open(path)
-	}
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(io.NewOffsetWriter(file, 0), src)
-	return errors.Join(err, file.Sync(), file.Close())
+	_, err = s.disk.Keep(fmt.Sprintf("%s-%s-%d.bad", prefix, stem, f.Offset), io.NewSectionReader(file, f.Offset, f.Bytes))
+	return err
 }

@@ -27,7 +27,7 @@ func Repair(options Options, dryRun bool) (Report, error) {
 	plan, err := Verify(options)
 	if healing, _ := plan.Healing(); dryRun || healing == len(plan.Findings) {
 		for i := range plan.Findings {
-			plan.Findings[i].Action = cmp.Or(plan.Findings[i].Action, "would "+remedies[plan.Findings[i].Problem].planned)
+			plan.Findings[i].Action = cmp.Or(plan.Findings[i].Action, "would "+remedyFor(plan.Findings[i]).planned)
 		}
 		return plan, err
 	}
@@ -51,10 +51,21 @@ func byDirectory(findings []Finding) map[string][]Finding {
 	return groups
 }
 
-var remedies = map[Problem]struct{ planned, done string }{
+type remedy struct{ planned, done string }
+
+func remedyFor(f Finding) remedy {
+	if f.Mendable {
+		return remedy{"mend them", "mended"}
+	}
+	return remedies[f.Problem]
+}
+
+var remedies = map[Problem]remedy{
 	DamagedBytes: {"move them to the quarantine", "moved to the quarantine"},
 	LostMessages: {"drop them from the queue", "dropped from the queue"},
 	WrongIndex:   {"rebuild it", "rebuilt"},
+	WrongParity:  {"delete it, for the broker to write again", "deleted, for the broker to write again"},
+	LostChanges:  {"keep the rest", "the rest is kept"},
 	Undeclared:   {"declare it again", "declared again"},
 	NoMetadata:   {"recover the queues from their segments", "queues recovered from their segments; import the definitions for the rest"},
 }
@@ -62,27 +73,13 @@ var remedies = map[Problem]struct{ planned, done string }{
 func (e *examination) markRepaired() {
 	for i, finding := range e.Findings {
 		if finding.Action == "" {
-			e.Findings[i].Action = remedies[finding.Problem].done
+			e.Findings[i].Action = remedyFor(finding).done
 		}
 	}
 }
 
 func (e *examination) damaged() bool {
 	return e.lost.Len() > 0 || slices.ContainsFunc(e.files, func(f examinedFile) bool { return len(f.gaps) > 0 })
-}
-
-func (s *store) repairMetadata(targets []*target) (*examination, error) {
-	e, err := s.examineMetadata(targets)
-	if err == nil && e.damaged() {
-		if s.member() {
-			s.dropMetadata()
-		}
-		err = s.meta.Rewrite()
-	}
-	if err == nil {
-		e.markRepaired()
-	}
-	return e, err
 }
 
 func (s *store) repairQueue(t *target, q *queue.Offline) (*examination, error) {

@@ -2,6 +2,7 @@ package repair
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -15,6 +16,8 @@ const (
 	DamagedBytes Problem = "damaged-bytes"
 	LostMessages Problem = "lost-messages"
 	WrongIndex   Problem = "wrong-index"
+	WrongParity  Problem = "wrong-parity"
+	LostChanges  Problem = "lost-changes"
 	Undeclared   Problem = "undeclared-queue"
 	NoMetadata   Problem = "no-metadata"
 )
@@ -31,6 +34,8 @@ type Finding struct {
 	First string `json:"first,omitempty"`
 	Last  string `json:"last,omitempty"`
 	Count uint64 `json:"count,omitempty"`
+	// Mendable says that parity or a second copy has the damaged bytes.
+	Mendable bool `json:"mendable,omitempty"`
 	// Heals says that the log is a replica, which repair leaves to its peers.
 	Heals bool `json:"heals,omitempty"`
 	// Action is what repair did about it, or would do.
@@ -41,15 +46,26 @@ func (f Finding) String() string {
 	var what string
 	switch f.Problem {
 	case DamagedBytes:
-		if what = fmt.Sprintf("%d damaged bytes at offset %d of %s", f.Bytes, f.Offset, f.File); f.Bytes == 0 {
+		what = fmt.Sprintf("%d damaged bytes at offset %d of %s", f.Bytes, f.Offset, f.File)
+		if f.Bytes == 0 {
 			what = fmt.Sprintf("%s is missing from offset %d on", f.File, f.Offset)
 		}
-	case LostMessages:
-		if what = "lost"; f.Heals {
-			what = "missing from this copy"
+		if f.Mendable {
+			what += ", with nothing lost"
 		}
-		what = fmt.Sprintf("%s %s, from %s to %s", Count(f.Count, "message"), what, f.First, f.Last)
-	case WrongIndex:
+	case LostMessages:
+		what = Count(f.Count, "message") + " lost"
+		if f.Heals {
+			what = Count(f.Count, "message") + " missing from this copy"
+		}
+		if f.First == "" {
+			what += ", at its end"
+		} else {
+			what += fmt.Sprintf(", from %s to %s", f.First, f.Last)
+		}
+	case LostChanges:
+		what = "changes are lost from both of its copies"
+	case WrongIndex, WrongParity:
 		what = f.File + " does not match its segment"
 	case Undeclared:
 		what = f.Directory + " is not declared in the metadata"
@@ -62,6 +78,17 @@ func (f Finding) String() string {
 	return f.Identity.String() + ": " + what
 }
 
+// Cut is bytes at the end of a log that do not verify, and were not known to be synced.
+type Cut struct {
+	Identity
+	File   string `json:"file"`
+	Offset int64  `json:"offset"`
+}
+
+func (c Cut) String() string {
+	return fmt.Sprintf("%s: the write at offset %d of %s was torn by a crash or damaged just after it; opening the log moves it to the quarantine", c.Identity, c.Offset, c.File)
+}
+
 // Report is the outcome of Verify, Repair or RebuildIndex.
 type Report struct {
 	Queues   int   `json:"queues"`
@@ -71,12 +98,19 @@ type Report struct {
 	Messages uint64    `json:"messages"`
 	Lost     uint64    `json:"lost"`
 	Findings []Finding `json:"findings"`
+	// Cuts are the logs' last writes that a crash may have torn. Opening a log moves them to the quarantine.
+	Cuts []Cut `json:"cuts,omitempty"`
 	// Replicas are the replicated logs, sound or not.
 	Replicas []Replica `json:"replicas,omitempty"`
 }
 
 // Sound reports whether nothing was found.
 func (r *Report) Sound() bool { return len(r.Findings) == 0 }
+
+// LosesChanges reports whether the metadata is not all that it was.
+func (r *Report) LosesChanges() bool {
+	return slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Problem == LostChanges || f.Problem == NoMetadata })
+}
 
 // Healing counts the findings that are left to a replica's peers, and the messages among Lost that they explain.
 func (r *Report) Healing() (findings int, messages uint64) {
@@ -97,6 +131,7 @@ func merge(parts []Report) Report {
 		total.Messages += part.Messages
 		total.Lost += part.Lost
 		total.Findings = append(total.Findings, part.Findings...)
+		total.Cuts = append(total.Cuts, part.Cuts...)
 		total.Replicas = append(total.Replicas, part.Replicas...)
 	}
 	return total

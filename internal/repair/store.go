@@ -19,6 +19,7 @@ import (
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/msglog"
 	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/statelog"
 	"github.com/warrenmq/warren/internal/vfs"
 	"github.com/warrenmq/warren/internal/vfs/overlay"
 	"github.com/warrenmq/warren/segment"
@@ -60,7 +61,7 @@ type store struct {
 	disk     *segment.Store
 	node     *msglog.Store
 	meta     *meta.Store
-	recovery segment.Recovery
+	recovery statelog.Recovery
 	// member reports whether the store is a cluster member's. Its metadata is then
 	// only a copy, which may be behind or, on a RAM node, absent.
 	member func() bool

@@ -23,7 +23,6 @@ func RebuildIndex(options Options) (Report, error) {
 		if err := q.Seal(); err != nil {
 			return nil, err
 		}
-		q.Recovery.BrokenSeal = false // The new seal has taken its place.
 		return s.examineQueue(t, q, s.writeIndex)
 	})
 }
@@ -52,7 +51,9 @@ func survey(options Options, mode access, visitMetadata func(*store, []*target) 
 			if err != nil {
 				return err
 			}
-			if parts[0] = e.Report; s.member() {
+			parts[0] = e.Report
+			s.addWitness(&parts[0], mode)
+			if s.member() {
 				if err = s.examineClusterLogs(&parts[0]); err != nil {
 					return err
 				}

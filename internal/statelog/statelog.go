@@ -1,13 +1,16 @@
-// Package statelog keeps a state that fits in memory in a segment log: each
-// change as a command, and the whole of it in every checkpoint.
+// Package statelog keeps a state that fits in memory in two segment logs: each change
+// as a command, and the whole of it in every checkpoint. A change is durable once both
+// have it, so any damage to one of them loses nothing.
 //
 // A command that the state does not understand is never skipped, as every later one
 // would then be applied to the wrong state. It stops the log.
+//
+// Changes are numbered by their version. A record's is the sum of its index and its term:
+// a log's term counts the changes that reached it by a checkpoint, and so took no index.
 package statelog
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -28,45 +31,14 @@ type State interface {
 // Log is a state's log. Its lock guards the state too, and the caller holds it unless a method says otherwise.
 type Log struct {
 	sync.Mutex
-	state State
-	log   *segment.Log
-	files []*segment.File
-	// committed counts commands, and synced those known to be durable.
-	committed, synced uint64
-	// stopped is why a command could not be executed. No later one is.
+	state  State
+	copies [2]*logCopy
+	// version is the state's, and opened the one that it had at Open.
+	version, opened uint64
+	// synced is the first version that is not known to be durable.
+	synced uint64
+	// stopped is ErrLost, or why a command could not be executed. No later one is.
 	stopped error
-}
-
-// machine is a Log as the segment log sees it.
-type machine struct{ owner *Log }
-
-func (m machine) AddFile(file *segment.File, _ bool) { m.owner.files = append(m.owner.files, file) }
-
-func (m machine) Snapshot() []byte { return m.owner.state.Snapshot() }
-
-// Restore replaces the whole state, so it depends on no command before it.
-func (m machine) Restore(snapshot []byte) error {
-	m.owner.stopped = nil
-	return m.owner.state.Restore(snapshot)
-}
-
-func (m machine) Apply(r *segment.Record) {
-	switch {
-	case !r.Kind.IsEntry() || m.owner.stopped != nil:
-	case r.Kind != segment.KindCommand:
-		m.owner.stopped = fmt.Errorf("entry %d is of the unknown kind %d", r.Index, r.Kind)
-	default:
-		if err := m.owner.state.Execute(r.Payload); err != nil {
-			m.owner.stopped = fmt.Errorf("entry %d: %w", r.Index, err)
-		}
-	}
-}
-
-// Open replays the store's one log of a class into state. If it cannot execute a command, it fails and changes no file.
-func (l *Log) Open(disk *segment.Store, class segment.Class, state State) (recovery segment.Recovery, err error) {
-	l.state, l.committed = state, 1
-	l.log, recovery, err = disk.OpenLog(segment.LogConfig{Class: class, Replayed: l.Err}, machine{l})
-	return recovery, err
 }
 
 // Err is why the log has stopped, if it has.
@@ -78,19 +50,23 @@ func (l *Log) Append(command []byte) {
 	if l.stopped != nil {
 		return
 	}
-	l.committed++
-	if len(command) > segment.MaxPayloadBytes {
-		l.log.Abandon(errCheckpoint) // A checkpoint is all or nothing at any size.
+	for _, c := range l.copies {
+		if len(command) > segment.MaxPayloadBytes {
+			c.log.Abandon(errCheckpoint) // A checkpoint is all or nothing at any size.
+		}
+		c.setVersion(l.version)
+		_ = c.log.AppendCommand(command) // A failure abandons the log, which Sync then heals.
 	}
-	if l.log.AppendCommand(command) != nil {
-		l.stopped = l.state.Execute(command)
-	}
+	l.version++
+	l.stopped = l.state.Execute(command)
 }
 
 // Changed notes that the state changed with no command. Sync then writes a checkpoint in place of all the files.
 func (l *Log) Changed() {
-	l.committed++
-	l.log.Abandon(errCheckpoint)
+	l.version++
+	for _, c := range l.copies {
+		c.log.Abandon(errCheckpoint)
+	}
 }
 
 // Sync returns once every change so far is durable. It releases the lock meanwhile.
@@ -98,33 +74,44 @@ func (l *Log) Sync() error {
 	if l.stopped != nil {
 		return l.stopped
 	}
-	committed := l.committed
-	if l.synced >= committed {
+	version := l.version
+	if l.synced > version {
 		return nil
 	}
-	if err := l.log.Heal(); err != nil {
+	if err := l.heal(); err != nil {
 		return err
 	}
-	newest, _ := l.log.Active()
-	if err := l.log.SyncUnlocked(l); err != nil {
+	var newest [len(l.copies)]*segment.File
+	outcomes := make(chan error, len(l.copies))
+	for i, c := range l.copies {
+		newest[i], _ = c.log.Active()
+		c.startSync(outcomes)
+	}
+	l.Unlock()
+	err := errors.Join(<-outcomes, <-outcomes)
+	l.Lock()
+	if err != nil {
 		return err
 	}
-	l.synced = max(l.synced, committed)
-	l.removeBefore(newest)
+	l.synced = max(l.synced, version+1)
+	for i, c := range l.copies {
+		c.removeBefore(newest[i])
+	}
+	return nil
+}
+
+func (l *Log) heal() error {
+	for _, c := range l.copies {
+		c.setVersion(l.version)
+		if err := c.log.Heal(); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
 // Unsynced reports whether a change since Open is not known to be durable.
-func (l *Log) Unsynced() bool { return l.committed > max(l.synced, 1) }
-
-// removeBefore deletes the files that a durable checkpoint has replaced. One
-// that stays behind is harmless, and is tried again after the next boot.
-func (l *Log) removeBefore(newest *segment.File) {
-	if at := slices.Index(l.files, newest); at > 0 {
-		_ = l.log.Remove(l.files[:at]...)
-		l.files = l.files[at:]
-	}
-}
+func (l *Log) Unsynced() bool { return l.version > l.opened && l.synced <= l.version }
 
 // Close seals the log. It takes the lock itself.
 func (l *Log) Close() error {
@@ -134,15 +121,20 @@ func (l *Log) Close() error {
 	if l.stopped != nil {
 		return l.stopped // A seal's checkpoint would pass over the command.
 	}
-	if err := l.log.Seal(l); err != nil {
-		return err
+	for _, c := range l.copies {
+		c.setVersion(l.version)
+		if err := c.log.Seal(l); err != nil {
+			return err
+		}
 	}
-	newest, _ := l.log.Active()
-	l.removeBefore(newest)
+	for _, c := range l.copies {
+		newest, _ := c.log.Active()
+		c.removeBefore(newest)
+	}
 	return nil
 }
 
-// Rewrite replaces all the files with one that holds the present state, and closes the log.
+// Rewrite replaces all the files with ones that hold the present state, and closes the log.
 func (l *Log) Rewrite() error {
 	l.Changed()
 	return l.Close()
@@ -150,13 +142,22 @@ func (l *Log) Rewrite() error {
 
 // Rest gives up the log's descriptors.
 func (l *Log) Rest() {
-	for _, file := range l.files {
-		file.Rest()
+	for _, c := range l.copies {
+		for _, file := range c.files {
+			file.Rest()
+		}
 	}
 }
 
-// Files are the log's segments, oldest first.
-func (l *Log) Files() []*segment.File { return slices.Clone(l.files) }
+// Files are each copy's segments, oldest first.
+func (l *Log) Files() [2][]*segment.File {
+	return [2][]*segment.File{slices.Clone(l.copies[0].files), slices.Clone(l.copies[1].files)}
+}
 
 // Stalled is how long the present write or sync has taken. It needs no lock.
-func (l *Log) Stalled() time.Duration { return l.log.Stalled() }
+func (l *Log) Stalled() time.Duration {
+	return max(l.copies[0].log.Stalled(), l.copies[1].log.Stalled())
+}
+
+// IsBlank reports whether nothing has ever been written to it.
+func (l *Log) IsBlank() bool { return len(l.copies[0].files)+len(l.copies[1].files) == 0 }

@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/repair"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
+	"github.com/warrenmq/warren/parity"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -54,9 +56,8 @@ func flush(disk *simfs.FS) error {
 // injury is a copy of a store with one file damaged.
 type injury struct {
 	image
-	// harmed has the queues that may have lost messages, and forgetful says that declarations may be lost.
-	harmed    map[string]bool
-	forgetful bool
+	// harmed has the queues that may have lost messages.
+	harmed map[string]bool
 }
 
 func (s stopped) injure() (injury, error) {
@@ -78,15 +79,19 @@ func (s stopped) injure() (injury, error) {
 	}
 	owner := s.owners[path.Base(path.Dir(file))]
 	hurt.history = append(hurt.history, fmt.Sprintf("DAMAGE: %s %s (%s) at %d of %d, length %d", kind, file, owner, offset, size, length))
-	if hurt.forgetful = strings.Contains(file, "/metadata/") && kind != "flip"; hurt.forgetful {
-		for _, name := range append(slices.Clone(durableQueues), delaying) {
-			hurt.harmed[name] = true
-		}
-		clear(hurt.declared)
-	} else if path.Ext(file) == segment.Extension {
+	if path.Ext(file) == segment.Extension && !isMendable(s.disk, file, kind, size-offset) {
 		hurt.harmed[owner] = true
 	}
 	return hurt, err
+}
+
+// isMendable reports whether a segment has parity for all its bytes, and loses no more than a block.
+func isMendable(disk *simfs.FS, file, kind string, bytesToEnd int64) bool {
+	name, _ := segment.ParseName(path.Base(file))
+	size, _ := disk.Size(file)
+	raw, _ := disk.Bytes(strings.TrimSuffix(file, segment.Extension) + segment.ParityExtension)
+	stored, err := parity.Open(bytes.NewReader(raw), int64(len(raw)), name.Seed)
+	return err == nil && stored.Length() == size && (kind != "truncate" || bytesToEnd <= 4096)
 }
 
 // examine boots on a copy of a damaged store, and returns what it no longer has.
@@ -108,9 +113,7 @@ func (s *simulation) examine(hurt injury) ([]entry, error) {
 	if len(missing) > 0 && len(n.broker.Reporter.Damage()) == 0 {
 		err = errors.Join(err, fmt.Errorf("the loss of %v is not reported", missing))
 	}
-	if !hurt.forgetful {
-		err = errors.Join(err, n.checkDeclarations())
-	}
+	err = errors.Join(err, n.checkDeclarations())
 	if err = errors.Join(err, n.setUp()); err == nil && !n.confirm(plain, 50) {
 		err = errors.New("a publish is refused")
 	}

@@ -185,11 +185,18 @@ func TestKnownFaultOneLiveMessageInEachSegment(t *testing.T) {
 			s.publish(3, 1100)
 		}
 		s.takeAll()
-		before := s.disk.UsedBytes()
+		used := func() (total int64) {
+			for _, file := range s.segments() {
+				size, _ := s.disk.Size(file)
+				total += size
+			}
+			return total
+		}
+		before := used()
 		s.settle(queue.Ack, func(d delivery) bool { return len(d.body) > 20 })
 		s.idle(3 * settleTime)
-		// What is left is mostly the headers and indexes of these tiny segments.
-		if after := s.disk.UsedBytes(); after > before/3 || len(s.cutPower()) != 30 {
+		// What is left is mostly the headers of these tiny segments.
+		if after := used(); after > before/4 || len(s.cutPower()) != 30 {
 			t.Errorf("%d of %d bytes are left", after, before)
 		}
 	})

@@ -37,8 +37,7 @@ func (s *site) isCaller() bool {
 
 // outsideTheSeam has the sources whose syncs are not the store's: the file
 // systems themselves, the benchmarks, the tests, and what writes a user's own files: exports and the cookie.
-// The broker and the cluster call only their state logs' Sync.
-var outsideTheSeam = []string{"internal/vfs/os", "internal/vfs/simfs/", "internal/vfs/overlay/", "internal/faulty/", "bench/", "tests/", "cmd/", "internal/cli/", "internal/mesh/cookie", "internal/broker/", "internal/cluster/"}
+var outsideTheSeam = []string{"internal/vfs/os", "internal/vfs/simfs/", "internal/vfs/overlay/", "internal/faulty/", "bench/", "tests/", "cmd/", "internal/cli/", "internal/mesh/cookie"}
 
 func findSites(root string) (sites []*site, err error) {
 	err = filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
@@ -51,6 +50,11 @@ func findSites(root string) (sites []*site, err error) {
 		file, err := parser.ParseFile(positions, path, nil, parser.SkipObjectResolution)
 		if err != nil {
 			return err
+		}
+		// Any other package syncs through a log, whose own syncs are sites.
+		importsVFS := slices.ContainsFunc(file.Imports, func(i *ast.ImportSpec) bool { return strings.HasSuffix(i.Path.Value, `/vfs"`) })
+		if !importsVFS && file.Name.Name != "segment" {
+			return nil
 		}
 		for _, declaration := range file.Decls {
 			// The wrapper File.sync counts by its callers.
@@ -77,20 +81,15 @@ func syncsIn(function *ast.FuncDecl) (calls []*ast.Ident) {
 	return calls
 }
 
+// touchesFile leaves out the metadata's Sync, which only waits for its logs'.
 func touchesFile(receiver ast.Expr) bool {
-	switch r := receiver.(type) {
-	case *ast.SelectorExpr:
-		// A state log's Sync only waits for its segment log's syncs, which are sites.
-		return !slices.Contains([]string{"meta", "Log", "votes"}, r.Sel.Name)
-	case *ast.Ident:
-		return r.Name != "replication" // Its Sync is a constant.
-	}
-	return true
+	selector, ok := receiver.(*ast.SelectorExpr)
+	return !ok || selector.Sel.Name != "meta"
 }
 
 // likeliest has the mode that soonest misses a function's syncs, where that is not a plain power cut.
 var likeliest = map[string]mode{
-	"finish": kills, "applyPatches": kills, "mend": failures, "secure": failures, "quarantine": repairs, "keep": repairs,
+	"finish": kills, "applyPatches": kills, "mend": failures, "secure": failures, "Keep": repairs, "Mend": repairs,
 }
 
 func TestEverySyncIsNeeded(t *testing.T) {

@@ -182,8 +182,8 @@ func TestDamagedVotesAreFoundAndTheReplicaJoinsAnew(t *testing.T) {
 	bodies := numbered(5, 0)
 	members := stoppedQuorumQueue(t, bodies)
 	w := tool{t: t, dir: members[1].DataDir()}
-	for path := range files(t, filepath.Join(w.dir, "replicas")) {
-		overwrite(t, path, 30, []byte("bad"))
+	for path, content := range files(t, filepath.Join(w.dir, "replicas")) {
+		overwrite(t, path, 0, make([]byte, len(content)))
 	}
 	w.run(1, "verify").says("replicas: ", "joins its group anew")
 	startAll(members)
@@ -199,5 +199,7 @@ func TestAReplicaTakenOutOfItsClusterIsRepairedAsALocalQueue(t *testing.T) {
 	w.run(1, "repair").says("1 message lost", "dropped from the queue")
 	w.run(0, "import")
 	w.run(0, "verify").says("5 messages: all sound")
-	client.Dial(t, node.Start(t, node.Options{DataDir: dir}).URL()).Holds("q", append(slices.Delete(bodies, 2, 3), "new")...)
+	login := "ops:" + strings.TrimSpace(w.run(0, "add-admin", "ops").stdout)
+	url := strings.Replace(node.Start(t, node.Options{DataDir: dir}).URL(), "guest:guest", login, 1)
+	client.Dial(t, url).Holds("q", append(slices.Delete(bodies, 2, 3), "new")...)
 }

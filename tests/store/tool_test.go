@@ -1,10 +1,14 @@
 package store
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
+
+	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/tests/internal/client"
 	"github.com/warrenmq/warren/tests/internal/node"
@@ -33,7 +37,7 @@ func stocked(t *testing.T) (*node.Node, tool) {
 func TestVerifyAndRepair(t *testing.T) {
 	n, w := stocked(t)
 	n.Stop()
-	w.run(0, "verify").says("1 queue, 2 segments", "3 messages: all sound")
+	w.run(0, "verify").says("1 queue, 3 segments", "3 messages: all sound")
 	client.Equal(t, "report", decoded[report](w.run(0, "verify", "--json")), report{true, 1, 3, 0, []finding{}})
 
 	spoil(t, w.dir, "second order")
@@ -64,9 +68,15 @@ func TestARepairThatLosesNothingSucceeds(t *testing.T) {
 	w.run(1, "verify").says("does not match its segment")
 	w.run(0, "rebuild-index").says("all sound")
 	must(t, os.RemoveAll(filepath.Join(w.dir, "metadata")))
-	w.run(0, "repair").says("metadata: it is missing", "declared again")
+	w.run(2, "add-admin", "ops").says("run warren store repair first")
+	w.run(0, "repair").says("metadata: it is missing", "declared again", "add-admin")
+	password := strings.TrimSpace(w.run(0, "add-admin", "ops").stdout)
+	w.run(2, "add-admin", "ops").says("choose another name")
 	n.Restart()
-	client.Dial(t, n.URL()).Holds("orders", "first order", "second order", "third order")
+	if _, err = amqp.Dial(n.URL()); !errors.Is(err, amqp.ErrCredentials) {
+		t.Fatalf("the default user logs in with %v", err)
+	}
+	client.Dial(t, strings.Replace(n.URL(), "guest:guest", "ops:"+password, 1)).Holds("orders", "first order", "second order", "third order")
 }
 
 func TestInspect(t *testing.T) {

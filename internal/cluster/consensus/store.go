@@ -25,15 +25,16 @@ type Store struct {
 	failing      atomic.Bool
 }
 
-// OpenStore reads the node's cluster log, and reports whether part of it was damaged.
-func OpenStore(disk *segment.Store) (s *Store, damaged bool, err error) {
-	s = new(Store)
+// OpenStore reads the node's cluster log. If that has lost changes, it has what is left.
+func OpenStore(disk *segment.Store) (*Store, statelog.Recovery, error) {
+	s := new(Store)
 	recovery, err := s.log.Open(disk, segment.Cluster, stateCodec{&s.state})
 	if err != nil {
-		return nil, false, fmt.Errorf("opening the cluster's log: %w", err)
+		return nil, recovery, fmt.Errorf("opening the cluster's log: %w", err)
 	}
+	s.log.AcceptLoss()
 	s.publish()
-	return s, len(recovery.Damage) > 0, nil
+	return s, recovery, nil
 }
 
 // publish follows each change to the state. The caller holds the lock.
@@ -46,7 +47,7 @@ func (s *Store) publish() {
 func (s *Store) Exists() bool {
 	s.log.Lock()
 	defer s.log.Unlock()
-	return len(s.log.Files()) > 0
+	return !s.log.IsBlank()
 }
 
 // Identity returns the node's. The caller must not change its map.

@@ -112,9 +112,9 @@ func openDisk(t *testing.T, fs *simfs.FS) *segment.Store {
 func editStore(t *testing.T, fs *simfs.FS, edit func(*Store)) {
 	t.Helper()
 	disk := openDisk(t, fs)
-	store, damaged, err := OpenStore(disk)
+	store, recovery, err := OpenStore(disk)
 	must(t, err)
-	if damaged {
+	if len(recovery.Damage) > 0 {
 		t.Fatal("the log is damaged")
 	}
 	edit(store)
