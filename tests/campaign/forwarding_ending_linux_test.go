@@ -17,7 +17,11 @@ func (r *run) checkNothingIsHeldUp() {
 	isFree := func(way *route, id messageID, e end) bool {
 		return slices.Contains(forwardingRoutes, way) && !way.isHeldBack(id, e)
 	}
-	left := func() int { return sum(r.history.owed(isFree)) }
+	left := func() int {
+		// After a failover the shovel may spend a while on repeats, which are not owed but do leave its source.
+		source, _ := fetch[depth](r.t.Context(), r.machines[0], client.Path("queues", "/", outboundQueue)) // With no answer, what is owed decides.
+		return sum(r.history.owed(isFree)) + source.All
+	}
 	err := r.whileShrinking(left, func() error {
 		if owed := r.history.owed(isFree); len(owed) > 0 {
 			return fmt.Errorf("these routes owe messages: %v", owed)
