@@ -31,11 +31,11 @@ func TestStuckAndBlockedConnectionIsReportedAndClosed(t *testing.T) {
 		if got := s.Connections[0]; got.State != stats.Blocked || got.PendingBytes < congestedBytes {
 			t.Errorf("after a publish: %+v", got)
 		}
-		if q := s.Queues[1]; q.Unacked == 0 || q.Unacked != s.Channels[0].Unacked || q.Ready+q.Unacked != 100 {
+		if q := s.Queues[1]; q.Depth.Unacked == 0 || q.Depth.Unacked != s.Channels[0].Unacked || q.Depth.Ready+q.Depth.Unacked != 100 {
 			t.Errorf("the queue has %+v, and the channel %d unacked", q.Depth, s.Channels[0].Unacked)
 		}
 		r.server.CloseConnection(s.Connections[0].Name, "enough")
-		if s = r.snapshot(); len(s.Connections) != 0 || s.Queues[1].Ready != 100 {
+		if s = r.snapshot(); len(s.Connections) != 0 || s.Queues[1].Depth.Ready != 100 {
 			t.Errorf("after the close: %+v, %+v", s.Connections, s.Queues[1].Depth)
 		}
 	})

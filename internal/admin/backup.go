@@ -19,7 +19,7 @@ type patientStream struct {
 }
 
 func (s *patientStream) extend() {
-	control, deadline := http.NewResponseController(s.writer), time.Now().Add(streamTimeout)
+	control, deadline := http.NewResponseController(s.response.writer), time.Now().Add(streamTimeout)
 	_, _ = control.SetReadDeadline(deadline), control.SetWriteDeadline(deadline) // Not every writer has them.
 }
 
@@ -31,16 +31,16 @@ func (s *patientStream) Read(dst []byte) (int, error) {
 func (s *patientStream) Write(src []byte) (int, error) {
 	if s.extend(); !s.written {
 		s.written = true
-		s.writer.Header().Set("Content-Type", "application/octet-stream")
+		s.response.writer.Header().Set("Content-Type", "application/octet-stream")
 	}
-	return s.writer.Write(src)
+	return s.response.writer.Write(src)
 }
 
 func writeBackup(c *call) error {
 	stream := &patientStream{call: c}
 	summary, err := backup.Write(c.broker, c.options.Version, stream)
 	if err == nil {
-		c.options.Logger.Info("made a backup", "user", c.caller.Name, "queues", summary.Queues, "messages", summary.Messages)
+		c.options.Logger.Info("made a backup", "user", c.rights.principal.Name, "queues", summary.Queues, "messages", summary.Messages)
 	} else if stream.written {
 		c.options.Logger.Error("a backup failed", "error", err)
 		return nil // It is too late for a status. The missing trailer tells the client.
@@ -49,12 +49,12 @@ func writeBackup(c *call) error {
 }
 
 func restoreBackup(c *call) error {
-	startLinks := c.request.URL.Query().Get("links") == "true"
+	startLinks := c.query.Get("links") == "true"
 	summary, err := backup.Restore(c.broker, &patientStream{call: c}, startLinks, c.options.Logger)
 	if _, invalid := errors.AsType[backup.InvalidError](err); invalid {
 		return badRequest(fmt.Sprintf("%v (%d messages were restored)", err, summary.Messages))
 	} else if err != nil {
 		return err
 	}
-	return reply(c, http.StatusOK, summary)
+	return reply(c.response, http.StatusOK, summary)
 }

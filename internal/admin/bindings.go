@@ -48,34 +48,34 @@ func propertiesKey(b *meta.Binding) string {
 	return key + "~" + base64.RawURLEncoding.EncodeToString(hash[:12])
 }
 
-// bindings returns those in the path's vhost, or in all that the user may see, which keep accepts.
+// findBindings returns those in the path's vhost, or in all that the user may see, which keep accepts.
 // The default exchange's come first.
-func (c *call) bindings(keep func(*meta.Binding) bool) (found []meta.Binding) {
-	usable := c.usable()
+func findBindings(c *call, keep func(*meta.Binding) bool) (found []meta.Binding) {
+	usable := c.rights.usable()
 	for _, entity := range c.broker.Definitions.List(meta.KindQueue, meta.KindBinding) {
 		b, stored := entity.(*meta.Binding)
 		if !stored {
 			q := entity.(*meta.Queue)
 			b = &meta.Binding{VHost: q.VHost, Destination: q.Name, RoutingKey: q.Name}
 		}
-		if fits(c.vhost, b.VHost) && usable(b.VHost) && keep(b) {
+		if fits(c.path.vhost, b.VHost) && usable(b.VHost) && keep(b) {
 			found = append(found, *b)
 		}
 	}
 	return found
 }
 
-func (c *call) replyBindings(keep func(*meta.Binding) bool) error {
+func replyBindings(c *call, keep func(*meta.Binding) bool) error {
 	if c.namesMissingVHost() {
 		return errNotFound
 	}
-	return replyList(c, rowsOf(c.bindings(keep), func(*meta.Binding) bool { return true }, describeBinding), "")
+	return replyList(c, rowsOf(findBindings(c, keep), func(*meta.Binding) bool { return true }, describeBinding), "")
 }
 
-func listBindings(c *call) error { return c.replyBindings(func(*meta.Binding) bool { return true }) }
+func listBindings(c *call) error { return replyBindings(c, func(*meta.Binding) bool { return true }) }
 
 func listBindingsFrom(c *call) error {
-	return c.replyBindings(func(b *meta.Binding) bool { return b.Source == c.exchangeName() })
+	return replyBindings(c, func(b *meta.Binding) bool { return b.Source == c.path.exchange() })
 }
 
 // bindingRoutes serves the bindings to the path's exchange if it is true, and otherwise to its queue.
@@ -88,9 +88,9 @@ const (
 
 // ends returns a binding between those that the path names.
 func (to bindingRoutes) ends(c *call) meta.Binding {
-	b := meta.Binding{Source: exchangeNamed(c.source), Destination: c.name, ToExchange: bool(to)}
+	b := meta.Binding{Source: exchangeNamed(c.path.source), Destination: c.path.name, ToExchange: bool(to)}
 	if b.ToExchange {
-		b.Destination = c.exchangeName()
+		b.Destination = c.path.exchange()
 	}
 	return b
 }
@@ -99,16 +99,16 @@ func (to bindingRoutes) ends(c *call) meta.Binding {
 func (to bindingRoutes) named(c *call) func(*meta.Binding) bool {
 	ends := to.ends(c)
 	return func(b *meta.Binding) bool {
-		return b.ToExchange == ends.ToExchange && b.Destination == ends.Destination && (c.source == "" || b.Source == ends.Source)
+		return b.ToExchange == ends.ToExchange && b.Destination == ends.Destination && (c.path.source == "" || b.Source == ends.Source)
 	}
 }
 
 // find also takes a key that is escaped only once, as RabbitMQ does and hand-written scripts expect.
 func (to bindingRoutes) find(c *call) (meta.Binding, error) {
-	between := c.bindings(to.named(c))
-	i := slices.IndexFunc(between, func(b meta.Binding) bool { return propertiesKey(&b) == c.key })
+	between := findBindings(c, to.named(c))
+	i := slices.IndexFunc(between, func(b meta.Binding) bool { return propertiesKey(&b) == c.path.key })
 	if i < 0 {
-		i = slices.IndexFunc(between, func(b meta.Binding) bool { return b.RoutingKey == c.key && len(b.Arguments) == 0 })
+		i = slices.IndexFunc(between, func(b meta.Binding) bool { return b.RoutingKey == c.path.key && len(b.Arguments) == 0 })
 	}
 	if i < 0 {
 		return meta.Binding{}, errNotFound
@@ -116,7 +116,7 @@ func (to bindingRoutes) find(c *call) (meta.Binding, error) {
 	return between[i], nil
 }
 
-func (to bindingRoutes) list(c *call) error { return c.replyBindings(to.named(c)) }
+func (to bindingRoutes) list(c *call) error { return replyBindings(c, to.named(c)) }
 
 func (to bindingRoutes) get(c *call) error {
 	b, err := to.find(c)
@@ -140,9 +140,9 @@ func (to bindingRoutes) post(c *call) error {
 	b := to.ends(c)
 	b.RoutingKey, b.Arguments = string(body.RoutingKey), message.Table(body.Arguments)
 	if err = session.Bind(b); err == nil {
-		c.writer.Header().Set("Location", escapeSegment(c.name)+"/"+escapeSegment(propertiesKey(&b)))
+		c.response.writer.Header().Set("Location", escapeSegment(c.path.name)+"/"+escapeSegment(propertiesKey(&b)))
 	}
-	return c.answerPut(true, err)
+	return c.response.answerPut(true, err)
 }
 
 // escapeSegment leaves no colon, which would make a relative address look like one with a scheme.
@@ -157,5 +157,5 @@ func (to bindingRoutes) delete(c *call) error {
 	if err == nil {
 		err = session.Unbind(b)
 	}
-	return c.answerPut(false, err)
+	return c.response.answerPut(false, err)
 }

@@ -61,26 +61,26 @@ func listChannels(c *call) error {
 	if c.namesMissingVHost() {
 		return errNotFound
 	}
-	keep := func(s *stats.Channel) bool { return fits(c.name, s.Connection) }
-	return replyList(c, rowsOf(c.snapshot(stats.Channels).Channels, keep, describeChannel), "")
+	keep := func(s *stats.Channel) bool { return fits(c.path.name, s.Connection) }
+	return replyList(c, rowsOf(c.view().snapshot(stats.Channels).Channels, keep, describeChannel), "")
 }
 
 func listChannelsOfConnection(c *call) error {
-	if _, err := c.findConnection(tagMonitoring); err != nil {
+	if _, err := findConnection(c, tagMonitoring); err != nil {
 		return err
 	}
 	return listChannels(c)
 }
 
 func getChannel(c *call) error {
-	snapshot := c.everyonesClients(stats.Channels | stats.Consumers)
-	found := rowsOf(snapshot.Channels, func(s *stats.Channel) bool { return s.Name == c.name }, describeChannel)
+	snapshot := c.view().everyonesClients(stats.Channels | stats.Consumers)
+	found := rowsOf(snapshot.Channels, func(s *stats.Channel) bool { return s.Name == c.path.name }, describeChannel)
 	if len(found) == 0 {
 		return errNotFound
-	} else if err := c.requireSelfOr(tagMonitoring, string(found[0].User)); err != nil {
+	} else if err := c.rights.requireSelfOr(tagMonitoring, string(found[0].User)); err != nil {
 		return err
 	}
-	found[0].ConsumerDetails = rowsOf(snapshot.Consumers, func(s *stats.Consumer) bool { return s.Channel == c.name }, describeConsumer)
+	found[0].ConsumerDetails = rowsOf(snapshot.Consumers, func(s *stats.Consumer) bool { return s.Channel == c.path.name }, describeConsumer)
 	return replyObject(c, found[0], "")
 }
 
@@ -128,5 +128,5 @@ func listConsumers(c *call) error {
 		return errNotFound
 	}
 	all := func(*stats.Consumer) bool { return true }
-	return replyList(c, rowsOf(c.snapshot(stats.Consumers).Consumers, all, describeConsumer), "")
+	return replyList(c, rowsOf(c.view().snapshot(stats.Consumers).Consumers, all, describeConsumer), "")
 }

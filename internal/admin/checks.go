@@ -26,7 +26,7 @@ type CriticalQueue struct {
 	Type  string           `json:"type"`
 }
 
-func (c *call) ownNode() stats.Node {
+func ownNode(c *call) stats.Node {
 	for _, n := range c.options.Stats.Snapshot(c.request.Context(), stats.Query{Parts: stats.Nodes, Local: true}).Nodes {
 		if n.Name == c.options.NodeName {
 			return n
@@ -43,28 +43,28 @@ func checkAliveness(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.answerCheck(healthOf(session.Probe()))
+	return c.response.answerCheck(healthOf(session.Probe()))
 }
 
 // checkServing also checks the vhosts, which are up whenever their node serves.
-func checkServing(c *call) error { return c.answerCheck(healthOf(c.broker.Serving())) }
+func checkServing(c *call) error { return c.response.answerCheck(healthOf(c.broker.Serving())) }
 
 func checkReady(c *call) error {
 	if err := c.broker.Serving(); err != nil {
-		return c.answerCheck(healthOf(err))
+		return c.response.answerCheck(healthOf(err))
 	}
-	if !slices.ContainsFunc(c.ownNode().Listeners, func(l stats.Listener) bool { return strings.HasPrefix(l.Protocol, "amqp") }) {
-		return c.answerCheck(Health{Reason: "this node has no AMQP listener"})
+	if !slices.ContainsFunc(ownNode(c).Listeners, func(l stats.Listener) bool { return strings.HasPrefix(l.Protocol, "amqp") }) {
+		return c.response.answerCheck(Health{Reason: "this node has no AMQP listener"})
 	}
 	return checkConnectionLimit(c)
 }
 
 func checkConnectionLimit(c *call) error {
 	var health Health
-	if limit := c.options.MaxConnections; limit > 0 && c.ownNode().Sockets >= limit {
+	if limit := c.options.MaxConnections; limit > 0 && ownNode(c).Sockets >= limit {
 		health.Reason = fmt.Sprintf("node connection limit (%d) is reached", limit)
 	}
-	return c.answerCheck(health)
+	return c.response.answerCheck(health)
 }
 
 func checkMetadata(c *call) error {
@@ -72,60 +72,60 @@ func checkMetadata(c *call) error {
 	if !c.options.Cluster.Status().Current {
 		health.Reason = "this node may not have the latest metadata"
 	}
-	return c.answerCheck(health)
+	return c.response.answerCheck(health)
 }
 
 func checkPort(c *call) error {
-	port, err := strconv.ParseUint(c.name, 10, 16)
+	port, err := strconv.ParseUint(c.path.name, 10, 16)
 	if err != nil {
 		return badRequest("Invalid port")
 	}
 	ports := []int{}
-	for _, l := range c.ownNode().Listeners {
+	for _, l := range ownNode(c).Listeners {
 		if ports = append(ports, l.Port); l.Port == int(port) {
-			return c.answerCheck(Health{Port: l.Port})
+			return c.response.answerCheck(Health{Port: l.Port})
 		}
 	}
-	return c.answerCheck(Health{Reason: "No active listener", Ports: ports, Missing: strconv.AppendUint(nil, port, 10)})
+	return c.response.answerCheck(Health{Reason: "No active listener", Ports: ports, Missing: strconv.AppendUint(nil, port, 10)})
 }
 
 func checkProtocols(c *call) error {
 	var health Health
-	for _, l := range c.ownNode().Listeners {
+	for _, l := range ownNode(c).Listeners {
 		health.Protocols = append(health.Protocols, protocolName(l.Protocol))
 	}
 	slices.Sort(health.Protocols)
 	health.Protocols = slices.Compact(health.Protocols)
-	missing := slices.DeleteFunc(strings.Split(strings.ToLower(c.name), ","), func(name string) bool {
+	missing := slices.DeleteFunc(strings.Split(strings.ToLower(c.path.name), ","), func(name string) bool {
 		return slices.Contains(health.Protocols, protocolName(name))
 	})
 	if len(missing) > 0 {
 		health.Reason = "No active listener"
 		health.Missing, _ = definitions.Tags(missing).MarshalJSON() // Strings can always be encoded.
-		if !strings.Contains(c.name, ",") {
+		if !strings.Contains(c.path.name, ",") {
 			health.Missing, _ = json.Marshal(missing[0]) // RabbitMQ 3 wrote one name, and rabbit-hole reads nothing else.
 		}
 	}
-	return c.answerCheck(health)
+	return c.response.answerCheck(health)
 }
 
 var daysInUnit = map[string]int{"days": 1, "weeks": 7, "months": 30, "years": 365}
 
 func checkCertificates(c *call) error {
-	within, err := strconv.ParseUint(c.key, 10, 16)
+	within, err := strconv.ParseUint(c.path.key, 10, 16)
 	if err != nil {
 		return badRequest("the time is a whole number up to 65535")
-	} else if daysInUnit[c.name] == 0 {
+	} else if daysInUnit[c.path.name] == 0 {
 		return badRequest("Time unit not recognised. Supported units: days, weeks, months, years.")
 	}
 	var health Health
-	horizon := time.Now().AddDate(0, 0, int(within)*daysInUnit[c.name])
+	horizon := time.Now().AddDate(0, 0, int(within)*daysInUnit[c.path.name])
 	for _, certificate := range c.options.Certificates() {
 		if certificate.ExpiresAt.Before(horizon) {
 			health.Reason, health.Expiring = "Certificates expiring", append(health.Expiring, certificate)
 		}
 	}
-	return c.answerCheck(health)
+	return c.response.answerCheck(health)
 }
 
 // checkCritical fails if stopping this node would stop a replicated log of one of some types.
@@ -137,11 +137,11 @@ func checkCritical(types ...string) func(*call) error {
 				continue
 			}
 			health.Reason = "there are queues that would lose their majority or their only synchronised replica if this node stopped"
-			if c.mayObserve(r.VHost) {
+			if c.rights.mayObserve(r.VHost) {
 				health.Queues = append(health.Queues, CriticalQueue{definitions.Text(r.Name), definitions.Text(r.VHost), r.Type})
 			}
 		}
-		return c.answerCheck(health)
+		return c.response.answerCheck(health)
 	}
 }
 

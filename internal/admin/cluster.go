@@ -30,7 +30,7 @@ type NodeType struct {
 
 func getCluster(c *call) error {
 	_, alone := c.options.Cluster.(loneNode)
-	return reply(c, http.StatusOK, ClusterStatus{!alone, c.options.Cluster.Status()})
+	return reply(c.response, http.StatusOK, ClusterStatus{!alone, c.options.Cluster.Status()})
 }
 
 func removeNode(c *call) (err error) {
@@ -40,17 +40,17 @@ func removeNode(c *call) (err error) {
 			return badRequest("force is true or false")
 		}
 	}
-	if err = c.options.Cluster.Remove(c.name, force); err != nil {
+	if err = c.options.Cluster.Remove(c.path.name, force); err != nil {
 		return err
 	}
-	return c.noContent()
+	return c.response.noContent()
 }
 
 func forgetNode(c *call) error {
-	if err := c.options.Cluster.Forget(c.name); err != nil {
+	if err := c.options.Cluster.Forget(c.path.name); err != nil {
 		return err
 	}
-	return c.noContent()
+	return c.response.noContent()
 }
 
 func setNodeType(c *call) error {
@@ -61,8 +61,8 @@ func setNodeType(c *call) error {
 	if wanted.Type != "ram" && wanted.Type != "disc" && wanted.Type != "disk" {
 		return badRequest(fmt.Sprintf("a node's type is disc or ram, not %.40q", wanted.Type))
 	}
-	if err = c.options.Cluster.SetType(c.name, wanted.Type == "ram"); err != nil {
+	if err = c.options.Cluster.SetType(c.path.name, wanted.Type == "ram"); err != nil {
 		return err
 	}
-	return c.noContent()
+	return c.response.noContent()
 }

@@ -100,9 +100,9 @@ func columnsOf(paths [][]string) (kept columns) {
 
 // columns returns those that the request asks for. With disable_stats they
 // default to plain, which has what is declared and none of the live figures.
-func (c *call) columns(plain string) (columns, error) {
-	list := c.query.Get("columns")
-	if list == "" && c.flag("disable_stats") {
+func (l listing) columns(plain string) (columns, error) {
+	list := l.query.Get("columns")
+	if list == "" && l.query.flag("disable_stats") {
 		list = plain
 	}
 	paths, err := splitPaths("columns", list)
@@ -147,7 +147,7 @@ func separate(out []byte) []byte {
 
 // replyObject answers with an object, or the columns of it that were asked for.
 func replyObject[T any](c *call, object T, plain string) error {
-	kept, err := c.columns(plain)
+	kept, err := listing{c.query}.columns(plain)
 	if err != nil {
 		return err
 	}
@@ -155,5 +155,5 @@ func replyObject[T any](c *call, object T, plain string) error {
 	if err != nil {
 		return err
 	}
-	return c.send(http.StatusOK, encoded)
+	return c.response.send(http.StatusOK, encoded)
 }

@@ -58,8 +58,8 @@ func describeConnection(s *stats.Connection) Connection {
 }
 
 // connectionsIn returns those that the path names.
-func (c *call) connectionsIn(snapshot *stats.Snapshot) []Connection {
-	keep := func(s *stats.Connection) bool { return fits(c.name, s.Name) && fits(c.user, s.User) }
+func (p path) connectionsIn(snapshot *stats.Snapshot) []Connection {
+	keep := func(s *stats.Connection) bool { return fits(p.name, s.Name) && fits(p.user, s.User) }
 	return rowsOf(snapshot.Connections, keep, describeConnection)
 }
 
@@ -67,47 +67,47 @@ func listConnections(c *call) error {
 	if c.namesMissingVHost() {
 		return errNotFound
 	}
-	return replyList(c, c.connectionsIn(c.snapshot(stats.Connections)), plainConnection)
+	return replyList(c, c.path.connectionsIn(c.view().snapshot(stats.Connections)), plainConnection)
 }
 
 // findConnection returns the path's, if it is the user's own or the user has a tag.
-func (c *call) findConnection(tag string) (Connection, error) {
-	found := c.connectionsIn(c.everyonesClients(stats.Connections))
+func findConnection(c *call, tag string) (Connection, error) {
+	found := c.path.connectionsIn(c.view().everyonesClients(stats.Connections))
 	if len(found) == 0 {
 		return Connection{}, errNotFound
 	}
-	return found[0], c.requireSelfOr(tag, string(found[0].User))
+	return found[0], c.rights.requireSelfOr(tag, string(found[0].User))
 }
 
 func getConnection(c *call) error {
-	connection, err := c.findConnection(tagMonitoring)
+	connection, err := findConnection(c, tagMonitoring)
 	if err != nil {
 		return err
 	}
 	return replyObject(c, connection, plainConnection)
 }
 
-func (c *call) closingReason() string {
+func closingReason(c *call) string {
 	return cmp.Or(c.request.Header.Get("X-Reason"), c.query.Get("reason"), "Closed via management plugin")
 }
 
 func closeConnection(c *call) error {
-	connection, err := c.findConnection(tagAdministrator)
+	connection, err := findConnection(c, tagAdministrator)
 	if err == nil {
-		err = c.options.Stats.CloseConnection(c.request.Context(), connection.Name, c.closingReason())
+		err = c.options.Stats.CloseConnection(c.request.Context(), connection.Name, closingReason(c))
 	}
 	if errors.Is(err, stats.ErrNoSuchConnection) {
 		return errNotFound
 	}
-	return c.answerPut(false, err)
+	return c.response.answerPut(false, err)
 }
 
 func closeConnectionsOfUser(c *call) error {
-	for _, connection := range c.connectionsIn(c.snapshot(stats.Connections)) {
-		err := c.options.Stats.CloseConnection(c.request.Context(), connection.Name, c.closingReason())
+	for _, connection := range c.path.connectionsIn(c.view().snapshot(stats.Connections)) {
+		err := c.options.Stats.CloseConnection(c.request.Context(), connection.Name, closingReason(c))
 		if err != nil && !errors.Is(err, stats.ErrNoSuchConnection) {
 			return err
 		}
 	}
-	return c.noContent()
+	return c.response.noContent()
 }

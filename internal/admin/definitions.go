@@ -10,33 +10,33 @@ import (
 )
 
 func exportDefinitions(c *call) error {
-	if c.vhost != "" && c.vhostMissing() {
+	if c.path.vhost != "" && c.vhostMissing() {
 		return badRequest("vhost_not_found")
 	}
-	if name := c.request.URL.Query().Get("download"); name != "" {
-		c.writer.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": name}))
+	if name := c.query.Get("download"); name != "" {
+		c.response.writer.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": name}))
 	}
-	return reply(c, http.StatusOK, definitions.Export(c.broker, c.vhost, c.options.Version))
+	return reply(c.response, http.StatusOK, definitions.Export(c.broker, c.path.vhost, c.options.Version))
 }
 
 func importDefinitions(c *call) error {
-	if c.vhost != "" && c.vhostMissing() {
+	if c.path.vhost != "" && c.vhostMissing() {
 		return errVHostNotFound
 	}
-	if err := c.limitBody(definitions.MaxBytes); err != nil {
+	if err := limitBody(c, definitions.MaxBytes); err != nil {
 		return err
 	}
 	data, err := readUpload(c.request)
 	if err != nil {
 		return bodyError(err)
 	}
-	err = definitions.Import(c.broker, data, c.vhost, c.options.Logger)
+	err = definitions.Import(c.broker, data, c.path.vhost, c.options.Logger)
 	if _, refused := errors.AsType[definitions.RefusedError](err); refused {
 		return badRequest(err.Error())
 	} else if err != nil {
 		return err
 	}
-	return c.noContent()
+	return c.response.noContent()
 }
 
 // readUpload returns the field "file" of a multipart form, or else the whole body.

@@ -1,8 +1,6 @@
 package admin
 
 import (
-	"net/http"
-
 	"github.com/warrenmq/warren/internal/meta"
 )
 
@@ -25,7 +23,7 @@ func replyFirst[T any](c *call, rows []T, plain string) error {
 
 // replyWithAll answers with the entries of the entities that keep accepts.
 func replyWithAll[E meta.Entity, T any](c *call, kind meta.Kind, keep func(E) bool, entry func(E) T) error {
-	if c.namesMissingVHost() || c.user != "" && c.broker.Definitions.Lookup(meta.UserKey(c.user)) == nil {
+	if c.namesMissingVHost() || c.path.user != "" && c.broker.Definitions.Lookup(meta.UserKey(c.path.user)) == nil {
 		return errNotFound
 	}
 	entries := []T{}
@@ -37,11 +35,8 @@ func replyWithAll[E meta.Entity, T any](c *call, kind meta.Kind, keep func(E) bo
 	return replyList(c, entries, "")
 }
 
-// fits reports whether a name is the one in the path, or the path has none.
-func fits(inPath, name string) bool { return inPath == "" || inPath == name }
-
 // define stores an entity, after adjust, if there is one, has seen the one that it replaces.
-func (c *call) define(entity meta.Entity, adjust func(present meta.Entity)) (created bool, err error) {
+func define(c *call, entity meta.Entity, adjust func(present meta.Entity)) (created bool, err error) {
 	err = c.broker.Definitions.Update(entity.Key(), func(present meta.Entity) (meta.Entity, error) {
 		if created = present == nil; !created && adjust != nil {
 			adjust(present)
@@ -51,19 +46,7 @@ func (c *call) define(entity meta.Entity, adjust func(present meta.Entity)) (cre
 	return created, refusal(err)
 }
 
-// answerPut takes define's results.
-func (c *call) answerPut(created bool, err error) error {
-	if err != nil {
-		return err
-	}
-	if !created {
-		return c.noContent()
-	}
-	c.writer.WriteHeader(http.StatusCreated)
-	return nil
-}
-
-func (c *call) remove(key meta.Key) error {
+func undefine(c *call, key meta.Key) error {
 	found, err := c.broker.Definitions.Undefine(key)
 	if err != nil {
 		return err
@@ -71,5 +54,5 @@ func (c *call) remove(key meta.Key) error {
 	if !found {
 		return errNotFound
 	}
-	return c.noContent()
+	return c.response.noContent()
 }

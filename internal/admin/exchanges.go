@@ -34,7 +34,7 @@ type ExchangeStats struct {
 }
 
 // declarationOf returns nil for an exchange that has been deleted since the snapshot.
-func (c *call) declarationOf(s *stats.Exchange) *meta.Exchange {
+func declarationOf(c *call, s *stats.Exchange) *meta.Exchange {
 	if s.Name == "" {
 		return &meta.Exchange{Type: "direct", Durable: true}
 	}
@@ -53,14 +53,14 @@ func describeExchange(x *meta.Exchange, s *stats.Exchange) Exchange {
 	return exchange
 }
 
-// exchanges returns those that the path names and the user may see.
-func (c *call) exchanges() (rows []Exchange) {
-	usable := c.usable()
-	for _, s := range c.snapshot(stats.Exchanges).Exchanges {
-		if !usable(s.VHost) || c.name != "" && c.exchangeName() != s.Name {
+// findExchanges returns those that the path names and the user may see.
+func findExchanges(c *call) (rows []Exchange) {
+	usable := c.rights.usable()
+	for _, s := range c.view().snapshot(stats.Exchanges).Exchanges {
+		if !usable(s.VHost) || c.path.name != "" && c.path.exchange() != s.Name {
 			continue
 		}
-		if x := c.declarationOf(&s); x != nil {
+		if x := declarationOf(c, &s); x != nil {
 			rows = append(rows, describeExchange(x, &s))
 		}
 	}
@@ -71,33 +71,33 @@ func listExchanges(c *call) error {
 	if c.namesMissingVHost() {
 		return errNotFound
 	}
-	return replyList(c, c.exchanges(), plainExchange)
+	return replyList(c, findExchanges(c), plainExchange)
 }
 
-func getExchange(c *call) error { return replyFirst(c, c.exchanges(), plainExchange) }
+func getExchange(c *call) error { return replyFirst(c, findExchanges(c), plainExchange) }
 
 func putExchange(c *call) error {
-	session, body, err := c.readDeclaration()
+	session, body, err := readDeclaration(c)
 	if err != nil {
 		return err
 	}
-	created := c.broker.Definitions.Lookup(meta.ExchangeKey(c.vhost, c.name)) == nil
-	return c.answerPut(created, session.DeclareExchange(broker.ExchangeDeclaration{
-		Name: c.exchangeName(), Type: cmp.Or(body.Type, "direct"), Durable: bool(body.Durable), AutoDelete: bool(body.AutoDelete),
+	created := c.broker.Definitions.Lookup(meta.ExchangeKey(c.path.vhost, c.path.name)) == nil
+	return c.response.answerPut(created, session.DeclareExchange(broker.ExchangeDeclaration{
+		Name: c.path.exchange(), Type: cmp.Or(body.Type, "direct"), Durable: bool(body.Durable), AutoDelete: bool(body.AutoDelete),
 		Internal: bool(body.Internal), Arguments: message.Table(body.Arguments),
 	}))
 }
 
 func deleteExchange(c *call) error {
-	ifUnused, _, err := c.conditions()
+	ifUnused, _, err := c.query.conditions()
 	if err != nil {
 		return err
 	}
-	key := meta.ExchangeKey(c.vhost, c.name)
-	if c.name == defaultExchange {
-		key = meta.VHostKey(c.vhost) // It is there if its vhost is, and the session refuses.
+	key := meta.ExchangeKey(c.path.vhost, c.path.name)
+	if c.path.name == defaultExchange {
+		key = meta.VHostKey(c.path.vhost) // It is there if its vhost is, and the session refuses.
 	}
-	return c.change(key, func(s *broker.Session) error {
-		return s.DeleteExchange(broker.ExchangeDeletion{Name: c.exchangeName(), IfUnused: ifUnused})
+	return changeExisting(c, key, func(s *broker.Session) error {
+		return s.DeleteExchange(broker.ExchangeDeletion{Name: c.path.exchange(), IfUnused: ifUnused})
 	})
 }

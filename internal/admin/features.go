@@ -35,25 +35,25 @@ func featureFlags() []FeatureFlag {
 func listFeatureFlags(c *call) error { return replyList(c, featureFlags(), "") }
 
 func enableFeatureFlag(c *call) error {
-	if !slices.ContainsFunc(featureFlags(), func(f FeatureFlag) bool { return f.Name == c.name }) {
+	if !slices.ContainsFunc(featureFlags(), func(f FeatureFlag) bool { return f.Name == c.path.name }) {
 		return badRequest("unsupported")
 	}
-	return c.noContent()
+	return c.response.noContent()
 }
 
 // listNothing serves the lists of UI extensions and deprecated features, as Warren has neither.
 func listNothing(c *call) error { return replyList(c, []struct{}{}, "") }
 
 func getAuthSettings(c *call) error {
-	return reply(c, http.StatusOK, map[string]bool{"oauth_enabled": false})
+	return reply(c.response, http.StatusOK, map[string]bool{"oauth_enabled": false})
 }
 
-func getVersion(c *call) error { return reply(c, http.StatusOK, rabbitMQVersion) }
+func getVersion(c *call) error { return reply(c.response, http.StatusOK, rabbitMQVersion) }
 
 func hashPassword(c *call) error {
-	hash, err := auth.HashPassword("", c.name)
+	hash, err := auth.HashPassword("", c.path.name)
 	if err != nil {
 		return err
 	}
-	return reply(c, http.StatusOK, map[string]string{"ok": hash})
+	return reply(c.response, http.StatusOK, map[string]string{"ok": hash})
 }

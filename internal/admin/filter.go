@@ -13,11 +13,11 @@ import (
 const filterTimeout = 5 * time.Second
 
 // filterByName keeps the rows whose name matches the query's. As in RabbitMQ, case does not count.
-func (c *call) filterByName(rows []reflect.Value) (kept []reflect.Value, err error) {
-	if c.query.Get("name") == "" {
+func (l listing) filterByName(rows []reflect.Value) (kept []reflect.Value, err error) {
+	if l.query.Get("name") == "" {
 		return rows, nil
 	}
-	match, err := nameMatcher(c.query.Get("name"), c.flag("use_regex"))
+	match, err := nameMatcher(l.query.Get("name"), l.query.flag("use_regex"))
 	if err != nil {
 		return nil, badRequest("name: " + err.Error())
 	}

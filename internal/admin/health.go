@@ -66,13 +66,13 @@ type Cut struct {
 }
 
 // answerCheck passes a check that gives no reason to fail.
-func (c *call) answerCheck(health Health) error {
+func (r response) answerCheck(health Health) error {
 	if health.Reason != "" {
 		health.Status = unhealthy
-		return reply(c, http.StatusServiceUnavailable, health)
+		return reply(r, http.StatusServiceUnavailable, health)
 	}
 	health.Status = healthy
-	return reply(c, http.StatusOK, health)
+	return reply(r, http.StatusOK, health)
 }
 
 func healthOf(err error) Health {
@@ -82,14 +82,14 @@ func healthOf(err error) Health {
 	return Health{Reason: err.Error()}
 }
 
-func checkAlarms(c *call) error { return c.answerAlarm(c.broker.Alarm(), "") }
+func checkAlarms(c *call) error { return answerAlarm(c, c.broker.Alarm(), "") }
 
-func checkLocalAlarms(c *call) error { return c.answerAlarm(c.broker.OwnAlarm(), c.options.NodeName) }
+func checkLocalAlarms(c *call) error { return answerAlarm(c, c.broker.OwnAlarm(), c.options.NodeName) }
 
 // answerAlarm lists what is short on one node, or on all if none is named.
-func (c *call) answerAlarm(alarm, node string) error {
+func answerAlarm(c *call, alarm, node string) error {
 	if alarm == "" {
-		return c.answerCheck(Health{})
+		return c.response.answerCheck(Health{})
 	}
 	health := Health{Reason: "resource alarm(s) in effect: " + alarm}
 	for _, member := range c.options.Cluster.Status().Members {
@@ -99,7 +99,7 @@ func (c *call) answerAlarm(alarm, node string) error {
 			}
 		}
 	}
-	return c.answerCheck(health)
+	return c.response.answerCheck(health)
 }
 
 // checkStorage shows its findings, which name any vhost's queues, only to those who may observe them all.
@@ -109,7 +109,7 @@ func checkStorage(c *call) error {
 	if len(damage) > 0 {
 		health.Reason = "stored data has been found damaged or lost"
 	}
-	if c.has(tagMonitoring) {
+	if c.rights.has(tagMonitoring) {
 		for _, d := range damage {
 			health.Findings = append(health.Findings, findingOf(d))
 		}
@@ -117,19 +117,19 @@ func checkStorage(c *call) error {
 			health.Cuts = append(health.Cuts, Cut{cut.Time, definitions.Text(cut.Queue), cut.File, cut.Offset, cut.Kept})
 		}
 	}
-	return c.answerCheck(health)
+	return c.response.answerCheck(health)
 }
 
 func checkPatterns(c *call) error {
 	refused := c.broker.Definitions.RefusedPatterns()
 	if len(refused) == 0 {
-		return c.answerCheck(Health{})
+		return c.response.answerCheck(Health{})
 	}
 	health := Health{Reason: "stored permissions or policies have patterns that cannot be matched, and so match nothing: set them again"}
-	if c.has(tagAdministrator) {
+	if c.rights.has(tagAdministrator) {
 		health.Patterns = refused
 	}
-	return c.answerCheck(health)
+	return c.response.answerCheck(health)
 }
 
 func findingOf(d msglog.Damage) Finding {

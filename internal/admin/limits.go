@@ -21,21 +21,21 @@ type Limit struct {
 type limitsChange func(message.Table) message.Table
 
 // readLimit returns the change that a PUT asks for.
-func (c *call) readLimit() (limitsChange, error) {
+func readLimit(c *call) (limitsChange, error) {
 	limit, err := readObject[Limit](c, "value")
 	if err == nil && limit.Value == nil {
 		err = badRequest("value must be an integer")
 	}
 	return func(limits message.Table) message.Table {
-		return limits.With(c.name, message.Int64(*limit.Value)).Sorted()
+		return limits.With(c.path.name, message.Int64(*limit.Value)).Sorted()
 	}, err
 }
 
-func (c *call) dropLimit(limits message.Table) message.Table { return limits.Without(c.name) }
+func (p path) dropLimit(limits message.Table) message.Table { return limits.Without(p.name) }
 
 func listVHostLimits(c *call) error {
 	keep := func(p *meta.Parameter) bool {
-		return p.Component == meta.VHostLimitsComponent && fits(c.vhost, p.VHost) && len(definitions.LimitsOf(p)) > 0 && c.mayObserve(p.VHost)
+		return p.Component == meta.VHostLimitsComponent && fits(c.path.vhost, p.VHost) && len(definitions.LimitsOf(p)) > 0 && c.rights.mayObserve(p.VHost)
 	}
 	return replyWithAll(c, meta.KindParameter, keep, func(p *meta.Parameter) Limits {
 		return Limits{VHost: definitions.Text(p.VHost), Value: definitions.LimitsOf(p)}
@@ -43,29 +43,29 @@ func listVHostLimits(c *call) error {
 }
 
 func putVHostLimit(c *call) error {
-	change, err := c.readLimit()
+	change, err := readLimit(c)
 	if err != nil {
 		return err
 	}
-	return c.changeVHostLimits(change)
+	return changeVHostLimits(c, change)
 }
 
-func deleteVHostLimit(c *call) error { return c.changeVHostLimits(c.dropLimit) }
+func deleteVHostLimit(c *call) error { return changeVHostLimits(c, c.path.dropLimit) }
 
-func (c *call) changeVHostLimits(change limitsChange) error {
-	err := c.broker.Definitions.Update(definitions.LimitsEntity(c.vhost, nil).Key(), func(present meta.Entity) (meta.Entity, error) {
+func changeVHostLimits(c *call, change limitsChange) error {
+	err := c.broker.Definitions.Update(definitions.LimitsEntity(c.path.vhost, nil).Key(), func(present meta.Entity) (meta.Entity, error) {
 		var limits message.Table
 		if present != nil {
 			limits = message.Table(definitions.LimitsOf(present.(*meta.Parameter)))
 		}
-		return definitions.LimitsEntity(c.vhost, definitions.Table(change(limits))), nil
+		return definitions.LimitsEntity(c.path.vhost, definitions.Table(change(limits))), nil
 	})
-	return c.answerPut(false, refusal(err))
+	return c.response.answerPut(false, refusal(err))
 }
 
 func listUserLimits(c *call) error {
 	keep := func(u *meta.User) bool {
-		return fits(c.user, u.Name) && len(u.Limits) > 0 && (c.has(tagMonitoring) || u.Name == c.caller.Name)
+		return fits(c.path.user, u.Name) && len(u.Limits) > 0 && (c.rights.has(tagMonitoring) || u.Name == c.rights.principal.Name)
 	}
 	return replyWithAll(c, meta.KindUser, keep, func(u *meta.User) Limits {
 		return Limits{User: definitions.Text(u.Name), Value: definitions.Table(u.Limits)}
@@ -73,17 +73,17 @@ func listUserLimits(c *call) error {
 }
 
 func putUserLimit(c *call) error {
-	change, err := c.readLimit()
+	change, err := readLimit(c)
 	if err != nil {
 		return err
 	}
-	return c.changeUserLimits(change, badRequest("no_such_user"))
+	return changeUserLimits(c, change, badRequest("no_such_user"))
 }
 
-func deleteUserLimit(c *call) error { return c.changeUserLimits(c.dropLimit, errNotFound) }
+func deleteUserLimit(c *call) error { return changeUserLimits(c, c.path.dropLimit, errNotFound) }
 
-func (c *call) changeUserLimits(change limitsChange, ifMissing error) error {
-	err := c.broker.Definitions.Update(meta.UserKey(c.user), func(present meta.Entity) (meta.Entity, error) {
+func changeUserLimits(c *call, change limitsChange, ifMissing error) error {
+	err := c.broker.Definitions.Update(meta.UserKey(c.path.user), func(present meta.Entity) (meta.Entity, error) {
 		if present == nil {
 			return nil, ifMissing
 		}
@@ -91,5 +91,5 @@ func (c *call) changeUserLimits(change limitsChange, ifMissing error) error {
 		user.Limits = change(user.Limits)
 		return &user, nil
 	})
-	return c.answerPut(false, refusal(err))
+	return c.response.answerPut(false, refusal(err))
 }

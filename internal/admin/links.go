@@ -75,12 +75,12 @@ func replyLinks[T any](c *call, keep func(*stats.Link) bool, describe func(*stat
 	if c.namesMissingVHost() {
 		return errNotFound
 	}
-	return replyList(c, rowsOf(c.snapshot(stats.Links).Links, keep, describe), "")
+	return replyList(c, rowsOf(c.view().snapshot(stats.Links).Links, keep, describe), "")
 }
 
 // findLink returns the first link of the path's vhost that keep accepts, or nil.
-func (c *call) findLink(keep func(*stats.Link) bool) *stats.Link {
-	links := c.snapshot(stats.Links).Links
+func findLink(c *call, keep func(*stats.Link) bool) *stats.Link {
+	links := c.view().snapshot(stats.Links).Links
 	for i := range links {
 		if keep(&links[i]) {
 			return &links[i]
@@ -90,8 +90,8 @@ func (c *call) findLink(keep func(*stats.Link) bool) *stats.Link {
 }
 
 // restartLink also starts one that was restored stopped, which only a policymaker may do.
-func (c *call) restartLink(keep func(*stats.Link) bool) error {
-	found := c.findLink(keep)
+func restartLink(c *call, keep func(*stats.Link) bool) error {
+	found := findLink(c, keep)
 	if found == nil || c.options.RestartLink == nil {
 		return errNotFound
 	}
@@ -102,12 +102,12 @@ func (c *call) restartLink(keep func(*stats.Link) bool) error {
 		if err := c.broker.Definitions.StartLink(p.Key()); err != nil {
 			return err
 		}
-		return c.noContent()
+		return c.response.noContent()
 	}
 	if !c.options.RestartLink(c.request.Context(), found.LinkID) {
 		return errNotFound
 	}
-	return c.noContent()
+	return c.response.noContent()
 }
 
 // parameterOf returns the key of the shovel or the upstream that defines a link. A static shovel has none.
@@ -123,18 +123,18 @@ func parameterOf(l *stats.Link) meta.Key {
 
 // setByCaller completes a parameter that the caller sets. A link that is set anew runs. A policy can
 // federate, and so keeps its user, whose rights its links may not exceed; an administrator's has no such bound.
-func (c *call) setByCaller(p *meta.Parameter) *meta.Parameter {
+func (r rights) setByCaller(p *meta.Parameter) *meta.Parameter {
 	p.Stopped = false
-	if p.Component == meta.PolicyComponent && !c.has(tagAdministrator) {
-		p.User = c.caller.Name
+	if p.Component == meta.PolicyComponent && !r.has(tagAdministrator) {
+		p.User = r.principal.Name
 	}
 	return p
 }
 
 // removeParameter deletes a parameter. With discard=true, the buffers of its links go too, whatever they hold.
-func (c *call) removeParameter(key meta.Key) error {
-	if c.request.URL.Query().Get("discard") != "true" || c.options.PrepareDiscard == nil {
-		return c.remove(key)
+func removeParameter(c *call, key meta.Key) error {
+	if c.query.Get("discard") != "true" || c.options.PrepareDiscard == nil {
+		return undefine(c, key)
 	}
 	discard := c.options.PrepareDiscard(key)
 	found, err := c.broker.Definitions.Undefine(key)
@@ -147,7 +147,7 @@ func (c *call) removeParameter(key meta.Key) error {
 	if err = discard(c.request.Context()); err != nil {
 		return &Error{http.StatusBadGateway, "bad_gateway", "It is deleted, but " + err.Error()}
 	}
-	return c.noContent()
+	return c.response.noContent()
 }
 
 var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
@@ -165,10 +165,10 @@ func redactedParameter(p *meta.Parameter) definitions.Parameter {
 }
 
 func listLinkDefinitions(c *call) error {
-	if !definitions.IsLink(c.component) {
+	if !definitions.IsLink(c.path.component) {
 		return errNotFound
 	}
 	return replyWithAll(c, meta.KindParameter, func(p *meta.Parameter) bool {
-		return p.Component == c.component && fits(c.vhost, p.VHost) && c.mayObserve(p.VHost)
+		return p.Component == c.path.component && fits(c.path.vhost, p.VHost) && c.rights.mayObserve(p.VHost)
 	}, redactedParameter)
 }

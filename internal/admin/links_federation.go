@@ -63,5 +63,5 @@ func listFailedFederationLinks(c *call) error {
 
 // restartFederationLink ignores the node in the path, as the link may have moved since it was listed.
 func restartFederationLink(c *call) error {
-	return c.restartLink(func(l *stats.Link) bool { return isFederation(l) && federationID(l) == c.key })
+	return restartLink(c, func(l *stats.Link) bool { return isFederation(l) && federationID(l) == c.path.key })
 }

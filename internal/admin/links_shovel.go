@@ -53,20 +53,20 @@ func describeShovel(l *stats.Link) Shovel {
 	return s
 }
 
-func (c *call) namesShovel(l *stats.Link) bool {
-	return (l.Kind == stats.Shovel || l.Kind == stats.StaticShovel) && fits(c.name, l.Name)
+func (p path) namesShovel(l *stats.Link) bool {
+	return (l.Kind == stats.Shovel || l.Kind == stats.StaticShovel) && fits(p.name, l.Name)
 }
 
-func listShovels(c *call) error { return replyLinks(c, c.namesShovel, describeShovel) }
+func listShovels(c *call) error { return replyLinks(c, c.path.namesShovel, describeShovel) }
 
 // getShovel answers for a shovel that is defined, even before a node has taken it up.
 func getShovel(c *call) error {
-	parameter, defined := c.broker.Definitions.Lookup(c.parameterKey(definitions.Shovel)).(*meta.Parameter)
-	found := c.findLink(c.namesShovel)
+	parameter, defined := c.broker.Definitions.Lookup(c.path.parameterKey(definitions.Shovel)).(*meta.Parameter)
+	found := findLink(c, c.path.namesShovel)
 	if found == nil && !defined {
 		return errNotFound
 	}
-	shovel := Shovel{Name: definitions.Text(c.name), VHost: definitions.Text(c.vhost), Type: "dynamic", State: stats.LinkStarting}
+	shovel := Shovel{Name: definitions.Text(c.path.name), VHost: definitions.Text(c.path.vhost), Type: "dynamic", State: stats.LinkStarting}
 	if found != nil {
 		shovel = describeShovel(found)
 	}
@@ -76,8 +76,8 @@ func getShovel(c *call) error {
 	return replyObject(c, shovel, "")
 }
 
-func deleteShovel(c *call) error { return c.removeParameter(c.parameterKey(definitions.Shovel)) }
+func deleteShovel(c *call) error { return removeParameter(c, c.path.parameterKey(definitions.Shovel)) }
 
 func restartShovel(c *call) error {
-	return c.restartLink(c.namesShovel)
+	return restartLink(c, c.path.namesShovel)
 }

@@ -29,21 +29,25 @@ type Page[T any] struct {
 	TotalCount    int `json:"total_count"`
 }
 
+// listing is how a request wants its rows: which of them, in what order, and with which columns.
+type listing struct{ query query }
+
 // replyList filters, sorts and pages rows, which it may change, and answers with their columns.
 func replyList[T any](c *call, rows []T, plain string) error {
-	kept, err := c.columns(plain)
+	wanted := listing{c.query}
+	kept, err := wanted.columns(plain)
 	if err != nil {
 		return err
 	}
 	page := Page[json.RawMessage]{TotalCount: len(rows), Items: []json.RawMessage{}}
-	chosen, err := c.arrange(reflect.ValueOf(rows))
+	chosen, err := wanted.arrange(reflect.ValueOf(rows))
 	if err != nil {
 		return err
 	}
 	if c.query.Get("page") == "" {
-		return c.sendRows(kept, chosen)
+		return c.response.sendRows(kept, chosen)
 	}
-	if page.Page, page.PageSize, err = c.pageWanted(); err != nil {
+	if page.Page, page.PageSize, err = wanted.pageWanted(); err != nil {
 		return err
 	}
 	page.FilteredCount, page.PageCount = len(chosen), (len(chosen)+page.PageSize-1)/page.PageSize
@@ -59,10 +63,10 @@ func replyList[T any](c *call, rows []T, plain string) error {
 		page.Items = append(page.Items, encoded)
 	}
 	page.ItemCount = len(page.Items)
-	return reply(c, http.StatusOK, page)
+	return reply(c.response, http.StatusOK, page)
 }
 
-func (c *call) sendRows(kept columns, rows []reflect.Value) (err error) {
+func (r response) sendRows(kept columns, rows []reflect.Value) (err error) {
 	out := []byte{'['}
 	for i, row := range rows {
 		if out, err = kept.appendJSON(separate(out), row); err != nil {
@@ -71,11 +75,11 @@ func (c *call) sendRows(kept columns, rows []reflect.Value) (err error) {
 			out = slices.Grow(out, min(len(out), 2<<10)*len(rows))
 		}
 	}
-	return c.send(http.StatusOK, append(out, ']'))
+	return r.send(http.StatusOK, append(out, ']'))
 }
 
-func (c *call) pageWanted() (page, size int, err error) {
-	pageText, sizeText := c.query.Get("page"), c.query.Get("page_size")
+func (l listing) pageWanted() (page, size int, err error) {
+	pageText, sizeText := l.query.Get("page"), l.query.Get("page_size")
 	page, pageErr := strconv.Atoi(pageText)
 	size, sizeErr := strconv.Atoi(cmp.Or(sizeText, strconv.Itoa(defaultPageSize)))
 	if pageErr != nil || sizeErr != nil || page < 1 || size < 1 || size > maxPageSize {
@@ -86,8 +90,8 @@ func (c *call) pageWanted() (page, size int, err error) {
 }
 
 // arrange returns pointers to the rows whose names match, in the order that was asked for.
-func (c *call) arrange(rows reflect.Value) ([]reflect.Value, error) {
-	paths, err := splitPaths("sort", c.query.Get("sort"))
+func (l listing) arrange(rows reflect.Value) ([]reflect.Value, error) {
+	paths, err := splitPaths("sort", l.query.Get("sort"))
 	if err != nil {
 		return nil, err
 	} else if len(paths) > maxSortKeys {
@@ -97,13 +101,13 @@ func (c *call) arrange(rows reflect.Value) ([]reflect.Value, error) {
 	for i := range rows.Len() {
 		chosen = append(chosen, rows.Index(i).Addr())
 	}
-	if chosen, err = c.filterByName(chosen); err != nil {
+	if chosen, err = l.filterByName(chosen); err != nil {
 		return nil, err
 	}
 	if len(paths) > 0 {
 		sortRows(chosen, paths)
 	}
-	if c.flag("sort_reverse") {
+	if l.query.flag("sort_reverse") {
 		slices.Reverse(chosen)
 	}
 	return chosen, nil

@@ -62,16 +62,16 @@ type MessagePage struct {
 	Next     string    `json:"next"`
 }
 
-func (c *call) inspect(inspection broker.Inspection) (broker.Findings, error) {
-	key := meta.QueueKey(c.vhost, c.name)
-	switch kind := c.request.URL.Query().Get("kind"); kind {
+func inspectMessages(c *call, inspection broker.Inspection) (broker.Findings, error) {
+	key := meta.QueueKey(c.path.vhost, c.path.name)
+	switch kind := c.query.Get("kind"); kind {
 	case "", "queue":
 	case "exchange":
-		key = meta.ExchangeKey(c.vhost, c.name)
+		key = meta.ExchangeKey(c.path.vhost, c.path.name)
 	default:
 		return broker.Findings{}, badRequest(fmt.Sprintf("kind is queue or exchange, not %.40q", kind))
 	}
-	inspection.User = c.caller.Name
+	inspection.User = c.rights.principal.Name
 	return c.broker.Inspector.Inspect(key, inspection)
 }
 
@@ -127,7 +127,7 @@ func browseMessages(c *call) error {
 	if err != nil {
 		return err
 	}
-	found, err := c.inspect(broker.Inspection{Query: query})
+	found, err := inspectMessages(c, broker.Inspection{Query: query})
 	if err != nil {
 		return err
 	}
@@ -136,11 +136,11 @@ func browseMessages(c *call) error {
 		page.Messages[i] = describeMessage(&found.Entries[i], values.Get("kind") == "exchange")
 	}
 	if !values.Has("id") {
-		return reply(c, http.StatusOK, page)
+		return reply(c.response, http.StatusOK, page)
 	} else if len(found.Entries) == 0 || found.Entries[0].ID != query.From {
 		return &Error{http.StatusNotFound, "not_found", fmt.Sprintf("it holds no message %s", query.From)}
 	}
-	return reply(c, http.StatusOK, page.Messages[0])
+	return reply(c.response, http.StatusOK, page.Messages[0])
 }
 
 func describeMessage(e *queue.Entry, delayed bool) Message {

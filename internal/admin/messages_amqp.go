@@ -61,7 +61,7 @@ func publishMessage(c *call) error {
 	if err != nil {
 		return err
 	}
-	m, err := asked.message(c.exchangeName())
+	m, err := asked.message(c.path.exchange())
 	if err != nil {
 		return err
 	}
@@ -79,7 +79,7 @@ func publishMessage(c *call) error {
 	} else if outcome.Nack != nil {
 		return badRequest("Unable to publish message. Check queue limits.")
 	}
-	return reply(c, http.StatusOK, Published{routed})
+	return reply(c.response, http.StatusOK, Published{routed})
 }
 
 // GetRequest is the body of a get. Scripts send its numbers as text too.
@@ -142,7 +142,7 @@ func getMessages(c *call) error {
 	got, size := []GotMessage{}, 0
 	held := map[*broker.Queue][]queue.Held{}
 	for found := true; found && err == nil && len(got) < count && size < maxGetBytes; {
-		found, err = session.Get(c.name, false, func(from *broker.Queue, d *queue.Delivery, left int) {
+		found, err = session.Get(c.path.name, false, func(from *broker.Queue, d *queue.Delivery, left int) {
 			m := GotMessage{
 				d.Redelivered, definitions.Text(d.Exchange), definitions.Text(d.RoutingKey), left, listIfEmpty{propertiesOf(d.Properties)},
 				payloadOf(d.Body[:min(len(d.Body), truncate)], len(d.Body), asked.Encoding == asBase64),
@@ -161,5 +161,5 @@ func getMessages(c *call) error {
 	if err != nil {
 		return err
 	}
-	return reply(c, http.StatusOK, got)
+	return reply(c.response, http.StatusOK, got)
 }

@@ -47,11 +47,11 @@ func actOnMessages(plan func(*MessageAction) (broker.Action, error)) func(*call)
 		if err != nil {
 			return err
 		}
-		found, err := c.inspect(inspection)
+		found, err := inspectMessages(c, inspection)
 		if err != nil {
 			return err
 		}
-		return reply(c, http.StatusOK, MessageOutcome{found.Done, found.Skipped, nextOf(found.Page)})
+		return reply(c.response, http.StatusOK, MessageOutcome{found.Done, found.Skipped, nextOf(found.Page)})
 	}
 }
 

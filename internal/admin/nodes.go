@@ -62,12 +62,12 @@ func describeNode(n *stats.Node) Node {
 	return node
 }
 
-func (c *call) nodes() []Node {
-	nodes := rowsOf(c.snapshot(stats.Nodes).Nodes, func(n *stats.Node) bool { return fits(c.name, n.Name) }, describeNode)
+func findNodes(c *call) []Node {
+	nodes := rowsOf(c.view().snapshot(stats.Nodes).Nodes, func(n *stats.Node) bool { return fits(c.path.name, n.Name) }, describeNode)
 	slices.SortFunc(nodes, func(a, b Node) int { return strings.Compare(a.Name, b.Name) })
 	return nodes
 }
 
-func listNodes(c *call) error { return replyList(c, c.nodes(), "") }
+func listNodes(c *call) error { return replyList(c, findNodes(c), "") }
 
-func getNode(c *call) error { return replyFirst(c, c.nodes(), "") }
+func getNode(c *call) error { return replyFirst(c, findNodes(c), "") }

@@ -108,11 +108,11 @@ func listenersOf(nodes ...stats.Node) ([]Listener, []Context) {
 }
 
 func getOverview(c *call) error {
-	snapshot := c.snapshot(stats.Nodes | stats.VHosts)
+	snapshot := c.view().snapshot(stats.Nodes | stats.VHosts)
 	total := snapshot.Total
-	if !c.has(tagMonitoring) {
-		total = sumOf(snapshot.VHosts, c.usable())
-		own := c.snapshot(stats.Connections | stats.Channels)
+	if !c.rights.has(tagMonitoring) {
+		total = sumOf(snapshot.VHosts, c.rights.usable())
+		own := c.view().snapshot(stats.Connections | stats.Channels)
 		total.Connections, total.Channels = len(own.Connections), len(own.Channels)
 	}
 	overview := Overview{
@@ -123,7 +123,7 @@ func getOverview(c *call) error {
 		Exits:        exitsOf(&total.Exits),
 		ObjectTotals: ObjectTotals{total.Connections, total.Channels, total.Exchanges, total.Queues, total.Consumers},
 	}
-	if c.has(tagMonitoring) {
+	if c.rights.has(tagMonitoring) {
 		overview.Churn = new(churnOf(snapshot.Nodes...))
 		overview.Listeners, overview.Contexts = listenersOf(snapshot.Nodes...)
 	}
@@ -147,7 +147,7 @@ type ClusterName struct {
 const clusterNameParameter = "cluster_name"
 
 func getClusterName(c *call) error {
-	return reply(c, http.StatusOK, ClusterName{definitions.Text(c.broker.ClusterName())})
+	return reply(c.response, http.StatusOK, ClusterName{definitions.Text(c.broker.ClusterName())})
 }
 
 func putClusterName(c *call) error {
@@ -158,5 +158,5 @@ func putClusterName(c *call) error {
 		return err
 	}
 	quoted, _ := json.Marshal(body.Name) // Any text can be written.
-	return c.answerPut(false, refusal(c.broker.Definitions.Define(&meta.Parameter{Name: clusterNameParameter, JSON: string(quoted)})))
+	return c.response.answerPut(false, refusal(c.broker.Definitions.Define(&meta.Parameter{Name: clusterNameParameter, JSON: string(quoted)})))
 }

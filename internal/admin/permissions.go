@@ -12,12 +12,12 @@ func permissionKey(vhost, user string) meta.Key {
 }
 
 func listPermissions(c *call) error {
-	keep := func(p *meta.Permission) bool { return fits(c.vhost, p.VHost) && fits(c.user, p.User) }
+	keep := func(p *meta.Permission) bool { return fits(c.path.vhost, p.VHost) && fits(c.path.user, p.User) }
 	return replyWithAll(c, meta.KindPermission, keep, definitions.PermissionOf)
 }
 
 func getPermission(c *call) error {
-	return replyWith(c, permissionKey(c.vhost, c.user), definitions.PermissionOf)
+	return replyWith(c, permissionKey(c.path.vhost, c.path.user), definitions.PermissionOf)
 }
 
 func putPermission(c *call) error {
@@ -26,20 +26,20 @@ func putPermission(c *call) error {
 		return err
 	}
 	permission := entry.Entity()
-	permission.VHost, permission.User = c.vhost, c.user
-	return c.answerPut(c.define(permission, nil))
+	permission.VHost, permission.User = c.path.vhost, c.path.user
+	return c.response.answerPut(define(c, permission, nil))
 }
 
-func deletePermission(c *call) error { return c.remove(permissionKey(c.vhost, c.user)) }
+func deletePermission(c *call) error { return undefine(c, permissionKey(c.path.vhost, c.path.user)) }
 
-func (c *call) namesTopicPermission(p *meta.TopicPermission) bool {
-	return fits(c.vhost, p.VHost) && fits(c.user, p.User) && fits(c.name, p.Exchange)
+func (p path) namesTopicPermission(t *meta.TopicPermission) bool {
+	return fits(p.vhost, t.VHost) && fits(p.user, t.User) && fits(p.name, t.Exchange)
 }
 
-// topicPermissions returns those that the path names.
-func (c *call) topicPermissions() (entries []definitions.TopicPermission) {
+// findTopicPermissions returns those that the path names.
+func findTopicPermissions(c *call) (entries []definitions.TopicPermission) {
 	for _, entity := range c.broker.Definitions.List(meta.KindTopicPermission) {
-		if p := entity.(*meta.TopicPermission); c.namesTopicPermission(p) {
+		if p := entity.(*meta.TopicPermission); c.path.namesTopicPermission(p) {
 			entries = append(entries, definitions.TopicPermissionOf(p))
 		}
 	}
@@ -47,12 +47,12 @@ func (c *call) topicPermissions() (entries []definitions.TopicPermission) {
 }
 
 func listTopicPermissions(c *call) error {
-	return replyWithAll(c, meta.KindTopicPermission, c.namesTopicPermission, definitions.TopicPermissionOf)
+	return replyWithAll(c, meta.KindTopicPermission, c.path.namesTopicPermission, definitions.TopicPermissionOf)
 }
 
 func getTopicPermissions(c *call) error {
-	if entries := c.topicPermissions(); len(entries) > 0 {
-		return reply(c, http.StatusOK, entries)
+	if entries := findTopicPermissions(c); len(entries) > 0 {
+		return reply(c.response, http.StatusOK, entries)
 	}
 	return errNotFound
 }
@@ -63,13 +63,13 @@ func putTopicPermission(c *call) error {
 	if err != nil {
 		return err
 	}
-	permission, first := entry.Entity(), len(c.topicPermissions()) == 0
-	permission.VHost, permission.User = c.vhost, c.user
-	return c.answerPut(first, refusal(c.broker.Definitions.Define(permission)))
+	permission, first := entry.Entity(), len(findTopicPermissions(c)) == 0
+	permission.VHost, permission.User = c.path.vhost, c.path.user
+	return c.response.answerPut(first, refusal(c.broker.Definitions.Define(permission)))
 }
 
 func deleteTopicPermissions(c *call) error {
-	entries := c.topicPermissions()
+	entries := findTopicPermissions(c)
 	if len(entries) == 0 {
 		return errNotFound
 	}
@@ -78,5 +78,5 @@ func deleteTopicPermissions(c *call) error {
 			return err
 		}
 	}
-	return c.noContent()
+	return c.response.noContent()
 }

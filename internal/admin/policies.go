@@ -10,12 +10,12 @@ type policyRoutes string
 
 func (component policyRoutes) list(c *call) error {
 	return replyWithAll(c, meta.KindParameter, func(p *meta.Parameter) bool {
-		return p.Component == string(component) && fits(c.vhost, p.VHost) && c.mayUse(p.VHost)
+		return p.Component == string(component) && fits(c.path.vhost, p.VHost) && c.rights.mayUse(p.VHost)
 	}, definitions.PolicyOf)
 }
 
 func (component policyRoutes) get(c *call) error {
-	return replyWith(c, c.parameterKey(string(component)), definitions.PolicyOf)
+	return replyWith(c, c.path.parameterKey(string(component)), definitions.PolicyOf)
 }
 
 func (component policyRoutes) put(c *call) error {
@@ -26,10 +26,10 @@ func (component policyRoutes) put(c *call) error {
 	if err != nil {
 		return err
 	}
-	entry.VHost, entry.Name = definitions.Text(c.vhost), definitions.Text(c.name)
-	return c.answerPut(c.define(c.setByCaller(entry.Entity(string(component))), nil))
+	entry.VHost, entry.Name = definitions.Text(c.path.vhost), definitions.Text(c.path.name)
+	return c.response.answerPut(define(c, c.rights.setByCaller(entry.Entity(string(component))), nil))
 }
 
 func (component policyRoutes) delete(c *call) error {
-	return c.remove(c.parameterKey(string(component)))
+	return undefine(c, c.path.parameterKey(string(component)))
 }

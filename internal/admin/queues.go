@@ -55,24 +55,27 @@ type Queue struct {
 }
 
 func describeQueue(s *stats.Queue) Queue {
+	declared, policies, depth := &s.Declaration, &s.Policies, &s.Depth
 	q := Queue{
-		Name: definitions.Text(s.Name), VHost: definitions.Text(s.VHost), Type: s.Type, Durable: s.Durable, AutoDelete: s.AutoDelete, Exclusive: s.Exclusive,
-		Arguments: definitions.Table(s.Arguments.With("x-queue-type", message.String(s.Type))), Node: s.Node, State: s.State,
-		Policy: orNull(s.Policy), OperatorPolicy: orNull(s.OperatorPolicy), EffectivePolicy: definitions.Table(s.EffectivePolicy.Table),
-		Consumers: s.Consumers, Depth: depthOf(&s.Depth), MessageStats: messageStatsOf(&s.Messages),
-		Bytes: s.TotalBytes(), ReadyBytes: s.ReadyBytes, UnackedBytes: s.UnackedBytes, ForwardingBytes: s.ForwardingBytes,
+		Name: definitions.Text(s.Name), VHost: definitions.Text(s.VHost), Node: s.Node, State: s.State,
+		Type: declared.Type, Durable: declared.Durable, AutoDelete: declared.AutoDelete, Exclusive: declared.Exclusive,
+		Arguments: definitions.Table(declared.Arguments.With("x-queue-type", message.String(declared.Type))),
+		Policy:    orNull(policies.Name), OperatorPolicy: orNull(policies.OperatorName),
+		EffectivePolicy: definitions.Table(policies.Definition.Table),
+		Consumers:       depth.Consumers, Depth: depthOf(depth), MessageStats: messageStatsOf(&s.Messages),
+		Bytes: depth.TotalBytes(), ReadyBytes: depth.ReadyBytes, UnackedBytes: depth.UnackedBytes, ForwardingBytes: depth.ForwardingBytes,
 		Exits: exitsOf(&s.Exits),
 	}
 	if s.State == stats.Idle {
 		q.State, q.IdleSince = stats.Running, s.IdleSince.Format("2006-01-02T15:04:05.000-07:00")
 	}
-	if s.Consumers > 0 && s.Ready == 0 {
+	if depth.Consumers > 0 && depth.Ready == 0 {
 		q.Capacity, q.Utilisation = 1, 1
 	}
 	if s.Owner != "" {
 		q.Owner = peerOf(s.Owner)
 	}
-	if s.Type == "quorum" {
+	if declared.Type == "quorum" {
 		q.describeMembers(s)
 	} else if len(s.Replicas) > 0 {
 		q.describeMirrors(s)
@@ -123,9 +126,9 @@ func queuesIn(snapshot *stats.Snapshot, keep func(*stats.Queue) bool) []Queue {
 }
 
 // plainQueue is the columns that disable_stats leaves.
-func (c *call) plainQueue() string {
+func plainQueue(c *call) string {
 	const declared = "name,vhost,type,durable,auto_delete,exclusive,arguments,node,state,leader,members,online,slave_nodes,synchronised_slave_nodes"
-	if c.flag("enable_queue_totals") {
+	if c.query.flag("enable_queue_totals") {
 		return declared + ",messages,messages_ready,messages_unacknowledged"
 	}
 	return declared
@@ -135,15 +138,15 @@ func listQueues(c *call) error {
 	if c.namesMissingVHost() {
 		return errNotFound
 	}
-	usable := c.usable()
-	queues := queuesIn(c.snapshot(stats.Queues|stats.Consumers), func(s *stats.Queue) bool { return usable(s.VHost) })
-	return replyList(c, queues, c.plainQueue())
+	usable := c.rights.usable()
+	queues := queuesIn(c.view().snapshot(stats.Queues|stats.Consumers), func(s *stats.Queue) bool { return usable(s.VHost) })
+	return replyList(c, queues, plainQueue(c))
 }
 
 // listDetailedQueues yields to a vhost that is called "detailed".
 func listDetailedQueues(c *call) error {
-	if c.vhost = "detailed"; c.vhostMissing() {
-		c.vhost = ""
+	if c.path.vhost = "detailed"; c.vhostMissing() {
+		c.path.vhost = ""
 	} else if err := vhostMember(c); err != nil {
 		return err
 	}
@@ -151,41 +154,41 @@ func listDetailedQueues(c *call) error {
 }
 
 func getQueue(c *call) error {
-	snapshot := c.observe(stats.Query{Parts: stats.Queues | stats.Consumers, VHost: c.vhost, Queue: c.name})
-	found := queuesIn(snapshot, func(s *stats.Queue) bool { return s.Name == c.name })
+	snapshot := c.view().observe(stats.Query{Parts: stats.Queues | stats.Consumers, VHost: c.path.vhost, Queue: c.path.name})
+	found := queuesIn(snapshot, func(s *stats.Queue) bool { return s.Name == c.path.name })
 	if len(found) > 0 {
-		found[0].ConsumerDetails = rowsOf(snapshot.Consumers, func(s *stats.Consumer) bool { return s.Queue == c.name }, describeConsumer)
+		found[0].ConsumerDetails = rowsOf(snapshot.Consumers, func(s *stats.Consumer) bool { return s.Queue == c.path.name }, describeConsumer)
 	}
-	return replyFirst(c, found, c.plainQueue())
+	return replyFirst(c, found, plainQueue(c))
 }
 
 func putQueue(c *call) error {
-	session, body, err := c.readDeclaration()
+	session, body, err := readDeclaration(c)
 	if err != nil {
 		return err
 	}
 	if _, alone := c.options.Cluster.(loneNode); alone && !fits(body.Node, c.options.NodeName) {
 		return badRequest(fmt.Sprintf("Node %.255s could not be contacted", body.Node))
 	}
-	created := c.broker.Definitions.Lookup(meta.QueueKey(c.vhost, c.name)) == nil
-	wanted := broker.QueueDeclaration{Name: c.name, Durable: bool(body.Durable), AutoDelete: bool(body.AutoDelete), Arguments: message.Table(body.Arguments)}
-	return c.answerPut(created, session.DeclareQueueOn(wanted, body.Node))
+	created := c.broker.Definitions.Lookup(meta.QueueKey(c.path.vhost, c.path.name)) == nil
+	wanted := broker.QueueDeclaration{Name: c.path.name, Durable: bool(body.Durable), AutoDelete: bool(body.AutoDelete), Arguments: message.Table(body.Arguments)}
+	return c.response.answerPut(created, session.DeclareQueueOn(wanted, body.Node))
 }
 
 func deleteQueue(c *call) error {
-	ifUnused, ifEmpty, err := c.conditions()
+	ifUnused, ifEmpty, err := c.query.conditions()
 	if err != nil {
 		return err
 	}
-	return c.change(meta.QueueKey(c.vhost, c.name), func(s *broker.Session) error {
-		_, err := s.DeleteQueue(broker.QueueDeletion{Name: c.name, IfUnused: ifUnused, IfEmpty: ifEmpty})
+	return changeExisting(c, meta.QueueKey(c.path.vhost, c.path.name), func(s *broker.Session) error {
+		_, err := s.DeleteQueue(broker.QueueDeletion{Name: c.path.name, IfUnused: ifUnused, IfEmpty: ifEmpty})
 		return err
 	})
 }
 
 func purgeQueue(c *call) error {
-	return c.change(meta.QueueKey(c.vhost, c.name), func(s *broker.Session) error {
-		_, err := s.Purge(c.name)
+	return changeExisting(c, meta.QueueKey(c.path.vhost, c.path.name), func(s *broker.Session) error {
+		_, err := s.Purge(c.path.name)
 		return err
 	})
 }

@@ -48,13 +48,13 @@ func describeReplicas(r cluster.Replicas) Replicas {
 }
 
 // replicatedKey returns the key of the path's queue, or with ?kind=exchange of its exchange.
-func (c *call) replicatedKey() (key meta.Key, err error) {
+func replicatedKey(c *call) (key meta.Key, err error) {
 	missing := errQueueNotFound
-	switch kind := c.request.URL.Query().Get("kind"); kind {
+	switch kind := c.query.Get("kind"); kind {
 	case "", "queue":
-		key = meta.QueueKey(c.vhost, c.name)
+		key = meta.QueueKey(c.path.vhost, c.path.name)
 	case "exchange":
-		key, missing = meta.ExchangeKey(c.vhost, c.name), &Error{http.StatusNotFound, "not_found", "exchange_not_found"}
+		key, missing = meta.ExchangeKey(c.path.vhost, c.path.name), &Error{http.StatusNotFound, "not_found", "exchange_not_found"}
 	default:
 		return key, badRequest(fmt.Sprintf("kind is queue or exchange, not %.40q", kind))
 	}
@@ -73,7 +73,7 @@ func (c *call) replicatedKey() (key meta.Key, err error) {
 func listReplicas(c *call) error {
 	all := []Replicas{}
 	for _, r := range c.options.Replication.AllReplicas() {
-		if c.mayObserve(r.VHost) {
+		if c.rights.mayObserve(r.VHost) {
 			all = append(all, describeReplicas(r))
 		}
 	}
@@ -84,7 +84,7 @@ func listReplicas(c *call) error {
 }
 
 func getReplicas(c *call) error {
-	key, err := c.replicatedKey()
+	key, err := replicatedKey(c)
 	if err != nil {
 		return err
 	}
@@ -92,11 +92,11 @@ func getReplicas(c *call) error {
 	if err != nil {
 		return err
 	}
-	return reply(c, http.StatusOK, describeReplicas(replicas))
+	return reply(c.response, http.StatusOK, describeReplicas(replicas))
 }
 
 func actOnQueue(c *call) error {
-	key, err := c.replicatedKey()
+	key, err := replicatedKey(c)
 	if err != nil {
 		return err
 	}
@@ -109,7 +109,7 @@ func actOnQueue(c *call) error {
 	if err = c.options.Replication.SyncMirrors(key, body.Action == "sync"); err != nil {
 		return err
 	}
-	return c.noContent()
+	return c.response.noContent()
 }
 
 // replicaChange is a method of Replication that takes a queue and a node.
@@ -118,7 +118,7 @@ type replicaChange func(r Replication, key meta.Key, node string) error
 // onChosenNode serves a change whose node is in the body.
 func onChosenNode(change replicaChange, required ...string) func(*call) error {
 	return func(c *call) error {
-		key, err := c.replicatedKey()
+		key, err := replicatedKey(c)
 		if err != nil {
 			return err
 		}
@@ -129,6 +129,6 @@ func onChosenNode(change replicaChange, required ...string) func(*call) error {
 		if err = change(c.options.Replication, key, choice.Node); err != nil {
 			return err
 		}
-		return c.noContent()
+		return c.response.noContent()
 	}
 }

@@ -35,17 +35,14 @@ type Rebalanced struct {
 	Moved int `json:"moved"`
 }
 
-// wantsReport reports whether a request asks for a body where RabbitMQ has none.
-func (c *call) wantsReport() bool { return c.flag("report") }
-
 func rebalanceQueues(c *call) error {
 	moved, err := c.options.Replication.Rebalance()
 	if err != nil {
 		return err
-	} else if c.wantsReport() {
-		return reply(c, http.StatusOK, Rebalanced{moved})
+	} else if c.query.wantsReport() {
+		return reply(c.response, http.StatusOK, Rebalanced{moved})
 	}
-	return c.noContent()
+	return c.response.noContent()
 }
 
 func compilePattern(key, source string) (*pcre.Pattern, error) {
@@ -71,22 +68,22 @@ func growQueues(c *call) error {
 	if err != nil {
 		return err
 	}
-	keys := slices.DeleteFunc(c.resizable(), func(key meta.Key) bool { return !vhosts.Matches(key.VHost) || !names.Matches(key.Name) })
-	return c.resize(keys, Replication.AddReplica, http.StatusNoContent, func(members []cluster.Replica) bool {
-		return !hasMember(members, c.name) && (growth.Strategy == "all" || len(members)%2 == 0)
+	keys := slices.DeleteFunc(resizableLogs(c), func(key meta.Key) bool { return !vhosts.Matches(key.VHost) || !names.Matches(key.Name) })
+	return resize(c, keys, Replication.AddReplica, http.StatusNoContent, func(members []cluster.Replica) bool {
+		return !hasMember(members, c.path.name) && (growth.Strategy == "all" || len(members)%2 == 0)
 	})
 }
 
 func shrinkQueues(c *call) error {
-	return c.resize(c.resizable(), Replication.RemoveReplica, http.StatusAccepted, func(members []cluster.Replica) bool { return hasMember(members, c.name) })
+	return resize(c, resizableLogs(c), Replication.RemoveReplica, http.StatusAccepted, func(members []cluster.Replica) bool { return hasMember(members, c.path.name) })
 }
 
 func hasMember(members []cluster.Replica, node string) bool {
 	return slices.ContainsFunc(members, func(m cluster.Replica) bool { return m.Node == node })
 }
 
-// resizable returns the quorum queues and the durable exchanges that delay. Mirrors follow their policy instead.
-func (c *call) resizable() (keys []meta.Key) {
+// resizableLogs returns the quorum queues and the durable exchanges that delay. Mirrors follow their policy instead.
+func resizableLogs(c *call) (keys []meta.Key) {
 	for _, entity := range slices.Concat(c.broker.Definitions.List(meta.KindQueue), c.broker.Definitions.List(meta.KindExchange)) {
 		q, isQueue := entity.(*meta.Queue)
 		if _, durable := meta.DurableLog(entity); durable && (!isQueue || q.Type == "quorum") {
@@ -97,9 +94,9 @@ func (c *call) resizable() (keys []meta.Key) {
 }
 
 // resize changes the members that need it, on the path's node. One refusal does not stop the others.
-func (c *call) resize(keys []meta.Key, change replicaChange, status int, needed func([]cluster.Replica) bool) error {
-	if !slices.ContainsFunc(c.options.Cluster.Status().Members, func(m cluster.Member) bool { return m.Name == c.name }) {
-		return fmt.Errorf("%w: %q", cluster.ErrNoSuchNode, c.name)
+func resize(c *call, keys []meta.Key, change replicaChange, status int, needed func([]cluster.Replica) bool) error {
+	if !slices.ContainsFunc(c.options.Cluster.Status().Members, func(m cluster.Member) bool { return m.Name == c.path.name }) {
+		return fmt.Errorf("%w: %q", cluster.ErrNoSuchNode, c.path.name)
 	}
 	results := []Resized{}
 	for _, key := range keys {
@@ -107,7 +104,7 @@ func (c *call) resize(keys []meta.Key, change replicaChange, status int, needed 
 		if err == nil && !needed(replicas.Members) {
 			continue
 		} else if err == nil {
-			err = change(c.options.Replication, key, c.name)
+			err = change(c.options.Replication, key, c.path.name)
 		}
 		result := Resized{VHost: definitions.Text(key.VHost), Name: definitions.Text(key.Name), Type: replicas.Type}
 		switch refusal := failureOf(err); {
@@ -121,18 +118,18 @@ func (c *call) resize(keys []meta.Key, change replicaChange, status int, needed 
 		}
 		results = append(results, result)
 	}
-	return c.answerResize(results, status)
+	return answerResize(c, results, status)
 }
 
-func (c *call) answerResize(results []Resized, status int) error {
-	if c.wantsReport() {
-		return reply(c, http.StatusOK, results)
+func answerResize(c *call, results []Resized, status int) error {
+	if c.query.wantsReport() {
+		return reply(c.response, http.StatusOK, results)
 	}
 	refused := slices.DeleteFunc(slices.Clone(results), func(r Resized) bool { return r.Refusal == "" })
 	if len(refused) > 0 {
 		first := refused[0]
 		return badRequest(fmt.Sprintf("%d changed and %d refused, such as %q in vhost %q: %s", len(results)-len(refused), len(refused), first.Name, first.VHost, first.Refusal))
 	}
-	c.writer.WriteHeader(status)
+	c.response.writer.WriteHeader(status)
 	return nil
 }

@@ -26,8 +26,8 @@ const (
 
 // mounts are the trees outside /api/ that need a login. Their paths are whole, and they take any method.
 var mounts = []route{
-	{"GET", "/metrics", monitor, func(c *call) error { return c.handOver(c.options.Metrics) }},
-	{"GET", "/debug/pprof", administrator, func(c *call) error { return c.handOver(c.options.Profiles) }},
+	{"GET", "/metrics", monitor, func(c *call) error { return handOver(c, c.options.Metrics) }},
+	{"GET", "/debug/pprof", administrator, func(c *call) error { return handOver(c, c.options.Profiles) }},
 }
 
 func mountAt(path string) *route {
@@ -39,11 +39,11 @@ func mountAt(path string) *route {
 	return nil
 }
 
-func (c *call) handOver(to http.Handler) error {
+func handOver(c *call, to http.Handler) error {
 	if to == nil {
 		return errNotFound
 	}
-	to.ServeHTTP(c.writer, c.request)
+	to.ServeHTTP(c.response.writer, c.request)
 	return nil
 }
 

@@ -17,7 +17,7 @@ type Identity struct {
 }
 
 func whoami(c *call) error {
-	return reply(c, http.StatusOK, Identity{definitions.Text(c.caller.Name), c.caller.Grants.Tags(), true, c.options.SessionMinutes})
+	return reply(c.response, http.StatusOK, Identity{definitions.Text(c.rights.principal.Name), c.rights.principal.Grants.Tags(), true, c.options.SessionMinutes})
 }
 
 func listUsers(c *call) error {
@@ -32,7 +32,7 @@ func listUsersWithoutPermissions(c *call) error {
 	return replyWithAll(c, meta.KindUser, func(u *meta.User) bool { return !permitted[u.Name] }, definitions.UserOf)
 }
 
-func getUser(c *call) error { return replyWith(c, meta.UserKey(c.user), definitions.UserOf) }
+func getUser(c *call) error { return replyWith(c, meta.UserKey(c.path.user), definitions.UserOf) }
 
 // putUser keeps an existing user's limits. As in RabbitMQ, a body with no password clears the password.
 func putUser(c *call) error {
@@ -43,15 +43,15 @@ func putUser(c *call) error {
 	if entry.Tags == nil {
 		return badRequest("tags_not_present")
 	}
-	entry.Name = definitions.Text(c.user)
+	entry.Name = definitions.Text(c.path.user)
 	user, err := entry.Entity()
 	if err != nil {
 		return badRequest(err.Error())
 	}
-	return c.answerPut(c.define(user, func(present meta.Entity) { user.Limits = present.(*meta.User).Limits }))
+	return c.response.answerPut(define(c, user, func(present meta.Entity) { user.Limits = present.(*meta.User).Limits }))
 }
 
-func deleteUser(c *call) error { return c.remove(meta.UserKey(c.user)) }
+func deleteUser(c *call) error { return undefine(c, meta.UserKey(c.path.user)) }
 
 func deleteUsers(c *call) error {
 	body, err := readObject[struct {
@@ -65,5 +65,5 @@ func deleteUsers(c *call) error {
 			return err
 		}
 	}
-	return c.noContent()
+	return c.response.noContent()
 }

@@ -26,16 +26,16 @@ type VHost struct {
 	MessageStats *MessageStats `json:"message_stats,omitzero"`
 }
 
-// vhosts returns those that the path names and the user may observe.
-func (c *call) vhosts() (rows []VHost) {
-	snapshot, states := c.snapshot(stats.VHosts|stats.Nodes), map[string]string{}
+// findVHosts returns those that the path names and the user may observe.
+func findVHosts(c *call) (rows []VHost) {
+	snapshot, states := c.view().snapshot(stats.VHosts|stats.Nodes), map[string]string{}
 	for _, n := range snapshot.Nodes {
 		if states[n.Name] = "running"; !n.Running {
 			states[n.Name] = "nodedown"
 		}
 	}
 	for _, s := range snapshot.VHosts {
-		if v, declared := c.broker.Definitions.Lookup(meta.VHostKey(s.Name)).(*meta.VHost); declared && c.mayObserve(s.Name) {
+		if v, declared := c.broker.Definitions.Lookup(meta.VHostKey(s.Name)).(*meta.VHost); declared && c.rights.mayObserve(s.Name) {
 			effective := *v
 			effective.DefaultQueueType = cmp.Or(v.DefaultQueueType, c.broker.Definitions.DefaultQueueType())
 			rows = append(rows, VHost{
@@ -47,19 +47,19 @@ func (c *call) vhosts() (rows []VHost) {
 	return rows
 }
 
-func listVHosts(c *call) error { return replyList(c, c.vhosts(), plainVHost) }
+func listVHosts(c *call) error { return replyList(c, findVHosts(c), plainVHost) }
 
-func getVHost(c *call) error { return replyFirst(c, c.vhosts(), plainVHost) }
+func getVHost(c *call) error { return replyFirst(c, findVHosts(c), plainVHost) }
 
 // startVHost has nothing to start, as a vhost runs on every node that does. It says whether this one does.
 func startVHost(c *call) error {
-	found := c.nodes()
+	found := findNodes(c)
 	if c.vhostMissing() || len(found) == 0 {
 		return errNotFound
 	} else if !found[0].Running {
 		return badRequest("Node " + found[0].Name + " could not be contacted")
 	}
-	return c.noContent()
+	return c.response.noContent()
 }
 
 // putVHost gives a new virtual host's creator every permission in it, as RabbitMQ does. It never lifts a protection.
@@ -68,19 +68,19 @@ func putVHost(c *call) error {
 	if err != nil {
 		return err
 	}
-	entry.Name = definitions.Text(c.vhost)
+	entry.Name = definitions.Text(c.path.vhost)
 	vhost := entry.Entity()
 	if !c.vhostMissing() {
-		return c.answerPut(c.define(vhost, func(present meta.Entity) { vhost.Protected = vhost.Protected || present.(*meta.VHost).Protected }))
+		return c.response.answerPut(define(c, vhost, func(present meta.Entity) { vhost.Protected = vhost.Protected || present.(*meta.VHost).Protected }))
 	}
-	creator := &meta.Permission{VHost: c.vhost, User: c.caller.Name, Configure: ".*", Write: ".*", Read: ".*"}
-	return c.answerPut(true, refusal(c.broker.Definitions.Define(vhost, creator)))
+	creator := &meta.Permission{VHost: c.path.vhost, User: c.rights.principal.Name, Configure: ".*", Write: ".*", Read: ".*"}
+	return c.response.answerPut(true, refusal(c.broker.Definitions.Define(vhost, creator)))
 }
 
 func deleteVHost(c *call) error {
-	err := c.remove(meta.VHostKey(c.vhost))
+	err := undefine(c, meta.VHostKey(c.path.vhost))
 	if errors.Is(err, broker.ErrProtected) {
-		return &Error{http.StatusPreconditionFailed, "precondition_failed", fmt.Sprintf("Refusing to delete virtual host '%s' because %v", c.vhost, err)}
+		return &Error{http.StatusPreconditionFailed, "precondition_failed", fmt.Sprintf("Refusing to delete virtual host '%s' because %v", c.path.vhost, err)}
 	}
 	return err
 }
@@ -88,7 +88,7 @@ func deleteVHost(c *call) error {
 // protectVHost serves the routes that turn the protection from deletion on and off.
 func protectVHost(protected bool) func(*call) error {
 	return func(c *call) error {
-		return c.answerPut(false, c.broker.Definitions.Update(meta.VHostKey(c.vhost), func(present meta.Entity) (meta.Entity, error) {
+		return c.response.answerPut(false, c.broker.Definitions.Update(meta.VHostKey(c.path.vhost), func(present meta.Entity) (meta.Entity, error) {
 			if present == nil {
 				return nil, errVHostNotFound
 			}

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"context"
 	"slices"
 	"sync"
 
@@ -9,18 +10,27 @@ import (
 	"github.com/warrenmq/warren/internal/stats"
 )
 
+// view is the live figures as one user may see them, for the time of one request.
+type view struct {
+	ctx    context.Context
+	source stats.Source
+	rights rights
+	// vhost is the path's, or empty for all.
+	vhost string
+}
+
 // observe is how every route reads the live figures. Unless the user may watch
 // everyone, the snapshot has nothing of other users' clients: no connection,
 // channel or consumer, and no address of a queue's owner.
-func (c *call) observe(query stats.Query) *stats.Snapshot {
-	s := c.options.Stats.Snapshot(c.request.Context(), query)
-	if c.has(tagMonitoring) {
+func (v view) observe(query stats.Query) *stats.Snapshot {
+	s := v.source.Snapshot(v.ctx, query)
+	if v.rights.has(tagMonitoring) {
 		return s
 	}
-	s.Connections = slices.DeleteFunc(s.Connections, func(one stats.Connection) bool { return one.User != c.caller.Name })
-	s.Channels = slices.DeleteFunc(s.Channels, func(one stats.Channel) bool { return one.User != c.caller.Name })
-	s.Consumers = slices.DeleteFunc(s.Consumers, func(one stats.Consumer) bool { return one.User != c.caller.Name })
-	own := sync.OnceValue(c.ownConnections)
+	s.Connections = slices.DeleteFunc(s.Connections, func(one stats.Connection) bool { return one.User != v.rights.principal.Name })
+	s.Channels = slices.DeleteFunc(s.Channels, func(one stats.Channel) bool { return one.User != v.rights.principal.Name })
+	s.Consumers = slices.DeleteFunc(s.Consumers, func(one stats.Consumer) bool { return one.User != v.rights.principal.Name })
+	own := sync.OnceValue(v.ownConnections)
 	for i := range s.Queues {
 		if q := &s.Queues[i]; q.Owner != "" && !own()[q.Owner] {
 			q.Owner = ""
@@ -30,27 +40,27 @@ func (c *call) observe(query stats.Query) *stats.Snapshot {
 }
 
 // ownConnections returns the names of the connections that the user may see.
-func (c *call) ownConnections() map[string]bool {
+func (v view) ownConnections() map[string]bool {
 	names := map[string]bool{}
-	for _, connection := range c.snapshot(stats.Connections).Connections {
+	for _, connection := range v.snapshot(stats.Connections).Connections {
 		names[connection.Name] = true
 	}
 	return names
 }
 
 // snapshot is observe for the path's vhost, or for all.
-func (c *call) snapshot(parts stats.Parts) *stats.Snapshot {
-	return c.observe(stats.Query{Parts: parts, VHost: c.vhost})
+func (v view) snapshot(parts stats.Parts) *stats.Snapshot {
+	return v.observe(stats.Query{Parts: parts, VHost: v.vhost})
 }
 
 // everyonesClients is for the routes of one connection or channel, which refuse another user's themselves.
-func (c *call) everyonesClients(parts stats.Parts) *stats.Snapshot {
-	return c.options.Stats.Snapshot(c.request.Context(), stats.Query{Parts: parts, VHost: c.vhost})
+func (v view) everyonesClients(parts stats.Parts) *stats.Snapshot {
+	return v.source.Snapshot(v.ctx, stats.Query{Parts: parts, VHost: v.vhost})
 }
 
 // describeParameter shows a link's passwords only to the user who defined it, and to administrators.
-func (c *call) describeParameter(p *meta.Parameter) definitions.Parameter {
-	if definitions.IsLink(p.Component) && p.User != c.caller.Name && !c.has(tagAdministrator) {
+func (r rights) describeParameter(p *meta.Parameter) definitions.Parameter {
+	if definitions.IsLink(p.Component) && p.User != r.principal.Name && !r.has(tagAdministrator) {
 		return redactedParameter(p)
 	}
 	return definitions.ParameterOf(p)

@@ -88,9 +88,15 @@ func (r *Reporter) Declared(query stats.Query) *stats.Snapshot {
 func describeQueue(q *Queue) stats.Queue {
 	d, policies := q.definition, q.settings.Load().Policies
 	return stats.Queue{
-		VHost: d.VHost, Name: d.Name, Type: d.Type, Node: d.Node, Durable: d.Durable, AutoDelete: d.AutoDelete, Exclusive: d.Owner != "",
-		Arguments: stats.Table{Table: d.Arguments}, EffectivePolicy: stats.Table{Table: policies.Definition},
-		Policy: policies.Name, OperatorPolicy: policies.OperatorName,
+		VHost: d.VHost, Name: d.Name, Node: d.Node,
+		Declaration: stats.Declaration{
+			Type: d.Type, Durable: d.Durable, AutoDelete: d.AutoDelete, Exclusive: d.Owner != "",
+			Arguments: stats.Table{Table: d.Arguments},
+		},
+		Policies: stats.Policies{
+			Name: policies.Name, OperatorName: policies.OperatorName,
+			Definition: stats.Table{Table: policies.Definition},
+		},
 	}
 }
 

@@ -13,15 +13,15 @@ type measure[T any] struct {
 }
 
 var queueGauges = []measure[stats.Queue]{
-	{"rabbitmq_queue_messages", "Messages in any state.", func(q *stats.Queue) int64 { return int64(q.Total()) }},
-	{"rabbitmq_queue_messages_ready", "Messages that wait for a consumer.", func(q *stats.Queue) int64 { return int64(q.Ready) }},
-	{"rabbitmq_queue_messages_unacked", "Messages that wait for an ack.", func(q *stats.Queue) int64 { return int64(q.Unacked) }},
-	{"rabbitmq_queue_messages_bytes", "Bodies of messages in any state.", func(q *stats.Queue) int64 { return q.TotalBytes() }},
-	{"rabbitmq_queue_messages_ready_bytes", "Bodies of ready messages.", func(q *stats.Queue) int64 { return q.ReadyBytes }},
-	{"rabbitmq_queue_messages_unacked_bytes", "Bodies of unacked messages.", func(q *stats.Queue) int64 { return q.UnackedBytes }},
-	{"warren_queue_messages_retrying", "Messages past the default delivery limit that wait for their next try.", func(q *stats.Queue) int64 { return int64(q.Retrying) }},
-	{"warren_queue_messages_dlx", "Dead letters that some target has yet to take.", func(q *stats.Queue) int64 { return int64(q.Forwarding) }},
-	{"rabbitmq_queue_consumers", "Consumers of the queue.", func(q *stats.Queue) int64 { return int64(q.Consumers) }},
+	{"rabbitmq_queue_messages", "Messages in any state.", func(q *stats.Queue) int64 { return int64(q.Depth.Total()) }},
+	{"rabbitmq_queue_messages_ready", "Messages that wait for a consumer.", func(q *stats.Queue) int64 { return int64(q.Depth.Ready) }},
+	{"rabbitmq_queue_messages_unacked", "Messages that wait for an ack.", func(q *stats.Queue) int64 { return int64(q.Depth.Unacked) }},
+	{"rabbitmq_queue_messages_bytes", "Bodies of messages in any state.", func(q *stats.Queue) int64 { return q.Depth.TotalBytes() }},
+	{"rabbitmq_queue_messages_ready_bytes", "Bodies of ready messages.", func(q *stats.Queue) int64 { return q.Depth.ReadyBytes }},
+	{"rabbitmq_queue_messages_unacked_bytes", "Bodies of unacked messages.", func(q *stats.Queue) int64 { return q.Depth.UnackedBytes }},
+	{"warren_queue_messages_retrying", "Messages past the default delivery limit that wait for their next try.", func(q *stats.Queue) int64 { return int64(q.Depth.Retrying) }},
+	{"warren_queue_messages_dlx", "Dead letters that some target has yet to take.", func(q *stats.Queue) int64 { return int64(q.Depth.Forwarding) }},
+	{"rabbitmq_queue_consumers", "Consumers of the queue.", func(q *stats.Queue) int64 { return int64(q.Depth.Consumers) }},
 }
 
 var channelGauges = []measure[stats.Channel]{

@@ -178,7 +178,7 @@ func TestQueuesShowPoliciesOwnersAndActiveConsumers(t *testing.T) {
 	}
 	s := n.look()
 	q := s.Queues[0]
-	if limit, _ := q.EffectivePolicy.Get("max-length"); limit.String() != "3" || q.Policy != "p" || q.OperatorPolicy != "o" || q.Owner != s.Connections[0].Name {
+	if limit, _ := q.Policies.Definition.Get("max-length"); limit.String() != "3" || q.Policies.Name != "p" || q.Policies.OperatorName != "o" || q.Owner != s.Connections[0].Name {
 		t.Errorf("the queue is %+v", q)
 	}
 	if s.Exchanges[0].Policy != "" || s.Exchanges[1].Policy != "p" {
@@ -213,7 +213,7 @@ func TestAnyNodeReportsTheCluster(t *testing.T) {
 	connection, channel := client.confirmingChannel()
 	for _, name := range []string{"classic", "quorum"} {
 		publishConfirmed(t, channel, "", name, false, 3)
-		if q := observer.lookAt(name); q.Node != "n0" || q.Ready != 3 || q.Messages[stats.Publish].Count != 3 {
+		if q := observer.lookAt(name); q.Node != "n0" || q.Depth.Ready != 3 || q.Messages[stats.Publish].Count != 3 {
 			t.Errorf("got %+v", q)
 		}
 	}
@@ -232,7 +232,7 @@ func TestAnyNodeReportsTheCluster(t *testing.T) {
 	wantError(t, observer.stats.CloseConnection(t.Context(), name, ""), "no such connection")
 
 	must(t, home.Stop())
-	if s := observer.look(); s.Nodes[0].Running || s.Queues[0].State != stats.Down || s.Queues[0].Node != "n0" || s.Queues[1].Ready != 3 || s.Queues[1].Replicas[0].Running {
+	if s := observer.look(); s.Nodes[0].Running || s.Queues[0].State != stats.Down || s.Queues[0].Node != "n0" || s.Queues[1].Depth.Ready != 3 || s.Queues[1].Replicas[0].Running {
 		t.Errorf("without its first node the cluster has %+v", s.Queues)
 	}
 	must(t, errors.Join(client.Stop(), observer.Stop()))

@@ -39,8 +39,8 @@ func TestRatesFollowTheLastSeconds(t *testing.T) {
 		c, published := NewCollector(Options{Local: []Reporter{node}}), &node.share.Messages[Publish].Count
 		expect := func(when string, rate, readyRate float64) {
 			t.Helper()
-			if q := queueOf(c); q.Messages[Publish].Rate != rate || q.ReadyRate != readyRate {
-				t.Errorf("%s: the rates are %v and %v, want %v and %v", when, q.Messages[Publish].Rate, q.ReadyRate, rate, readyRate)
+			if q := queueOf(c); q.Messages[Publish].Rate != rate || q.Depth.ReadyRate != readyRate {
+				t.Errorf("%s: the rates are %v and %v, want %v and %v", when, q.Messages[Publish].Rate, q.Depth.ReadyRate, rate, readyRate)
 			}
 		}
 		expect("with no sample", 0, 0)
@@ -96,7 +96,7 @@ func TestDepthIsTheServersAndCountsAreSummed(t *testing.T) {
 	own := &oneQueue{share: QueueShare{Depth: Depth{Ready: 9}, Messages: Messages{Publish: {Count: 2}}}}
 	other := &Report{Node: Node{Name: "b"}, Queues: []QueueShare{{Key: testKey, Serves: true, Depth: Depth{Ready: 5}, Messages: Messages{Publish: {Count: 3}}}}}
 	q := queueOf(NewCollector(Options{Name: "a", Local: []Reporter{own}, Cluster: silentCluster{other}}))
-	if q.Node != "b" || q.State != Running || q.Ready != 5 || q.Messages[Publish].Count != 5 {
+	if q.Node != "b" || q.State != Running || q.Depth.Ready != 5 || q.Messages[Publish].Count != 5 {
 		t.Errorf("got %+v", q)
 	}
 }
@@ -109,7 +109,7 @@ func TestSilentNodeIsLeftOut(t *testing.T) {
 		if len(s.Nodes) != 2 || !s.Nodes[0].Running || s.Nodes[1].Running || !s.Nodes[1].RAM {
 			t.Errorf("the nodes are %+v", s.Nodes)
 		}
-		if q := s.Queues[0]; q.State != Down || q.Node != "b" || q.Ready != 9 {
+		if q := s.Queues[0]; q.State != Down || q.Node != "b" || q.Depth.Ready != 9 {
 			t.Errorf("its queue is %+v", q)
 		}
 		if err := c.CloseConnection(t.Context(), "x", ""); !errors.Is(err, ErrNoSuchConnection) {

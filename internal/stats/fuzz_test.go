@@ -33,7 +33,7 @@ func FuzzReport(f *testing.F) {
 		own := &oneQueue{share: QueueShare{Serves: true, Depth: Depth{Ready: 9}}}
 		c := NewCollector(Options{Name: "a", Local: []Reporter{own}, Cluster: silentCluster{other}})
 		s := c.Snapshot(t.Context(), Query{Parts: Nodes | Queues | Exchanges | VHosts | Connections | Channels | Links})
-		if len(s.Queues) != 1 || s.Queues[0].Node != "a" || s.Queues[0].Ready != 9 || len(s.Connections) != len(other.Connections) {
+		if len(s.Queues) != 1 || s.Queues[0].Node != "a" || s.Queues[0].Depth.Ready != 9 || len(s.Connections) != len(other.Connections) {
 			t.Fatalf("merged into %+v", s)
 		}
 	})

@@ -90,7 +90,7 @@ func (q *Queue) addShare(node string, share *QueueShare) {
 		if !q.IdleSince.IsZero() {
 			q.State = Idle
 		}
-	case q.State == Down && share.Ready > q.Ready:
+	case q.State == Down && share.Ready > q.Depth.Ready:
 		q.Depth = share.Depth
 	}
 }

@@ -146,24 +146,34 @@ func (d *Depth) TotalBytes() int64 { return d.ReadyBytes + d.UnackedBytes + d.Fo
 // Queue is a declared queue.
 type Queue struct {
 	VHost, Name string
-	// Type is classic or quorum.
-	Type                           string
-	Durable, AutoDelete, Exclusive bool
-	Arguments                      Table
+	Declaration Declaration
+	Policies    Policies
 	// Owner names an exclusive queue's connection.
 	Owner string
 	// Node serves it or, if it is Down, is the first that holds it.
 	Node, State string
 	// IdleSince is set if it is Idle.
 	IdleSince time.Time
-	Depth
-	Messages Messages
-	Exits    Exits
-	// Policy and OperatorPolicy are names, and EffectivePolicy is their definitions merged.
-	Policy, OperatorPolicy string
-	EffectivePolicy        Table
+	Depth     Depth
+	Messages  Messages
+	Exits     Exits
 	// Replicas includes the serving node. It is empty for a queue with one copy, unless that is a quorum queue.
 	Replicas []Replica
+}
+
+// Declaration is what a client asked a queue to be.
+type Declaration struct {
+	// Type is classic or quorum.
+	Type                           string
+	Durable, AutoDelete, Exclusive bool
+	Arguments                      Table
+}
+
+// Policies names the policy and the operator policy that apply to a queue.
+type Policies struct {
+	Name, OperatorName string
+	// Definition is their definitions, merged.
+	Definition Table
 }
 
 // Replica is one node's copy of a queue.

@@ -1,0 +1,50 @@
+package admin
+
+import (
+	"net/http"
+
+	"github.com/warrenmq/warren/internal/auth"
+)
+
+const (
+	tagAdministrator = auth.AdministratorTag
+	tagMonitoring    = "monitoring"
+	tagPolicymaker   = "policymaker"
+	tagManagement    = "management"
+)
+
+// rights is what a user who has logged in may see and do.
+type rights struct{ principal *auth.Principal }
+
+// has reports whether the user has a tag, as an administrator has them all.
+func (r rights) has(tag string) bool {
+	return r.principal.HasTag(tag) || r.principal.HasTag(tagAdministrator)
+}
+
+func (r rights) mayUse(vhost string) bool {
+	return r.has(tagAdministrator) || r.principal.MayEnter(vhost)
+}
+
+func (r rights) mayObserve(vhost string) bool { return r.has(tagMonitoring) || r.mayUse(vhost) }
+
+// usable is mayUse for a long list: it asks the broker once for each vhost.
+func (r rights) usable() func(vhost string) bool {
+	known := map[string]bool{}
+	return func(vhost string) bool {
+		if _, asked := known[vhost]; !asked {
+			known[vhost] = r.mayUse(vhost)
+		}
+		return known[vhost]
+	}
+}
+
+func (r rights) requireSelfOr(tag, user string) error {
+	return require(r.has(tag) || user == r.principal.Name, "User not authorised to access object")
+}
+
+func require(allowed bool, reason string) error {
+	if allowed {
+		return nil
+	}
+	return &Error{http.StatusUnauthorized, "not_authorised", reason}
+}
