@@ -69,9 +69,12 @@ func TestJSONBodiesAreValidAtEverySize(t *testing.T) {
 func exchangeOne(t testing.TB, size int, isJSON bool) func() {
 	config := DefaultConfig()
 	config.BodyBytes, config.JSONBodies = size, isJSON
-	r := &run{Config: config, bodies: newBodies(&config)}
-	e := newEncoder(&config, r.bodies, 0, wire.MinFrameMax)
-	c := &consumer{run: r, ledgers: []*ledger{newLedger(&config, 0)}, latency: newLatencies()}
+	bodies := newBodies(&config)
+	e := newEncoder(&config, bodies, 0, wire.MinFrameMax)
+	c := &consumer{
+		config: &config, bodies: bodies, ledgers: []*ledger{newLedger(&config, 0)}, latency: newLatencies(),
+		assembler: assembler{subscriptions: 1, bodyBytes: uint64(size)},
+	}
 	var frames []byte
 	publishBytes := len(wire.AppendMethod(nil, 1, &wire.BasicPublish{RoutingKey: config.QueueName(0)}))
 	deliver := wire.AppendDeliver(nil, 1, "0", 1, false, nil, nil)

@@ -151,6 +151,8 @@ func (c Config) completed() Config {
 	return c
 }
 
+func (c *Config) partialDrain() bool { return c.Mode == Drain && c.Messages > 0 }
+
 // copies returns how many queues each message reaches.
 func (c *Config) copies() int {
 	if c.ExchangeType == "fanout" {

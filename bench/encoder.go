@@ -47,15 +47,19 @@ func (e *encoder) appendNext(dst []byte, sentMicros int64) []byte {
 	stream := &e.streams[e.turn]
 	s := stamp{stream.number, e.sequence, sentMicros}
 	filler := e.bodies.filler(s)
-	dst = e.bodies.appendStamp(append(dst, stream.prefixes[e.priority]...), s)
-	dst = append(append(dst, filler[:e.firstFiller]...), wire.FrameEnd)
+	dst = append(dst, stream.prefixes[e.priority]...)
+	dst = e.bodies.appendStamp(dst, s)
+	dst = append(dst, filler[:e.firstFiller]...)
+	dst = append(dst, wire.FrameEnd)
 	if len(filler) > e.firstFiller {
 		dst = wire.AppendBody(dst, client.Channel, filler[e.firstFiller:], e.frameMax)
 	}
-	if e.turn++; e.turn == len(e.streams) {
+	e.turn++
+	if e.turn == len(e.streams) {
 		e.turn = 0
 		e.sequence++
-		if e.priority++; e.priority == len(stream.prefixes) {
+		e.priority++
+		if e.priority == len(stream.prefixes) {
 			e.priority = 0
 		}
 	}

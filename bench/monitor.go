@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/warrenmq/warren/bench/internal/client"
 	"github.com/warrenmq/warren/bench/internal/process"
 )
 
@@ -14,21 +15,25 @@ const sampleInterval = 100 * time.Millisecond
 
 // monitor samples costs, shows progress, and fails a run that has stalled.
 type monitor struct {
-	*run
+	config     *Config
+	tally      *tally
+	publishers []*publisher
+
 	brokerMeter, ownMeter *meter
 	moved                 uint64
 	movedAt               time.Duration
 	blocked               time.Duration
 }
 
-func newMonitor(r *run) (*monitor, error) {
-	m := &monitor{run: r}
-	if r.BrokerPID != 0 {
+func newMonitor(config *Config, broker client.Endpoint, tally *tally, publishers []*publisher) (*monitor, error) {
+	m := &monitor{config: config, tally: tally, publishers: publishers}
+	if config.BrokerPID != 0 {
 		var err error
-		if m.brokerMeter, err = newMeter(r.BrokerPID); err != nil && runtime.GOOS == "linux" {
-			return nil, fmt.Errorf("measure process %d: %w", r.BrokerPID, err)
+		m.brokerMeter, err = newMeter(config.BrokerPID)
+		if err != nil && runtime.GOOS == "linux" {
+			return nil, fmt.Errorf("measure process %d: %w", config.BrokerPID, err)
 		}
-	} else if pid, err := process.Listening(r.endpoint.Address); err == nil {
+	} else if pid, err := process.Listening(broker.Address); err == nil {
 		m.brokerMeter, _ = newMeter(pid)
 	}
 	m.ownMeter, _ = newMeter(os.Getpid()) // A cost that cannot be read is reported as such.
@@ -36,7 +41,7 @@ func newMonitor(r *run) (*monitor, error) {
 }
 
 func (m *monitor) watch(done <-chan struct{}, fail context.CancelCauseFunc) {
-	progress := newProgress(m.Progress)
+	progress := newProgress(m.config.Progress)
 	defer progress.clear()
 	ticks := time.Tick(sampleInterval)
 	for {
@@ -67,9 +72,10 @@ type snapshot struct {
 func (m *monitor) sample() snapshot {
 	m.brokerMeter.sample()
 	m.ownMeter.sample()
-	now := snapshot{at: m.clock(), published: m.published.Load(), consumed: m.consumed.Load(), broker: m.brokerMeter.total()}
+	now := snapshot{at: m.tally.clock(), published: m.tally.published.Load(), consumed: m.tally.consumed.Load(), broker: m.brokerMeter.total()}
 	for _, p := range m.publishers {
-		if now.blockedBy, now.blocked = p.conn.Blocked(); now.blocked {
+		now.blockedBy, now.blocked = p.conn.Blocked()
+		if now.blocked {
 			m.blocked += sampleInterval
 			break
 		}
@@ -81,11 +87,11 @@ func (m *monitor) checkMoving(now snapshot) error {
 	if moved := now.published + now.consumed; moved != m.moved || now.blocked {
 		m.moved, m.movedAt = moved, now.at
 	}
-	if now.at-m.movedAt < m.StallTimeout+m.Delay {
+	if now.at-m.movedAt < m.config.StallTimeout+m.config.Delay {
 		return nil
 	}
-	if m.Mode != Fill && now.consumed < m.toConsume() {
-		return fmt.Errorf("messages are missing: %d of %d arrived, and none for %s", now.consumed, m.toConsume(), m.StallTimeout)
+	if m.config.Mode != Fill && now.consumed < m.tally.toConsume() {
+		return fmt.Errorf("messages are missing: %d of %d arrived, and none for %s", now.consumed, m.tally.toConsume(), m.config.StallTimeout)
 	}
-	return fmt.Errorf("the broker stalled for %s after taking %d messages", m.StallTimeout, now.published)
+	return fmt.Errorf("the broker stalled for %s after taking %d messages", m.config.StallTimeout, now.published)
 }

@@ -27,15 +27,16 @@ type Result struct {
 
 func (r *run) result(m *monitor) *Result {
 	result := &Result{
-		Config: r.Config, Broker: r.broker, Blocked: m.blocked,
-		Published: r.published.Load(), Consumed: r.consumed.Load(),
+		Config: *r.config, Broker: r.broker, Blocked: m.blocked,
+		Published: r.tally.published.Load(), Consumed: r.tally.consumed.Load(),
 		BrokerCost: m.brokerMeter.total(), GeneratorCost: m.ownMeter.total(),
 	}
 	result.Config.URL = r.endpoint.Redacted
 	var publishing, consuming time.Duration
 	confirms, deliveries := newLatencies(), newLatencies()
 	for _, p := range r.publishers {
-		if publishing = max(publishing, p.finished); p.window != nil {
+		publishing = max(publishing, p.finished)
+		if p.window != nil {
 			confirms.add(p.window.latency)
 		}
 	}

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -14,24 +12,23 @@ import (
 	"github.com/warrenmq/warren/bench/internal/client"
 )
 
-const cleanUpTimeout = time.Minute
+const (
+	cleanUpTimeout = time.Minute
+	parallelDials  = 16
+)
 
-// run is the state that a run's goroutines share.
+// run starts the publishers and consumers of one load, and collects what they measured.
 type run struct {
-	Config
-	endpoint     client.Endpoint
-	bodies       *bodies
-	broker       string
-	initialDepth uint64
-	publishers   []*publisher
-	consumers    []*consumer
-	start        time.Time
+	config   *Config
+	endpoint client.Endpoint
+	bodies   *bodies
+	topology topology
 
-	published     atomic.Uint64 // Confirmed, or written if confirms are off.
-	consumed      atomic.Uint64
-	expected      atomic.Uint64 // What consumed must reach; out of reach until that is known.
-	timeIsUp      atomic.Bool   // Meanwhile has returned.
-	stopConsumers sync.Once
+	// These are set once the queues are ready.
+	broker     string
+	tally      *tally
+	publishers []*publisher
+	consumers  []*consumer
 }
 
 // Run puts a broker under load, checks what it delivers, and measures it.
@@ -43,29 +40,43 @@ func Run(ctx context.Context, config Config) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &run{Config: config.completed(), endpoint: endpoint, bodies: newBodies(&config)}
+	config = config.completed()
+	r := &run{config: &config, endpoint: endpoint, bodies: newBodies(&config), topology: topology{&config}}
 	var result *Result
-	if err = client.With(ctx, r.endpoint, r.prepare); err == nil {
+	err = client.With(ctx, endpoint, r.prepare)
+	if err == nil {
 		result, err = r.measure(ctx)
 	}
 	if err != nil && ctx.Err() != nil {
 		err = context.Cause(ctx) // The rest is only its consequence.
 	}
-	if err = cmp.Or(err, r.cleanUp(ctx, err == nil)); err != nil {
-		return nil, err
+	cleanUpErr := r.cleanUp(ctx, err == nil)
+	if err != nil || cleanUpErr != nil {
+		return nil, cmp.Or(err, cleanUpErr)
 	}
 	return result, nil
 }
 
+func (r *run) prepare(conn *client.Conn) error {
+	r.broker = conn.Broker()
+	depth, err := r.topology.prepare(conn)
+	r.tally = newTally(r.config, depth, r.stopConsumers)
+	return err
+}
+
 // cleanUp deletes the queues, unless they hold a backlog that someone may want.
 func (r *run) cleanUp(ctx context.Context, succeeded bool) error {
-	emptied := succeeded && r.Mode == Drain && r.consumed.Load() == r.initialDepth
-	if reached := r.broker != ""; !reached || r.Keep || (r.Mode != Flow && !emptied) {
+	reachedBroker := r.broker != ""
+	if !reachedBroker || r.config.Keep {
+		return nil
+	}
+	emptied := succeeded && r.config.Mode == Drain && r.tally.consumed.Load() == r.tally.initialDepth
+	if r.config.Mode != Flow && !emptied {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanUpTimeout)
 	defer cancel()
-	return client.With(ctx, r.endpoint, r.deleteTopology)
+	return client.With(ctx, r.endpoint, r.topology.delete)
 }
 
 func (r *run) measure(ctx context.Context) (*Result, error) {
@@ -74,16 +85,16 @@ func (r *run) measure(ctx context.Context) (*Result, error) {
 	if err := r.connect(loadCtx); err != nil {
 		return nil, err
 	}
-	monitor, err := newMonitor(r)
+	monitor, err := newMonitor(r.config, r.endpoint, r.tally, r.publishers)
 	if err != nil {
 		return nil, err
 	}
-	r.start = time.Now()
+	r.tally.start = time.Now()
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
 		var beside sync.WaitGroup
-		if r.Meanwhile != nil {
+		if r.config.Meanwhile != nil {
 			beside.Go(func() { r.runMeanwhile(loadCtx, fail) })
 		}
 		r.load(fail)
@@ -93,28 +104,32 @@ func (r *run) measure(ctx context.Context) (*Result, error) {
 	if err := cmp.Or(context.Cause(loadCtx), r.reconcile()); err != nil {
 		return nil, err
 	}
-	return r.result(monitor), client.With(ctx, r.endpoint, r.checkDepth)
+	result := r.result(monitor)
+	return result, client.With(ctx, r.endpoint, func(conn *client.Conn) error {
+		return r.topology.checkDepth(conn, r.tally.enqueued()-r.tally.consumed.Load())
+	})
 }
 
 func (r *run) runMeanwhile(ctx context.Context, fail context.CancelCauseFunc) {
-	if err := r.Meanwhile(ctx); err != nil {
+	if err := r.config.Meanwhile(ctx); err != nil {
 		fail(err)
 	}
-	r.timeIsUp.Store(true)
+	r.tally.timeIsUp.Store(true)
 }
 
 func (r *run) connect(ctx context.Context) (err error) {
-	if r.Mode != Drain {
-		r.publishers, err = connectEach(ctx, r, r.Publishers, newPublisher)
+	if r.config.Mode != Drain {
+		r.publishers, err = connectEach(ctx, r, r.config.Publishers, newPublisher)
 	}
-	if r.Mode != Fill && err == nil {
-		r.consumers, err = connectEach(ctx, r, r.Consumers, newConsumer)
+	if r.config.Mode != Fill && err == nil {
+		r.consumers, err = connectEach(ctx, r, r.config.Consumers, newConsumer)
 	}
 	return err
 }
 
-func connectEach[W *publisher | *consumer](ctx context.Context, r *run, count int, newWorker func(*run, int, *client.Conn) (W, error)) ([]W, error) {
-	const parallelDials = 16
+func connectEach[W *publisher | *consumer](ctx context.Context, r *run, count int,
+	newWorker func(*Config, *bodies, *tally, int, *client.Conn) (W, error),
+) ([]W, error) {
 	workers := make([]W, count)
 	var dials errgroup.Group
 	dials.SetLimit(parallelDials)
@@ -122,7 +137,7 @@ func connectEach[W *publisher | *consumer](ctx context.Context, r *run, count in
 		dials.Go(func() error {
 			conn, err := client.Dial(ctx, r.endpoint)
 			if err == nil {
-				workers[i], err = newWorker(r, i, conn)
+				workers[i], err = newWorker(r.config, r.bodies, r.tally, i, conn)
 			}
 			return err
 		})
@@ -140,7 +155,6 @@ func (r *run) load(fail context.CancelCauseFunc) {
 			}
 		})
 	}
-	r.expected.Store(math.MaxUint64)
 	for i, c := range r.consumers {
 		launch(&consuming, "consumer", i, c.consume)
 	}
@@ -148,28 +162,13 @@ func (r *run) load(fail context.CancelCauseFunc) {
 		launch(&publishing, "publisher", i, p.publish)
 	}
 	publishing.Wait()
-	r.expected.Store(r.toConsume())
-	r.countConsumed(0)
+	r.tally.endPublishing()
 	consuming.Wait()
 }
 
-func (c *Config) partialDrain() bool { return c.Mode == Drain && c.Messages > 0 }
-
-// toConsume returns how many deliveries are due, given what has been published.
-func (r *run) toConsume() uint64 {
-	if r.partialDrain() {
-		return r.Messages
-	}
-	return r.initialDepth + r.published.Load()*uint64(r.copies())
-}
-
-func (r *run) countConsumed(n uint64) {
-	if r.consumed.Add(n) >= r.expected.Load() {
-		r.stopConsumers.Do(func() {
-			for _, c := range r.consumers {
-				c.conn.Interrupt()
-			}
-		})
+func (r *run) stopConsumers() {
+	for _, c := range r.consumers {
+		c.conn.Interrupt()
 	}
 }
 
@@ -187,6 +186,3 @@ func (r *run) reconcile() error {
 	}
 	return nil
 }
-
-// clock returns the time since the load began.
-func (r *run) clock() time.Duration { return time.Since(r.start) }

@@ -112,8 +112,9 @@ func TestRunReportsFaults(t *testing.T) {
 }
 
 func TestMonitorFailsAStallUnlessBlocked(t *testing.T) {
-	m := &monitor{run: &run{Config: DefaultConfig()}}
-	m.published.Store(100)
+	config := DefaultConfig()
+	m := &monitor{config: &config, tally: &tally{config: &config}}
+	m.tally.published.Store(100)
 	for _, now := range []snapshot{{at: time.Second}, {at: time.Hour, blocked: true}, {at: time.Hour + time.Second}} {
 		now.published, now.consumed = 100, 99
 		if err := m.checkMoving(now); err != nil {

@@ -52,29 +52,31 @@ func typedValue(text string) message.Value {
 	return message.String(text)
 }
 
-// prepare readies the queues, and notes what they hold.
-func (r *run) prepare(conn *client.Conn) (err error) {
-	r.broker = conn.Broker()
-	if r.startsAfresh() {
-		if err := r.deleteTopology(conn); err != nil {
-			return err
+// topology declares, counts and deletes a run's queues, and its exchange if it has one of its own.
+type topology struct{ config *Config }
+
+// prepare readies the queues, and returns how many messages they hold.
+func (t topology) prepare(conn *client.Conn) (depth uint64, err error) {
+	startsAfresh := t.config.Mode != Drain && t.config.FirstSequence == 0
+	if startsAfresh {
+		if err := t.delete(conn); err != nil {
+			return 0, err
 		}
-		if err := r.declareTopology(conn); err != nil {
-			return err
+		if err := t.declare(conn); err != nil {
+			return 0, err
 		}
 	}
-	if r.initialDepth, err = r.depth(conn); err != nil {
-		return err
+	if depth, err = t.depth(conn); err != nil {
+		return 0, err
 	}
-	if r.Mode == Drain && r.initialDepth < max(r.Messages, 1) {
-		return fmt.Errorf("too few messages to drain: the queues hold %d", r.initialDepth)
+	if t.config.Mode == Drain && depth < max(t.config.Messages, 1) {
+		return 0, fmt.Errorf("too few messages to drain: the queues hold %d", depth)
 	}
-	return nil
+	return depth, nil
 }
 
-func (c *Config) startsAfresh() bool { return c.Mode != Drain && c.FirstSequence == 0 }
-
-func (c *Config) declareTopology(conn *client.Conn) error {
+func (t topology) declare(conn *client.Conn) error {
+	c := t.config
 	if c.ownsExchange() {
 		declare := &wire.ExchangeDeclare{Exchange: c.ExchangeName(), Type: c.ExchangeType, Durable: true}
 		if c.ExchangeType == "x-delayed-message" {
@@ -85,37 +87,40 @@ func (c *Config) declareTopology(conn *client.Conn) error {
 		}
 	}
 	for i := range c.Queues {
-		if err := c.declareQueue(conn, c.QueueName(i)); err != nil {
+		if err := t.declareQueue(conn, c.QueueName(i)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (c *Config) declareQueue(conn *client.Conn, name string) error {
-	_, err := client.Call[*wire.QueueDeclareOk](conn, &wire.QueueDeclare{Queue: name, Durable: true, Arguments: c.queueArguments()})
-	if err != nil || c.ExchangeName() == "" {
+func (t topology) declareQueue(conn *client.Conn, name string) error {
+	_, err := client.Call[*wire.QueueDeclareOk](conn, &wire.QueueDeclare{Queue: name, Durable: true, Arguments: t.config.queueArguments()})
+	if err != nil || t.config.ExchangeName() == "" {
 		return err
 	}
-	bind := &wire.QueueBind{Queue: name, Exchange: c.ExchangeName(), RoutingKey: name}
+	bind := &wire.QueueBind{Queue: name, Exchange: t.config.ExchangeName(), RoutingKey: name}
 	_, err = client.Call[*wire.QueueBindOk](conn, bind)
 	return err
 }
 
-func (c *Config) deleteTopology(conn *client.Conn) (err error) {
-	for i := 0; i < c.Queues && err == nil; i++ {
-		_, err = client.Call[*wire.QueueDeleteOk](conn, &wire.QueueDelete{Queue: c.QueueName(i)})
+func (t topology) delete(conn *client.Conn) error {
+	for i := range t.config.Queues {
+		if _, err := client.Call[*wire.QueueDeleteOk](conn, &wire.QueueDelete{Queue: t.config.QueueName(i)}); err != nil {
+			return err
+		}
 	}
-	if err == nil && c.ownsExchange() {
-		_, err = client.Call[*wire.ExchangeDeleteOk](conn, &wire.ExchangeDelete{Exchange: c.ExchangeName()})
+	if !t.config.ownsExchange() {
+		return nil
 	}
+	_, err := client.Call[*wire.ExchangeDeleteOk](conn, &wire.ExchangeDelete{Exchange: t.config.ExchangeName()})
 	return err
 }
 
 // depth returns how many messages are ready in all the queues.
-func (c *Config) depth(conn *client.Conn) (total uint64, err error) {
-	for i := range c.Queues {
-		queue, err := client.Call[*wire.QueueDeclareOk](conn, &wire.QueueDeclare{Queue: c.QueueName(i), Passive: true})
+func (t topology) depth(conn *client.Conn) (total uint64, err error) {
+	for i := range t.config.Queues {
+		queue, err := client.Call[*wire.QueueDeclareOk](conn, &wire.QueueDeclare{Queue: t.config.QueueName(i), Passive: true})
 		if err != nil {
 			return 0, err
 		}
@@ -125,18 +130,19 @@ func (c *Config) depth(conn *client.Conn) (total uint64, err error) {
 }
 
 // checkDepth checks that the queues hold what was put in and not taken out.
-func (r *run) checkDepth(conn *client.Conn) error {
-	if r.Mode == Fill && r.Delay > 0 {
+func (t topology) checkDepth(conn *client.Conn, want uint64) error {
+	if t.config.Mode == Fill && t.config.Delay > 0 {
 		return nil // The exchange still has them.
 	}
-	want := r.initialDepth + r.published.Load()*uint64(r.copies()) - r.consumed.Load()
-	for deadline := time.Now().Add(depthTimeout); ; time.Sleep(depthPoll) {
-		got, err := r.depth(conn)
+	deadline := time.Now().Add(depthTimeout)
+	for {
+		got, err := t.depth(conn)
 		if err != nil || got == want {
 			return err
 		}
 		if time.Now().After(deadline) {
 			return fmt.Errorf("the queues hold %d messages after the run, not %d", got, int64(want))
 		}
+		time.Sleep(depthPoll)
 	}
 }

@@ -42,7 +42,8 @@ func (w *window) confirm(tag uint64, multiple bool, nowMicros int64) error {
 	}
 	from := w.settled
 	if !multiple {
-		if from = tag - 1; tag <= w.settled || *w.slot(from) == confirmedSlot {
+		from = tag - 1
+		if tag <= w.settled || *w.slot(from) == confirmedSlot {
 			return fmt.Errorf("the broker confirmed message %d twice", tag)
 		}
 	}

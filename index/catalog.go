@@ -132,7 +132,8 @@ func (c *Catalog) touch(s *Segment) {
 		return
 	}
 	c.forget(s)
-	if c.cached = append(c.cached, s); len(c.cached) > cachedTables {
+	c.cached = append(c.cached, s)
+	if len(c.cached) > cachedTables {
 		c.cached[0].table = nil
 		c.forget(c.cached[0])
 	}

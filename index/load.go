@@ -23,7 +23,8 @@ func (c *Catalog) Load(s *Segment) (*Table, error) {
 	stored, err := ReadFile(c.fs, s.File)
 	// A rescan that has not been saved yet knows better than the file.
 	saved := err == nil && stored.Final && (before.Saved || !before.Known)
-	if table = stored.Table; !saved {
+	table = stored.Table
+	if !saved {
 		if table, err = scan(s, before); err != nil {
 			return nil, err
 		}
@@ -74,11 +75,13 @@ func scanAsItIs(s *Segment, known Summary) (*Table, error) {
 	table, err := Build(src, s.File.Seed)
 	if errors.Is(err, fs.ErrNotExist) {
 		return &Table{End: known.End, Gaps: []Gap{{0, known.End}}}, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, fmt.Errorf("indexing %s: %w", s.File.Path(), err)
 	}
 	if table.End < known.End {
-		table.Gaps, table.End = append(table.Gaps, Gap{table.End, known.End}), known.End
+		table.Gaps = append(table.Gaps, Gap{table.End, known.End})
+		table.End = known.End
 	}
 	return table, nil
 }
@@ -144,7 +147,8 @@ func (c *Catalog) Save(s *Segment) error {
 	if err != nil || c.Summary(s).Saved {
 		return err
 	}
-	if err = s.File.Trim(table.End); err == nil || errors.Is(err, fs.ErrNotExist) {
+	err = s.File.Trim(table.End)
+	if err == nil || errors.Is(err, fs.ErrNotExist) {
 		err = WriteFile(c.fs, s.File, Stored{table, true}.Encode(s.File.Seed))
 	}
 	s.File.Rest()

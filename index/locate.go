@@ -84,10 +84,12 @@ func (c *Catalog) locateInOrder(id segment.MessageID) Location {
 		}
 		if ok && hull.Contains(id) {
 			return c.locateIn(s, id)
-		} else if ok && hull.First > id {
+		}
+		if ok && hull.First > id {
 			absent.Next = hull.First
 			break
-		} else if ok {
+		}
+		if ok {
 			unknown = nil
 		}
 	}

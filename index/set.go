@@ -138,7 +138,8 @@ func (s *Set) Remove(run Run) (removed uint64) {
 
 func (s *Set) insert(block, at int, run Run) {
 	if len(s.blocks) == 0 {
-		s.blocks, s.spare = append(s.blocks, s.spare), nil
+		s.blocks = append(s.blocks, s.spare)
+		s.spare = nil
 	} else if block == len(s.blocks) {
 		block, at = block-1, len(s.blocks[block-1])
 	}
@@ -151,7 +152,8 @@ func (s *Set) insert(block, at int, run Run) {
 }
 
 func (s *Set) delete(block, at int) {
-	if s.blocks[block] = slices.Delete(s.blocks[block], at, at+1); len(s.blocks[block]) == 0 {
+	s.blocks[block] = slices.Delete(s.blocks[block], at, at+1)
+	if len(s.blocks[block]) == 0 {
 		s.spare = s.blocks[block]
 		s.blocks = slices.Delete(s.blocks, block, block+1)
 	}

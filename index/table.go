@@ -85,13 +85,15 @@ func (t *Table) Note(r *segment.Record) {
 func (t *Table) notePublish(r *segment.Record) {
 	publish, err := r.Publish()
 	span := Span{Run: Run{r.First, r.First + segment.MessageID(r.Count)}, Offset: r.Offset, End: r.End}
-	if span.Spilled = r.Flags&segment.FlagSpilled != 0; span.Spilled {
+	span.Spilled = r.Flags&segment.FlagSpilled != 0
+	if span.Spilled {
 		if t.chunks.first != r.First || t.chunks.pieces != segment.Chunks(publish.BodyBytes) || r.Count != 1 {
 			return
 		}
 		span.Offset = t.chunks.offset
 	}
-	if span.Bytes = span.End - span.Offset; err == nil {
+	span.Bytes = span.End - span.Offset
+	if err == nil {
 		t.add(span, true)
 	}
 }

@@ -62,19 +62,23 @@ func (r *Reader) open(c *cursor, id segment.MessageID) (*message.Message, error)
 			break
 		}
 		run := index.Run{First: record.First, Next: record.First + segment.MessageID(record.Count)}
-		if at = record.End; record.Kind != segment.KindPublish || !run.Contains(id) {
+		at = record.End
+		if record.Kind != segment.KindPublish || !run.Contains(id) {
 			continue
 		}
 		if record, err = segment.DecodeRecord(raw, c.file.Seed, record.Offset); err != nil {
 			break
 		}
 		var scratch []byte
-		if r.spend(&c.expanded); record.Flags&segment.FlagCompressed != 0 {
+		r.spend(&c.expanded)
+		if record.Flags&segment.FlagCompressed != 0 {
 			c.expanded = r.pager.newBuffer(segment.MaxPayloadBytes)
 			scratch = c.expanded.bytes
 		}
-		c.record, c.recordAt, c.afterRecord, c.next = run, record.Offset, record.End, run.First
-		if c.walk, err = record.Messages(scratch); err == nil {
+		c.record, c.next = run, run.First
+		c.recordAt, c.afterRecord = record.Offset, record.End
+		c.walk, err = record.Messages(scratch)
+		if err == nil {
 			if m, ok := c.step(id); ok {
 				return m, nil
 			}
@@ -95,7 +99,8 @@ func (r *Reader) open(c *cursor, id segment.MessageID) (*message.Message, error)
 func (r *Reader) spend(b **buffer) {
 	if *b != nil {
 		r.spentBytes += cap((*b).bytes)
-		r.spent, *b = append(r.spent, *b), nil
+		r.spent = append(r.spent, *b)
+		*b = nil
 	}
 }
 

@@ -145,7 +145,8 @@ func readSpilled(file *segment.File, span index.Span) (*message.Message, error) 
 			if err != nil {
 				return nil, err
 			}
-			if body = append(body, piece...); record.Flags&segment.FlagCompressed != 0 {
+			body = append(body, piece...)
+			if record.Flags&segment.FlagCompressed != 0 {
 				scratch = piece
 			}
 			continue
@@ -186,11 +187,13 @@ func (r *Reader) readAhead(at index.Location, from int64) {
 	s, end := at.Segment, at.End
 	for range readAhead[r.Mode] {
 		if from >= end {
-			if s = r.catalog.After(s); s == nil {
+			s = r.catalog.After(s)
+			if s == nil {
 				return
 			}
 			summary := r.catalog.Summary(s)
-			if from, end = 0, summary.End; !summary.Known {
+			from, end = 0, summary.End
+			if !summary.Known {
 				r.loadTableAhead(s)
 				return
 			}
@@ -265,7 +268,8 @@ func (b *background) takeSpilled(id segment.MessageID) *message.Message {
 func (b *background) releaseUsed(p *Pager) {
 	b.mu.Lock()
 	w := b.pinned
-	if b.pinned = nil; b.spilledUsed {
+	b.pinned = nil
+	if b.spilledUsed {
 		b.spilled, b.spilledUsed = nil, false
 	}
 	b.mu.Unlock()

@@ -112,14 +112,16 @@ func (p *Pager) claim(fetcher *Reader, key windowKey, end, fileEnd int64, option
 		}
 		existing.users++
 		return existing, false
-	} else if existing != nil {
+	}
+	if existing != nil {
 		evicted = p.unlist(existing, evicted)
 	}
 	w = &window{windowKey: key, end: min(key.start+windowBytes, fileEnd), loaded: make(chan struct{}), users: 1, fetcher: fetcher}
 	for p.charged+w.cost() > p.windowBudget || len(p.windows) >= maxWindows {
 		if optional {
 			return nil, false
-		} else if p.recent.Len() == 0 {
+		}
+		if p.recent.Len() == 0 {
 			break
 		}
 		evicted = p.unlist(p.recent.Front().Value.(*window), evicted)
@@ -132,7 +134,8 @@ func (p *Pager) claim(fetcher *Reader, key windowKey, end, fileEnd int64, option
 // load maps a new window and waits for its pages.
 func (p *Pager) load(w *window) {
 	p.loads <- struct{}{}
-	if w.mapping, w.err = w.file.Map(w.start, int(w.end-w.start)); w.err == nil {
+	w.mapping, w.err = w.file.Map(w.start, int(w.end-w.start))
+	if w.err == nil {
 		w.mapping.Load(0, int(w.end-w.start))
 	}
 	<-p.loads

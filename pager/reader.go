@@ -155,7 +155,8 @@ func (r *Reader) copySpan(c *cursor, at index.Location, id segment.MessageID) (b
 	var w *window
 	// The tail is still growing, so a window on it would have to be loaded again for each record.
 	if fresh := r.Fresh && at.Active && at.End-at.Span.Offset <= freshBytes; !fresh {
-		if w = r.background.window(key, at.Span.End); w == nil {
+		w = r.background.window(key, at.Span.End)
+		if w == nil {
 			w = r.pager.warm(key, at.Span.End)
 		}
 		if w == nil {

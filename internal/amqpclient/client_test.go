@@ -90,7 +90,7 @@ func TestAReturnMarksTheMessagesMostLikeIt(t *testing.T) {
 			p.send(1, &wire.BasicAck{Multiple: true})
 			synctest.Wait()
 			got := slices.DeleteFunc([]int{1, 2, 3, 4}, func(tag int) bool { return p.outcomes[tag] != Returned })
-			if fmt.Sprint(got) != want || len(p.outcomes) != 4 || len(p.returns.groups) != 0 {
+			if fmt.Sprint(got) != want || len(p.outcomes) != 4 || len(p.confirms.returns.groups) != 0 {
 				t.Errorf("%v count as returned, want %s", got, want)
 			}
 		})

@@ -2,9 +2,6 @@ package amqpclient
 
 import (
 	"context"
-	"maps"
-	"slices"
-	"sync"
 
 	"github.com/warrenmq/warren/amqp/wire"
 )
@@ -29,39 +26,25 @@ type Confirm[T any] struct {
 // Publisher is a channel with confirms. One goroutine publishes on it.
 type Publisher[T any] struct {
 	*Channel
+	confirms  *confirmTracker[T]
 	mandatory bool
-	confirm   func([]Confirm[T])
 	// route is the last basic.publish, and routeFrame its encoding.
 	route      wire.BasicPublish
 	routeFrame []byte
-	// settled is the reader's.
-	settled []Confirm[T]
-
-	mu          sync.Mutex
-	unconfirmed map[uint64]flight[T]
-	// No tag through settledThrough is unconfirmed.
-	lastTag, settledThrough uint64
-	returns                 returns
-	// idle closes when nothing is unconfirmed. It is nil if nobody waits for that.
-	idle chan struct{}
-}
-
-type flight[T any] struct {
-	token   T
-	message Message
 }
 
 // OpenPublisher opens a channel whose outcomes go to confirm, which must not keep the slice.
 // Each message has one outcome, unless the channel ends first.
-func OpenPublisher[T any](ctx context.Context, c *Conn, mandatory bool, confirm func([]Confirm[T])) (p *Publisher[T], err error) {
-	p = &Publisher[T]{mandatory: mandatory, confirm: confirm, unconfirmed: map[uint64]flight[T]{}}
-	if p.Channel, err = c.openChannel(ctx, p); err != nil {
+func OpenPublisher[T any](ctx context.Context, c *Conn, mandatory bool, confirm func([]Confirm[T])) (*Publisher[T], error) {
+	confirms := &confirmTracker[T]{confirm: confirm, unconfirmed: map[uint64]inFlight[T]{}}
+	channel, err := c.openChannel(ctx, confirms)
+	if err != nil {
 		return nil, err
 	}
-	if _, err = Call[*wire.ConfirmSelectOk](ctx, p.Channel, &wire.ConfirmSelect{}); err != nil {
+	if _, err = Call[*wire.ConfirmSelectOk](ctx, channel, &wire.ConfirmSelect{}); err != nil {
 		return nil, err
 	}
-	return p, nil
+	return &Publisher[T]{Channel: channel, confirms: confirms, mandatory: mandatory}, nil
 }
 
 // CheckSize refuses properties that do not fit in a frame, for which a broker would close the connection.
@@ -83,10 +66,7 @@ func (p *Publisher[T]) Publish(ctx context.Context, token T, m Message) error {
 		p.route = wire.BasicPublish{Exchange: string(m.Exchange), RoutingKey: string(m.RoutingKey), Mandatory: p.mandatory}
 		p.routeFrame = wire.AppendMethod(p.routeFrame[:0], p.number, &p.route)
 	}
-	p.mu.Lock()
-	p.lastTag++
-	p.unconfirmed[p.lastTag] = flight[T]{token, m}
-	p.mu.Unlock()
+	p.confirms.add(token, m)
 	p.add(func(dst []byte) []byte { return p.appendContent(append(dst, p.routeFrame...), &m) })
 	return nil
 }
@@ -94,13 +74,7 @@ func (p *Publisher[T]) Publish(ctx context.Context, token T, m Message) error {
 // AwaitConfirms flushes, and waits until every message has its outcome.
 func (p *Publisher[T]) AwaitConfirms(ctx context.Context) error {
 	p.Flush()
-	p.mu.Lock()
-	if len(p.unconfirmed) > 0 && p.idle == nil {
-		p.idle = make(chan struct{})
-	}
-	idle := p.idle
-	p.mu.Unlock()
-	return p.await(ctx, idle)
+	return p.await(ctx, p.confirms.whenIdle())
 }
 
 // await waits for a signal, unless it is nil, and fails if the channel has ended.
@@ -117,94 +91,4 @@ func (p *Publisher[T]) await(ctx context.Context, signal <-chan struct{}) error 
 }
 
 // Unconfirmed returns the tokens of the messages that have no outcome, in order.
-func (p *Publisher[T]) Unconfirmed() (tokens []T) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, tag := range slices.Sorted(maps.Keys(p.unconfirmed)) {
-		tokens = append(tokens, p.unconfirmed[tag].token)
-	}
-	return tokens
-}
-
-func (p *Publisher[T]) method(m wire.Method) (bool, error) {
-	switch m := m.(type) {
-	case *wire.BasicAck:
-		return true, p.settle(m.DeliveryTag, m.Multiple, Acked)
-	case *wire.BasicNack:
-		return true, p.settle(m.DeliveryTag, m.Multiple, Nacked)
-	}
-	return false, nil
-}
-
-func (p *Publisher[T]) settle(tag uint64, multiple bool, outcome Outcome) error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	switch {
-	case tag > p.lastTag:
-		return protocolError("a confirm of message %d, where only %d were published", tag, p.lastTag)
-	case !multiple:
-		p.settleOne(tag, outcome)
-		p.skipSettled()
-		return nil
-	case tag == 0:
-		tag = p.lastTag
-	}
-	for p.settledThrough < tag {
-		p.settledThrough++
-		p.settleOne(p.settledThrough, outcome)
-	}
-	return nil
-}
-
-func (p *Publisher[T]) skipSettled() {
-	for p.settledThrough < p.lastTag {
-		if _, isUnconfirmed := p.unconfirmed[p.settledThrough+1]; isUnconfirmed {
-			return
-		}
-		p.settledThrough++
-	}
-}
-
-func (p *Publisher[T]) settleOne(tag uint64, outcome Outcome) {
-	f, isUnconfirmed := p.unconfirmed[tag]
-	if !isUnconfirmed {
-		return
-	}
-	delete(p.unconfirmed, tag)
-	if p.returns.remove(tag) && outcome == Acked {
-		outcome = Returned
-	}
-	p.settled = append(p.settled, Confirm[T]{f.token, outcome})
-}
-
-func (p *Publisher[T]) message(m wire.Method, message Message) error {
-	returned, isReturn := m.(*wire.BasicReturn)
-	if !isReturn {
-		return unexpected(m)
-	}
-	message.Exchange, message.RoutingKey = []byte(returned.Exchange), []byte(returned.RoutingKey)
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for tag := max(p.returns.lastTag, p.settledThrough) + 1; tag <= p.lastTag; tag++ {
-		if f, isUnconfirmed := p.unconfirmed[tag]; isUnconfirmed {
-			p.returns.add(tag, f.message)
-		}
-	}
-	p.returns.note(message)
-	return nil
-}
-
-func (p *Publisher[T]) report() {
-	if len(p.settled) == 0 {
-		return
-	}
-	p.confirm(p.settled)
-	clear(p.settled)
-	p.settled = p.settled[:0]
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if len(p.unconfirmed) == 0 && p.idle != nil {
-		close(p.idle)
-		p.idle = nil
-	}
-}
+func (p *Publisher[T]) Unconfirmed() []T { return p.confirms.unconfirmedTokens() }

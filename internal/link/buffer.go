@@ -73,7 +73,8 @@ func (r *runner) deleteIfEmpty(from Conn, request broker.QueueDeletion) error {
 	}
 	// A queue may take a moment to count what the link has just given back.
 	if queue.Messages == 0 && queue.Consumers == 0 && !r.meter.hasReturned() {
-		if err = from.DeleteQueue(request); !refusedWith(err, wire.PreconditionFailed) {
+		err = from.DeleteQueue(request)
+		if !refusedWith(err, wire.PreconditionFailed) {
 			return err
 		}
 	}

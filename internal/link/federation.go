@@ -82,7 +82,8 @@ func membersOf(set *meta.Parameter, defined map[string]chosenUpstream) (chosen [
 			for n := 2; taken[c.name]; n++ {
 				c.name = fmt.Sprintf("%s (%d)", member.upstream, n)
 			}
-			chosen, taken[c.name] = append(chosen, c), true
+			chosen = append(chosen, c)
+			taken[c.name] = true
 		}
 	}
 	return chosen
@@ -158,7 +159,8 @@ func (c chosenUpstream) checkAuthors(b *broker.Broker, authors []string, source 
 func (u *upstream) pump(a *attempt) (p Pump, err error) {
 	connect := func() (Conn, error) { return a.dial([]URI{{Local: true}}) }
 	p = Pump{Prefetch: int(u.prefetch), Meter: a.meter, Redial: a.redialer(connect)}
-	if p.From, err = a.dial(u.uris); err == nil {
+	p.From, err = a.dial(u.uris)
+	if err == nil {
 		p.To, err = connect()
 	}
 	return p, err

@@ -26,9 +26,11 @@ func (l *exchangeLink) wantedUpstream(bindings []*meta.Binding, there routing.Si
 	for _, binding := range bindings {
 		b := &upstreamBinding{key: binding.RoutingKey, arguments: widen(binding.Arguments.Without(routing.BoundFromArgument)), hops: l.maxHops}
 		if trail := trailOf(binding.Arguments, routing.BoundFromArgument); len(trail) > 0 {
-			if b.hops = min(b.hops, hopsOf(trail[0])-1); b.hops < 1 || there.IsOn(trail) {
+			b.hops = min(b.hops, hopsOf(trail[0])-1)
+			if b.hops < 1 || there.IsOn(trail) {
 				continue
-			} else if b.hops > 1 {
+			}
+			if b.hops > 1 {
 				b.trail = sitesOf(trail)
 			}
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
@@ -48,8 +49,16 @@ func (l *exchangeLink) runWith(ctx context.Context, a *attempt, gateType string)
 		return errors.New("the exchange is its own upstream")
 	}
 	there := siteOf(from, l.here.VHost)
-	b := &binder{exchangeLink: l, attempt: a, conn: from, there: there, bufferName: l.nameBuffer(there), gateType: gateType}
-	if err = b.prepare(ctx); err != nil {
+	buffer := l.nameBuffer(there)
+	b := newBinder(l, a, from, there)
+	err = l.declareSource(from)
+	if err == nil {
+		err = l.declareBuffer(a, from, buffer)
+	}
+	if err == nil {
+		err = b.replaceGate(ctx, gateType)
+	}
+	if err != nil {
 		return fmt.Errorf("preparing %s: %w", from.URI(), err)
 	}
 	a.running()
@@ -59,7 +68,7 @@ func (l *exchangeLink) runWith(ctx context.Context, a *attempt, gateType string)
 		defer stop()
 		followed <- b.follow(ctx)
 	}()
-	pump.Queue, pump.Target, pump.Rewrite = b.bufferName, Target{Exchange: &l.downstream.Name}, l.rewriter(from, there)
+	pump.Queue, pump.Target, pump.Rewrite = buffer, Target{Exchange: &l.downstream.Name}, l.rewriter(from, there)
 	err = pump.Run(ctx)
 	stop()
 	from.Close() // The binder may be waiting for an answer.
@@ -67,6 +76,29 @@ func (l *exchangeLink) runWith(ctx context.Context, a *attempt, gateType string)
 		return fmt.Errorf("keeping the bindings on %s: %w", from.URI(), bindErr)
 	}
 	return err
+}
+
+func (l *exchangeLink) declareSource(from Conn) error {
+	if err := findExchange(from, l.exchange); !refusedWith(err, wire.NotFound) {
+		return err
+	}
+	x := l.downstream
+	return from.DeclareExchange(broker.ExchangeDeclaration{Name: l.exchange, Type: x.Type, Durable: x.Durable, AutoDelete: x.AutoDelete, Arguments: x.Arguments})
+}
+
+// declareBuffer keeps a buffer that has other arguments, as making it anew would lose messages.
+func (l *exchangeLink) declareBuffer(a *attempt, from Conn, name string) error {
+	declare := broker.QueueDeclaration{Name: name, Durable: true, Arguments: append(message.Table{federationPurpose}, l.buffer...)}
+	_, err := from.DeclareQueue(declare)
+	if !refusedWith(err, wire.PreconditionFailed) {
+		return err
+	}
+	declare.Passive = true
+	if _, missing := from.DeclareQueue(declare); missing != nil {
+		return err
+	}
+	a.runner.log().Warn("the upstream's queue keeps its earlier arguments until it is deleted", "queue", name, "difference", err)
+	return nil
 }
 
 // nameBuffer gives RabbitMQ's name, so that a broker which replaces one takes over its buffer.
@@ -94,9 +126,11 @@ func (l *exchangeLink) rewriter(from Conn, there routing.Site) func(*message.Mes
 	exchange := []byte(l.downstream.Name)
 	return func(m *message.Message, redelivered bool) bool {
 		var p message.Properties
-		if m.Exchange = exchange; p.Parse(m.Properties) != nil {
+		m.Exchange = exchange
+		if p.Parse(m.Properties) != nil {
 			return true // The destination refuses it with the reason, and it stays upstream.
-		} else if !l.here.Admits(p.Headers, l.maxHops) {
+		}
+		if !l.here.Admits(p.Headers, l.maxHops) {
 			return false
 		}
 		l.vouch(&p)

@@ -87,7 +87,8 @@ func parseUpstreamSet(p *meta.Parameter) (members []setMember, err error) {
 	var entries []upstreamKeys
 	if json.Unmarshal([]byte(p.JSON), &entries) != nil || entries == nil {
 		return nil, errors.New("a set is a JSON list of objects with the key upstream")
-	} else if len(entries) > maxSetMembers {
+	}
+	if len(entries) > maxSetMembers {
 		return nil, fmt.Errorf("a set has at most %d members", maxSetMembers)
 	}
 	for i, keys := range entries {

@@ -51,7 +51,8 @@ func (r *runner) log() *slog.Logger {
 func (r *runner) setState(state string, edit func(*stats.Link)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if edit(&r.status); r.status.State != state {
+	edit(&r.status)
+	if r.status.State != state {
 		r.status.State, r.status.Since = state, time.Now()
 	}
 }
@@ -190,7 +191,8 @@ func (a *attempt) running() {
 	}
 	a.mu.Unlock()
 	a.runner.setState(stats.LinkRunning, func(s *stats.Link) {
-		if s.URIs, a.runner.pause = uris, 0; s.State != stats.LinkRunning {
+		s.URIs, a.runner.pause = uris, 0
+		if s.State != stats.LinkRunning {
 			a.runner.log().Info("a link is up", "uris", strings.Join(uris, " "))
 		}
 	})

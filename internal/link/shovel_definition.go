@@ -66,7 +66,8 @@ func (l Limits) parseShovel(definition message.Table, administrator bool) (*shov
 		d.prefetch = math.MaxUint16
 	}
 	deleteKey := keys.either("src-delete-after", "delete-after")
-	if d.deleteAfter = keys.deleteAfter(deleteKey); d.deleteAfter >= 0 && d.ackMode == "no-ack" {
+	d.deleteAfter = keys.deleteAfter(deleteKey)
+	if d.deleteAfter >= 0 && d.ackMode == "no-ack" {
 		keys.fail(deleteKey, "a count cannot go with the ack-mode no-ack")
 	}
 	if d.source.queue == "" && d.source.exchange == nil && !keys.failed("src-queue", "src-exchange") {

@@ -164,7 +164,8 @@ func (k *shovelKeys) arguments(key string) message.Table {
 			continue
 		}
 		n, err := strconv.ParseInt(field.Value.String(), 10, 64)
-		if table[i].Value = message.Int64(n); err != nil {
+		table[i].Value = message.Int64(n)
+		if err != nil {
 			k.fail(key, field.Name+": want a whole number")
 		}
 	}

@@ -38,7 +38,8 @@ func (s *shovel) declareSource(from Conn) (queue broker.QueueInfo, isExclusive b
 		return queue, false, err
 	}
 	queue, err = findOrDeclare(from, s.bufferName, end.queueArguments, false)
-	if isExclusive = refusedWith(err, wire.AccessRefused); isExclusive {
+	isExclusive = refusedWith(err, wire.AccessRefused)
+	if isExclusive {
 		// Permissions that were written for RabbitMQ's shovel may allow only this.
 		queue, err = from.DeclareQueue(broker.QueueDeclaration{Exclusive: true})
 	}

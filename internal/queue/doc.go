@@ -4,7 +4,9 @@
 //	Slot     one queue on this node, and the Queue that has its log now
 //	Queue    the calls of clients and operators, which become events
 //	driver   steps the machine while this node serves the queue
-//	turn     one run of steps: it performs their effects and answers their questions
+//	turn     one run of steps: it performs their effects
+//	round    reads messages to answer a step's questions, and gathers deliveries
+//	appender writes what a step has admitted of a publish
 //
 // The driver has no goroutine. Whoever brings work (a publisher, an ack, a loaded
 // page, a timer) takes the log's lock and runs one bounded turn, which never waits

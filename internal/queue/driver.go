@@ -26,8 +26,7 @@ type driver struct {
 	machine *fsm.Machine
 
 	consumers map[*fsm.Consumer]*Consumer
-	// These are the last that the machine was told.
-	visibleIndex, routesVersion uint64
+	versions  versions
 	// continuing says that a goroutine is on its way to finish what a turn has left.
 	continuing bool
 	// failing keeps a disk that goes on failing from being logged at each try.

@@ -2,19 +2,11 @@ package queue
 
 import (
 	"errors"
-	"sync"
 
 	"github.com/warrenmq/warren/index"
-	"github.com/warrenmq/warren/internal/message"
-	"github.com/warrenmq/warren/internal/msglog"
 	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/segment"
 )
-
-// laneBatches has a batch for each priority, and a last one for refused messages.
-type laneBatches [fsm.RefusedLane + 1]segment.Batch
-
-var laneBatchPool = sync.Pool{New: func() any { return new(laneBatches) }}
 
 // publish appends what the machine admits of a batch, and reports whether the log will answer the receipt.
 func (t *turn) publish(batch *segment.Batch, persistent bool, receipt Receipt) (waiting bool, err error) {
@@ -24,26 +16,26 @@ func (t *turn) publish(batch *segment.Batch, persistent bool, receipt Receipt) (
 		t.step(t.claim(t.effects.Claims))
 	}
 
-	t.appended = t.appended[:0]
+	t.appender.begin(t.driver)
 	var spent index.Run
 	switch admission := &t.effects.Admission; admission.Verdict {
 	case fsm.Whole:
-		spent, err = t.append(batch, 0)
+		spent, err = t.appender.append(batch, 0)
 	case fsm.Split:
 		reportRefusals(admission.Lanes, receipt)
-		spent, err = t.appendByLane(batch, admission.Lanes)
+		spent, err = t.appender.appendByLane(batch, admission.Lanes)
 	case fsm.Uncertain:
 		err = errUncertain
 	}
-	if errors.Is(t.log.Stopped(), ErrMoved) {
+	if errors.Is(t.driver.log.Stopped(), ErrMoved) {
 		return false, ErrMoved
 	}
-	waiting = err == nil && receipt != nil && t.writer.Confirm(persistent, receipt)
+	waiting = err == nil && receipt != nil && t.driver.writer.Confirm(persistent, receipt)
 
 	var few [2]fsm.Event
 	events := few[:0]
-	for i := range t.appended {
-		events = append(events, &t.appended[i])
+	for i := range t.appender.appended {
+		events = append(events, &t.appender.appended[i])
 	}
 	if err != nil {
 		events = append(events, &fsm.AppendFailed{Publish: batch.Publish, Spent: spent})
@@ -56,7 +48,7 @@ func (t *turn) publish(batch *segment.Batch, persistent bool, receipt Receipt) (
 func (t *turn) claim(consumers []*fsm.Consumer) *fsm.Claimed {
 	claimed := &fsm.Claimed{Asked: len(consumers)}
 	for _, c := range consumers {
-		sink := t.consumers[c].sink
+		sink := t.driver.consumers[c].sink
 		if !sink.Ready() || !takeRoom(sink) {
 			break
 		}
@@ -71,52 +63,4 @@ func reportRefusals(lanes []segment.Lane, receipt Receipt) {
 			receipt.Refused(position)
 		}
 	}
-}
-
-// append gives a batch the next IDs of a lane. After an error it returns those that may be spent.
-func (t *turn) append(batch *segment.Batch, lane segment.Lane) (spent index.Run, err error) {
-	run, wasSpent, err := appendToLane(t.writer, t.state, batch, lane)
-	if err == nil {
-		t.appended = append(t.appended, fsm.Appended{Run: run, Bytes: batch.BodyBytes, Index: t.writer.LastIndex()})
-	} else if wasSpent {
-		spent = run
-	}
-	return spent, err
-}
-
-// appendByLane appends a record for each lane that some message goes to. Of a batch
-// that is resent, it appends the records that the log lacks.
-func (t *turn) appendByLane(batch *segment.Batch, lanes []segment.Lane) (spent index.Run, err error) {
-	parts := laneBatchPool.Get().(*laneBatches)
-	defer laneBatchPool.Put(parts)
-	sequence := batch.Sequence
-	flush := func(lane segment.Lane) {
-		part := &parts[lane]
-		if part.Len() == 0 {
-			return
-		}
-		part.Source, part.Sequence = batch.Source, sequence
-		sequence++
-		if err == nil && !t.state.IsResend(part.Publish) {
-			spent, err = t.append(part, lane)
-		}
-		part.Reset()
-	}
-	batch.Each(func(position int, m *message.Message) {
-		if lane := lanes[position]; lane != fsm.NoLane && !parts[lane].Add(m) {
-			flush(lane)
-			parts[lane].Add(m)
-		}
-	})
-	for lane := range t.config.Lane(batch.TopPriority()) + 1 {
-		flush(lane)
-	}
-	flush(fsm.RefusedLane)
-	return spent, err
-}
-
-func appendToLane(writer *msglog.Writer, state *fsm.State, batch *segment.Batch, lane segment.Lane) (run index.Run, spent bool, err error) {
-	first := state.NextID(lane)
-	spent, err = writer.Append(batch, first)
-	return index.Run{First: first, Next: first + segment.MessageID(batch.Len())}, spent, err
 }

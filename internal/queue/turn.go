@@ -12,24 +12,22 @@ const turnRounds = 4
 
 // turn is one caller's run of steps. It comes from a pool, so that an idle queue holds none of its buffers.
 type turn struct {
-	*driver
-	now fsm.Time
+	driver *driver
+	now    fsm.Time
 	// clockJump is one that the machine has yet to hear of.
 	clockJump int64
 	events    []fsm.Event
 	effects   fsm.Effects
 	round     round
+	appender  appender
 	// exits sums the steps' own.
 	exits stats.Exits
 	// parcel has the letters of the turn's Routed, if it has one.
 	parcel *parcel
 
 	// The frequent events are kept here, to save allocating them.
-	committed     fsm.Committed
-	routesChanged fsm.RoutesChanged
-	published     fsm.Published
-	settled       fsm.Settled
-	appended      []fsm.Appended
+	published fsm.Published
+	settled   fsm.Settled
 }
 
 var turns = sync.Pool{New: func() any { return new(turn) }}
@@ -42,12 +40,13 @@ func (d *driver) beginTurn() *turn {
 }
 
 func (t *turn) beginRound() {
-	t.now, t.clockJump = t.clock.read()
+	t.now, t.clockJump = t.driver.clock.read()
 	t.round.begin(t.driver)
 }
 
 func (t *turn) end() {
 	t.round.reset()
+	t.appender.reset()
 	t.driver, t.parcel, t.exits = nil, nil, stats.Exits{}
 	t.published.Batch, t.settled = nil, fsm.Settled{}
 	turns.Put(t)
@@ -56,50 +55,45 @@ func (t *turn) end() {
 // run steps the machine until it has no more questions, or has had its share of the lock.
 func (t *turn) run(events ...fsm.Event) {
 	t.runRounds(events)
-	t.log.NoteProgress()
+	t.driver.log.NoteProgress()
 }
 
 func (t *turn) runRounds(events []fsm.Event) {
+	d := t.driver
 	t.step(events...)
 	for rounds := 1; ; rounds++ {
-		for t.effects.AsksQuestion() && t.log.Stopped() == nil {
+		for t.effects.AsksQuestion() && d.log.Stopped() == nil {
 			t.step(t.round.answer(&t.effects)...)
 		}
 		t.round.finish()
-		if t.log.Stopped() != nil {
+		if d.log.Stopped() != nil {
 			return
 		}
 		if !t.round.isFull {
 			break
 		}
 		if rounds == turnRounds {
-			t.continueLater()
+			d.continueLater()
 			break
 		}
 		t.beginRound()
 		t.step()
 	}
-	t.alarm.setBy(t.effects.WakeAt)
-	t.log.Reader().Expect(t.machine.NextToDeliver())
+	d.alarm.setBy(t.effects.WakeAt)
+	d.log.Reader().Expect(d.machine.NextToDeliver())
 }
 
 // step tells the machine what has happened, and performs the effects that are not questions.
 func (t *turn) step(events ...fsm.Event) {
+	d := t.driver
 	t.events = t.events[:0]
 	if t.clockJump != 0 {
 		t.events = append(t.events, &fsm.ClockJumped{By: t.clockJump})
-		t.clockJump, t.alarm.at = 0, 0
+		t.clockJump, d.alarm.at = 0, 0
 	}
-	if index := t.writer.VisibleIndex(); index != t.visibleIndex {
-		t.visibleIndex, t.committed.Index = index, index
-		t.events = append(t.events, &t.committed)
-	}
-	if version := t.outlet.RoutesVersion(); version != t.routesVersion {
-		t.routesVersion, t.routesChanged.Version = version, version
-		t.events = append(t.events, &t.routesChanged)
-	}
+	t.events = d.versions.appendChanges(t.events, d.writer.VisibleIndex(), d.outlet.RoutesVersion())
 	t.events = append(t.events, events...)
-	t.machine.Step(t.now, t.events, &t.effects)
+	d.machine.Step(t.now, t.events, &t.effects)
 	clear(t.events)
 	t.perform(&t.effects)
 }
@@ -108,23 +102,23 @@ func (t *turn) perform(e *fsm.Effects) {
 	d := t.driver
 	if e.Commands.Len() > 0 {
 		t.round.handOver() // A message that needs no ack is settled only once it has gone.
-		appendAll(t.writer, &e.Commands)
+		appendAll(d.writer, &e.Commands)
 	}
 	for _, exit := range e.Exits {
 		t.exits[exit.Reason] += exit.Count
-		t.outlet.Count(exit.Reason, exit.Count)
+		d.outlet.Count(exit.Reason, exit.Count)
 	}
-	if t.log.Stopped() != nil {
+	if d.log.Stopped() != nil {
 		return
 	}
 	for _, mark := range e.SyncMarks {
-		t.writer.WhenRecorded(func() { d.report(&fsm.MarkSynced{Mark: mark}) })
+		d.writer.WhenRecorded(func() { d.report(&fsm.MarkSynced{Mark: mark}) })
 	}
 	if e.AwaitCommit != 0 {
-		t.writer.WhenVisible(e.AwaitCommit, func() { d.report() })
+		d.writer.WhenVisible(e.AwaitCommit, func() { d.report() })
 	}
 	for _, c := range e.Unclaim {
-		if shared, ok := t.consumers[c].sink.(SharedSink); ok {
+		if shared, ok := d.consumers[c].sink.(SharedSink); ok {
 			shared.Claim(-1)
 		}
 	}

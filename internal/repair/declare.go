@@ -22,7 +22,8 @@ func (s *store) adopt(t *target, finding *Finding) error {
 	if entity == nil {
 		entity = &meta.Queue{VHost: "/", Name: recoveredName(t.id), Type: "classic", Durable: true, Log: t.id}
 	}
-	if entity = withLog(entity, t.id); s.meta.Get(entity.Key()) != nil {
+	entity = withLog(entity, t.id)
+	if s.meta.Get(entity.Key()) != nil {
 		name := entity.Key().Name
 		name = name[:min(len(name), 200)] + "." + recoveredName(t.id)
 		switch e := entity.(type) {

@@ -1,9 +1,6 @@
 package repair
 
 import (
-	"bytes"
-	"errors"
-	"io/fs"
 	"slices"
 	"sync"
 
@@ -38,20 +35,15 @@ type examinedFile struct {
 	wrongParity bool
 }
 
-// indexCheck is given each segment's table as it is built, and reports whether its index file is wrong.
-type indexCheck func(file *segment.File, built index.Stored) (wrong bool, err error)
-
 // examine scans a log's files, several at once, keeping no table in memory.
 func (s *store) examine(who Identity, files []*segment.File, recovery segment.Recovery, expected expectation, check indexCheck) (*examination, error) {
 	e := &examination{files: make([]examinedFile, len(files)), live: expected.live, lost: expected.live.Clone()}
 	var mu sync.Mutex
-	err := inParallel(len(files), s.scanners, func(i int) error {
-		defer files[i].Rest()
-		table, err := s.scan(files[i], i == len(files)-1)
+	err := s.scanner.eachFile(files, func(i int) error {
+		table, err := s.scanner.scan(files[i], i == len(files)-1)
 		if err != nil {
 			return err
 		}
-		s.Progress.Advance(table.End)
 		f := &e.files[i]
 		*f = examinedFile{File: files[i], gaps: table.Gaps, end: table.End, liveBytes: table.LiveBytes(&e.live), compressed: table.Compressed}
 		mu.Lock()
@@ -81,57 +73,17 @@ func (s *store) examine(who Identity, files []*segment.File, recovery segment.Re
 	return e, nil
 }
 
-// scan builds a file's table, after mending what parity can.
-func (s *store) scan(file *segment.File, active bool) (*index.Table, error) {
-	return index.Mending(file, func() (*index.Table, error) { return s.scanAsItIs(file, active) })
-}
-
-// scanAsItIs builds a file's table, whose gaps have the bytes that its index says are
-// missing, and none that an earlier use of the file left past its end.
-func (s *store) scanAsItIs(file *segment.File, active bool) (*index.Table, error) {
-	table, err := index.Build(file, file.Seed)
-	if err != nil {
-		return nil, err
-	}
-	stored, indexErr := index.ReadFile(s.FS, file)
-	last := len(table.Gaps) - 1
-	endsInGap := last >= 0 && table.Gaps[last].End == table.End
-	switch missing := indexErr == nil && stored.End > table.End; {
-	case missing && endsInGap:
-		table.Gaps[last].End, table.End = stored.End, stored.End
-	case missing:
-		table.Gaps, table.End = append(table.Gaps, index.Gap{Offset: table.End, End: stored.End}), stored.End
-	case !endsInGap || active || file.Generation > 0:
-	case indexErr == nil && stored.Final && stored.End > table.Gaps[last].Offset:
-		table.Gaps[last].End, table.End = stored.End, stored.End
-	default:
-		table.End = min(table.End, ownEnd(file, table.Gaps[last].Offset))
-		table.Gaps[last].End = table.End
-	}
-	return table, nil
-}
-
-// ownEnd follows the framing of damaged records as far as it is this file's,
-// and then allows for the end record, past which a recycled file is stale.
-func ownEnd(file *segment.File, offset int64) int64 {
-	for framing := make([]byte, segment.FramingBytes); ; {
-		n, _ := file.ReadAt(framing, offset) // Too few bytes are no record.
-		r, err := segment.PeekRecord(framing[:n], file.Seed, offset)
-		if err != nil || r.Kind == segment.KindEnd || r.End-r.Offset == segment.FramingBytes {
-			return offset + segment.FramingBytes
-		}
-		offset = r.End
-	}
-}
-
 // addRecoveryDamage adds what a scan cannot see: bytes and files that are no longer there.
 func (e *examination) addRecoveryDamage(recovery segment.Recovery) {
 	for _, d := range recovery.Damage {
 		at := slices.IndexFunc(e.files, func(f examinedFile) bool { return f.Name == d.File.Name })
 		if at < 0 {
-			at, e.files = len(e.files), append(e.files, examinedFile{File: d.File})
+			at = len(e.files)
+			e.files = append(e.files, examinedFile{File: d.File})
 		}
-		if f := &e.files[at]; !slices.ContainsFunc(f.gaps, func(g index.Gap) bool { return g.Offset <= d.Offset && d.Offset <= g.End }) {
+		f := &e.files[at]
+		known := slices.ContainsFunc(f.gaps, func(g index.Gap) bool { return g.Offset <= d.Offset && d.Offset <= g.End })
+		if !known {
 			f.gaps = append(f.gaps, index.Gap{Offset: d.Offset, End: d.End})
 		}
 	}
@@ -151,7 +103,9 @@ func (s *store) addLostTails(who Identity, e *examination, recovery segment.Reco
 }
 
 func (s *store) summarise(who Identity, e *examination) {
-	e.Segments, e.Lost, e.Messages = len(e.files), e.lost.Len(), e.live.Len()-e.lost.Len()-e.unfetched
+	e.Segments = len(e.files)
+	e.Lost = e.lost.Len()
+	e.Messages = e.live.Len() - e.Lost - e.unfetched
 	for _, f := range e.files {
 		e.Bytes += f.end
 		for _, gap := range f.gaps {
@@ -168,30 +122,12 @@ func (s *store) summarise(who Identity, e *examination) {
 	for run, found := e.lost.Seek(0); found; run, found = e.lost.Seek(run.First.Lane().Limit()) {
 		finding := Finding{Problem: LostMessages, Identity: who, First: run.First.String()}
 		for part := range e.lost.Within(index.Run{First: run.First, Next: run.First.Lane().Limit()}) {
-			finding.Count, finding.Last = finding.Count+part.Len(), (part.Next - 1).String()
+			finding.Count += part.Len()
+			finding.Last = (part.Next - 1).String()
 		}
 		e.Findings = append(e.Findings, finding)
 	}
 }
-
-// compareIndex is the indexCheck of verify. A missing index is no fault, as the broker rebuilds it.
-func (s *store) compareIndex(file *segment.File, built index.Stored) (wrong bool, err error) {
-	stored, err := index.ReadFile(s.FS, file)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return false, nil
-	case errors.Is(err, index.ErrMalformed):
-		return true, nil
-	case err != nil:
-		return false, err
-	case !stored.Final && stored.End < built.End:
-		return false, nil // It was written before the segment grew, and is not used for look-ups.
-	}
-	built.Final = stored.Final
-	return !bytes.Equal(stored.Encode(file.Seed), built.Encode(file.Seed)), nil
-}
-
-func noIndex(*segment.File, index.Stored) (bool, error) { return false, nil }
 
 func (s *store) examineQueue(t *target, q *queue.Offline, check indexCheck) (*examination, error) {
 	var missing index.Set

@@ -31,9 +31,12 @@ type Content struct {
 }
 
 func contentOf(m *message.Message) Content {
-	c := Content{Text(m.Exchange), Text(m.RoutingKey), m.Time, nil, !m.InheritsTTL, m.Mandatory, m.Properties, m.Body}
-	if ttl := m.TTL; m.HasTTL {
-		c.TTL = &ttl
+	c := Content{
+		Exchange: Text(m.Exchange), RoutingKey: Text(m.RoutingKey), Time: m.Time, FinalTTL: !m.InheritsTTL,
+		Mandatory: m.Mandatory, Properties: m.Properties, Body: m.Body,
+	}
+	if m.HasTTL {
+		c.TTL = new(m.TTL)
 	}
 	if c.Body == nil {
 		c.Body = []byte{}
@@ -75,7 +78,8 @@ func Export(options Options, out io.Writer) (done Transfer, err error) {
 		targets, failures := s.targets()
 		s.beginProgress(targets)
 		for _, t := range targets {
-			failures = errors.Join(failures, s.withQueue(t, func(q *queue.Offline) error { return s.exportQueue(t, q, encoder, &done) }))
+			err := s.withQueue(t, func(q *queue.Offline) error { return s.exportQueue(t, q, encoder, &done) })
+			failures = errors.Join(failures, err)
 			if err := buffered.Flush(); err != nil {
 				return err
 			}
@@ -99,7 +103,9 @@ func (s *store) exportQueue(t *target, q *queue.Offline, encoder *json.Encoder, 
 		if m.InheritsTTL && t.declared {
 			inherited.Bound(m)
 		}
-		next.Redelivered, next.Returns, next.DeadLetter, next.Content = fate.Delivered, fate.Returns, "", contentOf(m)
+		next.Content = contentOf(m)
+		next.Redelivered, next.Returns = fate.Delivered, fate.Returns
+		next.DeadLetter = ""
 		if fate.Doomed && !t.Delayed {
 			next.DeadLetter = fate.Reason.String()
 		}
@@ -113,7 +119,9 @@ func (s *store) exportQueue(t *target, q *queue.Offline, encoder *json.Encoder, 
 	if err == nil && lost > 0 && s.isReplica(t, q) {
 		unfetched, err = s.countUnfetched(t, q)
 	}
-	if done.Lost, done.Unfetched = done.Lost+lost-unfetched, done.Unfetched+unfetched; done.Messages > before {
+	done.Lost += lost - unfetched
+	done.Unfetched += unfetched
+	if done.Messages > before {
 		done.Queues++
 	}
 	return err

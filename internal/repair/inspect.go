@@ -67,9 +67,13 @@ func (s *store) describe(info *QueueInfo, t *target, q *queue.Offline) error {
 		info.Replication = &e.Replicas[0].Replication
 	}
 	for _, f := range e.files {
-		usage := Usage{f.liveCount, f.liveBytes, f.end - f.liveBytes}
-		info.LiveBytes, info.DeadBytes = info.LiveBytes+usage.LiveBytes, info.DeadBytes+usage.DeadBytes
-		info.Segments = append(info.Segments, SegmentInfo{f.Number, s.relative(f.Path()), usage, f.compressed, len(f.gaps) > 0, f.Fetched()})
+		usage := Usage{Messages: f.liveCount, LiveBytes: f.liveBytes, DeadBytes: f.end - f.liveBytes}
+		info.LiveBytes += usage.LiveBytes
+		info.DeadBytes += usage.DeadBytes
+		info.Segments = append(info.Segments, SegmentInfo{
+			Number: f.Number, File: s.relative(f.Path()), Usage: usage,
+			Compressed: f.compressed, Damaged: len(f.gaps) > 0, Fetched: f.Fetched(),
+		})
 	}
 	return nil
 }
@@ -102,7 +106,8 @@ func Records(options Options, number uint64, offset int64, visit func(RecordInfo
 		targets, err := s.targets()
 		if err != nil {
 			return err
-		} else if len(targets) != 1 || s.Queue == "" {
+		}
+		if len(targets) != 1 || s.Queue == "" {
 			return errors.New("a segment belongs to one queue: name it with --queue, and --vhost if need be")
 		}
 		return s.withQueue(targets[0], func(q *queue.Offline) error { return visitRecords(q, number, offset, visit) })
@@ -116,7 +121,10 @@ func visitRecords(q *queue.Offline, number uint64, offset int64, visit func(Reco
 		return fmt.Errorf("there is no segment %d", number)
 	}
 	for r, err := range files[at].Records() {
-		info := RecordInfo{r.Offset, r.End - r.Offset, r.Kind.String(), r.Index, r.Term, r.Synced, time.UnixMilli(r.Time).UTC(), queue.Explain(&r), nil}
+		info := RecordInfo{
+			Offset: r.Offset, Bytes: r.End - r.Offset, Kind: r.Kind.String(), Index: r.Index, Term: r.Term,
+			Synced: r.Synced, Time: time.UnixMilli(r.Time).UTC(), Detail: queue.Explain(&r),
+		}
 		switch {
 		case err != nil:
 			return err

@@ -90,11 +90,13 @@ func parseLine(raw []byte) (*imported, error) {
 		one.key.Kind = meta.KindExchange
 	}
 	if l.DeadLetter != "" {
-		if one.fate.Reason, one.fate.Doomed = fsm.ParseReason(l.DeadLetter); !one.fate.Doomed || l.Delayed {
+		one.fate.Reason, one.fate.Doomed = fsm.ParseReason(l.DeadLetter)
+		if !one.fate.Doomed || l.Delayed {
 			return nil, fmt.Errorf("unknown dead_letter reason %q", l.DeadLetter)
 		}
 	}
-	if one.message, err = l.message(); err == nil && len(l.Declaration) > 0 {
+	one.message, err = l.message()
+	if err == nil && len(l.Declaration) > 0 {
 		one.declaration, err = l.declaration(one.key)
 	}
 	return one, err
@@ -127,9 +129,11 @@ func (l *line) declaration(key meta.Key) (meta.Entity, error) {
 	entity, err := meta.Decode(l.Declaration)
 	switch e := entity.(type) {
 	case *meta.Queue:
-		e.VHost, e.Name, e.Durable, e.Owner = key.VHost, key.Name, true, ""
+		e.VHost, e.Name = key.VHost, key.Name
+		e.Durable, e.Owner = true, ""
 	case *meta.Exchange:
-		e.VHost, e.Name, e.Durable = key.VHost, key.Name, true
+		e.VHost, e.Name = key.VHost, key.Name
+		e.Durable = true
 	}
 	if err != nil || entity.Key() != key {
 		return nil, errors.New("the declaration is damaged, or is not a queue's")

@@ -25,7 +25,8 @@ func Repair(options Options, dryRun bool) (Report, error) {
 		}
 	}
 	plan, err := Verify(options)
-	if healing, _ := plan.Healing(); dryRun || healing == len(plan.Findings) {
+	healing, _ := plan.Healing()
+	if dryRun || healing == len(plan.Findings) {
 		for i := range plan.Findings {
 			plan.Findings[i].Action = cmp.Or(plan.Findings[i].Action, "would "+remedyFor(plan.Findings[i]).planned)
 		}
@@ -36,10 +37,11 @@ func Repair(options Options, dryRun bool) (Report, error) {
 	options.only = func(t *target) bool { return unsound[t.Directory] != nil }
 	// Opening a log may already cut bad bytes off, so they are copied first.
 	options.beforeRecovery = func(s *store) error { return s.quarantine(unsound) }
-	done, repairErr := survey(options, writing, (*store).repairMetadata, (*store).repairQueue)
+	done, repairErr := visitAll(options, writing, (*store).repairMetadata, (*store).repairQueue)
 	// What a failure kept it from reaching is still reported, with no action.
 	reached := byDirectory(done.Findings)
-	plan.Findings = append(done.Findings, slices.DeleteFunc(plan.Findings, func(f Finding) bool { return reached[f.Directory] != nil })...)
+	unreached := slices.DeleteFunc(plan.Findings, func(f Finding) bool { return reached[f.Directory] != nil })
+	plan.Findings = append(done.Findings, unreached...)
 	return plan, errors.Join(err, repairErr)
 }
 
@@ -83,7 +85,7 @@ func (e *examination) damaged() bool {
 }
 
 func (s *store) repairQueue(t *target, q *queue.Offline) (*examination, error) {
-	e, err := s.examineQueue(t, q, s.compareIndex)
+	e, err := s.examineQueue(t, q, s.scanner.compareIndex)
 	if err != nil {
 		return nil, err
 	}
@@ -106,20 +108,27 @@ func (s *store) repairQueue(t *target, q *queue.Offline) (*examination, error) {
 
 // salvage replaces each damaged segment with one that has its intact live messages.
 func salvage(q *queue.Offline, e *examination) error {
-	err := makeLocal(q)
-	if err == nil {
-		err = q.Restart(&e.lost)
+	if err := makeLocal(q); err != nil {
+		return err
+	}
+	if err := q.Restart(&e.lost); err != nil {
+		return err
 	}
 	for _, f := range e.files {
-		switch {
-		case err != nil || len(f.gaps) == 0:
-		case f.liveCount > 0:
+		if len(f.gaps) == 0 {
+			continue
+		}
+		var err error
+		if f.liveCount > 0 {
 			err = q.Salvage(f.File, f.compressed)
-		default:
+		} else {
 			err = q.Remove(f.File)
 		}
+		if err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
 // reindex seals the log, as an index vouches for synced bytes, and replaces the wrong indexes.
@@ -133,10 +142,11 @@ func (s *store) reindex(q *queue.Offline, e *examination) error {
 			continue
 		}
 		table, err := index.Build(f.File, f.Seed)
-		if err == nil {
-			err = index.WriteFile(s.FS, f.File, index.Stored{Table: table, Final: f.File != files[len(files)-1]}.Encode(f.Seed))
-		}
 		if err != nil {
+			return err
+		}
+		built := index.Stored{Table: table, Final: f.File != files[len(files)-1]}
+		if err = index.WriteFile(s.FS, f.File, built.Encode(f.Seed)); err != nil {
 			return err
 		}
 	}

@@ -116,7 +116,8 @@ func (r *Report) LosesChanges() bool {
 func (r *Report) Healing() (findings int, messages uint64) {
 	for _, f := range r.Findings {
 		if f.Heals {
-			findings, messages = findings+1, messages+f.Count
+			findings++
+			messages += f.Count
 		}
 	}
 	return findings, messages

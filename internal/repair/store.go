@@ -11,9 +11,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"runtime"
 	"slices"
 	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/meta"
@@ -67,8 +68,7 @@ type store struct {
 	member func() bool
 	// declared says that the metadata has been changed, under its lock.
 	declared bool
-	// scanners bounds the files being read at once.
-	scanners chan struct{}
+	scanner  *scanner
 }
 
 type access bool
@@ -80,30 +80,39 @@ const (
 
 // withStore runs work on an existing data directory.
 func withStore(options Options, mode access, work func(*store) error) (err error) {
-	options.FS, options.Progress = options.fs(), cmp.Or[Progress](options.Progress, silent{})
-	if err = checkIsStore(options.FS, options.Dir); err != nil && !options.create {
-		return err
+	options.FS = options.fs()
+	if options.Progress == nil {
+		options.Progress = silent{}
 	}
-	if options.Store.ReserveBytes = 1; mode == reading {
+	if !options.create {
+		if err = checkIsStore(options.FS, options.Dir); err != nil {
+			return err
+		}
+	}
+	options.Store.ReserveBytes = 1
+	if mode == reading {
 		options.FS = overlay.New(options.FS)
 	}
-	s := &store{Options: options, scanners: make(chan struct{}, max(4, runtime.GOMAXPROCS(0)))}
+	s := &store{Options: options, scanner: newScanner(options.FS, options.Progress)}
 	if s.disk, err = segment.OpenStore(options.FS, options.Dir, options.Store); err != nil {
 		return explainLock(err)
 	}
 	defer func() { err = errors.Join(err, s.disk.Close()) }()
 	s.member = sync.OnceValue(func() bool { return broker.CheckStandalone(s.disk) != nil })
-	if err = s.checkFormat(); err == nil && s.beforeRecovery != nil {
-		err = s.beforeRecovery(s)
-	}
-	if err != nil {
+	if err = s.checkFormat(); err != nil {
 		return err
+	}
+	if s.beforeRecovery != nil {
+		if err = s.beforeRecovery(s); err != nil {
+			return err
+		}
 	}
 	if s.meta, s.recovery, err = meta.Open(s.disk); err != nil {
 		return err
 	}
 	defer func() {
-		if s.meta.Rest(); s.declared {
+		s.meta.Rest()
+		if s.declared {
 			err = errors.Join(err, s.meta.Close())
 		}
 	}()
@@ -111,7 +120,7 @@ func withStore(options Options, mode access, work func(*store) error) (err error
 	return work(s)
 }
 
-func (o Options) fs() vfs.FS { return cmp.Or[vfs.FS](o.FS, vfs.OS{}) }
+func (o *Options) fs() vfs.FS { return cmp.Or[vfs.FS](o.FS, vfs.OS{}) }
 
 func explainLock(err error) error {
 	if errors.Is(err, vfs.ErrLocked) {
@@ -125,7 +134,8 @@ func checkIsStore(fsys vfs.FS, dir string) error {
 	entries, err := fsys.List(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("there is no data directory at %s", dir)
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	if !slices.ContainsFunc(entries, func(e vfs.Entry) bool { return e.IsDir && (e.Name == "queues" || e.Name == "metadata") }) {
@@ -146,21 +156,24 @@ func (s *store) checkFormat() error {
 		files = append(files, own...)
 	}
 	failures := make([]error, len(files))
-	err = inParallel(len(files), s.scanners, func(i int) error {
-		defer files[i].Rest()
+	err = s.scanner.eachFile(files, func(i int) error {
 		if _, err := files[i].Header(); errors.Is(err, segment.ErrNewerFormat) {
 			failures[i] = err
 		}
 		return nil
 	})
-	return cmp.Or(append(failures, err)...)
+	return cmp.Or(cmp.Or(failures...), err)
 }
 
-// whole reports whether the metadata is included: no one queue or vhost was chosen.
-func (s *store) whole() bool { return s.Queue == "" && s.VHost == "" }
+// includesMetadata reports whether the whole store was chosen, and not one queue or vhost.
+func (s *store) includesMetadata() bool { return s.Queue == "" && s.VHost == "" }
+
+func (s *store) openQueue(t *target) (*queue.Offline, error) {
+	return queue.OpenOffline(s.node, msglog.Spec{Class: segment.Durable, ID: t.id, Stored: true, Declaration: t})
+}
 
 func (s *store) withQueue(t *target, work func(*queue.Offline) error) error {
-	q, err := queue.OpenOffline(s.node, msglog.Spec{Class: segment.Durable, ID: t.id, Stored: true, Declaration: t})
+	q, err := s.openQueue(t)
 	if err == nil {
 		defer q.Close()
 		err = work(q)
@@ -185,23 +198,20 @@ func (s *store) beginProgress(targets []*target) {
 	s.Progress.Begin(total)
 }
 
-// inParallel calls work with 0 to count-1, taking one of the slots for each.
-func inParallel(count int, slots chan struct{}, work func(i int) error) error {
-	failures := make([]error, count)
-	var group sync.WaitGroup
-	for i := range count {
-		slots <- struct{}{}
-		group.Go(func() {
-			defer func() { <-slots }()
-			failures[i] = work(i)
-		})
-	}
-	group.Wait()
-	return errors.Join(failures...)
-}
-
 // eachTarget works on several queues at once. One that fails does not stop the others.
 func (s *store) eachTarget(targets []*target, work func(i int) error) error {
 	s.beginProgress(targets)
-	return inParallel(len(targets), make(chan struct{}, cap(s.scanners)), work)
+	failures := make([]error, len(targets))
+	var group errgroup.Group
+	group.SetLimit(parallelism())
+	for i := range targets {
+		group.Go(func() error {
+			failures[i] = work(i)
+			return failures[i]
+		})
+	}
+	if group.Wait() != nil {
+		return errors.Join(failures...)
+	}
+	return nil
 }

@@ -30,7 +30,7 @@ func (i Identity) String() string {
 	return fmt.Sprintf("queue %q in vhost %q", i.Queue, i.VHost)
 }
 
-// target is one queue's log. It implements queue.Owner.
+// target is one queue's log. It implements msglog.Declaration.
 type target struct {
 	Identity
 	id segment.LogID
@@ -63,9 +63,11 @@ func (s *store) newTarget(id segment.LogID, entity meta.Entity, declared bool) *
 	if declared {
 		t.holders = s.meta.PlacementOf(entity).Holders
 	}
-	if t.Directory = s.relative(s.disk.LogDir(segment.Durable, id)); entity != nil {
+	t.Directory = s.relative(s.disk.LogDir(segment.Durable, id))
+	if entity != nil {
 		key := entity.Key()
-		t.VHost, t.Queue, t.Delayed = Text(key.VHost), Text(key.Name), key.Kind == meta.KindExchange
+		t.VHost, t.Queue = Text(key.VHost), Text(key.Name)
+		t.Delayed = key.Kind == meta.KindExchange
 	}
 	return t
 }
@@ -76,7 +78,8 @@ func (s *store) targets() ([]*target, error) {
 	known := map[segment.LogID]bool{}
 	for _, entity := range slices.Concat(s.meta.List(meta.KindQueue), s.meta.List(meta.KindExchange)) {
 		if id, durable := meta.DurableLog(entity); durable {
-			all, known[id] = append(all, s.newTarget(id, entity, true)), true
+			all = append(all, s.newTarget(id, entity, true))
+			known[id] = true
 		}
 	}
 	for _, entity := range s.meta.List(meta.KindTombstone) {
@@ -88,16 +91,23 @@ func (s *store) targets() ([]*target, error) {
 			all = append(all, s.newTarget(id, s.describedEntity(id), false))
 		}
 	}
-	all = slices.DeleteFunc(all, func(t *target) bool {
-		return s.VHost != "" && string(t.VHost) != s.VHost || s.Queue != "" && string(t.Queue) != s.Queue && t.id.String() != s.Queue
-	})
+	all = slices.DeleteFunc(all, func(t *target) bool { return !s.chooses(t) })
 	slices.SortStableFunc(all, func(a, b *target) int { return cmp.Or(cmp.Compare(a.VHost, b.VHost), cmp.Compare(a.Queue, b.Queue)) })
-	if err == nil && len(all) == 0 && s.Queue != "" {
-		err = fmt.Errorf("there is no durable queue %q in %s", s.Queue, s.Dir)
-	} else if err == nil && len(all) == 0 && s.VHost != "" && s.meta.Get(meta.VHostKey(s.VHost)) == nil {
-		err = fmt.Errorf("there is no vhost %q in %s", s.VHost, s.Dir)
+	switch {
+	case err != nil || len(all) > 0:
+		return all, err
+	case s.Queue != "":
+		return nil, fmt.Errorf("there is no durable queue %q in %s", s.Queue, s.Dir)
+	case s.VHost != "" && s.meta.Get(meta.VHostKey(s.VHost)) == nil:
+		return nil, fmt.Errorf("there is no vhost %q in %s", s.VHost, s.Dir)
 	}
-	return all, err
+	return nil, nil
+}
+
+func (o *Options) chooses(t *target) bool {
+	inVHost := o.VHost == "" || o.VHost == string(t.VHost)
+	named := o.Queue == "" || o.Queue == string(t.Queue) || o.Queue == t.id.String()
+	return inVHost && named
 }
 
 // describedEntity returns the declaration in a log's newest intact header.
@@ -105,7 +115,8 @@ func (s *store) describedEntity(id segment.LogID) meta.Entity {
 	files, _ := s.disk.Files(segment.Durable, id) // Opening the log reports the error.
 	for _, file := range slices.Backward(files) {
 		header, err := file.Header()
-		if file.Rest(); err != nil {
+		file.Rest()
+		if err != nil {
 			continue
 		}
 		if entity, err := meta.Decode(header.Descriptor); err == nil {

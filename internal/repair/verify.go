@@ -3,37 +3,30 @@ package repair
 import (
 	"slices"
 
-	"github.com/warrenmq/warren/index"
 	"github.com/warrenmq/warren/internal/queue"
-	"github.com/warrenmq/warren/segment"
 )
 
 // Verify checks every checksum, and each index against its segment. It writes nothing.
 func Verify(options Options) (Report, error) {
-	return survey(options, reading, (*store).examineMetadata, func(s *store, t *target, q *queue.Offline) (*examination, error) {
-		return s.examineQueue(t, q, s.compareIndex)
+	return visitAll(options, reading, (*store).examineMetadata, func(s *store, t *target, q *queue.Offline) (*examination, error) {
+		return s.examineQueue(t, q, s.scanner.compareIndex)
 	})
 }
 
 // RebuildIndex writes every index file again from the segments alone, and
 // reports the damage that it meets.
 func RebuildIndex(options Options) (Report, error) {
-	return survey(options, writing, (*store).examineMetadata, func(s *store, t *target, q *queue.Offline) (*examination, error) {
+	return visitAll(options, writing, (*store).examineMetadata, func(s *store, t *target, q *queue.Offline) (*examination, error) {
 		// An index vouches for the bytes that it lists, so they are synced first.
 		if err := q.Seal(); err != nil {
 			return nil, err
 		}
-		return s.examineQueue(t, q, s.writeIndex)
+		return s.examineQueue(t, q, s.scanner.writeIndex)
 	})
 }
 
-// writeIndex is the indexCheck of rebuild-index.
-func (s *store) writeIndex(file *segment.File, built index.Stored) (wrong bool, err error) {
-	return false, index.WriteFile(s.FS, file, built.Encode(file.Seed))
-}
-
-// survey visits the metadata and then each queue, and adds up their reports.
-func survey(options Options, mode access, visitMetadata func(*store, []*target) (*examination, error),
+// visitAll visits the metadata and then each queue, and adds up their reports.
+func visitAll(options Options, mode access, visitMetadata func(*store, []*target) (*examination, error),
 	visitQueue func(*store, *target, *queue.Offline) (*examination, error),
 ) (Report, error) {
 	var parts []Report
@@ -46,7 +39,7 @@ func survey(options Options, mode access, visitMetadata func(*store, []*target) 
 			targets = slices.DeleteFunc(targets, func(t *target) bool { return !s.only(t) })
 		}
 		parts = make([]Report, 1+len(targets))
-		if s.whole() {
+		if s.includesMetadata() {
 			e, err := visitMetadata(s, targets)
 			if err != nil {
 				return err
