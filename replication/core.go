@@ -110,6 +110,10 @@ func (c *core) reopen(open func() (*LogState, error)) (*LogState, error) {
 }
 
 func (c *core) adopt(state *LogState) {
+	if state != nil && state.cut.Swap(false) {
+		c.vote.addDoubts(MayHaveLost)
+		c.env.warn("storing a replica's vote", c.vote.sync())
+	}
 	c.mu.Lock()
 	c.state, c.opened, c.stale = state, true, false
 	c.mu.Unlock()
@@ -348,7 +352,10 @@ func (c *core) appended(state *LogState, urgent bool) {
 	}
 }
 
-func (c *core) missingChanged() {
+func (c *core) missingChanged() { c.statusChanged() }
+
+// statusChanged has the leader probe the replica again.
+func (c *core) statusChanged() {
 	if node := c.following.leader(); node != "" {
 		c.env.peers.notify(node, c.env.id, notice{})
 	}

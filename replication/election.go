@@ -25,7 +25,7 @@ func nominate(id segment.LogID, statuses map[string]Status) string {
 		if !candidate.Intact || !candidate.Member.Voter || candidate.Unfit {
 			continue
 		}
-		if candidate.Membership.hasMajority(func(m Member) bool { return wouldVote(m, &candidate, statuses) }) {
+		if wouldWin(&candidate, statuses) {
 			eligible = append(eligible, node)
 		}
 	}
@@ -39,17 +39,38 @@ func nominate(id segment.LogID, statuses map[string]Status) string {
 	})
 }
 
-func wouldVote(m Member, candidate *Status, statuses map[string]Status) bool {
-	voter := statuses[m.Node]
-	if !voter.Intact || !voter.Member.is(m) || CompareLogs(voter, *candidate) > 0 {
-		return false
+func wouldWin(candidate *Status, statuses map[string]Status) bool {
+	var ballots []raftcore.Ballot
+	for _, m := range candidate.Membership.Members {
+		if m.Voter {
+			ballots = append(ballots, ballotOf(m, candidate, statuses))
+		}
 	}
+	return raftcore.WouldWin(ballots)
+}
+
+func ballotOf(m Member, candidate *Status, statuses map[string]Status) raftcore.Ballot {
+	voter := statuses[m.Node]
+	switch {
+	case voter.Member.Node == "":
+		return raftcore.Absent
+	case !voter.Intact || !voter.Member.is(m):
+		return raftcore.Abstains
+	case CompareLogs(voter, *candidate) > 0 || hasLeader(&voter, statuses):
+		return raftcore.Against
+	case voter.Doubts&MayHaveLost != 0:
+		return raftcore.InDoubt
+	}
+	return raftcore.For
+}
+
+func hasLeader(voter *Status, statuses map[string]Status) bool {
 	if voter.Follows == "" {
-		return true
+		return false
 	}
 	// Nobody who answered leads, so a voter that follows one of them is mistaken, unless that answer is the older.
 	followed, answered := statuses[voter.Follows]
-	return answered && (followed.Term >= voter.Term || !followed.Intact)
+	return !answered || followed.Term < voter.Term && followed.Intact
 }
 
 // nomination asks a replica to stand in a term above Above, unless it has moved on from the term that it was seen in.
@@ -87,7 +108,7 @@ func (e elector) campaign(request nomination) error {
 	defer c.lifecycle.Unlock()
 	if lost := c.endCampaign(i); lost {
 		c.stopRaft() // It would stay a candidate.
-		c.env.peers.announce(c.env.id, notice{Term: request.Above + 1})
+		c.env.peers.announce(c.env.id, notice{Term: c.vote.get().Term})
 	}
 	return nil
 }
@@ -105,7 +126,7 @@ func (e elector) begin(request nomination) (*instance, error) {
 	}
 	// Raft reads its term only when it starts.
 	c.stopRaft()
-	c.vote.raiseTerm(request.Above)
+	c.vote.raiseTerm(raftcore.NextTerm(max(request.Above, c.vote.get().Term)) - 1) // Raft stands in the one after.
 	i, err := c.startRaft(state)
 	if err == nil {
 		err = i.node.Campaign()

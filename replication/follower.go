@@ -13,6 +13,7 @@ import (
 type follower struct {
 	core  *core
 	stats *syncStats
+	forks *forkFinder
 }
 
 // handleAppend accepts entries only once they are synced.
@@ -43,6 +44,10 @@ func (f follower) append(from string, request *appendRequest) (state *LogState, 
 		// One that is not intact refuses with no entry at all, which calls for a checkpoint.
 		return nil, raftcore.AppendResponse{Term: admitted.laterTerm}, err
 	}
+	parted, err := f.hasParted(from, admitted.state, request)
+	if err != nil || parted {
+		return nil, raftcore.AppendResponse{}, err // That calls for a checkpoint too.
+	}
 	request.dropCommitted(admitted.state)
 	state, err = f.cutConflict(admitted.state, request)
 	if err != nil {
@@ -67,6 +72,19 @@ func (f follower) append(from string, request *appendRequest) (state *LogState, 
 	}
 	c.following.heard(from, request.term)
 	return state, response, nil
+}
+
+// hasParted reports whether the log has committed entries that are not the leader's.
+func (f follower) hasParted(leader string, state *LogState, request *appendRequest) (bool, error) {
+	last := state.LastIndex()
+	if request.prevIndex > last {
+		return false, nil // Raft refuses it, and the leader goes back.
+	}
+	if request.prevIndex == last && state.holds(last, request.prevTerm) {
+		f.forks.noteNone(state, request.term)
+	}
+	found, err := f.forks.find(leader, request.term, state)
+	return found.committed, err
 }
 
 // dropCommitted leaves out the entries that are known to match, which may be below the floor by now.
@@ -139,6 +157,10 @@ func (f follower) handleInstall(from string, r *field.Reader) ([]byte, error) {
 	if err != nil || admitted.laterTerm != 0 {
 		return encodeResponse(raftcore.AppendResponse{Term: admitted.laterTerm}), err
 	}
+	found, err := f.forks.find(from, request.term, admitted.state)
+	if err != nil {
+		return nil, err
+	}
 	c.stopRaft()
 	if admitted.intact {
 		c.vote.raiseTerm(request.term)
@@ -148,7 +170,7 @@ func (f follower) handleInstall(from string, r *field.Reader) ([]byte, error) {
 	if err = c.vote.sync(); err != nil {
 		return nil, err
 	}
-	err = f.install(admitted, &request)
+	err = f.install(admitted, &request, found)
 	c.following.heard(from, request.term)
 	c.vote.renewNextIncarnation()
 	return encodeResponse(raftcore.AppendResponse{Term: request.term, Accepted: true, LastIndex: request.lastIndex}), err
@@ -165,12 +187,16 @@ func joiningVote(old vote, hasLog bool, request *installRequest) vote {
 	return vote{HardState: raftcore.HardState{Term: request.term}, incarnation: request.follower, syncMode: mode}
 }
 
-func (f follower) install(admitted admission, request *installRequest) error {
+func (f follower) install(admitted admission, request *installRequest, found fork) error {
 	state, c := admitted.state, f.core
-	if admitted.intact && (request.lastIndex <= state.position().committed || state.holds(request.lastIndex, request.lastTerm)) {
+	trusted := admitted.intact && !found.committed
+	if trusted && (request.lastIndex <= state.position().committed || state.holds(request.lastIndex, request.lastTerm)) {
 		return state.awaitSync(request.lastIndex)
 	}
-	keep := lastTrusted(admitted, request)
+	keep := min(lastTrusted(admitted, request), found.last)
+	if state != nil && keep < state.position().floor {
+		keep = 0 // The files from before the floor do not say which entry each message came with.
+	}
 	_, err := c.reopen(func() (*LogState, error) {
 		return c.env.storage.InstallCheckpoint(keep, request.checkpoint, request.follower)
 	})

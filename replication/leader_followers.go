@@ -32,7 +32,7 @@ func (l *leader) survey() groupView {
 func (l *leader) probeFollowers(ctx context.Context) (upToDate bool) {
 	upToDate = true
 	at := l.state.position()
-	request := probe{Term: l.term, Committed: at.committed}
+	request := probe{Term: l.term, Last: at.last, Committed: at.committed}
 	request.CommittedTerm, _ = l.state.termAt(at.committed)
 	for _, m := range at.membership.Members {
 		contact := l.env.peers.contact(m.Node)
@@ -45,7 +45,7 @@ func (l *leader) probeFollowers(ctx context.Context) (upToDate bool) {
 			l.probeFollower(ctx, m, request)
 		}
 		f := l.followers.get(m)
-		if f.contact != contact || f.match < at.last || f.status.Committed < at.last {
+		if f.contact != contact || f.match < at.last || f.status.Committed < at.last || f.status.Doubts != 0 {
 			upToDate = false
 		}
 	}
@@ -53,7 +53,7 @@ func (l *leader) probeFollowers(ctx context.Context) (upToDate bool) {
 }
 
 func needsProbe(m Member, f *followerProgress, at *position) bool {
-	catchingUp := !f.status.Intact || f.status.Missing > 0 || !m.Voter && f.match < at.last
+	catchingUp := !f.status.Intact || f.status.Doubts != 0 || f.status.Missing > 0 || !m.Voter && f.match < at.last
 	lacksTheCommit := f.match >= at.committed && f.status.Committed < at.committed
 	return catchingUp || lacksTheCommit
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/wake"
+	"github.com/warrenmq/warren/replication/raftcore"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -31,7 +32,7 @@ type LogState struct {
 	// incarnation is this replica's, or empty if the log cannot be trusted.
 	incarnation     string
 	last, committed uint64
-	// terms and memberships have each change since the floor, and the one in force there.
+	// terms and memberships have each change since the floor, and the one in force there. Terms may go further back.
 	terms       history[uint64]
 	memberships history[Membership]
 	tail        tail
@@ -40,6 +41,8 @@ type LogState struct {
 	unsynchronised       bool
 	waiters              history[segment.Waiter]
 	closed               bool
+	// cut says that opening the log cut a write that may have been synced.
+	cut atomic.Bool
 }
 
 // logWatcher is told what happens to a log, with the LogState's lock released. None of its methods blocks.
@@ -137,6 +140,9 @@ func (s *LogState) MarkDamaged() {
 	s.incarnation = ""
 }
 
+// MarkCut says that the log may have lost its last entries. The replica is then in doubt until it has caught up.
+func (s *LogState) MarkCut() { s.cut.Store(true) }
+
 // Observe takes the log's next entry, and reports whether the log is still replicated after it.
 func (s *LogState) Observe(r *segment.Record) (replicated bool) {
 	if !s.record(r) {
@@ -155,6 +161,7 @@ func (s *LogState) record(r *segment.Record) (replicated bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.last = r.Index
+	s.committed = max(s.committed, r.Committed)
 	if r.Term != s.terms.latest().value {
 		s.terms = append(s.terms, indexed[uint64]{r.Index, r.Term})
 	}
@@ -199,6 +206,16 @@ func (s *LogState) termAt(index uint64) (term uint64, known bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.terms.at(index).value, index >= s.floor() && index <= s.last
+}
+
+func (s *LogState) timeline() raftcore.Timeline {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	t := raftcore.Timeline{Last: s.last}
+	for _, term := range s.terms {
+		t.Epochs = append(t.Epochs, raftcore.Epoch{Term: term.value, After: max(term.index, 1) - 1})
+	}
+	return t
 }
 
 // holds reports whether the log has the entry with that index and term.

@@ -1,5 +1,7 @@
 package replication
 
+import "slices"
+
 // maintainer decides a replica's background work: opening its log, finding a leader,
 // changing the members, catching up and going to sleep. Only the replica's worker uses it.
 type maintainer struct {
@@ -85,8 +87,24 @@ func (m *maintainer) ensureLeader(state *LogState, plan Plan) (done bool) {
 		if node != "" && node != e.peers.self {
 			c.following.heard(node, status.Term)
 		}
+		if node == "" && m.isLastOfTwo(state, plan) {
+			e.warn("going on without a replica that has lost its copy", operator{c, m.fetcher}.goOnAlone(state))
+		}
 	})
 	return false
+}
+
+// isLastOfTwo reports whether the only other member has lost its copy. The two can elect no leader,
+// but every commit needed both, so this copy has all that was confirmed.
+func (m *maintainer) isLastOfTwo(state *LogState, plan Plan) bool {
+	e, at := m.core.env, state.position()
+	others := at.membership.without(e.peers.self).Members
+	if len(others) != 1 || at.membership.Voters() != 2 || len(plan.Holders) != 2 || !plan.Current {
+		return false
+	}
+	other := e.peers.probeAll(e.ctx, e.id, []string{others[0].Node})[others[0].Node]
+	hasLostItsCopy := other.Member.Node != "" && !other.Intact && slices.Contains(plan.Holders, other.Member.Node)
+	return hasLostItsCopy && at.missing == 0 && m.core.vote.get().doubts&MayHaveLost == 0
 }
 
 // maintainLocal serves a log that no other node has, and starts a group for it if the plan has one.
@@ -111,6 +129,18 @@ func (m *maintainer) maintainLocal(state *LogState, plan Plan) (done bool, err e
 	return false, err
 }
 
+// endDoubts reports whether a leader is free of them. A commit shows that a majority has its log, and that it still leads.
+func (m *maintainer) endDoubts(l *leader) bool {
+	if m.core.vote.get().doubts == 0 {
+		return true
+	}
+	committed, _ := l.barrier(callTimeout) // If it fails, the state is closed.
+	if committed {
+		m.core.vote.clearDoubts()
+	}
+	return committed
+}
+
 // maintainGroup is a leader's step: it keeps the followers up to date, and moves the group towards the plan.
 func (m *maintainer) maintainGroup(l *leader) (done bool, err error) {
 	e := m.core.env
@@ -122,6 +152,7 @@ func (m *maintainer) maintainGroup(l *leader) (done bool, err error) {
 	if handingOver {
 		return false, nil
 	}
+	doubtless := m.endDoubts(l)
 
 	var upToDate bool
 	probe := func() { upToDate = l.probeFollowers(e.ctx) }
@@ -145,7 +176,7 @@ func (m *maintainer) maintainGroup(l *leader) (done bool, err error) {
 	}
 	switch group.nextChange(&plan).kind {
 	case noChange:
-		return upToDate && fetched, nil
+		return upToDate && fetched && doubtless, nil
 	case awaitLearner:
 		return false, nil
 	}

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/warrenmq/warren/internal/mesh"
+	"github.com/warrenmq/warren/internal/statelog"
 	"github.com/warrenmq/warren/internal/wake"
 	"github.com/warrenmq/warren/segment"
 )
@@ -54,16 +55,19 @@ type Manager struct {
 
 // NewManager opens the node's votes. It has no replica until Start is called.
 func NewManager(options Options) (*Manager, error) {
-	votes, damaged, err := openVoteLog(options.Store)
+	votes, err := openVoteLog(options.Store)
 	if err != nil {
 		return nil, err
 	}
-	if damaged {
+	if votes.recovery.Lost {
 		options.Logger.Error("the replicas' votes are damaged: each replica on this node joins its group anew")
 	}
 	m := &Manager{options: options, tasks: newTasks(), votes: votes, replicas: map[segment.LogID]*replica{}}
 	self := options.Network.Self()
-	m.peers = &peers{self: self, network: options.Network, loopback: options.Mux.Loopback(self), tasks: m.tasks, onLeaderChange: options.OnLeaderChange}
+	m.peers = &peers{
+		self: self, network: options.Network, loopback: options.Mux.Loopback(self), tasks: m.tasks,
+		onLeaderChange: options.OnLeaderChange, started: time.Now(),
+	}
 	m.limits = limits{
 		routine: make(slots, maxRoutineSteps), changes: make(slots, maxChanges), fetches: make(slots, maxFetches),
 		fileBytes: options.Store.SegmentBytes(), sleepAfter: cmp.Or(options.SleepAfter, 2*time.Second),
@@ -75,6 +79,9 @@ func NewManager(options Options) (*Manager, error) {
 	m.tasks.start(m.watchDisk)
 	return m, nil
 }
+
+// VoteRecovery says what opening the votes found.
+func (m *Manager) VoteRecovery() statelog.Recovery { return m.votes.recovery }
 
 // Start runs a log's replica, or tells the one that runs that its plan has changed. It does not block.
 func (m *Manager) Start(id segment.LogID, storage Storage, placement Placement) {
@@ -119,6 +126,7 @@ func (m *Manager) all() []*replica {
 
 // NodesChanged says that the contact with some node has changed, or the cluster's members have.
 func (m *Manager) NodesChanged() {
+	m.peers.noteMeetings()
 	m.peers.contactChanged.Raise()
 	for _, r := range m.all() {
 		if l := r.core.leader.Load(); l != nil {
@@ -126,6 +134,16 @@ func (m *Manager) NodesChanged() {
 		}
 		r.core.env.worker.wake()
 	}
+}
+
+// Doubt durably gives every replica on this node some doubts.
+func (m *Manager) Doubt(doubts Doubts) error {
+	m.votes.doubtAll(doubts)
+	for _, r := range m.all() {
+		r.core.vote.addDoubts(doubts)
+		r.core.statusChanged()
+	}
+	return m.votes.sync()
 }
 
 // Probe returns the statuses of some nodes' replicas of a log. It leaves out the nodes that do not answer.

@@ -232,18 +232,18 @@ func TestWorkerRunsOnlyWhileThereIsWork(t *testing.T) {
 func TestAVoteThatCannotBeReadStopsItsLog(t *testing.T) {
 	good := appendVote(nil, segment.LogID{1}, vote{incarnation: "first"})
 	for want, command := range map[string][]byte{
-		"unknown sync mode 9":      appendVote(nil, segment.LogID{1}, vote{incarnation: "first", syncMode: 9}),
+		"unknown sync mode 99":     appendVote(nil, segment.LogID{1}, vote{incarnation: "first", syncMode: 99}),
 		field.ErrMalformed.Error(): slices.Concat(good, good[:len(good)-1]),
 	} {
 		store, err := segment.OpenStore(simfs.New(1), "/data", segment.Options{})
 		same(t, "opening the store", err, nil)
-		votes, _, err := openVoteLog(store)
+		votes, err := openVoteLog(store)
 		same(t, "opening the log", err, nil)
 		votes.Lock()
 		votes.Append(command)
 		votes.Unlock()
 		stopped := votes.Close()
-		_, _, reopened := openVoteLog(store)
+		_, reopened := openVoteLog(store)
 		for _, err := range []error{stopped, reopened} {
 			if err == nil || !strings.Contains(err.Error(), want) {
 				t.Errorf("got %v, want %q", err, want)

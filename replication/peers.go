@@ -31,6 +31,20 @@ type peers struct {
 	// onLeaderChange is Options.OnLeaderChange.
 	onLeaderChange func(segment.LogID)
 	contactChanged wake.Signal
+	started        time.Time
+	// met has the nodes that have been in contact since then.
+	met sync.Map
+}
+
+func (p *peers) noteMeetings() {
+	for _, node := range p.network.Peers() {
+		p.met.Store(node, true)
+	}
+}
+
+func (p *peers) hasMet(node string) bool {
+	_, met := p.met.Load(node)
+	return met || p.inContact(node)
 }
 
 func (p *peers) contact(node string) uint64 {

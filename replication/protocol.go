@@ -17,6 +17,7 @@ var (
 	noticeCall   = mesh.Procedure[forLog[notice], mesh.None]{Name: "replica.notice", Lane: mesh.Replication}
 	campaignCall = mesh.Procedure[forLog[nomination], Status]{Name: "replica.campaign", Lane: mesh.Replication}
 	voteCall     = mesh.Procedure[forLog[voteRequest], raftcore.VoteResponse]{Name: "replica.vote", Lane: mesh.Replication}
+	timelineCall = mesh.Procedure[forLog[mesh.None], leaderTimeline]{Name: "replica.timeline", Lane: mesh.Replication}
 	commandCall  = mesh.Procedure[forLog[commandRequest], mesh.None]{Name: "replica.command", Lane: mesh.Replication}
 )
 

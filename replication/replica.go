@@ -31,9 +31,9 @@ func (m *Manager) newReplica(id segment.LogID, storage Storage, placement Placem
 	e.worker.step = (&maintainer{core: c, fetcher: f, limits: &m.limits}).step
 	return &replica{
 		cancel: cancel, core: c,
-		follower: follower{c, stats},
+		follower: follower{c, stats, &forkFinder{core: c}},
 		elector:  elector{c, &m.health},
-		reporter: reporter{c, &m.health, stats},
+		reporter: reporter{c, &m.health, stats, &doubtTracker{vote: c.vote}},
 		exporter: exporter{c},
 		operator: operator{c, f},
 	}
@@ -59,6 +59,7 @@ func (m *Manager) register(mux *mesh.Mux) {
 	handleValue(m, mux, voteCall, func(r *replica, request voteRequest) (raftcore.VoteResponse, error) {
 		return r.elector.handleVote(request)
 	})
+	handleValue(m, mux, timelineCall, func(r *replica, _ mesh.None) (leaderTimeline, error) { return r.core.timeline() })
 	handleValue(m, mux, commandCall, func(r *replica, request commandRequest) (mesh.None, error) {
 		return mesh.None{}, r.operator.handleCommand(request)
 	})

@@ -23,7 +23,8 @@ type Status struct {
 	Follows     string
 	Campaigning bool
 	// Unfit says that it would not stand now, as its node is stopping or its disk hangs.
-	Unfit bool
+	Unfit  bool
+	Doubts Doubts
 
 	// Missing counts the bodies that it lacks. Unsynchronised says that it never had
 	// them, and Rebuilding that it is to get them before it gets a vote.
@@ -57,14 +58,15 @@ func Leader(statuses map[string]Status) (leader string) {
 	return leader
 }
 
-// probe asks for a Status. A leader's also has its term, and a committed entry.
-type probe struct{ Term, Committed, CommittedTerm uint64 }
+// probe asks for a Status. A leader's also has its term, its last index, and a committed entry.
+type probe struct{ Term, Last, Committed, CommittedTerm uint64 }
 
 // reporter tells others of a replica's status, and takes their word of theirs.
 type reporter struct {
 	core   *core
 	health *health
 	stats  *syncStats
+	doubts *doubtTracker
 }
 
 func (r reporter) handleProbe(from string, p probe) (Status, error) {
@@ -84,6 +86,7 @@ func (r reporter) handleProbe(from string, p probe) (Status, error) {
 	}
 	if p.Term != 0 && c.leader.Load() == nil {
 		c.following.heard(from, p.Term)
+		r.doubts.onProbe(p, state)
 	}
 	status, replicated := r.status()
 	if !replicated {
@@ -104,7 +107,7 @@ func (r reporter) status() (s Status, replicated bool) {
 		Term: v.vote.Term, Last: at.last, LastTerm: at.lastTerm, Committed: at.committed, Floor: at.floor,
 		Leads: v.leader != nil, Follows: r.core.following.leader(), Campaigning: v.campaigning, Unfit: r.health.stopping.Load(),
 		Missing: at.missing, Unsynchronised: at.unsynchronised, Rebuilding: at.unsynchronised && v.vote.syncMode == syncRebuilding,
-		CatchUp: r.stats.read(at.missing),
+		Doubts: v.vote.doubts, CatchUp: r.stats.read(at.missing),
 	}
 	if v.leader != nil {
 		s.LeaderEpoch = v.leader.epoch()

@@ -39,6 +39,9 @@ type Storage interface {
 	// serve the log, and zero while it does not. It takes no lock.
 	LeaderEpoch() uint64
 
+	// Rescue durably sets aside the retained messages that entries after an index added, before those are cut.
+	Rescue(after uint64) error
+
 	// Missing returns the retained messages that the log has no body for. With audit, it checks the files first.
 	Missing(audit bool) (index.Set, error)
 	// Export emits those of the wanted messages that it has, until emit returns

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/warrenmq/warren/replication/raftcore"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -142,7 +143,8 @@ func (s *LogState) AdvanceFloor() *segment.File {
 		}
 		s.tail = slices.Delete(s.tail, 0, 1)
 	}
-	s.terms = s.terms.since(s.floor())
+	kept := max(len(s.terms.since(s.floor())), min(len(s.terms), raftcore.MaxEpochs))
+	s.terms = s.terms[len(s.terms)-kept:]
 	s.memberships = s.memberships.since(s.floor())
 	if len(s.tail) == 0 {
 		return nil

@@ -30,6 +30,8 @@ type replicaVote struct {
 
 // load reads the stored vote.
 func (v *replicaVote) load() {
+	v.editing.Lock()
+	defer v.editing.Unlock()
 	stored := v.log.get(v.id)
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -66,6 +68,19 @@ func (v *replicaVote) raiseTerm(term uint64) {
 
 func (v *replicaVote) setSyncMode(mode syncMode) {
 	v.edit(func(stored *vote) { stored.syncMode = mode })
+}
+
+// addDoubts does nothing before the vote is loaded, or if there is none.
+func (v *replicaVote) addDoubts(doubts Doubts) {
+	v.edit(func(stored *vote) {
+		if stored.incarnation != "" {
+			stored.doubts |= doubts
+		}
+	})
+}
+
+func (v *replicaVote) clearDoubts() {
+	v.edit(func(stored *vote) { stored.doubts = 0 })
 }
 
 // markLost gives up the replica's place in its group, which it then joins anew.

@@ -27,7 +27,21 @@ type vote struct {
 	raftcore.HardState
 	incarnation string
 	syncMode    syncMode
+	doubts      Doubts
 }
+
+// Doubts last from a loss on some node until a replica has caught up with a leader. The values are stored.
+type Doubts uint8
+
+const (
+	// MayHaveLost keeps a replica's vote from counting while any voter is absent.
+	MayHaveLost Doubts = 1 << iota
+	// MayBeAlone says that some node has lost entries. So those that the leader lacks may have been committed all the same.
+	MayBeAlone
+)
+
+// A stored vote has its sync mode and its doubts in one number.
+const syncModeBits = 2
 
 // lostIncarnation matches no log's, so a replica whose vote has it is not intact.
 const lostIncarnation = "lost"
@@ -35,15 +49,16 @@ const lostIncarnation = "lost"
 // voteLog has the votes of all the node's replicas in one log, so that many elections share a sync.
 type voteLog struct {
 	statelog.Log
-	votes voteTable
+	votes    voteTable
+	recovery statelog.Recovery
 }
 
-// openVoteLog reports whether the log has lost changes, in which case it keeps no vote.
-func openVoteLog(store *segment.Store) (l *voteLog, damaged bool, err error) {
-	l = &voteLog{votes: voteTable{}}
+// openVoteLog keeps no vote from a log that has lost changes.
+func openVoteLog(store *segment.Store) (*voteLog, error) {
+	l := &voteLog{votes: voteTable{}}
 	recovery, err := l.Open(store, segment.Replicas, l.votes)
 	if err != nil {
-		return nil, false, fmt.Errorf("opening the replicas' votes: %w", err)
+		return nil, fmt.Errorf("opening the replicas' votes: %w", err)
 	}
 	if recovery.Lost {
 		clear(l.votes)
@@ -52,7 +67,8 @@ func openVoteLog(store *segment.Store) (l *voteLog, damaged bool, err error) {
 	if len(recovery.Damage) > 0 {
 		_ = l.sync() // The next vote tries again.
 	}
-	return l, recovery.Lost, nil
+	l.recovery = recovery
+	return l, nil
 }
 
 func (l *voteLog) get(id segment.LogID) vote {
@@ -70,6 +86,17 @@ func (l *voteLog) put(id segment.LogID, v vote) {
 	}
 }
 
+// doubtAll is durable after sync.
+func (l *voteLog) doubtAll(doubts Doubts) {
+	l.Lock()
+	defer l.Unlock()
+	for id, v := range l.votes {
+		v.doubts |= doubts
+		l.votes[id] = v
+	}
+	l.Changed()
+}
+
 func (l *voteLog) sync() error {
 	l.Lock()
 	defer l.Unlock()
@@ -82,7 +109,7 @@ type voteTable map[segment.LogID]vote
 func appendVote(dst []byte, id segment.LogID, v vote) []byte {
 	dst = field.AppendBytes(dst, id[:])
 	dst = field.AppendBytes(dst, v.incarnation, v.Candidate)
-	return field.AppendNumbers(dst, v.Term, v.VoteTerm, uint64(v.syncMode))
+	return field.AppendNumbers(dst, v.Term, v.VoteTerm, uint64(v.syncMode)|uint64(v.doubts)<<syncModeBits)
 }
 
 func (t voteTable) Snapshot() (raw []byte) {
@@ -108,10 +135,10 @@ func (t voteTable) Execute(command []byte) error {
 		if r.Err() != nil {
 			return fmt.Errorf("a vote: %w", r.Err())
 		}
-		if mode > uint64(syncRebuilding) {
+		if mode>>syncModeBits > uint64(MayHaveLost|MayBeAlone) {
 			return fmt.Errorf("a vote has the unknown sync mode %d", mode)
 		}
-		v.syncMode = syncMode(mode)
+		v.syncMode, v.doubts = syncMode(mode%(1<<syncModeBits)), Doubts(mode>>syncModeBits)
 		if v.incarnation == "" {
 			delete(t, id)
 		} else {

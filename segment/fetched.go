@@ -24,12 +24,17 @@ func (l *Log) announceFetched(files []*File) []*File {
 // WriteFetched durably stores batches, which come in order of their first IDs, in
 // a file of their own. Written sees each record. Any goroutine may call it.
 func (l *Log) WriteFetched(batches iter.Seq2[MessageID, *Batch], written func(*Record) error) (*File, error) {
-	return l.writeBodies(newName(l.lastFetched.Add(1), 1), Rewrite{Written: written, overlapped: true}, func(w *rewriter) error {
+	return l.writeBatches(newName(l.lastFetched.Add(1), 1), batches, written)
+}
+
+func (l *Log) writeBatches(name Name, batches iter.Seq2[MessageID, *Batch], written func(*Record) error) (*File, error) {
+	return l.writeBodies(name, Rewrite{Written: written, overlapped: true}, func(w *rewriter) error {
 		for first, batch := range batches {
 			for chunk := range batch.chunks(first) {
 				w.emit(chunk, 0)
 			}
-			if w.emit(batch.record(first), publishPrefixBytes); w.err != nil {
+			w.emit(batch.record(first), publishPrefixBytes)
+			if w.err != nil {
 				break
 			}
 		}

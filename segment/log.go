@@ -34,6 +34,8 @@ type LogConfig struct {
 	MayHole func(failingFor time.Duration) bool
 	// Replayed, if set, is asked once the log has been read and before any file is changed. Its error refuses the log.
 	Replayed func() error
+	// Committed, if set, gives each record its own.
+	Committed func() uint64
 	// Mended, if set, lets reads mend the log's files from their parity, and hears of it. It must take no lock of the log's.
 	Mended func(Damage)
 }
@@ -165,6 +167,9 @@ func (l *Log) write(r Record, raw []byte) error {
 	r.Index, r.Term, r.Synced = l.written.index, l.term, l.commit.syncedIndex.Load()
 	if r.Kind.IsEntry() {
 		r.Index++
+	}
+	if l.config.Committed != nil {
+		r.Committed = l.config.Committed()
 	}
 	r.frame(raw, l.written.file.Seed, l.written.offset)
 	queued, journaled := r.Kind.IsEntry() && l.config.Class == Durable, l.store.journal.busy.Load()

@@ -25,10 +25,11 @@ const (
 	flagMandatory = 1 << iota
 	flagKeyReplaced
 	flagHidden
+	flagRejoined
 )
 
 // The rest of that number, from this bit up, is the message's format tag.
-const formatShift = 3
+const formatShift = 4
 
 func storedFlags(m *message.Message) uint64 {
 	flags := uint64(m.Format) << formatShift
@@ -40,6 +41,9 @@ func storedFlags(m *message.Message) uint64 {
 	}
 	if len(m.Hidden) > 0 {
 		flags |= flagHidden
+	}
+	if m.Rejoined {
+		flags |= flagRejoined
 	}
 	return flags
 }
@@ -127,6 +131,7 @@ func (m *Messages) Next() bool {
 	}
 	m.Format = message.Format(format)
 	m.Mandatory, m.KeyReplaced, m.Hidden = flags&flagMandatory != 0, flags&flagKeyReplaced != 0, nil
+	m.Rejoined = flags&flagRejoined != 0
 	if flags&flagHidden != 0 {
 		m.Hidden = m.field()
 	}

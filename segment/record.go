@@ -3,6 +3,7 @@ package segment
 import (
 	"encoding/binary"
 	"errors"
+	"math"
 
 	"github.com/cespare/xxhash/v2"
 )
@@ -81,6 +82,8 @@ type Record struct {
 	Term uint64
 	// Synced is the last index known durable when the record was written.
 	Synced uint64
+	// Committed is an index that this node then knew to be committed, or zero. Only a replicated log has one.
+	Committed uint64
 	// Time is in Unix milliseconds.
 	Time int64
 	// First is a publish's or chunk's first message, or a checkpoint part's position.
@@ -106,7 +109,8 @@ func (r *Record) frame(raw []byte, seed uint64, offset int64) {
 	r.Payload, r.Offset, r.End = raw[FramingBytes:], offset, offset+int64(len(raw))
 	le.PutUint32(raw, marker(seed))
 	le.PutUint32(raw[4:], uint32(len(r.Payload)))
-	raw[16], raw[17], raw[18], raw[19] = byte(r.Kind), byte(r.Flags), 0, 0
+	raw[16], raw[17] = byte(r.Kind), byte(r.Flags)
+	le.PutUint16(raw[18:], r.commitLag())
 	le.PutUint32(raw[20:], r.Count)
 	le.PutUint64(raw[24:], r.Index)
 	le.PutUint64(raw[32:], r.Term)
@@ -114,6 +118,14 @@ func (r *Record) frame(raw []byte, seed uint64, offset int64) {
 	le.PutUint64(raw[48:], uint64(r.Time))
 	le.PutUint64(raw[56:], uint64(r.First))
 	le.PutUint64(raw[8:], checksum(raw, seed, offset))
+}
+
+// commitLag is how Committed is stored: one more than its distance from Index, or zero.
+func (r *Record) commitLag() uint16 {
+	if r.Committed == 0 || r.Committed > r.Index || r.Index-r.Committed >= math.MaxUint16 {
+		return 0
+	}
+	return uint16(r.Index-r.Committed) + 1
 }
 
 // appendRecord frames r after dst, whose first byte goes at the file offset base.
@@ -130,12 +142,16 @@ func PeekRecord(raw []byte, seed uint64, offset int64) (Record, error) {
 	if len(raw) < FramingBytes || le.Uint32(raw) != marker(seed) || le.Uint32(raw[4:]) > MaxPayloadBytes {
 		return Record{}, ErrCorrupt
 	}
-	return Record{
+	r := Record{
 		Kind: Kind(raw[16]), Flags: Flags(raw[17]), Count: le.Uint32(raw[20:]),
 		Index: le.Uint64(raw[24:]), Term: le.Uint64(raw[32:]), Synced: le.Uint64(raw[40:]),
 		Time: int64(le.Uint64(raw[48:])), First: MessageID(le.Uint64(raw[56:])),
 		Offset: offset, End: offset + FramingBytes + int64(le.Uint32(raw[4:])),
-	}, nil
+	}
+	if lag := uint64(le.Uint16(raw[18:])); lag > 0 && lag <= r.Index {
+		r.Committed = r.Index - lag + 1
+	}
+	return r, nil
 }
 
 // DecodeRecord verifies and decodes the record at the start of raw, which was

@@ -67,7 +67,7 @@ func (l *Log) Release(owner sync.Locker) error {
 }
 
 // CutLog durably drops the entries after an index from a durable log that is not
-// open. If no checkpoint is that old, it drops the whole log. Forget is called
+// open. If the index is zero, or no checkpoint is that old, it drops the whole log. Forget is called
 // with each file before that changes.
 func (s *Store) CutLog(id LogID, index uint64, forget func(*File) error) error {
 	// A patch replayed after a crash would bring the entries back.
@@ -88,7 +88,7 @@ func (s *Store) CutLog(id LogID, index uint64, forget func(*File) error) error {
 			return err
 		}
 		_, base, err := file.Checkpoint()
-		if err == nil && base <= index {
+		if err == nil && base <= index && index > 0 {
 			return s.cutFile(file, index)
 		} else if err != nil && !errors.Is(err, ErrCorrupt) {
 			return err

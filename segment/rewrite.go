@@ -169,7 +169,7 @@ func (w *rewriter) emit(r Record, keep int) {
 	if w.Compress && keep < len(r.Payload) {
 		w.packed = r.compress(keep, w.packed)
 	}
-	r.Index, r.Term, r.Synced = w.stamp.Index, w.stamp.Term, w.stamp.Index
+	r.Index, r.Term, r.Synced, r.Committed = w.stamp.Index, w.stamp.Term, w.stamp.Index, 0
 	r.Offset = w.flushed + int64(len(w.buffer))
 	w.buffer = appendRecord(w.buffer, r, w.seed, w.flushed)
 	r.End = w.flushed + int64(len(w.buffer))

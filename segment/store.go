@@ -19,6 +19,8 @@ const (
 	metadataDir   = "metadata"
 	clusterDir    = "cluster"
 	replicasDir   = "replicas"
+	peersDir      = "peers"
+	rescuedDir    = "rescued"
 	witnessDir    = "witness"
 	mirrorDir     = "mirror"
 	queuesDir     = "queues"
@@ -58,12 +60,17 @@ const (
 	Cluster
 	// Replicas is the node's one log of its replicated queues' terms and votes. Its ID is zero.
 	Replicas
+	// Peers is the node's one log of how far it and the other members have got in time. Its ID is zero.
+	Peers
+	// rescuedClass is no log: each of its files has messages that are on their way back to some queue.
+	rescuedClass
 	// witnessClass is the log of how far the others have been synced. Its ID is zero.
 	witnessClass
 )
 
 var classDirs = [...]string{
-	Durable: queuesDir, Transient: transientDir, Metadata: metadataDir, Cluster: clusterDir, Replicas: replicasDir, witnessClass: witnessDir,
+	Durable: queuesDir, Transient: transientDir, Metadata: metadataDir, Cluster: clusterDir, Replicas: replicasDir,
+	Peers: peersDir, rescuedClass: rescuedDir, witnessClass: witnessDir,
 }
 
 // MirrorID names the second copy of a class's one log, whose directory is within the first's.
@@ -80,8 +87,10 @@ type Store struct {
 	syncer      syncer
 	journal     journal
 	witness     witness
-	full        atomic.Bool
-	syncTimes   syncHistogram
+	// rescuing gives each rescued file a number of its own.
+	rescuing  sync.Mutex
+	full      atomic.Bool
+	syncTimes syncHistogram
 
 	closing    chan struct{}
 	closed     sync.Once
@@ -167,7 +176,7 @@ func (s *Store) makeDirectories() error {
 
 // checkFormat refuses a later release's directory before anything is written to it.
 func (s *Store) checkFormat() error {
-	for _, name := range []string{metadataDir, clusterDir, replicasDir, journalDir, witnessDir} {
+	for _, name := range []string{metadataDir, clusterDir, replicasDir, peersDir, journalDir, witnessDir} {
 		files, _, err := s.listFiles(filepath.Join(s.dir, name))
 		if err != nil {
 			return err

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/vfs"
@@ -39,6 +40,7 @@ func (m syncMark) isBeyond(file Name, offset int64) bool {
 // Losing it loses only that proof.
 type witness struct {
 	store *Store
+	syncs atomic.Uint64
 
 	// writing guards the log and its files. It is taken before mu.
 	writing sync.Mutex
@@ -147,9 +149,10 @@ func (w *witness) recall(key logKey) syncMark {
 
 // note takes a position that has just been synced.
 func (w *witness) note(key logKey, at position) {
-	if key.class == witnessClass {
-		return
+	if key.class >= Peers {
+		return // These only follow what the other logs do.
 	}
+	w.syncs.Add(1)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	// A sync can end after its log has been deleted and forgotten.
@@ -290,3 +293,6 @@ func (s *Store) WasSynced(class Class, id LogID) bool {
 
 // WitnessDamage is what was wrong with the record of how far each log was synced. Opening the store has deleted those files.
 func (s *Store) WitnessDamage() []Damage { return s.witness.damage }
+
+// Syncs counts those of the queues, the metadata and the votes since the store was opened.
+func (s *Store) Syncs() uint64 { return s.witness.syncs.Load() }

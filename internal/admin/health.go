@@ -3,6 +3,7 @@ package admin
 import (
 	"encoding/json"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -54,6 +55,8 @@ type Finding struct {
 	LostMessages uint64           `json:"lost_messages"`
 	// Mended says that the bytes were rebuilt.
 	Mended bool `json:"mended,omitempty"`
+	// Note tells of a node that went back in time, or of what that led to.
+	Note string `json:"note,omitempty"`
 }
 
 // Cut is a log's last write, which was torn by a crash or damaged just after it. Kept is its copy in the quarantine.
@@ -106,8 +109,10 @@ func answerAlarm(c *call, alarm, node string) error {
 func checkStorage(c *call) error {
 	damage := c.broker.Reporter.Damage()
 	var health Health
-	if len(damage) > 0 {
+	if slices.ContainsFunc(damage, func(d msglog.Damage) bool { return d.Note == "" }) {
 		health.Reason = "stored data has been found damaged or lost"
+	} else if len(damage) > 0 {
+		health.Reason = "a node has come back with older data than it had, as from a snapshot or a backup"
 	}
 	if c.rights.has(tagMonitoring) {
 		for _, d := range damage {
@@ -135,6 +140,6 @@ func checkPatterns(c *call) error {
 func findingOf(d msglog.Damage) Finding {
 	return Finding{
 		Time: d.Time, Queue: definitions.Text(d.Queue), File: d.File, Offset: d.Offset, End: d.End,
-		LostMessages: d.Lost, Mended: d.Mended,
+		LostMessages: d.Lost, Mended: d.Mended, Note: d.Note,
 	}
 }

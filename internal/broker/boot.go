@@ -44,7 +44,7 @@ func (b *Broker) boot() error {
 		}
 		return b.seed(store)
 	}
-	if err = b.cluster.Join(b.disk, store, recovery, seed); err != nil {
+	if err = b.cluster.Join(logs, store, recovery, seed); err != nil {
 		return errors.Join(err, b.cluster.Close(), closeUnlessStopped(store))
 	}
 	toSurvey := changes.start()
@@ -55,6 +55,7 @@ func (b *Broker) boot() error {
 	b.life.start(func() { b.survey(toSurvey) })
 	b.life.start(func() { scrub(b.life, b.copies, b.options.ScrubEvery) })
 	b.life.start(b.janitor.run)
+	b.life.start(newRejoiner(b.life, logs, b.tables, b.cluster, b.options.Logger).run)
 	b.janitor.wake() // After a crash the metadata is due a checkpoint.
 	b.shareClusterName()
 	return nil

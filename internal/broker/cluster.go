@@ -6,6 +6,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/msglog"
 	"github.com/warrenmq/warren/internal/policy"
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/internal/statelog"
@@ -24,7 +25,7 @@ var (
 type Cluster interface {
 	// Join makes the node a member, and from then on applies the others' changes to
 	// the store. If this node is to found the cluster, it calls seed first.
-	Join(disk *segment.Store, store *meta.Store, recovery statelog.Recovery, seed func() error) error
+	Join(logs *msglog.Store, store *meta.Store, recovery statelog.Recovery, seed func() error) error
 	// Serve lets the other nodes use this broker's queues.
 	Serve(b *Broker)
 	Close() error

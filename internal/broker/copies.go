@@ -159,6 +159,25 @@ func (cs *localCopies) destroy(log segment.LogID) error {
 	return c.slot.Destroy()
 }
 
+// release lets go of a log that no declaration names any more, so that it can be opened offline.
+func (cs *localCopies) release(log segment.LogID) error {
+	cs.mu.Lock()
+	c := cs.dropped[log]
+	delete(cs.unclaimed, log)
+	cs.mu.Unlock()
+	if c == nil {
+		return nil
+	}
+	c.catchUp()
+	if err := c.slot.Release(); err != nil {
+		return err
+	}
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	delete(cs.dropped, log)
+	return nil
+}
+
 // closeAll stops every copy and seals its files.
 func (cs *localCopies) closeAll() error {
 	copies := cs.all()

@@ -5,6 +5,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/msglog"
 	"github.com/warrenmq/warren/internal/statelog"
 	"github.com/warrenmq/warren/segment"
 )
@@ -25,8 +26,8 @@ func CheckStandalone(disk *segment.Store) error {
 	return err
 }
 
-func (s *standalone) Join(disk *segment.Store, store *meta.Store, _ statelog.Recovery, seed func() error) error {
-	if err := CheckStandalone(disk); err != nil {
+func (s *standalone) Join(logs *msglog.Store, store *meta.Store, _ statelog.Recovery, seed func() error) error {
+	if err := CheckStandalone(logs.Disk()); err != nil {
 		return err
 	}
 	s.store = store

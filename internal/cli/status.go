@@ -112,6 +112,9 @@ func describeFinding(f admin.Finding) string {
 	if f.LostMessages > 0 {
 		text += fmt.Sprintf(", messages lost: %d", f.LostMessages)
 	}
+	if f.Note != "" {
+		text += ": " + f.Note
+	}
 	if f.Mended {
 		text += ", mended"
 	}

@@ -102,7 +102,7 @@ func FuzzHello(f *testing.F) {
 		{Purpose: joining},
 	}
 	for _, why := range []purpose{probing, joining, linking} {
-		hellos = append(hellos, hello{greeting{ID: "b", Name: "b", Boot: "1", Cluster: "CLUSTER", Zone: "z", MaxLevel: 2}, why, "WANTED"})
+		hellos = append(hellos, hello{From: greeting{ID: "b", Name: "b", Boot: "1", Cluster: "CLUSTER", Zone: "z", MaxLevel: 2}, Purpose: why, Wanted: "WANTED"})
 	}
 	for _, said := range hellos {
 		seed, err := mesh.Marshal(said)

@@ -39,7 +39,7 @@ func (n *testNode) holdsNothingOfVisitors() bool {
 }
 
 // fixedDirectories covers those that a data directory has with one queue.
-const fixedDirectories = 13
+const fixedDirectories = 15
 
 func (n *testNode) directories(under string) int {
 	entries, err := n.disk.List(under)

@@ -21,6 +21,7 @@ type connector struct {
 	metadata *metadata
 	group    *consensus.Group
 	peers    *mesh.Peers
+	reunion  *reunion
 	// admit has the cluster take a node in.
 	admit func(joiner *greeting) error
 	// moved has where the join list last found the members, by ID.
@@ -75,7 +76,8 @@ func (c *connector) needsAnOperator(err error) bool {
 
 // dial runs a link until it ends.
 func (c *connector) dial(id, address string, onListed func()) error {
-	conn, reply, err := c.greeter.greet(c.env.running, address, linking, id)
+	ours := c.reunion.memoryOf(id)
+	conn, reply, err := c.greeter.greet(c.env.running, address, hello{Purpose: linking, Wanted: id, Memory: ours})
 	if err != nil {
 		return err
 	}
@@ -87,9 +89,13 @@ func (c *connector) dial(id, address string, onListed func()) error {
 	if reply.Refusal != "" {
 		return errors.New(reply.Refusal)
 	}
-	if !reply.Busy {
-		c.peers.Run(c.env.running, conn, reply.From.identity(), true, onListed)
+	if reply.Busy {
+		return nil
 	}
+	if err = c.reunion.compare(reply.From.Name, ours, reply.Memory); err != nil {
+		return err
+	}
+	c.peers.Run(c.env.running, conn, reply.From.identity(), true, onListed)
 	return nil
 }
 
@@ -215,6 +221,10 @@ func (c *connector) answerLink(conn *mesh.Conn, call *hello, reply answer) error
 		}
 		defer release()
 		onListed = release
+	}
+	reply.Memory = c.reunion.memoryOf(caller.ID)
+	if err := c.reunion.compare(caller.Name, reply.Memory, call.Memory); err != nil {
+		return err
 	}
 	if err := mesh.Send(conn, reply); err != nil {
 		return err

@@ -130,3 +130,6 @@ func (h *highWater) raise(index uint64) {
 		}
 	}
 }
+
+// reset is for a node whose indexes no longer mean what they did.
+func (h *highWater) reset() { h.value.Store(0) }

@@ -211,7 +211,7 @@ func withoutCluster(state *meta.State, from, to string) []meta.Change {
 	isKept := func(holders ...string) bool { return slices.Contains(holders, from) || holders[0] == "" }
 	return slices.DeleteFunc(changes, func(c meta.Change) (drop bool) {
 		switch e := c.Entity.(type) {
-		case *meta.Node, *meta.Departed, *meta.Progress, *meta.Placement, *meta.Proposal:
+		case *meta.Node, *meta.Departed, *meta.Progress, *meta.Placement, *meta.Proposal, *meta.Epoch, *meta.Stamp:
 			drop = true
 		case *meta.Exchange:
 			if _, durable := meta.DurableLog(e); durable {

@@ -52,6 +52,7 @@ type hello struct {
 	Purpose purpose
 	// Wanted is the ID of the node that a link is meant for.
 	Wanted string
+	Memory memory
 }
 
 // answer replies to a hello.
@@ -64,6 +65,7 @@ type answer struct {
 	Busy bool
 	// Addresses are the members', for a node that has joined.
 	Addresses map[string]string
+	Memory    memory
 }
 
 // greeter says who this node is, and asks other nodes who they are.
@@ -95,16 +97,17 @@ func (g *greeter) update(edit func(*greeting)) {
 }
 
 // greet returns an open connection, unless it fails.
-func (g *greeter) greet(ctx context.Context, address string, why purpose, wanted string) (conn *mesh.Conn, reply answer, err error) {
+func (g *greeter) greet(ctx context.Context, address string, call hello) (conn *mesh.Conn, reply answer, err error) {
 	conn, err = mesh.Dial(ctx, address, g.cookie, g.env.tick)
 	if err != nil {
 		return nil, reply, err
 	}
 	defer context.AfterFunc(ctx, conn.Close)()
-	if why == joining {
+	if call.Purpose == joining {
 		err = conn.Allow(g.env.joinTime())
 	}
-	err = errors.Join(err, mesh.Send(conn, hello{g.self(), why, wanted}))
+	call.From = g.self()
+	err = errors.Join(err, mesh.Send(conn, call))
 	if err == nil {
 		reply, err = mesh.Receive[answer](conn)
 	}
@@ -117,7 +120,7 @@ func (g *greeter) greet(ctx context.Context, address string, why purpose, wanted
 
 // ask is greet for a purpose that needs no link.
 func (g *greeter) ask(ctx context.Context, address string, why purpose) (answer, error) {
-	conn, reply, err := g.greet(ctx, address, why, "")
+	conn, reply, err := g.greet(ctx, address, hello{Purpose: why})
 	if err == nil {
 		conn.Close()
 	}

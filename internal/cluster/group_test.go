@@ -12,6 +12,7 @@ import (
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/cluster/consensus"
 	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
 	"github.com/warrenmq/warren/replication/raftcore"
@@ -180,5 +181,42 @@ func TestACommandThatCannotBeReadStopsTheNodeAndIsNeverSkipped(t *testing.T) {
 	n.close()
 	if _, err := Recover(n.disk, dataDir); err == nil || !strings.Contains(err.Error(), want) {
 		t.Fatalf("recovering it gives %v", err)
+	}
+}
+
+func TestARestoredNodeDeletesTheFilesOfQueuesThatHaveGoneSince(t *testing.T) {
+	a, b, c := bootThree(t)
+	c.declare("gone")
+	s := c.connect()
+	publisher := s.NewPublisher()
+	_, err := publisher.Publish(&message.Message{RoutingKey: []byte("gone"), Properties: (&message.Properties{}).Append(nil)})
+	must(t, err)
+	publisher.Flush()
+	s.Close()
+	hasFiles := func() bool {
+		return slices.ContainsFunc(c.disk.Files(), func(path string) bool { return strings.Contains(path, "/queues/") })
+	}
+	eventually(t, "the queue's files", hasFiles)
+	c.close()
+	older := c.disk.Kill()
+
+	c = boot(t, "c", c.disk)
+	must(t, a.parts.proposer.propose([]meta.Change{{Op: meta.Delete, Entity: &meta.Queue{VHost: "/", Name: "gone"}}}, nil))
+	eventually(t, "its tombstone to go", func() bool { return len(a.served.Definitions.List(meta.KindTombstone)) == 0 })
+	c.close()
+	snapshot, err := a.parts.metadata.Snapshot()
+	must(t, err)
+	a.close()
+	b.close()
+
+	c = boot(t, "c", older)
+	must(t, c.parts.metadata.Restore(snapshot))
+	a = boot(t, "a", a.disk, c.options.Address)
+	boot(t, "b", b.disk, a.options.Address, c.options.Address)
+	eventually(t, "the files to go", func() bool { return !hasFiles() })
+	for _, d := range c.served.Reporter.Damage() {
+		if !strings.Contains(d.Note, "gone back in time") {
+			t.Errorf("it reports %+v", d)
+		}
 	}
 }

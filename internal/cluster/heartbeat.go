@@ -5,6 +5,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/cluster/consensus"
+	"github.com/warrenmq/warren/internal/cluster/rollback"
 	"github.com/warrenmq/warren/internal/mesh"
 )
 
@@ -18,6 +19,9 @@ type heartbeat struct {
 	Boot             string
 	Raft             consensus.Status
 	Applied, Settled uint64
+	// AppliedTerm is the last command's. Indexes can be compared only between nodes that have the same.
+	AppliedTerm uint64
+	Age         rollback.Mark
 	// Grants says that the sender leads, and has the authority to grant leases.
 	Grants bool
 	Alarm  string
@@ -38,6 +42,8 @@ type heartbeats struct {
 	group    *consensus.Group
 	peers    *peerTable
 	leases   *leases
+	forks    *forkFinder
+	ages     *rollback.Detector
 	// broker has the node's alarm, once it has booted.
 	broker       *atomic.Pointer[broker.Broker]
 	offeredLinks atomic.Pointer[[]string]
@@ -57,9 +63,10 @@ func (h *heartbeats) attach(link *mesh.Link) (run func()) {
 }
 
 func (h *heartbeats) compose() heartbeat {
+	applied := h.metadata.summary.Load().timeline()
 	beat := heartbeat{
 		Boot: h.boot, Raft: h.group.Status(), Grants: h.leases.authorityLeft() > 0,
-		Applied: h.metadata.applied(), Settled: h.metadata.settled.get(),
+		Applied: applied.Last, AppliedTerm: applied.LastTerm(), Settled: h.metadata.settled.get(), Age: h.ages.Own(),
 	}
 	if offered := h.offeredLinks.Load(); offered != nil {
 		beat.OfferedLinks = *offered
@@ -83,10 +90,20 @@ func (h *heartbeats) send(p *peer) {
 		if h.group.Leading() {
 			h.leases.renewAuthority()
 		}
-		h.leases.take(p, reply.Lease, askedAt)
+		if reply.Lease.For > 0 && h.forks.trusts(reply.Term) {
+			h.leases.take(p, reply.Lease, askedAt)
+		}
 		if !h.env.pause(h.env.pace(), p.beatNow) {
 			return
 		}
+	}
+}
+
+func (h *heartbeats) noteProgress(p *peer, beat *heartbeat) {
+	p.applied.raise(beat.Applied)
+	h.metadata.settled.raise(beat.Settled)
+	if beat.Applied+catchUpSlack >= h.metadata.applied() && beat.Applied >= p.missed.get() {
+		p.lagging.Store(false)
 	}
 }
 
@@ -98,10 +115,9 @@ func (h *heartbeats) answer(from string, beat heartbeat) (heartbeatReply, error)
 	if before := p.heard.Swap(&beat); before.Raft != beat.Raft {
 		h.group.PeersChanged()
 	}
-	p.applied.raise(beat.Applied)
-	h.metadata.settled.raise(beat.Settled)
-	if beat.Applied+catchUpSlack >= h.metadata.applied() && beat.Applied >= p.missed.get() {
-		p.lagging.Store(false)
+	h.ages.Remember(from, beat.Age)
+	if beat.AppliedTerm == h.metadata.summary.Load().timeline().LastTerm() {
+		h.noteProgress(p, &beat)
 	}
 	if beat.Grants && !h.leases.fresh() {
 		p.beatNow.pull()

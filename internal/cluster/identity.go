@@ -51,12 +51,7 @@ func (f *formation) settleIdentity(logDamaged, metadataDamaged bool) error {
 		return nil
 	}
 	f.env.logger.Error("the cluster's log is damaged: this node fetches it from the others, and does not vote until then")
-	return f.store.Rewrite(func(s *consensus.State) {
-		term := s.HardState.Term
-		*s = consensus.State{Identity: s.Identity}
-		s.HardState.Term = term
-		s.Identity.Amnesiac = true
-	})
+	return f.store.Rewrite((*consensus.State).ForgetLog)
 }
 
 func (f *formation) createIdentity() error {

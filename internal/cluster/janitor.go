@@ -21,6 +21,7 @@ type janitor struct {
 	leases   *leases
 	leader   *leader
 	own      *ownRecord
+	merger   *merger
 	// swept has, for each member, the loss of its link after which its exclusive queues were deleted.
 	swept map[string]time.Time
 }
@@ -29,11 +30,11 @@ func (j *janitor) run() {
 	var warnings logLimiter
 	j.swept = map[string]time.Time{}
 	for j.env.pause(j.env.pace(), nil) {
-		if !j.leases.fresh() {
-			continue
+		err := j.merger.step()
+		if j.leases.fresh() {
+			err = errors.Join(err, j.updateIdentity(), j.own.correct())
 		}
-		err := errors.Join(j.updateIdentity(), j.own.correct())
-		if j.group.Leading() {
+		if j.leases.fresh() && j.group.Leading() {
 			err = errors.Join(err, j.leader.reconcile(), j.deleteExclusiveQueues())
 		}
 		if err != nil && j.env.running.Err() == nil && warnings.allow("") {
@@ -48,16 +49,21 @@ func (j *janitor) updateIdentity() error {
 	if j.metadata.member(j.metadata.self) == nil {
 		addresses = identity.Addresses
 	}
-	amnesiac := identity.Amnesiac
-	if amnesiac {
+	caughtUp := false
+	if identity.Amnesiac || identity.MayHaveLost || identity.MayBeAlone {
 		// Commands may have come as pushes, and only Raft's own log counts for a vote.
 		last, _ := j.store.LastEntry()
-		amnesiac = last < j.metadata.applied()
+		caughtUp = last >= j.metadata.applied()
 	}
-	if amnesiac == identity.Amnesiac && maps.Equal(identity.Addresses, addresses) {
+	if !caughtUp && maps.Equal(identity.Addresses, addresses) {
 		return nil
 	}
-	return j.store.Rewrite(func(s *consensus.State) { s.Identity.Addresses, s.Identity.Amnesiac = addresses, amnesiac })
+	return j.store.Rewrite(func(s *consensus.State) {
+		s.Identity.Addresses = addresses
+		if caughtUp && !j.metadata.parted.Load() {
+			s.Identity.Amnesiac, s.Identity.MayHaveLost, s.Identity.MayBeAlone = false, false, false
+		}
+	})
 }
 
 // deleteExclusiveQueues deletes those of the nodes that are down, once for each time that they go.

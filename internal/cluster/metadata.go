@@ -7,7 +7,10 @@ import (
 	"sync/atomic"
 
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/replication/raftcore"
 )
+
+var errParted = errors.New("this node's metadata has parted from the cluster's")
 
 // ErrNoSuchNode reports a name that no member has.
 var ErrNoSuchNode = errors.New("the cluster has no such node")
@@ -25,6 +28,8 @@ type metadata struct {
 	summary atomic.Pointer[summary]
 	// stopped is why a command could not be applied. No later one is.
 	stopped error
+	// parted says that the state is not the cluster's. It takes no command and no snapshot until rejoin.
+	parted atomic.Bool
 	// settled is an index that all nodes in contact are known to have applied.
 	settled highWater
 }
@@ -37,6 +42,35 @@ type summary struct {
 	applied, previous uint64
 	// changed is the index of the last command that was not empty.
 	changed uint64
+	// epochs are the terms of the commands, oldest first.
+	epochs []raftcore.Epoch
+}
+
+func (s *summary) timeline() raftcore.Timeline {
+	return raftcore.Timeline{Epochs: s.epochs, Last: s.applied}
+}
+
+// epochsOf starts with one of term zero for all that came before the first, unless that is forgotten.
+func epochsOf(state *meta.State) (epochs []raftcore.Epoch) {
+	if state.Count(meta.KindEpoch) < raftcore.MaxEpochs {
+		epochs = append(epochs, raftcore.Epoch{})
+	}
+	for _, entity := range state.List(meta.KindEpoch) {
+		epochs = append(epochs, raftcore.Epoch(*entity.(*meta.Epoch)))
+	}
+	return epochs
+}
+
+// progressTo returns the changes with which the command of an entry begins.
+func progressTo(state *meta.State, index, term uint64) (changes []meta.Change) {
+	epoch := &meta.Epoch{Term: term, After: state.Applied()}
+	if raftcore.IsUnique(term) && state.Get(epoch.Key()) == nil {
+		if state.Count(meta.KindEpoch) >= raftcore.MaxEpochs {
+			changes = append(changes, meta.Change{Op: meta.Delete, Entity: state.List(meta.KindEpoch)[0]})
+		}
+		changes = append(changes, meta.Change{Op: meta.Put, Entity: epoch})
+	}
+	return append(changes, meta.Change{Op: meta.Put, Entity: &meta.Progress{Index: index}})
 }
 
 func newMetadata(e *env, store *meta.Store, self string, onMembersChanged func()) *metadata {
@@ -101,27 +135,30 @@ func (m *metadata) eachQueue(visit func(q *meta.Queue, holders []string)) {
 
 // Apply takes a committed command, from Raft or from the leader's push, unless the other came first.
 // One that it cannot read ends the node's membership, as its metadata would part from the others'.
-func (m *metadata) Apply(index uint64, command []byte) {
+func (m *metadata) Apply(index, term uint64, command []byte) {
 	m.store.Lock()
 	defer m.store.Unlock()
 	previous := m.store.Applied()
-	if index <= previous || m.stopped != nil {
+	if index <= previous || m.stopped != nil || m.parted.Load() {
 		return
 	}
-	progress := meta.EncodeChanges([]meta.Change{{Op: meta.Put, Entity: &meta.Progress{Index: index}}})
-	if err := m.store.CommitEncoded(slices.Concat(command, progress)); err != nil {
+	progress := meta.EncodeChanges(progressTo(&m.store.State, index, term))
+	if err := m.store.CommitEncoded(slices.Concat(progress, command)); err != nil {
 		m.stopped = fmt.Errorf("entry %d of the cluster's log cannot be applied: %w", index, err)
 		m.env.leave(m.stopped)
 		m.env.progress.Raise()
 		return
 	}
-	m.summarise(previous, len(command) > 0)
+	m.summarise(previous, term, len(command) > 0)
 }
 
 // Snapshot implements consensus.StateMachine.
 func (m *metadata) Snapshot() ([]byte, error) {
 	m.store.Lock()
 	defer m.store.Unlock()
+	if m.parted.Load() {
+		return nil, errParted
+	}
 	return m.store.Snapshot(), m.stopped
 }
 
@@ -151,10 +188,55 @@ func (m *metadata) Restore(snapshot []byte) error {
 		progress, is := c.Entity.(*meta.Progress)
 		return is && progress.Index > m.store.Applied()
 	})
-	if isNewer && m.stopped == nil {
-		m.store.Replace(changes)
-		m.summarise(0, true)
+	if isNewer && m.stopped == nil && !m.parted.Load() {
+		m.store.Replace(append(changes, m.missedTombstones(snapshot)...))
+		m.summarise(0, 0, true)
 	}
+	return nil
+}
+
+// missedTombstones has a node that was restored from an older copy delete the files of the queues that
+// have been deleted since. It did that once before, so the cluster no longer has their tombstones.
+func (m *metadata) missedTombstones(snapshot []byte) (tombstones []meta.Change) {
+	next, _ := meta.Load(snapshot) // It has been decoded already.
+	own := raftcore.Timeline{Epochs: epochsOf(&m.store.State), Last: m.store.Applied()}
+	shared, known := own.SharedWith(raftcore.Timeline{Epochs: epochsOf(&next), Last: next.Applied()}, own.Last)
+	if !known || shared < own.Last || next.Count(meta.KindEpoch) == 0 {
+		return nil
+	}
+	for _, entity := range slices.Concat(m.store.List(meta.KindQueue), m.store.List(meta.KindExchange)) {
+		log, durable := meta.DurableLog(entity)
+		nextLog, _ := meta.DurableLog(next.Get(entity.Key()))
+		if durable && log != nextLog && slices.Contains(m.store.PlacementOf(entity).Holders, m.self) {
+			tombstones = append(tombstones, meta.Change{Op: meta.Put, Entity: &meta.Tombstone{Log: log, Node: m.self}})
+		}
+	}
+	return tombstones
+}
+
+// part stops the state from changing, and returns it.
+func (m *metadata) part() (meta.State, error) {
+	m.store.Lock()
+	defer m.store.Unlock()
+	m.parted.Store(true)
+	return meta.Load(m.store.Snapshot())
+}
+
+// rejoin durably takes the leader's state in place of one that has parted from it, even if that is the older.
+func (m *metadata) rejoin(snapshot []byte) error {
+	changes, err := decodeSnapshot(snapshot)
+	if err != nil {
+		return err
+	}
+	m.store.Lock()
+	defer m.store.Unlock()
+	m.store.Replace(changes)
+	m.settled.reset()
+	m.summarise(0, 0, true)
+	if err = m.store.Sync(); err != nil {
+		return err
+	}
+	m.parted.Store(false)
 	return nil
 }
 
@@ -164,7 +246,7 @@ func (m *metadata) begin(volatile bool, afterProposal func(*meta.Proposal)) {
 	defer m.store.Unlock()
 	m.store.SetVolatile(volatile)
 	m.store.AfterProposal = afterProposal
-	m.summarise(0, false)
+	m.summarise(0, 0, false)
 }
 
 // setVolatile says whether the metadata is held in memory alone, and returns once the disk agrees.
@@ -175,10 +257,14 @@ func (m *metadata) setVolatile(volatile bool) error {
 	return m.store.Sync()
 }
 
-// summarise follows each change to the store. The caller holds its lock.
-func (m *metadata) summarise(previous uint64, changed bool) {
+// summarise follows each change to the store. Previous and term are zero unless that was a command. The caller holds its lock.
+func (m *metadata) summarise(previous, term uint64, changed bool) {
 	before := m.summary.Load()
 	next := &summary{level: m.store.FeatureLevel(), applied: m.store.Applied(), previous: previous, changed: before.changed}
+	next.epochs = before.epochs
+	if previous == 0 || term != before.timeline().LastTerm() {
+		next.epochs = epochsOf(&m.store.State)
+	}
 	if changed {
 		next.changed = next.applied
 	}

@@ -12,9 +12,11 @@ import (
 
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/cluster/consensus"
+	"github.com/warrenmq/warren/internal/cluster/rollback"
 	"github.com/warrenmq/warren/internal/mesh"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/msglog"
 	"github.com/warrenmq/warren/internal/statelog"
 	"github.com/warrenmq/warren/segment"
 )
@@ -66,7 +68,9 @@ type Node struct {
 	greeter  *greeter
 	broker   atomic.Pointer[broker.Broker]
 	// Join sets these, as far as it gets.
+	logs  *msglog.Store
 	store *consensus.Store
+	ages  *rollback.Detector
 	parts *parts
 }
 
@@ -79,7 +83,9 @@ func New(ctx context.Context, options Options) *Node {
 }
 
 // Join implements broker.Cluster.
-func (n *Node) Join(disk *segment.Store, state *meta.Store, recovery statelog.Recovery, seed func() error) error {
+func (n *Node) Join(logs *msglog.Store, state *meta.Store, recovery statelog.Recovery, seed func() error) error {
+	n.logs = logs
+	disk := logs.Disk()
 	hasData, err := holdsData(disk, state)
 	if err != nil {
 		return err
@@ -93,16 +99,22 @@ func (n *Node) Join(disk *segment.Store, state *meta.Store, recovery statelog.Re
 	if err = f.settleIdentity(logRecovery.Lost, recovery.Lost); err != nil {
 		return err
 	}
+	logs.ReportRecovery("the cluster's log", logRecovery.Recovery, !logRecovery.Lost)
 	if len(logRecovery.Damage) > 0 && !logRecovery.Lost {
-		n.env.logger.Error("the cluster's log was damaged, and is mended from its other copy", "file", logRecovery.Damage[0].File.Path())
 		if err = store.Rewrite(func(*consensus.State) {}); err != nil {
 			return err
 		}
 	}
 	f.introduce()
-	if n.parts, err = assemble(n, disk, state); err != nil {
+	if n.ages, err = rollback.Open(disk); err != nil {
 		return err
 	}
+	n.env.background.Go(func() { n.ages.Run(n.env.running) })
+	if n.parts, err = assemble(n, state); err != nil {
+		return err
+	}
+	votes := n.parts.logs.Replicas.VoteRecovery()
+	logs.ReportRecovery("the replicas' votes", votes.Recovery, !votes.Lost)
 	// Nodes that form a cluster together have to answer each other meanwhile.
 	n.env.background.Go(func() { n.parts.connector.accept(n.options.Listener) })
 	if err = f.run(seed); err != nil {
@@ -158,6 +170,9 @@ func (n *Node) Close() error {
 	n.env.stop()
 	_ = n.options.Listener.Close() // It fails only if it is closed already.
 	n.env.background.Wait()
+	if n.ages != nil {
+		failures = errors.Join(failures, n.ages.Close())
+	}
 	if n.store != nil {
 		failures = errors.Join(failures, n.store.Close())
 	}

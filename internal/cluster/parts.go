@@ -7,6 +7,7 @@ import (
 	"github.com/warrenmq/warren/internal/cluster/consensus"
 	"github.com/warrenmq/warren/internal/cluster/placement"
 	"github.com/warrenmq/warren/internal/cluster/remote"
+	"github.com/warrenmq/warren/internal/cluster/rollback"
 	"github.com/warrenmq/warren/internal/mesh"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/replication"
@@ -23,6 +24,7 @@ type parts struct {
 	table      *peerTable
 	group      *consensus.Group
 	leases     *leases
+	forks      *forkFinder
 	heartbeats *heartbeats
 	remote     *remote.Links
 	peers      *mesh.Peers
@@ -37,12 +39,12 @@ type parts struct {
 	connector  *connector
 }
 
-func assemble(n *Node, disk *segment.Store, state *meta.Store) (*parts, error) {
+func assemble(n *Node, state *meta.Store) (*parts, error) {
 	p := &parts{nodesChanged: newTrigger(), table: newPeerTable()}
 	p.assembleConsensus(n, state)
 	p.assembleLinks(n)
 	p.assembleChanges(n)
-	if err := p.assembleLogs(n, disk); err != nil {
+	if err := p.assembleLogs(n, n.logs.Disk()); err != nil {
 		return nil, err
 	}
 	p.assembleServices(n)
@@ -53,14 +55,18 @@ func (p *parts) assembleConsensus(n *Node, state *meta.Store) {
 	e := n.env
 	p.metadata = newMetadata(e, state, n.store.Identity().ID, p.nodesChanged.pull)
 	n.greeter.level = p.metadata.level
+	p.forks = &forkFinder{env: e, store: n.store, metadata: p.metadata, peers: p.table}
 	p.group = consensus.New(consensus.Options{
 		Store: n.store, Machine: p.metadata, Network: p.table, Mux: &p.mux, Pace: e.pace(), Tick: e.tick, Logger: e.logger,
+		Admit:     p.forks.admit,
 		OnElected: func() { p.leases.inherit(p.peers.MayBeRunning) },
 		OnChange: func() {
 			p.table.beatAll()
 			e.progress.Raise()
 		},
 	})
+	p.forks.group = p.group
+	timelineCall.Handle(&p.mux, p.forks.answerTimeline)
 	p.leases = &leases{env: e, metadata: p.metadata, group: p.group, peers: p.table, granted: map[string]time.Time{}}
 }
 
@@ -68,6 +74,7 @@ func (p *parts) assembleLinks(n *Node) {
 	e := n.env
 	p.heartbeats = &heartbeats{
 		env: e, boot: n.greeter.self().Boot, metadata: p.metadata, group: p.group, peers: p.table, leases: p.leases, broker: &n.broker,
+		forks: p.forks, ages: n.ages,
 	}
 	heartbeatCall.Handle(&p.mux, p.heartbeats.answer)
 	p.remote = remote.NewLinks(metadataView{p, e}, 2*e.patience())
@@ -89,7 +96,7 @@ func (p *parts) assembleLinks(n *Node) {
 
 func (p *parts) assembleChanges(n *Node) {
 	e := n.env
-	pushes := &pusher{env: e, metadata: p.metadata, peers: p.table, leases: p.leases, propose: p.group.Propose}
+	pushes := &pusher{env: e, metadata: p.metadata, peers: p.table, leases: p.leases, admit: p.forks.admit, propose: p.group.Propose}
 	pushCall.Handle(&p.mux, pushes.take)
 	p.leader = &leader{
 		metadata: p.metadata, group: p.group, peers: p.table, leases: p.leases,
@@ -117,7 +124,14 @@ func (p *parts) assembleServices(n *Node) {
 	own := &ownRecord{greeter: n.greeter, store: n.store, metadata: p.metadata, proposer: p.proposer}
 	setTypeCall.Handle(&p.mux, func(_ string, ram bool) (mesh.None, error) { return mesh.None{}, own.setType(ram) })
 	usageCall.Handle(&p.mux, n.ownUsage)
-	p.janitor = &janitor{env: e, store: n.store, metadata: p.metadata, group: p.group, peers: p.peers, leases: p.leases, leader: p.leader, own: own}
+	merges := &merger{
+		env: e, store: n.store, metadata: p.metadata, group: p.group, peers: p.table, leases: p.leases,
+		forks: p.forks, proposer: p.proposer, logs: n.logs, broker: &n.broker,
+	}
+	snapshotCall.Handle(&p.mux, merges.answerSnapshot)
+	p.janitor = &janitor{
+		env: e, store: n.store, metadata: p.metadata, group: p.group, peers: p.peers, leases: p.leases, leader: p.leader, own: own, merger: merges,
+	}
 	p.admin = &Admin{
 		env: e, name: n.options.Name, metadata: p.metadata, group: p.group, quorum: p.quorum, leases: p.leases,
 		heartbeats: p.heartbeats, peers: p.table, proposer: p.proposer, own: own,
@@ -126,7 +140,10 @@ func (p *parts) assembleServices(n *Node) {
 	p.observer = &Observer{metadata: p.metadata, peers: p.peers, logs: p.logs}
 	p.observer.register(&p.mux)
 	p.links = &Links{metadata: p.metadata, quorum: p.quorum, peers: p.table, heartbeats: p.heartbeats}
-	p.connector = &connector{env: e, greeter: n.greeter, store: n.store, metadata: p.metadata, group: p.group, peers: p.peers, admit: p.admin.admit}
+	p.connector = &connector{
+		env: e, greeter: n.greeter, store: n.store, metadata: p.metadata, group: p.group, peers: p.peers, admit: p.admin.admit,
+		reunion: &reunion{ages: n.ages, store: n.store, replicas: p.logs.Replicas, logs: n.logs, handled: map[rollback.Mark]bool{}},
+	}
 }
 
 // start is called once the node has a cluster.

@@ -93,7 +93,7 @@ func TestANodeThatDoesNotSupportTheLevelIsRefused(t *testing.T) {
 	self := n.greeter.self()
 	const want = `at feature level 2, and node "old" supports up to 1: upgrade that node`
 	old := greeting{ID: "old", Name: "old", Cluster: self.Cluster, MaxLevel: 1}
-	for what, err := range map[string]error{"joining": n.Admin().admit(&old), "linking": n.parts.connector.checkCaller(&hello{old, linking, self.ID}, &self)} {
+	for what, err := range map[string]error{"joining": n.Admin().admit(&old), "linking": n.parts.connector.checkCaller(&hello{From: old, Purpose: linking, Wanted: self.ID}, &self)} {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v", what, err)
 		}

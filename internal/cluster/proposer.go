@@ -79,7 +79,8 @@ func (p *proposer) ask(r *request) error {
 		if answer.Refusal != "" {
 			return &RefusedError{answer.Refusal}
 		}
-		if !answer.Retry && e.await(e.patience(), func() bool { return p.metadata.applied() >= answer.Index }) {
+		isApplied := func() bool { return !p.metadata.parted.Load() && p.metadata.applied() >= answer.Index }
+		if !answer.Retry && e.await(e.patience(), isApplied) {
 			p.metadata.settled.raise(answer.Index)
 			return nil
 		}

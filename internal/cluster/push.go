@@ -13,8 +13,8 @@ var pushCall = mesh.Procedure[push, mesh.None]{Name: "metadata.push", Lane: mesh
 // push is a committed command, and the index of the command before it. Raft tells followers
 // of a commit only with its next append or on a timer, and a declaration should wait for neither.
 type push struct {
-	Previous, Index uint64
-	Command         []byte
+	Previous, Index, Term uint64
+	Command               []byte
 }
 
 // pusher has every node apply a command as soon as it is committed.
@@ -23,6 +23,8 @@ type pusher struct {
 	metadata *metadata
 	peers    *peerTable
 	leases   *leases
+	// admit is merger.admit.
+	admit func(leader string, term uint64) error
 	// propose is consensus.Group.Propose.
 	propose func(command []byte) (uint64, error)
 }
@@ -37,7 +39,7 @@ func (p *pusher) commit(command []byte) (push, error) {
 	if now.applied != index || now.previous == 0 {
 		return push{}, errors.New("another leader has taken over")
 	}
-	return push{Previous: now.previous, Index: index, Command: command}, nil
+	return push{Previous: now.previous, Index: index, Term: now.timeline().LastTerm(), Command: command}, nil
 }
 
 // publish returns once every other node has applied a command, or knows that it is not fresh.
@@ -63,12 +65,15 @@ func (p *pusher) publish(committed push) {
 	p.metadata.settled.raise(committed.Index)
 }
 
-func (p *pusher) take(_ string, committed push) (mesh.None, error) {
+func (p *pusher) take(from string, committed push) (mesh.None, error) {
+	if err := p.admit(from, committed.Term); err != nil {
+		return mesh.None{}, err
+	}
 	if !p.env.await(p.env.tick, func() bool { return p.metadata.applied() >= committed.Previous }) {
 		return mesh.None{}, errors.New("the node is behind")
 	}
-	p.metadata.Apply(committed.Index, committed.Command)
-	if p.metadata.applied() < committed.Index {
+	p.metadata.Apply(committed.Index, committed.Term, committed.Command)
+	if p.metadata.applied() < committed.Index || p.metadata.parted.Load() {
 		return mesh.None{}, errors.New("the node cannot apply the command")
 	}
 	return mesh.None{}, nil

@@ -62,7 +62,12 @@ func Recover(fsys vfs.FS, dir string) (done Recovered, err error) {
 	if err = makeReplicasLocal(disk, state); err != nil {
 		return done, err
 	}
-	return done, errors.Join(disk.DeleteLog(segment.Replicas, segment.LogID{}), disk.DeleteLog(segment.Cluster, segment.LogID{}))
+	for _, class := range []segment.Class{segment.Replicas, segment.Peers, segment.Cluster} {
+		if err = disk.DeleteLog(class, segment.LogID{}); err != nil {
+			return done, err
+		}
+	}
+	return done, nil
 }
 
 // applyWholeLog applies the last entries too. Whether they were committed cannot be known, and keeping them loses less.
@@ -74,7 +79,7 @@ func applyWholeLog(state *meta.Store, store *consensus.Store) (err error) {
 		}
 		for _, entry := range log.Entries {
 			if entry.Type == raftcore.EntryCommand {
-				m.Apply(entry.Index, entry.Data)
+				m.Apply(entry.Index, entry.Term, entry.Data)
 			}
 		}
 		err = m.stopped
@@ -120,12 +125,6 @@ func ownerOfFiles(disk *segment.Store, state *meta.Store) (string, error) {
 	return "", nil
 }
 
-// storedLog is a log's owner, with no broker.
-type storedLog struct{ meta.Entity }
-
-func (s storedLog) Label() string      { return broker.Describe(s.Key()) }
-func (s storedLog) Descriptor() []byte { return meta.Encode(s.Entity) }
-
 // makeReplicasLocal makes the node's copies of replicated logs local ones.
 func makeReplicasLocal(disk *segment.Store, state *meta.Store) error {
 	queues := msglog.NewStore(disk, msglog.Options{})
@@ -134,7 +133,7 @@ func makeReplicasLocal(disk *segment.Store, state *meta.Store) error {
 		if !durable {
 			continue
 		}
-		log, err := queue.OpenOffline(queues, msglog.Spec{ID: id, Stored: true, Declaration: storedLog{entity}})
+		log, err := queue.OpenOffline(queues, msglog.Spec{ID: id, Stored: true, Declaration: broker.StoredLog{Owner: entity}})
 		if err != nil {
 			continue // The boot reports it, and serves the others.
 		}
@@ -143,7 +142,7 @@ func makeReplicasLocal(disk *segment.Store, state *meta.Store) error {
 		}
 		log.Close()
 		if err != nil {
-			return fmt.Errorf("%s: %w", storedLog{entity}.Label(), err)
+			return fmt.Errorf("%s: %w", broker.StoredLog{Owner: entity}.Label(), err)
 		}
 	}
 	return nil

@@ -17,6 +17,7 @@ import (
 	"github.com/warrenmq/warren/internal/mesh"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/replication"
+	"github.com/warrenmq/warren/replication/raftcore"
 )
 
 // ErrNoSuchQueue reports a key that names no durable queue and no durable delaying exchange.
@@ -109,7 +110,7 @@ func (a *ReplicaAdmin) command(log *placement.Log, node string, command replicat
 
 func (a *ReplicaAdmin) describe(log *placement.Log, statuses groupStatus) Replicas {
 	layout, latest, leader := log.Layout(), statuses.latest(), replication.Leader(statuses)
-	r := Replicas{VHost: layout.VHost, Name: layout.Name, Type: "classic", Term: latest.Term, Wanted: log.Plan(nil).Size}
+	r := Replicas{VHost: layout.VHost, Name: layout.Name, Type: "classic", Term: raftcore.Elections(latest.Term), Wanted: log.Plan(nil).Size}
 	if layout.OfExchange {
 		r.Type = "exchange"
 	} else if layout.Quorum {

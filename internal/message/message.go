@@ -45,7 +45,9 @@ type Message struct {
 	RecentDeaths uint16
 	// KeyReplaced marks a dead letter that was given a new routing key, so its CC header no longer routes.
 	KeyReplaced bool
-	Format      Format
+	// Rejoined marks a message that was put back at its queue's end after a node was restored. It may have been delivered before.
+	Rejoined bool
+	Format   Format
 
 	Exchange, RoutingKey []byte
 	// Hidden is the contents of a table with its BCC header, which consumers do not see but which routes its dead letters.

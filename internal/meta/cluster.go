@@ -51,7 +51,7 @@ func (*Departed) Parents() []Key { return nil }
 func (d *Departed) fields(c *codec) { c.text(&d.ID) }
 
 // Progress is the index of the last Raft entry that the state reflects. It is
-// put in the same command as that entry's changes, so none is applied twice.
+// put at the start of the same command as that entry's changes, so none is applied twice.
 type Progress struct{ Index uint64 }
 
 // Key implements Entity.

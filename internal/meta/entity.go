@@ -28,12 +28,14 @@ const (
 	KindProposal
 	KindFeatureLevel
 	KindInheritedTTL
+	KindEpoch
+	KindStamp
 	kinds
 )
 
 // dependencyOrder has each kind after those that it may depend on.
 var dependencyOrder = [...]Kind{
-	KindProgress, KindFeatureLevel, KindDeparted, KindNode, KindProposal, KindVHost, KindUser, KindPermission, KindTopicPermission,
+	KindEpoch, KindProgress, KindFeatureLevel, KindDeparted, KindNode, KindProposal, KindVHost, KindUser, KindPermission, KindTopicPermission,
 	KindParameter, KindExchange, KindQueue, KindInheritedTTL, KindPlacement, KindBinding, KindTombstone,
 }
 
@@ -88,6 +90,10 @@ func newEntity(kind Kind) Entity {
 		return new(FeatureLevel)
 	case KindInheritedTTL:
 		return new(InheritedTTL)
+	case KindEpoch:
+		return new(Epoch)
+	case KindStamp:
+		return new(Stamp)
 	}
 	return nil
 }

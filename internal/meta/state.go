@@ -1,8 +1,8 @@
 package meta
 
 import (
-	"bytes"
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -52,6 +52,7 @@ type Observer interface {
 type node struct {
 	key        Key
 	entity     Entity
+	stamp      Stamp
 	dependants map[*node]struct{}
 	// bindings counts those that an exchange is the source of.
 	bindings int
@@ -88,16 +89,16 @@ func (s *State) HasBindings(exchange Key) bool {
 
 // List returns the entities of a kind, in order of key.
 func (s *State) List(kind Kind) []Entity {
-	nodes := make([]*node, 0, len(s.nodes[kind]))
-	for _, n := range s.nodes[kind] {
-		nodes = append(nodes, n)
-	}
-	slices.SortFunc(nodes, compareNodes)
+	nodes := s.sortedNodes(kind)
 	entities := make([]Entity, len(nodes))
 	for i, n := range nodes {
 		entities[i] = n.entity
 	}
 	return entities
+}
+
+func (s *State) sortedNodes(kind Kind) []*node {
+	return slices.SortedFunc(maps.Values(s.nodes[kind]), compareNodes)
 }
 
 func compareNodes(a, b *node) int {
@@ -131,6 +132,7 @@ func (s *State) Apply(changes []Change) {
 func (s *State) applyOne(change Change) {
 	key := change.Entity.Key()
 	switch existing := s.nodes[key.Kind][key]; {
+	case key.Kind == KindStamp: // Only a snapshot has these.
 	case change.Op == Advance && key.Kind == KindFeatureLevel:
 		s.raiseFeatureLevel(change.Entity.(*FeatureLevel))
 	case change.Op == Advance:
@@ -141,6 +143,7 @@ func (s *State) applyOne(change Change) {
 	case existing != nil && change.Op == Delete && sameIncarnation(existing.entity, change.Entity):
 		s.remove(existing)
 	case existing != nil && change.Op == Put && key.Kind.replaceable():
+		s.stampChange(existing, change.Entity)
 		existing.entity = change.Entity
 		s.notify(Observer.Added, change.Entity)
 	}
@@ -175,6 +178,7 @@ func (s *State) add(key Key, entity Entity) {
 		return
 	}
 	n := &node{key: key, entity: entity}
+	s.stampCreation(n)
 	for _, parent := range parents {
 		if parent.dependants == nil {
 			parent.dependants = map[*node]struct{}{}
@@ -243,27 +247,49 @@ func (s *State) replace(snapshot []Change) {
 	for _, change := range snapshot {
 		wanted[change.Entity.Key()] = change.Entity
 	}
-	same := func(a, b Entity) bool { return a != nil && b != nil && bytes.Equal(Encode(a), Encode(b)) }
 	for _, kind := range slices.Backward(dependencyOrder[:]) {
 		for _, entity := range s.List(kind) {
-			if other := wanted[entity.Key()]; other == nil || !kind.replaceable() && !same(entity, other) {
+			if other := wanted[entity.Key()]; other == nil || !kind.replaceable() && !isSame(entity, other) {
 				s.Apply([]Change{{Delete, entity}})
 			}
 		}
 	}
+	s.fill(snapshot)
+}
+
+// fill puts the entities of a snapshot that the state lacks, or has otherwise, and gives each its stamp.
+func (s *State) fill(snapshot []Change) {
+	var stamp Stamp
 	for _, change := range snapshot {
-		if !same(s.Get(change.Entity.Key()), change.Entity) {
-			s.Apply([]Change{change})
+		if next, isStamp := change.Entity.(*Stamp); isStamp {
+			stamp = *next
+			continue
 		}
+		if !isSame(s.Get(change.Entity.Key()), change.Entity) {
+			s.applyOne(change)
+		}
+		s.restoreStamp(change.Entity, stamp)
+		stamp = Stamp{}
 	}
+}
+
+// Load returns the state that a snapshot has.
+func Load(snapshot []byte) (State, error) {
+	var s State
+	changes, err := DecodeChanges(snapshot)
+	s.fill(changes)
+	return s, err
 }
 
 // Snapshot is the command that builds the state from nothing.
 func (s *State) Snapshot() []byte {
 	var changes []Change
 	for _, kind := range dependencyOrder {
-		for _, entity := range s.List(kind) {
-			changes = append(changes, Change{Put, entity})
+		for _, n := range s.sortedNodes(kind) {
+			if n.stamp != (Stamp{}) {
+				changes = append(changes, Change{Put, &n.stamp})
+			}
+			changes = append(changes, Change{Put, n.entity})
 		}
 	}
 	return EncodeChanges(changes)

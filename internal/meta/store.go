@@ -1,6 +1,7 @@
 package meta
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/warrenmq/warren/internal/statelog"
@@ -19,9 +20,9 @@ type Store struct {
 // kept is a Store as its log sees it.
 type kept struct{ *Store }
 
-func (k kept) Restore(snapshot []byte) error {
-	k.State = State{}
-	return k.Execute(snapshot)
+func (k kept) Restore(snapshot []byte) (err error) {
+	k.State, err = Load(snapshot)
+	return cmp.Or(err, k.checkLevel())
 }
 
 // Snapshot keeps only the feature level of a volatile state, as that also governs the node's queues.
@@ -45,6 +46,10 @@ func (k kept) Execute(command []byte) error {
 
 func (s *Store) execute(changes []Change) error {
 	s.Apply(changes)
+	return s.checkLevel()
+}
+
+func (s *Store) checkLevel() error {
 	if level := s.FeatureLevel(); level > MaxFeatureLevel {
 		return errNewerLevel(level)
 	}

@@ -142,8 +142,8 @@ func (l *Log) load() (segment.Recovery, error) {
 	r := &recorder{state: l.owner.NewState(), catalog: index.NewCatalog(fsys, l.foundDamage)}
 	files, recovery, err := l.store.disk.OpenLog(segment.LogConfig{
 		Class: l.spec.Class, ID: l.spec.ID, Descriptor: l.spec.Declaration.Descriptor(),
-		MayHole: r.mayHole,
-		Mended:  l.mended,
+		MayHole: r.mayHole, Committed: r.visibleIndex,
+		Mended: l.mended,
 		// An index file is written after a sync, so it is proof of what its segment once held.
 		SyncedTo: func(file *segment.File) int64 {
 			stored, err := index.ReadFile(fsys, file)
@@ -170,6 +170,9 @@ func (l *Log) load() (segment.Recovery, error) {
 		}
 	}
 	r.damaged = false
+	if r.raft != nil && len(recovery.Cuts) > 0 {
+		r.raft.MarkCut()
+	}
 	if err = r.attach(files, len(recovery.Damage) > 0); err != nil {
 		return recovery, err
 	}

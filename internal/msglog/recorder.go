@@ -154,6 +154,14 @@ func (r *recorder) recountMissing() {
 	}
 }
 
+// visibleIndex is zero for a local log.
+func (r *recorder) visibleIndex() uint64 {
+	if r.raft == nil {
+		return 0
+	}
+	return r.raft.VisibleIndex()
+}
+
 // mayHole decides whether a log goes on without entries that it has failed to save for so long.
 func (r *recorder) mayHole(failingFor time.Duration) bool {
 	if r.raft == nil {

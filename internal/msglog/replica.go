@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/warrenmq/warren/replication"
+	"github.com/warrenmq/warren/replication/raftcore"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -22,7 +23,7 @@ func (l *Log) bootstrap(founder replication.Member, floorTerm uint64) error {
 		return err
 	}
 	last, term := l.files.Index()
-	last, term = max(last, firstGroupIndex), max(term, floorTerm)+1
+	last, term = max(last, firstGroupIndex), raftcore.NextTerm(max(term, floorTerm))
 	l.recorder.raft = replication.NewLogState(founder, last, term)
 	l.janitor.noteAppend()
 	l.files.SetTerm(term)

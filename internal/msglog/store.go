@@ -2,12 +2,14 @@ package msglog
 
 import (
 	"cmp"
+	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/warrenmq/warren/internal/wake"
 	"github.com/warrenmq/warren/pager"
 	"github.com/warrenmq/warren/segment"
 )
@@ -43,6 +45,8 @@ type Damage struct {
 	// Lost messages are among those from First to Last.
 	Lost        uint64
 	First, Last segment.MessageID
+	// Note, if set, tells of something other than bad bytes: what a stale disk has led to.
+	Note string
 }
 
 // Cut is a log's last write, which was torn by a crash or damaged just after it.
@@ -81,6 +85,9 @@ type Store struct {
 	rewriteTime                 atomic.Int64
 	damagedRanges, mendedRanges atomic.Uint64
 	cutTails, lostMessages      atomic.Uint64
+
+	// rescued is raised when a log has written rescued files.
+	rescued wake.Signal
 
 	mu     sync.Mutex
 	damage []Damage
@@ -126,10 +133,27 @@ func (s *Store) Report(d Damage) {
 		s.damagedRanges.Add(1)
 		logger.Error("a segment is damaged")
 	}
+	s.keep(d)
+}
+
+// Notify logs what a stale disk has led to, and keeps it for Damage.
+func (s *Store) Notify(about, format string, args ...any) {
+	note := fmt.Sprintf(format, args...)
+	s.options.Logger.Error("a node's data was older than it should be", "about", about, "detail", note)
+	s.keep(Damage{Time: time.Now(), Queue: about, Note: note})
+}
+
+func (s *Store) keep(d Damage) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.damage = append(s.damage[max(0, len(s.damage)-maxDamageReports+1):], d)
 }
+
+// Disk is what the logs live on.
+func (s *Store) Disk() *segment.Store { return s.disk }
+
+// NextRescue returns a channel that closes when a log has next written rescued files.
+func (s *Store) NextRescue() <-chan struct{} { return s.rescued.Next() }
 
 // ReportRecovery reports what opening a log found. Mended says that a second copy made up for the damage.
 func (s *Store) ReportRecovery(label string, recovery segment.Recovery, mended bool) {

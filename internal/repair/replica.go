@@ -8,6 +8,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/replication/raftcore"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -83,7 +84,7 @@ func lastEntry(file *segment.File) (term, index uint64, err error) {
 		}
 		term, index = max(term, r.Term), max(index, r.Index)
 	}
-	return term, index, nil
+	return raftcore.Elections(term), index, nil
 }
 
 // addReplica reports a log's replication, and leaves its damage to the cluster.

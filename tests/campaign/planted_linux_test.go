@@ -32,7 +32,7 @@ var plantedBugs = []plantedBug{
 	}}},
 	{"voting with a wiped log", (*run).wipeBesideALaggard, []patch{{
 		"replication/election.go", "voter := statuses[m.Node]",
-		`voter := statuses[m.Node]; if faulty.Planted("voting with a wiped log") && voter.Member.Node != "" && !voter.Intact { return true }`,
+		`voter := statuses[m.Node]; if faulty.Planted("voting with a wiped log") && voter.Member.Node != "" && !voter.Intact { return raftcore.For }`,
 	}, {
 		"replication/election.go", "admitted, err := c.admit(request.Voter, term)",
 		`admitted, err := c.admit(request.Voter, term); if faulty.Planted("voting with a wiped log") && admitted.laterTerm == 0 && !admitted.intact { return raftcore.VoteResponse{Term: term, Granted: true}, nil }`,

@@ -3,6 +3,7 @@ package consensus
 import (
 	"cmp"
 	"context"
+	"errors"
 	"math/rand/v2"
 	"time"
 
@@ -69,7 +70,12 @@ func knowsOfALeader(own raftcore.HardState, statuses map[string]Status) bool {
 
 func (e elector) isLed() bool {
 	options := &e.group.options
-	return knowsOfALeader(options.Store.HardState(), options.Network.Statuses())
+	own := options.Store.HardState()
+	// A candidate that has been restored from an older copy never reaches the term in which it had this member's vote.
+	if votedAt := e.group.votedAt.Load(); votedAt == nil || time.Since(*votedAt) > options.Tick {
+		own.Candidate = ""
+	}
+	return knowsOfALeader(own, options.Network.Statuses())
 }
 
 func (e elector) shouldStand(r *run) bool {
@@ -89,7 +95,11 @@ func (e elector) stand(r *run) {
 	if len(voters) > 1 && !wake.Pause(g.ctx, rand.N(g.options.Pace/2)) {
 		return
 	}
-	if g.mayVote() != nil || !e.winsPreVote(voters) || e.isLed() || r.Campaign() != nil {
+	if g.mayVote() != nil || !e.winsPreVote(voters) || e.isLed() {
+		return
+	}
+	r, err := g.campaign(r)
+	if err != nil {
 		return
 	}
 	g.roleChanged()
@@ -106,7 +116,6 @@ func (e elector) stand(r *run) {
 	if r.Role() != raftcore.Leader {
 		g.restart(r)
 	}
-	r.refusals.Store(0)
 }
 
 // preVoteRequest asks whether a voter would vote for a candidate whose log ends as given. It
@@ -119,30 +128,45 @@ func (e elector) winsPreVote(voters []string) bool {
 	defer cancel()
 	var request preVoteRequest
 	request.LastIndex, request.LastTerm = g.options.Store.LastEntry()
-	statuses, answers, asked := g.options.Network.Statuses(), make(chan bool, len(voters)), 0
+	statuses, answers, asked := g.options.Network.Statuses(), make(chan raftcore.Ballot, len(voters)), 0
 	for _, node := range voters {
 		if _, inContact := statuses[node]; inContact {
 			asked++
 			go func() {
-				granted, _ := preVoteCall.Call(ctx, g.options.Network.To(node), request) // A failure is a refusal.
-				answers <- granted
+				ballot, _ := preVoteCall.Call(ctx, g.options.Network.To(node), request) // A failure is an absence.
+				answers <- min(ballot, raftcore.For)
 			}()
 		}
 	}
-	needed := majority(len(voters)) - 1 // It has its own vote.
-	for ; needed > 0 && asked >= needed; asked-- {
-		if <-answers {
-			needed--
-		}
+	ballots := make([]raftcore.Ballot, len(voters))
+	ballots[0] = e.ownBallot()
+	for i := 1; i <= asked && !raftcore.WouldWin(ballots); i++ {
+		ballots[i] = <-answers
 	}
-	return needed == 0
+	return raftcore.WouldWin(ballots)
 }
 
-func (e elector) wouldVote(request preVoteRequest) bool {
+// ownBallot is this member's for a candidate whose log is at least as late.
+func (e elector) ownBallot() raftcore.Ballot {
+	if e.group.options.Store.Identity().MayHaveLost {
+		return raftcore.InDoubt
+	}
+	return raftcore.For
+}
+
+func (e elector) ballotOn(request preVoteRequest) raftcore.Ballot {
 	g := e.group
-	if !g.Started() || g.current.Load().Role() != raftcore.Follower || e.isLed() || g.mayVote() != nil {
-		return false
+	if !g.Started() || g.current.Load().Role() != raftcore.Follower || e.isLed() {
+		return raftcore.Against
+	}
+	if err := g.mayVote(); errors.Is(err, errAmnesiac) {
+		return raftcore.Abstains
+	} else if err != nil {
+		return raftcore.Absent
 	}
 	index, term := g.options.Store.LastEntry()
-	return cmp.Or(cmp.Compare(request.LastTerm, term), cmp.Compare(request.LastIndex, index)) >= 0
+	if cmp.Or(cmp.Compare(request.LastTerm, term), cmp.Compare(request.LastIndex, index)) < 0 {
+		return raftcore.Against
+	}
+	return e.ownBallot()
 }

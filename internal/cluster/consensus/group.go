@@ -35,7 +35,7 @@ var errNotRunning = errors.New("the node's member of the metadata's group is not
 // StateMachine is what the group's commands change.
 type StateMachine interface {
 	// Apply takes a committed command. It is given some again, as each start of Raft goes back to the snapshot.
-	Apply(index uint64, command []byte)
+	Apply(index, term uint64, command []byte)
 	// Snapshot returns the state, which may be ahead of what Apply has been given.
 	Snapshot() ([]byte, error)
 	// CheckSnapshot refuses one that Restore could not read.
@@ -67,6 +67,8 @@ type Options struct {
 	Network Network
 	// Mux is given the handlers of the other members' calls.
 	Mux *mesh.Mux
+	// Admit is called before a leader's entries or snapshot are looked at, and refuses them with an error. It may call Restart.
+	Admit func(leader string, term uint64) error
 	// OnElected is called when the node has become the leader and has applied
 	// all that earlier leaders committed, just before Leading says so.
 	OnElected func()
@@ -86,6 +88,8 @@ type Group struct {
 	background sync.WaitGroup
 	// changed is raised when what is known of the other nodes has, or this member's role.
 	changed wake.Signal
+	// votedAt is when it was last asked for its vote.
+	votedAt atomic.Pointer[time.Time]
 
 	// lifecycle is held across a restart, during which current is the run that has stopped.
 	lifecycle sync.Mutex
@@ -177,6 +181,37 @@ func (g *Group) restart(r *run) {
 	g.roleChanged()
 }
 
+// Restart durably edits the state with Raft stopped, if edit is set. The state machine is then given the snapshot and the committed commands again.
+func (g *Group) Restart(edit func(*State)) (err error) {
+	g.lifecycle.Lock()
+	defer g.lifecycle.Unlock()
+	if !g.Started() || g.ctx.Err() != nil {
+		return errNotRunning
+	}
+	g.stopRaft()
+	if edit != nil {
+		err = g.options.Store.Rewrite(edit)
+	}
+	defer g.roleChanged()
+	return errors.Join(err, g.restoreSnapshot(), g.startRaft())
+}
+
+// campaign replaces a run with one that stands in a term of its own. Raft reads its term only when it starts.
+func (g *Group) campaign(r *run) (*run, error) {
+	g.lifecycle.Lock()
+	defer g.lifecycle.Unlock()
+	if g.current.Load() != r || g.ctx.Err() != nil {
+		return nil, errNotRunning
+	}
+	g.stopRaft()
+	g.options.Store.SetTerm(raftcore.NextTerm(g.options.Store.HardState().Term) - 1)
+	if err := g.startRaft(); err != nil {
+		return nil, err
+	}
+	candidate := g.current.Load()
+	return candidate, candidate.Campaign()
+}
+
 // Close stops the member. The store is closed afterwards.
 func (g *Group) Close() {
 	g.cancel()
@@ -189,7 +224,7 @@ func (g *Group) Close() {
 func (g *Group) apply(r *run, entries []raftcore.Entry) {
 	for _, entry := range entries {
 		if entry.Type == raftcore.EntryCommand {
-			g.options.Machine.Apply(entry.Index, entry.Data)
+			g.options.Machine.Apply(entry.Index, entry.Term, entry.Data)
 		}
 		r.applied.Store(entry.Index)
 	}

@@ -51,7 +51,7 @@ func startThree(t *testing.T) *testCluster {
 		}))
 		m := &testMember{cluster: c, disk: fs}
 		m.Group = New(Options{
-			Store: store, Machine: m, Network: m, Mux: &m.mux, OnElected: func() {}, OnChange: c.tellAll,
+			Store: store, Machine: m, Network: m, Mux: &m.mux, Admit: func(string, uint64) error { return nil }, OnElected: func() {}, OnChange: c.tellAll,
 			Pace: 20 * time.Millisecond, Tick: time.Minute, Logger: slog.New(slog.DiscardHandler),
 		})
 		c.members[id] = m
@@ -152,7 +152,7 @@ func (m *testMember) Statuses() map[string]Status {
 	return statuses
 }
 
-func (m *testMember) Apply(index uint64, command []byte) {
+func (m *testMember) Apply(index, _ uint64, command []byte) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	// A word whose outcome was unknown is proposed again.
@@ -225,7 +225,7 @@ func TestAnAmnesiacNeitherVotesNorStands(t *testing.T) {
 	must(t, amnesiac.options.Store.Rewrite(func(s *State) { s.Identity.Amnesiac = true }))
 	c.sever(first, true, followers...)
 	_, err := voteCall.Call(t.Context(), amnesiac.mux.Loopback(followers[1].self), raftcore.VoteRequest{Term: 99, LastIndex: 99, LastTerm: 99})
-	if e := (elector{amnesiac.Group}); err == nil || e.wouldVote(preVoteRequest{99, 99}) || e.shouldStand(amnesiac.current.Load()) {
+	if e := (elector{amnesiac.Group}); err == nil || e.ballotOn(preVoteRequest{99, 99}) >= raftcore.InDoubt || e.shouldStand(amnesiac.current.Load()) {
 		t.Fatal("it takes part")
 	}
 }

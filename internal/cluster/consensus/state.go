@@ -21,6 +21,9 @@ type Identity struct {
 	RAM bool
 	// Amnesiac says that it has lost Raft state, and so must not vote until it has caught up.
 	Amnesiac bool
+	// These last from a loss on some node until this one has caught up with a leader. MayHaveLost keeps its vote from counting
+	// while any voter is absent. MayBeAlone says that entries which the leader lacks may have been committed all the same.
+	MayHaveLost, MayBeAlone bool
 	// Addresses are where it last knew the members to be, by ID.
 	Addresses map[string]string
 }
@@ -32,6 +35,21 @@ type State struct {
 	Snapshot  raftcore.Snapshot
 	// Entries have consecutive indexes. Some may be from before the snapshot.
 	Entries []raftcore.Entry
+	// Branches await their merge into the group's state.
+	Branches []Branch
+}
+
+// Branch is a state that a node had reached while the others went on without it.
+type Branch struct {
+	// Fork is the last index that the two share.
+	Fork     uint64
+	Snapshot []byte
+}
+
+// ForgetLog leaves the node to fetch the whole log from a leader, with no vote until it has.
+func (s *State) ForgetLog() {
+	*s = State{Identity: s.Identity, HardState: raftcore.HardState{Term: s.HardState.Term}, Branches: s.Branches}
+	s.Identity.Amnesiac = true
 }
 
 // position returns where an index is among the entries, and whether it is there.
@@ -93,6 +111,8 @@ const (
 	opSnapshot
 	opEntry
 	opDelete
+	opDoubts
+	opBranch
 )
 
 func appendIdentity(dst []byte, identity *Identity) []byte {
@@ -101,7 +121,8 @@ func appendIdentity(dst []byte, identity *Identity) []byte {
 		addresses = field.AppendBytes(addresses, id, identity.Addresses[id])
 	}
 	dst = field.AppendNumbers(dst, opIdentity, field.Flag(identity.RAM), field.Flag(identity.Amnesiac))
-	return field.AppendBytes(dst, identity.ID, identity.Cluster, string(addresses))
+	dst = field.AppendBytes(dst, identity.ID, identity.Cluster, string(addresses))
+	return field.AppendNumbers(dst, opDoubts, field.Flag(identity.MayHaveLost), field.Flag(identity.MayBeAlone))
 }
 
 func appendHardState(dst []byte, hard raftcore.HardState) []byte {
@@ -153,6 +174,9 @@ func (c stateCodec) Snapshot() []byte {
 	for i := range s.Entries {
 		raw = appendEntry(raw, &s.Entries[i])
 	}
+	for _, branch := range s.Branches {
+		raw = field.AppendBytes(field.AppendNumbers(raw, opBranch, branch.Fork), branch.Snapshot)
+	}
 	return raw
 }
 
@@ -176,6 +200,10 @@ func (c stateCodec) Execute(command []byte) error {
 			err = c.executeEntry(r)
 		case opDelete:
 			err = c.executeDelete(r.Number(), r.Number())
+		case opDoubts:
+			c.state.Identity.MayHaveLost, c.state.Identity.MayBeAlone = r.Flag(), r.Flag()
+		case opBranch:
+			c.state.Branches = append(c.state.Branches, Branch{Fork: r.Number(), Snapshot: bytes.Clone(r.Bytes())})
 		default:
 			err = fmt.Errorf("the operation %d, which this version of Warren does not know: run the version that wrote it", op)
 		}

@@ -17,9 +17,10 @@ type Store struct {
 	// log's lock guards state. It may be held while the disk hangs.
 	log   statelog.Log
 	state State
-	// identity and hardState are copies that can be read with no lock.
-	identity  atomic.Pointer[Identity]
-	hardState atomic.Pointer[raftcore.HardState]
+	// identity, hasBranches and hardState are copies that can be read with no lock.
+	identity    atomic.Pointer[Identity]
+	hasBranches atomic.Bool
+	hardState   atomic.Pointer[raftcore.HardState]
 	// writingSince is set while Raft waits for a write. Failing says that the last sync failed.
 	writingSince atomic.Pointer[time.Time]
 	failing      atomic.Bool
@@ -41,7 +42,11 @@ func OpenStore(disk *segment.Store) (*Store, statelog.Recovery, error) {
 func (s *Store) publish() {
 	s.identity.Store(new(s.state.Identity))
 	s.hardState.Store(new(s.state.HardState))
+	s.hasBranches.Store(len(s.state.Branches) > 0)
 }
+
+// HasBranches reports whether any await their merge. It takes no lock.
+func (s *Store) HasBranches() bool { return s.hasBranches.Load() }
 
 // Exists reports whether the log has ever been written.
 func (s *Store) Exists() bool {

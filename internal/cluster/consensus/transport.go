@@ -13,7 +13,7 @@ var (
 	appendCall  = mesh.Procedure[raftcore.AppendRequest, raftcore.AppendResponse]{Name: "metadata.append", Lane: mesh.Control}
 	installCall = mesh.Procedure[raftcore.SnapshotRequest, raftcore.AppendResponse]{Name: "metadata.install", Lane: mesh.Bulk}
 	voteCall    = mesh.Procedure[raftcore.VoteRequest, raftcore.VoteResponse]{Name: "metadata.vote", Lane: mesh.Control}
-	preVoteCall = mesh.Procedure[preVoteRequest, bool]{Name: "metadata.pre-vote", Lane: mesh.Control}
+	preVoteCall = mesh.Procedure[preVoteRequest, raftcore.Ballot]{Name: "metadata.pre-vote", Lane: mesh.Control}
 )
 
 // appendPatience is how long a leader waits for a follower's return before it lets an append fail. See raftcore.Transport.
@@ -29,17 +29,30 @@ func (g *Group) mayVote() error {
 	return g.options.Store.sync()
 }
 
+func (g *Group) admit(leader string, term uint64) error {
+	if !g.Started() {
+		return errNotRunning
+	}
+	if term < g.options.Store.HardState().Term {
+		return nil // Raft refuses it.
+	}
+	return g.options.Admit(leader, term)
+}
+
 func (g *Group) register(mux *mesh.Mux) {
 	appendCall.Handle(mux, func(from string, request raftcore.AppendRequest) (response raftcore.AppendResponse, err error) {
-		if !g.Started() {
-			return response, errNotRunning
+		if err = g.admit(from, request.Term); err != nil {
+			return response, err
 		}
 		if response, err = g.current.Load().HandleAppend(from, request); err != nil {
 			return response, err
 		}
 		return response, g.options.Store.sync()
 	})
-	installCall.Handle(mux, func(_ string, request raftcore.SnapshotRequest) (raftcore.AppendResponse, error) {
+	installCall.Handle(mux, func(from string, request raftcore.SnapshotRequest) (raftcore.AppendResponse, error) {
+		if err := g.admit(from, request.Term); err != nil {
+			return raftcore.AppendResponse{}, err
+		}
 		return g.installSnapshot(&request)
 	})
 	voteCall.Handle(mux, func(from string, request raftcore.VoteRequest) (response raftcore.VoteResponse, err error) {
@@ -49,9 +62,12 @@ func (g *Group) register(mux *mesh.Mux) {
 		if err := g.mayVote(); err != nil {
 			return response, err
 		}
+		g.votedAt.Store(new(time.Now()))
 		return g.current.Load().HandleVote(from, request)
 	})
-	preVoteCall.Handle(mux, func(_ string, request preVoteRequest) (bool, error) { return elector{g}.wouldVote(request), nil })
+	preVoteCall.Handle(mux, func(_ string, request preVoteRequest) (raftcore.Ballot, error) {
+		return elector{g}.ballotOn(request), nil
+	})
 }
 
 // transport carries one run's requests. It implements raftcore.Transport.
