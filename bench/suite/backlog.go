@@ -13,7 +13,7 @@ const (
 	rateSampleMessages = 1_000_000
 )
 
-func (s *session) backlog(ctx context.Context) error {
+func backlogScenario(ctx context.Context, s *session) error {
 	s.section.Method = fmt.Sprintf("One queue is filled with persistent, confirmed 16 B messages. "+
 		"Each round publishes %s more to it and as many to an empty queue, then consumes as many from each. "+
 		"A restart is timed from starting the process, after kill -9, to the first delivery; the page cache stays warm. "+
@@ -26,17 +26,17 @@ func (s *session) backlog(ctx context.Context) error {
 		if !s.picked.MatchString(column) {
 			continue
 		}
-		err := s.withServer(ctx, nil, func(srv *server) error {
-			return s.measureBacklog(ctx, newQueue(srv, "backlog", s.config(backlogBodyBytes)), depth, column)
+		err := s.testbed.withServer(ctx, nil, func(srv *server) error {
+			return measureBacklog(ctx, s, newQueue(srv, "backlog", s.config(backlogBodyBytes)), depth, column)
 		})
 		if err != nil {
 			return fmt.Errorf("%s: %w", column, err)
 		}
 	}
-	return s.compareBacklogs(ctx, s.scaled(1_000_000))
+	return compareBacklogs(ctx, s, s.scaled(1_000_000))
 }
 
-func (s *session) measureBacklog(ctx context.Context, q *queue, depth uint64, column string) error {
+func measureBacklog(ctx context.Context, s *session, q *queue, depth uint64, column string) error {
 	s.announce(column + ", fill")
 	filled, err := q.fill(ctx, depth)
 	if err != nil {
@@ -49,14 +49,14 @@ func (s *session) measureBacklog(ctx context.Context, q *queue, depth uint64, co
 	}
 	for round := range s.Rounds {
 		s.announce(fmt.Sprintf("%s, publish rates, round %d of %d", column, round+1, s.Rounds))
-		if err := s.comparePublishRates(ctx, q, round, column); err != nil {
+		if err := comparePublishRates(ctx, s, q, round, column); err != nil {
 			return err
 		}
 	}
-	if err := s.measureRestarts(ctx, q, column); err != nil {
+	if err := measureRestarts(ctx, s, q, column); err != nil {
 		return err
 	}
-	if err := s.measureFullRebuild(ctx, q, column); err != nil {
+	if err := measureFullRebuild(ctx, s, q, column); err != nil {
 		return err
 	}
 	s.announce(column + ", drain and check")
@@ -69,7 +69,7 @@ func (s *session) measureBacklog(ctx context.Context, q *queue, depth uint64, co
 }
 
 // measureFullRebuild leaves the server running, with a cold cache.
-func (s *session) measureFullRebuild(ctx context.Context, q *queue, column string) error {
+func measureFullRebuild(ctx context.Context, s *session, q *queue, column string) error {
 	s.announce(column + ", rebuild the index")
 	srv := q.server
 	srv.kill()
@@ -88,7 +88,7 @@ func (s *session) measureFullRebuild(ctx context.Context, q *queue, column strin
 }
 
 // comparePublishRates leaves the backlog as deep as it found it.
-func (s *session) comparePublishRates(ctx context.Context, full *queue, round int, column string) error {
+func comparePublishRates(ctx context.Context, s *session, full *queue, round int, column string) error {
 	sample := s.scaled(rateSampleMessages)
 	empty := newQueue(full.server, "empty", full.config)
 	queues := [2]*queue{empty, full}
@@ -111,11 +111,11 @@ func (s *session) comparePublishRates(ctx context.Context, full *queue, round in
 	return err
 }
 
-func (s *session) measureRestarts(ctx context.Context, q *queue, column string) error {
+func measureRestarts(ctx context.Context, s *session, q *queue, column string) error {
 	for _, keepIndexes := range []bool{true, false} {
 		for round := range s.Rounds {
 			s.announce(fmt.Sprintf("%s, restart %d of %d, keeping indexes: %t", column, round+1, s.Rounds, keepIndexes))
-			if err := s.measureRestart(ctx, q, column, keepIndexes); err != nil {
+			if err := measureRestart(ctx, s, q, column, keepIndexes); err != nil {
 				return err
 			}
 		}
@@ -123,7 +123,7 @@ func (s *session) measureRestarts(ctx context.Context, q *queue, column string) 
 	return nil
 }
 
-func (s *session) measureRestart(ctx context.Context, q *queue, column string, keepIndexes bool) error {
+func measureRestart(ctx context.Context, s *session, q *queue, column string, keepIndexes bool) error {
 	// A crash may forget acks, but not those logged before a confirmed publish.
 	if _, err := q.fill(ctx, 1); err != nil {
 		return err

@@ -15,13 +15,13 @@ type backlogCosts struct {
 }
 
 // compareBacklogs leaves out the foreign peers, which the suite cannot restart.
-func (s *session) compareBacklogs(ctx context.Context, depth uint64) error {
+func compareBacklogs(ctx context.Context, s *session, depth uint64) error {
 	row := number(float64(depth)) + " queued"
-	if len(s.peers.among(singleKinds...)) == 0 || !s.picked.MatchString(row) {
+	if len(s.testbed.peers.among(singleKinds...)) == 0 || !s.picked.MatchString(row) {
 		return nil
 	}
-	return s.withSingles(ctx, singleKinds, func(f field) error {
-		runs, err := takeTurns(ctx, s, f, row, 0, func(c *contestant) (backlogCosts, error) { return s.bearBacklog(ctx, c, depth) })
+	return s.testbed.withSingles(ctx, singleKinds, func(f field) error {
+		runs, err := takeTurns(ctx, s, f, row, 0, func(c *contestant) (backlogCosts, error) { return bearBacklog(ctx, s, c, depth) })
 		add := func(row, unit string, of func(backlogCosts) float64) {
 			s.compare(s.section.table(number(float64(depth))+" queued, beside the peers"), row, unit, figures(runs, of))
 		}
@@ -35,7 +35,7 @@ func (s *session) compareBacklogs(ctx context.Context, depth uint64) error {
 	})
 }
 
-func (s *session) bearBacklog(ctx context.Context, c *contestant, depth uint64) (costs backlogCosts, err error) {
+func bearBacklog(ctx context.Context, s *session, c *contestant, depth uint64) (costs backlogCosts, err error) {
 	if c.foreign {
 		return costs, errSitsOut
 	}

@@ -18,15 +18,15 @@ const (
 	spinnersPerCore = 4
 )
 
-func (s *session) busy(ctx context.Context) error {
+func busyScenario(ctx context.Context, s *session) error {
 	runTime := time.Duration(s.scaled(uint64(busyRunTime)))
 	s.section.Method = fmt.Sprintf("%d quorum queues on three nodes each have a publisher of 16 B messages at full speed and a consumer, for %s, "+
 		"while %d threads for each core spin. Elections are the rise in the queues' terms.", busyQueues, runTime, spinnersPerCore)
-	return s.withCluster(ctx, nil, func(all nodes) error {
+	return s.testbed.withCluster(ctx, nil, func(all nodes) error {
 		config := s.quorumConfig(backlogBodyBytes)
 		config.URL, config.Queues, config.Publishers, config.Consumers = all[0].url(), busyQueues, busyQueues, busyQueues
 		config.QueueArguments = map[string]string{"x-queue-leader-locator": "balanced"}
-		config.Meanwhile = func(ctx context.Context) error { return s.countElections(ctx, all, runTime) }
+		config.Meanwhile = func(ctx context.Context) error { return countElections(ctx, s, all, runTime) }
 		result, err := bench.Run(ctx, config)
 		if err == nil {
 			s.table.add("Flow", ownColumn, perSecond, result.ConsumeRate)
@@ -36,7 +36,7 @@ func (s *session) busy(ctx context.Context) error {
 	})
 }
 
-func (s *session) countElections(ctx context.Context, all nodes, over time.Duration) error {
+func countElections(ctx context.Context, s *session, all nodes, over time.Duration) error {
 	before, err := sumTerms(ctx, all[0])
 	if err != nil {
 		return err

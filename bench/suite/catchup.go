@@ -18,7 +18,7 @@ const (
 // uncompressed keeps background work, which starts by the clock, out of one side of a comparison.
 var uncompressed = []string{"--compress-after", "24h"}
 
-func (s *session) catchUp(ctx context.Context) error {
+func catchUpScenario(ctx context.Context, s *session) error {
 	messages := s.scaled(catchUpMessages)
 	s.section.Method = fmt.Sprintf("A quorum queue on two of three nodes is filled with %s incompressible 1 KiB messages, and is not compressed. "+
 		"The third node is then added, and timed until it is synchronised, while a publisher on the leader's node offers %s messages a second. "+
@@ -27,19 +27,19 @@ func (s *session) catchUp(ctx context.Context) error {
 		"Memory is read every %s.", number(float64(messages)), number(probeRate), memoryPoll)
 	config := s.quorumConfig(bulkBodyBytes)
 	config.QueueArguments = map[string]string{"x-quorum-initial-group-size": "2"}
-	return s.withCluster(ctx, uncompressed, func(all nodes) error {
+	return s.testbed.withCluster(ctx, uncompressed, func(all nodes) error {
 		q := newQueue(all[0].server, "catchup", config)
-		placed, err := s.fillPair(ctx, all, q, messages)
+		placed, err := fillPair(ctx, s, all, q, messages)
 		if err != nil {
 			return err
 		}
-		if err := s.measureNewFollower(ctx, placed, q); err != nil {
+		if err := measureNewFollower(ctx, s, placed, q); err != nil {
 			return err
 		}
-		if err := s.measureReturn(ctx, placed, q, max(messages/missedFraction, 1)); err != nil {
+		if err := measureReturn(ctx, s, placed, q, max(messages/missedFraction, 1)); err != nil {
 			return err
 		}
-		return s.checkCopy(ctx, placed[newcomer], q)
+		return checkCopy(ctx, s, placed[newcomer], q)
 	})
 }
 
@@ -53,7 +53,7 @@ const (
 var placeNames = [...]string{"the leader", "the old follower", "the new follower"}
 
 // fillPair fills a new queue that has two members.
-func (s *session) fillPair(ctx context.Context, all nodes, q *queue, messages uint64) (nodes, error) {
+func fillPair(ctx context.Context, s *session, all nodes, q *queue, messages uint64) (nodes, error) {
 	s.announce("fill")
 	if _, err := q.fill(ctx, 1); err != nil {
 		return nil, err
@@ -71,8 +71,8 @@ func (s *session) fillPair(ctx context.Context, all nodes, q *queue, messages ui
 	return append(nodes{leader}, others...), err
 }
 
-func (s *session) measureNewFollower(ctx context.Context, placed nodes, q *queue) error {
-	before, err := s.measureCopy(placed)
+func measureNewFollower(ctx context.Context, s *session, placed nodes, q *queue) error {
+	before, err := measureCopy(s, placed)
 	if err != nil {
 		return err
 	}
@@ -80,18 +80,18 @@ func (s *session) measureNewFollower(ctx context.Context, placed nodes, q *queue
 	if err := errors.Join(warmPageCache(placed[following].queuesDir()), warmPageCache(placed[leading].queuesDir())); err != nil {
 		return err
 	}
-	took, err := s.measureJoin(ctx, placed, q, ownColumn, func(ctx context.Context) error {
+	took, err := measureJoin(ctx, s, placed, q, ownColumn, func(ctx context.Context) error {
 		return placed[newcomer].nominate(ctx, "queues", "quorum", vhost, q.name(), "replicas", "add")
 	})
 	if err != nil {
 		return err
 	}
-	after, err := s.measureCopy(placed)
+	after, err := measureCopy(s, placed)
 	s.table.add("Catch-up against the copy", ownColumn, times, float64(took)/float64(min(before, after)))
 	return err
 }
 
-func (s *session) measureCopy(placed nodes) (time.Duration, error) {
+func measureCopy(s *session, placed nodes) (time.Duration, error) {
 	s.announce("copy the files")
 	dir := placed[leading].queuesDir()
 	if err := warmPageCache(dir); err != nil {
@@ -103,7 +103,7 @@ func (s *session) measureCopy(placed nodes) (time.Duration, error) {
 }
 
 // measureJoin times the newcomer from join until it has the backlog.
-func (s *session) measureJoin(ctx context.Context, placed nodes, q *queue, column string, join func(context.Context) error) (took time.Duration, err error) {
+func measureJoin(ctx context.Context, s *session, placed nodes, q *queue, column string, join func(context.Context) error) (took time.Duration, err error) {
 	joiner, backlog := placed[newcomer], q.tail-q.head
 	bodyBytes := backlog * bulkBodyBytes
 	var longest time.Duration
@@ -154,7 +154,7 @@ func (n *node) checkStores(bodyBytes uint64) error {
 	return err
 }
 
-func (s *session) measureReturn(ctx context.Context, placed nodes, q *queue, missed uint64) error {
+func measureReturn(ctx context.Context, s *session, placed nodes, q *queue, missed uint64) error {
 	s.announce("miss 1%")
 	absent := placed[newcomer]
 	if _, err := placed[leading].awaitReplicas(ctx, q.name(), changeTimeout, inStep(clusterNodes)); err != nil {
@@ -186,7 +186,7 @@ func (s *session) measureReturn(ctx context.Context, placed nodes, q *queue, mis
 }
 
 // checkCopy drains a queue from one node's copy, and deletes it.
-func (s *session) checkCopy(ctx context.Context, n *node, q *queue) error {
+func checkCopy(ctx context.Context, s *session, n *node, q *queue) error {
 	s.announce("drain and check the copy on " + n.name)
 	if err := n.lead(ctx, q); err != nil {
 		return err

@@ -14,13 +14,13 @@ import (
 
 const clusterQueues = 800
 
-func (s *session) cluster(ctx context.Context) error {
+func clusterScenario(ctx context.Context, s *session) error {
 	queues := int(s.scaled(clusterQueues))
 	s.section.Method = fmt.Sprintf("Each broker has %d nodes on this machine. A durable classic queue is declared through the first, "+
 		"which so has it; one publisher and one consumer then use it through the second. %s "+
 		"For declarations, %d connections spread over the nodes declare %s durable queues, each waiting for its answer.",
 		clusterNodes, s.raceMethod(), declarers, number(float64(queues)))
-	return s.withClusters(ctx, []kind{classic}, func(field field) error {
+	return s.testbed.withClusters(ctx, []kind{classic}, func(field field) error {
 		for _, c := range field {
 			c.queueType = "classic"
 			c.locate = func(context.Context, string) (string, error) { return c.nodeURLs[1], nil }

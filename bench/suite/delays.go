@@ -29,7 +29,7 @@ type delayRun struct {
 	peakBytes       uint64
 }
 
-func (s *session) measureDelays(ctx context.Context, srv *server, messages uint64) error {
+func measureDelays(ctx context.Context, s *session, srv *server, messages uint64) error {
 	conn, err := client.Dial(ctx, srv.endpoint)
 	if err != nil {
 		return err
@@ -38,14 +38,14 @@ func (s *session) measureDelays(ctx context.Context, srv *server, messages uint6
 	r, batches := &delayRun{conn: conn, server: srv}, int(max(messages/delayBatch, 1))
 	started := time.Now()
 	if err = r.declare(); err == nil {
-		err = r.fill(s.delays(), batches)
+		err = r.fill(randomDelays(s), batches)
 	}
 	if err != nil {
 		return err
 	}
 	s.table.add("Fill", delayColumn, perSecond, float64(batches*delayBatch)/time.Since(started).Seconds())
 	until := time.Now().Add(delayWatchTime).UnixMilli()
-	expected, next := 0, s.delays()
+	expected, next := 0, randomDelays(s)
 	for i := range batches * delayBatch {
 		if r.confirmed[i/delayBatch]+next() < until {
 			expected++
@@ -61,8 +61,8 @@ func (s *session) measureDelays(ctx context.Context, srv *server, messages uint6
 	return nil
 }
 
-// delays returns the same series each time, in milliseconds.
-func (s *session) delays() func() int64 {
+// randomDelays returns the same series each time, in milliseconds.
+func randomDelays(s *session) func() int64 {
 	random := rand.New(rand.NewPCG(s.Seed, 0))
 	return func() int64 { return 1 + random.Int64N(time.Hour.Milliseconds()) }
 }

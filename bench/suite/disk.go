@@ -16,20 +16,20 @@ const (
 	compressAfter = "1s"
 )
 
-func (s *session) compression(ctx context.Context) error {
+func compressionScenario(ctx context.Context, s *session) error {
 	messages := s.scaled(jsonMessages)
 	s.section.Method = fmt.Sprintf("One queue is filled with generated 1 KiB JSON order events, with --compress-after %s, "+
 		"and left until the whole data directory's disk use has held still for %s. It is then drained and checked.",
 		compressAfter, s.Settle)
 	config := s.config(bulkBodyBytes)
 	config.JSONBodies = true
-	return s.withServer(ctx, []string{"--compress-after", compressAfter}, func(srv *server) error {
+	return s.testbed.withServer(ctx, []string{"--compress-after", compressAfter}, func(srv *server) error {
 		s.announce("fill")
 		q := newQueue(srv, "json", config)
 		if _, err := q.fill(ctx, messages); err != nil {
 			return err
 		}
-		if err := s.measureDisk(ctx, srv, messages*bulkBodyBytes); err != nil {
+		if err := measureDisk(ctx, s, srv, messages*bulkBodyBytes); err != nil {
 			return err
 		}
 		s.announce("drain and check")
@@ -41,16 +41,16 @@ func (s *session) compression(ctx context.Context) error {
 	})
 }
 
-func (s *session) pinned(ctx context.Context) error {
+func pinnedScenario(ctx context.Context, s *session) error {
 	messages := s.scaled(bulkMessages)
 	s.section.Method = fmt.Sprintf("One consumer leaves a queue's first message unacked while %s of incompressible 1 KiB messages "+
 		"flow past it to another. The whole data directory is measured once its disk use has held still for %s. "+
 		"The first message must then still be there, intact.", humanize.IBytes(messages*bulkBodyBytes), s.Settle)
-	return s.withServer(ctx, nil, func(srv *server) error {
+	return s.testbed.withServer(ctx, nil, func(srv *server) error {
 		q := newQueue(srv, "pinned", s.config(bulkBodyBytes))
-		err := s.flowPastUnacked(ctx, q, messages, func(flowed *bench.Result) error {
+		err := flowPastUnacked(ctx, s, q, messages, func(flowed *bench.Result) error {
 			s.table.add("Flow", ownColumn, perSecond, flowed.ConsumeRate)
-			return s.measureDisk(ctx, srv, messages*bulkBodyBytes)
+			return measureDisk(ctx, s, srv, messages*bulkBodyBytes)
 		})
 		if err == nil {
 			_, err = q.finish(ctx)
@@ -60,7 +60,7 @@ func (s *session) pinned(ctx context.Context) error {
 }
 
 // flowPastUnacked measures while a new queue's first message is unacked, and leaves that message ready.
-func (s *session) flowPastUnacked(ctx context.Context, q *queue, messages uint64, measure func(flowed *bench.Result) error) error {
+func flowPastUnacked(ctx context.Context, s *session, q *queue, messages uint64, measure func(flowed *bench.Result) error) error {
 	if _, err := q.fill(ctx, 1); err != nil {
 		return err
 	}
@@ -81,7 +81,7 @@ func (s *session) flowPastUnacked(ctx context.Context, q *queue, messages uint64
 	return holder.Close()
 }
 
-func (s *session) measureDisk(ctx context.Context, srv *server, bodyBytes uint64) error {
+func measureDisk(ctx context.Context, s *session, srv *server, bodyBytes uint64) error {
 	s.announce("wait for disk use to settle")
 	before, err := diskUse(srv.dataDir())
 	if err != nil {

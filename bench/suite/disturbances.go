@@ -24,26 +24,26 @@ const (
 )
 
 // sparseMessages is enough at any scale for rewrites to go on after the first has been seen.
-func (s *session) sparseMessages() uint64 { return max(s.scaled(1_000_000), 500_000) }
+func sparseMessages(s *session) uint64 { return max(s.scaled(1_000_000), 500_000) }
 
-func (s *session) whileCompacting(ctx context.Context, c *contestant, row string, paced bench.Config) (*bench.Result, error) {
+func whileCompacting(ctx context.Context, s *session, c *contestant, row string, paced bench.Config) (*bench.Result, error) {
 	if c.peer {
-		return s.undisturbed(ctx, c, row, paced)
+		return undisturbed(ctx, s, c, row, paced)
 	}
 	srv, config := c.servers[0], s.configFor(c, bulkBodyBytes)
 	config.Priorities = sparsePriorities
 	sparse := newQueue(srv, config.Name, config)
-	if _, err := sparse.fill(ctx, s.sparseMessages()); err != nil {
+	if _, err := sparse.fill(ctx, sparseMessages(s)); err != nil {
 		return nil, err
 	}
-	if _, err := sparse.drain(ctx, s.sparseMessages()/sparsePriorities*takenPriorities); err != nil {
+	if _, err := sparse.drain(ctx, sparseMessages(s)/sparsePriorities*takenPriorities); err != nil {
 		return nil, err
 	}
 	before, err := srv.awaitCompaction(ctx)
 	if err != nil {
 		return nil, err
 	}
-	result, err := s.undisturbed(ctx, c, row, paced)
+	result, err := undisturbed(ctx, s, c, row, paced)
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +90,7 @@ func (s *server) awaitCompaction(ctx context.Context) (now rewrites, err error) 
 	return now, err
 }
 
-func (s *session) whileCatchingUp(ctx context.Context, c *contestant, row string, paced bench.Config) (*bench.Result, error) {
+func whileCatchingUp(ctx context.Context, s *session, c *contestant, row string, paced bench.Config) (*bench.Result, error) {
 	backlog := s.configFor(c, bulkBodyBytes)
 	backlog.Mode, backlog.Messages = bench.Fill, s.scaled(joinedMessages)
 	backlog.QueueArguments = map[string]string{"x-quorum-initial-group-size": "2"}
@@ -110,7 +110,7 @@ func (s *session) whileCatchingUp(ctx context.Context, c *contestant, row string
 		s.section.table(backgroundTable).add("The catch-up took", c.column, seconds, time.Since(started).Seconds())
 		return nil
 	}
-	result, err := s.undisturbed(ctx, c, row, paced)
+	result, err := undisturbed(ctx, s, c, row, paced)
 	return result, errors.Join(err, deleteQueue(ctx, c.url, queue))
 }
 

@@ -25,7 +25,7 @@ var faults = []fault{
 	{"SIGSTOP", func(s *server) error { return freeze(s.pid()) }, 2 * time.Second, false},
 }
 
-func (s *session) failover(ctx context.Context) error {
+func failoverScenario(ctx context.Context, s *session) error {
 	s.section.Method = fmt.Sprintf("A publisher offers %s persistent 16 B messages a second to a quorum queue on three nodes, through a follower. "+
 		"The leader is lost, and stays away until all is confirmed. The gap is the longest that any message waited for its confirm, "+
 		"from when it was due; a nack or a lost connection fails the run. A restart is timed from starting the process; the page cache stays warm. "+
@@ -36,14 +36,14 @@ func (s *session) failover(ctx context.Context) error {
 		if depth > 0 {
 			column = number(float64(depth)) + " queued"
 		}
-		if err := s.withCluster(ctx, nil, func(all nodes) error { return s.measureFailovers(ctx, all, depth, column) }); err != nil {
+		if err := s.testbed.withCluster(ctx, nil, func(all nodes) error { return measureFailovers(ctx, s, all, depth, column) }); err != nil {
 			return fmt.Errorf("%s: %w", column, err)
 		}
 	}
 	return nil
 }
 
-func (s *session) measureFailovers(ctx context.Context, all nodes, depth uint64, column string) error {
+func measureFailovers(ctx context.Context, s *session, all nodes, depth uint64, column string) error {
 	s.announce(column + ", fill")
 	q := newQueue(all[0].server, "failover", s.quorumConfig(backlogBodyBytes))
 	if _, err := q.fill(ctx, max(depth, 1)); err != nil {
@@ -52,7 +52,7 @@ func (s *session) measureFailovers(ctx context.Context, all nodes, depth uint64,
 	if _, _, err := all.roles(ctx, q.name(), clusterNodes); err != nil {
 		return err
 	}
-	s.addMemory(all, "before the faults", column)
+	addMemory(s, all, "before the faults", column)
 	for round := range s.Rounds {
 		for _, f := range faults {
 			s.announce(fmt.Sprintf("%s, %s, round %d of %d", column, f.name, round+1, s.Rounds))
@@ -61,20 +61,20 @@ func (s *session) measureFailovers(ctx context.Context, all nodes, depth uint64,
 				_, err = q.drain(ctx, q.tail-q.head)
 			}
 			if err == nil {
-				err = s.measureFault(ctx, all, q, f, round, column)
+				err = measureFault(ctx, s, all, q, f, round, column)
 			}
 			if err != nil {
 				return fmt.Errorf("%s, round %d: %w", f.name, round+1, err)
 			}
 		}
 	}
-	s.addMemory(all, "after the faults", column)
+	addMemory(s, all, "after the faults", column)
 	s.announce(column + ", drain and check")
 	_, err := q.finish(ctx)
 	return err
 }
 
-func (s *session) addMemory(all nodes, when, column string) {
+func addMemory(s *session, all nodes, when, column string) {
 	for i, usage := range all.usage() {
 		if usage.AnonymousBytes > 0 {
 			s.table.addBytes(fmt.Sprintf("Anonymous memory of %s %s", all[i].name, when), column, usage.AnonymousBytes)
@@ -82,7 +82,7 @@ func (s *session) addMemory(all nodes, when, column string) {
 	}
 }
 
-func (s *session) measureFault(ctx context.Context, all nodes, q *queue, f fault, round int, column string) error {
+func measureFault(ctx context.Context, s *session, all nodes, q *queue, f fault, round int, column string) error {
 	leader, followers, err := all.roles(ctx, q.name(), clusterNodes)
 	if err != nil {
 		return err
@@ -107,7 +107,7 @@ func (s *session) measureFault(ctx context.Context, all nodes, q *queue, f fault
 	s.table.addTime("Gap after "+f.name, column, gap)
 	s.table.addWorstTime("Gap after "+f.name+", at worst", column, gap)
 	if f.ends {
-		return s.measureRejoin(ctx, leader, witness, q, "Restart after "+f.name, column)
+		return measureRejoin(ctx, s, leader, witness, q, "Restart after "+f.name, column)
 	}
 	if err = thaw(leader.pid()); err == nil {
 		_, err = witness.awaitReplicas(ctx, q.name(), changeTimeout, inStep(clusterNodes))
@@ -115,7 +115,7 @@ func (s *session) measureFault(ctx context.Context, all nodes, q *queue, f fault
 	return err
 }
 
-func (s *session) measureRejoin(ctx context.Context, n, witness *node, q *queue, row, column string) error {
+func measureRejoin(ctx context.Context, s *session, n, witness *node, q *queue, row, column string) error {
 	started := time.Now()
 	if err := n.start(ctx); err != nil {
 		return err

@@ -10,7 +10,7 @@ import (
 
 const featureMessages = 10_000_000
 
-func (s *session) features(ctx context.Context) error {
+func featuresScenario(ctx context.Context, s *session) error {
 	messages := s.scaled(featureMessages)
 	s.section.Method = fmt.Sprintf("A new node is given %s persistent, confirmed 16 B messages that each have a time to live of an hour, "+
 		"one of 10 priorities, or a random delay of up to an hour. The first two kinds are then drained and checked. "+
@@ -21,18 +21,18 @@ func (s *session) features(ctx context.Context) error {
 	for i, config := range []bench.Config{expiring, prioritised} {
 		column := [...]string{"TTL", "10 priorities"}[i]
 		s.announce(column)
-		err := s.withServer(ctx, nil, func(srv *server) error {
-			return s.measureFeature(ctx, newQueue(srv, "features", config), messages, column)
+		err := s.testbed.withServer(ctx, nil, func(srv *server) error {
+			return measureFeature(ctx, s, newQueue(srv, "features", config), messages, column)
 		})
 		if err != nil {
 			return fmt.Errorf("%s: %w", column, err)
 		}
 	}
 	s.announce(delayColumn)
-	return s.withServer(ctx, nil, func(srv *server) error { return s.measureDelays(ctx, srv, messages) })
+	return s.testbed.withServer(ctx, nil, func(srv *server) error { return measureDelays(ctx, s, srv, messages) })
 }
 
-func (s *session) measureFeature(ctx context.Context, q *queue, messages uint64, column string) error {
+func measureFeature(ctx context.Context, s *session, q *queue, messages uint64, column string) error {
 	filled, err := q.fill(ctx, messages)
 	if err != nil {
 		return err

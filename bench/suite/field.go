@@ -59,15 +59,15 @@ func warrenAcross(all nodes) *contestant {
 }
 
 // withClusters runs work with a cluster of Warren's, and one for each of the kinds that was asked for.
-func (s *session) withClusters(ctx context.Context, kinds []kind, work func(field) error) error {
-	return s.withRabbits(ctx, s.peers.among(kinds...), rabbitSetup{nodes: clusterNodes, management: true}, func(rabbits []*contestant) error {
-		return s.withCluster(ctx, nil, func(own nodes) error { return work(append(field{warrenAcross(own)}, rabbits...)) })
+func (b *testbed) withClusters(ctx context.Context, kinds []kind, work func(field) error) error {
+	return b.withRabbits(ctx, b.peers.among(kinds...), rabbitSetup{nodes: clusterNodes, management: true}, func(rabbits []*contestant) error {
+		return b.withCluster(ctx, nil, func(own nodes) error { return work(append(field{warrenAcross(own)}, rabbits...)) })
 	})
 }
 
 // withSingles runs work with a node of Warren's, one for each of the kinds that was asked for, and the foreign peers.
-func (s *session) withSingles(ctx context.Context, kinds []kind, work func(field) error) (err error) {
-	dir, err := os.MkdirTemp(s.Dir, "warren-bench-")
+func (b *testbed) withSingles(ctx context.Context, kinds []kind, work func(field) error) (err error) {
+	dir, err := os.MkdirTemp(b.dir, "warren-bench-")
 	if err != nil {
 		return err
 	}
@@ -76,7 +76,7 @@ func (s *session) withSingles(ctx context.Context, kinds []kind, work func(field
 	if err != nil {
 		return err
 	}
-	return s.withRabbits(ctx, s.peers.among(kinds...), rabbitSetup{nodes: 1, identity: id}, func(rabbits []*contestant) error {
+	return b.withRabbits(ctx, b.peers.among(kinds...), rabbitSetup{nodes: 1, identity: id}, func(rabbits []*contestant) error {
 		secure, err := freeEndpoints(1)
 		if err != nil {
 			return err
@@ -85,20 +85,20 @@ func (s *session) withSingles(ctx context.Context, kinds []kind, work func(field
 		if err := os.WriteFile(config, []byte(id.config(secure[0].Address)), 0o600); err != nil {
 			return err
 		}
-		return s.withServer(ctx, []string{"--config", config}, func(srv *server) error {
+		return b.withServer(ctx, []string{"--config", config}, func(srv *server) error {
 			own := warrenOn(srv)
 			own.tlsURL = id.url(secure[0].Address)
-			return s.inTurns(ctx, append(field{own}, rabbits...), work)
+			return b.inTurns(ctx, append(field{own}, rabbits...), work)
 		})
 	})
 }
 
 // inTurns freezes the suite's own nodes, so that none works in another's turn, and adds the foreign peers.
-func (s *session) inTurns(ctx context.Context, f field, work func(field) error) (err error) {
+func (b *testbed) inTurns(ctx context.Context, f field, work func(field) error) (err error) {
 	for _, c := range f {
 		c.pauses = freeze(c.pids[0]) == nil
 	}
-	for _, c := range slices.Clone(s.peers.foreign) {
+	for _, c := range slices.Clone(b.peers.foreign) {
 		f = append(f, &c)
 		defer func() { err = errors.Join(err, c.deleteQueues(context.WithoutCancel(ctx))) }()
 	}

@@ -22,17 +22,17 @@ const (
 	busyShare = 0.1
 )
 
-func (s *session) idle(ctx context.Context) error {
+func idleScenario(ctx context.Context, s *session) error {
 	queues, connections := int(s.scaled(idleQueues)), int(s.scaled(idleConnections))
 	s.section.Method = fmt.Sprintf("%s durable queues are declared from %d connections. The node is killed, and a boot is timed from "+
 		"starting the process to a client's login. Memory and CPU are read over %s of idleness, once the boot's background work has ended. "+
 		"The queues then get a message each, the node is stopped gracefully, and all is measured again. "+
 		"On another node, %s connections each log in and open a channel.",
 		number(float64(queues)), declarers, idleWatchTime, number(float64(connections)))
-	if err := s.withServer(ctx, nil, func(srv *server) error { return s.measureQueues(ctx, srv, queues) }); err != nil {
+	if err := s.testbed.withServer(ctx, nil, func(srv *server) error { return measureQueues(ctx, s, srv, queues) }); err != nil {
 		return err
 	}
-	return s.withServer(ctx, nil, func(srv *server) error { return s.measureConnections(ctx, srv, connections) })
+	return s.testbed.withServer(ctx, nil, func(srv *server) error { return measureConnections(ctx, s, srv, connections) })
 }
 
 func idleQueueName(i int) string { return fmt.Sprintf("warren-bench-idle-%d", i) }
@@ -82,7 +82,7 @@ func checkEachHolds(ctx context.Context, servers []*server, queues int, depth ui
 	})
 }
 
-func (s *session) measureQueues(ctx context.Context, srv *server, queues int) error {
+func measureQueues(ctx context.Context, s *session, srv *server, queues int) error {
 	const empty, holding = "Empty queues", "Queues with a message each"
 	s.announce("declare")
 	started := time.Now()
@@ -91,7 +91,7 @@ func (s *session) measureQueues(ctx context.Context, srv *server, queues int) er
 		return err
 	}
 	s.table.add("Declare", empty, queuesPerSecond, float64(queues)/time.Since(started).Seconds())
-	if err = s.measureBoot(ctx, srv, empty, queues, 0); err != nil {
+	if err = measureBoot(ctx, s, srv, empty, queues, 0); err != nil {
 		return err
 	}
 	s.announce("publish to each")
@@ -101,10 +101,10 @@ func (s *session) measureQueues(ctx context.Context, srv *server, queues int) er
 	if err != nil {
 		return err
 	}
-	return s.measureBoot(ctx, srv, holding, queues, 1)
+	return measureBoot(ctx, s, srv, holding, queues, 1)
 }
 
-func (s *session) measureBoot(ctx context.Context, srv *server, column string, queues int, depth uint32) error {
+func measureBoot(ctx context.Context, s *session, srv *server, column string, queues int, depth uint32) error {
 	s.announce(column + ", boot")
 	for range s.Rounds {
 		srv.kill()
@@ -114,7 +114,7 @@ func (s *session) measureBoot(ctx context.Context, srv *server, column string, q
 		}
 		s.table.addTime("Boot", column, time.Since(started))
 	}
-	if err := s.measureIdleness(ctx, srv, column); err != nil {
+	if err := measureIdleness(ctx, s, srv, column); err != nil {
 		return err
 	}
 	return checkEachHolds(ctx, []*server{srv}, queues, depth)
@@ -128,7 +128,7 @@ func cpuShare(ctx context.Context, srv *server, over time.Duration) (float64, er
 	return (after.CPUSeconds - before.CPUSeconds) / over.Seconds(), err
 }
 
-func (s *session) measureIdleness(ctx context.Context, srv *server, column string) error {
+func measureIdleness(ctx context.Context, s *session, srv *server, column string) error {
 	share, err := 1.0, error(nil)
 	for waited := 0; share > busyShare && err == nil && waited < 120; waited++ {
 		share, err = cpuShare(ctx, srv, time.Second)
@@ -143,7 +143,7 @@ func (s *session) measureIdleness(ctx context.Context, srv *server, column strin
 	return err
 }
 
-func (s *session) measureConnections(ctx context.Context, srv *server, connections int) error {
+func measureConnections(ctx context.Context, s *session, srv *server, connections int) error {
 	const column = "Connections"
 	s.announce("connect")
 	ctx, disconnect := context.WithCancel(ctx)
@@ -154,7 +154,7 @@ func (s *session) measureConnections(ctx context.Context, srv *server, connectio
 			return err
 		}
 	}
-	err := s.measureIdleness(ctx, srv, column)
+	err := measureIdleness(ctx, s, srv, column)
 	if after, ok := srv.usage(); ok && err == nil {
 		s.table.add("Resident memory for each", column, kibibytes, (float64(after.ResidentBytes)-float64(before.ResidentBytes))/1024/float64(connections))
 	}

@@ -16,12 +16,12 @@ const (
 	formingTimeout                 = 2 * time.Minute
 )
 
-func (s *session) idleGroups(ctx context.Context) error {
+func idleGroupsScenario(ctx context.Context, s *session) error {
 	queues, watch := int(s.scaled(idleGroupCount)), max(time.Duration(s.scaled(uint64(idleWatchTime))), time.Second)
 	s.section.Method = fmt.Sprintf("%s quorum queues are declared from %d connections, spread over three nodes. Each gets a confirmed message. "+
 		"Once every queue has three members in step and the nodes have calmed down, CPU is read over %s, and then memory. "+
 		"Every queue must then still hold its message.", number(float64(queues)), declarers, watch)
-	return s.withCluster(ctx, nil, func(all nodes) error {
+	return s.testbed.withCluster(ctx, nil, func(all nodes) error {
 		s.announce("declare")
 		started := time.Now()
 		if err := declareEach(ctx, all.servers(), queues, message.Table{{Name: "x-queue-type", Value: message.String("quorum")}}); err != nil {
@@ -35,14 +35,14 @@ func (s *session) idleGroups(ctx context.Context) error {
 		if _, err := all[0].awaitAllReplicas(ctx, queues, formingTimeout, inStep(clusterNodes)); err != nil {
 			return err
 		}
-		if err := s.measureIdleNodes(ctx, all, watch); err != nil {
+		if err := measureIdleNodes(ctx, s, all, watch); err != nil {
 			return err
 		}
 		return checkEachHolds(ctx, all.servers(), queues, 1)
 	})
 }
 
-func (s *session) measureIdleNodes(ctx context.Context, all nodes, watch time.Duration) error {
+func measureIdleNodes(ctx context.Context, s *session, all nodes, watch time.Duration) error {
 	s.announce("idle")
 	for waited := 1; waited <= maxCalmSeconds; waited++ {
 		shares, err := all.cpuShares(ctx, time.Second)

@@ -16,37 +16,37 @@ import (
 type trial struct {
 	name      string
 	load      workload
-	run       func(s *session, ctx context.Context, c *contestant, row string, paced bench.Config) (*bench.Result, error)
+	run       func(ctx context.Context, s *session, c *contestant, row string, paced bench.Config) (*bench.Result, error)
 	disturbed bool
 }
 
 var (
 	singleTrials = []trial{
-		{"16 B", small, (*session).undisturbed, false},
-		{"1 KiB", medium, (*session).undisturbed, false},
-		{"1 KiB, while Warren compacts", medium, (*session).whileCompacting, true},
+		{"16 B", small, undisturbed, false},
+		{"1 KiB", medium, undisturbed, false},
+		{"1 KiB, while Warren compacts", medium, whileCompacting, true},
 	}
 	replicatedTrials = []trial{
-		{"Three replicas, 1 KiB", medium, (*session).undisturbed, false},
-		{"Three replicas, 1 KiB, during a catch-up", medium, (*session).whileCatchingUp, true},
+		{"Three replicas, 1 KiB", medium, undisturbed, false},
+		{"Three replicas, 1 KiB, during a catch-up", medium, whileCatchingUp, true},
 	}
 )
 
-func (s *session) latency(ctx context.Context) error {
+func latencyScenario(ctx context.Context, s *session) error {
 	s.section.Method = fmt.Sprintf("Each round finds a broker's full load with 1,000 in flight, and then offers it half of that rate for %s. "+
 		"Latency counts from when a message was due, so a stall is charged to every message that it delays, "+
 		"and so is the generator's own pause of up to 0.5 ms between writes. "+
 		"For compaction, another queue is filled with %s messages of 1 KiB and three in every five are consumed; the run begins with the first rewrite, "+
 		"and fails unless more follow. The peers are left undisturbed in that row, as their compaction cannot be started at will. "+
 		"For a catch-up, another quorum queue with %s messages of 1 KiB gets a third member, on each broker, and the run lasts until that has them all.",
-		s.runTime(), number(float64(s.sparseMessages())), number(float64(s.scaled(joinedMessages))))
-	if err := s.holdTrials(ctx, s.withSingles, []kind{classic, quorum}, singleTrials); err != nil {
+		s.runTime(), number(float64(sparseMessages(s))), number(float64(s.scaled(joinedMessages))))
+	if err := holdTrials(ctx, s, s.testbed.withSingles, []kind{classic, quorum}, singleTrials); err != nil {
 		return err
 	}
-	return s.holdTrials(ctx, s.withClusters, []kind{quorum}, replicatedTrials)
+	return holdTrials(ctx, s, s.testbed.withClusters, []kind{quorum}, replicatedTrials)
 }
 
-func (s *session) holdTrials(ctx context.Context, withField func(context.Context, []kind, func(field) error) error, kinds []kind, trials []trial) error {
+func holdTrials(ctx context.Context, s *session, withField func(context.Context, []kind, func(field) error) error, kinds []kind, trials []trial) error {
 	if !slices.ContainsFunc(trials, func(t trial) bool { return s.picked.MatchString(t.name) }) {
 		return nil
 	}
@@ -54,13 +54,13 @@ func (s *session) holdTrials(ctx context.Context, withField func(context.Context
 	return withField(ctx, kinds, func(f field) error {
 		err := s.warmUp(ctx, f)
 		for round := 0; round < s.Rounds && err == nil; round++ {
-			err = s.holdRound(ctx, f, trials, round)
+			err = holdRound(ctx, s, f, trials, round)
 		}
 		return err
 	})
 }
 
-func (s *session) holdRound(ctx context.Context, f field, trials []trial, round int) error {
+func holdRound(ctx context.Context, s *session, f field, trials []trial, round int) error {
 	fullLoads := map[[2]string]float64{}
 	for _, t := range trials {
 		runs, err := takeTurns(ctx, s, f, t.name, round, func(c *contestant) (*bench.Result, error) {
@@ -72,13 +72,13 @@ func (s *session) holdRound(ctx context.Context, f field, trials []trial, round 
 				}
 				fullLoads[key] = full.rate()
 			}
-			return s.offer(ctx, c, t, max(int(fullLoads[key]/2), 1))
+			return offer(ctx, s, c, t, max(int(fullLoads[key]/2), 1))
 		})
 		if err != nil {
 			return err
 		}
-		s.addLatencies(t.name, runs)
-		if err = s.offerPeersRate(ctx, f, t, runs); err != nil {
+		addLatencies(s, t.name, runs)
+		if err = offerPeersRate(ctx, s, f, t, runs); err != nil {
 			return err
 		}
 	}
@@ -86,7 +86,7 @@ func (s *session) holdRound(ctx context.Context, f field, trials []trial, round 
 }
 
 // offerPeersRate repeats Warren's run at the highest rate that a peer was offered.
-func (s *session) offerPeersRate(ctx context.Context, f field, t trial, runs []entry[*bench.Result]) error {
+func offerPeersRate(ctx context.Context, s *session, f field, t trial, runs []entry[*bench.Result]) error {
 	rate := 0
 	for _, run := range runs {
 		if run.peer {
@@ -98,7 +98,7 @@ func (s *session) offerPeersRate(ctx context.Context, f field, t trial, runs []e
 	}
 	return f[0].turn(func() error {
 		t.name += ", at a peer's rate"
-		result, err := s.offer(ctx, f[0], t, rate)
+		result, err := offer(ctx, s, f[0], t, rate)
 		if err == nil {
 			s.section.table("At the fastest peer's offered rate").add(t.name, "Warren's p99 confirm", milliseconds, fromMicros(result.ConfirmLatency.P99))
 		}
@@ -106,7 +106,7 @@ func (s *session) offerPeersRate(ctx context.Context, f field, t trial, runs []e
 	})
 }
 
-func (s *session) offer(ctx context.Context, c *contestant, t trial, rate int) (*bench.Result, error) {
+func offer(ctx context.Context, s *session, c *contestant, t trial, rate int) (*bench.Result, error) {
 	paced, err := s.prepare(ctx, c, t.load)
 	if err != nil {
 		return nil, err
@@ -117,7 +117,7 @@ func (s *session) offer(ctx context.Context, c *contestant, t trial, rate int) (
 	flushDisks()
 	began := time.Now()
 	before, unknown := process.Stolen()
-	result, err := t.run(s, ctx, c, t.name, paced)
+	result, err := t.run(ctx, s, c, t.name, paced)
 	if after, _ := process.Stolen(); err == nil && unknown == nil {
 		share := float64(after-before) / float64(time.Since(began)) / float64(runtime.NumCPU())
 		s.section.table("Time that the hypervisor held back").add(t.name, c.column, percent, 100*share)
@@ -129,7 +129,7 @@ func (s *session) offer(ctx context.Context, c *contestant, t trial, rate int) (
 	return result, err
 }
 
-func (s *session) undisturbed(ctx context.Context, c *contestant, row string, paced bench.Config) (result *bench.Result, err error) {
+func undisturbed(ctx context.Context, s *session, c *contestant, row string, paced bench.Config) (result *bench.Result, err error) {
 	err = s.profiled(ctx, c, row+" paced", func() (err error) {
 		result, err = bench.Run(ctx, paced)
 		return err
@@ -137,7 +137,7 @@ func (s *session) undisturbed(ctx context.Context, c *contestant, row string, pa
 	return result, err
 }
 
-func (s *session) addLatencies(row string, runs []entry[*bench.Result]) {
+func addLatencies(s *session, row string, runs []entry[*bench.Result]) {
 	tail := s.section.chart("p99 latency")
 	s.compare(tail, row+": confirm", milliseconds, figures(runs, func(r *bench.Result) float64 { return fromMicros(r.ConfirmLatency.P99) }))
 	s.compare(tail, row+": delivery", milliseconds, figures(runs, func(r *bench.Result) float64 { return fromMicros(r.EndToEndLatency.P99) }))

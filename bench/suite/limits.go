@@ -12,14 +12,14 @@ const machineColumn = "This machine"
 
 var probedBatchBytes = []int{16 << 10, 1 << 20, 64 << 20}
 
-func (s *session) limits(ctx context.Context) error {
-	return s.withProbeFile(func(disk *probeFile) error {
+func limitsScenario(ctx context.Context, s *session) error {
+	return withProbeFile(s, func(disk *probeFile) error {
 		s.section.Method = fmt.Sprintf("One thread writes over the blocks of a %s file that has been written and synced before, as Warren's recycled "+
 			"segments have, and waits for fdatasync after each batch. The file is read once it is evicted from the page cache. "+
 			"The loopback figures are of TCP between two threads that block.", humanize.IBytes(uint64(disk.size)))
 		for round := range s.Rounds {
 			s.announce(fmt.Sprintf("round %d of %d", round+1, s.Rounds))
-			if err := errors.Join(s.measureDiskLimits(disk), s.measureLoopback(), ctx.Err()); err != nil {
+			if err := errors.Join(measureDiskLimits(s, disk), measureLoopback(s), ctx.Err()); err != nil {
 				return err
 			}
 		}
@@ -27,7 +27,7 @@ func (s *session) limits(ctx context.Context) error {
 	})
 }
 
-func (s *session) measureDiskLimits(disk *probeFile) error {
+func measureDiskLimits(s *session, disk *probeFile) error {
 	single, err := disk.syncedWrites(backlogBodyBytes, s.runTime()/3)
 	if err != nil {
 		return err
@@ -49,7 +49,7 @@ func (s *session) measureDiskLimits(disk *probeFile) error {
 	return nil
 }
 
-func (s *session) measureLoopback() error {
+func measureLoopback(s *session) error {
 	copies, err := loopbackCopies(s.runTime() / 3)
 	if err != nil {
 		return err

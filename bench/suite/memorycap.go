@@ -24,7 +24,7 @@ type confinement struct {
 
 var confinements = []confinement{{"No cap", false, "default"}, {"Capped", true, "default"}, {"Capped, lazy", true, "lazy"}}
 
-func (s *session) memoryCap(ctx context.Context) error {
+func memoryCapScenario(ctx context.Context, s *session) error {
 	capBytes := max(s.scaled(memoryCapBytes), leastCapBytes)
 	messages := capMultiple * capBytes / bulkBodyBytes
 	s.section.Method = fmt.Sprintf("A node runs in a cgroup that caps its memory, page cache included, at %s. One queue is filled with %s of 1 KiB messages, "+
@@ -34,31 +34,31 @@ func (s *session) memoryCap(ctx context.Context) error {
 		if !s.picked.MatchString(c.column) {
 			continue
 		}
-		if err := s.confine(ctx, c, capBytes, messages); err != nil {
+		if err := confine(ctx, s, c, capBytes, messages); err != nil {
 			return fmt.Errorf("%s: %w", c.column, err)
 		}
 	}
 	return nil
 }
 
-func (s *session) confine(ctx context.Context, c confinement, capBytes, messages uint64) error {
-	measure := func(srv *server) error { return s.measureConfined(ctx, srv, c, messages) }
+func confine(ctx context.Context, s *session, c confinement, capBytes, messages uint64) error {
+	measure := func(srv *server) error { return measureConfined(ctx, s, srv, c, messages) }
 	if !c.capped {
-		return s.withServer(ctx, nil, measure)
+		return s.testbed.withServer(ctx, nil, measure)
 	}
 	group, err := newCgroup(capBytes)
 	if err != nil {
 		s.note(fmt.Sprintf("%q was skipped, as no memory cgroup could be made: %s.", c.column, err))
 		return nil
 	}
-	err = s.withLaunchedServer(ctx, group.launcher(), nil, measure)
+	err = s.testbed.withLaunchedServer(ctx, group.launcher(), nil, measure)
 	if peak, unread := group.peak(); unread == nil { // Older kernels keep none.
 		s.table.addBytes("Peak of the cgroup", c.column, peak)
 	}
 	return errors.Join(err, group.remove())
 }
 
-func (s *session) measureConfined(ctx context.Context, srv *server, c confinement, messages uint64) error {
+func measureConfined(ctx context.Context, s *session, srv *server, c confinement, messages uint64) error {
 	s.announce(c.column + ", fill")
 	config := s.config(bulkBodyBytes)
 	config.QueueMode = c.queueMode

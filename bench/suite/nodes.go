@@ -35,12 +35,12 @@ type node struct {
 type nodes []*node
 
 // withCluster runs work on a new cluster of the usual size, which it then removes.
-func (s *session) withCluster(ctx context.Context, flags []string, work func(nodes) error) error {
-	return s.withNodes(ctx, clusterNodes, flags, work)
+func (b *testbed) withCluster(ctx context.Context, flags []string, work func(nodes) error) error {
+	return b.withNodes(ctx, clusterNodes, flags, work)
 }
 
-func (s *session) withNodes(ctx context.Context, size int, flags []string, work func(nodes) error) (err error) {
-	root, err := os.MkdirTemp(s.Dir, "warren-bench-")
+func (b *testbed) withNodes(ctx context.Context, size int, flags []string, work func(nodes) error) (err error) {
+	root, err := os.MkdirTemp(b.dir, "warren-bench-")
 	if err != nil {
 		return err
 	}
@@ -51,7 +51,7 @@ func (s *session) withNodes(ctx context.Context, size int, flags []string, work 
 	}
 	all, addresses := make(nodes, size), make([]string, size)
 	for i := range all {
-		if all[i], err = s.newNode(root, fmt.Sprint("n", i+1), ports[i*nodePorts:]); err != nil {
+		if all[i], err = b.newNode(root, fmt.Sprint("n", i+1), ports[i*nodePorts:]); err != nil {
 			return err
 		}
 		addresses[i] = all[i].clusterAddress
@@ -74,10 +74,10 @@ func (s *session) withNodes(ctx context.Context, size int, flags []string, work 
 	return err
 }
 
-func (s *session) newNode(root, name string, ports []client.Endpoint) (*node, error) {
+func (b *testbed) newNode(root, name string, ports []client.Endpoint) (*node, error) {
 	clients, peers, operators := ports[0], ports[1], ports[2]
 	api, apiErr := admin.NewClient("http://"+operators.Address, "", "")
-	srv := &server{executable: s.Executable, endpoint: clients, httpAddress: operators.Address, root: filepath.Join(root, name)}
+	srv := &server{executable: b.executable, endpoint: clients, httpAddress: operators.Address, root: filepath.Join(root, name)}
 	return &node{server: srv, name: name, clusterAddress: peers.Address, api: api}, errors.Join(apiErr, os.Mkdir(srv.root, 0o700))
 }
 

@@ -125,9 +125,9 @@ type rabbitSetup struct {
 }
 
 // withRabbits runs work with a new RabbitMQ for each kind, which it then removes.
-func (s *session) withRabbits(ctx context.Context, kinds []kind, setup rabbitSetup, work func([]*contestant) error) (err error) {
+func (b *testbed) withRabbits(ctx context.Context, kinds []kind, setup rabbitSetup, work func([]*contestant) error) (err error) {
 	const portsPerNode = 3
-	root, err := os.MkdirTemp(s.Dir, "warren-bench-")
+	root, err := os.MkdirTemp(b.dir, "warren-bench-")
 	if err != nil {
 		return err
 	}
@@ -143,10 +143,10 @@ func (s *session) withRabbits(ctx context.Context, kinds []kind, setup rabbitSet
 	rabbits := make([]*contestant, len(kinds))
 	starts, starting := errgroup.WithContext(ctx)
 	for i, k := range kinds {
-		s.announce(fmt.Sprintf("start RabbitMQ %s for %s queues", k.release, k.name))
+		b.announce(fmt.Sprintf("start RabbitMQ %s for %s queues", k.release, k.name))
 		c := &contestant{peer: true, queueType: k.queueType, queueMode: k.queueMode}
 		options := setup.options(c, nextAddress)
-		options.Installation, options.Dir, rabbits[i] = s.peers.installed[k], root, c
+		options.Installation, options.Dir, rabbits[i] = b.peers.installed[k], root, c
 		defer c.killRabbit()
 		starts.Go(func() error { return c.startRabbit(starting, k, options) })
 	}

@@ -11,15 +11,15 @@ import (
 
 const pinnedReplicaMessages = 2 << 30 / bulkBodyBytes
 
-func (s *session) pinnedReplicas(ctx context.Context) error {
+func pinnedReplicasScenario(ctx context.Context, s *session) error {
 	messages := s.scaled(pinnedReplicaMessages)
 	s.section.Method = fmt.Sprintf("One consumer leaves a quorum queue's first message unacked while %s of incompressible 1 KiB messages "+
 		"flow past it to another. Each node's whole data directory is measured once the cluster's disk use has held still for %s. "+
 		"Each node then leads in turn, and must deliver the first message.", humanize.IBytes(messages*bulkBodyBytes), s.Settle)
-	return s.withCluster(ctx, nil, func(all nodes) error {
+	return s.testbed.withCluster(ctx, nil, func(all nodes) error {
 		q := newQueue(all[0].server, "pinned", s.quorumConfig(bulkBodyBytes))
-		err := s.flowPastUnacked(ctx, q, messages, func(*bench.Result) error {
-			return s.measureDisks(ctx, all, messages*bulkBodyBytes)
+		err := flowPastUnacked(ctx, s, q, messages, func(*bench.Result) error {
+			return measureDisks(ctx, s, all, messages*bulkBodyBytes)
 		})
 		if err != nil {
 			return err
@@ -29,11 +29,11 @@ func (s *session) pinnedReplicas(ctx context.Context) error {
 				return err
 			}
 		}
-		return s.checkCopy(ctx, all[2], q)
+		return checkCopy(ctx, s, all[2], q)
 	})
 }
 
-func (s *session) measureDisks(ctx context.Context, all nodes, bodyBytes uint64) error {
+func measureDisks(ctx context.Context, s *session, all nodes, bodyBytes uint64) error {
 	s.announce("wait for disk use to settle")
 	if _, _, err := settledDiskUse(ctx, all.root(), s.Settle); err != nil {
 		return err

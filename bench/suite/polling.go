@@ -20,24 +20,24 @@ const (
 
 var polledPaths = []string{"/api/overview", "/api/queues", "/api/connections", "/api/channels", "/metrics"}
 
-func (s *session) polling(ctx context.Context) error {
+func pollingScenario(ctx context.Context, s *session) error {
 	runTime, depth := time.Duration(s.scaled(uint64(pollingRunTime))), s.scaled(browsedMessages)
 	s.section.Method = fmt.Sprintf("Persistent, confirmed 16 B messages flow through one queue for %s at a time, in turn with and without "+
 		"the API's overview, queues, connections and channels and /metrics fetched every second. Then a queue is filled with %s messages, "+
 		"and a page of %d is fetched from its middle, at once and as the first request after each restart; the page cache stays warm.",
 		runTime, number(float64(depth)), pageMessages)
-	return s.withServer(ctx, nil, func(srv *server) error {
+	return s.testbed.withServer(ctx, nil, func(srv *server) error {
 		for round := range s.Rounds {
 			s.announce(fmt.Sprintf("flow, round %d of %d", round+1, s.Rounds))
-			if err := s.comparePolling(ctx, srv, runTime, round); err != nil {
+			if err := comparePolling(ctx, s, srv, runTime, round); err != nil {
 				return err
 			}
 		}
-		return s.measurePages(ctx, newQueue(srv, "browsed", s.config(backlogBodyBytes)), depth)
+		return measurePages(ctx, s, newQueue(srv, "browsed", s.config(backlogBodyBytes)), depth)
 	})
 }
 
-func (s *session) comparePolling(ctx context.Context, srv *server, runTime time.Duration, round int) error {
+func comparePolling(ctx context.Context, s *session, srv *server, runTime time.Duration, round int) error {
 	meanwhile := [2]func(context.Context) error{
 		func(ctx context.Context) error { return sleep(ctx, runTime) },
 		func(ctx context.Context) error { return srv.poll(ctx, runTime) },
@@ -93,13 +93,13 @@ func (s *server) fetch(ctx context.Context, path string) ([]byte, error) {
 	return body, err
 }
 
-func (s *session) measurePages(ctx context.Context, q *queue, depth uint64) error {
+func measurePages(ctx context.Context, s *session, q *queue, depth uint64) error {
 	s.announce("fill and browse")
 	if _, err := q.fill(ctx, depth); err != nil {
 		return err
 	}
 	for range s.Rounds {
-		if err := s.timePage(ctx, q, depth, "Page from the middle"); err != nil {
+		if err := timePage(ctx, s, q, depth, "Page from the middle"); err != nil {
 			return err
 		}
 	}
@@ -109,7 +109,7 @@ func (s *session) measurePages(ctx context.Context, q *queue, depth uint64) erro
 			err = q.server.start(ctx)
 		}
 		if err == nil {
-			err = s.timePage(ctx, q, depth, "Page from the middle, after a restart")
+			err = timePage(ctx, s, q, depth, "Page from the middle, after a restart")
 		}
 		if err != nil {
 			return err
@@ -118,7 +118,7 @@ func (s *session) measurePages(ctx context.Context, q *queue, depth uint64) erro
 	return nil
 }
 
-func (s *session) timePage(ctx context.Context, q *queue, depth uint64, row string) error {
+func timePage(ctx context.Context, s *session, q *queue, depth uint64, row string) error {
 	middle, started := depth/2, time.Now()
 	body, err := q.server.fetch(ctx, fmt.Sprintf("/api/messages/%%2F/%s?offset=%d&count=%d", q.name(), middle, pageMessages))
 	if err != nil {

@@ -47,7 +47,7 @@ type probeFile struct {
 	chunk    []byte
 }
 
-func (s *session) withProbeFile(work func(*probeFile) error) (err error) {
+func withProbeFile(s *session, work func(*probeFile) error) (err error) {
 	chunks := int64(s.scaled(probeFileBytes / probeChunkBytes))
 	p := &probeFile{size: chunks * probeChunkBytes, chunk: make([]byte, probeChunkBytes)}
 	_, _ = rand.Read(p.chunk) // It cannot fail.

@@ -19,13 +19,13 @@ const (
 	rebuildMemoryPoll = 20 * time.Millisecond
 )
 
-func (s *session) rebuild(ctx context.Context) error {
+func rebuildScenario(ctx context.Context, s *session) error {
 	messages := s.scaled(rebuildMessages)
 	s.section.Method = fmt.Sprintf("One queue is filled with %s messages of 1 KiB, not compressed, and the node is stopped. "+
 		"Each round reads the segments with `cat` to the null device, deletes every .idx, and runs `warren store rebuild-index`. "+
 		"Before each command the files are evicted from the page cache (cold) or read once (warm). The kernel's record of peak memory is read every %s.",
 		number(float64(messages)), rebuildMemoryPoll)
-	return s.withServer(ctx, []string{"--compress-after", "24h"}, func(srv *server) error {
+	return s.testbed.withServer(ctx, []string{"--compress-after", "24h"}, func(srv *server) error {
 		s.announce("fill")
 		if _, err := newQueue(srv, "rebuild", s.config(rebuildBodyBytes)).fill(ctx, messages); err != nil {
 			return err
@@ -36,7 +36,7 @@ func (s *session) rebuild(ctx context.Context) error {
 		for _, cold := range []bool{true, false} {
 			for round := range s.Rounds {
 				s.announce(fmt.Sprintf("round %d of %d, cold: %t", round+1, s.Rounds, cold))
-				if err := s.compareRebuild(ctx, srv.dataDir(), messages, cold); err != nil {
+				if err := compareRebuild(ctx, s, srv.dataDir(), messages, cold); err != nil {
 					return err
 				}
 			}
@@ -45,7 +45,7 @@ func (s *session) rebuild(ctx context.Context) error {
 	})
 }
 
-func (s *session) compareRebuild(ctx context.Context, dir string, messages uint64, cold bool) error {
+func compareRebuild(ctx context.Context, s *session, dir string, messages uint64, cold bool) error {
 	segments, err := filepath.Glob(filepath.Join(dir, "queues", "*", "*.seg"))
 	if err != nil {
 		return err

@@ -6,12 +6,12 @@ import (
 	"slices"
 )
 
-func (s *session) replicated(ctx context.Context) error {
+func replicatedScenario(ctx context.Context, s *session) error {
 	s.section.Method = fmt.Sprintf("Each broker has %d nodes on this machine, and each queue a copy on every node: "+
 		"a quorum queue, or the peer's classic queue under `ha-mode: all`. One publisher and one consumer use it, "+
 		"on the leader's node unless the column says otherwise. %s Bytes written are `write_bytes` in /proc/PID/io.",
 		clusterNodes, s.raceMethod())
-	return s.withClusters(ctx, []kind{quorum, mirrored}, func(field field) error {
+	return s.testbed.withClusters(ctx, []kind{quorum, mirrored}, func(field field) error {
 		own := field[0].cluster
 		distant := warrenAcross(own)
 		distant.column += ", through a follower"
@@ -22,11 +22,12 @@ func (s *session) replicated(ctx context.Context) error {
 			}
 			return followers[0].url(), nil
 		}
-		return s.race(ctx, slices.Insert(field, 1, distant), []workload{small, medium, lone}, s.addReplicated)
+		record := func(w workload, runs []entry[outcome]) error { return addReplicated(s, w, runs) }
+		return s.race(ctx, slices.Insert(field, 1, distant), []workload{small, medium, lone}, record)
 	})
 }
 
-func (s *session) addReplicated(w workload, runs []entry[outcome]) error {
+func addReplicated(s *session, w workload, runs []entry[outcome]) error {
 	err := s.addRates(w, runs)
 	for i := 0; i < len(runs) && w.bodyBytes == bulkBodyBytes; i++ {
 		s.section.table("Written by the busiest node, against the bodies").addWritten(w.name, runs[i].column, runs[i].value.written, runs[i].value.Published)

@@ -28,14 +28,14 @@ type spread struct {
 	loads []bench.Config
 }
 
-func (s *session) scaling(ctx context.Context) error {
+func scalingScenario(ctx context.Context, s *session) error {
 	messages := max(s.scaled(uint64(scalingRunTime.Seconds()*ratePerNode)), 50*scalingBurst)
 	s.section.Method = fmt.Sprintf("Clusters of %d, %d and %d nodes take turns. Every node has %d classic queues of its own, and a publisher and a consumer "+
 		"connected to it. Every publisher offers %s messages of 16 B at %s a second, in bursts of %s, so that a node's work and its batches "+
 		"are the same in every cluster, and the cores are not full. A node's CPU is its process's user and system time, "+
 		"and so includes what it spends on being in the cluster.", clusterSizes[0], clusterSizes[1], clusterSizes[2],
 		queuesPerNode, number(float64(messages)), number(ratePerNode), number(scalingBurst))
-	return s.withSpreads(ctx, nil, messages, func(spreads []spread) error {
+	return withSpreads(ctx, s, nil, messages, func(spreads []spread) error {
 		for round := range s.Rounds {
 			s.announce(fmt.Sprintf("round %d of %d", round+1, s.Rounds))
 			costs := make([][]float64, len(spreads))
@@ -46,33 +46,33 @@ func (s *session) scaling(ctx context.Context) error {
 					return err
 				}
 			}
-			s.addScaling(costs)
+			addScaling(s, costs)
 		}
 		return nil
 	})
 }
 
 // withSpreads starts the clusters that are still missing, and then runs work.
-func (s *session) withSpreads(ctx context.Context, started []spread, messages uint64, work func([]spread) error) error {
+func withSpreads(ctx context.Context, s *session, started []spread, messages uint64, work func([]spread) error) error {
 	if len(started) == len(clusterSizes) {
 		return work(started)
 	}
-	return s.withNodes(ctx, clusterSizes[len(started)], nil, func(all nodes) error {
+	return s.testbed.withNodes(ctx, clusterSizes[len(started)], nil, func(all nodes) error {
 		next := spread{nodes: all}
 		for _, n := range all {
-			load, err := s.placeOn(ctx, n)
+			load, err := placeOn(ctx, s, n)
 			if err != nil {
 				return err
 			}
 			load.Messages, load.Rate, load.Burst, load.InFlight = messages, ratePerNode, scalingBurst, scalingBurst
 			next.loads = append(next.loads, load)
 		}
-		return s.withSpreads(ctx, append(started, next), messages, work)
+		return withSpreads(ctx, s, append(started, next), messages, work)
 	})
 }
 
 // placeOn gives a node its queues, checks that it has them, and warms it up.
-func (s *session) placeOn(ctx context.Context, n *node) (bench.Config, error) {
+func placeOn(ctx context.Context, s *session, n *node) (bench.Config, error) {
 	config := s.configFor(warrenOn(n.server), backlogBodyBytes)
 	config.Queues, config.BrokerPID, config.Progress = queuesPerNode, n.pid(), nil
 	config, err := place(ctx, config)
@@ -108,7 +108,7 @@ func (c spread) cpuPerMessage(ctx context.Context) ([]float64, error) {
 	return costs, runs.Wait()
 }
 
-func (s *session) addScaling(costs [][]float64) {
+func addScaling(s *session, costs [][]float64) {
 	summary, each := s.section.table("CPU per message"), s.section.table("Each node's CPU per message")
 	for _, cluster := range costs {
 		row, mean := fmt.Sprint("A cluster of ", len(cluster)), 0.0

@@ -33,18 +33,26 @@ type server struct {
 	exited      chan struct{}
 }
 
-// withServer runs work against a new server, which it then removes.
-func (s *session) withServer(ctx context.Context, flags []string, work func(*server) error) error {
-	return s.withLaunchedServer(ctx, nil, flags, work)
+// testbed starts brokers, each in a fresh directory, and removes them when the work with them has ended.
+type testbed struct {
+	executable string
+	dir        string
+	peers      peers
+	announce   func(step string)
 }
 
-func (s *session) withLaunchedServer(ctx context.Context, launcher, flags []string, work func(*server) error) (err error) {
+// withServer runs work against a new server, which it then removes.
+func (b *testbed) withServer(ctx context.Context, flags []string, work func(*server) error) error {
+	return b.withLaunchedServer(ctx, nil, flags, work)
+}
+
+func (b *testbed) withLaunchedServer(ctx context.Context, launcher, flags []string, work func(*server) error) (err error) {
 	endpoints, err := freeEndpoints(2)
 	if err != nil {
 		return err
 	}
-	srv := &server{executable: s.Executable, launcher: launcher, flags: flags, endpoint: endpoints[0], httpAddress: endpoints[1].Address}
-	if srv.root, err = os.MkdirTemp(s.Dir, "warren-bench-"); err != nil {
+	srv := &server{executable: b.executable, launcher: launcher, flags: flags, endpoint: endpoints[0], httpAddress: endpoints[1].Address}
+	if srv.root, err = os.MkdirTemp(b.dir, "warren-bench-"); err != nil {
 		return err
 	}
 	if err = srv.start(ctx); err == nil {

@@ -37,40 +37,40 @@ var distantCrossings = []crossing{
 	{name: "16 B, pulled, 100 ms away", bodyBytes: 16, messages: 20_000, roundTrip: shovelRoundTrip, pulled: true},
 }
 
-func (s *session) shovel(ctx context.Context) error {
+func shovelScenario(ctx context.Context, s *session) error {
 	s.section.Method = fmt.Sprintf("A queue is filled with persistent, incompressible messages (%s of 16 B, or %s of 1 KiB), and a dynamic shovel "+
 		"with on-confirm and prefetch %d moves them to a queue on a second broker. It runs on the source when pushed, and on the destination when pulled. "+
 		"The rate is of the destination's growth after the first window; that queue must then hold each message once, intact and in order. "+
 		"The last rows move %s messages, once, through a proxy that adds %s to the round trip, where a full window is %s msg/s.",
-		number(float64(s.shovelled(nearCrossings[0].messages))), number(float64(s.shovelled(nearCrossings[2].messages))), shovelPrefetch,
-		number(float64(s.shovelled(distantCrossings[0].messages))), shovelRoundTrip, number(shovelPrefetch/shovelRoundTrip.Seconds()))
+		number(float64(shovelled(s, nearCrossings[0].messages))), number(float64(shovelled(s, nearCrossings[2].messages))), shovelPrefetch,
+		number(float64(shovelled(s, distantCrossings[0].messages))), shovelRoundTrip, number(shovelPrefetch/shovelRoundTrip.Seconds()))
 	s.section.Method += fmt.Sprintf(" The pairs of brokers take turns. A peer uses classic queues, and without the proxy moves 1/%d as many messages.", peerShare)
-	return s.withServer(ctx, nil, func(near *server) error {
-		return s.withServer(ctx, nil, func(far *server) error {
-			kinds := s.peers.among(classic)
+	return s.testbed.withServer(ctx, nil, func(near *server) error {
+		return s.testbed.withServer(ctx, nil, func(far *server) error {
+			kinds := s.testbed.peers.among(classic)
 			setup := rabbitSetup{nodes: 1, management: true, plugins: []string{"rabbitmq_shovel"}}
-			return s.withRabbits(ctx, slices.Repeat(kinds, 2), setup, func(ends []*contestant) error {
+			return s.testbed.withRabbits(ctx, slices.Repeat(kinds, 2), setup, func(ends []*contestant) error {
 				own := warrenOn(near)
 				field, pairs := field{own}, map[*contestant]sites{own: {near.url(), far.url(), "http://guest:guest@" + near.httpAddress}}
 				if len(ends) > 0 {
 					field, pairs[ends[0]] = append(field, ends[0]), sites{ends[0].url, ends[1].url, ends[0].rabbit.Nodes[0].HTTPURL()}
 				}
-				return s.measureShovels(ctx, field, pairs)
+				return measureShovels(ctx, s, field, pairs)
 			})
 		})
 	})
 }
 
-func (s *session) shovelled(messages uint64) uint64 { return max(s.scaled(messages), leastShovelled) }
+func shovelled(s *session, messages uint64) uint64 { return max(s.scaled(messages), leastShovelled) }
 
-func (s *session) measureShovels(ctx context.Context, field field, pairs map[*contestant]sites) error {
+func measureShovels(ctx context.Context, s *session, field field, pairs map[*contestant]sites) error {
 	for round := range s.Rounds {
 		crossings := nearCrossings
 		if round == s.Rounds-1 {
 			crossings = slices.Concat(nearCrossings, distantCrossings)
 		}
 		for _, c := range crossings {
-			if err := s.compareShovels(ctx, field, pairs, c, round); err != nil {
+			if err := compareShovels(ctx, s, field, pairs, c, round); err != nil {
 				return err
 			}
 		}
@@ -78,12 +78,12 @@ func (s *session) measureShovels(ctx context.Context, field field, pairs map[*co
 	return nil
 }
 
-func (s *session) compareShovels(ctx context.Context, field field, pairs map[*contestant]sites, c crossing, round int) error {
+func compareShovels(ctx context.Context, s *session, field field, pairs map[*contestant]sites, c crossing, round int) error {
 	rates, err := takeTurns(ctx, s, field, c.name, round, func(broker *contestant) (float64, error) {
 		config := s.config(c.bodyBytes)
-		config.Name, config.Messages = "shovel", s.shovelled(c.messages)
+		config.Name, config.Messages = "shovel", shovelled(s, c.messages)
 		if broker.peer && c.roundTrip == 0 {
-			config.Messages = s.shovelled(c.messages / peerShare)
+			config.Messages = shovelled(s, c.messages/peerShare)
 		}
 		return pairs[broker].cross(ctx, config, c)
 	})

@@ -48,33 +48,33 @@ func DefaultOptions() Options {
 
 type scenario struct {
 	name, title string
-	measure     func(*session, context.Context) error
+	measure     func(context.Context, *session) error
 }
 
 var scenarios = []scenario{
-	{"limits", "The machine's limits", (*session).limits},
-	{"throughput", "One queue", (*session).throughput},
-	{"queues", "Many busy queues", (*session).busyQueues},
-	{"shapes", "Other shapes of load", (*session).shapes},
-	{"replicated", "Three replicas", (*session).replicated},
-	{"latency", "Latency at half load", (*session).latency},
-	{"scaling", "CPU as the cluster grows", (*session).scaling},
-	{"backlog", "A deep backlog", (*session).backlog},
-	{"memorycap", "A backlog ten times the memory", (*session).memoryCap},
-	{"cluster", "A cluster", (*session).cluster},
-	{"catchup", "Catch-up", (*session).catchUp},
-	{"syncbatch", "The size of a sync batch", (*session).syncBatch},
-	{"failover", "Failover", (*session).failover},
-	{"busy", "A busy cluster", (*session).busy},
-	{"pinnedreplicas", "One unacked message, replicated", (*session).pinnedReplicas},
-	{"idlegroups", "Idle replicated queues", (*session).idleGroups},
-	{"compression", "Compressing a cold backlog", (*session).compression},
-	{"pinned", "One unacked message", (*session).pinned},
-	{"features", "Time to live, priorities and delays", (*session).features},
-	{"idle", "Idle queues and connections", (*session).idle},
-	{"rebuild", "Rebuilding the index", (*session).rebuild},
-	{"polling", "Polling and browsing", (*session).polling},
-	{"shovel", "Shovels", (*session).shovel},
+	{"limits", "The machine's limits", limitsScenario},
+	{"throughput", "One queue", throughputScenario},
+	{"queues", "Many busy queues", busyQueuesScenario},
+	{"shapes", "Other shapes of load", shapesScenario},
+	{"replicated", "Three replicas", replicatedScenario},
+	{"latency", "Latency at half load", latencyScenario},
+	{"scaling", "CPU as the cluster grows", scalingScenario},
+	{"backlog", "A deep backlog", backlogScenario},
+	{"memorycap", "A backlog ten times the memory", memoryCapScenario},
+	{"cluster", "A cluster", clusterScenario},
+	{"catchup", "Catch-up", catchUpScenario},
+	{"syncbatch", "The size of a sync batch", syncBatchScenario},
+	{"failover", "Failover", failoverScenario},
+	{"busy", "A busy cluster", busyScenario},
+	{"pinnedreplicas", "One unacked message, replicated", pinnedReplicasScenario},
+	{"idlegroups", "Idle replicated queues", idleGroupsScenario},
+	{"compression", "Compressing a cold backlog", compressionScenario},
+	{"pinned", "One unacked message", pinnedScenario},
+	{"features", "Time to live, priorities and delays", featuresScenario},
+	{"idle", "Idle queues and connections", idleScenario},
+	{"rebuild", "Rebuilding the index", rebuildScenario},
+	{"polling", "Polling and browsing", pollingScenario},
+	{"shovel", "Shovels", shovelScenario},
 }
 
 // Names lists the scenarios in the order in which they run.
@@ -100,7 +100,8 @@ func Run(ctx context.Context, options Options) (*Report, error) {
 		if ctx.Err() != nil || len(options.Scenarios) > 0 && !slices.Contains(options.Scenarios, scenario.name) {
 			continue
 		}
-		s := &session{Options: options, picked: picked, peers: peers}
+		s := &session{Options: options, picked: picked}
+		s.testbed = &testbed{executable: options.Executable, dir: options.Dir, peers: peers, announce: s.announce}
 		if failure := s.run(ctx, scenario, report); failure != nil {
 			s.announce("failed: " + failure.Error())
 			err = errors.Join(err, fmt.Errorf("%s: %w", scenario.name, failure))
@@ -132,11 +133,11 @@ func (o *Options) validate() (picked *regexp.Regexp, err error) {
 	return picked, err
 }
 
-// session is one scenario under way.
+// session is what a scenario works with: the options, the brokers that it may start, and the section that it fills.
 type session struct {
 	Options
 	picked  *regexp.Regexp
-	peers   peers
+	testbed *testbed
 	section *Section
 	table   *Table // The section's first, which has no caption.
 	placed  int    // How many sets of queues have been given a name.
@@ -149,7 +150,7 @@ func (s *session) run(ctx context.Context, scenario scenario, report *Report) er
 	}
 	s.table = s.section.table("")
 	started := time.Now()
-	if err := scenario.measure(s, ctx); err != nil {
+	if err := scenario.measure(ctx, s); err != nil {
 		return err
 	}
 	s.announce(fmt.Sprint("took ", time.Since(started).Round(time.Second)))

@@ -26,7 +26,7 @@ type mirroring struct {
 	BatchSize int      `json:"ha-sync-batch-size"`
 }
 
-func (s *session) syncBatch(ctx context.Context) error {
+func syncBatchScenario(ctx context.Context, s *session) error {
 	messages := s.scaled(syncBatchMessages)
 	s.section.Method = fmt.Sprintf("For each `ha-sync-batch-size`, a classic queue of %s incompressible 1 KiB messages is mirrored on two nodes, "+
 		"and its policy then names a third, with `ha-sync-mode: automatic`. That node is timed until it is synchronised, "+
@@ -35,7 +35,7 @@ func (s *session) syncBatch(ctx context.Context) error {
 	for round := range s.Rounds {
 		for _, size := range syncBatchSizes {
 			s.announce(fmt.Sprintf("batches of %d, round %d of %d", size, round+1, s.Rounds))
-			err := s.withCluster(ctx, uncompressed, func(all nodes) error { return s.measureBatchSize(ctx, all, messages, size) })
+			err := s.testbed.withCluster(ctx, uncompressed, func(all nodes) error { return measureBatchSize(ctx, s, all, messages, size) })
 			if err != nil {
 				return fmt.Errorf("batches of %d: %w", size, err)
 			}
@@ -44,7 +44,7 @@ func (s *session) syncBatch(ctx context.Context) error {
 	return nil
 }
 
-func (s *session) measureBatchSize(ctx context.Context, all nodes, messages uint64, size int) error {
+func measureBatchSize(ctx context.Context, s *session, all nodes, messages uint64, size int) error {
 	q := newQueue(all[leading].server, "syncbatch", s.config(bulkBodyBytes))
 	mirrorOn := func(ctx context.Context, members nodes) error {
 		policy := mirroringPolicy{q.name(), "queues", mirroring{"nodes", members.names(), "automatic", size}}
@@ -60,8 +60,8 @@ func (s *session) measureBatchSize(ctx context.Context, all nodes, messages uint
 		return err
 	}
 	column := "Batches of " + humanize.Comma(int64(size))
-	if _, err := s.measureJoin(ctx, all, q, column, func(ctx context.Context) error { return mirrorOn(ctx, all) }); err != nil {
+	if _, err := measureJoin(ctx, s, all, q, column, func(ctx context.Context) error { return mirrorOn(ctx, all) }); err != nil {
 		return err
 	}
-	return s.checkCopy(ctx, all[newcomer], q)
+	return checkCopy(ctx, s, all[newcomer], q)
 }

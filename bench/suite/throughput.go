@@ -33,23 +33,23 @@ var shapedWorkloads = []workload{
 	{name: "A stock client, amqp091-go", bodyBytes: 16, inFlight: 1000, stockClient: true},
 }
 
-func (s *session) throughput(ctx context.Context) error {
+func throughputScenario(ctx context.Context, s *session) error {
 	s.section.Method = "One publisher and one consumer use one queue. " + s.raceMethod() + " After each workload the disk's limit is measured: " +
 		"one thread writes as many bodies as are in flight over blocks written before, and waits for fdatasync. " +
 		"A broker that writes while it syncs can pass that."
-	return s.withProbeFile(func(disk *probeFile) error {
-		return s.withSingles(ctx, singleKinds, func(f field) error {
+	return withProbeFile(s, func(disk *probeFile) error {
+		return s.testbed.withSingles(ctx, singleKinds, func(f field) error {
 			return s.race(ctx, f, oneQueueWorkloads, func(w workload, runs []entry[outcome]) error {
 				if err := s.addRates(w, runs); err != nil {
 					return err
 				}
-				return s.addShareOfLimit(disk, w, runs[0].value)
+				return addShareOfLimit(s, disk, w, runs[0].value)
 			})
 		})
 	})
 }
 
-func (s *session) addShareOfLimit(disk *probeFile, w workload, own outcome) error {
+func addShareOfLimit(s *session, disk *probeFile, w workload, own outcome) error {
 	over := s.runTime() / 4
 	if w.publishOnly {
 		over = s.runTime()
@@ -77,10 +77,10 @@ func (s *session) addShareOfLimit(disk *probeFile, w workload, own outcome) erro
 	return nil
 }
 
-func (s *session) busyQueues(ctx context.Context) error {
+func busyQueuesScenario(ctx context.Context, s *session) error {
 	s.section.Method = "One publisher sends 16 B messages to each queue in turn, with 1,000 in flight over them all, " +
 		"and one consumer subscribes to every queue. Each queue has had a message just before, so none is idle. " + s.raceMethod() + " A share is of the same round's rate with one queue."
-	return s.withSingles(ctx, singleKinds, func(f field) error {
+	return s.testbed.withSingles(ctx, singleKinds, func(f field) error {
 		alone := map[*contestant]float64{}
 		return s.race(ctx, f, busyQueueWorkloads, func(w workload, runs []entry[outcome]) error {
 			s.section.chart("Rate") // It comes first.
@@ -96,9 +96,9 @@ func (s *session) busyQueues(ctx context.Context) error {
 	})
 }
 
-func (s *session) shapes(ctx context.Context) error {
+func shapesScenario(ctx context.Context, s *session) error {
 	s.section.Method = fmt.Sprintf("Messages are of 16 B, with 1,000 in flight, unless the row says otherwise. %s The rate of a fan-out counts deliveries. "+
 		"Topic routing alternates between two keys, so that no route is reused, and none of the patterns (of words, `*` and `#`) matches. "+
 		"The stock client takes the generator's place.", s.raceMethod())
-	return s.withSingles(ctx, singleKinds, func(f field) error { return s.race(ctx, f, shapedWorkloads, s.addRates) })
+	return s.testbed.withSingles(ctx, singleKinds, func(f field) error { return s.race(ctx, f, shapedWorkloads, s.addRates) })
 }

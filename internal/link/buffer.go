@@ -43,20 +43,20 @@ func (r *runner) retire(ctx context.Context) {
 }
 
 func (r *runner) retireBuffer(ctx context.Context, a *attempt) error {
-	from, err := a.dial(r.buffer.uris)
+	from, err := a.dial(r.spec.buffer.uris)
 	if err != nil {
 		return err
 	}
-	name := r.buffer.name(from)
+	name := r.spec.buffer.name(from)
 	err = r.deleteIfEmpty(from, broker.QueueDeletion{Name: name, IfEmpty: true, IfUnused: true})
 	if !refusedWith(err, wire.NotImplemented) {
-		return errors.Join(err, r.buffer.detach(from))
+		return errors.Join(err, r.spec.buffer.detach(from))
 	}
 	// RabbitMQ's quorum queues take no conditions, and close the connection. So nothing may enter between the count and the deletion.
-	if from, err = a.dial(r.buffer.uris); err != nil {
+	if from, err = a.dial(r.spec.buffer.uris); err != nil {
 		return err
 	}
-	if err = r.buffer.detach(from); err != nil {
+	if err = r.spec.buffer.detach(from); err != nil {
 		return err
 	}
 	sleep(ctx, routingTime)
@@ -84,12 +84,12 @@ func (r *runner) deleteIfEmpty(from Conn, request broker.QueueDeletion) error {
 }
 
 func (r *runner) discardBuffer(_ context.Context, a *attempt) error {
-	from, err := a.dial(r.buffer.uris)
+	from, err := a.dial(r.spec.buffer.uris)
 	if err != nil {
 		return err
 	}
-	name := r.buffer.name(from)
-	if err = errors.Join(r.buffer.detach(from), from.DeleteQueue(broker.QueueDeletion{Name: name})); err != nil {
+	name := r.spec.buffer.name(from)
+	if err = errors.Join(r.spec.buffer.detach(from), from.DeleteQueue(broker.QueueDeletion{Name: name})); err != nil {
 		return err
 	}
 	r.log().Info("discarded a removed link's queue, with its messages", "queue", name, "source", from.URI().String())
@@ -114,7 +114,7 @@ func (m *Manager) PrepareDiscard(parameter meta.Key) func(context.Context) error
 		for _, r := range links {
 			ctx, cancel := context.WithTimeout(ctx, cleanUpTime)
 			if err := r.try(ctx, r.discardBuffer); err != nil {
-				failures = append(failures, fmt.Errorf("the buffer of '%s' stays: %s", r.Name, Redact(err.Error())))
+				failures = append(failures, fmt.Errorf("the buffer of '%s' stays: %s", r.spec.Name, Redact(err.Error())))
 			}
 			cancel()
 		}

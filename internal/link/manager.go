@@ -112,7 +112,7 @@ func (m *Manager) review(specs []spec) {
 	for _, s := range specs {
 		defined[s.LinkID] = true
 		own := m.Cluster == nil || m.Cluster.Runs(shareName(s.LinkID), s.Kind == stats.StaticShovel)
-		if r := m.runners[s.LinkID]; r != nil && (!own || !r.sameAs(&s)) {
+		if r := m.runners[s.LinkID]; r != nil && (!own || !r.spec.sameAs(&s)) {
 			m.end(r, &s)
 		}
 		if own && m.runners[s.LinkID] == nil {
@@ -149,9 +149,9 @@ func (m *Manager) begin(s spec, meter *Meter) {
 
 // end is given what replaces the runner's spec, which is nil if the link is no longer defined.
 func (m *Manager) end(r *runner, next *spec) {
-	r.abandons, r.replaced = r.abandonsBuffer(next), next != nil
-	delete(m.runners, r.LinkID)
-	m.leaving[r.LinkID] = r
+	r.abandons, r.replaced = r.spec.abandonsBuffer(next), next != nil
+	delete(m.runners, r.spec.LinkID)
+	m.leaving[r.spec.LinkID] = r
 	r.stop()
 }
 
@@ -177,16 +177,16 @@ func (m *Manager) cleanUp(r *runner) {
 func (m *Manager) usesBufferOf(old *runner) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	r := m.runners[old.LinkID]
-	return r != nil && !old.abandonsBuffer(&r.spec)
+	r := m.runners[old.spec.LinkID]
+	return r != nil && !old.spec.abandonsBuffer(&r.spec)
 }
 
 func (m *Manager) forget(r *runner) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	close(r.stopped)
-	if m.leaving[r.LinkID] == r {
-		delete(m.leaving, r.LinkID)
+	if m.leaving[r.spec.LinkID] == r {
+		delete(m.leaving, r.spec.LinkID)
 	}
 }
 
@@ -208,7 +208,7 @@ func (m *Manager) Report(query stats.Query, report *stats.Report) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, r := range m.runners {
-		if query.Parts.Has(stats.Links) && query.Covers(r.VHost) {
+		if query.Parts.Has(stats.Links) && query.Covers(r.spec.VHost) {
 			report.Links = append(report.Links, r.describe())
 		}
 	}

@@ -19,7 +19,7 @@ const minReconnectPause = 100 * time.Millisecond
 
 // runner runs a spec on this node.
 type runner struct {
-	spec
+	spec    spec
 	manager *Manager
 	meter   *Meter
 	stop    context.CancelFunc
@@ -45,7 +45,7 @@ type attempt struct {
 }
 
 func (r *runner) log() *slog.Logger {
-	return r.manager.Logger.With("kind", string(r.Kind), "vhost", r.VHost, "name", r.Name, "upstream", r.Upstream)
+	return r.manager.Logger.With("kind", string(r.spec.Kind), "vhost", r.spec.VHost, "name", r.spec.Name, "upstream", r.spec.Upstream)
 }
 
 func (r *runner) setState(state string, edit func(*stats.Link)) {
@@ -92,17 +92,17 @@ func (r *runner) try(ctx context.Context, work func(context.Context, *attempt) e
 }
 
 func (r *runner) runUntilStopped(ctx context.Context) {
-	if r.fault != nil {
-		r.noteDown(r.fault)
+	if r.spec.fault != nil {
+		r.noteDown(r.spec.fault)
 		return
 	}
 	for ctx.Err() == nil {
-		err := r.try(ctx, r.run)
+		err := r.try(ctx, r.spec.run)
 		if ctx.Err() != nil {
 			return
 		}
 		pause := r.noteDown(err)
-		if err == nil || r.reconnectDelay < 0 {
+		if err == nil || r.spec.reconnectDelay < 0 {
 			return
 		}
 		sleep(ctx, pause)
@@ -112,7 +112,7 @@ func (r *runner) runUntilStopped(ctx context.Context) {
 // noteDown returns the pause before the next try. The error is nil for a link that has finished.
 func (r *runner) noteDown(err error) (pause time.Duration) {
 	r.setState(stats.LinkTerminated, func(s *stats.Link) {
-		r.pause = min(max(2*r.pause, minReconnectPause), max(r.reconnectDelay, minReconnectPause))
+		r.pause = min(max(2*r.pause, minReconnectPause), max(r.spec.reconnectDelay, minReconnectPause))
 		pause = r.pause
 		text := Redact(textOf(err))
 		if err != nil && (text != s.Error || s.State == stats.LinkRunning) {
@@ -129,9 +129,9 @@ func (a *attempt) dial(uris []URI) (c Conn, err error) {
 	var failures []string
 	for _, uri := range uris {
 		if uri.Local {
-			c, err = r.manager.dialLocal(uri, r.unnamedVHost(), r.owner)
+			c, err = r.manager.dialLocal(uri, r.spec.unnamedVHost(), r.spec.owner)
 		} else {
-			c, err = dialRemote(a.ctx, uri, strings.TrimSpace(fmt.Sprintf("%s %s %s", r.Kind, r.Name, r.Upstream)), r.owner)
+			c, err = dialRemote(a.ctx, uri, strings.TrimSpace(fmt.Sprintf("%s %s %s", r.spec.Kind, r.spec.Name, r.spec.Upstream)), r.spec.owner)
 		}
 		if err == nil {
 			a.mu.Lock()
@@ -157,7 +157,7 @@ func (a *attempt) hangUp(c Conn) {
 
 // redialer returns a Pump's Redial, which pauses and reports as attempts do. It is nil for a link that does not reconnect.
 func (a *attempt) redialer(connect func() (Conn, error)) func(context.Context, error) (Conn, error) {
-	if a.runner.reconnectDelay < 0 {
+	if a.runner.spec.reconnectDelay < 0 {
 		return nil
 	}
 	return func(ctx context.Context, err error) (to Conn, _ error) {

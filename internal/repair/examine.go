@@ -24,7 +24,7 @@ type examination struct {
 type expectation struct{ live, missing index.Set }
 
 type examinedFile struct {
-	*segment.File
+	file       *segment.File
 	gaps       []index.Gap
 	end        int64
 	liveBytes  int64
@@ -45,7 +45,7 @@ func (s *store) examine(who Identity, files []*segment.File, recovery segment.Re
 			return err
 		}
 		f := &e.files[i]
-		*f = examinedFile{File: files[i], gaps: table.Gaps, end: table.End, liveBytes: table.LiveBytes(&e.live), compressed: table.Compressed}
+		*f = examinedFile{file: files[i], gaps: table.Gaps, end: table.End, liveBytes: table.LiveBytes(&e.live), compressed: table.Compressed}
 		mu.Lock()
 		for _, span := range table.Spans() {
 			e.lost.Remove(span.Run)
@@ -54,11 +54,11 @@ func (s *store) examine(who Identity, files []*segment.File, recovery segment.Re
 			}
 		}
 		mu.Unlock()
-		f.wrongParity, err = f.CheckParity()
+		f.wrongParity, err = f.file.CheckParity()
 		if err != nil {
 			return err
 		}
-		f.wrongIndex, err = check(f.File, index.Stored{Table: table, Final: i < len(files)-1})
+		f.wrongIndex, err = check(f.file, index.Stored{Table: table, Final: i < len(files)-1})
 		return err
 	})
 	if err != nil {
@@ -76,10 +76,10 @@ func (s *store) examine(who Identity, files []*segment.File, recovery segment.Re
 // addRecoveryDamage adds what a scan cannot see: bytes and files that are no longer there.
 func (e *examination) addRecoveryDamage(recovery segment.Recovery) {
 	for _, d := range recovery.Damage {
-		at := slices.IndexFunc(e.files, func(f examinedFile) bool { return f.Name == d.File.Name })
+		at := slices.IndexFunc(e.files, func(f examinedFile) bool { return f.file.Name == d.File.Name })
 		if at < 0 {
 			at = len(e.files)
-			e.files = append(e.files, examinedFile{File: d.File})
+			e.files = append(e.files, examinedFile{file: d.File})
 		}
 		f := &e.files[at]
 		known := slices.ContainsFunc(f.gaps, func(g index.Gap) bool { return g.Offset <= d.Offset && d.Offset <= g.End })
@@ -109,13 +109,13 @@ func (s *store) summarise(who Identity, e *examination) {
 	for _, f := range e.files {
 		e.Bytes += f.end
 		for _, gap := range f.gaps {
-			e.Findings = append(e.Findings, Finding{Problem: DamagedBytes, Identity: who, File: s.relative(f.Path()), Offset: gap.Offset, Bytes: gap.End - gap.Offset})
+			e.Findings = append(e.Findings, Finding{Problem: DamagedBytes, Identity: who, File: s.relative(f.file.Path()), Offset: gap.Offset, Bytes: gap.End - gap.Offset})
 		}
 		if f.wrongIndex && len(f.gaps) == 0 {
-			e.Findings = append(e.Findings, Finding{Problem: WrongIndex, Identity: who, File: s.relative(f.SidePath(index.Extension))})
+			e.Findings = append(e.Findings, Finding{Problem: WrongIndex, Identity: who, File: s.relative(f.file.SidePath(index.Extension))})
 		}
 		if f.wrongParity {
-			e.Findings = append(e.Findings, Finding{Problem: WrongParity, Identity: who, File: s.relative(f.SidePath(segment.ParityExtension))})
+			e.Findings = append(e.Findings, Finding{Problem: WrongParity, Identity: who, File: s.relative(f.file.SidePath(segment.ParityExtension))})
 		}
 	}
 	// One finding for each lane: the live messages of one record may be thousands of runs.

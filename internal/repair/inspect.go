@@ -71,8 +71,8 @@ func (s *store) describe(info *QueueInfo, t *target, q *queue.Offline) error {
 		info.LiveBytes += usage.LiveBytes
 		info.DeadBytes += usage.DeadBytes
 		info.Segments = append(info.Segments, SegmentInfo{
-			Number: f.Number, File: s.relative(f.Path()), Usage: usage,
-			Compressed: f.compressed, Damaged: len(f.gaps) > 0, Fetched: f.Fetched(),
+			Number: f.file.Number, File: s.relative(f.file.Path()), Usage: usage,
+			Compressed: f.compressed, Damaged: len(f.gaps) > 0, Fetched: f.file.Fetched(),
 		})
 	}
 	return nil

@@ -120,9 +120,9 @@ func salvage(q *queue.Offline, e *examination) error {
 		}
 		var err error
 		if f.liveCount > 0 {
-			err = q.Salvage(f.File, f.compressed)
+			err = q.Salvage(f.file, f.compressed)
 		} else {
-			err = q.Remove(f.File)
+			err = q.Remove(f.file)
 		}
 		if err != nil {
 			return err
@@ -141,12 +141,12 @@ func (s *store) reindex(q *queue.Offline, e *examination) error {
 		if !f.wrongIndex || len(f.gaps) > 0 {
 			continue
 		}
-		table, err := index.Build(f.File, f.Seed)
+		table, err := index.Build(f.file, f.file.Seed)
 		if err != nil {
 			return err
 		}
-		built := index.Stored{Table: table, Final: f.File != files[len(files)-1]}
-		if err = index.WriteFile(s.FS, f.File, built.Encode(f.Seed)); err != nil {
+		built := index.Stored{Table: table, Final: f.file != files[len(files)-1]}
+		if err = index.WriteFile(s.FS, f.file, built.Encode(f.file.Seed)); err != nil {
 			return err
 		}
 	}
