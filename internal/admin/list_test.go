@@ -55,6 +55,17 @@ func TestPagingFiltersSortingAndColumns(t *testing.T) {
 	)
 }
 
+func TestAQueueWithoutStatsHasItsPolicies(t *testing.T) {
+	a := newAPI(t, broker.Options{})
+	a.play("guest",
+		step{"PUT permissions/other/guest", `{"configure": ".*", "write": ".*", "read": ".*"}`, 201, ""},
+		step{"PUT queues/other/q", `{"durable": true}`, 201, ""},
+	)
+	for _, line := range []string{"GET queues?disable_stats=true", "GET queues/other/q?disable_stats=true&enable_queue_totals=true"} {
+		a.play("guest", step{line, "", 200, `"operator_policy":"cap","policy":"mirror"`}, step{line, "", 200, `"effective_policy_definition":{"`})
+	}
+}
+
 func TestConsumersHaveCapacityWhileNothingWaits(t *testing.T) {
 	for depth, want := range map[stats.Depth]float64{{}: 0, {Consumers: 1, Unacked: 5}: 1, {Consumers: 1, Ready: 1}: 0} {
 		if q := describeQueue(&stats.Queue{Depth: depth}); q.Capacity != want || q.Utilisation != want {

@@ -127,7 +127,8 @@ func queuesIn(snapshot *stats.Snapshot, keep func(*stats.Queue) bool) []Queue {
 
 // plainQueue is the columns that disable_stats leaves.
 func plainQueue(c *call) string {
-	const declared = "name,vhost,type,durable,auto_delete,exclusive,arguments,node,state,leader,members,online,slave_nodes,synchronised_slave_nodes"
+	const declared = "name,vhost,type,durable,auto_delete,exclusive,arguments,node,state," +
+		"policy,operator_policy,effective_policy_definition,leader,members,online,slave_nodes,synchronised_slave_nodes"
 	if c.query.flag("enable_queue_totals") {
 		return declared + ",messages,messages_ready,messages_unacknowledged"
 	}

@@ -106,9 +106,9 @@ func (r *run) comparePolicies() {
 	if len(r.policies) == 0 {
 		return
 	}
-	got := r.warren.policiesInForce("columns=name,policy,operator_policy,effective_policy_definition")
 	// RabbitMQ's statistics lag by seconds. Without them, it reads the declarations.
-	want := r.rabbit.policiesInForce("disable_stats=true")
+	const query = "disable_stats=true"
+	got, want := r.warren.policiesInForce(query), r.rabbit.policiesInForce(query)
 	r.compare([]string{got.text}, []string{want.text})
 }
 
