@@ -2,6 +2,7 @@ package faulty
 
 import (
 	"math/rand/v2"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -19,6 +20,7 @@ type disk struct {
 	vfs.OS
 	shadow *simfs.FS
 	full   atomic.Bool
+	calls  callCounter
 	// power is held by each change, and for good by a power cut.
 	power sync.RWMutex
 }
@@ -28,12 +30,12 @@ func Disk() vfs.FS {
 	d := &disk{shadow: simfs.New(orders().Seed)}
 	must(vfs.MkdirAll(d.OS, orders().DataDir))
 	must(copyTree(d.shadow, d.OS, orders().DataDir, orders().DataDir))
-	d.shadow.SetHook(hinder)
+	d.shadow.SetHook(d.hinder)
 	go d.awaitPowerCut()
 	return d
 }
 
-func hinder(op simfs.Op) error {
+func (d *disk) hinder(op simfs.Op) error {
 	isSync := op.Kind == simfs.OpSync || op.Kind == simfs.OpSyncDir
 	if isSync {
 		time.Sleep(rand.N(orders().SyncTime + 1))
@@ -42,7 +44,30 @@ func hinder(op simfs.Op) error {
 	if (isSync || op.Kind == simfs.OpWrite) && orders().Failing && rand.N(10) == 0 {
 		return syscall.EIO
 	}
+	if d.calls.isDue(orders().Failure, op.Path) {
+		return syscall.EIO
+	}
 	return nil
+}
+
+// callCounter counts towards a Failure, from when that was ordered.
+type callCounter struct {
+	mu      sync.Mutex
+	ordered Failure
+	count   int64
+}
+
+func (c *callCounter) isDue(f Failure, path string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.ordered != f {
+		c.ordered, c.count = f, 0
+	}
+	if f.Call == 0 || !strings.HasPrefix(path, f.Under) {
+		return false
+	}
+	c.count++
+	return c.count == f.Call
 }
 
 func waitWhile(hangs func(*Orders) bool) {

@@ -26,6 +26,7 @@ type Orders struct {
 	SyncsHang, WritesHang bool
 	// Full leaves no more room than is in use, and Failing fails one write or sync in ten.
 	Full, Failing bool
+	Failure       Failure
 	// CutAt is when the power fails. The process then leaves what survives in DataDir + CutSuffix, and exits.
 	CutAt time.Time
 
@@ -33,6 +34,15 @@ type Orders struct {
 	// Bug names the one to act out, of those that a test has planted in the source.
 	Bug string
 }
+
+// Failure is a single failed call: the one with this number, among those for the paths under a directory. Zero is none.
+type Failure struct {
+	Under string
+	Call  int64
+}
+
+// Fails reports whether any call may fail.
+func (o Orders) Fails() bool { return o.Full || o.Failing || o.Failure.Call > 0 }
 
 // Planted reports whether a bug is to be acted out.
 func Planted(bug string) bool { return orders().Bug == bug }

@@ -22,6 +22,7 @@ const (
 	unanswered     breach = "a publish got no ack and no nack"
 	stranded       breach = "deliveries were stranded"
 	diverged       breach = "replicas differ"
+	split          breach = "the nodes' metadata differs"
 	unlinearizable breach = "metadata was not linearizable"
 	unavailable    breach = "the cluster did not serve again"
 )
@@ -71,6 +72,9 @@ func (h *history) checkOrder(found findings) {
 		if p == nil || p.route.hops > 0 || p.confirmedAt.IsZero() || d.redelivered && !d.to.alone || seen[once] {
 			continue
 		}
+		if d.redelivered && h.mayHaveForked(p.sentAt, d.at) {
+			continue // It may have rejoined the queue at its end.
+		}
 		s := stream{d.to, d.id.publisher}
 		if before, known := latest[s]; known && before.id.number > d.id.number {
 			found.add(reordered, "%v came after %v", d, before)
@@ -88,7 +92,7 @@ func (h *history) checkFlags(found findings, forgetful []string) {
 			continue
 		}
 		at := slices.IndexFunc(earlier[d.id], func(e delivery) bool { return !e.redelivered || e.to == d.to || e.at.Before(d.to.since) })
-		if at >= 0 && !d.redelivered && !slices.Contains(forgetful, d.to.queue) {
+		if at >= 0 && !d.redelivered && !slices.Contains(forgetful, d.to.queue) && !h.mayHaveForked(earlier[d.id][at].at, earlier[d.id][at].at) {
 			found.add(unflagged, "%v repeats %v", d, earlier[d.id][at])
 		}
 		earlier[d.id] = append(earlier[d.id], d)

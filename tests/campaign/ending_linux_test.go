@@ -74,6 +74,29 @@ func (r *run) checkReplicasAgree() {
 	}
 }
 
+// checkMetadataAgrees compares what each node has of the definitions.
+func (r *run) checkMetadataAgrees() {
+	err := r.within(patience, func() error {
+		var first json.RawMessage
+		for i, m := range r.machines {
+			own, err := fetch[json.RawMessage](r.t.Context(), m, "/api/definitions")
+			if err != nil {
+				return err
+			}
+			if i == 0 {
+				first = own
+			}
+			if !bytes.Equal(own, first) {
+				return fmt.Errorf("%s has %s\n  %s has %s", r.machines[0], first, m, own)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		r.find(split, "%v", err)
+	}
+}
+
 // stored is what replicas must agree on, of a line in an export.
 type stored struct {
 	Queue, Properties, Body string

@@ -51,6 +51,11 @@ var faults = []fault{
 	{name: "catch-up", inflict: (*run).fallBehind},
 	{name: "rolling-restart", inflict: (*run).restartInTurn},
 	{name: "target-down", inflict: (*run).keepATargetDown},
+	{name: "restore", inflict: (*run).restoreNoticed, damages: true},
+	{name: "restore-unnoticed", inflict: (*run).restoreUnnoticed, damages: true},
+	{name: "damaged-tails", inflict: (*run).damageTails, damages: true},
+	{name: "damaged-metadata", inflict: (*run).damageState, damages: true},
+	{name: "nth-call", inflict: (*run).failNthCall},
 }
 
 // some returns machines in a random order.
@@ -225,7 +230,7 @@ func (r *run) wipe(directories []string) {
 
 // wipeBesideALaggard leaves running only nodes that missed confirmed messages, and nodes that have forgotten them.
 func (r *run) wipeBesideALaggard() {
-	spared := slices.DeleteFunc(r.some(len(r.machines)), func(m *machine) bool { return slices.Contains(r.victims, m) })
+	spared := slices.DeleteFunc(r.some(len(r.machines)), r.isVictim)
 	r.isolate(spared[0])
 	r.wait(2 * time.Second)
 	r.history.disturb() // The kill is a fault of its own.

@@ -94,6 +94,8 @@ type history struct {
 	operations []porcupine.Operation
 	// disturbances are changed only by the goroutine that inflicts the faults.
 	disturbances []*disturbance
+	// forks are those in which a restored node may have helped to elect a leader before anyone could notice.
+	forks []*disturbance
 	// served has when the latest request began that each service has carried out.
 	served map[string]time.Time
 }

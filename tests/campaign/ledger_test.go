@@ -52,10 +52,27 @@ func (h *history) calmAll() {
 	}
 }
 
+// mayFork notes that a majority may forget what has happened since a time, until the next calm.
+func (h *history) mayFork(since time.Time) {
+	d := h.disturb()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	d.from = since.Add(-syncLag)
+	h.forks = append(h.forks, d)
+}
+
+func (h *history) mayHaveForked(from, until time.Time) bool {
+	return slices.ContainsFunc(h.forks, func(d *disturbance) bool { return d.overlaps(from, until) })
+}
+
+func (d *disturbance) overlaps(from, until time.Time) bool {
+	return !d.from.After(until) && (d.until.IsZero() || !d.until.Before(from))
+}
+
 // faultsBetween counts the disturbances that overlap a stretch of time.
 func (h *history) faultsBetween(from, until time.Time) (count int) {
 	for _, d := range h.disturbances {
-		if !d.from.After(until) && (d.until.IsZero() || !d.until.Before(from)) {
+		if d.overlaps(from, until) {
 			count++
 		}
 	}

@@ -82,10 +82,18 @@ func (h *history) checkMetadata(found findings) {
 		byName[name] = append(byName[name], operation)
 	}
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		if slices.ContainsFunc(byName[name], h.beganInAFork) {
+			continue // Its two histories are merged, and not put in one order.
+		}
 		if result := porcupine.CheckOperationsTimeout(register, byName[name], time.Minute); result != porcupine.Ok {
 			found.add(unlinearizable, "%s is %s:%s", name, strings.ToLower(string(result)), describe(byName[name]))
 		}
 	}
+}
+
+func (h *history) beganInAFork(operation porcupine.Operation) bool {
+	began := time.Unix(0, operation.Call)
+	return h.mayHaveForked(began, began)
 }
 
 func describe(operations []porcupine.Operation) (text string) {

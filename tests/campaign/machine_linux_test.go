@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -20,6 +21,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/cluster"
 	"github.com/warrenmq/warren/internal/faulty"
+	"github.com/warrenmq/warren/tests/internal/client"
 	"github.com/warrenmq/warren/tests/internal/node"
 )
 
@@ -78,6 +80,20 @@ func (m *machine) pause(paused bool) {
 	m.paused = paused && m.Running()
 }
 
+// awaitPause returns once no thread of a paused process is in mid-write.
+func (m *machine) awaitPause() {
+	client.Eventually(m.t, m.Name+" to stop", func() bool {
+		if !m.Running() || m.Exited() {
+			return true
+		}
+		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", m.Pid())) // The pattern is well formed.
+		return !slices.ContainsFunc(threads, func(path string) bool {
+			status, err := os.ReadFile(path)
+			return err == nil && !bytes.Contains(status, []byte("(stopped)"))
+		})
+	})
+}
+
 // reap takes note of a process that has ended by itself, which only a power cut or its removal may cause.
 func (m *machine) reap() {
 	if !m.Exited() {
@@ -93,7 +109,7 @@ func (m *machine) reap() {
 	case !m.orders.CutAt.IsZero() && exit == nil:
 		m.wipe(".")
 		must(m.t, os.Rename(remains, m.DataDir()))
-	case !m.orders.Failing && !m.orders.Full: // A boot may fail with its disk.
+	case !m.orders.Fails(): // A boot may fail with its disk.
 		m.t.Fatalf("%s exited by itself: %v\n%s", m, exit, log[max(0, len(log)-2000):])
 	}
 }
@@ -184,5 +200,5 @@ func (m *machine) noteStacks() {
 }
 
 func (m *machine) hasSoundDisk() bool {
-	return !m.orders.SyncsHang && !m.orders.Full && !m.orders.Failing
+	return !m.orders.SyncsHang && !m.orders.Fails()
 }

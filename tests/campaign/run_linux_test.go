@@ -54,6 +54,10 @@ type run struct {
 	// victims are the minority whose files may be damaged, or that may leave.
 	victims []*machine
 	leaders map[string]string
+	// round has the faults in force. Crashes counts those after which the nodes have booted in a set order.
+	round      []fault
+	roundBegan time.Time
+	crashes    uint64
 	// workers consume from the forwarding queues, to the very end.
 	workers *crowd
 	// writesFailed says that some disk has refused writes.
@@ -263,6 +267,7 @@ func (r *run) play() {
 	}
 	consumers.stop()
 	r.checkReplicasAgree()
+	r.checkMetadataAgrees()
 	r.drain()
 	r.checkHistory()
 	r.history.checkMetadata(r.found)
@@ -298,6 +303,7 @@ func (r *run) suffer() (consumers *crowd) {
 	}
 	r.wait(time.Second)
 	for _, round := range r.rounds {
+		r.round, r.roundBegan = round, time.Now()
 		for _, f := range round {
 			r.history.disturb()
 			f.inflict(r)
