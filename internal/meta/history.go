@@ -44,22 +44,25 @@ func (s *Stamp) fields(c *codec) {
 // isStamped reports whether a merge needs to know when an entity of this kind changed.
 func (k Kind) isStamped() bool { return k <= KindBinding || k == KindNode }
 
+// stamper keeps the stamps of a state's entities.
+type stamper struct{ state *State }
+
 // commandIndex is that of the command being applied, whose Progress comes first.
-func (s *State) commandIndex() uint64 {
-	if s.replacing || s.Count(KindEpoch) == 0 {
+func (s stamper) commandIndex() uint64 {
+	if s.state.replacing || s.state.Count(KindEpoch) == 0 {
 		return 0
 	}
-	return s.Applied()
+	return s.state.Applied()
 }
 
-func (s *State) stampCreation(n *node) {
+func (s stamper) stampCreation(n *node) {
 	if n.key.Kind.isStamped() {
 		n.stamp = Stamp{Created: s.commandIndex()}
 	}
 }
 
 // stampChange comes before an entity is replaced.
-func (s *State) stampChange(n *node, next Entity) {
+func (s stamper) stampChange(n *node, next Entity) {
 	if !n.key.Kind.isStamped() || s.commandIndex() == 0 || isSame(n.entity, next) {
 		return
 	}
@@ -70,9 +73,9 @@ func (s *State) stampChange(n *node, next Entity) {
 }
 
 // restoreStamp gives an entity the stamp that a snapshot has for it.
-func (s *State) restoreStamp(entity Entity, stamp Stamp) {
+func (s stamper) restoreStamp(entity Entity, stamp Stamp) {
 	key := entity.Key()
-	if n := s.nodes[key.Kind][key]; n != nil {
+	if n := s.state.nodes[key.Kind][key]; n != nil {
 		n.stamp = stamp
 	}
 }

@@ -59,37 +59,42 @@ func (s *State) PlacementOf(entity Entity) Placement {
 	return implied
 }
 
-func (s *State) isMember(id string) bool {
-	member := s.nodes[KindNode][NodeKey(id)]
+// placementRules keeps the placements and the tombstones true as members and logs come and go.
+type placementRules struct{ state *State }
+
+func (s *State) placements() placementRules { return placementRules{s} }
+
+func (r placementRules) isMember(id string) bool {
+	member := r.state.nodes[KindNode][NodeKey(id)]
 	return id == "" || member != nil && !member.deleting
 }
 
 // namesRemovedNode reports whether a declaration names a node that has been removed meanwhile.
-func (s *State) namesRemovedNode(entity Entity) bool {
+func (r placementRules) namesRemovedNode(entity Entity) bool {
 	_, durable := DurableLog(entity)
-	return durable && !s.isMember(s.PlacementOf(entity).Holders[0])
+	return durable && !r.isMember(r.state.PlacementOf(entity).Holders[0])
 }
 
 // advance puts the next version of a placement. It refuses to add a node that has yet to delete an earlier copy.
 // The nodes that it leaves out delete theirs.
-func (s *State) advance(entity Entity) {
+func (r placementRules) advance(entity Entity) {
 	next, isPlacement := entity.(*Placement)
 	if !isPlacement {
 		return
 	}
-	owner := s.Get(next.Owner())
+	owner := r.state.Get(next.Owner())
 	log, durable := DurableLog(owner)
-	present := s.PlacementOf(owner)
+	present := r.state.PlacementOf(owner)
 	if !durable || log != next.Log || next.Version != present.Version+1 || len(next.Holders) == 0 {
 		return
 	}
 	for _, id := range next.Holders {
-		if !s.isMember(id) || s.hasTombstone(log, id) {
+		if !r.isMember(id) || r.hasTombstone(log, id) {
 			return
 		}
 	}
-	s.Apply([]Change{{Put, next}})
-	s.addTombstones(log, without(present.Holders, next.Holders...))
+	r.state.Apply([]Change{{Put, next}})
+	r.addTombstones(log, without(present.Holders, next.Holders...))
 }
 
 // without returns a copy of some node IDs that leaves others out.
@@ -98,24 +103,24 @@ func without(ids []string, others ...string) []string {
 }
 
 // hasTombstone reports whether a node has yet to delete its files of a log.
-func (s *State) hasTombstone(log segment.LogID, id string) bool {
-	return s.Get((&Tombstone{Log: log, Node: id}).Key()) != nil
+func (r placementRules) hasTombstone(log segment.LogID, id string) bool {
+	return r.state.Get((&Tombstone{Log: log, Node: id}).Key()) != nil
 }
 
 // addTombstones has nodes delete their files of a log.
-func (s *State) addTombstones(log segment.LogID, nodes []string) {
+func (r placementRules) addTombstones(log segment.LogID, nodes []string) {
 	for _, id := range nodes {
-		if s.isMember(id) {
-			s.Apply([]Change{{Declare, &Tombstone{log, id}}})
+		if r.isMember(id) {
+			r.state.Apply([]Change{{Declare, &Tombstone{log, id}}})
 		}
 	}
 }
 
 // vacate takes a node that is being removed out of every placement. A queue that it alone held
 // goes, and an exchange starts an empty log on another node. It extends unused as removeTree does.
-func (s *State) vacate(id string, unused []*node) []*node {
-	for _, entity := range slices.Concat(s.List(KindQueue), s.List(KindExchange)) {
-		p := s.PlacementOf(entity)
+func (r placementRules) vacate(id string, unused []*node) []*node {
+	for _, entity := range slices.Concat(r.state.List(KindQueue), r.state.List(KindExchange)) {
+		p := r.state.PlacementOf(entity)
 		_, durable := DurableLog(entity)
 		named := slices.Contains(p.Holders, id) || slices.Contains(p.Pinned, id)
 		if !durable || !named {
@@ -124,21 +129,21 @@ func (s *State) vacate(id string, unused []*node) []*node {
 		p.Version++
 		p.Holders, p.Pinned = without(p.Holders, id), without(p.Pinned, id)
 		if p.OfExchange && len(p.Holders) == 0 {
-			p.Holders = s.findNewHolder(p.Log, id)
+			p.Holders = r.findNewHolder(p.Log, id)
 		}
 		if len(p.Holders) > 0 {
-			s.Apply([]Change{{Put, &p}})
+			r.state.Apply([]Change{{Put, &p}})
 		} else {
-			unused = s.removeTree(s.nodes[p.Owner().Kind][p.Owner()], unused)
+			unused = r.state.removeTree(r.state.nodes[p.Owner().Kind][p.Owner()], unused)
 		}
 	}
 	return unused
 }
 
 // findNewHolder returns the first member, other than one that is leaving, that can start a log afresh. There may be none.
-func (s *State) findNewHolder(log segment.LogID, leaving string) []string {
-	for _, member := range s.List(KindNode) {
-		if id := member.Key().Name; id != leaving && !s.hasTombstone(log, id) {
+func (r placementRules) findNewHolder(log segment.LogID, leaving string) []string {
+	for _, member := range r.state.List(KindNode) {
+		if id := member.Key().Name; id != leaving && !r.hasTombstone(log, id) {
 			return []string{id}
 		}
 	}

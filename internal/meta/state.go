@@ -136,14 +136,14 @@ func (s *State) applyOne(change Change) {
 	case change.Op == Advance && key.Kind == KindFeatureLevel:
 		s.raiseFeatureLevel(change.Entity.(*FeatureLevel))
 	case change.Op == Advance:
-		s.advance(change.Entity)
-	case change.Op == Declare && s.namesRemovedNode(change.Entity):
+		s.placements().advance(change.Entity)
+	case change.Op == Declare && s.placements().namesRemovedNode(change.Entity):
 	case existing == nil && change.Op != Delete:
 		s.add(key, change.Entity)
 	case existing != nil && change.Op == Delete && sameIncarnation(existing.entity, change.Entity):
 		s.remove(existing)
 	case existing != nil && change.Op == Put && key.Kind.replaceable():
-		s.stampChange(existing, change.Entity)
+		stamper{s}.stampChange(existing, change.Entity)
 		existing.entity = change.Entity
 		s.notify(Observer.Added, change.Entity)
 	}
@@ -178,7 +178,7 @@ func (s *State) add(key Key, entity Entity) {
 		return
 	}
 	n := &node{key: key, entity: entity}
-	s.stampCreation(n)
+	stamper{s}.stampCreation(n)
 	for _, parent := range parents {
 		if parent.dependants == nil {
 			parent.dependants = map[*node]struct{}{}
@@ -210,7 +210,7 @@ func (s *State) removeTree(n *node, unused []*node) []*node {
 	n.deleting = true
 	holders := s.PlacementOf(n.entity).Holders
 	if n.key.Kind == KindNode && !s.replacing {
-		unused = s.vacate(n.key.Name, unused)
+		unused = s.placements().vacate(n.key.Name, unused)
 	}
 	dependants := make([]*node, 0, len(n.dependants))
 	for dependant := range n.dependants {
@@ -227,7 +227,7 @@ func (s *State) removeTree(n *node, unused []*node) []*node {
 	delete(s.nodes[n.key.Kind], n.key)
 	s.notify(Observer.Removed, n.entity)
 	if log, durable := DurableLog(n.entity); durable && !s.replacing {
-		s.addTombstones(log, holders)
+		s.placements().addTombstones(log, holders)
 	}
 	if n.key.Kind == KindBinding {
 		source := parents[0]
@@ -268,7 +268,7 @@ func (s *State) fill(snapshot []Change) {
 		if !isSame(s.Get(change.Entity.Key()), change.Entity) {
 			s.applyOne(change)
 		}
-		s.restoreStamp(change.Entity, stamp)
+		stamper{s}.restoreStamp(change.Entity, stamp)
 		stamp = Stamp{}
 	}
 }

@@ -18,19 +18,19 @@ type Store struct {
 }
 
 // kept is a Store as its log sees it.
-type kept struct{ *Store }
+type kept struct{ store *Store }
 
 func (k kept) Restore(snapshot []byte) (err error) {
-	k.State, err = Load(snapshot)
-	return cmp.Or(err, k.checkLevel())
+	k.store.State, err = Load(snapshot)
+	return cmp.Or(err, k.store.checkLevel())
 }
 
 // Snapshot keeps only the feature level of a volatile state, as that also governs the node's queues.
 func (k kept) Snapshot() []byte {
-	if !k.volatile {
-		return k.State.Snapshot()
+	if !k.store.volatile {
+		return k.store.State.Snapshot()
 	}
-	if level := k.Get(Key{Kind: KindFeatureLevel}); level != nil {
+	if level := k.store.Get(Key{Kind: KindFeatureLevel}); level != nil {
 		return EncodeChanges([]Change{{Put, level}})
 	}
 	return nil
@@ -41,7 +41,7 @@ func (k kept) Execute(command []byte) error {
 	if err != nil {
 		return err
 	}
-	return k.execute(changes)
+	return k.store.execute(changes)
 }
 
 func (s *Store) execute(changes []Change) error {

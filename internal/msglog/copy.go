@@ -163,7 +163,7 @@ func (c *Copy) InstallCheckpoint(keep uint64, checkpoint []byte, incarnation str
 		if _, err := l.load(); err != nil {
 			return err
 		}
-		return l.install(checkpoint, incarnation)
+		return l.role().install(checkpoint, incarnation)
 	})
 }
 
@@ -185,13 +185,13 @@ func (c *Copy) Bootstrap(founder replication.Member, floorTerm uint64) (*replica
 		if l.following || l.recorder.raft != nil {
 			return ErrMoved
 		}
-		return l.bootstrap(founder, floorTerm)
+		return l.role().bootstrap(founder, floorTerm)
 	})
 }
 
 // MakeLocal implements replication.Storage.
 func (c *Copy) MakeLocal() error {
-	_, err := c.withLog((*Log).makeLocal)
+	_, err := c.withLog(func(l *Log) error { return l.role().makeLocal() })
 	return err
 }
 
@@ -222,7 +222,7 @@ func (c *Copy) Roll() {
 func (c *Copy) StartServing(raft *replication.LogState) error {
 	return c.withState(raft, func(l *Log) error {
 		if l.following {
-			l.lead()
+			l.role().lead()
 		}
 		return l.stopped
 	})

@@ -106,7 +106,7 @@ func (l *Log) Open() error {
 	switch {
 	case replicated && !l.spec.Clustered:
 		l.setFollowing(true)
-		l.Warn("making a replica a local queue", l.makeLocal())
+		l.Warn("making a replica a local queue", l.role().makeLocal())
 	case replicated || l.following:
 		l.setFollowing(true)
 	default:

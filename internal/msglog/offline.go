@@ -163,7 +163,7 @@ func (o *Offline) Members() (nodes []string) {
 func (o *Offline) Missing() index.Set { return o.log.recorder.missing.Clone() }
 
 // MakeLocal makes a replicated log a local one. Seal makes that durable.
-func (o *Offline) MakeLocal() error { return o.log.leaveGroup() }
+func (o *Offline) MakeLocal() error { return o.log.role().leaveGroup() }
 
 // Explain says in words what a record does, unless it is a command, which only its state understands.
 func Explain(r *segment.Record) string {

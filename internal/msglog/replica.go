@@ -8,18 +8,23 @@ import (
 	"github.com/warrenmq/warren/segment"
 )
 
-// This file has the steps by which a log becomes a replica, a leader, or local again.
+// role has the steps by which a log becomes a replica, a leader, or local again. The caller holds the log's lock.
+type role struct{ log *Log }
+
+func (l *Log) role() role { return role{l} }
 
 // lead has a replica serve from where its log is, as a local log does after a crash.
-func (l *Log) lead() {
+func (r role) lead() {
+	l := r.log
 	l.setFollowing(false)
 	l.janitor.touch()
 	l.owner.Start(l.writer)
 }
 
 // bootstrap starts a group at a new file's checkpoint, so that a crash leaves the log either local or whole.
-func (l *Log) bootstrap(founder replication.Member, floorTerm uint64) error {
-	if err := l.prepareBootstrap(); err != nil {
+func (r role) bootstrap(founder replication.Member, floorTerm uint64) error {
+	l := r.log
+	if err := r.prepareBootstrap(); err != nil {
 		return err
 	}
 	last, term := l.files.Index()
@@ -47,7 +52,8 @@ func (l *Log) bootstrap(founder replication.Member, floorTerm uint64) error {
 const firstGroupIndex = 2
 
 // prepareBootstrap returns once the log is long enough, and can start a new file. It may release the lock.
-func (l *Log) prepareBootstrap() error {
+func (r role) prepareBootstrap() error {
+	l := r.log
 	for l.stopped == nil {
 		active, _ := l.files.Active()
 		var err error
@@ -67,7 +73,8 @@ func (l *Log) prepareBootstrap() error {
 }
 
 // leaveGroup appends the entry that makes a replicated log a local one.
-func (l *Log) leaveGroup() error {
+func (r role) leaveGroup() error {
+	l := r.log
 	if err := l.writer.heal(); err != nil || l.recorder.raft == nil {
 		return err
 	}
@@ -75,12 +82,13 @@ func (l *Log) leaveGroup() error {
 }
 
 // makeLocal serves the log from this node alone, and releases the lock until that is durable.
-func (l *Log) makeLocal() error {
-	if err := l.leaveGroup(); err != nil {
+func (r role) makeLocal() error {
+	l := r.log
+	if err := r.leaveGroup(); err != nil {
 		return err
 	}
 	if l.following {
-		l.lead()
+		r.lead()
 	}
 	l.writer.retryOrphans()
 	l.janitor.touch()
@@ -88,17 +96,18 @@ func (l *Log) makeLocal() error {
 }
 
 // install replaces the state of a log that has just been loaded. Every retained message is missing until the audit finds it.
-func (l *Log) install(checkpoint []byte, incarnation string) error {
-	r := l.recorder
-	if err := r.Restore(checkpoint); err != nil {
+func (r role) install(checkpoint []byte, incarnation string) error {
+	l := r.log
+	recorder := l.recorder
+	if err := recorder.Restore(checkpoint); err != nil {
 		return err
 	}
-	last, term := r.raft.AdoptCheckpoint(incarnation)
-	r.missing = r.state.Retained().Clone()
-	r.countMissing(true)
+	last, term := recorder.raft.AdoptCheckpoint(incarnation)
+	recorder.missing = recorder.state.Retained().Clone()
+	recorder.countMissing(true)
 	if err := l.files.Restart(last, term); err != nil {
 		return err
 	}
 	l.janitor.touch()
-	return cmp.Or(r.attach(l.files, false), l.files.SyncUnlocked(l))
+	return cmp.Or(recorder.attach(l.files, false), l.files.SyncUnlocked(l))
 }
