@@ -1,0 +1,2 @@
+// Package architecture tests that the source keeps the shape that docs/architecture.md describes.
+package architecture
