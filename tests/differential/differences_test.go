@@ -137,6 +137,13 @@ func (f *forecast) checkDeathsByPriority(q *queue, count int) {
 	}
 }
 
+// checkHeldOrder marks a chance for several held dead letters to leave.
+func (f *forecast) checkHeldOrder(q *queue) {
+	if q.held > 1 {
+		f.mark(deadLetterOrder)
+	}
+}
+
 func inPlaceOrder(deliveries []*delivery) bool {
 	return slices.IsSortedFunc(deliveries, func(a, b *delivery) int { return a.place - b.place })
 }

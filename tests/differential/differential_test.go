@@ -89,17 +89,18 @@ func (s *servers) newPair(t testing.TB) *pair {
 
 // judge plays a sequence. A disagreement stands unless RabbitMQ, asked again, contradicts itself.
 func (p *pair) judge(steps []step) *run {
-	first := p.play(steps, usualPace)
-	if !first.failed() {
-		return first
+	const maxReplays = 3
+	r := p.play(steps, usualPace)
+	for replays := 0; r.failed() && replays < maxReplays; replays++ {
+		again := p.play(steps, carefulPace)
+		if slices.Equal(r.transcript, again.transcript[:min(len(r.transcript), len(again.transcript))]) {
+			break
+		}
+		p.t.Logf("seed %d: RabbitMQ gave another answer when it was asked again. Before:\n%s", p.seed, r.report())
+		again.coverage.add(contradicted)
+		r = again
 	}
-	second := p.play(steps, carefulPace)
-	if slices.Equal(first.transcript, second.transcript[:min(len(first.transcript), len(second.transcript))]) {
-		return first
-	}
-	p.t.Logf("seed %d: RabbitMQ gave another answer when it was asked again. The first time:\n%s", p.seed, first.report())
-	second.coverage.add(contradicted)
-	return second
+	return r
 }
 
 // tally is the outcome of the sequences so far.

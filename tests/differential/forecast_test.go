@@ -198,6 +198,7 @@ func (f *forecast) advance(q *queue) {
 func (f *forecast) retryHeld() {
 	for _, q := range f.after.queues {
 		if q.held > 0 && !f.retries {
+			f.checkHeldOrder(q)
 			f.depart(q, q.held)
 		}
 	}

@@ -22,7 +22,9 @@ type features struct {
 	quorumPercent int
 
 	// ring has each queue dead-letter into the next, and the last into the first.
-	ring                                    bool
+	ring bool
+	// holdUp has the first queue dead-letter at least once, into targets that are full or missing.
+	holdUp                                  bool
 	expiry, limits, priorities, atLeastOnce bool
 	policies, transactions, permissions     bool
 }
@@ -45,14 +47,21 @@ var sequences = rapid.Custom(func(t *rapid.T) sequence {
 		ring: g.chance(35), expiry: g.chance(50), limits: g.chance(55), priorities: g.chance(25), atLeastOnce: g.chance(20),
 		policies: g.chance(55), transactions: g.chance(30), permissions: g.chance(25),
 	}
+	if g.chance(6) {
+		g.holdUp, g.queues = true, 3
+	}
 	var steps []step
 	if g.priorities {
 		steps = append(steps, usePriorities{})
 	}
-	for _, name := range queueNames[:g.queues] {
-		steps = append(steps, g.declare(admin, name))
+	if g.holdUp {
+		steps = append(steps, g.holdUpTopology()...)
+	} else {
+		for _, name := range queueNames[:g.queues] {
+			steps = append(steps, g.declare(admin, name))
+		}
+		steps = append(steps, g.some(10, func(g generator) step { return bind{admin, g.binding()} })...)
 	}
-	steps = append(steps, g.some(10, func(g generator) step { return bind{admin, g.binding()} })...)
 	if g.policies {
 		steps = append(steps, g.some(3, generator.policy)...)
 	}
@@ -64,6 +73,20 @@ var sequences = rapid.Custom(func(t *rapid.T) sequence {
 	}
 	return sequence{steps}
 })
+
+// holdUpTopology has q0 take all from the topic exchange. Of its dead letters,
+// those with the key q0 have no route, and those with q1 may find that queue full.
+func (g generator) holdUpTopology() []step {
+	return []step{
+		quorumQueue("q0", atLeastOnce+" dead-letter-exchange=direct"),
+		classicQueue("q1", "max-length=1 overflow=reject-publish"),
+		declare{queue: "q2", quorum: g.chance(50)},
+		bind{admin, binding{"q0", "topic", "#"}},
+		bind{admin, binding{"q1", "direct", "q1"}},
+		bind{admin, binding{"q2", "direct", "q2"}},
+		bind{admin, binding{"q2", "direct", pick(g, "q2", "q1")}},
+	}
+}
 
 // some draws up to so many steps, and about half as many or five on average.
 // The shrinker can take out any of them, and keep the rest.
@@ -152,6 +175,9 @@ func (g generator) binding() binding {
 
 func (g generator) address() address {
 	a := address{key: g.queueName(), exchange: pick(g, "", "", "", "", "", "direct", "fanout", "topic"), mandatory: g.chance(25)}
+	if g.holdUp && g.chance(70) {
+		a.exchange = "topic"
+	}
 	a.inTransaction = g.transactions && g.chance(35)
 	if !a.inTransaction {
 		a.by = g.user()

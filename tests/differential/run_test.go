@@ -25,6 +25,8 @@ type run struct {
 	// asked is the queue of the latest get, and askedNoAck says that it wanted no ack.
 	asked      *queue
 	askedNoAck bool
+	// retries counts the waits for held dead letters to be tried again.
+	retries int
 
 	// transcript has each action, and under it what RabbitMQ did.
 	transcript []string
@@ -71,6 +73,8 @@ func (r *run) skips(f *forecast) bool {
 		r.coverage.add("steps: skipped")
 	case f.race != "":
 		r.coverage.add("race avoided: " + string(f.race))
+		r.coverage.add("steps: skipped")
+	case f.retries && r.retries == maxRetries:
 		r.coverage.add("steps: skipped")
 	default:
 		return false

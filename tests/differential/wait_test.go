@@ -15,10 +15,15 @@ const (
 	pollInterval = 5 * time.Millisecond
 	// expiryTime is the short time to live, and the millisecond by which each of two clocks may round it up.
 	expiryTime = (shortTTL + 2) * time.Millisecond
-	// rabbitRetryInterval is how often RabbitMQ is told to look at held dead letters. It retries those that are as old.
-	rabbitRetryInterval = 500 * time.Millisecond
-	// retryTime is how long either broker may take to try a held dead letter again.
-	retryTime = 3 * rabbitRetryInterval
+	// rabbitRetryInterval is how often RabbitMQ is told to look at held dead letters. It retries those that are
+	// as old, and so repeats one that a busy classic queue has taken and not confirmed by then.
+	rabbitRetryInterval = 2 * time.Second
+	// retryTime is how long RabbitMQ may take to try a held dead letter again.
+	retryTime = 2*rabbitRetryInterval + 250*time.Millisecond
+	// maxRetries bounds how often one sequence waits that long.
+	maxRetries = 3
+	// heldAfter is how long an at-least-once dead letter stays in Warren before it counts as held.
+	heldAfter = 500 * time.Millisecond
 )
 
 // pace says how long a run waits.
@@ -46,6 +51,7 @@ func (r *run) awaitEffects(f *forecast) {
 	}
 	if f.retries {
 		f.retries = false
+		r.retries++
 		time.Sleep(retryTime)
 		r.awaitEffects(f)
 	}
@@ -71,7 +77,7 @@ func (r *run) awaitWarrenDeadLetters() {
 		for _, listed := range r.warren.listQueues("disable_stats=true&enable_queue_totals=true") {
 			q, waiting := r.queue(listed.Name), listed.Messages-listed.Ready-listed.Unacked
 			switch waited := time.Since(started); {
-			case waiting <= q.held, r.settings(q).asksAtLeastOnce && waited > rabbitRetryInterval:
+			case waiting <= q.held, r.settings(q).asksAtLeastOnce && waited > heldAfter:
 				q.held = waiting
 			case waited > client.Patience:
 				r.disagreement = indent([]string{fmt.Sprintf("%d dead letters that did not leave %s", waiting, q.name)})
