@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"maps"
 	"math"
 	"net/http"
@@ -76,10 +77,14 @@ func publishMessage(c *call) error {
 	routed, err := publisher.Publish(m)
 	if publisher.Await(); err != nil {
 		return err
-	} else if outcome.Nack != nil {
-		return badRequest("Unable to publish message. Check queue limits.")
 	}
-	return reply(c.response, http.StatusOK, Published{routed})
+	if outcome.Nack == nil {
+		return reply(c.response, http.StatusOK, Published{routed})
+	}
+	if refusal, refused := errors.AsType[*broker.Error](outcome.Err); refused {
+		return refusal
+	}
+	return badRequest("Unable to publish message. Check queue limits.")
 }
 
 // GetRequest is the body of a get. Scripts send its numbers as text too.

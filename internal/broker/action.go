@@ -22,8 +22,9 @@ const (
 
 // actionRunner carries out operators' actions on the queues that this node serves.
 type actionRunner struct {
-	tables *tables
-	users  *auth.Directory
+	tables   *tables
+	users    *auth.Directory
+	verifier *routeVerifier
 }
 
 // run borrows one page of messages after another from a queue, and acts on each.
@@ -37,6 +38,12 @@ func (a *actionRunner) run(q *Queue, served *queue.Queue, call *Inspection) (fou
 	query.Count = actionBatch
 	started := time.Now()
 	for {
+		if call.Action.Exchange != "" {
+			// A message must not leave its queue by bindings that may be stale.
+			if err := a.verifier.awaitCertainty(); err != nil {
+				return found, err
+			}
+		}
 		loan, err := served.Borrow(named, query)
 		if err != nil {
 			return found, err

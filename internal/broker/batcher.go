@@ -31,6 +31,9 @@ type batcher struct {
 	// held has those of them whose confirms wait for heldFor too.
 	held    *receipt
 	heldFor func() error
+	// doubts has those whose confirms wait for the verifier, which only a publisher's batcher has.
+	doubts   *doubts
+	verifier *routeVerifier
 }
 
 // queueBatch is the messages for one queue.
@@ -161,6 +164,16 @@ func (b *batcher) holdNextConfirm(step func() error) {
 	b.held.add(b.lastTag + 1)
 }
 
+// doubtNextRoute has the next tag's confirm wait until its route, found at a version of the tables, is known to be right.
+func (b *batcher) doubtNextRoute(v *vhost, version uint64, m *message.Message, r *route) {
+	b.openGroup()
+	if b.doubts == nil {
+		b.group.addPart()
+		b.doubts = &doubts{vhost: v, group: b.group}
+	}
+	b.doubts.add(b.lastTag+1, version, m, r, b.verifier.reserve)
+}
+
 // send hands one batch to its queue, and leaves it empty.
 func (b *batcher) send(qb *queueBatch) {
 	if qb.batch.Len() == 0 {
@@ -211,6 +224,10 @@ func (b *batcher) flush() {
 	if held, step := b.held, b.heldFor; held != nil {
 		b.held = nil
 		go func() { held.Synced(step()) }()
+	}
+	if b.doubts != nil {
+		b.verifier.hold(b.doubts)
+		b.doubts = nil
 	}
 	if group := b.group; group != nil {
 		b.group = nil

@@ -71,11 +71,12 @@ func (b *Broker) assemble(store *meta.Store, logs *msglog.Store, stored []segmen
 	b.sessions = newSessionRegistry()
 	b.replies = newReplyTable(b.cluster)
 	b.metadata = newMetadata(store, b.cluster, logger)
+	b.verifier = &routeVerifier{tables: b.tables, cluster: b.cluster, life: b.life}
 	b.alarms = newAlarms(options, b.life, b.disk, b.cluster, b.sessions)
 	b.deleter = newQueueDeleter(b.life, b.metadata, logger)
 	b.copies = &localCopies{
 		disk: b.disk, logs: logs, reconciler: b.reconciler, deleter: b.deleter, logger: logger,
-		actions: &actionRunner{tables: b.tables, users: b.Users},
+		actions: &actionRunner{tables: b.tables, users: b.Users, verifier: b.verifier},
 	}
 	b.copies.init(stored)
 	b.janitor = &janitor{

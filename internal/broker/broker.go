@@ -73,6 +73,7 @@ type Broker struct {
 	replies    *replyTable
 	alarms     *alarms
 	exitLog    *exitLog
+	verifier   *routeVerifier
 }
 
 // Open starts a broker on a data directory.

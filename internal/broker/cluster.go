@@ -3,6 +3,7 @@ package broker
 import (
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
@@ -51,6 +52,9 @@ type Cluster interface {
 	AwaitApplied()
 	// IsCurrent reports whether this node is sure to know every change that has been answered.
 	IsCurrent() bool
+	// Certainty says how far it can rely on its bindings now, and HoldTime how long a confirm may wait while it is Unsure.
+	Certainty() Certainty
+	HoldTime() time.Duration
 
 	// RemoteQueue returns the handle of another node's queue that is not durable.
 	RemoteQueue(q *meta.Queue) QueueHandle

@@ -41,7 +41,7 @@ type confirmTracker struct {
 type confirmGroup struct {
 	tracker *confirmTracker
 	lastTag uint64
-	// pending counts its receipts that have no answer yet, and one more until it is closed.
+	// pending counts its receipts and doubts that have no answer yet, and one more until it is closed.
 	pending int
 	nacks   []Nack
 }
@@ -61,6 +61,13 @@ type receipt struct {
 type tagRun struct {
 	first uint64
 	count int
+}
+
+func (run tagRun) appendNacks(nacks []Nack, reason error) []Nack {
+	for i := range uint64(run.count) {
+		nacks = append(nacks, Nack{Tag: run.first + i, Err: reason})
+	}
+	return nacks
 }
 
 var (
@@ -142,10 +149,23 @@ func compareNacks(a, b Nack) int {
 func (g *confirmGroup) newReceipt() *receipt {
 	r := receipts.Get().(*receipt)
 	*r = receipt{group: g, tags: r.tags[:0]}
+	g.addPart()
+	return r
+}
+
+// addPart has the group wait for one more finishPart.
+func (g *confirmGroup) addPart() {
 	g.tracker.mu.Lock()
 	defer g.tracker.mu.Unlock()
 	g.pending++
-	return r
+}
+
+func (g *confirmGroup) finishPart(nacks []Nack) {
+	t := g.tracker
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	g.nacks = append(g.nacks, nacks...)
+	t.finishPart(g)
 }
 
 // add notes the tag of the batch's next message.
@@ -178,19 +198,13 @@ func (r *receipt) Synced(err error) {
 
 // finish gives the outcome to the group. An error nacks every tag.
 func (r *receipt) finish(err error) {
-	g := r.group
-	t := g.tracker
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	g.nacks = append(g.nacks, r.refused...)
+	g, nacks := r.group, r.refused
 	if err != nil {
 		for _, run := range r.tags {
-			for i := range uint64(run.count) {
-				g.nacks = append(g.nacks, Nack{Tag: run.first + i, Err: err})
-			}
+			nacks = run.appendNacks(nacks, err)
 		}
 	}
 	r.group, r.declaration = nil, nil
 	receipts.Put(r)
-	t.finishPart(g)
+	g.finishPart(nacks)
 }

@@ -20,21 +20,18 @@ type Deferred struct {
 	Message message.Message
 	route   route
 	origin  origin
-	// version is that of the tables when it was routed.
-	version uint64
 }
 
 // Defer is the first half of Publish. It stores nothing.
 func (p *Publisher) Defer(m *message.Message) (*Deferred, error) {
-	r, err := p.router.prepare(m)
+	r, from, err := p.route(m)
 	if err != nil {
 		return nil, err
 	}
 	d := &Deferred{
 		Message: m.Clone(),
 		route:   route{queues: slices.Clone(r.queues), replies: slices.Clone(r.replies), storage: r.storage},
-		origin:  origin{exchange: p.router.exchange, byName: p.router.routedByName(), stale: !p.session.broker.cluster.IsCurrent()},
-		version: p.router.version,
+		origin:  from,
 	}
 	d.route.delayedProperties = d.Message.Properties
 	if len(m.Hidden) > 0 {
@@ -56,7 +53,7 @@ func (d *Deferred) Size() int {
 // Send is the second half of Publish, and reports whether the message has anywhere to go.
 func (p *Publisher) Send(d *Deferred) (routed bool) {
 	t := p.session.broker.tables
-	if d.version != t.version.Load() {
+	if d.origin.version != t.version.Load() {
 		// A queue that has been deleted and declared again since gets it.
 		for i, q := range d.route.queues {
 			if current := t.queue(p.session.vhost, q.Name()); current != nil && !q.holdsDelayed() {

@@ -7,6 +7,7 @@
 //	Session       one connection's principal and virtual host, and its declarations
 //	Publisher     checks and routes messages (router), gathers them by queue
 //	              (batcher), and reports their outcomes in order (confirmTracker)
+//	routeVerifier holds the confirms of what a node routed while it may have been behind
 //	Subscription  one consumer on a Queue
 //
 // For operators:

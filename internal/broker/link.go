@@ -24,29 +24,40 @@ func (s *Session) NewLinkPublisher(report Confirmer) *LinkPublisher {
 	return l
 }
 
+// routeSerial stands among a message's queues for its route, while that is in doubt. No queue has this number.
+// The route's nack so has the link try again, and the queues that took the message do not get it twice.
+const routeSerial = 0
+
 // PublishToEach routes a message as Publisher.Publish does.
 //
 // Choose is given the queues that the message is routed to, as numbers that last as long as this process, and
 // returns those to publish to, in the same order. Each takes the next tag in turn. If it returns none, the message takes one tag.
 func (l *LinkPublisher) PublishToEach(m *message.Message, choose func(queues []uint64, routed bool) []uint64) error {
 	p := l.publisher
-	r, err := p.router.prepare(m)
+	r, from, err := p.route(m)
 	if err != nil {
 		return err
 	}
 	routed := p.sendReplies(m, r) || len(r.queues) > 0
+	inDoubt := !from.certainty.vouchesFor(routed, from.byName)
 	l.serials = l.serials[:0]
+	if inDoubt && routed {
+		l.serials = append(l.serials, routeSerial)
+	}
 	for _, q := range r.queues {
 		l.serials = append(l.serials, q.serial)
 	}
 	chosen := choose(l.serials, routed)
-	p.count(p.router.exchange, len(chosen))
 	switch {
-	case !routed && !p.session.broker.cluster.IsCurrent():
-		p.batcher.nack(errNotCurrent)
+	case len(chosen) > 0 && chosen[0] == routeSerial:
+		chosen = chosen[1:]
+		l.doubt(m, r, from)
+	case inDoubt && !routed:
+		l.doubt(m, r, from)
 	case len(chosen) == 0:
 		p.batcher.takeTag()
 	}
+	p.count(from.exchange, len(chosen))
 	for i, q := range r.queues {
 		if len(chosen) > 0 && chosen[0] == q.serial {
 			chosen = chosen[1:]
@@ -54,6 +65,17 @@ func (l *LinkPublisher) PublishToEach(m *message.Message, choose func(queues []u
 		}
 	}
 	return nil
+}
+
+// doubt takes a tag for a route that the node cannot vouch for.
+func (l *LinkPublisher) doubt(m *message.Message, r *route, from origin) {
+	p := l.publisher
+	if from.certainty != Unsure {
+		p.batcher.nack(errNotCurrent)
+		return
+	}
+	p.batcher.doubtNextRoute(p.session.vhost, from.version, m, r)
+	p.batcher.takeTag()
 }
 
 // Flush is Publisher.Flush.

@@ -43,7 +43,7 @@ func (o outlet) Route(letters []queue.Letter) {
 		from: o.from, settings: o.from.settings.Load(), replies: o.replies, now: time.Now(),
 		finder: routeFinder{tables: o.tables, vhost: o.from.vhost},
 	}
-	isCurrent := o.metadata.cluster.IsCurrent()
+	certainty := o.metadata.cluster.Certainty()
 	for i := range letters {
 		letter := &letters[i]
 		letter.Time = router.now.UnixMilli()
@@ -52,8 +52,9 @@ func (o outlet) Route(letters []queue.Letter) {
 		} else {
 			router.routeDead(letter)
 		}
-		if !isCurrent && len(letter.Targets) == 0 && letter.Verdict != fsm.Keep {
-			letter.Verdict = fsm.AskAgain // It may have a route that this node has not heard of.
+		if letter.Verdict != fsm.Keep && !certainty.vouchesFor(len(letter.Targets) > 0, router.routedByName()) {
+			// It may have a route that this node has not heard of. The targets that it has get it now, and only once.
+			letter.Verdict = fsm.AskAgain
 		}
 	}
 	// A crash could bring back a route that they have missed.
@@ -71,6 +72,13 @@ type letterRouter struct {
 	replies  *replyTable
 	finder   routeFinder
 	now      time.Time
+	// foundEveryKey is the finder's answer for the last dead letter, from before its cycles were left out.
+	foundEveryKey bool
+}
+
+// routedByName is router.routedByName for the last letter that has targets.
+func (lr *letterRouter) routedByName() bool {
+	return !lr.from.holdsDelayed() && lr.settings.DeadLetter.Exchange == "" && lr.foundEveryKey
 }
 
 // address gives a letter the targets of the route that has been found.
@@ -150,6 +158,7 @@ func (lr *letterRouter) routeDead(letter *queue.Letter) {
 		return
 	}
 	lr.finder.findByName(lr.settings.DeadLetter.Exchange, false)
+	lr.foundEveryKey = lr.finder.foundEveryKey()
 	hadRoute := !r.isEmpty()
 	if byDefault {
 		// It is kept if it cannot be passed on, so its whole history may count

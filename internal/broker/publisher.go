@@ -1,21 +1,20 @@
 package broker
 
 import (
-	"errors"
-
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/stats"
 )
 
-var errNotCurrent = errors.New("this node may not know all the routes")
-
 // Publisher takes the messages of one channel or link, and gathers them in a
-// batch for each queue until Flush. One goroutine uses it.
+// batch for each queue until Flush. One goroutine uses it, and
+// flushes before it takes in more messages from their source.
 type Publisher struct {
 	session *Session
 	meter   *Meter
 	router  router
 	batcher batcher
+	// certainty is the node's at the first message since the last flush, and so holds for all that arrived with that one.
+	certainty Certainty
 	// uncounted has yet to reach the shared counters.
 	uncounted publishCounts
 }
@@ -28,7 +27,8 @@ type publishCounts struct {
 
 // NewPublisher returns a publisher with the session's permissions.
 func (s *Session) NewPublisher() *Publisher {
-	return &Publisher{session: s, meter: s.NewMeter(), router: newRouter(s.broker.tables, s.access)}
+	b := s.broker
+	return &Publisher{session: s, meter: s.NewMeter(), router: newRouter(b.tables, s.access), batcher: batcher{verifier: b.verifier}}
 }
 
 // Meter is the one that counts its messages. Its channel may count other events in it.
@@ -48,20 +48,33 @@ func (p *Publisher) Check(m *message.Message) error {
 // as is Mandatory, and reports whether it has anywhere to go. It keeps none of the bytes.
 // After Confirm, each call that does not fail takes the next tag, from 1.
 func (p *Publisher) Publish(m *message.Message) (routed bool, err error) {
-	r, err := p.router.prepare(m)
+	r, from, err := p.route(m)
 	if err != nil {
 		return false, err
 	}
-	return p.send(m, r, origin{exchange: p.router.exchange, byName: p.router.routedByName()}), nil
+	return p.send(m, r, from), nil
+}
+
+// route is router.prepare that also says how far the route can be relied on.
+func (p *Publisher) route(m *message.Message) (*route, origin, error) {
+	if p.certainty == 0 && p.batcher.confirms() {
+		p.certainty = p.session.broker.cluster.Certainty()
+	}
+	r, err := p.router.prepare(m)
+	if err != nil {
+		return nil, origin{}, err
+	}
+	return r, origin{exchange: p.router.exchange, byName: p.router.routedByName(), certainty: p.certainty, version: p.router.version}, nil
 }
 
 // origin is how a message got its route.
 type origin struct {
 	exchange *exchange
-	// byName says that no binding had a part in it.
+	// byName says that no binding had a part in it, and that each name was found.
 	byName bool
-	// stale says that it was routed earlier, when this node may not have known all the routes.
-	stale bool
+	// These are the node's and the tables' from just before it was routed.
+	certainty Certainty
+	version   uint64
 }
 
 // send adds a message to the batches of its route, and reports whether it has anywhere to go.
@@ -71,7 +84,11 @@ func (p *Publisher) send(m *message.Message, r *route, from origin) (routed bool
 	p.count(from.exchange, len(r.queues))
 	routed = p.sendReplies(m, r) || len(r.queues) > 0
 	if p.batcher.confirms() {
-		if !routed && (from.stale || !b.cluster.IsCurrent()) {
+		switch {
+		case from.certainty.vouchesFor(routed, from.byName):
+		case from.certainty == Unsure:
+			p.batcher.doubtNextRoute(p.session.vhost, from.version, m, r)
+		default:
 			// It may have a route that this node has not heard of, so it must not be confirmed and dropped.
 			p.batcher.nack(errNotCurrent)
 			return true
@@ -101,6 +118,7 @@ func (p *Publisher) sendReplies(m *message.Message, r *route) (taken bool) {
 // Flush hands the gathered messages to their queues, and lets go of the caller's
 // bytes. It waits only if very many earlier flushes are still unconfirmed.
 func (p *Publisher) Flush() {
+	p.certainty = 0
 	p.shareCounts()
 	p.batcher.flush()
 	p.router.release()
@@ -108,6 +126,7 @@ func (p *Publisher) Flush() {
 
 // Await flushes, and waits until every message so far has been reported. It needs Confirm.
 func (p *Publisher) Await() {
+	p.certainty = 0
 	p.shareCounts()
 	p.batcher.await()
 }

@@ -63,6 +63,11 @@ func (f *routeFinder) findByName(name string, due bool) {
 	f.takeResult()
 }
 
+// foundEveryKey reports whether a route through the default exchange has a destination for each of the message's keys.
+func (f *routeFinder) foundEveryKey() bool {
+	return len(f.route.queues)+len(f.route.replies) == len(f.parsed.Keys)
+}
+
 func (f *routeFinder) takeResult() {
 	r := &f.route
 	r.queues = r.queues[:0]
@@ -121,9 +126,9 @@ func (r *router) release() {
 	r.finder.route.delayedProperties = nil
 }
 
-// routedByName reports whether no binding had a part in the last route.
+// routedByName reports whether the last route has no need of bindings, and lacks no queue that it names.
 func (r *router) routedByName() bool {
-	return r.exchange.definition.Name == "" && len(r.finder.parsed.Keys) == 1
+	return r.exchange.definition.Name == "" && r.finder.foundEveryKey()
 }
 
 // findRoute routes the message that has been read, if the principal may publish it to an exchange.

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"errors"
+	"time"
 
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
@@ -66,6 +67,8 @@ func (*standalone) Alarm() string                                 { return "" }
 func (*standalone) Usage(_, _ string) Usage                       { return Usage{} }
 func (*standalone) AwaitApplied()                                 {}
 func (*standalone) IsCurrent() bool                               { return true }
+func (*standalone) Certainty() Certainty                          { return Current }
+func (*standalone) HoldTime() time.Duration                       { return 0 }
 func (*standalone) RemoteQueue(*meta.Queue) QueueHandle           { return nil }
 func (*standalone) ForgetLog(segment.LogID)                       {}
 func (*standalone) Reply(_, _, _ string, _ *message.Message) bool { return false }

@@ -50,6 +50,9 @@ func (e *env) suspectAfter() time.Duration { return max(e.tick/5, 3*e.pace(), 30
 // patience covers noticing that a leader is down or stalled, an election, and a push that is not answered.
 func (e *env) patience() time.Duration { return 3*e.tick + time.Second }
 
+// holdTime is how long a confirm waits for a lease. It covers noticing that the leader is down, and an election.
+func (e *env) holdTime() time.Duration { return e.tick + 2*time.Second }
+
 // joinTime allows for two changes of members: removing a node's earlier self, and adding it.
 func (e *env) joinTime() time.Duration { return 2 * e.patience() }
 

@@ -50,6 +50,8 @@ type Options struct {
 	PauseMinority bool
 	// PauseIfAllDown, unless it is empty, does so while all the members with these names are.
 	PauseIfAllDown []string
+	// IgnorePartitions has a node that may be behind confirm by the bindings that it knows.
+	IgnorePartitions bool
 	// Zone names the nodes that may fail together. A queue's replicas spread over zones.
 	Zone string
 	// SyncRate bounds the bytes per second that the node fetches to catch up, unless it is zero.
@@ -226,6 +228,17 @@ func (n *Node) AwaitApplied() { n.parts.proposer.settle() }
 
 // IsCurrent implements broker.Cluster.
 func (n *Node) IsCurrent() bool { return n.parts.leases.fresh() }
+
+// Certainty implements broker.Cluster.
+func (n *Node) Certainty() broker.Certainty {
+	if n.parts.leases.fresh() {
+		return broker.Current
+	}
+	return n.parts.quorum.certainty(n.store)
+}
+
+// HoldTime implements broker.Cluster.
+func (n *Node) HoldTime() time.Duration { return n.env.holdTime() }
 
 // Paused implements broker.Cluster.
 func (n *Node) Paused() bool { return n.parts.quorum.paused() }

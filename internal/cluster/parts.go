@@ -90,7 +90,7 @@ func (p *parts) assembleLinks(n *Node) {
 	})
 	p.quorum = &quorum{
 		metadata: p.metadata, group: p.group, peers: p.peers,
-		pauseMinority: n.options.PauseMinority, pauseIfAllDown: n.options.PauseIfAllDown,
+		pauseMinority: n.options.PauseMinority, pauseIfAllDown: n.options.PauseIfAllDown, ignorePartitions: n.options.IgnorePartitions,
 	}
 }
 

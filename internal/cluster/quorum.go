@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/cluster/consensus"
 	"github.com/warrenmq/warren/internal/mesh"
 	"github.com/warrenmq/warren/internal/meta"
@@ -15,9 +16,10 @@ type quorum struct {
 	metadata *metadata
 	group    *consensus.Group
 	peers    *mesh.Peers
-	// pauseMinority and pauseIfAllDown are from Options.
-	pauseMinority  bool
-	pauseIfAllDown []string
+	// The rest are from Options.
+	ignorePartitions bool
+	pauseMinority    bool
+	pauseIfAllDown   []string
 }
 
 // discNodes counts the disc nodes, and those of them that are up, this one
@@ -39,6 +41,27 @@ func (q *quorum) discNodes() (total, up int) {
 func (q *quorum) inMinority() bool {
 	total, up := q.discNodes()
 	return 2*up <= total
+}
+
+// isIndispensable reports whether every majority includes this node, as when it is one of two voters.
+func (q *quorum) isIndispensable() bool {
+	voters := q.group.Configuration().Voters()
+	return len(voters) <= 2 && slices.Contains(voters, q.metadata.self)
+}
+
+// certainty is that of a node with no lease.
+func (q *quorum) certainty(log *consensus.Store) broker.Certainty {
+	identity := log.Identity()
+	// A node that is fetching a lost log passes through old configurations.
+	indispensable := q.isIndispensable() && !identity.Amnesiac && !q.metadata.parted.Load()
+	switch {
+	case indispensable && !identity.MayHaveLost && log.LastCommand() <= q.metadata.applied():
+		return broker.Current // No change can be answered before it is in this node's log.
+	case indispensable || q.ignorePartitions:
+		return broker.Assumed
+	default:
+		return broker.Unsure
+	}
 }
 
 // paused reports whether the node is to serve no client.

@@ -21,6 +21,7 @@ var QueueLocators = []string{"client-local", "balanced", "random", "min-masters"
 
 const (
 	interfaceKey   = "distribution.listener.interface"
+	holdConfirms   = "hold_confirms"
 	pauseIfAllDown = "pause_if_all_down"
 	pauseKeyPrefix = "cluster_partition_handling." + pauseIfAllDown + "."
 )
@@ -36,7 +37,7 @@ type Cluster struct {
 	Cookie, CookieFile string
 	// NodeType is disc or ram.
 	NodeType string
-	// PartitionHandling is ignore, autoheal, pause_minority or pause_if_all_down, and only the last has PauseIfAllDown.
+	// PartitionHandling is hold_confirms, ignore, autoheal, pause_minority or pause_if_all_down, and only the last has PauseIfAllDown.
 	PartitionHandling string
 	PauseIfAllDown    []string
 	TickTime          time.Duration
@@ -52,8 +53,13 @@ type Cluster struct {
 	classicNodes                      []string
 }
 
+// IgnoresPartitions reports whether a node in a minority is to confirm by the bindings that it knows.
+func (c *Cluster) IgnoresPartitions() bool {
+	return c.PartitionHandling == "ignore" || c.PartitionHandling == "autoheal"
+}
+
 func defaultCluster() Cluster {
-	return Cluster{NodeType: "disc", PartitionHandling: "ignore", TickTime: 5 * time.Second}
+	return Cluster{NodeType: "disc", PartitionHandling: holdConfirms, TickTime: 5 * time.Second}
 }
 
 func clusterSettings(c *Config) table {
@@ -69,7 +75,7 @@ func clusterSettings(c *Config) table {
 		{key: interfaceKey, field: scalar(&own.boundTo, host)},
 		{key: "cookie_file", field: scalar(&own.CookieFile, nonEmpty), flag: "cookie-file", usage: "the `path` of the cluster's shared secret (default: cookie in the data directory)"},
 		{key: "cluster_formation.node_type", field: scalar(&own.NodeType, oneOf("disc", "disk", "ram")), flag: "node-type", usage: "the `type` that a new node joins as: disc or ram"},
-		{key: "cluster_partition_handling", field: scalar(&own.PartitionHandling, oneOf("ignore", "autoheal", "pause_minority", pauseIfAllDown))},
+		{key: "cluster_partition_handling", field: scalar(&own.PartitionHandling, oneOf(holdConfirms, "ignore", "autoheal", "pause_minority", pauseIfAllDown))},
 		// Both ways to recover are the same here, as the sides of a partition rejoin by themselves.
 		{key: pauseKeyPrefix + "recover", field: scalar(new(string), oneOf("ignore", "autoheal"))},
 		{key: pauseKeyPrefix + "nodes", field: list(&own.PauseIfAllDown, nonEmpty)},

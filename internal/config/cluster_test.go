@@ -12,7 +12,7 @@ const member = "cluster_listen = 25672\n"
 func TestClusterDefaults(t *testing.T) {
 	c := mustParse(t, member)
 	shows(t, c, "cluster_advertise = "+net.JoinHostPort(hostname(), "25672"), "join = none", "cookie_file = "+filepath.Join("warren-data", "cookie"),
-		"cluster_formation.node_type = disc", "cluster_partition_handling = ignore", "net_ticktime = 5s")
+		"cluster_formation.node_type = disc", "cluster_partition_handling = hold_confirms", "net_ticktime = 5s")
 	if !c.Cluster.NamedByDefault || mustParse(t, member+"node_name = a").Cluster.NamedByDefault {
 		t.Error("NamedByDefault does not follow node_name")
 	}

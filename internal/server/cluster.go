@@ -49,7 +49,7 @@ func newClusterNode(ctx context.Context, c *config.Config, l listener, logger *s
 	return cluster.New(ctx, cluster.Options{
 		Name: name, Listener: l.Listener, Address: net.JoinHostPort(host, port), Join: c.Cluster.Join, Cookie: cookie,
 		RAM: c.Cluster.NodeType == "ram", PauseMinority: c.Cluster.PartitionHandling == "pause_minority",
-		PauseIfAllDown: c.Cluster.PauseIfAllDown, FoundingSize: c.Cluster.FoundingSize,
+		PauseIfAllDown: c.Cluster.PauseIfAllDown, IgnorePartitions: c.Cluster.IgnoresPartitions(), FoundingSize: c.Cluster.FoundingSize,
 		Zone: c.Cluster.Zone, SyncRate: c.Cluster.SyncRate, TickTime: c.Cluster.TickTime, Logger: logger,
 	}), name, nil
 }

@@ -34,6 +34,7 @@ func partition(t *testing.T, mode string, how node.Fault, cutLeader bool) {
 	lone, b, c := members[0], members[1], members[2]
 	stock(lone, "minority", "before")
 	stock(b, "majority", "held")
+	lone.Dial().Bind("minority", "amq.direct", "known")
 	consumer := lone.Dial()
 	cancels, closes := consumer.NotifyCancel(make(chan string, 2)), consumer.Conn.NotifyClose(make(chan *amqp.Error, 1))
 	held := consumer.Expect(consumer.Subscribe("majority", "tag", nil), "held")[0]
@@ -49,7 +50,8 @@ func partition(t *testing.T, mode string, how node.Fault, cutLeader bool) {
 		refusesWhatItCannotDo(t, lone)
 		client.Equal(t, "cancelled", client.Receive(t, cancels), "tag")
 		consumer.Fill("minority", "during")
-		local = append(local, "during")
+		consumer.Send("amq.direct", "known", client.Text("by a binding"))
+		local = append(local, "during", "by a binding")
 	}
 	client.Equal(t, "a publish to the minority is acked", major.Offer("", "minority", false, client.Text("nacked")), false)
 	major.AwaitReady("majority", 1)

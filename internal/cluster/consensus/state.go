@@ -77,6 +77,15 @@ func (s *State) lastEntry() (index, term uint64) {
 	return s.Snapshot.Index, s.Snapshot.Term
 }
 
+func (s *State) lastCommand() uint64 {
+	for _, entry := range slices.Backward(s.Entries) {
+		if entry.Type == raftcore.EntryCommand {
+			return entry.Index
+		}
+	}
+	return 0
+}
+
 // snapshotAt describes the log up to an entry after the present snapshot.
 func (s *State) snapshotAt(index uint64) (snapshot raftcore.Snapshot, err error) {
 	at, found := s.position(index)

@@ -17,10 +17,11 @@ type Store struct {
 	// log's lock guards state. It may be held while the disk hangs.
 	log   statelog.Log
 	state State
-	// identity, hasBranches and hardState are copies that can be read with no lock.
+	// identity, hasBranches, hardState and lastCommand are copies that can be read with no lock.
 	identity    atomic.Pointer[Identity]
 	hasBranches atomic.Bool
 	hardState   atomic.Pointer[raftcore.HardState]
+	lastCommand atomic.Uint64
 	// writingSince is set while Raft waits for a write. Failing says that the last sync failed.
 	writingSince atomic.Pointer[time.Time]
 	failing      atomic.Bool
@@ -43,7 +44,11 @@ func (s *Store) publish() {
 	s.identity.Store(new(s.state.Identity))
 	s.hardState.Store(new(s.state.HardState))
 	s.hasBranches.Store(len(s.state.Branches) > 0)
+	s.lastCommand.Store(s.state.lastCommand())
 }
+
+// LastCommand returns the index of the last command among the entries, committed or not, or zero. It takes no lock.
+func (s *Store) LastCommand() uint64 { return s.lastCommand.Load() }
 
 // HasBranches reports whether any await their merge. It takes no lock.
 func (s *Store) HasBranches() bool { return s.hasBranches.Load() }
