@@ -25,7 +25,7 @@ const tagged = "management policymaker monitoring"
 var grants = map[grant]string{
 	{own: tagged, other: tagged}: `GET whoami, GET overview, GET version, GET cluster-name, GET extensions, GET feature-flags,
 		GET deprecated-features, GET deprecated-features/used, GET auth, GET healthchecks/node,
-		GET health/checks/alarms, GET health/checks/local-alarms, GET health/checks/storage, GET health/checks/patterns, GET health/checks/certificate-expiration/{key}/{name},
+		GET health/checks/alarms, GET health/checks/local-alarms, GET health/checks/storage, GET health/checks/queues, GET health/checks/patterns, GET health/checks/certificate-expiration/{key}/{name},
 		GET health/checks/port-listener/{name}, GET health/checks/protocol-listener/{name}, GET health/checks/virtual-hosts,
 		GET health/checks/is-in-service, GET health/checks/ready-to-serve-clients, GET health/checks/below-node-connection-limit,
 		GET health/checks/metadata-store/initialized, GET health/checks/metadata-store/initialized/with-data,

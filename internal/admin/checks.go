@@ -19,7 +19,7 @@ type Certificate struct {
 	ExpiresAt time.Time `json:"certificate_expires_on"`
 }
 
-// CriticalQueue would stop if this node did.
+// CriticalQueue is down, or would stop if this node did.
 type CriticalQueue struct {
 	Name  definitions.Text `json:"name"`
 	VHost definitions.Text `json:"virtual_host"`

@@ -29,17 +29,10 @@ type Queue struct {
 	OperatorPolicy  *definitions.Text `json:"operator_policy"`
 	EffectivePolicy definitions.Table `json:"effective_policy_definition"`
 
-	Consumers int `json:"consumers"`
-	// Capacity and Utilisation are 1 if it has consumers and no message waits for them, and otherwise 0.
-	Capacity    float64 `json:"consumer_capacity"`
-	Utilisation float64 `json:"consumer_utilisation"`
-	Depth
+	// Contents is nil while it is down, as nothing is known of them.
+	*Contents
 	Exits
-	Bytes           int64         `json:"message_bytes"`
-	ReadyBytes      int64         `json:"message_bytes_ready"`
-	UnackedBytes    int64         `json:"message_bytes_unacknowledged"`
-	ForwardingBytes int64         `json:"message_bytes_dlx"`
-	MessageStats    *MessageStats `json:"message_stats,omitzero"`
+	MessageStats *MessageStats `json:"message_stats,omitzero"`
 
 	// A quorum queue has Leader, Members and Online, and a mirrored one Mirrors and SynchronisedMirrors.
 	Leader              string   `json:"leader,omitempty"`
@@ -54,23 +47,45 @@ type Queue struct {
 	ConsumerDetails []Consumer `json:"consumer_details,omitzero"`
 }
 
+// Contents is what the node that serves a queue knows of it.
+type Contents struct {
+	Consumers int `json:"consumers"`
+	// Capacity and Utilisation are 1 if it has consumers and no message waits for them, and otherwise 0.
+	Capacity    float64 `json:"consumer_capacity"`
+	Utilisation float64 `json:"consumer_utilisation"`
+	Depth
+	Bytes           int64 `json:"message_bytes"`
+	ReadyBytes      int64 `json:"message_bytes_ready"`
+	UnackedBytes    int64 `json:"message_bytes_unacknowledged"`
+	ForwardingBytes int64 `json:"message_bytes_dlx"`
+}
+
+func contentsOf(depth *stats.Depth) *Contents {
+	c := &Contents{
+		Consumers: depth.Consumers, Depth: depthOf(depth),
+		Bytes: depth.TotalBytes(), ReadyBytes: depth.ReadyBytes, UnackedBytes: depth.UnackedBytes, ForwardingBytes: depth.ForwardingBytes,
+	}
+	if depth.Consumers > 0 && depth.Ready == 0 {
+		c.Capacity, c.Utilisation = 1, 1
+	}
+	return c
+}
+
 func describeQueue(s *stats.Queue) Queue {
-	declared, policies, depth := &s.Declaration, &s.Policies, &s.Depth
+	declared, policies := &s.Declaration, &s.Policies
 	q := Queue{
 		Name: definitions.Text(s.Name), VHost: definitions.Text(s.VHost), Node: s.Node, State: s.State,
 		Type: declared.Type, Durable: declared.Durable, AutoDelete: declared.AutoDelete, Exclusive: declared.Exclusive,
 		Arguments: definitions.Table(declared.Arguments.With("x-queue-type", message.String(declared.Type))),
 		Policy:    orNull(policies.Name), OperatorPolicy: orNull(policies.OperatorName),
 		EffectivePolicy: definitions.Table(policies.Definition.Table),
-		Consumers:       depth.Consumers, Depth: depthOf(depth), MessageStats: messageStatsOf(&s.Messages),
-		Bytes: depth.TotalBytes(), ReadyBytes: depth.ReadyBytes, UnackedBytes: depth.UnackedBytes, ForwardingBytes: depth.ForwardingBytes,
-		Exits: exitsOf(&s.Exits),
+		MessageStats:    messageStatsOf(&s.Messages), Exits: exitsOf(&s.Exits),
 	}
 	if s.State == stats.Idle {
 		q.State, q.IdleSince = stats.Running, s.IdleSince.Format("2006-01-02T15:04:05.000-07:00")
 	}
-	if depth.Consumers > 0 && depth.Ready == 0 {
-		q.Capacity, q.Utilisation = 1, 1
+	if s.State != stats.Down {
+		q.Contents = contentsOf(&s.Depth)
 	}
 	if s.Owner != "" {
 		q.Owner = peerOf(s.Owner)

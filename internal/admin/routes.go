@@ -69,6 +69,7 @@ var routes = []route{
 	{"GET", "health/checks/alarms", anyTag, checkAlarms},
 	{"GET", "health/checks/local-alarms", anyTag, checkLocalAlarms},
 	{"GET", "health/checks/storage", anyTag, checkStorage},
+	{"GET", "health/checks/queues", anyTag, checkQueues},
 	{"GET", "health/checks/patterns", anyTag, checkPatterns},
 	{"GET", "health/checks/certificate-expiration/{key}/{name}", anyTag, checkCertificates},
 	{"GET", "health/checks/port-listener/{name}", anyTag, checkPort},

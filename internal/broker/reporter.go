@@ -161,7 +161,7 @@ func (r *Reporter) reportQueues(query stats.Query, report *stats.Report) {
 		if share.Serves && query.Parts.Has(stats.VHosts) {
 			report.VHost(q.vhost.name).Depth.Add(share.Depth)
 		}
-		known := share.Serves || share.Ready > 0 || share.Messages != stats.Messages{} || share.Exits != stats.Exits{}
+		known := share.Serves || share.Messages != stats.Messages{} || share.Exits != stats.Exits{}
 		if known && query.Parts.Has(stats.Queues) && query.CoversQueue(q.vhost.name, q.Name()) {
 			report.Queues = append(report.Queues, share)
 		}

@@ -19,6 +19,7 @@ var healthChecks = []struct{ use, short string }{
 	{"local-alarms", "This node has no memory or disk alarm"},
 	{"storage", "This node has found no damage since it started"},
 	{"patterns", "Every stored permission and policy has patterns that can be matched"},
+	{"queues", "Every queue is served by some node"},
 	{"virtual-hosts", "Every virtual host is running"},
 	{"node-is-quorum-critical", "No quorum queue would lose its majority if this node stopped"},
 	{"node-is-mirror-sync-critical", "No mirrored queue would be without a synchronised copy if this node stopped"},
@@ -29,7 +30,7 @@ var healthChecks = []struct{ use, short string }{
 
 func newHealthCommand() *cobra.Command {
 	cmd := remoteCommand("health", "Run the everyday health checks, or one by name; exit with 2 if one fails", cobra.NoArgs, func(r *remote, _ []string) error {
-		return runChecks(r, checkPath("alarms"), checkPath("storage"), checkPath("virtual-hosts"), checkPath("patterns"))
+		return runChecks(r, checkPath("alarms"), checkPath("storage"), checkPath("virtual-hosts"), checkPath("patterns"), checkPath("queues"))
 	})
 	for _, check := range healthChecks {
 		words := strings.Fields(check.use)

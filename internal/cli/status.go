@@ -23,13 +23,14 @@ type brokerStatus struct {
 	User     admin.Identity `json:"user"`
 	Alarms   admin.Health   `json:"alarms"`
 	Storage  admin.Health   `json:"storage"`
+	Queues   admin.Health   `json:"queues"`
 	Overview record         `json:"overview"`
 	// Cluster is nil for a user who may not see it.
 	Cluster *admin.ClusterStatus `json:"cluster,omitempty"`
 }
 
 func newStatusCommand() *cobra.Command {
-	return remoteCommand("status", "Show a broker's totals and rates, and check its alarms, storage and cluster", cobra.NoArgs, func(r *remote, _ []string) error {
+	return remoteCommand("status", "Show a broker's totals and rates, and check its alarms, storage, queues and cluster", cobra.NoArgs, func(r *remote, _ []string) error {
 		status, err := fetchStatus(r)
 		if err != nil {
 			return err
@@ -39,11 +40,15 @@ func newStatusCommand() *cobra.Command {
 		} else {
 			err = PrintRows(r.OutOrStdout(), status.rows())
 		}
-		if err == nil && (!status.Alarms.OK() || !status.Storage.OK() || status.Cluster != nil && !status.Cluster.Majority) {
+		if err == nil && !status.isHealthy() {
 			return unhealthyError{}
 		}
 		return err
 	})
+}
+
+func (s brokerStatus) isHealthy() bool {
+	return s.Alarms.OK() && s.Storage.OK() && s.Queues.OK() && (s.Cluster == nil || s.Cluster.Majority)
 }
 
 func fetchStatus(r *remote) (s brokerStatus, err error) {
@@ -55,6 +60,9 @@ func fetchStatus(r *remote) (s brokerStatus, err error) {
 		return s, err
 	}
 	if s.Storage, err = r.client.Check(r.ctx, "storage"); err != nil {
+		return s, err
+	}
+	if s.Queues, err = r.client.Check(r.ctx, "queues"); err != nil {
 		return s, err
 	}
 	if slices.Contains(s.User.Tags, "monitoring") || slices.Contains(s.User.Tags, "administrator") {
@@ -72,6 +80,9 @@ func (s brokerStatus) rows() [][]string {
 		{"User", fmt.Sprintf("%s (%s)", s.User.Name, strings.Join(s.User.Tags, ", "))},
 	}
 	rows = append(rows, overviewRows(s.Overview)...)
+	if !s.Queues.OK() {
+		rows = append(rows, []string{"Not counted", s.Queues.Reason})
+	}
 	rows = append(rows, []string{"Alarms", cmp.Or(s.Alarms.Reason, "none")}, []string{"Storage", cmp.Or(s.Storage.Reason, "no damage found")})
 	for _, finding := range s.Storage.Findings {
 		rows = append(rows, []string{"Damage", describeFinding(finding)})

@@ -109,7 +109,7 @@ func TestSilentNodeIsLeftOut(t *testing.T) {
 		if len(s.Nodes) != 2 || !s.Nodes[0].Running || s.Nodes[1].Running || !s.Nodes[1].RAM {
 			t.Errorf("the nodes are %+v", s.Nodes)
 		}
-		if q := s.Queues[0]; q.State != Down || q.Node != "b" || q.Depth.Ready != 9 {
+		if q := s.Queues[0]; q.State != Down || q.Node != "b" || q.Depth != (Depth{}) {
 			t.Errorf("its queue is %+v", q)
 		}
 		if err := c.CloseConnection(t.Context(), "x", ""); !errors.Is(err, ErrNoSuchConnection) {

@@ -83,15 +83,13 @@ func (g *gathered) fillQueues(s *Snapshot) {
 func (q *Queue) addShare(node string, share *QueueShare) {
 	q.Messages.add(&share.Messages)
 	q.Exits.Add(&share.Exits)
-	switch {
-	case share.Serves:
-		q.Node, q.State = node, Running
-		q.Depth, q.IdleSince, q.Owner = share.Depth, share.IdleSince, share.Owner
-		if !q.IdleSince.IsZero() {
-			q.State = Idle
-		}
-	case q.State == Down && share.Ready > q.Depth.Ready:
-		q.Depth = share.Depth
+	if !share.Serves {
+		return
+	}
+	q.Node, q.State = node, Running
+	q.Depth, q.IdleSince, q.Owner = share.Depth, share.IdleSince, share.Owner
+	if !q.IdleSince.IsZero() {
+		q.State = Idle
 	}
 }
 

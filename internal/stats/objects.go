@@ -48,7 +48,7 @@ const (
 	Blocked  = "blocked"
 	// Idle is a queue that has nothing to do.
 	Idle = "idle"
-	// Down is a queue that no node in reach serves. Its depth is that of the fullest replica in reach, or zero.
+	// Down is a queue that no node in reach serves. Its Depth is unknown, and left zero.
 	Down = "down"
 )
 

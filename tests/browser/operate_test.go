@@ -28,7 +28,7 @@ func numbered(n, padding int) (bodies []string) {
 
 func TestOperatingACluster(t *testing.T) {
 	members := formCluster(t, 300_000)
-	c, b := members[0].Dial(), loggedIn(t, members[1].Node)
+	c, b := members[0].Dial(), loggedIn(t, members[1].Node, 503) // The check of the queues fails at the end.
 	b.sees("warren-1", "warren-2", "warren-3", "survives 1 failure")
 
 	b.press("Queues")
@@ -58,9 +58,12 @@ func TestOperatingACluster(t *testing.T) {
 	b.sees("survives 1 failure")
 	client.Equal(t, "failures survived", members[2].API().Get("/api/replicas/%2F/orders")["survives"], 1.0)
 
+	c.Declare("stranded", nil)
 	members[0].Kill()
 	b.press("Overview")
-	b.sees("Node warren-1 is down.")
+	b.sees("Node warren-1 is down.", "Queues are down, and in no total", `"stranded"`)
+	b.visit(about("queue", "stranded"))
+	b.sees("its depth is unknown")
 }
 
 func TestBrowsingMessages(t *testing.T) {

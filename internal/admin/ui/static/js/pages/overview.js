@@ -12,10 +12,11 @@ import { table } from '../widgets/table.js';
 /** @param {string} name @returns {Promise<string>} Why a health check fails, or "". */
 const failure = (name) => get(`health/checks/${name}`).then(() => '', (error) => (error.status === 503 ? error.message : Promise.reject(error)));
 
-/** @param {Cluster | false} cluster @param {string} alarm @param {string} damage @returns {import('../core/dom.js').Content} */
-const alarms = (cluster, alarm, damage) => [
+/** @param {Cluster | false} cluster @param {{alarm: string, damage: string, down: string}} failures @returns {import('../core/dom.js').Content} */
+const alarms = (cluster, { alarm, damage, down }) => [
   alarm && banner(`Publishers are blocked: ${alarm}.`, 'bad'),
   damage && banner(`Storage: ${damage}.`, 'bad'),
+  down && banner(`Queues are down, and in no total: ${down}.`, 'bad'),
   cluster && [
     cluster.clustered && !cluster.majority && banner('This node does not reach a majority of the cluster.', 'bad'),
     cluster.members.filter((m) => !m.running).map((m) => banner(`Node ${m.name} is down.`, 'bad')),
@@ -48,15 +49,15 @@ export const overview = {
   icon: 'M3 12h4l3-8 4 16 3-8h4',
   async load() {
     const monitors = may('monitoring');
-    const [summary, cluster, nodes, alarm, damage] = await Promise.all([
-      get('overview'), monitors && get('cluster'), monitors && get('nodes'), failure('alarms'), failure('storage')]);
-    return { summary, cluster, nodes, alarm, damage, traffic: recordTraffic('cluster', summary.queue_totals ?? {}, summary) };
+    const [summary, cluster, nodes, alarm, damage, down] = await Promise.all([
+      get('overview'), monitors && get('cluster'), monitors && get('nodes'), failure('alarms'), failure('storage'), failure('queues')]);
+    return { summary, cluster, nodes, failures: { alarm, damage, down }, traffic: recordTraffic('cluster', summary.queue_totals ?? {}, summary) };
   },
-  render({ summary, cluster, nodes, alarm, damage, traffic }) {
+  render({ summary, cluster, nodes, failures, traffic }) {
     const totals = summary.object_totals ?? {};
     return [
       heading('Overview', [summary.cluster_name !== summary.node && summary.cluster_name, `Warren ${summary.product_version}`, `seen from ${summary.node}`].filter(Boolean).join(' · ')),
-      alarms(cluster, alarm, damage),
+      alarms(cluster, failures),
       tiles({
         Messages: count(summary.queue_totals?.messages), Queues: count(totals.queues), Exchanges: count(totals.exchanges),
         Connections: count(totals.connections), Channels: count(totals.channels), Consumers: count(totals.consumers),

@@ -7,7 +7,7 @@ import { bindingsCard } from '../parts/bindings.js';
 import { publish } from '../parts/publish.js';
 import { replicasCard } from '../parts/replicas.js';
 import { recordTraffic, trafficCharts } from '../parts/traffic.js';
-import { badge, button, card, code, facts, heading, pairs, status } from '../widgets/basics.js';
+import { badge, banner, button, card, code, facts, heading, pairs, status } from '../widgets/basics.js';
 import { confirmRemoval } from '../widgets/dialog.js';
 import { table } from '../widgets/table.js';
 
@@ -50,13 +50,13 @@ export const queue = {
     const route = path`queues/${vhost}/${name}`;
     const [q, bindings] = await Promise.all([get(route), get(`${route}/bindings`)]);
     const replicas = q.durable && !q.exclusive && await get(path`replicas/${vhost}/${name}`);
-    return { q, bindings, replicas, traffic: recordTraffic(route, q, q) };
+    return { q, bindings, replicas, traffic: q.state !== 'down' && recordTraffic(route, q, q) };
   },
   render: ({ q, bindings, replicas, traffic }) => [
     heading(q.name, [`Queue in vhost ${q.vhost} `, badge(q.type, 'info'), badge(q.durable ? 'durable' : 'transient'),
       q.exclusive && badge('exclusive'), q.auto_delete && badge('auto-delete')], actions(q)),
-    trafficCharts(traffic),
-    replicas && replicasCard(replicas, q.messages ?? 0),
+    traffic ? trafficCharts(traffic) : banner('No node in reach serves this queue, so its depth is unknown.', 'bad'),
+    replicas && replicasCard(replicas, q.messages),
     h('div.columns', {}, details(q), bindingsCard('Bindings', bindings.filter((b) => b.source), { vhost: q.vhost, destination: q.name })),
     card('Consumers', table(consumerColumns, q.consumer_details ?? [], { key: (c) => [c.channel_details?.name, c.consumer_tag], empty: 'No consumers.' })),
   ],

@@ -18,10 +18,10 @@ function state({ running, syncing, synchronised }) {
   return synchronised ? status('Synchronised', 'good') : status('Unsynchronised', 'warn');
 }
 
-/** Shows the share of the queue that a copy holds. @param {Replica} replica @param {number} depth @returns {import('../core/dom.js').Content} */
+/** Shows the share of the queue that a copy holds. @param {Replica} replica @param {number} [depth] @returns {import('../core/dom.js').Content} */
 function progress({ node, running, synchronised, missing, syncing, seconds_left: left }, depth) {
   const share = missing ? 1 - missing / Math.max(depth, missing) : 1;
-  const known = running && (synchronised || missing > 0);
+  const known = running && (missing > 0 ? Number.isFinite(depth) : synchronised);
   return known && h('span.meter', {},
     h('progress', { value: share, 'aria-label': `Messages on ${node}` }),
     `${Math.floor(share * 100)}%`, syncing && left > 0 && muted(`${duration(Math.ceil(left))} left`));
@@ -42,7 +42,7 @@ function syncButton({ vhost, name, members }) {
   return members.some((m) => m.running && !m.synchronised) && button('Sync', () => act(route, { action: 'sync' }, 'Sync started.'), 'primary', key);
 }
 
-/** @param {Replicas} replicas @param {number} depth The queue's messages. @returns {HTMLElement} */
+/** @param {Replicas} replicas @param {number} [depth] The queue's messages, if known. @returns {HTMLElement} */
 export function replicasCard(replicas, depth) {
   const { vhost, name, leader, members, survives, note } = replicas;
   const mayLead = (m) => may('administrator') && m.node !== leader && m.running && m.synchronised;
