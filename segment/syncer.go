@@ -1,6 +1,10 @@
 package segment
 
-import "sync"
+import (
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+)
 
 // maxBlockedSyncs bounds the threads that wait in the kernel for syncs.
 const maxBlockedSyncs = 64
@@ -114,20 +118,19 @@ func (s *syncer) finish(r *round, err error) {
 // inParallel calls action for each file, several at a time, and returns the files it failed for.
 func inParallel(files []*File, action func(*File) error) map[*File]error {
 	var mu sync.Mutex
-	var group sync.WaitGroup
 	failures := map[*File]error{}
-	slots := make(chan struct{}, 4)
+	var group errgroup.Group
+	group.SetLimit(4)
 	for _, file := range files {
-		slots <- struct{}{}
-		group.Go(func() {
-			defer func() { <-slots }()
+		group.Go(func() error {
 			if err := action(file); err != nil {
 				mu.Lock()
 				defer mu.Unlock()
 				failures[file] = err
 			}
+			return nil
 		})
 	}
-	group.Wait()
+	_ = group.Wait() // Each failure is in the map.
 	return failures
 }

@@ -173,8 +173,8 @@ func TestADeliveryIsNotLookedInto(t *testing.T) {
 func TestBadInputEndsTheConnection(t *testing.T) {
 	deliver := slices.Clip(wire.AppendMethod(nil, 1, &wire.BasicDeliver{}))
 	for want, frames := range map[string][]byte{
-		"larger than frame_max": wire.AppendFrameStart(nil, wire.FrameBody, 1, MaxFrameBytes),
-		"the limit is":          wire.AppendContentHeader(deliver, 1, MaxBodyBytes+1, nil),
+		"larger than frame_max": wire.AppendFrameStart(nil, wire.FrameBody, 1, maxFrameBytes),
+		"the limit is":          wire.AppendContentHeader(deliver, 1, maxBodyBytes+1, nil),
 		"longer than":           wire.AppendBody(wire.AppendContentHeader(deliver, 1, 1, nil), 1, []byte("ab"), 0),
 		"out of order":          wire.AppendBody(deliver, 1, []byte("a"), 0),
 		"a method is due":       wire.AppendBody(nil, 1, []byte("a"), 0),

@@ -7,8 +7,8 @@ import (
 	"github.com/warrenmq/warren/amqp/wire"
 )
 
-// MaxBodyBytes bounds a body from the broker. Neither Warren nor RabbitMQ can be set to take a larger one.
-const MaxBodyBytes = 512 << 20
+// maxBodyBytes bounds a body from the broker. Neither Warren nor RabbitMQ can be set to take a larger one.
+const maxBodyBytes = 512 << 20
 
 // Message is a message in wire form. Its properties start with their flags.
 type Message struct {
@@ -48,8 +48,8 @@ func (c *content) addHeader(payload []byte) error {
 	if err != nil {
 		return protocolError("%v", err)
 	}
-	if size > MaxBodyBytes {
-		return protocolError("a body of %d bytes, where the limit is %d", size, MaxBodyBytes)
+	if size > maxBodyBytes {
+		return protocolError("a body of %d bytes, where the limit is %d", size, maxBodyBytes)
 	}
 	c.bodyBytes, c.message.Properties = int(size), bytes.Clone(properties)
 	return nil

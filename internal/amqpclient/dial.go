@@ -99,7 +99,7 @@ func (c *Conn) handshake(config Config) error {
 	}
 	tuned := &wire.ConnectionTuneOk{
 		ChannelMax: cmp.Or(offer.ChannelMax, 1<<16-1),
-		FrameMax:   lowerLimit(lowerLimit(offer.FrameMax, config.FrameMax), MaxFrameBytes),
+		FrameMax:   lowerLimit(lowerLimit(offer.FrameMax, config.FrameMax), maxFrameBytes),
 		Heartbeat:  lowerLimit(offer.Heartbeat, config.Heartbeat),
 	}
 	if tuned.FrameMax < wire.MinFrameMax {

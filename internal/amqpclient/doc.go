@@ -10,5 +10,5 @@
 // A [Conn] has one goroutine that reads and one that writes. Callbacks run on the reader,
 // once for all that a read brought, and must not block. A broker's refusal is a *wire.Error.
 //
-// Memory for a frame or a body is taken as its bytes arrive, up to [MaxFrameBytes] and [MaxBodyBytes].
+// Memory for a frame or a body is taken as its bytes arrive, up to maxFrameBytes and maxBodyBytes.
 package amqpclient

@@ -9,9 +9,9 @@ import (
 )
 
 const (
-	// MaxFrameBytes bounds a frame from the broker. It is far above frame_max, because RabbitMQ
+	// maxFrameBytes bounds a frame from the broker. It is far above frame_max, because RabbitMQ
 	// sends a message's properties in one frame however large they have grown.
-	MaxFrameBytes = 16 << 20
+	maxFrameBytes = 16 << 20
 
 	// The read buffer starts small, and doubles up to busyReadBytes while reads fill it.
 	firstReadBytes = 8 << 10
@@ -30,7 +30,7 @@ type input struct {
 
 // next returns a frame if a whole one has been read. Its payload lasts until fill.
 func (in *input) next() (frame wire.Frame, found bool, err error) {
-	frame, size, err := wire.ParseFrame(in.buffer[in.parsed:], MaxFrameBytes)
+	frame, size, err := wire.ParseFrame(in.buffer[in.parsed:], maxFrameBytes)
 	in.parsed += size
 	return frame, size > 0, err
 }

@@ -8,8 +8,8 @@ import (
 // This file has the fixed-width fields that frames, field tables and message
 // properties are made of: big-endian numbers, and strings that follow their length.
 
-// MaxShortString is the longest string that a one-byte length can announce.
-const MaxShortString = 255
+// maxShortString is the longest string that a one-byte length can announce.
+const maxShortString = 255
 
 // Octets lets one decoder serve both a frame's bytes and a string that holds a copy of them.
 type Octets interface{ string | []byte }
@@ -17,11 +17,11 @@ type Octets interface{ string | []byte }
 // CutShort cuts s to fit a short string. It keeps a UTF-8 character whole,
 // because some clients fail on a reply text that they cannot decode.
 func CutShort[T Octets](s T) T {
-	if len(s) <= MaxShortString {
+	if len(s) <= maxShortString {
 		return s
 	}
-	n := MaxShortString
-	for n > MaxShortString-utf8.UTFMax+1 && !utf8.RuneStart(s[n]) {
+	n := maxShortString
+	for n > maxShortString-utf8.UTFMax+1 && !utf8.RuneStart(s[n]) {
 		n--
 	}
 	return s[:n]

@@ -28,7 +28,7 @@ func (k kept) Restore(snapshot []byte) (err error) {
 // Snapshot keeps only the feature level of a volatile state, as that also governs the node's queues.
 func (k kept) Snapshot() []byte {
 	if !k.store.volatile {
-		return k.store.State.Snapshot()
+		return k.store.Snapshot()
 	}
 	if level := k.store.Get(Key{Kind: KindFeatureLevel}); level != nil {
 		return EncodeChanges([]Change{{Put, level}})

@@ -240,7 +240,7 @@ func (m *model) tend(*rapid.T) {
 			check(m.t, err)
 			if table.Compressed {
 				m.seen.compressed.Add(1)
-			} else if m.setup.node.CompressAfter == time.Hour {
+			} else if m.node.CompressAfter == time.Hour {
 				m.seen.compacted.Add(1)
 			}
 		}
@@ -328,7 +328,7 @@ func (m *model) crash(t *rapid.T) {
 	}
 	probe := boot(t, disk.Kill(), m.setup)
 	// While the journal is in use, a log's last unsynced bytes may be in the process alone.
-	m.reconcile(probe.getAll(), cut || m.setup.store.DirectSyncs < 0)
+	m.reconcile(probe.getAll(), cut || m.store.DirectSyncs < 0)
 	probe.stop()
 	noDamage(probe)
 	m.bootOn(t, disk)

@@ -156,8 +156,8 @@ func (c *Conn) closedByBroker(what string, code uint16, text string, farewell []
 	return fmt.Errorf("the broker closed the %s: %d %w", what, code, &wire.Error{Code: code, Text: text})
 }
 
-// Await skips frames up to the next method of type M, and returns it.
-func Await[M wire.Method](c *Conn) (M, error) {
+// await skips frames up to the next method of type M, and returns it.
+func await[M wire.Method](c *Conn) (M, error) {
 	var none M
 	for {
 		frame, ok, err := c.Next()
@@ -183,7 +183,7 @@ func Call[M wire.Method](c *Conn, request wire.Method) (M, error) {
 func call[M wire.Method](c *Conn, channel uint16, request wire.Method) (M, error) {
 	// If the write fails so does the read, and it may find the broker's reason.
 	_ = c.Write(wire.AppendMethod(nil, channel, request))
-	return Await[M](c)
+	return await[M](c)
 }
 
 // Close returns once the broker has taken all that was sent.

@@ -24,7 +24,7 @@ func TestBlockedFollowsTheBroker(t *testing.T) {
 		go func() {
 			_, _ = broker.Write(wire.AppendMethod(wire.AppendMethod(nil, 0, m), Channel, &wire.BasicQosOk{}))
 		}()
-		if _, err := Await[*wire.BasicQosOk](c); err != nil {
+		if _, err := await[*wire.BasicQosOk](c); err != nil {
 			t.Fatal(err)
 		}
 		if reason, blocked := c.Blocked(); blocked != (i == 1) || blocked != (reason == "low on disk") {

@@ -48,7 +48,7 @@ func (c *Conn) handshake(ctx context.Context, to Endpoint) error {
 	if err := c.Write([]byte(wire.ProtocolHeader)); err != nil {
 		return err
 	}
-	start, err := Await[*wire.ConnectionStart](c)
+	start, err := await[*wire.ConnectionStart](c)
 	if err != nil {
 		return err
 	}
