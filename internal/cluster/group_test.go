@@ -7,6 +7,8 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/warrenmq/warren/internal/broker"
@@ -218,5 +220,37 @@ func TestARestoredNodeDeletesTheFilesOfQueuesThatHaveGoneSince(t *testing.T) {
 		if !strings.Contains(d.Note, "gone back in time") {
 			t.Errorf("it reports %+v", d)
 		}
+	}
+}
+
+func TestADeclarationOutlastsAnyOneFailedCallOfTheMetadata(t *testing.T) {
+	a, b, c := bootThree(t)
+	declared := 0
+	for _, role := range []string{"leader", "follower"} {
+		for n, reached := int64(1), true; reached; n++ {
+			leader := leaderOf(t, a, b, c)
+			faulty := leader
+			if role == "follower" {
+				faulty = slices.DeleteFunc([]*testNode{a, b, c}, func(n *testNode) bool { return n == leader })[0]
+			}
+			var calls atomic.Int64
+			faulty.disk.SetHook(func(op simfs.Op) error {
+				isMetadata := strings.Contains(op.Path, "/cluster") || strings.Contains(op.Path, "/metadata")
+				if isMetadata && calls.Add(1) == n {
+					return syscall.EIO
+				}
+				return nil
+			})
+			declared++
+			faulty.declare(fmt.Sprint(role, n))
+			eventually(t, "every node to have it", func() bool {
+				return a.queues() == declared && b.queues() == declared && c.queues() == declared && faulty.lastIndex() == leaderOf(t, a, b, c).lastIndex()
+			})
+			faulty.disk.SetHook(nil)
+			reached = calls.Load() >= n
+		}
+	}
+	if declared < 6 {
+		t.Errorf("only %d declarations were tried", declared)
 	}
 }

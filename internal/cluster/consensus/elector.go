@@ -26,7 +26,7 @@ func (e elector) run() {
 		}
 		r := g.current.Load()
 		switch leads := r.Role() == raftcore.Leader; {
-		case leads && !e.reachesMajority(r):
+		case r.misinformed.Load(), leads && !e.reachesMajority(r):
 			g.restart(r)
 		case !leads && e.shouldStand(r):
 			e.stand(r)

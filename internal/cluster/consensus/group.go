@@ -97,7 +97,7 @@ type Group struct {
 	running   bool
 }
 
-// run is one run of Raft. Losing an election, stepping down and installing a snapshot each start another.
+// run is one run of Raft. Losing an election, stepping down, failing to append and installing a snapshot each start another.
 type run struct {
 	*raftcore.Node
 	// ready says that it leads, and has applied all that earlier leaders committed.
@@ -106,6 +106,22 @@ type run struct {
 	applied atomic.Uint64
 	// refusals counts the votes that its campaign has not been given.
 	refusals atomic.Int64
+	// misinformed says that an append has failed, so that its idea of the log and of the members may not be the store's.
+	misinformed atomic.Bool
+}
+
+// runStorage is the store as one run uses it.
+type runStorage struct {
+	*Store
+	run *run
+}
+
+func (s runStorage) Append(entries []raftcore.Entry, leading bool) error {
+	err := s.Store.Append(entries, leading)
+	if err != nil {
+		s.run.misinformed.Store(true)
+	}
+	return err
 }
 
 // New returns a member that has yet to Start.
@@ -141,7 +157,7 @@ func (g *Group) restoreSnapshot() error {
 func (g *Group) startRaft() (err error) {
 	r := new(run)
 	options := raftcore.Options{
-		ID: g.self, Storage: g.options.Store, Transport: transport{g, r}, Logger: g.options.Logger,
+		ID: g.self, Storage: runStorage{g.options.Store, r}, Transport: transport{g, r}, Logger: g.options.Logger,
 		MaxBatch: maxBatchEntries, IdleInterval: g.options.Pace / 2,
 		OnCommit: func(entries []raftcore.Entry) { g.apply(r, entries) },
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -20,6 +21,8 @@ import (
 type testCluster struct {
 	t       *testing.T
 	members map[string]*testMember
+	// mute is a member whose calls fail, though it seems to be in contact.
+	mute    atomic.Pointer[testMember]
 	mu      sync.Mutex
 	severed map[[2]string]bool
 }
@@ -38,6 +41,10 @@ type testMember struct {
 
 func startThree(t *testing.T) *testCluster {
 	t.Parallel()
+	return newCluster(t)
+}
+
+func newCluster(t *testing.T) *testCluster {
 	c := &testCluster{t: t, members: map[string]*testMember{}, severed: map[[2]string]bool{}}
 	voters := raftcore.Configuration{{ID: "a", Voter: true}, {ID: "b", Voter: true}, {ID: "c", Voter: true}}
 	for _, id := range voters.Voters() {
@@ -136,7 +143,7 @@ type testCaller struct {
 }
 
 func (c testCaller) Call(ctx context.Context, method mesh.Method, request mesh.Encoder) ([]byte, error) {
-	if !c.from.cluster.linked(c.from.self, c.to) {
+	if !c.from.cluster.linked(c.from.self, c.to) || c.from.cluster.mute.Load() == c.from {
 		return nil, mesh.ErrUnreachable
 	}
 	return c.from.cluster.members[c.to].mux.Loopback(c.from.self).Call(ctx, method, request)

@@ -162,18 +162,31 @@ func (s *Store) Entry(index uint64) (raftcore.Entry, bool) {
 	return s.state.entry(index)
 }
 
-// Append implements raftcore.Storage. It returns once the entries are durable.
-func (s *Store) Append(entries []raftcore.Entry, _ bool) error {
+// Append implements raftcore.Storage. A leader's returns once the entries are durable, as Raft then counts them.
+// If that fails they stay in the log all the same, and Raft has to be started again to learn of them.
+func (s *Store) Append(entries []raftcore.Entry, leading bool) error {
 	var command []byte
 	for i := range entries {
 		command = appendEntry(command, &entries[i])
 	}
-	return s.write(func() []byte { return command })
+	if leading {
+		return s.write(func() []byte { return command })
+	}
+	return s.follow(command)
 }
 
 // Truncate implements raftcore.Storage.
-func (s *Store) Truncate(from uint64) error {
-	return s.write(func() []byte { return appendDelete(nil, from, math.MaxUint64) })
+func (s *Store) Truncate(from uint64) error { return s.follow(appendDelete(nil, from, math.MaxUint64)) }
+
+// follow changes a follower's log, and does not report a failure of the disk. Raft would take the log for
+// unchanged, and look for entries that are gone. No answer leaves the node until sync has succeeded.
+func (s *Store) follow(command []byte) error {
+	if s.write(func() []byte { return command }) == nil {
+		return nil
+	}
+	s.log.Lock()
+	defer s.log.Unlock()
+	return s.log.Err()
 }
 
 // Snapshot implements raftcore.Storage.
@@ -225,5 +238,8 @@ func (s *Store) install(request *raftcore.SnapshotRequest) (response raftcore.Ap
 		command = appendDelete(command, 0, math.MaxUint64)
 		return appendSnapshot(command, snapshot)
 	})
-	return response, err
+	if err != nil {
+		return response, err
+	}
+	return response, s.sync() // An earlier try may have left the snapshot in memory alone.
 }

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/warrenmq/warren/internal/vfs/simfs"
@@ -71,13 +72,19 @@ func TestStoreSurvivesPowerCuts(t *testing.T) {
 			for range 40 {
 				before := model.String()
 				var during []*simfs.FS
+				var mu sync.Mutex // The two copies of the log sync at once, and the witness writes in the background.
 				fs.SetHook(func(simfs.Op) error {
+					mu.Lock()
+					defer mu.Unlock()
 					during = append(during, fs.PowerCut())
 					return nil
 				})
 				must(t, model.step(s, random))
 				fs.SetHook(nil)
-				for _, cut := range during {
+				mu.Lock()
+				cuts := slices.Clone(during)
+				mu.Unlock()
+				for _, cut := range cuts {
 					expectOneOf(t, cut, before, model.String())
 				}
 				expectOneOf(t, fs.PowerCut(), model.String())
