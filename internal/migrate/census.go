@@ -49,6 +49,7 @@ type listedQueue struct {
 	// Ready is nil while the broker has no figures, as when the queue's node is down.
 	Ready   *int64 `json:"messages_ready"`
 	Unacked int64  `json:"messages_unacknowledged"`
+	All     int64  `json:"messages"`
 }
 
 func (q listedQueue) ready() int64 {
@@ -58,6 +59,10 @@ func (q listedQueue) ready() int64 {
 	return *q.Ready
 }
 
+// waiting counts the messages that no consumer can have now: dead letters that no target has taken, and retries.
+func (q listedQueue) waiting() int64 { return max(0, q.All-q.ready()-q.Unacked) }
+
+// isEmpty says that a drain has nothing to take.
 func (q listedQueue) isEmpty() bool { return q.Ready != nil && *q.Ready+q.Unacked == 0 }
 
 // untouchable says why a drain must not consume from the queue, if so.

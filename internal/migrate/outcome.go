@@ -3,6 +3,7 @@ package migrate
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -13,7 +14,7 @@ import (
 // Outcome is what a drain did, and what it left.
 type Outcome struct {
 	Moved int64 `json:"moved"`
-	// Left counts the ready and unacked messages that the chosen queues still have.
+	// Left counts the messages that the chosen queues still have.
 	Left int64 `json:"left"`
 	// Settled is false if the drain ended early, when the figures may be some seconds old.
 	Settled bool `json:"settled"`
@@ -58,13 +59,17 @@ func (d *drain) conclude(ctx context.Context, settled bool, failure error) (*Out
 		o.Moved += m.meter.Moved()
 	}
 	for _, q := range d.queues {
-		consumers := int64(0)
+		consumers, waiting := int64(0), q.waiting()
 		if err == nil && q.untouchable() == "" {
 			consumers = d.recount(ctx, &q)
 		}
 		result := d.describe(q, consumers)
+		if q.isEmpty() && waiting > 0 {
+			result.Note = fmt.Sprintf("%d dead letters wait for a target that is full, missing or down. Mend that, and drain again.", waiting)
+			o.Left += waiting
+		}
 		o.Left += result.Ready + result.Unacked
-		o.Complete = o.Complete && q.isEmpty()
+		o.Complete = o.Complete && q.isEmpty() && waiting == 0
 		if result.Moved > 0 || result.Note != "" {
 			o.Queues = append(o.Queues, result)
 		}

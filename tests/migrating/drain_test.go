@@ -158,6 +158,18 @@ func TestADrainWaitsForWhatAConsumerHolds(t *testing.T) {
 	p.to.Holds("q", "free", "held")
 }
 
+func TestADrainThatLeavesDeadLettersIsNotComplete(t *testing.T) {
+	p := newPair(t)
+	p.from.Declare("q", amqp.Table{
+		"x-queue-type": "quorum", "x-overflow": "reject-publish", "x-dead-letter-strategy": "at-least-once", "x-dead-letter-exchange": "missing",
+	})
+	p.to.Declare("q", nil)
+	p.from.Fill("q", "dead")
+	p.from.Must(p.from.Take("q").Reject(false))
+	p.from.Holds("q")
+	expectParts(t, p.drain().expectExit(2), "1 dead letters wait for a target", "left 1")
+}
+
 func TestTheSummarySaysWhatIsLeftAndWhy(t *testing.T) {
 	p := newPair(t, "fine", "skipped")
 	for queue, arguments := range map[string]amqp.Table{"refusing": {"x-max-length-bytes": 1, "x-overflow": "reject-publish"}, "short": {"x-max-length": 1}} {
