@@ -27,7 +27,7 @@ type channel struct {
 	declarer  declarer
 	assembler assembler
 	publisher publisher
-	unacked   unacked
+	unacked   deliveries
 	consumers consumerSet
 	settler   settler
 	// tx is nil unless the channel is transactional. It is set under the output's lock.
@@ -118,17 +118,16 @@ func (ch *channel) handleContent(frame wire.Frame) error {
 func (ch *channel) flush() {
 	ch.assembler.detach()
 	ch.publisher.flush()
-	if !ch.settler.hasPending() {
-		return
-	}
-	settlements, unknown := ch.settler.takePending()
-	if ch.tx != nil {
-		ch.tx.addSettlements(settlements)
-	} else {
-		ch.settler.settle(settlements)
-	}
-	if unknown != nil {
-		ch.fail(wire.Errorf(wire.PreconditionFailed, "unknown delivery tag %d", unknown.tag), unknown.method)
+	for ch.settler.hasPending() {
+		settlements, unknown := ch.settler.takePending()
+		if ch.tx != nil {
+			ch.tx.addSettlements(settlements)
+		} else {
+			ch.settler.settle(settlements)
+		}
+		if unknown != nil {
+			ch.fail(wire.Errorf(wire.PreconditionFailed, "unknown delivery tag %d", unknown.tag), unknown.method)
+		}
 	}
 }
 
@@ -289,5 +288,5 @@ func (ch *channel) release() {
 		ch.tx.reset()
 	}
 	ch.conn.out.locked(func() { ch.out.released = true })
-	ch.settler.settle(ch.settler.takeAll())
+	ch.settler.requeueAll(func() {})
 }

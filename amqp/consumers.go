@@ -18,7 +18,7 @@ type consumerSet struct {
 	terms   *terms
 	mailbox *mailbox
 	out     *channelOutput
-	unacked *unacked
+	unacked *deliveries
 	// limit is how many there may be, or zero.
 	limit int
 

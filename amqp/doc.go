@@ -14,7 +14,7 @@
 //	  assembler    puts a published message together from its frames
 //	  publisher    gives it to the broker, and sends returns and confirms
 //	  consumerSet  consumers, gets and prefetch
-//	  unacked      the deliveries that await an ack, and their timeout
+//	  deliveries   those that await an ack, and their timeout
 //	  settler      acks, nacks and rejects
 //	  transaction  what waits for a commit
 //

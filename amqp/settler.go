@@ -1,10 +1,13 @@
 package amqp
 
 import (
+	"slices"
+
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/internal/stats"
+	"github.com/warrenmq/warren/internal/unacked"
 )
 
 // keptSettlements bounds the scratch space that an idle channel keeps.
@@ -16,6 +19,8 @@ type acknowledgement struct {
 	method   wire.MethodID
 	multiple bool
 	outcome  queue.Outcome
+	// checked says that the tag is known to be good.
+	checked bool
 }
 
 func parseAcknowledgement(id wire.MethodID, payload []byte) (ack acknowledgement, err error) {
@@ -44,7 +49,7 @@ func parseAcknowledgement(id wire.MethodID, payload []byte) (ack acknowledgement
 type settler struct {
 	session   *broker.Session
 	out       *channelOutput
-	unacked   *unacked
+	unacked   *deliveries
 	consumers *consumerSet
 
 	pending []acknowledgement
@@ -62,37 +67,43 @@ func (s *settler) add(id wire.MethodID, payload []byte) error {
 
 func (s *settler) hasPending() bool { return len(s.pending) > 0 }
 
-// takePending returns the deliveries that the gathered acknowledgements name, which last until
-// the next call. It stops at one with an unknown tag, and returns that too.
+// takePending returns a batch of the deliveries that the gathered acknowledgements name, which last
+// until the next call. It stops at one with an unknown tag, and returns that too.
 func (s *settler) takePending() (taken []settlement, unknown *acknowledgement) {
-	taken = s.scratch[:0]
+	taken, done := s.scratch[:0], 0
 	s.out.shared.locked(func() {
-		for _, ack := range s.pending {
+		for ; done < len(s.pending); done++ {
+			ack := &s.pending[done]
 			var known bool
 			taken, known = s.unacked.take(taken, ack)
 			if !known {
-				unknown = new(ack)
-				break
+				unknown, done = new(*ack), len(s.pending)
+				return
+			}
+			if ack.multiple && len(taken) >= unacked.Batch {
+				return
 			}
 		}
-		s.unacked.tidy()
 	})
-	s.pending = s.pending[:0]
+	s.pending = slices.Delete(s.pending, 0, done)
 	s.scratch = taken
-	if cap(taken) > keptSettlements {
+	if cap(taken) > keptSettlements && !s.hasPending() {
 		s.scratch = nil
 	}
 	return taken, unknown
 }
 
-// takeAll returns every unacked delivery, to be requeued.
-func (s *settler) takeAll() (taken []settlement) {
-	s.out.shared.locked(func() {
-		taken, _ = s.unacked.take(nil, acknowledgement{multiple: true, outcome: queue.Requeue})
-		s.unacked.tidy()
-		s.unacked.stopTimer()
-	})
-	return taken
+// requeueAll requeues every unacked delivery. It calls begin once it has fixed which those are.
+func (s *settler) requeueAll(begin func()) {
+	s.pending = append(s.pending[:0], acknowledgement{multiple: true, outcome: queue.Requeue})
+	s.out.shared.locked(s.unacked.stopTimer)
+	taken, _ := s.takePending()
+	begin()
+	s.settle(taken)
+	for s.hasPending() {
+		taken, _ = s.takePending()
+		s.settle(taken)
+	}
 }
 
 // settle tells the queues, with one call for each consumer in a stretch of equal outcomes.
@@ -101,7 +112,7 @@ func (s *settler) settle(settlements []settlement) {
 	for len(settlements) > 0 {
 		outcome, consumers := settlements[0].outcome, few[:0]
 		for len(settlements) > 0 && settlements[0].outcome == outcome {
-			c := settlements[0].consumer
+			c := settlements[0].Holder
 			if len(c.settling) == 0 {
 				consumers = append(consumers, c)
 			}
@@ -143,11 +154,11 @@ func (s *settler) recover(requeue, noWait bool) error {
 	if !requeue {
 		return wire.Errorf(wire.NotImplemented, "requeue=false")
 	}
-	taken := s.takeAll()
-	// The client must have its recover-ok before the first of them comes back.
-	if !noWait {
-		s.out.send(&wire.BasicRecoverOk{})
-	}
-	s.settle(taken)
+	s.requeueAll(func() {
+		// The client must have its recover-ok before the first of them comes back.
+		if !noWait {
+			s.out.send(&wire.BasicRecoverOk{})
+		}
+	})
 	return nil
 }

@@ -88,7 +88,7 @@ func awaitDurable(settlements []settlement) error {
 	byQueue := map[*broker.Queue][]queue.Held{}
 	for _, s := range settlements {
 		if s.outcome != queue.Requeue {
-			byQueue[s.consumer.queue] = append(byQueue[s.consumer.queue], s.Held)
+			byQueue[s.Holder.queue] = append(byQueue[s.Holder.queue], s.Held)
 		}
 	}
 	var syncs errgroup.Group

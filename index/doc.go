@@ -1,6 +1,6 @@
 // Package index says where a log's messages are, and which are live.
 //
-//	Set      message IDs as runs: a backlog of any depth is one run per lane
+//	Set      message IDs: a backlog of any depth is one run per lane, and its holes cost bits
 //	Table    one segment's spans: runs of IDs, and the bytes that hold them
 //	Catalog  one log's segments, with a few of their tables in memory
 //
@@ -11,5 +11,5 @@
 //     when the table was built.
 //
 // Concurrency: a Catalog is safe for concurrent use, and never waits for the
-// disk under its lock. A Set and a Table are not.
+// disk under its lock. A Set and a Table are not, but a Set and its clones are independent.
 package index

@@ -21,17 +21,19 @@ func drawSet(t *rapid.T, label string) (set Set) {
 	return set
 }
 
+func members(set *Set) []segment.MessageID { return slices.Collect(set.IDs()) }
+
 func TestCommonAndTakeAgainstSlices(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		a, b := drawSet(t, "a"), drawSet(t, "b")
-		inB := members(t, &b)
-		want := slices.DeleteFunc(members(t, &a), func(id segment.MessageID) bool { return !slices.Contains(inB, id) })
-		if got := members(t, new(a.Common(&b))); !slices.Equal(got, want) {
+		inB := members(&b)
+		want := slices.DeleteFunc(members(&a), func(id segment.MessageID) bool { return !slices.Contains(inB, id) })
+		if got := members(new(a.Common(&b))); !slices.Equal(got, want) {
 			t.Fatalf("Common gives %v, want %v", got, want)
 		}
 		from, limit := segment.MessageID(rapid.IntRange(0, overlapUniverse).Draw(t, "from")), rapid.IntRange(0, 20).Draw(t, "limit")
-		want = slices.DeleteFunc(members(t, &a), func(id segment.MessageID) bool { return id < from })
-		if got := members(t, new(a.Take(from, uint64(limit)))); !slices.Equal(got, want[:min(limit, len(want))]) {
+		want = slices.DeleteFunc(members(&a), func(id segment.MessageID) bool { return id < from })
+		if got := members(new(a.Take(from, uint64(limit)))); !slices.Equal(got, want[:min(limit, len(want))]) {
 			t.Fatalf("Take gives %v, want the first %d of %v", got, limit, want)
 		}
 	})
@@ -69,13 +71,13 @@ func TestLocateAmongOverlappingFiles(t *testing.T) {
 			check(t, log.AppendBatch(batch, id))
 		}
 		check(t, log.SyncUnlocked(&owner))
-		held := map[*segment.File][]segment.MessageID{f.active().File: members(r, &own)}
+		held := map[*segment.File][]segment.MessageID{f.active().File: members(&own)}
 		for range rapid.IntRange(1, 4).Draw(r, "fetches") {
 			fetched, table := drawSet(r, "fetched"), new(Table)
 			file, err := log.WriteFetched(eachMessage(&fetched), func(record *segment.Record) error { table.Note(record); return nil })
 			check(t, err)
 			f.AddFetched(file, table)
-			held[file] = members(r, &fetched)
+			held[file] = members(&fetched)
 		}
 		checkLocations(t, r, f.Catalog, held)
 		checkLocations(t, r, f.reopened(t, nil), held)

@@ -1,8 +1,6 @@
 package index
 
 import (
-	"encoding/binary"
-	"errors"
 	"iter"
 	"slices"
 	"sort"
@@ -10,161 +8,201 @@ import (
 	"github.com/warrenmq/warren/segment"
 )
 
-// Run is the IDs from First up to, but not including, Next.
-type Run struct{ First, Next segment.MessageID }
-
-// One is the run of a single ID.
-func One(id segment.MessageID) Run { return Run{id, id + 1} }
-
-// Len is the number of IDs.
-func (r Run) Len() uint64 { return uint64(r.Next - r.First) }
-
-// Contains reports whether id is in the run.
-func (r Run) Contains(id segment.MessageID) bool { return r.First <= id && id < r.Next }
-
-func (r Run) String() string {
-	if r.Len() == 1 {
-		return r.First.String()
-	}
-	return r.First.String() + " to " + (r.Next - 1).String()
-}
-
-// blockRuns bounds what one insertion has to move.
-const blockRuns = 256
-
-// Set is a run-length set of IDs. The zero value is empty.
+// Set is a compressed set of IDs. A backlog of any depth is one run, and where there
+// are many holes they cost bits. The zero value is empty.
 type Set struct {
-	// blocks are in order and not empty; their runs are in order and do not touch.
-	blocks [][]Run
+	// chunks are in order. Loose has the members outside their bounds.
+	chunks []*chunk
+	loose  runList
 	count  uint64
-	// spare saves a queue that keeps emptying an allocation each time.
-	spare []Run
+	// leftLoose is how many runs the last look for chunks left.
+	leftLoose int
 }
 
 // Len is the number of IDs.
 func (s *Set) Len() uint64 { return s.count }
 
-// find returns the place of the first run that ends after id. The block is
-// len(s.blocks) if there is none.
-func (s *Set) find(id segment.MessageID) (block, at int) {
-	if len(s.blocks) > 0 && s.blocks[0][0].Next > id {
-		return 0, 0
+// chunkAfter returns the place of the first chunk whose bounds end after id.
+func (s *Set) chunkAfter(id segment.MessageID) int {
+	return sort.Search(len(s.chunks), func(i int) bool { return s.chunks[i].bounds().Next > id })
+}
+
+// chunksWithin returns those whose bounds overlap a run.
+func (s *Set) chunksWithin(run Run) []*chunk {
+	if len(s.chunks) == 0 || run.First >= run.Next {
+		return nil
 	}
-	block = sort.Search(len(s.blocks), func(i int) bool { return s.blocks[i][len(s.blocks[i])-1].Next > id })
-	if block < len(s.blocks) {
-		runs := s.blocks[block]
-		at = sort.Search(len(runs), func(i int) bool { return runs[i].Next > id })
-	}
-	return block, at
+	later := s.chunks[s.chunkAfter(run.First):]
+	return later[:sort.Search(len(later), func(i int) bool { return later[i].base >= run.Next })]
 }
 
 // Seek returns the first run of members at or after id.
 func (s *Set) Seek(id segment.MessageID) (Run, bool) {
-	block, at := s.find(id)
-	if block == len(s.blocks) {
-		return Run{}, false
+	if len(s.chunks) == 0 {
+		return s.loose.seek(id)
 	}
-	run := s.blocks[block][at]
-	return Run{max(run.First, id), run.Next}, true
+	run, found := s.seekPiece(id)
+	for found && run.Next%chunkIDs == 0 {
+		more, _ := s.seekPiece(run.Next)
+		if more.First != run.Next {
+			break
+		}
+		run.Next = more.Next
+	}
+	return run, found
+}
+
+// seekPiece is Seek, except that the run ends at a chunk's bounds.
+func (s *Set) seekPiece(id segment.MessageID) (Run, bool) {
+	loose, found := s.loose.seek(id)
+	for _, c := range s.chunks[s.chunkAfter(id):] {
+		if found && loose.First < c.base {
+			break
+		}
+		if run, inChunk := c.seek(id); inChunk {
+			return run, true
+		}
+	}
+	return loose, found
 }
 
 // Last returns the highest member.
 func (s *Set) Last() (segment.MessageID, bool) {
-	if len(s.blocks) == 0 {
+	if s.count == 0 {
 		return 0, false
 	}
-	runs := s.blocks[len(s.blocks)-1]
-	return runs[len(runs)-1].Next - 1, true
+	end := s.loose.end()
+	if len(s.chunks) > 0 {
+		end = max(end, s.chunks[len(s.chunks)-1].end())
+	}
+	return end - 1, true
 }
 
 // Contains reports whether id is a member.
 func (s *Set) Contains(id segment.MessageID) bool {
-	run, ok := s.Seek(id)
-	return ok && run.First == id
+	if chunks := s.chunksWithin(One(id)); len(chunks) > 0 {
+		return chunks[0].countWithin(One(id)) > 0
+	}
+	run, found := s.loose.seek(id)
+	return found && run.First == id
 }
 
 // Add makes every ID of a run a member.
-func (s *Set) Add(run Run) {
-	if run.First >= run.Next {
-		return
-	}
-	s.Remove(run)
-	s.count += run.Len()
-	block, at := s.find(max(run.First, 1) - 1)
-	if block == len(s.blocks) {
-		s.insert(block, 0, run)
-		return
-	}
-	switch neighbour := &s.blocks[block][at]; {
-	case neighbour.First == run.Next:
-		neighbour.First = run.First
-	case neighbour.Next != run.First:
-		s.insert(block, at, run)
-	default:
-		neighbour.Next = run.Next
-		if b, i := s.find(run.Next); b < len(s.blocks) && s.blocks[b][i].First == run.Next {
-			neighbour.Next = s.blocks[b][i].Next
-			s.delete(b, i)
-		}
-	}
-}
+func (s *Set) Add(run Run) { s.count += s.set(run, true) }
 
 // Remove takes a run's IDs out, and returns how many were members.
 func (s *Set) Remove(run Run) (removed uint64) {
-	for run.First < run.Next {
-		block, at := s.find(run.First)
-		if block == len(s.blocks) || s.blocks[block][at].First >= run.Next {
-			break
-		}
-		found := &s.blocks[block][at]
-		left, right := Run{found.First, max(found.First, run.First)}, Run{min(found.Next, run.Next), found.Next}
-		removed += uint64(right.First - left.Next)
-		run.First = found.Next
-		switch {
-		case left.Len() == 0 && right.Len() == 0:
-			s.delete(block, at)
-		case left.Len() == 0:
-			*found = right
-		default:
-			*found = left
-			if right.Len() > 0 {
-				s.insert(block, at+1, right)
-			}
-		}
-	}
+	removed = s.set(run, false)
 	s.count -= removed
 	return removed
 }
 
-func (s *Set) insert(block, at int, run Run) {
-	if len(s.blocks) == 0 {
-		s.blocks = append(s.blocks, s.spare)
-		s.spare = nil
-	} else if block == len(s.blocks) {
-		block, at = block-1, len(s.blocks[block-1])
+// set returns how many IDs it changed, and leaves the count to its caller.
+func (s *Set) set(run Run, member bool) (changed uint64) {
+	for len(s.chunks) > 0 && run.First < run.Next {
+		at := s.chunkAfter(run.First)
+		if at == len(s.chunks) || s.chunks[at].base >= run.Next {
+			break
+		}
+		inside := run.clip(s.chunks[at].bounds())
+		if run.First < inside.First {
+			changed += s.loose.set(Run{run.First, inside.First}, member)
+		}
+		changed += s.setInChunk(at, inside, member)
+		run.First = inside.Next
 	}
-	runs := slices.Insert(s.blocks[block], at, run)
-	s.blocks[block] = runs
-	if len(runs) > blockRuns {
-		s.blocks[block] = runs[:blockRuns/2]
-		s.blocks = slices.Insert(s.blocks, block+1, slices.Clone(runs[blockRuns/2:]))
+	if run.First < run.Next {
+		changed += s.loose.set(run, member)
+	}
+	if s.loose.runs > max(blockRuns, 2*s.leftLoose) {
+		s.packLoose()
+	}
+	return changed
+}
+
+func (s *Set) setInChunk(at int, run Run, member bool) uint64 {
+	c := s.chunks[at]
+	changed := c.countWithin(run)
+	if member {
+		changed = int(run.Len()) - changed
+	}
+	if changed > 0 {
+		c = c.own()
+		c.set(run, member, changed)
+		s.replaceChunk(at, c)
+	}
+	return uint64(changed)
+}
+
+// replaceChunk puts a chunk in the place of one with the same bounds, or its runs among the loose ones if they are few.
+func (s *Set) replaceChunk(at int, c *chunk) {
+	if !c.isSimple() {
+		s.chunks[at] = c
+		return
+	}
+	if at == 0 {
+		s.chunks[0] = nil
+		s.chunks = s.chunks[1:] // A queue drains from here, and moving the others each time would add up.
+	} else {
+		s.chunks = slices.Delete(s.chunks, at, at+1)
+	}
+	for run, found := c.seek(c.base); found; run, found = c.seek(run.Next) {
+		s.loose.addAbsent(run)
 	}
 }
 
-func (s *Set) delete(block, at int) {
-	s.blocks[block] = slices.Delete(s.blocks[block], at, at+1)
-	if len(s.blocks[block]) == 0 {
-		s.spare = s.blocks[block]
-		s.blocks = slices.Delete(s.blocks, block, block+1)
+// putChunk makes a chunk's members the only ones within its bounds.
+func (s *Set) putChunk(c *chunk) {
+	at := s.chunkAfter(c.base)
+	if at < len(s.chunks) && s.chunks[at].base == c.base {
+		s.count -= uint64(s.chunks[at].count)
+	} else {
+		s.count -= s.loose.remove(c.bounds())
+		s.chunks = slices.Insert(s.chunks, at, c)
 	}
+	s.count += uint64(c.count)
+	s.replaceChunk(at, c)
+}
+
+// bitmapAt returns the members within a chunk's bounds, whether or not the set has that chunk.
+func (s *Set) bitmapAt(bounds Run) (bits bitmap) {
+	if chunks := s.chunksWithin(bounds); len(chunks) > 0 {
+		return chunks[0].bitmap()
+	}
+	for run := range s.loose.within(bounds) {
+		bits.set(int(run.First-bounds.First), int(run.Next-bounds.First), true)
+	}
+	return bits
+}
+
+// packLoose makes a chunk wherever the loose runs are crowded.
+func (s *Set) packLoose() {
+	var crowded []Run
+	var bounds Run
+	var runs int
+	for run := range s.loose.within(everything) {
+		if at := chunkAt(run.First); at != bounds {
+			bounds, runs = at, 0
+		}
+		runs++
+		// The bounds of the very last chunk would overflow.
+		if runs == minChunkRuns && bounds.First < bounds.Next {
+			crowded = append(crowded, bounds)
+		}
+	}
+	for _, bounds := range crowded {
+		bits := s.bitmapAt(bounds)
+		s.putChunk(newChunk(bounds.First, &bits))
+	}
+	s.leftLoose = s.loose.runs
 }
 
 // Within yields the members inside a run, as runs. The set may change between steps.
 func (s *Set) Within(bounds Run) iter.Seq[Run] {
 	return func(yield func(Run) bool) {
 		for at := bounds.First; at < bounds.Next; {
-			run, ok := s.Seek(at)
-			if !ok || run.First >= bounds.Next || !yield(Run{run.First, min(run.Next, bounds.Next)}) {
+			run, found := s.Seek(at)
+			if !found || run.First >= bounds.Next || !yield(run.clip(bounds)) {
 				return
 			}
 			at = run.Next
@@ -173,103 +211,7 @@ func (s *Set) Within(bounds Run) iter.Seq[Run] {
 }
 
 // Runs yields all members.
-func (s *Set) Runs() iter.Seq[Run] { return s.Within(Run{0, ^segment.MessageID(0)}) }
-
-// CountWithin is the number of members inside a run.
-func (s *Set) CountWithin(bounds Run) (count uint64) {
-	for run := range s.Within(bounds) {
-		count += run.Len()
-	}
-	return count
-}
-
-// Clone returns an independent copy.
-func (s *Set) Clone() Set {
-	blocks := make([][]Run, len(s.blocks))
-	for i, runs := range s.blocks {
-		blocks[i] = slices.Clone(runs)
-	}
-	return Set{blocks: blocks, count: s.count}
-}
-
-// Clear empties the set.
-func (s *Set) Clear() {
-	if len(s.blocks) > 0 {
-		s.spare = s.blocks[0][:0]
-	}
-	clear(s.blocks)
-	s.blocks, s.count = s.blocks[:0], 0
-}
-
-// AppendRun encodes a run that starts at or after the end of the previous one.
-func AppendRun(dst []byte, run Run, previousEnd segment.MessageID) []byte {
-	return binary.AppendUvarint(binary.AppendUvarint(dst, uint64(run.First-previousEnd)), run.Len())
-}
-
-// AppendTo encodes the set.
-func (s *Set) AppendTo(dst []byte) []byte {
-	var end segment.MessageID
-	for run := range s.Runs() {
-		dst, end = AppendRun(dst, run, end), run.Next
-	}
-	return dst
-}
-
-// ErrMalformed reports bytes that are not an encoded set or table.
-var ErrMalformed = errors.New("malformed index data")
-
-// DecodeRuns calls visit with each run that AppendRun or AppendTo wrote.
-func DecodeRuns(raw []byte, visit func(Run)) error {
-	for end := segment.MessageID(0); len(raw) > 0; {
-		skip, n := binary.Uvarint(raw)
-		length, m := binary.Uvarint(raw[max(n, 0):])
-		run := Run{end + segment.MessageID(skip), end + segment.MessageID(skip+length)}
-		if n <= 0 || m <= 0 || run.First < end || run.Next <= run.First {
-			return ErrMalformed
-		}
-		visit(run)
-		raw, end = raw[n+m:], run.Next
-	}
-	return nil
-}
-
-// Common returns the IDs that are in both sets.
-func (s *Set) Common(other *Set) (both Set) {
-	for run := range s.Runs() {
-		for shared := range other.Within(run) {
-			both.Add(shared)
-		}
-	}
-	return both
-}
-
-// Take returns the first members at or after an ID: at most limit of them.
-func (s *Set) Take(from segment.MessageID, limit uint64) (first Set) {
-	for run := range s.Within(Run{from, ^segment.MessageID(0)}) {
-		if first.Len() >= limit {
-			break
-		}
-		first.Add(Run{run.First, run.First + segment.MessageID(min(run.Len(), limit-first.Len()))})
-	}
-	return first
-}
-
-// AddSet makes every member of another set a member.
-func (s *Set) AddSet(other *Set) {
-	for run := range other.Runs() {
-		s.Add(run)
-	}
-}
-
-// RemoveSet takes another set's members out.
-func (s *Set) RemoveSet(other *Set) {
-	if s.Len() == 0 {
-		return
-	}
-	for run := range other.Runs() {
-		s.Remove(run)
-	}
-}
+func (s *Set) Runs() iter.Seq[Run] { return s.Within(everything) }
 
 // IDs yields each member.
 func (s *Set) IDs() iter.Seq[segment.MessageID] {
@@ -282,4 +224,29 @@ func (s *Set) IDs() iter.Seq[segment.MessageID] {
 			}
 		}
 	}
+}
+
+// CountWithin is the number of members inside a run.
+func (s *Set) CountWithin(bounds Run) (count uint64) {
+	for run := range s.loose.within(bounds) {
+		count += run.Len()
+	}
+	for _, c := range s.chunksWithin(bounds) {
+		count += uint64(c.countWithin(bounds))
+	}
+	return count
+}
+
+// Clone returns an independent copy. The two share their chunks until one changes them.
+func (s *Set) Clone() Set {
+	for _, c := range s.chunks {
+		c.share()
+	}
+	return Set{chunks: slices.Clone(s.chunks), loose: s.loose.clone(), count: s.count, leftLoose: s.leftLoose}
+}
+
+// Clear empties the set.
+func (s *Set) Clear() {
+	s.loose.clear()
+	s.chunks, s.count, s.leftLoose = nil, 0, 0
 }

@@ -19,7 +19,7 @@ type exporter struct{ core *core }
 func (e exporter) handleFetch(r *field.Reader) ([]byte, error) {
 	asOf, maxBytes := r.Number(), min(r.Number(), maxFetchBytes)
 	var wanted index.Set
-	if err := errors.Join(r.Err(), index.DecodeRuns(r.Rest, wanted.Add)); err != nil {
+	if err := errors.Join(r.Err(), wanted.Decode(r.Rest)); err != nil {
 		return nil, err
 	}
 	state, err := e.core.open()

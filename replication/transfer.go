@@ -161,9 +161,7 @@ func (t *transfer) storeFile(block []byte, more <-chan []byte) error {
 	if err != nil {
 		return err
 	}
-	for run := range stored.Runs() {
-		t.missing.Remove(run)
-	}
+	t.missing.RemoveSet(&stored)
 	t.stats.fetched.Add(stored.Len())
 	return malformed
 }

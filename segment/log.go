@@ -204,13 +204,21 @@ func (l *Log) failed(err error) error {
 	return err
 }
 
+// fileLimit is the size at which the active file ends. It keeps a large checkpoint to a share of what is
+// written: a small one in a queue, whose backlog has many holes then, and half elsewhere.
+func (l *Log) fileLimit() int64 {
+	checkpoints := int64(2)
+	if l.config.Class == Durable || l.config.Class == Transient {
+		checkpoints = 8
+	}
+	return max(l.store.options.SegmentBytes, checkpoints*l.entriesFrom)
+}
+
 // makeRoom starts a new file if the active one has no room for size more bytes.
 func (l *Log) makeRoom(size int) error {
 	l.mu.Lock()
 	broken, rolling := l.broken, l.commit.rolling()
 	l.mu.Unlock()
-	// Entries get at least as much of a file as its checkpoint, however large that is.
-	limit := max(l.store.options.SegmentBytes, 2*l.entriesFrom)
 	switch {
 	case broken != nil:
 		return broken
@@ -220,7 +228,7 @@ func (l *Log) makeRoom(size int) error {
 		// A sync on the journal's behalf failed, which no publisher need suffer from.
 		l.Abandon(l.written.file.failed())
 		return l.Heal()
-	case l.written.offset+int64(size) <= limit || l.written.offset == l.entriesFrom:
+	case l.written.offset+int64(size) <= l.fileLimit() || l.written.offset == l.entriesFrom:
 		return nil
 	case rolling:
 		// The file grows past its size rather than wait. That way a crash leaves

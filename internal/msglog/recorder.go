@@ -71,7 +71,7 @@ func (r *recorder) Restore(raw []byte) error {
 	}
 	r.catalog.AllowOverlap()
 	r.raft, err = replication.DecodeLogState(parts.raft)
-	return errors.Join(err, index.DecodeRuns(parts.missing, r.missing.Add))
+	return errors.Join(err, r.missing.Decode(parts.missing))
 }
 
 func (r *recorder) Snapshot() []byte {

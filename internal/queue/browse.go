@@ -2,7 +2,6 @@ package queue
 
 import (
 	"bytes"
-	"cmp"
 	"iter"
 	"slices"
 	"time"
@@ -58,35 +57,53 @@ type Page struct {
 	More bool
 }
 
-// inOrder yields a set's runs as they would be delivered: the highest lane first.
-func inOrder(set *index.Set) iter.Seq[index.Run] {
-	runs := slices.Collect(set.Runs())
-	slices.SortStableFunc(runs, func(a, b index.Run) int { return cmp.Compare(b.First.Lane(), a.First.Lane()) })
-	return slices.Values(runs)
+// lanesInOrder returns the IDs of each lane that a set has, as they would be delivered: the highest first.
+func lanesInOrder(set *index.Set) (lanes []index.Run) {
+	for run, found := set.Seek(0); found; {
+		limit := run.First.Lane().Limit()
+		lanes = append(lanes, index.Run{First: run.First, Next: limit})
+		run, found = set.Seek(max(limit, limit+1)) // The last lane has none after it.
+	}
+	slices.Reverse(lanes)
+	return lanes
 }
 
 // walk yields the IDs from the query's start on, with their positions.
 func (query *Query) walk(set *index.Set) iter.Seq2[segment.MessageID, uint64] {
 	return func(yield func(segment.MessageID, uint64) bool) {
 		var position uint64
-		skip, from := query.Offset, query.From
-		for run := range inOrder(set) {
-			start := run.First
-			if lane := run.First.Lane(); query.HasFrom && lane > from.Lane() {
-				start = run.Next
-			} else if query.HasFrom && lane == from.Lane() {
-				start = min(max(from, run.First), run.Next)
-			}
-			skipped := min(skip, uint64(run.Next-start))
+		skip := query.Offset
+		for _, lane := range lanesInOrder(set) {
+			passed, count := query.countBeforeStart(set, lane), set.CountWithin(lane)
+			skipped := min(skip, count-passed)
 			skip -= skipped
-			for id := start + segment.MessageID(skipped); id < run.Next; id++ {
-				if !yield(id, position+uint64(id-run.First)) {
-					return
+			passed += skipped
+			position += passed
+			if passed == count {
+				continue
+			}
+			lane.First = set.Skip(lane, passed)
+			for run := range set.Within(lane) {
+				for id := run.First; id < run.Next; id++ {
+					if !yield(id, position) {
+						return
+					}
+					position++
 				}
 			}
-			position += run.Len()
 		}
 	}
+}
+
+// countBeforeStart counts those of a lane's messages that would be delivered before From.
+func (query *Query) countBeforeStart(set *index.Set, lane index.Run) uint64 {
+	switch {
+	case !query.HasFrom || lane.First.Lane() < query.From.Lane():
+		return 0
+	case lane.First.Lane() == query.From.Lane():
+		lane.Next = query.From
+	}
+	return set.CountWithin(lane)
 }
 
 func (query *Query) matches(m *message.Message) bool {

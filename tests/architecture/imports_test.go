@@ -15,7 +15,7 @@ var layers = [][]string{
 	{"amqp", "internal/admin", "internal/link", "internal/amqpclient", "internal/metrics", "internal/backup", "internal/definitions", "internal/repair"},
 	{"internal/cluster"},
 	{"internal/broker"},
-	{"internal/routing", "internal/auth", "internal/policy"},
+	{"internal/unacked", "internal/routing", "internal/auth", "internal/policy"},
 	{"internal/queue", "internal/meta"},
 	{"internal/msglog"},
 	{"replication", "internal/mesh", "internal/statelog"},
@@ -50,12 +50,12 @@ func TestNoImportPointsUp(t *testing.T) {
 
 func TestTheQueuesMachineIsPure(t *testing.T) {
 	fsm := find(t, "internal/queue/fsm")
-	computing := []string{"cmp", "container/heap", "encoding/binary", "errors", "iter", "maps", "math", "slices", "sort", "strings", "internal/field"}
+	computing := []string{"cmp", "container/heap", "encoding/binary", "errors", "iter", "maps", "math", "math/bits", "slices", "sort", "strings", "internal/field"}
 	// These packages also do I/O or count atomically, so the machine may name only their plain values.
 	values := map[string]*regexp.Regexp{
 		"fmt":     regexp.MustCompile(`^(Errorf|Sprintf)$`),
 		"message": regexp.MustCompile(`^Message$`),
-		"index":   regexp.MustCompile(`^(Set|Run|One|AppendRun|DecodeRuns)$`),
+		"index":   regexp.MustCompile(`^(Set|Run|One|AppendRun|MaxPieceBytes)$`),
 		"segment": regexp.MustCompile(`^(Batch|Record|Message|MessageID|Publish|Lane|LogID|MaxPayloadBytes|Flag\w+|Kind\w+)$`),
 		"stats":   regexp.MustCompile(`^(Exit|Damaged|Expired|Overflowed|Purged|Rejected|DeliveryLimit|DeadLetter\w+)$`),
 	}

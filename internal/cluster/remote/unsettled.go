@@ -1,14 +1,14 @@
 package remote
 
 import (
-	"maps"
+	"math"
 	"math/rand/v2"
-	"slices"
 	"sync"
 
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/unacked"
 )
 
 // holder is who a queue has delivered to: a consumer or, with none, one basic.get.
@@ -19,22 +19,19 @@ type holder struct {
 }
 
 // heldMessage is a delivery that another node's client has yet to settle.
-type heldMessage struct {
-	holder *holder
-	held   queue.Held
-}
+type heldMessage = unacked.Delivery[*holder]
 
 // unsettled has what one link's clients hold, by delivery tag. Each link's tags start at
 // random, so one from a link that has failed, whose message was requeued then, settles nothing.
 type unsettled struct {
 	// mu is taken under a queue's lock.
 	mu      sync.Mutex
-	byTag   map[uint64]heldMessage
+	list    unacked.List[*holder]
 	nextTag uint64
 }
 
 func newUnsettled() *unsettled {
-	return &unsettled{byTag: map[uint64]heldMessage{}, nextTag: 1 + rand.Uint64N(1<<62)}
+	return &unsettled{nextTag: 1 + rand.Uint64N(1<<62)}
 }
 
 // add gives deliveries consecutive tags, and returns the first.
@@ -47,7 +44,7 @@ func (u *unsettled) add(h *holder, deliveries []queue.Delivery) (firstTag uint64
 		return firstTag
 	}
 	for i := range deliveries {
-		u.byTag[firstTag+uint64(i)] = heldMessage{h, deliveries[i].Held()}
+		u.list.Add(heldMessage{Tag: firstTag + uint64(i), Held: deliveries[i].Held(), Holder: h})
 	}
 	return firstTag
 }
@@ -59,12 +56,11 @@ func (u *unsettled) takeRuns(r *field.Reader) (taken []heldMessage) {
 	for r.More() {
 		first, count := r.Number(), r.Number()
 		for tag := first; tag-first < count; tag++ {
-			message, held := u.byTag[tag]
+			message, held := u.list.Take(tag)
 			if !held {
 				break
 			}
 			taken = append(taken, message)
-			delete(u.byTag, tag)
 		}
 	}
 	return taken
@@ -74,28 +70,31 @@ func (u *unsettled) takeRuns(r *field.Reader) (taken []heldMessage) {
 func (u *unsettled) forget(h *holder) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	maps.DeleteFunc(u.byTag, func(_ uint64, message heldMessage) bool { return message.holder == h })
+	u.list.Forget(h)
 }
 
 // releaseAll gives every message back to its queue, in the order delivered.
 func (u *unsettled) releaseAll() {
 	u.mu.Lock()
-	all := make([]heldMessage, 0, len(u.byTag))
-	for _, tag := range slices.Sorted(maps.Keys(u.byTag)) {
-		all = append(all, u.byTag[tag])
-	}
-	clear(u.byTag)
+	all := u.list
+	u.list = unacked.List[*holder]{}
 	u.mu.Unlock()
-	settle(all, queue.Release)
+	for batch := []heldMessage(nil); all.Len() > 0; batch = batch[:0] {
+		for range min(all.Len(), unacked.Batch) {
+			message, _ := all.TakeOldest(math.MaxUint64) // There is one.
+			batch = append(batch, message)
+		}
+		settle(batch, queue.Release)
+	}
 }
 
 // settle makes one call for each stretch of one holder's messages.
 func settle(messages []heldMessage, outcome queue.Outcome) {
 	held := make([]queue.Held, 0, len(messages))
 	for i, message := range messages {
-		held = append(held, message.held)
-		if i == len(messages)-1 || messages[i+1].holder != message.holder {
-			message.holder.local.Settle(message.holder.consumer, held, outcome)
+		held = append(held, message.Held)
+		if i == len(messages)-1 || messages[i+1].Holder != message.Holder {
+			message.Holder.local.Settle(message.Holder.consumer, held, outcome)
 			held = held[:0]
 		}
 	}

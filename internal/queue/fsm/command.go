@@ -10,7 +10,7 @@ import (
 	"github.com/warrenmq/warren/segment"
 )
 
-// opcode is a command's first byte. Then come two numbers, and runs of messages.
+// opcode is a command's first byte. Then come two numbers, and a set of messages.
 type opcode uint8
 
 const (
@@ -34,12 +34,12 @@ const (
 	opCopied opcode = 9
 )
 
-// maxCommandBytes leaves a record room for one more run.
-const maxCommandBytes = segment.MaxPayloadBytes - 32
+// maxCommandBytes leaves a record room for one more piece of a set.
+const maxCommandBytes = segment.MaxPayloadBytes - index.MaxPieceBytes
 
 var errMalformedCommand = errors.New("malformed command")
 
-// command is an entry, less its runs.
+// command is an entry, less its messages.
 type command struct {
 	op            opcode
 	first, second uint64
@@ -70,55 +70,56 @@ func (c command) appendTo(dst []byte) []byte {
 	return field.AppendNumbers(append(dst, byte(c.op)), c.first, c.second)
 }
 
-// decodeCommand returns a command and its encoded runs, which it has checked.
-func decodeCommand(raw []byte) (c command, runs []byte, err error) {
+// decodeCommand returns a command, and adds its messages to a set.
+func decodeCommand(raw []byte, ids *index.Set) (c command, err error) {
 	if len(raw) == 0 {
-		return command{}, nil, errMalformedCommand
+		return command{}, errMalformedCommand
 	}
 	d := field.Reader{Rest: raw[1:]}
 	c = command{opcode(raw[0]), d.Number(), d.Number()}
 	switch {
 	case c.op < opSettle || c.op > opCopied:
-		return c, nil, fmt.Errorf("unknown command %d", c.op)
+		return c, fmt.Errorf("unknown command %d", c.op)
 	case c.op == opDoom && c.second >= uint64(reasons):
-		return c, nil, fmt.Errorf("unknown reason %d for a dead letter", c.second)
-	case d.Err() != nil || index.DecodeRuns(d.Rest, func(index.Run) {}) != nil:
-		return c, nil, errMalformedCommand
+		return c, fmt.Errorf("unknown reason %d for a dead letter", c.second)
+	case d.Err() != nil || ids.Decode(d.Rest) != nil:
+		return c, errMalformedCommand
 	}
-	return c, d.Rest, nil
+	return c, nil
 }
 
 func (s *State) applyCommand(raw []byte) error {
-	c, runs, err := decodeCommand(raw)
+	ids := &s.named
+	defer ids.Clear()
+	c, err := decodeCommand(raw, ids)
 	if err != nil {
 		return err
 	}
-	each := func(visit func(index.Run)) { _ = index.DecodeRuns(runs, visit) } // They are checked.
 	switch c.op {
 	case opSettle:
-		each(s.settle)
+		s.settle(ids)
 		s.bytes = subtractBytes(s.bytes, c.first)
 	case opDoom:
-		each(s.forgetCopies) // Those were a move's, and a dead letter is another message.
-		each(func(run index.Run) { s.doom(run, Reason(c.second)) })
+		s.forgetCopies(ids) // Those were a move's, and a dead letter is another message.
+		s.doom(ids, Reason(c.second))
 		s.bytes = subtractBytes(s.bytes, c.first)
 		s.doomedBytes = addBytes(s.doomedBytes, c.first)
 	case opForwarded:
-		each(s.settle)
+		s.settle(ids)
 		s.doomedBytes = subtractBytes(s.doomedBytes, c.first)
 	case opRevive:
-		each(s.revive)
+		s.revive(ids)
 		s.doomedBytes = subtractBytes(s.doomedBytes, c.first)
 		s.bytes = addBytes(s.bytes, c.first)
 	case opCopied:
-		each(func(run index.Run) { s.noteCopies(c.target(), run) })
+		s.noteCopies(c.target(), ids)
 	case opReturn:
-		each(s.countReturn)
+		s.countReturn(ids)
 	case opMark:
 		mark := segment.MessageID(c.first)
 		s.setLane(mark.Lane(), laneState{s.NextID(mark.Lane()), mark})
 	case opStage:
-		each(s.settle)
+		s.settle(ids)
 		s.staging = segment.Lane(c.first)
 	case opRefuse:
 		s.sources.noteRefusal(c.first, c.second)
@@ -148,22 +149,14 @@ func (cs *Commands) reset() { cs.raw, cs.ends = cs.raw[:0], cs.ends[:0] }
 
 // add adds a command about a set of messages, in as many entries as it takes.
 func (cs *Commands) add(c command, ids *index.Set) {
-	start := len(cs.raw)
-	cs.raw = c.appendTo(cs.raw)
-	var previous segment.MessageID
-	for run := range ids.Runs() {
-		if len(cs.raw)-start > maxCommandBytes {
-			start, previous = len(cs.raw), 0
-			cs.ends = append(cs.ends, start)
-			if c.op != opCopied {
-				c.first = 0 // The first entry took all the bytes.
-			}
-			cs.raw = c.appendTo(cs.raw)
+	for from, more := segment.MessageID(0), true; more; more = from != 0 {
+		limit := len(cs.raw) + maxCommandBytes
+		cs.raw, from = ids.AppendFrom(c.appendTo(cs.raw), from, limit)
+		cs.ends = append(cs.ends, len(cs.raw))
+		if c.op != opCopied {
+			c.first = 0 // The first entry took all the bytes.
 		}
-		cs.raw = index.AppendRun(cs.raw, run, previous)
-		previous = run.Next
 	}
-	cs.ends = append(cs.ends, len(cs.raw))
 }
 
 // addRun is add for one run, which may be empty.

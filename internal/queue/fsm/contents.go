@@ -163,7 +163,7 @@ func (c *contents) countTurns(run index.Run) {
 	turns := run.Len()
 	if len(c.state.returns) > 0 {
 		for id := run.First; id < run.Next; id++ {
-			if c.state.returns[id] > 0 {
+			if c.state.Returns(id) > 0 {
 				turns--
 			}
 		}

@@ -10,12 +10,15 @@ import (
 
 // Explain says in words what a command does.
 func Explain(raw []byte) string {
-	c, encoded, err := decodeCommand(raw)
+	var ids index.Set
+	c, err := decodeCommand(raw, &ids)
 	if err != nil {
 		return err.Error()
 	}
 	var runs []string
-	_ = index.DecodeRuns(encoded, func(run index.Run) { runs = append(runs, run.String()) }) // They are checked.
+	for run := range ids.Runs() {
+		runs = append(runs, run.String())
+	}
 	messages := strings.Join(runs, ", ")
 	switch c.op {
 	case opDoom:

@@ -99,17 +99,12 @@ func (c *contents) retryLater(now Time, ids *index.Set, out *Effects) {
 		return
 	}
 	c.retries.park(ids)
-	c.retries.pause(now, int64(c.state.returns[last])-c.config.DeliveryLimit.Value)
+	c.retries.pause(now, int64(c.state.Returns(last))-c.config.DeliveryLimit.Value)
 }
 
 // parkPastLimit finds the messages that were retrying when the log was last served.
 func (c *contents) parkPastLimit() {
-	var past index.Set
-	for id, returns := range c.state.returns {
-		if int64(returns) > c.config.DeliveryLimit.Value && c.ready.Contains(id) {
-			past.Add(index.One(id))
-		}
-	}
+	past := c.state.returns.above(uint64(c.config.DeliveryLimit.Value), &c.ready)
 	c.ready.RemoveSet(&past)
 	c.retries.park(&past)
 }

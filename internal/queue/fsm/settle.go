@@ -60,7 +60,7 @@ func (c *contents) countAndRequeue(now Time, held []Held, out *Effects) {
 	limit := c.config.DeliveryLimit
 	for _, h := range held {
 		switch {
-		case !limit.Set || int64(c.state.returns[h.ID]) < limit.Value:
+		case !limit.Set || int64(c.state.Returns(h.ID)) < limit.Value:
 			returned.Add(index.One(h.ID))
 		case !c.config.DefaultLimit:
 			c.kill(h, DeliveryLimit)

@@ -13,17 +13,19 @@ import (
 
 // A snapshot is a series of sections. Tags 7 and 8 are the log's own.
 const (
-	tagLive    = 1
-	tagTotals  = 2
-	tagLane    = 3
-	tagReturns = 4
-	tagSource  = 5
-	tagAlarm   = 6
-	tagCopied  = 9
-	tagDoomed  = 16 // Plus the reason.
+	tagLive   = 1
+	tagTotals = 2
+	tagLane   = 3
+	// tagReturnPairs is how version 1 has the returns.
+	tagReturnPairs = 4
+	tagSource      = 5
+	tagAlarm       = 6
+	tagCopied      = 9
+	tagReturns     = 10
+	tagDoomed      = 16 // Plus the reason.
 )
 
-// Snapshot encodes the state. Equal states give equal bytes.
+// Snapshot encodes the state.
 func (s *State) Snapshot() (raw []byte) {
 	section := func(tag uint64, content []byte) { raw = field.AppendSection(raw, tag, content) }
 	numbers := func(tag uint64, values ...uint64) { section(tag, field.AppendNumbers(nil, values...)) }
@@ -33,11 +35,11 @@ func (s *State) Snapshot() (raw []byte) {
 	for _, lane := range slices.Sorted(maps.Keys(s.lanes)) {
 		numbers(tagLane, uint64(s.lanes[lane].next), uint64(s.lanes[lane].mark))
 	}
-	var returns []byte
-	for _, id := range slices.Sorted(maps.Keys(s.returns)) {
-		returns = field.AppendNumbers(returns, uint64(id), uint64(s.returns[id]))
+	for bit := range s.returns {
+		if s.returns[bit].Len() > 0 {
+			section(tagReturns, s.returns[bit].AppendTo(field.AppendNumbers(nil, uint64(bit))))
+		}
 	}
-	section(tagReturns, returns)
 	for _, id := range slices.Sorted(maps.Keys(s.sources)) {
 		numbers(tagSource, id, s.sources[id].sequence, s.sources[id].index, s.sources[id].refused)
 	}
@@ -77,7 +79,7 @@ func (s *State) Restore(raw []byte) error {
 func (s *State) restoreSection(tag uint64, d *field.Reader) error {
 	switch tag {
 	case tagLive:
-		return index.DecodeRuns(d.Rest, s.live.Add)
+		return s.live.Decode(d.Rest)
 	case tagTotals:
 		s.bytes = max(0, int64(d.Number()))
 		s.expiring = d.Flag()
@@ -89,10 +91,15 @@ func (s *State) restoreSection(tag uint64, d *field.Reader) error {
 		lane := laneState{next: segment.MessageID(d.Number()), mark: segment.MessageID(d.Number())}
 		s.setLane(lane.next.Lane(), lane)
 	case tagReturns:
-		s.returns = map[segment.MessageID]uint32{}
+		bit := d.Number()
+		if bit >= countBits {
+			return field.ErrMalformed
+		}
+		return s.returns.withBit(int(bit)).Decode(d.Rest)
+	case tagReturnPairs:
 		for d.More() {
 			id := segment.MessageID(d.Number())
-			s.returns[id] = uint32(d.Number())
+			s.returns.put(id, uint32(d.Number()))
 		}
 	case tagSource:
 		id := d.Number()
@@ -109,12 +116,18 @@ func (s *State) restoreSection(tag uint64, d *field.Reader) error {
 	case tagCopied:
 		var target segment.LogID
 		copy(target[:], d.Bytes())
-		return index.DecodeRuns(d.Rest, func(run index.Run) { s.noteCopies(target, run) })
+		var taken index.Set
+		err := taken.Decode(d.Rest)
+		s.noteCopies(target, &taken)
+		return err
 	default:
 		if tag < tagDoomed || tag >= tagDoomed+uint64(reasons) {
 			return errors.New("unknown section")
 		}
-		return index.DecodeRuns(d.Rest, func(run index.Run) { s.doom(run, Reason(tag-tagDoomed)) })
+		var doomed index.Set
+		err := doomed.Decode(d.Rest)
+		s.doom(&doomed, Reason(tag-tagDoomed))
+		return err
 	}
 	return nil
 }

@@ -1,7 +1,6 @@
 package fsm
 
 import (
-	"maps"
 	"math"
 
 	"github.com/warrenmq/warren/index"
@@ -24,12 +23,15 @@ type State struct {
 	copied map[segment.LogID]*index.Set
 	lanes  map[segment.Lane]laneState
 	// returns counts how often a message came back, in a queue that counts.
-	returns map[segment.MessageID]uint32
+	returns counts
 	sources sources
 	// expiring says that some live message may have a time to live.
 	expiring bool
 	// staging is a lane of copies that replace their originals all at once, or zero.
 	staging segment.Lane
+
+	// named has the messages of the command being applied. It is kept to save an allocation.
+	named index.Set
 }
 
 // Alarm tells a queue that is closed when to wake.
@@ -114,11 +116,11 @@ func (s *State) Size() (messages uint64, bytes int64) { return s.live.Len(), s.b
 func (s *State) NextID(lane segment.Lane) segment.MessageID { return s.lane(lane).next }
 
 // Returns is how often a message has come back, in a queue that counts.
-func (s *State) Returns(id segment.MessageID) uint32 { return s.returns[id] }
+func (s *State) Returns(id segment.MessageID) uint32 { return s.returns.of(id) }
 
 // Fate describes a live message.
 func (s *State) Fate(id segment.MessageID) Fate {
-	fate := Fate{Delivered: id < s.lane(id.Lane()).mark, Returns: s.returns[id]}
+	fate := Fate{Delivered: id < s.lane(id.Lane()).mark, Returns: s.returns.of(id)}
 	fate.Reason, fate.Doomed = s.reasonOf(id)
 	return fate
 }
@@ -179,63 +181,47 @@ func (s *State) spend(next segment.MessageID) {
 	s.setLane(next.Lane(), lane)
 }
 
-func (s *State) settle(run index.Run) {
-	s.live.Remove(run)
-	s.revive(run)
-	s.forgetCopies(run)
-	if uint64(len(s.returns)) < run.Len() {
-		maps.DeleteFunc(s.returns, func(id segment.MessageID, _ uint32) bool { return run.Contains(id) })
+func (s *State) settle(ids *index.Set) {
+	s.live.RemoveSet(ids)
+	s.revive(ids)
+	s.forgetCopies(ids)
+	s.returns.forget(ids)
+}
+
+func (s *State) doom(ids *index.Set, reason Reason) {
+	live := ids.Common(&s.live)
+	s.revive(&live)
+	s.doomed[reason].AddSet(&live)
+}
+
+func (s *State) revive(ids *index.Set) {
+	for reason := range s.doomed {
+		s.doomed[reason].RemoveSet(ids)
+	}
+}
+
+func (s *State) countReturn(ids *index.Set) { s.returns.increment(ids.Common(&s.live)) }
+
+func (s *State) noteCopies(target segment.LogID, ids *index.Set) {
+	live := ids.Common(&s.live)
+	if live.Len() == 0 {
 		return
 	}
-	for id := run.First; id < run.Next; id++ {
-		delete(s.returns, id)
+	if s.copied == nil {
+		s.copied = map[segment.LogID]*index.Set{}
 	}
+	if s.copied[target] == nil {
+		s.copied[target] = new(index.Set)
+	}
+	s.copied[target].AddSet(&live)
 }
 
-func (s *State) doom(run index.Run, reason Reason) {
-	for live := range s.live.Within(run) {
-		s.revive(live)
-		s.doomed[reason].Add(live)
-	}
-}
-
-func (s *State) revive(run index.Run) {
-	for reason := range s.doomed {
-		if s.doomed[reason].Len() > 0 {
-			s.doomed[reason].Remove(run)
-		}
-	}
-}
-
-func (s *State) countReturn(run index.Run) {
-	if s.returns == nil {
-		s.returns = map[segment.MessageID]uint32{}
-	}
-	for live := range s.live.Within(run) {
-		for id := live.First; id < live.Next; id++ {
-			s.returns[id]++
-		}
-	}
-}
-
-func (s *State) noteCopies(target segment.LogID, run index.Run) {
-	for live := range s.live.Within(run) {
-		if s.copied == nil {
-			s.copied = map[segment.LogID]*index.Set{}
-		}
-		if s.copied[target] == nil {
-			s.copied[target] = new(index.Set)
-		}
-		s.copied[target].Add(live)
-	}
-}
-
-func (s *State) forgetCopies(run index.Run) {
+func (s *State) forgetCopies(ids *index.Set) {
 	if len(s.copied) == 0 {
 		return
 	}
 	for target, taken := range s.copied {
-		taken.Remove(run)
+		taken.RemoveSet(ids)
 		if taken.Len() == 0 {
 			delete(s.copied, target)
 		}

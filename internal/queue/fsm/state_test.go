@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"flag"
 	"os"
+	"slices"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -61,6 +62,57 @@ func TestStateIsDeterministic(t *testing.T) {
 	})
 }
 
+func TestCountsAgainstAMap(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var c counts
+		var all index.Set
+		all.Add(index.Run{Next: 20})
+		plain := map[segment.MessageID]uint32{7: 5}
+		c.put(7, 5)
+		draw := func(t *rapid.T) index.Set {
+			return all.Take(segment.MessageID(rapid.IntRange(0, 20).Draw(t, "first")), rapid.Uint64Range(0, 20).Draw(t, "count"))
+		}
+		t.Repeat(map[string]func(*rapid.T){
+			"increment": func(t *rapid.T) {
+				ids := draw(t)
+				for range rapid.IntRange(1, 5).Draw(t, "times") {
+					c.increment(ids.Clone())
+					for id := range ids.IDs() {
+						plain[id]++
+					}
+				}
+			},
+			"forget": func(t *rapid.T) {
+				ids := draw(t)
+				c.forget(&ids)
+				for id := range ids.IDs() {
+					delete(plain, id)
+				}
+			},
+			"": func(t *rapid.T) {
+				limit := rapid.Uint32Range(0, 12).Draw(t, "limit")
+				above := c.above(uint64(limit), &all)
+				for id := range all.IDs() {
+					if c.of(id) != plain[id] || above.Contains(id) != (plain[id] > limit) {
+						t.Fatalf("%v has %d, want %d; those above %d are %v", id, c.of(id), plain[id], limit, slices.Collect(above.Runs()))
+					}
+				}
+			},
+		})
+	})
+}
+
+func TestReturnsOfAWholeBacklogTakeNoRoom(t *testing.T) {
+	var s State
+	s.live.Add(index.Run{Next: 20_000_000})
+	for range 3 {
+		s.countReturn(&s.live)
+	}
+	if size := len(s.Snapshot()); size > 100 || s.Returns(19_999_999) != 3 {
+		t.Errorf("the snapshot has %d bytes, and the last message %d returns", size, s.Returns(19_999_999))
+	}
+}
+
 func TestOldestSourceIsForgotten(t *testing.T) {
 	var s State
 	for source := range uint64(maxSources + 1) {
@@ -85,7 +137,7 @@ func TestUnknownSectionIsRefused(t *testing.T) {
 func TestLongCommandIsSplit(t *testing.T) {
 	var s State
 	var odd index.Set
-	for id := segment.MessageID(1); odd.Len() < 200_000; id += 2 {
+	for id := segment.MessageID(1); odd.Len() < 200_000; id += 20 {
 		s.live.Add(index.Run{First: id - 1, Next: id + 1})
 		odd.Add(index.One(id))
 	}
@@ -106,8 +158,8 @@ func TestLongCommandIsSplit(t *testing.T) {
 func sampleState() (s State) {
 	r := publishRecord(0, 100, 1, 1)
 	_, _ = s.Apply(&r)
-	s.countReturn(index.One(3))
-	s.doom(index.One(5), Expired)
+	s.countReturn(new(s.live.Take(3, 1)))
+	s.doom(new(s.live.Take(5, 1)), Expired)
 	return s
 }
 

@@ -7,11 +7,12 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/unacked"
 )
 
 func TestUnackedAgreesWithAPlainList(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		var u unacked
+		var u deliveries
 		var plain []uint64
 		t.Repeat(map[string]func(*rapid.T){
 			"deliver": func(t *rapid.T) {
@@ -25,10 +26,9 @@ func TestUnackedAgreesWithAPlainList(t *testing.T) {
 				all := v.multiple && v.tag == 0
 				valid := all || slices.Contains(plain, v.tag)
 				named := func(tag uint64) bool { return valid && (all || tag == v.tag || v.multiple && tag < v.tag) }
-				taken, known := u.take(nil, v)
-				u.tidy()
+				taken, known := u.take(nil, new(v))
 				rest := slices.DeleteFunc(slices.Clone(plain), named)
-				if known != valid || len(taken) != len(plain)-len(rest) || slices.ContainsFunc(taken, func(s settlement) bool { return !named(s.tag) }) {
+				if known != valid || len(taken) != len(plain)-len(rest) || slices.ContainsFunc(taken, func(s settlement) bool { return !named(s.Tag) }) {
 					t.Fatalf("%+v on %v took %v, known %t", v, plain, taken, known)
 				}
 				if rapid.IntRange(0, 3).Draw(t, "roll back") == 0 {
@@ -41,15 +41,19 @@ func TestUnackedAgreesWithAPlainList(t *testing.T) {
 	})
 }
 
-func TestOneStuckDeliveryHoldsNoOthersMemory(t *testing.T) {
-	var u unacked
+// What is requeued is delivered again between the batches, and must not be taken for part of the same nack.
+func TestAnAcknowledgementOfEverythingComesInBatches(t *testing.T) {
+	var u deliveries
 	c := new(consumer)
-	u.issue(c, new(queue.Delivery), 0)
-	for range 10_000 {
-		u.take(nil, acknowledgement{tag: u.issue(c, new(queue.Delivery), 0)})
-		u.tidy()
+	const count = 2*unacked.Batch + 5
+	for range count {
+		u.issue(c, new(queue.Delivery), 0)
 	}
-	if len(u.entries) > 2 {
-		t.Fatalf("%d entries for one unacked delivery", len(u.entries))
+	all := acknowledgement{multiple: true}
+	for _, want := range []int{unacked.Batch, unacked.Batch, 5, 0} {
+		if taken, known := u.take(nil, &all); len(taken) != want || !known {
+			t.Fatalf("took %d, want %d", len(taken), want)
+		}
+		u.issue(c, new(queue.Delivery), 0)
 	}
 }

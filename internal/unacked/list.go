@@ -1,0 +1,191 @@
+// Package unacked keeps deliveries by tag until they are settled. Beyond the few pages that
+// are in use it packs them, so a consumer that holds millions costs a few bits for each.
+package unacked
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"sort"
+	"time"
+
+	"github.com/warrenmq/warren/internal/queue"
+)
+
+const (
+	pageDeliveries = 256
+	maxOpenPages   = 128
+	// Batch is the most that a caller should take at once, as a queue is locked while it settles them.
+	Batch = 16 << 10
+)
+
+// Delivery is a message that someone holds.
+type Delivery[Holder comparable] struct {
+	Tag uint64
+	queue.Held
+	// Holder is not the zero value.
+	Holder Holder
+	// Deadline is on a clock of the caller's, or zero.
+	Deadline time.Duration
+}
+
+func (d *Delivery[Holder]) isTaken() bool {
+	var nobody Holder
+	return d.Holder == nobody
+}
+
+// List has deliveries in order of tag. The zero value is empty. It is not safe for concurrent use.
+type List[Holder comparable] struct {
+	// pages each have some delivery, unless there is only one.
+	pages []*page[Holder]
+	// open has those that are not packed, in the order that they were opened.
+	open  []*page[Holder]
+	count int
+	// spare saves each new page an allocation.
+	spare []Delivery[Holder]
+}
+
+// Len counts the deliveries.
+func (l *List[Holder]) Len() int { return l.count }
+
+// Add takes a delivery whose tag is higher than any other's.
+func (l *List[Holder]) Add(d Delivery[Holder]) {
+	last := len(l.pages) - 1
+	if last < 0 || l.pages[last].isFull() {
+		l.pages = append(l.pages, new(page[Holder]))
+		last++
+		l.openPage(l.pages[last])
+	}
+	l.pages[last].add(d)
+	l.count++
+}
+
+func (l *List[Holder]) openPage(p *page[Holder]) {
+	if len(l.open) == maxOpenPages {
+		oldest := l.open[0]
+		l.closePage(oldest)
+		oldest.pack()
+	}
+	p.unpack(l.spare)
+	l.open, l.spare = append(l.open, p), nil
+}
+
+func (l *List[Holder]) closePage(p *page[Holder]) {
+	at := slices.Index(l.open, p)
+	l.open, l.spare = slices.Delete(l.open, at, at+1), p.entries
+}
+
+// use returns a page, open.
+func (l *List[Holder]) use(at int) *page[Holder] {
+	p := l.pages[at]
+	if p.packed != nil {
+		l.openPage(p)
+	}
+	return p
+}
+
+// find returns a delivery's page, and its place there.
+func (l *List[Holder]) find(tag uint64) (page, place int, found bool) {
+	page = sort.Search(len(l.pages), func(i int) bool { return l.pages[i].lastTag >= tag })
+	if page == len(l.pages) {
+		return 0, 0, false
+	}
+	place, found = l.use(page).find(tag)
+	return page, place, found
+}
+
+// Contains reports whether a tag's delivery has yet to be taken.
+func (l *List[Holder]) Contains(tag uint64) bool {
+	_, _, found := l.find(tag)
+	return found
+}
+
+// Take removes one delivery.
+func (l *List[Holder]) Take(tag uint64) (d Delivery[Holder], found bool) {
+	page, place, found := l.find(tag)
+	if found {
+		d = l.take(page, place)
+	}
+	return d, found
+}
+
+// TakeOldest removes the first delivery, unless its tag is above a limit.
+func (l *List[Holder]) TakeOldest(through uint64) (d Delivery[Holder], found bool) {
+	if l.count == 0 {
+		return d, false
+	}
+	p := l.use(0)
+	if p.entries[p.head].Tag > through {
+		return d, false
+	}
+	return l.take(0, p.head), true
+}
+
+func (l *List[Holder]) take(at, place int) Delivery[Holder] {
+	p := l.pages[at]
+	d := p.take(place)
+	l.count--
+	if len(p.entries) > 0 || len(l.pages) == 1 {
+		return d
+	}
+	l.closePage(p)
+	if at == 0 {
+		l.pages[0] = nil
+		l.pages = l.pages[1:] // Most go from here, and moving the others each time would add up.
+	} else {
+		l.pages = slices.Delete(l.pages, at, at+1)
+	}
+	return d
+}
+
+// Restore puts back deliveries that were taken.
+func (l *List[Holder]) Restore(taken []Delivery[Holder]) {
+	if len(taken) == 0 {
+		return
+	}
+	slices.SortFunc(taken, func(a, b Delivery[Holder]) int { return cmp.Compare(a.Tag, b.Tag) })
+	var merged List[Holder]
+	for _, d := range taken {
+		l.moveTo(&merged, d.Tag, func(Holder) bool { return true })
+		merged.Add(d)
+	}
+	l.moveTo(&merged, math.MaxUint64, func(Holder) bool { return true })
+	*l = merged
+}
+
+// Forget removes all of one holder's deliveries.
+func (l *List[Holder]) Forget(holder Holder) {
+	var kept List[Holder]
+	l.moveTo(&kept, math.MaxUint64, func(h Holder) bool { return h != holder })
+	*l = kept
+}
+
+func (l *List[Holder]) moveTo(other *List[Holder], through uint64, keep func(Holder) bool) {
+	for d, found := l.TakeOldest(through); found; d, found = l.TakeOldest(through) {
+		if keep(d.Holder) {
+			other.Add(d)
+		}
+	}
+}
+
+// Overdue returns a delivery whose deadline has come. If there is none, next is when to ask again, or zero.
+func (l *List[Holder]) Overdue(now time.Duration) (d Delivery[Holder], found bool, next time.Duration) {
+	for at, p := range l.pages {
+		if p.earliest != 0 && p.earliest <= now {
+			d = l.use(at).findEarliest()
+			if d.Deadline != 0 && d.Deadline <= now {
+				return d, true, 0
+			}
+		}
+		next = earlier(next, p.earliest)
+	}
+	return Delivery[Holder]{}, false, next
+}
+
+// earlier takes zero for never.
+func earlier(a, b time.Duration) time.Duration {
+	if a == 0 || b == 0 {
+		return max(a, b)
+	}
+	return min(a, b)
+}
