@@ -22,10 +22,10 @@ func Open(src io.ReaderAt, size int64, seed uint64) (*File, error) {
 	if _, err := src.ReadAt(header, 0); err != nil {
 		return nil, err
 	}
-	if [HeaderBytes]byte(header) == [HeaderBytes]byte{} {
+	l, err := decodeHeader(header, seed, size)
+	if err != nil && stopsShort(header) {
 		return nil, ErrUnfinished
 	}
-	l, err := decodeHeader(header, seed, size)
 	if err != nil {
 		return nil, err
 	}

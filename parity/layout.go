@@ -1,6 +1,7 @@
 package parity
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -80,6 +81,13 @@ func (l layout) appendHeader(dst []byte, seed uint64) []byte {
 	dst = le.AppendUint64(dst, seed)
 	dst = le.AppendUint64(dst, uint64(l.length))
 	return le.AppendUint32(dst, sum(dst))
+}
+
+// stopsShort reports whether a header was never written, or only up to some byte, as by a write that failed.
+func stopsShort(header []byte) bool {
+	const summedBytes = HeaderBytes - sumBytes
+	written, whole := bytes.TrimRight(header[summedBytes:], "\x00"), le.AppendUint32(nil, sum(header[:summedBytes]))
+	return bytes.HasPrefix(whole, written) && !bytes.Equal(whole, header[summedBytes:])
 }
 
 // decodeHeader also checks the size of the parity file, which bounds what is allocated for it.

@@ -209,3 +209,13 @@ func BenchmarkEncode(b *testing.B) {
 		encode(b, data)
 	}
 }
+
+func TestAHeaderThatStopsShortIsUnfinished(t *testing.T) {
+	for written := range HeaderBytes {
+		encoded := encode(t, random(5000))
+		clear(encoded[written:HeaderBytes])
+		if _, err := Open(bytes.NewReader(encoded), int64(len(encoded)), seed); !errors.Is(err, ErrUnfinished) {
+			t.Errorf("%d bytes of a header gave %v", written, err)
+		}
+	}
+}
