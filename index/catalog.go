@@ -8,8 +8,12 @@ import (
 	"github.com/warrenmq/warren/segment"
 )
 
-// cachedTables bounds the tables in memory, besides the active segment's.
-const cachedTables = 16
+// These bound the tables in memory, besides the active segment's. A table with many holes has a span for each, but those of a few readers always stay.
+const (
+	cachedTables    = 16
+	cachedSpans     = 64 << 10
+	minCachedTables = 4
+)
 
 // Segment is one file of a log. All but File is guarded by its catalog's lock.
 type Segment struct {
@@ -116,6 +120,7 @@ func (c *Catalog) install(s *Segment, table *Table) {
 	s.table, s.summary = table, summarise(table, s.summary.Saved)
 	if s != c.active() {
 		c.touch(s)
+		c.trimSpans()
 	}
 }
 
@@ -133,9 +138,25 @@ func (c *Catalog) touch(s *Segment) {
 	}
 	c.forget(s)
 	c.cached = append(c.cached, s)
-	if len(c.cached) > cachedTables {
-		c.cached[0].table = nil
-		c.forget(c.cached[0])
+	for len(c.cached) > cachedTables {
+		c.evict()
+	}
+}
+
+func (c *Catalog) evict() {
+	c.cached[0].table = nil
+	c.forget(c.cached[0])
+}
+
+// trimSpans follows the arrival of a table.
+func (c *Catalog) trimSpans() {
+	spans := 0
+	for _, s := range c.cached {
+		spans += s.table.spanCount()
+	}
+	for len(c.cached) > minCachedTables && spans > cachedSpans {
+		spans -= c.cached[0].table.spanCount()
+		c.evict()
 	}
 }
 

@@ -144,10 +144,41 @@ func (l *laneSpans) hull() Run { return Run{l.spans[0].First, l.spans[len(l.span
 
 // LiveBytes estimates how much of the segment the live messages take.
 func (t *Table) LiveBytes(live *Set) (bytes int64) {
+	for _, span := range t.Spans() {
+		bytes += span.share(live.CountWithin(span.Run))
+	}
+	return bytes
+}
+
+// share estimates the bytes of so many of the span's messages.
+func (s Span) share(count uint64) int64 { return s.Bytes * int64(count) / int64(s.Len()) }
+
+// KeptBytes estimates how much of the segment a rewrite would keep for the live messages.
+func (t *Table) KeptBytes(live *Set) (bytes int64) {
 	for _, lane := range t.lanes {
 		for _, span := range lane.spans {
-			bytes += span.Bytes * int64(live.CountWithin(span.Run)) / int64(span.Len())
+			bytes += span.keptBytes(live)
 		}
 	}
 	return bytes
+}
+
+// keptBytes counts a hole between live messages as what it costs to keep, or to start a record after it if that is less.
+func (s Span) keptBytes(live *Set) (bytes int64) {
+	var count uint64
+	var previous Run
+	for run := range live.Within(s.Run) {
+		if count > 0 {
+			bytes += min(s.share(uint64(run.First-previous.Next)), segment.RunBytes)
+		}
+		count, previous = count+run.Len(), run
+	}
+	return bytes + s.share(count)
+}
+
+func (t *Table) spanCount() (count int) {
+	for _, lane := range t.lanes {
+		count += len(lane.spans)
+	}
+	return count
 }

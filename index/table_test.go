@@ -64,6 +64,40 @@ func newFixture(t *testing.T) *fixture {
 	return f
 }
 
+// A record for each of many small messages would take more room than the holes between them.
+func TestARewriteKeepsWhatItsEstimateSays(t *testing.T) {
+	const messages = 9000
+	for _, c := range []struct{ bodyBytes, everyNth, wantSpans int }{{16, 2, 3}, {16, 100, messages / 100}, {200, 2, messages / 2}} {
+		f := &fixture{disk: simfs.New(1)}
+		f.Catalog = NewCatalog(f.disk, nil)
+		store, err := segment.OpenStore(f.disk, "/data", segment.Options{})
+		check(t, err)
+		log, _, err := store.OpenLog(segment.LogConfig{}, f)
+		check(t, err)
+		for first := segment.MessageID(0); first < messages; first += 1000 {
+			var batch segment.Batch
+			for range 1000 {
+				batch.Add(&message.Message{Body: make([]byte, c.bodyBytes)})
+			}
+			check(t, log.AppendBatch(&batch, first))
+		}
+		live, rewritten := everyNth(segment.MessageID(c.everyNth), messages/c.everyNth), new(Table)
+		_, err = log.Rewrite(f.active().File, segment.Rewrite{
+			Live: live.Contains, Bridge: true, Written: func(r *segment.Record) error { rewritten.Note(r); return nil },
+		})
+		check(t, errors.Join(err, store.Close()))
+		if estimate := f.active().table.KeptBytes(&live); rewritten.End > estimate*11/10 || rewritten.End < estimate/2 {
+			t.Errorf("%+v: the rewrite has %d bytes, and the estimate was %d", c, rewritten.End, estimate)
+		}
+		for _, span := range rewritten.Spans() {
+			live.Remove(span.Run)
+		}
+		if rewritten.spanCount() != c.wantSpans || live.Len() > 0 {
+			t.Errorf("%+v: the rewrite has %d spans, and lacks %d messages", c, rewritten.spanCount(), live.Len())
+		}
+	}
+}
+
 // reopened is the catalog that a restart gives.
 func (f *fixture) reopened(t *testing.T, onDamage func(*segment.File, []Gap)) *Catalog {
 	c, segments := NewCatalog(f.disk, onDamage), f.Segments()

@@ -204,11 +204,12 @@ func (l *Log) failed(err error) error {
 	return err
 }
 
-// fileLimit is the size at which the active file ends. It keeps a large checkpoint to a share of what is
-// written: a small one in a queue, whose backlog has many holes then, and half elsewhere.
+// fileLimit is the size at which the active file ends. Entries get at least half of it. A queue's
+// checkpoint is large only if its backlog has many holes, and then they get most, so that publishing keeps its rate.
 func (l *Log) fileLimit() int64 {
+	const largeCheckpointBytes = 1 << 20
 	checkpoints := int64(2)
-	if l.config.Class == Durable || l.config.Class == Transient {
+	if isQueue := l.config.Class == Durable || l.config.Class == Transient; isQueue && l.entriesFrom > largeCheckpointBytes {
 		checkpoints = 8
 	}
 	return max(l.store.options.SegmentBytes, checkpoints*l.entriesFrom)

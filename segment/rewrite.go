@@ -18,6 +18,8 @@ const (
 	rewriteBufferBytes   = 256 << 10
 	// rewriteSyncBytes keeps a rewrite's last sync from holding up confirms.
 	rewriteSyncBytes = 2 << 20
+	// RunBytes is about what a run of IDs costs a rewritten file, in a record's framing, an envelope and an entry in the index.
+	RunBytes = 160
 )
 
 // Rewrite says how to copy a file that is no longer the active one.
@@ -25,6 +27,8 @@ type Rewrite struct {
 	// Live picks the messages to keep.
 	Live     func(MessageID) bool
 	Compress bool
+	// Bridge also keeps the messages between two live ones, where they take less than RunBytes.
+	Bridge bool
 	// SkipDamage copies what surrounds bad bytes, where the default is to fail.
 	SkipDamage bool
 	// Written sees each record of the new file. An error stops the rewrite.
@@ -91,7 +95,15 @@ type rewriter struct {
 	stamp Record
 	batch Batch
 	first MessageID
+	hole  hole
 	err   error
+}
+
+// hole is dead messages that a rewrite keeps.
+type hole struct {
+	// end is the live message after them, and batchBytes the batch's size before them.
+	end        MessageID
+	batchBytes int
 }
 
 func (w *rewriter) copy(old *File) error {
@@ -141,10 +153,10 @@ func (w *rewriter) takeMessages(r *Record) error {
 		if !messages.Next() {
 			return fmt.Errorf("offset %d: %w", r.Offset, cmp.Or(messages.Err(), ErrCorrupt))
 		}
-		if !w.Live(id) {
+		follows := w.batch.Len() > 0 && id == w.first+MessageID(w.batch.Len())
+		if !w.Live(id) && (!follows || !w.bridges(id, len(messages.Body))) {
 			continue
 		}
-		follows := w.batch.Len() > 0 && id == w.first+MessageID(w.batch.Len())
 		if !follows || w.batch.Size() >= rewrittenRecordBytes || !w.batch.Add(&messages.Message) {
 			w.endBatch()
 			w.first = id
@@ -152,6 +164,24 @@ func (w *rewriter) takeMessages(r *Record) error {
 		}
 	}
 	return nil
+}
+
+// bridges reports whether to keep a dead message that follows the batch. It takes the rest of the hole for messages of the same size.
+func (w *rewriter) bridges(id MessageID, bodyBytes int) bool {
+	const framingBytes = 2
+	if !w.Bridge || w.batch.Size() >= rewrittenRecordBytes {
+		return false
+	}
+	if id < w.hole.end && id.Lane() == w.hole.end.Lane() {
+		return w.batch.Size()-w.hole.batchBytes+bodyBytes <= RunBytes
+	}
+	for next := id + 1; next <= id+MessageID(RunBytes/(bodyBytes+framingBytes)); next++ {
+		if w.Live(next) {
+			w.hole = hole{end: next, batchBytes: w.batch.Size()}
+			return true
+		}
+	}
+	return false
 }
 
 func (w *rewriter) endBatch() {

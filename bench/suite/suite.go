@@ -60,6 +60,7 @@ var scenarios = []scenario{
 	{"latency", "Latency at half load", latencyScenario},
 	{"scaling", "CPU as the cluster grows", scalingScenario},
 	{"backlog", "A deep backlog", backlogScenario},
+	{"holes", "A backlog with holes, or requeued whole", holesScenario},
 	{"memorycap", "A backlog ten times the memory", memoryCapScenario},
 	{"cluster", "A cluster", clusterScenario},
 	{"catchup", "Catch-up", catchUpScenario},

@@ -32,8 +32,8 @@
 // # Lock order
 //
 // The metadata's lock comes first, then the sessionRegistry's, and then a
-// [Client]'s or a sink's. A queue's lock is never taken under any of those, and
-// the metadata's is never taken under a queue's. So a queue whose disk hangs
+// [Client]'s or a sink's. A queue's lock is never taken under any of those, unless
+// the queue is new, and the metadata's is never taken under a queue's. So a queue whose disk hangs
 // holds up no declaration, and connecting and subscribing, which do without the
 // metadata's lock, go on when its disk hangs.
 //

@@ -157,7 +157,7 @@ func (c *compactor) improveSegment(s *index.Segment, retained *index.Set) (done 
 		if err != nil {
 			return false, err
 		}
-		sparse = c.isWasteful(table.LiveBytes(retained), table.End)
+		sparse = c.isWasteful(table.KeptBytes(retained), table.End)
 		w.weighed = !sparse
 	}
 	cold := time.Since(w.read) >= options.CompressAfter
@@ -199,7 +199,7 @@ func (c *compactor) rewrite(s *index.Segment, w watch, retained *index.Set, comp
 	table, began := new(index.Table), time.Now()
 	rested := began
 	file, err := c.files.Rewrite(s.File, segment.Rewrite{
-		Live: retained.Contains, Compress: compress,
+		Live: retained.Contains, Compress: compress, Bridge: true,
 		Written: func(r *segment.Record) error {
 			table.Note(r)
 			if c.stopping.Load() {

@@ -240,7 +240,7 @@ func (j *janitor) retireActive(retained *index.Set, quiet time.Duration) bool {
 	}
 	// A new segment would start with a checkpoint, and end with one when sealed.
 	checkpoints := 4 * int64(len(l.recorder.Snapshot())+len(l.spec.Declaration.Descriptor()))
-	liveBytes, size := table.LiveBytes(retained), table.End
+	liveBytes, size := table.KeptBytes(retained), table.End
 	worthwhile := c.isWasteful(liveBytes+checkpoints, size)
 	if !worthwhile && quiet >= l.store.options.CompressAfter && liveBytes >= 16*c.smallestGain() {
 		l.Unlocked(func() { worthwhile, _ = c.isWorthCompressing(active.File, size) }) // A failed read is no reason to roll.

@@ -45,7 +45,9 @@ func TestMain(m *testing.M) {
 	// The command line is parsed later, and wins.
 	_ = flag.Set("rapid.nofailfile", "true")
 	_ = flag.Set("rapid.shrinktime", "2m")
-	http.DefaultTransport.(*http.Transport).MaxIdleConnsPerHost = 100
+	transport := http.DefaultTransport.(*http.Transport)
+	transport.MaxIdleConnsPerHost = 100
+	transport.IdleConnTimeout = 2 * time.Second // A request fails if it meets the server closing an idle connection.
 	os.Exit(node.Main(m))
 }
 
