@@ -2,29 +2,25 @@ package amqp
 
 import (
 	"slices"
-	"sync"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/message"
 )
-
-// keptBodyBytes bounds the buffers that are reused for bodies of several frames.
-const keptBodyBytes = 4 << 20
-
-var bodies = sync.Pool{New: func() any { return new([]byte) }}
 
 // assembler puts a published message together from its method, its header and its
 // body frames. The message points into the read buffer, unless it has to outlast that.
 type assembler struct {
 	maxBodyBytes int64
 	budget       *byteBudget
+	broker       *broker.Broker
 
 	// awaiting is the type of the next frame, or zero between messages.
 	awaiting byte
 	partial  message.Message
 	size     int64
-	// body gathers one of several frames. The budget counts what is in it.
-	body *[]byte
+	// body gathers one of several frames. The budget counts it until it is whole.
+	body *broker.Body
 	// attached says that some of the envelope is in the read buffer, and not in kept.
 	attached bool
 	kept     []byte
@@ -79,30 +75,27 @@ func (a *assembler) addHeader(payload []byte) (*message.Message, error) {
 	return nil, nil
 }
 
-// addBodyPart takes memory as bytes arrive, never on the header's word alone.
 func (a *assembler) addBodyPart(part []byte) (*message.Message, error) {
 	if a.body == nil {
-		a.body = bodies.Get().(*[]byte)
+		a.body = a.broker.NewBody(a.size)
 	}
-	body := *a.body
-	have := int64(len(body) + len(part))
+	have := a.body.Len() + int64(len(part))
 	if have > a.size {
 		return nil, wire.Errorf(wire.FrameError, "content body is longer than the %d bytes in its header", a.size)
 	}
 	if err := a.budget.take(int64(len(part))); err != nil {
 		return nil, err
 	}
-	if have > int64(cap(body)) {
-		body = append(make([]byte, 0, min(a.size, 4*have)), body...)
-	}
-	body = append(body, part...)
+	a.body.Add(part)
 	if have < a.size {
-		*a.body = body
 		return nil, nil
 	}
 	// It is no longer unfinished, and a transaction counts its own copy.
 	a.budget.giveBack(a.size)
-	*a.body = body[:0]
+	body, err := a.body.Bytes()
+	if err != nil {
+		return nil, wire.Errorf(wire.InternalError, "%v", err)
+	}
 	return a.complete(body), nil
 }
 
@@ -112,16 +105,15 @@ func (a *assembler) complete(body []byte) *message.Message {
 	return &a.partial
 }
 
-// releaseBody lets the buffer of a body of several frames be reused.
+// releaseBody gives back what a body of several frames took.
 func (a *assembler) releaseBody() {
 	if a.body == nil {
 		return
 	}
-	a.budget.giveBack(int64(len(*a.body)))
-	*a.body = (*a.body)[:0]
-	if cap(*a.body) <= keptBodyBytes {
-		bodies.Put(a.body)
+	if unfinished := a.body.Len(); unfinished < a.size {
+		a.budget.giveBack(unfinished)
 	}
+	a.body.Close()
 	a.body, a.partial.Body = nil, nil
 }
 

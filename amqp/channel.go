@@ -39,7 +39,7 @@ func newChannel(c *connection, number uint16) *channel {
 	ch := &channel{conn: c, number: number}
 	ch.out = channelOutput{shared: &c.out, number: number, frameMax: c.terms.frameMax, meter: toBroker.Meter()}
 	ch.declarer = declarer{session: c.session, out: &ch.out}
-	ch.assembler = assembler{maxBodyBytes: options.MaxMessageBytes, budget: &c.budget}
+	ch.assembler = assembler{maxBodyBytes: options.MaxMessageBytes, budget: &c.budget, broker: c.server.broker}
 	ch.publisher = publisher{toBroker: toBroker, out: &ch.out}
 	ch.unacked.onTimer = func() { c.mailbox.post(ch.checkTimeouts) }
 	ch.consumers = consumerSet{

@@ -2,6 +2,7 @@ package tests
 
 import (
 	"bytes"
+	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -51,6 +52,49 @@ func TestAlarmBlocksPublishersAndLetsConsumersDrain(t *testing.T) {
 			}
 		})
 	}
+}
+
+// Half-received bodies must not raise the alarm, which would stop the rest of them from being read.
+func TestInterleavedBodiesBeyondTheWatermarkAllArrive(t *testing.T) {
+	const channels, frames, frameBytes = 10, 128, 128<<10 - wire.FrameOverhead
+	n, c := start(t, node.Options{Config: "vm_memory_high_watermark.absolute = 100MiB\n"})
+	c.Declare("q", nil)
+	publisher := raw.Dial(t, n.URL(), raw.Options{})
+	send := func(frame []byte) {
+		c.Must(publisher.Socket.SetWriteDeadline(time.Now().Add(client.Patience)))
+		_, err := publisher.Socket.Write(frame)
+		c.Must(err)
+	}
+	partOf := func(channel uint16, frame int) []byte {
+		return bytes.Repeat([]byte{byte(channel), byte(frame)}, frameBytes/2)
+	}
+	sendFrames := func(channel uint16, from, to int) {
+		for frame := from; frame < to; frame++ {
+			send(wire.AppendBody(nil, channel, partOf(channel, frame), frameBytes+wire.FrameOverhead))
+		}
+	}
+	for channel := uint16(2); channel < 2+channels; channel++ {
+		send(wire.AppendMethod(nil, channel, &wire.ChannelOpen{}))
+		send(wire.AppendMethod(nil, channel, &wire.BasicPublish{RoutingKey: "q"}))
+		send(wire.AppendContentHeader(nil, channel, frames*frameBytes, new(message.Properties).Append(nil)))
+		sendFrames(channel, 0, frames-1)
+	}
+	scratch := filepath.Join(n.DataDir(), "pool", "*.scratch")
+	client.Eventually(t, "the bodies to wait on the disk", func() bool { files, _ := filepath.Glob(scratch); return len(files) == channels })
+	send(slices.Concat(wire.AppendMethod(nil, 1, &wire.BasicPublish{}), wire.AppendContentHeader(nil, 1, 0, new(message.Properties).Append(nil))))
+	for channel := uint16(2); channel < 2+channels; channel++ {
+		sendFrames(channel, frames-1, frames)
+	}
+	c.AwaitReady("q", channels)
+	for channel := uint16(2); channel < 2+channels; channel++ {
+		body := c.Take("q").Body
+		for frame := range frames {
+			if !bytes.Equal(body[frame*frameBytes:][:frameBytes], partOf(channel, frame)) {
+				t.Fatalf("frame %d of channel %d's body has changed", frame, channel)
+			}
+		}
+	}
+	client.Eventually(t, "the files to go", func() bool { files, _ := filepath.Glob(scratch); return len(files) == 0 })
 }
 
 func TestBlockedPublisherThatDiesIsFreed(t *testing.T) {

@@ -74,6 +74,7 @@ type Broker struct {
 	alarms     *alarms
 	exitLog    *exitLog
 	verifier   *routeVerifier
+	bodies     *bodyBudget
 }
 
 // Open starts a broker on a data directory.
@@ -88,7 +89,7 @@ func Open(options Options) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &Broker{options: options, disk: disk, life: newLifetime(), cluster: options.Cluster}
+	b := &Broker{options: options, disk: disk, life: newLifetime(), cluster: options.Cluster, bodies: newBodyBudget(&options, disk)}
 	if b.cluster == nil {
 		b.cluster = &standalone{localQueue: b.LocalQueue}
 	}
