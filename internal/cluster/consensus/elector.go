@@ -107,7 +107,8 @@ func (e elector) stand(r *run) {
 	for deadline := time.Now().Add(g.options.Tick); time.Now().Before(deadline) && g.ctx.Err() == nil; {
 		over := g.changed.Await(g.ctx, g.options.Pace/4, func() bool {
 			cannotWin := len(voters)-int(r.refusals.Load()) < majority(len(voters))
-			return r.Role() != raftcore.Candidate || cannotWin
+			// A candidate whose own vote failed to be stored counts no others.
+			return r.Role() != raftcore.Candidate || cannotWin || r.misinformed.Load()
 		})
 		if over {
 			break

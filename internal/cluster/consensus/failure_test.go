@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/warrenmq/warren/internal/vfs/simfs"
 	"github.com/warrenmq/warren/replication/raftcore"
@@ -224,4 +225,30 @@ func TestAChangeOfMembersThatFailedToBeStoredIsNotKeptInMemory(t *testing.T) {
 	c.sever(leader, false, others...)
 	c.expect("xy")
 	c.expectOneLog()
+}
+
+func TestACandidateWhoseOwnVoteFailsStandsAgainAtOnce(t *testing.T) {
+	c := startThree(t)
+	// A leader that is cut off may have a successor already, and then nobody stands.
+	for hasFailed := new(atomic.Bool); !hasFailed.Load(); {
+		leader, others := c.commit("x")
+		c.expectOneLog()
+		for _, m := range others {
+			votedIn := m.options.Store.HardState().VoteTerm
+			m.disk.SetHook(func(op simfs.Op) error {
+				own := m.options.Store.HardState()
+				if isSync(op) && own.Candidate == m.self && own.VoteTerm > votedIn && !hasFailed.Swap(true) {
+					return syscall.EIO
+				}
+				return nil
+			})
+		}
+		c.sever(leader, true, others...)
+		began := time.Now()
+		c.commit("x", leader)
+		if took := time.Since(began); took > leader.options.Tick/2 {
+			t.Fatalf("the election took %v", took)
+		}
+		c.sever(leader, false, others...)
+	}
 }

@@ -97,7 +97,7 @@ type Group struct {
 	running   bool
 }
 
-// run is one run of Raft. Losing an election, stepping down, failing to append and installing a snapshot each start another.
+// run is one run of Raft. Losing an election, stepping down, failing to write and installing a snapshot each start another.
 type run struct {
 	*raftcore.Node
 	// ready says that it leads, and has applied all that earlier leaders committed.
@@ -106,7 +106,7 @@ type run struct {
 	applied atomic.Uint64
 	// refusals counts the votes that its campaign has not been given.
 	refusals atomic.Int64
-	// misinformed says that an append has failed, so that its idea of the log and of the members may not be the store's.
+	// misinformed says that a write has failed. The store has the change all the same, and this run does not know of it.
 	misinformed atomic.Bool
 }
 
@@ -117,7 +117,14 @@ type runStorage struct {
 }
 
 func (s runStorage) Append(entries []raftcore.Entry, leading bool) error {
-	err := s.Store.Append(entries, leading)
+	return s.note(s.Store.Append(entries, leading))
+}
+
+func (s runStorage) SetVote(term uint64, candidate string) error {
+	return s.note(s.Store.SetVote(term, candidate))
+}
+
+func (s runStorage) note(err error) error {
 	if err != nil {
 		s.run.misinformed.Store(true)
 	}

@@ -246,6 +246,9 @@ func TestAFollowerBehindTheCompactedLogTakesTheSnapshot(t *testing.T) {
 	for _, word := range []string{"y", "z", "w", "v"} {
 		c.commit(word)
 	}
+	for range maxBatchEntries {
+		c.commit("v") // One append may be waiting for the follower, and must not bring it all.
+	}
 	must(t, leader.compact(1))
 	c.sever(behind, false, leader)
 	c.expect("xyzwv")
