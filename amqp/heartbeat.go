@@ -51,14 +51,20 @@ func (h *heartbeat) start(interval time.Duration, onTick func(clientDead, heartb
 	if interval > 0 {
 		h.period = min(interval/2, longestTick)
 	}
-	h.timer = time.AfterFunc(h.period, func() {
+	h.timer = time.AfterFunc(h.untilNextTick(), func() {
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		if !h.stopped {
-			h.timer.Reset(h.period)
+			h.timer.Reset(h.untilNextTick())
 			onTick(h.tick())
 		}
 	})
+}
+
+// untilNextTick has connections tick together, as waking a thread for each costs more than the tick.
+func (h *heartbeat) untilNextTick() time.Duration {
+	const groups = 5
+	return h.period - uptime()%(h.period/groups)
 }
 
 func (h *heartbeat) tick() (clientDead, heartbeatDue bool) {
