@@ -39,6 +39,12 @@ func (l *LinkPublisher) PublishToEach(m *message.Message, choose func(queues []u
 		return err
 	}
 	routed := p.sendReplies(m, r) || len(r.queues) > 0
+	// A crash could bring back a route that it has missed. A link can wait for that sync here.
+	if reachedByName := routed && from.byName; !reachedByName {
+		if err = p.session.broker.metadata.awaitRemovals(); err != nil {
+			return err
+		}
+	}
 	inDoubt := !from.certainty.vouchesFor(routed, from.byName)
 	l.serials = l.serials[:0]
 	if inDoubt && routed {

@@ -237,6 +237,20 @@ func TestALinkTriesAgainOnlyForWhatItsRouteLacked(t *testing.T) {
 	})
 }
 
+func TestALinkRoutesByNoRemovalThatACrashCouldUndo(t *testing.T) {
+	whileUnsure(t, func(t *testing.T, d *doubter) {
+		d.become(Current)
+		d.broker.metadata.noteRemoval()
+		wasUnsynced := d.broker.metadata.hasUnsyncedRemovals()
+		l := d.session.NewLinkPublisher(make(failureList, 1))
+		check(t, l.PublishToEach(addressed("amq.direct", "q"), func(queues []uint64, _ bool) []uint64 { return queues }))
+		if !wasUnsynced || d.broker.metadata.hasUnsyncedRemovals() {
+			t.Errorf("the removal was unsynced before: %t, and should not be after", wasUnsynced)
+		}
+		l.publisher.Await()
+	})
+}
+
 func TestAMoveByBindingsWaitsForTheNodeToBeCurrent(t *testing.T) {
 	whileUnsure(t, func(t *testing.T, d *doubter) {
 		move := func(action Action) error {

@@ -18,7 +18,7 @@ func (n *node) store(entities ...meta.Entity) {
 	must(n.t, err)
 	state.Lock()
 	for _, entity := range entities {
-		state.Commit(meta.Change{Op: meta.Put, Entity: entity})
+		must(n.t, state.Commit(meta.Change{Op: meta.Put, Entity: entity}))
 	}
 	must(n.t, state.Sync())
 	state.Unlock()
