@@ -83,7 +83,7 @@ func (w *world) publish() {
 		stored = append(stored, m)
 		batch.Add(&m.Message)
 	}
-	batch.Source, batch.Sequence, batch.MustFit = 1, uint64(w.lastIndex+1)*SequenceStep, w.chance(10)
+	batch.Source, batch.Sequence, batch.MustFit = 1, (w.lastIndex+1)*SequenceStep, w.chance(10)
 	before := w.machine.room()
 	refusals := w.offerBatch(&batch, stored)
 	if after := w.machine.room(); w.config.refuses(&batch) && w.config.Overflow != DropHead && len(w.clients) == 0 &&

@@ -158,7 +158,7 @@ func (w *world) step(events ...Event) {
 		w.log(segment.Record{Kind: segment.KindCommand, Payload: out.Commands.At(i)})
 		w.seen[fmt.Sprint("command ", out.Commands.At(i)[0])]++
 	}
-	_, _ = fmt.Fprint(w.history, out.Exits, out.Send, out.Route.AppendTo(nil), out.Inspection, out.Admission, out.WakeAt, out.AwaitCommit)
+	_, _ = fmt.Fprint(w.history, out.Exits, out.Send, string(out.Route.AppendTo(nil)), out.Inspection, out.Admission, out.WakeAt, out.AwaitCommit)
 	for _, exit := range out.Exits {
 		w.exits[exit.Reason] += exit.Count
 		w.seen[fmt.Sprint("exit ", exit.Reason, exit.Reason.Drops())]++
