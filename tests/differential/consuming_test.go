@@ -44,8 +44,14 @@ func (m *model) queuesWithMessages() []*queue {
 func (r *run) get(q *queue, channel uint16) *delivery {
 	f := r.forecast()
 	f.advance(q)
+	if !q.quorum && slices.Contains(r.quorumGets[channel], q.name) {
+		f.race = retypedQueue
+	}
 	if r.skips(f) {
 		return nil
+	}
+	if q.quorum {
+		r.quorumGets[channel] = append(r.quorumGets[channel], q.name)
 	}
 	r.asked, r.askedNoAck = q, false
 	earlier := len(r.received)

@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// race names a situation whose outcome depends on timing, in RabbitMQ as in Warren.
+// race names a situation that has no one right outcome, as it depends on timing in RabbitMQ as in Warren.
 type race string
 
 const (
@@ -17,6 +17,8 @@ const (
 	burstAndRoom   race = "messages enter a queue while a consumer makes room in it"
 	returnsInParts race = "a consumer takes returned messages while others are being returned"
 	commitAndClose race = "a refused commit returns messages while its publishes arrive"
+	// RabbitMQ closes the connection with 541 if the channel still has its state for the queue that was deleted.
+	retypedQueue race = "a channel gets from a classic queue whose name it has used for a quorum queue"
 )
 
 // flow is some messages on their way to the same queues.
@@ -157,6 +159,7 @@ func (f *forecast) goRound(q *queue, fl flow) {
 	}
 	f.hops = max(f.hops, len(fl.path)*(laps+1))
 	f.checkLengthLimit(q, fl, fl.count)
+	f.checkPriorities(q, laps)
 	if fl.count > 1 {
 		f.race = burstAndCycle
 	}

@@ -28,6 +28,8 @@ type model struct {
 	passedDefaultLimit bool
 	// restricted says that the limited user's permissions have been changed.
 	restricted bool
+	// quorumGets has the names of the quorum queues that each channel has got from.
+	quorumGets map[uint16][]string
 }
 
 type routedFlow struct {

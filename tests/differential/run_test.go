@@ -36,7 +36,7 @@ type run struct {
 
 // play runs a sequence up to its first disagreement, and then empties the queues to compare what is left.
 func (p *pair) play(steps []step, pace pace) *run {
-	m := &model{shown: p.toShow, consumers: map[uint16]*consumer{}, published: map[string]message.Table{}}
+	m := &model{shown: p.toShow, consumers: map[uint16]*consumer{}, published: map[string]message.Table{}, quorumGets: map[uint16][]string{}}
 	r := &run{model: m, pair: p, pace: pace, coverage: coverage{}}
 	finished := false
 	defer func() {
