@@ -39,7 +39,7 @@ func (u *deliveries) count() int { return u.list.Len() }
 func (u *deliveries) issue(c *consumer, d *queue.Delivery, deadline time.Duration) uint64 {
 	u.lastTag++
 	if !c.noAck {
-		u.list.Add(delivered{Tag: u.lastTag, Held: d.Held(), Holder: c, Deadline: deadline})
+		u.list.Add(&delivered{Tag: u.lastTag, Held: d.Held(), Holder: c, Deadline: deadline})
 	}
 	return u.lastTag
 }
@@ -61,13 +61,7 @@ func (u *deliveries) take(dst []settlement, ack *acknowledgement) (_ []settlemen
 		return dst, false
 	}
 	ack.checked = true
-	for len(dst) < unacked.Batch {
-		d, found := u.list.TakeOldest(ack.tag)
-		if !found {
-			break
-		}
-		dst = append(dst, settlement{d, ack.outcome})
-	}
+	u.list.TakeOldest(ack.tag, unacked.Batch-len(dst), func(d *delivered) { dst = append(dst, settlement{*d, ack.outcome}) })
 	return dst, true
 }
 

@@ -15,6 +15,7 @@ import (
 const (
 	pageDeliveries = 256
 	maxOpenPages   = 128
+	maxSparePages  = 16
 	// Batch is the most that a caller should take at once, as a queue is locked while it settles them.
 	Batch = 16 << 10
 )
@@ -41,15 +42,15 @@ type List[Holder comparable] struct {
 	// open has those that are not packed, in the order that they were opened.
 	open  []*page[Holder]
 	count int
-	// spare saves each new page an allocation.
-	spare []Delivery[Holder]
+	// spares are the emptied entries of closed pages, which save the next ones their allocations.
+	spares [][]Delivery[Holder]
 }
 
 // Len counts the deliveries.
 func (l *List[Holder]) Len() int { return l.count }
 
 // Add takes a delivery whose tag is higher than any other's.
-func (l *List[Holder]) Add(d Delivery[Holder]) {
+func (l *List[Holder]) Add(d *Delivery[Holder]) {
 	last := len(l.pages) - 1
 	if last < 0 || l.pages[last].isFull() {
 		l.pages = append(l.pages, new(page[Holder]))
@@ -66,13 +67,20 @@ func (l *List[Holder]) openPage(p *page[Holder]) {
 		l.closePage(oldest)
 		oldest.pack()
 	}
-	p.unpack(l.spare)
-	l.open, l.spare = append(l.open, p), nil
+	var room []Delivery[Holder]
+	if last := len(l.spares) - 1; last >= 0 {
+		room, l.spares = l.spares[last], l.spares[:last]
+	}
+	p.unpack(room)
+	l.open = append(l.open, p)
 }
 
 func (l *List[Holder]) closePage(p *page[Holder]) {
 	at := slices.Index(l.open, p)
-	l.open, l.spare = slices.Delete(l.open, at, at+1), p.entries
+	l.open = slices.Delete(l.open, at, at+1)
+	if len(l.spares) < maxSparePages {
+		l.spares = append(l.spares, p.entries)
+	}
 }
 
 // use returns a page, open.
@@ -104,29 +112,32 @@ func (l *List[Holder]) Contains(tag uint64) bool {
 func (l *List[Holder]) Take(tag uint64) (d Delivery[Holder], found bool) {
 	page, place, found := l.find(tag)
 	if found {
-		d = l.take(page, place)
+		d = l.pages[page].entries[place]
+		l.pages[page].drop(place)
+		l.count--
+		l.removeIfEmpty(page)
 	}
 	return d, found
 }
 
-// TakeOldest removes the first delivery, unless its tag is above a limit.
-func (l *List[Holder]) TakeOldest(through uint64) (d Delivery[Holder], found bool) {
-	if l.count == 0 {
-		return d, false
+// TakeOldest removes at most so many deliveries, up to a tag, and shows each to visit first.
+func (l *List[Holder]) TakeOldest(through uint64, most int, visit func(*Delivery[Holder])) {
+	for most > 0 && l.count > 0 {
+		p := l.use(0)
+		if p.entries[p.head].Tag > through {
+			return
+		}
+		taken := p.takeOldest(through, most, visit)
+		l.count -= taken
+		most -= taken
+		l.removeIfEmpty(0)
 	}
-	p := l.use(0)
-	if p.entries[p.head].Tag > through {
-		return d, false
-	}
-	return l.take(0, p.head), true
 }
 
-func (l *List[Holder]) take(at, place int) Delivery[Holder] {
+func (l *List[Holder]) removeIfEmpty(at int) {
 	p := l.pages[at]
-	d := p.take(place)
-	l.count--
 	if len(p.entries) > 0 || len(l.pages) == 1 {
-		return d
+		return
 	}
 	l.closePage(p)
 	if at == 0 {
@@ -135,7 +146,6 @@ func (l *List[Holder]) take(at, place int) Delivery[Holder] {
 	} else {
 		l.pages = slices.Delete(l.pages, at, at+1)
 	}
-	return d
 }
 
 // Restore puts back deliveries that were taken.
@@ -147,7 +157,7 @@ func (l *List[Holder]) Restore(taken []Delivery[Holder]) {
 	var merged List[Holder]
 	for _, d := range taken {
 		l.moveTo(&merged, d.Tag, func(Holder) bool { return true })
-		merged.Add(d)
+		merged.Add(&d)
 	}
 	l.moveTo(&merged, math.MaxUint64, func(Holder) bool { return true })
 	*l = merged
@@ -161,11 +171,11 @@ func (l *List[Holder]) Forget(holder Holder) {
 }
 
 func (l *List[Holder]) moveTo(other *List[Holder], through uint64, keep func(Holder) bool) {
-	for d, found := l.TakeOldest(through); found; d, found = l.TakeOldest(through) {
+	l.TakeOldest(through, math.MaxInt, func(d *Delivery[Holder]) {
 		if keep(d.Holder) {
 			other.Add(d)
 		}
-	}
+	})
 }
 
 // Overdue returns a delivery whose deadline has come. If there is none, next is when to ask again, or zero.

@@ -28,7 +28,7 @@ func (m *modelled) add(count int) {
 			Tag: m.lastTag, Holder: 1 + m.rng.IntN(3), Deadline: time.Duration(m.rng.IntN(2) * m.rng.IntN(1e9)),
 			Held: queue.Held{ID: segment.MessageID(m.rng.Uint64()), Size: m.rng.IntN(1 << 30), Route: m.rng.Uint32()},
 		}
-		m.list.Add(d)
+		m.list.Add(&d)
 		m.plain[d.Tag] = d
 	}
 }
@@ -50,17 +50,23 @@ func (m *modelled) takeAtRandom(count int) (taken []Delivery[int]) {
 }
 
 func (m *modelled) takeThrough(limit uint64) {
+	var got, want []Delivery[int]
 	for _, tag := range slices.Sorted(maps.Keys(m.plain)) {
-		if tag > limit {
-			break
+		if tag <= limit {
+			want = append(want, m.plain[tag])
+			delete(m.plain, tag)
 		}
-		if got, _ := m.list.TakeOldest(limit); got != m.plain[tag] {
-			m.t.Fatalf("the oldest is %+v, want %+v", got, m.plain[tag])
-		}
-		delete(m.plain, tag)
 	}
-	if got, found := m.list.TakeOldest(limit); found {
-		m.t.Fatalf("%+v is left", got)
+	const most = 1000
+	for range len(want)/most + 1 {
+		before := len(got)
+		m.list.TakeOldest(limit, most, func(d *Delivery[int]) { got = append(got, *d) })
+		if len(got)-before > most {
+			m.t.Fatalf("it took %d at once", len(got)-before)
+		}
+	}
+	if !slices.Equal(got, want) {
+		m.t.Fatalf("up to %d it took %d deliveries, want %d", limit, len(got), len(want))
 	}
 }
 
@@ -106,7 +112,7 @@ func TestABacklogThatIsHeldWholeIsPacked(t *testing.T) {
 	const count = 300_000
 	var list List[int]
 	for tag := range uint64(count) {
-		list.Add(Delivery[int]{Tag: tag + 1, Holder: 1, Held: queue.Held{ID: segment.MessageID(tag), Size: 16}, Deadline: time.Hour})
+		list.Add(&Delivery[int]{Tag: tag + 1, Holder: 1, Held: queue.Held{ID: segment.MessageID(tag), Size: 16}, Deadline: time.Hour})
 	}
 	var open, packedBytes int
 	for _, p := range list.pages {
@@ -119,9 +125,9 @@ func TestABacklogThatIsHeldWholeIsPacked(t *testing.T) {
 
 func TestOneStuckDeliveryHoldsNoOthersMemory(t *testing.T) {
 	var list List[int]
-	list.Add(Delivery[int]{Tag: 1, Holder: 1})
+	list.Add(&Delivery[int]{Tag: 1, Holder: 1})
 	for tag := uint64(2); tag < 10_000; tag++ {
-		list.Add(Delivery[int]{Tag: tag, Holder: 1})
+		list.Add(&Delivery[int]{Tag: tag, Holder: 1})
 		list.Take(tag)
 	}
 	if len(list.pages) != 1 || len(list.open) != 1 {

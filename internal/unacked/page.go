@@ -28,8 +28,8 @@ type page[Holder comparable] struct {
 
 func (p *page[Holder]) isFull() bool { return p.packed != nil || len(p.entries) == pageDeliveries }
 
-func (p *page[Holder]) add(d Delivery[Holder]) {
-	p.entries = append(p.entries, d)
+func (p *page[Holder]) add(d *Delivery[Holder]) {
+	p.entries = append(p.entries, *d)
 	p.lastTag, p.earliest = d.Tag, earlier(p.earliest, d.Deadline)
 }
 
@@ -41,22 +41,39 @@ func (p *page[Holder]) find(tag uint64) (place int, found bool) {
 	return place, place < len(p.entries) && p.entries[place].Tag == tag && !p.entries[place].isTaken()
 }
 
-func (p *page[Holder]) take(place int) Delivery[Holder] {
-	d := p.entries[place]
-	p.entries[place] = Delivery[Holder]{Tag: d.Tag}
+func (p *page[Holder]) drop(place int) {
+	var nobody Holder
+	p.entries[place].Holder = nobody
+	p.skipTaken()
+}
+
+// takeOldest is List.TakeOldest within the page, and returns how many it took.
+func (p *page[Holder]) takeOldest(through uint64, most int, visit func(*Delivery[Holder])) (taken int) {
+	var nobody Holder
+	for ; p.head < len(p.entries) && p.entries[p.head].Tag <= through && taken < most; p.head++ {
+		if d := &p.entries[p.head]; d.Holder != nobody {
+			visit(d)
+			d.Holder = nobody
+			taken++
+		}
+	}
+	p.skipTaken()
+	return taken
+}
+
+func (p *page[Holder]) skipTaken() {
 	for p.head < len(p.entries) && p.entries[p.head].isTaken() {
 		p.head++
 	}
 	if p.head == len(p.entries) {
 		p.entries, p.head, p.earliest = p.entries[:0], 0, 0
 	}
-	return d
 }
 
 // findEarliest returns the delivery with the first deadline, if any has one, and makes earliest exact.
 func (p *page[Holder]) findEarliest() (first Delivery[Holder]) {
 	for _, d := range p.entries[p.head:] {
-		if earlier(first.Deadline, d.Deadline) != first.Deadline {
+		if !d.isTaken() && earlier(first.Deadline, d.Deadline) != first.Deadline {
 			first = d
 		}
 	}

@@ -44,7 +44,7 @@ func (u *unsettled) add(h *holder, deliveries []queue.Delivery) (firstTag uint64
 		return firstTag
 	}
 	for i := range deliveries {
-		u.list.Add(heldMessage{Tag: firstTag + uint64(i), Held: deliveries[i].Held(), Holder: h})
+		u.list.Add(&heldMessage{Tag: firstTag + uint64(i), Held: deliveries[i].Held(), Holder: h})
 	}
 	return firstTag
 }
@@ -80,10 +80,7 @@ func (u *unsettled) releaseAll() {
 	u.list = unacked.List[*holder]{}
 	u.mu.Unlock()
 	for batch := []heldMessage(nil); all.Len() > 0; batch = batch[:0] {
-		for range min(all.Len(), unacked.Batch) {
-			message, _ := all.TakeOldest(math.MaxUint64) // There is one.
-			batch = append(batch, message)
-		}
+		all.TakeOldest(math.MaxUint64, unacked.Batch, func(message *heldMessage) { batch = append(batch, *message) })
 		settle(batch, queue.Release)
 	}
 }
