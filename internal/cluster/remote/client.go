@@ -63,10 +63,14 @@ func (c *Client) Call(ctx context.Context, m mesh.Method, request mesh.Encoder) 
 	if c == nil {
 		return nil, broker.ErrNodeDown
 	}
-	watchdog := time.AfterFunc(c.callTimeout, func() { c.link.Close(errNoAnswer) })
-	defer watchdog.Stop()
+	defer c.startWatchdog().Stop()
 	reply, err := c.stream.Call(ctx, m, request)
 	return reply, nodeDownIfUnreachable(err)
+}
+
+// startWatchdog ends the link unless it is stopped in time. A node whose disk hangs would keep its callers for ever.
+func (c *Client) startWatchdog() *time.Timer {
+	return time.AfterFunc(c.callTimeout, func() { c.link.Close(errNoAnswer) })
 }
 
 func nodeDownIfUnreachable(err error) error {

@@ -50,8 +50,11 @@ func (q *Queue) Publish(batch *segment.Batch, persistent bool, receipt queue.Rec
 	if receipt == nil {
 		client.stream.Send(publishCall, request)
 	} else {
-		count := uint64(batch.Len())
-		client.stream.Start(publishCall, request, func(reply []byte, err error) { reportPublish(receipt, count, reply, err) })
+		count, watchdog := uint64(batch.Len()), client.startWatchdog()
+		client.stream.Start(publishCall, request, func(reply []byte, err error) {
+			watchdog.Stop()
+			reportPublish(receipt, count, reply, err)
+		})
 	}
 	// A batch that may be resent is paced by its sender, which must be free to turn to another node.
 	if batch.Source == 0 {

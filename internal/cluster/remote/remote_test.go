@@ -159,6 +159,19 @@ func TestALinkThatEndsGivesBackWhatItHeld(t *testing.T) {
 	expectCounts(t, q, 0, 2, 1)
 }
 
+// Otherwise a node that is stopping would wait for its clients' confirms for as long as another's disk hangs.
+func TestAPublishThatIsNeverAnsweredEndsTheLink(t *testing.T) {
+	client, _ := connect(t, func(stream *mesh.Stream) error {
+		var mux mesh.Mux
+		mux.HandleInOrder(publishCall, func(mesh.Request) error { return nil })
+		return stream.Serve(&mux)
+	})
+	client.callTimeout = time.Millisecond
+	if err := publish(client.Queue(segment.LogID{1}, 0), message.Message{}); !errors.Is(err, broker.ErrNodeDown) {
+		t.Fatalf("got %v", err)
+	}
+}
+
 func TestSubscriptionsLeaveNothingBehind(t *testing.T) {
 	n := openNode(t)
 	servers := make(chan *server, 1)
