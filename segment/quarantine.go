@@ -2,9 +2,14 @@ package segment
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"path/filepath"
+	"strings"
+
+	"github.com/cespare/xxhash/v2"
 
 	"github.com/warrenmq/warren/internal/vfs"
 )
@@ -12,24 +17,52 @@ import (
 // QuarantineDir is where damaged bytes are kept for the operator.
 func (s *Store) QuarantineDir() string { return filepath.Join(s.dir, quarantineDir) }
 
-// Keep durably writes a file in the quarantine, over any that an interrupted run began, and returns its path.
+// Keep durably writes a file in the quarantine, and returns its path. If other bytes have that
+// name, as after a mend that was interrupted, they stay and these have their checksum added to it.
 func (s *Store) Keep(name string, src io.Reader) (string, error) {
 	if err := vfs.MkdirAll(s.fs, s.QuarantineDir()); err != nil {
 		return "", err
 	}
 	path := filepath.Join(s.QuarantineDir(), name)
-	file, err := s.fs.Create(path)
-	if errors.Is(err, fs.ErrExist) {
-		file, err = s.fs.Open(path)
-	}
-	if err != nil {
+	temporary, digest := path+".tmp", xxhash.New()
+	if err := s.writeWhole(temporary, io.TeeReader(src, digest)); err != nil {
 		return "", err
+	}
+	earlier, err := s.checksumOf(path)
+	if !errors.Is(err, fs.ErrNotExist) && earlier != digest.Sum64() {
+		extension := filepath.Ext(path)
+		path = fmt.Sprintf("%s-%016x%s", strings.TrimSuffix(path, extension), digest.Sum64(), extension)
+	}
+	if err = s.fs.Rename(temporary, path); err != nil {
+		return "", err
+	}
+	return path, s.fs.SyncDir(s.QuarantineDir())
+}
+
+// writeWhole writes and syncs a file, in place of any that an interrupted run began.
+func (s *Store) writeWhole(path string, src io.Reader) error {
+	if err := vfs.IgnoreMissing(s.fs.Remove(path)); err != nil {
+		return err
+	}
+	file, err := s.fs.Create(path)
+	if err != nil {
+		return err
 	}
 	_, err = io.Copy(io.NewOffsetWriter(file, 0), src)
 	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return "", errors.Join(err, s.fs.Remove(path))
+		return errors.Join(err, s.fs.Remove(path))
 	}
-	return path, s.fs.SyncDir(s.QuarantineDir())
+	return nil
+}
+
+func (s *Store) checksumOf(path string) (uint64, error) {
+	file, err := s.fs.OpenReadOnly(path)
+	if err != nil {
+		return 0, err
+	}
+	digest := xxhash.New()
+	_, err = io.Copy(digest, io.NewSectionReader(file, 0, math.MaxInt64))
+	return digest.Sum64(), errors.Join(err, file.Close())
 }
 
 // Quarantine is Remove for a damaged file, whose bytes are kept.

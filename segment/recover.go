@@ -134,6 +134,8 @@ func (p *replay) noteVanished(litter []string) (rest []string) {
 	}
 	for _, name := range vanished {
 		p.Damage = append(p.Damage, Damage{File: p.log.store.file(p.log.dir, name)})
+		// The next file must come after it, or it would be missed again.
+		p.log.nextNumber = max(p.log.nextNumber, name.Number+1)
 	}
 	return rest
 }
@@ -150,7 +152,7 @@ func (p *replay) syncedTo(file *File) (offset int64) {
 }
 
 func (p *replay) run() (err error) {
-	p.log.nextNumber = p.files[len(p.files)-1].Number + 1
+	p.log.nextNumber = max(p.log.nextNumber, p.files[len(p.files)-1].Number+1)
 	if p.start, err = chooseStart(p.files); err != nil {
 		return err
 	}

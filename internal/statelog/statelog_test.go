@@ -107,6 +107,21 @@ func TestAnyHarmToOneCopyLosesNothing(t *testing.T) {
 	}
 }
 
+// The witness still tells of the file that vanished, until its next write.
+func TestACopyThatVanishedIsSoundOnceItIsWrittenAgain(t *testing.T) {
+	r := open(t, simfs.New(1))
+	for range 60 {
+		r.commit("a command;")
+	}
+	check(t, r.store.Close())
+	disk := r.disk.Kill()
+	check(t, disk.Remove(r.path(0)))
+	mended := open(t, disk)
+	mended.commit("next")
+	check(t, disk.Remove(mended.path(1)))
+	open(t, disk.PowerCut()).expect(r.joined + "next")
+}
+
 func TestDifferentDamageToEachCopyLosesNothing(t *testing.T) {
 	r := open(t, simfs.New(1))
 	r.commit("first", "second", "third")

@@ -159,15 +159,31 @@ func (s *simulation) cutRepairOf(hurt injury) error {
 	if err != nil {
 		return n.explain(fmt.Errorf("repair: %w", err))
 	}
+	interrupted := len(n.taken)
 	n.cut(2, "after the repair")
-	for _, cut := range n.taken {
+	for i, cut := range n.taken {
 		again := s.resume(cut)
 		again.harmed = hurt.harmed
+		if i >= interrupted {
+			if err = again.checkNoBadBytes(); err != nil {
+				again.end()
+				return again.explain(err)
+			}
+		}
 		if err = again.repairAgain(report, n.disk); err != nil {
 			return again.explain(err)
 		}
 	}
 	return nil
+}
+
+// checkNoBadBytes holds a repair that has ended to what it reported. Only an index may be lost again.
+func (n *node) checkNoBadBytes() error {
+	report, err := repair.Verify(repairOptions(n.disk))
+	if slices.ContainsFunc(report.Findings, func(f repair.Finding) bool { return f.Problem == repair.DamagedBytes }) {
+		return fmt.Errorf("after the repair, verify says %+v", report)
+	}
+	return err
 }
 
 // repairAgain must end where the repair that was never interrupted did.

@@ -89,7 +89,7 @@ func touchesFile(receiver ast.Expr) bool {
 
 // likeliest has the mode that soonest misses a function's syncs, where that is not a plain power cut.
 var likeliest = map[string]mode{
-	"finish": kills, "applyPatches": kills, "mend": failures, "secure": failures, "Keep": repairs, "Mend": repairs,
+	"finish": kills, "applyPatches": kills, "mend": failures, "secure": failures, "Keep": repairs, "writeWhole": repairs, "Mend": repairs,
 }
 
 func TestEverySyncIsNeeded(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 	"github.com/warrenmq/warren/internal/vfs"
 )
 
-// FS implements vfs.FS. It suits few and small changes, and cannot rename.
+// FS implements vfs.FS. It suits few and small changes, and renames only the files that it has created.
 type FS struct {
 	base vfs.FS
 
@@ -63,8 +63,15 @@ func (o *FS) Remove(path string) error {
 }
 
 // Rename implements vfs.FS.
-func (*FS) Rename(oldPath, _ string) error {
-	return &fs.PathError{Op: "rename", Path: oldPath, Err: errors.ErrUnsupported}
+func (o *FS) Rename(oldPath, newPath string) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	c := o.changed[oldPath]
+	if c == nil || c.inBase || c.isDir {
+		return &fs.PathError{Op: "rename", Path: oldPath, Err: errors.ErrUnsupported}
+	}
+	o.changed[oldPath], o.changed[newPath] = nil, c
+	return nil
 }
 
 // Mkdir implements vfs.FS.
