@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"flag"
 	"io/fs"
 	"maps"
 	"os"
@@ -13,7 +14,10 @@ import (
 	"github.com/warrenmq/warren/tests/internal/node"
 )
 
-func TestMain(m *testing.M) { os.Exit(node.Main(m)) }
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "4") // The tests mostly wait. The command line is parsed later, and wins.
+	os.Exit(node.Main(m))
+}
 
 func start(t *testing.T, options node.Options) (*node.Node, *client.Client) {
 	t.Helper()

@@ -1,3 +1,5 @@
+//go:build external
+
 package campaign
 
 import (
@@ -26,7 +28,10 @@ var (
 	withProxies  = flag.Bool("proxies", false, "cut links with proxies, even where network namespaces can be had")
 )
 
-func TestMain(m *testing.M) { os.Exit(node.Main(m)) }
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "3") // The tests mostly wait. The command line is parsed later, and wins.
+	os.Exit(node.Main(m))
+}
 
 // plan is what a seed decides before a run begins.
 type plan struct {

@@ -2,6 +2,7 @@ package links
 
 import (
 	"encoding/json"
+	"flag"
 	"fmt"
 	"maps"
 	"net/http"
@@ -17,7 +18,10 @@ import (
 	"github.com/warrenmq/warren/tests/internal/node"
 )
 
-func TestMain(m *testing.M) { os.Exit(node.Main(m)) }
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "5") // The tests mostly wait. The command line is parsed later, and wins.
+	os.Exit(node.Main(m))
+}
 
 // local is the URI of the default vhost on the broker that runs a shovel.
 const local = "amqp://"

@@ -2,6 +2,7 @@ package messages
 
 import (
 	"encoding/json"
+	"flag"
 	"fmt"
 	"net/http"
 	"os"
@@ -14,7 +15,10 @@ import (
 	"github.com/warrenmq/warren/tests/internal/node"
 )
 
-func TestMain(m *testing.M) { os.Exit(node.Main(m)) }
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "4") // The tests mostly wait. The command line is parsed later, and wins.
+	os.Exit(node.Main(m))
+}
 
 // site is a broker: clients use one node, and the operator perhaps another.
 type site struct {

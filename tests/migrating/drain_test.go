@@ -2,6 +2,7 @@ package migrating
 
 import (
 	"encoding/json"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -18,7 +19,10 @@ import (
 	"github.com/warrenmq/warren/tests/internal/node"
 )
 
-func TestMain(m *testing.M) { os.Exit(node.Main(m)) }
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "4") // The tests mostly wait. The command line is parsed later, and wins.
+	os.Exit(node.Main(m))
+}
 
 // output may be read while a command writes it.
 type output struct {

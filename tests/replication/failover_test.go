@@ -1,3 +1,5 @@
+//go:build external
+
 package replication
 
 import (
@@ -102,7 +104,7 @@ func TestLeadershipMovesUnderTraffic(t *testing.T) {
 	f, a, b, c := three(t)
 	run := f.startTraffic(a, b, c, smallBodies, quorumWith(nil), 0)
 	run.awaitCopies(3)
-	for i := range 3 * rounds {
+	for i := range 3 * *rounds {
 		run.hurry()
 		run.worked.moveLeader(f.members[(i+1)%3])
 		run.kept.moveLeader(f.members[(i+2)%3])
@@ -116,7 +118,7 @@ func TestLeadersAreKilledInTurn(t *testing.T) {
 	clients := f.members[3]
 	f.policy(mirrorsOn("a", "b", "c"))
 	run := f.startTraffic(f.members[0], clients, clients, prioritised, prioritised.arguments(), 0)
-	for range 3 * rounds {
+	for range 3 * *rounds {
 		run.awaitCopies(3)
 		leader := f.named(run.kept.status().Leader)
 		run.hurry()

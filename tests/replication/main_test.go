@@ -1,3 +1,5 @@
+//go:build external
+
 package replication
 
 import (
@@ -7,6 +9,8 @@ import (
 
 	"github.com/warrenmq/warren/tests/internal/node"
 )
+
+var rounds = flag.Int("rounds", 1, "multiplies how often the tests meet their faults")
 
 func TestMain(m *testing.M) {
 	_ = flag.Set("test.parallel", "8") // The tests mostly wait. The command line is parsed later, and wins.

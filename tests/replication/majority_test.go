@@ -1,3 +1,5 @@
+//go:build external
+
 package replication
 
 import (
@@ -63,7 +65,7 @@ func TestAllNodesAreKilledAtOnce(t *testing.T) {
 	f, a, b, c := three(t, smallSegments)
 	q := f.quorum(a, "q", nil)
 	b.Dial().Bind("q", "amq.fanout", "")
-	for round := range 2 * rounds {
+	for round := range 2 * *rounds {
 		p := startPublisher(t, f.members[round%3], load{size: kib, priorities: 1, window: 100, pause: smallBodies.pause})
 		p.progress()
 		p.hurry()

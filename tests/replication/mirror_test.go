@@ -1,3 +1,5 @@
+//go:build external
+
 package replication
 
 import (
@@ -48,7 +50,7 @@ func TestConversionBothWaysUnderTraffic(t *testing.T) {
 	each(t, map[string]load{"small": smallBodies, "priorities": prioritised, "large": largeBodies}, func(t *testing.T, l load) {
 		f, a, b, c := three(t, smallSegments)
 		run := f.startTraffic(a, b, c, l, l.arguments(), 0)
-		for range rounds {
+		for range *rounds {
 			run.hurry()
 			f.policy(automaticMirrors)
 			run.awaitCopies(3)
@@ -71,7 +73,7 @@ func TestConversionBothWaysUnderTraffic(t *testing.T) {
 func TestPolicyThatFlapsLosesNothing(t *testing.T) {
 	f, a, b, c := three(t)
 	run := f.startTraffic(a, a, c, smallBodies, nil, 0)
-	for range 5 * rounds {
+	for range 5 * *rounds {
 		run.hurry()
 		f.policy(automaticMirrors)
 		f.policy(mirrorsOn("b"))

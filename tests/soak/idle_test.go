@@ -1,3 +1,5 @@
+//go:build external
+
 package soak
 
 import (
@@ -36,8 +38,8 @@ var limits = [figureCount]struct {
 	anonymousKiB: {"anonymous memory, KiB", 16 << 10, nil},
 	queueFiles:   {"queues' files and directories", 0, func(r reading) tally { return r.files }},
 	queueKiB:     {"queues' files, KiB", 64, func(r reading) tally { return r.files }},
-	// Each of the three logs fills a segment before it starts the next, and one's checkpoints hold that Raft log twice.
-	stateKiB: {"metadata and Raft state, KiB", 3*segmentBytes>>10 + 3<<10, func(r reading) tally { return r.files }},
+	// Each of the three logs and its mirror fills a segment before it starts the next, and one's checkpoints hold that Raft log twice.
+	stateKiB: {"metadata and Raft state, KiB", 2 * (3*segmentBytes>>10 + 3<<10), func(r reading) tally { return r.files }},
 }
 
 // gauge follows one node.

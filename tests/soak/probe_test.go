@@ -1,3 +1,5 @@
+//go:build external
+
 package soak
 
 import (
@@ -108,7 +110,7 @@ func (r *reading) countFiles(dataDir string) {
 // isQueueData is false for the three logs of the node's own state, and for its lock and its space reserve.
 func isQueueData(path string) bool {
 	top, _, _ := strings.Cut(path, "/")
-	return !slices.Contains([]string{"metadata", "cluster", "replicas", "lock"}, top) && !strings.Contains(path, "reserve")
+	return !slices.Contains([]string{"metadata", "cluster", "replicas", "peers", "witness", "lock"}, top) && !strings.Contains(path, "reserve")
 }
 
 // isEstablished reports whether the kernel has an open TCP connection from one loopback address to another.

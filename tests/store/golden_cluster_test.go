@@ -155,7 +155,7 @@ func (g goldenCluster) check(t *testing.T, path string) {
 
 	// The rest is served from the other nodes' copies.
 	a.Kill()
-	client.Equal(t, "deliveries", expectGoldenOrders(t, c.Node), any(int64(1)))
+	client.Equal(t, "deliveries", expectGoldenOrders(t, b.Node), any(int64(1)))
 	last := c.Dial()
 	last.Must(last.Take("mirrored").Reject(false))
 	last.Holds("mirrored", "second")

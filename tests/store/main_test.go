@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"io/fs"
 	"os"
@@ -15,7 +16,10 @@ import (
 	"github.com/warrenmq/warren/tests/internal/node"
 )
 
-func TestMain(m *testing.M) { os.Exit(node.Main(m)) }
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "4") // The tests mostly wait. The command line is parsed later, and wins.
+	os.Exit(node.Main(m))
+}
 
 func must(t testing.TB, err error) {
 	t.Helper()

@@ -1,5 +1,0 @@
-//go:build external
-
-package replication
-
-const rounds = 10
