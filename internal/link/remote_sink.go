@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/amqpclient"
 	"github.com/warrenmq/warren/internal/message"
 )
@@ -137,7 +138,7 @@ func (s *remoteSink) send(ctx context.Context, p *parcel) (handled bool, err err
 func (s *remoteSink) refuseFatal(p *parcel, malformed error) bool {
 	refusal := s.conn.CheckSize(p.Properties)
 	if malformed != nil && s.isWarren {
-		refusal = malformed
+		refusal = wire.Errorf(wire.FrameError, "%v", malformed) // As the broker would, so that the message is blamed.
 	}
 	if refusal != nil {
 		s.inbox.answer(answer{p, refusal})
