@@ -73,8 +73,14 @@ func silenceALeader(r *run) {
 	r.wait(2 * r.tick)
 }
 
+// withoutRescue keeps a replica from saving the messages that a planted bug has its leader lose.
+var withoutRescue = patch{
+	"replication/fork.go", "c, peers := f.core, f.core.env.peers",
+	`c, peers := f.core, f.core.env.peers; if !faulty.Planted("") { return nil }`,
+}
+
 var buggyBinary = sync.OnceValues(func() (string, error) {
-	patches := []patch{faultyDisk}
+	patches := []patch{faultyDisk, withoutRescue}
 	for _, bug := range slices.Concat(plantedBugs, plantedRepeats) {
 		patches = append(patches, bug.patches...)
 	}

@@ -34,13 +34,14 @@ var nextRelease = []struct{ file, old, new string }{
 		func (*Gadget) fields(*codec)  {}
 		func newEntity(kind Kind) Entity {
 			if kind == KindGadget { return new(Gadget) }`},
-	{"internal/cluster/janitor.go", "if j.group.Leading() {", `
-		if j.metadata.get(new(meta.Gadget).Key()) == nil {
+	{"internal/cluster/janitor.go", "if j.leases.fresh() && j.group.Leading() {", `
+		if !j.leases.fresh() {
+		} else if j.metadata.get(new(meta.Gadget).Key()) == nil {
 			j.env.logger.Info("writing a gadget", "outcome", j.own.proposer.propose([]meta.Change{{Op: meta.Put, Entity: new(meta.Gadget)}}, nil))
 		} else if warnings.allow("gadget") {
 			j.env.logger.Info("there is a gadget")
 		}
-		if j.group.Leading() {`},
+		if j.leases.fresh() && j.group.Leading() {`},
 }
 
 // buildNextRelease has the compiler take the edited sources. The files are not touched.
