@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -145,7 +146,10 @@ func TestACommandLargerThanARecordIsAllOrNothing(t *testing.T) {
 		changes = append(changes, Change{Put, &User{Name: fmt.Sprint(i), PasswordHash: strings.Repeat("x", 1000)}})
 	}
 	var images []*simfs.FS
+	var mu sync.Mutex // The two copies are synced at once.
 	disk.SetHook(func(op simfs.Op) error {
+		mu.Lock()
+		defer mu.Unlock()
 		for i := 0; i < 4 && (op.Kind == simfs.OpSync || op.Kind == simfs.OpSyncDir); i++ {
 			images = append(images, disk.PowerCut())
 		}
@@ -157,7 +161,10 @@ func TestACommandLargerThanARecordIsAllOrNothing(t *testing.T) {
 	}
 	err := s.Sync()
 	s.Unlock()
-	if disk.SetHook(nil); err != nil || len(images) == 0 {
+	disk.SetHook(nil)
+	mu.Lock()
+	defer mu.Unlock()
+	if err != nil || len(images) == 0 {
 		t.Fatalf("%d syncs, and %v", len(images), err)
 	}
 	for _, image := range images {
