@@ -73,7 +73,7 @@ func Build(prepare func(root, dir string) ([]string, error)) (string, error) {
 	if runtime.GOOS == "windows" {
 		path += ".exe"
 	}
-	cmd := exec.Command("go", slices.Concat([]string{"build", fmt.Sprintf("-race=%t", raceEnabled()), "-o", path}, flags, []string{"./cmd/warren"})...)
+	cmd := exec.Command("go", slices.Concat([]string{"build", "-ldflags=-w", fmt.Sprintf("-race=%t", raceEnabled()), "-o", path}, flags, []string{"./cmd/warren"})...)
 	cmd.Dir = root
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build warren: %w\n%s", err, out)
