@@ -6,6 +6,11 @@ import (
 	"slices"
 )
 
+var replicatedWorkloads = []workload{
+	small, medium, lone, large, workers, scattered,
+	{name: "1,000 queues, 1,000 in flight", bodyBytes: 1 << 10, inFlight: 1000, queues: 1000},
+}
+
 func replicatedScenario(ctx context.Context, s *session) error {
 	s.section.Method = fmt.Sprintf("Each broker has %d nodes on this machine, and each queue a copy on every node: "+
 		"a quorum queue, or the peer's classic queue under `ha-mode: all`. One publisher and one consumer use it, "+
@@ -23,7 +28,7 @@ func replicatedScenario(ctx context.Context, s *session) error {
 			return followers[0].url(), nil
 		}
 		record := func(w workload, runs []entry[outcome]) error { return addReplicated(s, w, runs) }
-		return s.race(ctx, slices.Insert(field, 1, distant), []workload{small, medium, lone}, record)
+		return s.race(ctx, slices.Insert(field, 1, distant), replicatedWorkloads, record)
 	})
 }
 

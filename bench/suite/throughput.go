@@ -15,7 +15,7 @@ var oneQueueWorkloads = []workload{
 	medium,
 	{name: "64 KiB, 1,000 in flight", bodyBytes: 64 << 10, inFlight: 1000},
 	{name: "64 KiB, 1,000 in flight, publishing only", bodyBytes: 64 << 10, inFlight: 1000, publishOnly: true},
-	{name: "1 MiB, 100 in flight", bodyBytes: 1 << 20, inFlight: 100},
+	large,
 }
 
 var busyQueueWorkloads = []workload{
@@ -26,6 +26,9 @@ var busyQueueWorkloads = []workload{
 }
 
 var shapedWorkloads = []workload{
+	workers,
+	{name: "One consumer at prefetch 1, 10 in flight", bodyBytes: 1 << 10, inFlight: 10, prefetch: 1, ackEvery: 1},
+	scattered,
 	{name: "100 publishers, one confirm each", bodyBytes: 16, inFlight: 1, publishers: 100},
 	{name: "Fan-out to 100 queues, 100 in flight", bodyBytes: 16, inFlight: 100, queues: 100, exchangeType: "fanout"},
 	{name: "Topic routing to 2 queues, among 1,000 patterns", bodyBytes: 16, inFlight: 1000, queues: 2, exchangeType: "topic", idlePatterns: 1000},

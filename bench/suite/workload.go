@@ -16,6 +16,7 @@ type workload struct {
 	name                         string
 	bodyBytes, inFlight          int
 	publishers, queues, ackEvery int
+	consumers, prefetch          int
 	exchangeType                 string
 	idlePatterns                 int  // Bindings that no message matches.
 	publishOnly                  bool // The queue is drained and checked off the clock.
@@ -25,9 +26,16 @@ type workload struct {
 
 // The workloads that several scenarios share.
 var (
-	small  = workload{name: "16 B, 1,000 in flight", bodyBytes: 16, inFlight: 1000}
-	medium = workload{name: "1 KiB, 1,000 in flight", bodyBytes: 1 << 10, inFlight: 1000}
-	lone   = workload{name: "16 B, one confirm at a time", bodyBytes: 16, inFlight: 1}
+	small     = workload{name: "16 B, 1,000 in flight", bodyBytes: 16, inFlight: 1000}
+	medium    = workload{name: "1 KiB, 1,000 in flight", bodyBytes: 1 << 10, inFlight: 1000}
+	lone      = workload{name: "16 B, one confirm at a time", bodyBytes: 16, inFlight: 1}
+	large     = workload{name: "1 MiB, 100 in flight", bodyBytes: 1 << 20, inFlight: 100}
+	scattered = workload{name: "200 queues, 1,000 in flight", bodyBytes: 1 << 10, inFlight: 1000, queues: 200}
+
+	workers = workload{
+		name: "50 publishers with one confirm each, 50 consumers at prefetch 1", bodyBytes: 1 << 10,
+		publishers: 50, inFlight: 1, consumers: 50, prefetch: 1, ackEvery: 1,
+	}
 )
 
 // outcome is a contestant's run.
@@ -102,6 +110,7 @@ func (s *session) declare(ctx context.Context, c *contestant, w workload) (bench
 	config := s.configFor(c, w.bodyBytes)
 	config.InFlight, config.ExchangeType, config.AckEvery = w.inFlight, w.exchangeType, cmp.Or(w.ackEvery, config.AckEvery)
 	config.Publishers, config.Queues = max(w.publishers, 1), max(w.queues, 1)
+	config.Consumers, config.Prefetch = max(w.consumers, 1), cmp.Or(w.prefetch, config.Prefetch)
 	config, err := place(ctx, config)
 	if config.Duration = s.runTime(); c.queues == nil {
 		c.queues = map[string]bench.Config{}
