@@ -2,8 +2,10 @@ package amqp
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/body"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/message"
 )
@@ -19,8 +21,11 @@ type assembler struct {
 	awaiting byte
 	partial  message.Message
 	size     int64
-	// body gathers one of several frames. The budget counts it until it is whole.
-	body *broker.Body
+	// A body of several frames gathers in one of these, as it is small or large.
+	small *[]byte
+	large *body.Writer
+	// charged is what the budget counts for it until it is whole.
+	charged int64
 	// attached says that some of the envelope is in the read buffer, and not in kept.
 	attached bool
 	kept     []byte
@@ -53,7 +58,7 @@ func (a *assembler) add(frame wire.Frame) (*message.Message, error) {
 		return nil, wire.Errorf(wire.UnexpectedFrame, "expected content body, got non content body frame instead")
 	case frame.Type == wire.FrameHeader:
 		return a.addHeader(frame.Payload)
-	case a.body == nil && int64(len(frame.Payload)) == a.size:
+	case a.arrived() == 0 && int64(len(frame.Payload)) == a.size:
 		return a.complete(frame.Payload), nil
 	}
 	return a.addBodyPart(frame.Payload)
@@ -75,46 +80,95 @@ func (a *assembler) addHeader(payload []byte) (*message.Message, error) {
 	return nil, nil
 }
 
-func (a *assembler) addBodyPart(part []byte) (*message.Message, error) {
-	if a.body == nil {
-		a.body = a.broker.NewBody(a.size)
+var smallBodies = sync.Pool{New: func() any { return new([]byte) }}
+
+// arrived is how much of the body has.
+func (a *assembler) arrived() int64 {
+	switch {
+	case a.small != nil:
+		return int64(len(*a.small))
+	case a.large != nil:
+		return a.large.Len()
 	}
-	have := a.body.Len() + int64(len(part))
+	return 0
+}
+
+func (a *assembler) addBodyPart(part []byte) (*message.Message, error) {
+	have := a.arrived() + int64(len(part))
 	if have > a.size {
 		return nil, wire.Errorf(wire.FrameError, "content body is longer than the %d bytes in its header", a.size)
 	}
-	if err := a.budget.take(int64(len(part))); err != nil {
+	add := a.addToSmall
+	if a.size > body.PieceBytes {
+		add = a.addToLarge
+	}
+	if err := add(part); err != nil || have < a.size {
 		return nil, err
 	}
-	a.body.Add(part)
-	if have < a.size {
-		return nil, nil
+	a.refund() // It is no longer unfinished, and a transaction counts its own copy.
+	if a.small != nil {
+		return a.complete(*a.small), nil
 	}
-	// It is no longer unfinished, and a transaction counts its own copy.
-	a.budget.giveBack(a.size)
-	body, err := a.body.Bytes()
-	if err != nil {
-		return nil, wire.Errorf(wire.InternalError, "%v", err)
-	}
-	return a.complete(body), nil
+	a.partial.Large, a.large = a.large.Finish(), nil
+	return a.complete(nil), nil
 }
 
-func (a *assembler) complete(body []byte) *message.Message {
+// addToSmall takes memory as bytes arrive, never on the header's word alone.
+func (a *assembler) addToSmall(part []byte) error {
+	if err := a.charge(int64(len(part))); err != nil {
+		return err
+	}
+	if a.small == nil {
+		a.small = smallBodies.Get().(*[]byte)
+	}
+	*a.small = append(*a.small, part...)
+	return nil
+}
+
+// addToLarge counts only the piece that is being filled. The rest is in a file, or within the node's budget.
+func (a *assembler) addToLarge(part []byte) error {
+	if a.large == nil {
+		if err := a.charge(body.BufferBytes); err != nil {
+			return err
+		}
+		a.large = a.broker.NewBody(a.size)
+	}
+	a.large.Add(part)
+	return nil
+}
+
+func (a *assembler) charge(bytes int64) error {
+	err := a.budget.take(bytes)
+	if err == nil {
+		a.charged += bytes
+	}
+	return err
+}
+
+func (a *assembler) refund() {
+	a.budget.giveBack(a.charged)
+	a.charged = 0
+}
+
+func (a *assembler) complete(whole []byte) *message.Message {
 	a.awaiting = 0
-	a.partial.Body = body
+	a.partial.Body = whole
 	return &a.partial
 }
 
 // releaseBody gives back what a body of several frames took.
 func (a *assembler) releaseBody() {
-	if a.body == nil {
-		return
+	a.refund()
+	if a.small != nil {
+		*a.small = (*a.small)[:0]
+		smallBodies.Put(a.small)
 	}
-	if unfinished := a.body.Len(); unfinished < a.size {
-		a.budget.giveBack(unfinished)
+	if a.large != nil {
+		a.large.Abandon()
 	}
-	a.body.Close()
-	a.body, a.partial.Body = nil, nil
+	a.partial.Large.Release()
+	a.small, a.large = nil, nil
+	a.partial.Body, a.partial.Large = nil, nil
 }
 
 // reset drops an unfinished message.

@@ -74,7 +74,7 @@ func (c *consumer) Deliver(deliveries []queue.Delivery) {
 		}
 		tag := unacked.issue(c, d, deadline)
 		frames.buffer = wire.AppendDeliver(frames.buffer, out.number, c.tag, tag, d.Redelivered, d.Exchange, d.RoutingKey)
-		out.appendContent(frames, propertiesOf(d), d.Body)
+		out.appendContent(frames, propertiesOf(d), &d.Message)
 	}
 	event := stats.Deliver
 	if c.noAck {
@@ -111,7 +111,7 @@ func (c *consumer) deliverGet(d *queue.Delivery, left int) {
 	frames.buffer = wire.AppendMethod(frames.buffer, out.number, &wire.BasicGetOk{
 		DeliveryTag: tag, Redelivered: d.Redelivered, Exchange: string(d.Exchange), RoutingKey: string(d.RoutingKey), MessageCount: uint32(left),
 	})
-	out.appendContent(frames, propertiesOf(d), d.Body)
+	out.appendContent(frames, propertiesOf(d), &d.Message)
 	event := stats.Get
 	if c.noAck {
 		event = stats.GetNoAck
@@ -125,15 +125,14 @@ func (c *consumer) deliverGet(d *queue.Delivery, left int) {
 // deliverReply is a broker.ReplySink. It drops a reply to a client that has stopped reading, as there is no queue to keep it in.
 func (c *consumer) deliverReply(m *message.Message) bool {
 	out := c.set.out
-	if out.shared.backlogged.Load() {
+	if out.shared.backlogged.Load() || m.Large != nil && m.Large.Err() != nil {
 		return false
 	}
-	body := lasting(m.Body)
 	frames := out.shared.begin()
 	defer out.shared.endReply(frames.size())
 	tag := c.set.unacked.issue(c, nil, 0)
 	frames.buffer = wire.AppendDeliver(frames.buffer, out.number, c.tag, tag, false, m.Exchange, m.RoutingKey)
-	out.appendContent(frames, m.Properties, body)
+	out.appendContent(frames, m.Properties, m)
 	out.meter.Count(nil, stats.DeliverNoAck, 1)
 	return true
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 const (
@@ -223,6 +224,7 @@ func (o *output) discard() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.closed = true
+	o.pending.recycle()
 	o.pending, o.starved = nil, nil
 	o.congested.Store(true)
 	o.progress.Broadcast()
@@ -248,6 +250,6 @@ func (o *channelOutput) reply(err error, noWait bool, m wire.Method) error {
 	return err
 }
 
-func (o *channelOutput) appendContent(frames *outgoing, properties, body []byte) {
-	frames.appendContent(o.number, properties, body, o.frameMax)
+func (o *channelOutput) appendContent(frames *outgoing, properties []byte, m *message.Message) {
+	frames.appendContent(o.number, properties, m, o.frameMax)
 }

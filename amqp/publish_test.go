@@ -32,7 +32,11 @@ func TestMessagesSurviveAnySplitOfTheirBytes(t *testing.T) {
 		for i, size := range sizes {
 			var got string
 			_, err := session.Get("q", true, func(_ *broker.Queue, d *queue.Delivery, _ int) {
-				got = fmt.Sprintf("%s %d of %d %q", d.RoutingKey, bytes.Count(d.Body, []byte{byte('a' + i)}), len(d.Body), d.Properties[3:])
+				m := d.Message
+				if err := m.Load(); err != nil {
+					t.Error(err)
+				}
+				got = fmt.Sprintf("%s %d of %d %q", m.RoutingKey, bytes.Count(m.Body, []byte{byte('a' + i)}), len(m.Body), m.Properties[3:])
 			})
 			if want := fmt.Sprintf(`q %d of %d "id of q"`, size, size); err != nil || got != want {
 				t.Fatalf("%s: message %d is %s, want %s: %v\n%s", name, i, got, want, err, log)

@@ -45,11 +45,10 @@ func (p *publisher) handleUnroutable(m *message.Message, mandatory bool) {
 	}
 	p.out.meter.Count(nil, stats.ReturnUnroutable, 1)
 	returned := &wire.BasicReturn{ReplyCode: wire.NoRoute, ReplyText: "NO_ROUTE", Exchange: string(m.Exchange), RoutingKey: string(m.RoutingKey)}
-	body := lasting(m.Body)
 	frames := p.out.shared.begin()
 	defer p.out.shared.endReply(frames.size())
 	frames.buffer = wire.AppendMethod(frames.buffer, p.out.number, returned)
-	p.out.appendContent(frames, m.Properties, body)
+	p.out.appendContent(frames, m.Properties, m)
 }
 
 func (p *publisher) selectConfirms() {

@@ -50,6 +50,7 @@ func (tx *transaction) addPublish(m *message.Message) error {
 	}
 	size := int64(deferred.Size())
 	if err = tx.budget.take(size); err != nil {
+		deferred.Release()
 		return err
 	}
 	tx.bytes += size
@@ -102,6 +103,9 @@ func awaitDurable(settlements []settlement) error {
 func (tx *transaction) reset() {
 	tx.budget.giveBack(tx.bytes)
 	tx.bytes = 0
+	for _, deferred := range tx.publishes {
+		deferred.Release()
+	}
 	tx.out.locked(func() {
 		tx.settler.unacked.restore(tx.settlements)
 		tx.publishes, tx.settlements = nil, nil

@@ -24,6 +24,7 @@ const (
 	flagFinal      = 1
 	flagCompressed = 2
 	spilledBit     = 1 << 63
+	filedBit       = 1 << 62
 )
 
 var le = binary.LittleEndian
@@ -53,6 +54,9 @@ func (s Stored) Encode(seed uint64) []byte {
 		if span.Spilled {
 			bytes |= spilledBit
 		}
+		if span.Filed {
+			bytes |= filedBit
+		}
 		for _, word := range [...]uint64{uint64(span.First), uint64(span.Next), uint64(span.Offset), uint64(span.End), bytes} {
 			raw = le.AppendUint64(raw, word)
 		}
@@ -78,7 +82,8 @@ func decode(raw []byte, seed uint64) (Stored, error) {
 		span := Span{
 			Run:    Run{segment.MessageID(le.Uint64(raw)), segment.MessageID(le.Uint64(raw[8:]))},
 			Offset: int64(le.Uint64(raw[16:])), End: int64(le.Uint64(raw[24:])),
-			Bytes: int64(le.Uint64(raw[32:]) &^ spilledBit), Spilled: le.Uint64(raw[32:])&spilledBit != 0,
+			Bytes:   int64(le.Uint64(raw[32:]) &^ (spilledBit | filedBit)),
+			Spilled: le.Uint64(raw[32:])&spilledBit != 0, Filed: le.Uint64(raw[32:])&filedBit != 0,
 		}
 		if span.First >= span.Next || span.Next > span.First.Lane().Limit() || span.Offset < 0 ||
 			span.End <= span.Offset || span.End > t.End || span.Bytes > span.End-span.Offset ||

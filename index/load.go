@@ -171,7 +171,9 @@ func (c *Catalog) Subtract(s *Segment, set *Set) error {
 	spans := table.Spans()
 	c.mu.Unlock()
 	for _, span := range spans {
-		set.Remove(span.Run)
+		if !span.Filed || set.Contains(span.First) && s.File.HasBody(span.First) {
+			set.Remove(span.Run)
+		}
 	}
 	return nil
 }

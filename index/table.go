@@ -25,7 +25,12 @@ type Span struct {
 	Bytes int64
 	// Spilled marks one message, whose chunks come before its publish record.
 	Spilled bool
+	// Filed marks one message, whose body has a file of its own.
+	Filed bool
 }
+
+// IsLarge reports whether the span is one message whose body is not in its record.
+func (s Span) IsLarge() bool { return s.Spilled || s.Filed }
 
 // Gap is a stretch of damaged bytes.
 type Gap struct{ Offset, End int64 }
@@ -85,7 +90,10 @@ func (t *Table) Note(r *segment.Record) {
 func (t *Table) notePublish(r *segment.Record) {
 	publish, err := r.Publish()
 	span := Span{Run: Run{r.First, r.First + segment.MessageID(r.Count)}, Offset: r.Offset, End: r.End}
-	span.Spilled = r.Flags&segment.FlagSpilled != 0
+	span.Spilled, span.Filed = r.Flags&segment.FlagSpilled != 0, r.Flags&segment.FlagFiled != 0
+	if span.Filed && r.Count != 1 {
+		return
+	}
 	if span.Spilled {
 		if t.chunks.first != r.First || t.chunks.pieces != segment.Chunks(publish.BodyBytes) || r.Count != 1 {
 			return
@@ -111,7 +119,7 @@ func (t *Table) add(span Span, merge bool) {
 	lane := &t.lanes[at]
 	last := &lane.spans[len(lane.spans)-1]
 	near := last.Offset >= t.barrier && span.Offset-last.Offset < spanStepBytes
-	if merge && near && span.First == last.Next && !span.Spilled && !last.Spilled {
+	if merge && near && span.First == last.Next && !span.IsLarge() && !last.IsLarge() {
 		last.Next, last.End, last.Bytes = span.Next, span.End, last.Bytes+span.Bytes
 	} else if span.First >= last.Next {
 		lane.spans = append(lane.spans, span)

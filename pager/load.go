@@ -1,14 +1,11 @@
 package pager
 
 import (
-	"bytes"
-	"cmp"
 	"errors"
 	"sync"
 	"time"
 
 	"github.com/warrenmq/warren/index"
-	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -23,10 +20,9 @@ type background struct {
 	err      error
 	failedAt time.Time
 	// pinned cannot be evicted before the read that asked for it, however small the budget.
-	pinned      *window
-	spilledUsed bool
-	spilled     *message.Message
-	spilledID   segment.MessageID
+	pinned *window
+	// large is the last large message that a job has opened, if any. It goes once a turn has used it.
+	large *large
 }
 
 // run does a job that waits for the disk, in the background if the reader has a wake function.
@@ -114,56 +110,6 @@ func (r *Reader) explain(at index.Location, err error) error {
 		return nil
 	}
 	return err
-}
-
-func (r *Reader) spillJob(at index.Location) func() error {
-	return func() error {
-		m, err := readSpilled(at.Segment.File, at.Span)
-		if err != nil {
-			return r.explain(at, err)
-		}
-		r.background.mu.Lock()
-		defer r.background.mu.Unlock()
-		r.background.spilled, r.background.spilledID, r.background.spilledUsed = m, at.Span.First, false
-		return nil
-	}
-}
-
-// readSpilled verifies a whole large message before any of it can be sent.
-func readSpilled(file *segment.File, span index.Span) (*message.Message, error) {
-	body := make([]byte, 0, span.Bytes)
-	var scratch []byte
-	for record, err := range file.RecordsFrom(span.Offset) {
-		if err != nil {
-			return nil, err
-		}
-		if record.First != span.First {
-			break
-		}
-		if record.Kind == segment.KindChunk {
-			piece, err := record.Chunk(scratch)
-			if err != nil {
-				return nil, err
-			}
-			body = append(body, piece...)
-			if record.Flags&segment.FlagCompressed != 0 {
-				scratch = piece
-			}
-			continue
-		}
-		record.Payload = bytes.Clone(record.Payload)
-		publish, _ := record.Publish() // Messages gives the same error.
-		walk, err := record.Messages(nil)
-		if err != nil || record.Kind != segment.KindPublish || publish.BodyBytes != int64(len(body)) {
-			break
-		}
-		if !walk.Next() {
-			return nil, cmp.Or(walk.Err(), segment.ErrCorrupt)
-		}
-		walk.Body = body
-		return &walk.Message, nil
-	}
-	return nil, segment.ErrCorrupt
 }
 
 // moveWindow drops the window that a cursor has finished, and reads ahead of its new one.
@@ -254,23 +200,13 @@ func (b *background) window(key windowKey, end int64) *window {
 	return w
 }
 
-func (b *background) takeSpilled(id segment.MessageID) *message.Message {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.spilled == nil || b.spilledID != id {
-		return nil
-	}
-	b.spilledUsed = true
-	return b.spilled
-}
-
 // releaseUsed lets go of what the last job loaded, once a turn has had its chance at it.
 func (b *background) releaseUsed(p *Pager) {
 	b.mu.Lock()
 	w := b.pinned
 	b.pinned = nil
-	if b.spilledUsed {
-		b.spilled, b.spilledUsed = nil, false
+	if b.large != nil && b.large.used {
+		b.setLarge(nil)
 	}
 	b.mu.Unlock()
 	if w != nil {
@@ -280,7 +216,7 @@ func (b *background) releaseUsed(p *Pager) {
 
 func (b *background) releaseAll(p *Pager) {
 	b.mu.Lock()
-	b.spilledUsed = true
+	b.setLarge(nil)
 	b.mu.Unlock()
 	b.releaseUsed(p)
 }

@@ -67,7 +67,8 @@ func newFixture(t *testing.T, records int) *fixture {
 func (f *fixture) read(r *Reader, id segment.MessageID) {
 	f.t.Helper()
 	m, err := r.Read(id)
-	if check(f.t, err); !bytes.Equal(m.Body, f.body(id)) {
+	check(f.t, err)
+	if check(f.t, m.Load()); !bytes.Equal(m.Body, f.body(id)) {
 		f.t.Fatalf("message %s has another's body", id)
 	}
 }

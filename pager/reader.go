@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/body"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/segment"
 )
@@ -45,6 +46,8 @@ type Reader struct {
 	Mode Mode
 	// Fresh says that the log's tail was just written, so reading it waits for no disk.
 	Fresh bool
+	// OnBadBody, if set, hears of a body's file that is damaged or missing, from any goroutine.
+	OnBadBody func(segment.MessageID, *body.Damage)
 
 	pager   *Pager
 	catalog *index.Catalog
@@ -53,6 +56,8 @@ type Reader struct {
 	current *cursor
 	lane    segment.Lane
 	spent   []*buffer
+	// held has the large bodies of the messages that have been read.
+	held []*body.Body
 	// spentBytes is the size of the spent buffers.
 	spentBytes int
 	// suspect is the message whose segment was last rescanned for it.
@@ -71,16 +76,22 @@ func (p *Pager) NewReader(catalog *index.Catalog, wake func()) *Reader {
 }
 
 // Read returns a verified message. The struct lasts until the next Read, and
-// the bytes it points to until Release; those of a body larger than
-// segment.MaxRecordBytes are never reused. The error is ErrPending, a
-// *LostError, or one from the disk, which is worth trying again later.
-func (r *Reader) Read(id segment.MessageID) (*message.Message, error) {
+// the bytes and the large body that it points to until Release. The error is
+// ErrPending, a *LostError, or one from the disk, which is worth trying again later.
+func (r *Reader) Read(id segment.MessageID) (*message.Message, error) { return r.read(id, true) }
+
+// ReadEnvelope is Read that does not read a large body. Any of its pieces may yet turn out to be damaged.
+func (r *Reader) ReadEnvelope(id segment.MessageID) (*message.Message, error) {
+	return r.read(id, false)
+}
+
+func (r *Reader) read(id segment.MessageID, verifyLarge bool) (*message.Message, error) {
 	c := r.cursor(id.Lane())
 	if m, ok := c.step(id); ok {
 		return m, nil
 	}
 	for {
-		m, job, err := r.find(c, id)
+		m, job, err := r.find(c, id, verifyLarge)
 		if job == nil {
 			return m, err
 		}
@@ -104,7 +115,7 @@ func (r *Reader) cursor(lane segment.Lane) *cursor {
 }
 
 // find returns the message, or a job that has to wait for the disk first.
-func (r *Reader) find(c *cursor, id segment.MessageID) (*message.Message, func() error, error) {
+func (r *Reader) find(c *cursor, id segment.MessageID, verifyLarge bool) (*message.Message, func() error, error) {
 	if c.holds.Contains(id) {
 		if m, err := r.open(c, id); !errors.Is(err, segment.ErrCorrupt) {
 			return m, nil, err
@@ -116,11 +127,8 @@ func (r *Reader) find(c *cursor, id segment.MessageID) (*message.Message, func()
 		return nil, nil, &LostError{at.Span.Run}
 	case at.Outcome == index.Unloaded:
 		return nil, r.tableJob(at.Segment), nil
-	case at.Span.Spilled:
-		if m := r.background.takeSpilled(id); m != nil {
-			return m, nil, nil
-		}
-		return nil, r.spillJob(at), nil
+	case at.Span.IsLarge():
+		return r.findLarge(at, verifyLarge)
 	}
 	copied, err := r.copySpan(c, at, id)
 	if err == nil && !copied {
@@ -202,6 +210,10 @@ func (r *Reader) Release() {
 		r.spent[i] = nil
 	}
 	r.spent, r.spentBytes = r.spent[:0], 0
+	for _, large := range r.held {
+		large.Release()
+	}
+	r.held = nil
 	r.background.releaseUsed(r.pager)
 }
 

@@ -93,3 +93,18 @@ func (e *Encoder) Finish(seed uint64) ([]byte, error) {
 	}
 	return file, nil
 }
+
+// Of returns the parity file of some bytes.
+func Of(protected []byte, seed uint64) ([]byte, error) {
+	e, err := NewEncoder(int64(len(protected)))
+	if err != nil {
+		return nil, err
+	}
+	if _, err = e.Write(protected); err != nil {
+		return nil, err
+	}
+	return e.Finish(seed)
+}
+
+// Size is that of the parity file of so many bytes.
+func Size(length int64) int64 { return int64(layoutFor(length).fileBytes()) }

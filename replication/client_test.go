@@ -24,9 +24,12 @@ type message struct {
 	sum  uint32
 }
 
-func messageOf(id segment.MessageID, body []byte) message {
-	word, _, _ := bytes.Cut(body, []byte(" "))
-	return message{id, string(word), crc32.ChecksumIEEE(body)}
+func messageOf(id segment.MessageID, m envelope.Message) message {
+	if err := m.Load(); err != nil {
+		return message{id, err.Error(), 0}
+	}
+	word, _, _ := bytes.Cut(m.Body, []byte(" "))
+	return message{id, string(word), crc32.ChecksumIEEE(m.Body)}
 }
 
 func (m message) String() string { return fmt.Sprintf("%s=%s", m.id, m.word) }
@@ -37,7 +40,7 @@ func (n *node) contents() (messages []message, err error) {
 	all.Add(index.Run{Next: segment.Lane(10).Start()})
 	_, err = n.slot.Load().Export(&all, func(first segment.MessageID, batch *segment.Batch) bool {
 		batch.Each(func(position int, m *envelope.Message) {
-			messages = append(messages, messageOf(first+segment.MessageID(position), m.Body))
+			messages = append(messages, messageOf(first+segment.MessageID(position), *m))
 		})
 		return true
 	})
@@ -54,6 +57,22 @@ func batchOf(words string, size int) *segment.Batch {
 		}
 	}
 	return batch
+}
+
+// filed returns a copy of a large batch whose body has a file on the node, or the same batch if it cannot have one. Reset follows.
+func (n *node) filed(batch *segment.Batch) *segment.Batch {
+	incoming, err := n.store.Bodies().File(batch.Large())
+	if err != nil {
+		return batch
+	}
+	copied := new(segment.Batch)
+	batch.Each(func(_ int, m *envelope.Message) {
+		m.Large = incoming
+		copied.Add(m)
+	})
+	copied.Attach(incoming)
+	copied.Source, copied.Sequence = batch.Source, batch.Sequence
+	return copied
 }
 
 // numbered makes a batch one source's nth, so that a queue knows it when it is sent again.
@@ -153,7 +172,7 @@ func (s *sink) Deliver(deliveries []queue.Delivery) {
 	defer s.mu.Unlock()
 	for i := 0; i < len(deliveries) && !s.from.dead.Load(); i++ {
 		d := &deliveries[i]
-		s.got = append(s.got, delivery{messageOf(d.ID, d.Body), d.Held()})
+		s.got = append(s.got, delivery{messageOf(d.ID, d.Message), d.Held()})
 	}
 }
 

@@ -17,6 +17,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/warrenmq/warren/internal/bodytransfer"
 	"github.com/warrenmq/warren/internal/mesh"
 	"github.com/warrenmq/warren/internal/msglog"
 	"github.com/warrenmq/warren/internal/queue"
@@ -217,7 +218,7 @@ func (c *cluster) boot(name string, disk *simfs.FS) *node {
 	check(c.t, err)
 	n.owner = msglog.NewStore(n.store, msglog.Options{UpkeepEvery: 20 * time.Millisecond, CompactAfter: 60 * time.Millisecond, Logger: logger})
 	n.host, err = replication.NewManager(replication.Options{
-		Store: n.store, Network: n, Mux: &n.mux, Logger: logger, StallTime: cmp.Or(c.stallTime, time.Hour), SleepAfter: cmp.Or(c.sleepAfter, time.Hour),
+		Store: n.store, Network: n, Mux: &n.mux, Bodies: bodytransfer.New(n.store, &n.mux), Logger: logger, StallTime: cmp.Or(c.stallTime, time.Hour), SleepAfter: cmp.Or(c.sleepAfter, time.Hour),
 		LocalEpoch: func(segment.LogID) uint64 { return 0 }, OnLeaderChange: func(segment.LogID) {},
 	})
 	check(c.t, err)

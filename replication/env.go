@@ -9,6 +9,8 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/warrenmq/warren/internal/body"
+	"github.com/warrenmq/warren/internal/bodytransfer"
 	"github.com/warrenmq/warren/internal/wake"
 	"github.com/warrenmq/warren/segment"
 )
@@ -47,6 +49,11 @@ type env struct {
 	worker *worker
 	// changed is raised when a follower answers, the log syncs, a vote is refused or the leadership changes.
 	changed wake.Signal
+}
+
+// obtainBody returns a hold on the body of a filed message, which it pulls from a node unless this one has it.
+func (e *env) obtainBody(from string, id segment.MessageID, reference body.Reference) (*body.Body, error) {
+	return e.peers.bodies.Obtain(e.ctx, e.peers.to(from), bodytransfer.Address{Reference: reference, Log: e.id, Message: id})
 }
 
 // warn logs a failure, unless it comes of a change of leader or of stopping.

@@ -34,10 +34,14 @@ func (e exporter) handleFetch(r *field.Reader) ([]byte, error) {
 	defer sendBuffers.Put(buffer)
 	block := (*buffer)[:0]
 	wanted = wanted.Take(0, maxBatchSize)
+	var filedBytes uint64
 	next, err := e.core.env.storage.Export(&wanted, func(first segment.MessageID, batch *segment.Batch) bool {
 		block = field.AppendNumbers(block, uint64(first), uint64(batch.EncodedSize()))
 		block = batch.AppendTo(block)
-		return uint64(len(block)) < maxBytes
+		if batch.Filed() {
+			filedBytes += uint64(batch.BodyBytes)
+		}
+		return uint64(len(block))+filedBytes < maxBytes
 	})
 	if cap(block) <= 2*maxFetchBytes {
 		*buffer = block

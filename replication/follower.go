@@ -2,8 +2,11 @@ package replication
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 
+	"github.com/warrenmq/warren/internal/body"
+	"github.com/warrenmq/warren/internal/bodytransfer"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/replication/raftcore"
 	"github.com/warrenmq/warren/segment"
@@ -23,6 +26,11 @@ func (f follower) handleAppend(from string, r *field.Reader) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	incoming, err := f.obtainBody(from, &request)
+	if err != nil {
+		return nil, err
+	}
+	defer incoming.Release()
 	last := request.lastIndex()
 	state, response, err := f.append(from, &request)
 	if err == nil && response.Accepted {
@@ -32,6 +40,24 @@ func (f follower) handleAppend(from string, r *field.Reader) ([]byte, error) {
 		}
 	}
 	return encodeResponse(response), cmp.Or(err, f.core.vote.sync())
+}
+
+// obtainBody makes durable here the body that a request's last entry names, if it names one. No other entry does.
+// A committed entry may do without, as a majority has its body and its message may be gone by now.
+func (f follower) obtainBody(from string, request *appendRequest) (*body.Body, error) {
+	if len(request.entries) == 0 {
+		return nil, nil
+	}
+	last := &request.entries[len(request.entries)-1]
+	reference, filed := last.Filed()
+	if !filed {
+		return nil, nil
+	}
+	incoming, err := f.core.env.obtainBody(from, last.First, reference)
+	if errors.Is(err, bodytransfer.ErrUnavailable) && last.Index <= request.commit {
+		return nil, nil
+	}
+	return incoming, err
 }
 
 // append hands a request to Raft, which has the entries written if they follow on from the log.

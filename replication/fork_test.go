@@ -17,7 +17,7 @@ func (c *cluster) rescued() (words []string) {
 		for _, file := range files {
 			for m, err := range file.Messages() {
 				check(c.t, err)
-				words = append(words, messageOf(0, m.Body).word)
+				words = append(words, messageOf(0, *m).word)
 			}
 		}
 	}

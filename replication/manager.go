@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
+	"github.com/warrenmq/warren/internal/bodytransfer"
 	"github.com/warrenmq/warren/internal/mesh"
 	"github.com/warrenmq/warren/internal/statelog"
 	"github.com/warrenmq/warren/internal/wake"
@@ -25,6 +26,7 @@ const maxHandOvers = 64
 type Options struct {
 	Store   *segment.Store
 	Network Network
+	Bodies  *bodytransfer.Service
 	// Mux is given the handlers of the other nodes' calls.
 	Mux *mesh.Mux
 	// LocalEpoch is Storage.LeaderEpoch for a log that has no replica here, or zero if there is no such log.
@@ -65,7 +67,7 @@ func NewManager(options Options) (*Manager, error) {
 	m := &Manager{options: options, tasks: newTasks(), votes: votes, replicas: map[segment.LogID]*replica{}}
 	self := options.Network.Self()
 	m.peers = &peers{
-		self: self, network: options.Network, loopback: options.Mux.Loopback(self), tasks: m.tasks,
+		self: self, network: options.Network, bodies: options.Bodies, loopback: options.Mux.Loopback(self), tasks: m.tasks,
 		onLeaderChange: options.OnLeaderChange, started: time.Now(),
 	}
 	m.limits = limits{

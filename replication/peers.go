@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/warrenmq/warren/internal/bodytransfer"
 	"github.com/warrenmq/warren/internal/mesh"
 	"github.com/warrenmq/warren/internal/wake"
 	"github.com/warrenmq/warren/segment"
@@ -27,6 +28,7 @@ type peers struct {
 	self     string
 	network  Network
 	loopback mesh.Caller
+	bodies   *bodytransfer.Service
 	tasks    *tasks
 	// onLeaderChange is Options.OnLeaderChange.
 	onLeaderChange func(segment.LogID)

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/warrenmq/warren/internal/bodytransfer"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/mesh"
 	"github.com/warrenmq/warren/replication/raftcore"
@@ -23,7 +24,7 @@ var (
 
 // The frequent and the large calls. Each is a log's ID and then fields, which are read where they arrive.
 var (
-	appendCall  = mesh.Method{Name: "replica.append", Lane: mesh.Replication}
+	appendCall  = mesh.Method{Name: "replica.append", Lane: mesh.Replication, Errors: []error{bodytransfer.ErrUnavailable}}
 	installCall = mesh.Method{Name: "replica.install", Lane: mesh.CatchUp}
 	fetchCall   = mesh.Method{Name: "replica.fetch", Lane: mesh.CatchUp}
 )
@@ -96,6 +97,9 @@ func readAppend(r *field.Reader) (appendRequest, error) {
 			Time: int64(r.Number()), First: segment.MessageID(r.Number()), Payload: r.Bytes(), Index: a.lastIndex() + 1,
 		}
 		if !entry.Kind.IsEntry() || len(entry.Payload) > segment.MaxPayloadBytes || entry.Term == 0 || len(a.entries) == maxBatchEntries {
+			return a, field.ErrMalformed
+		}
+		if entry.Flags&segment.FlagFiled != 0 && r.More() {
 			return a, field.ErrMalformed
 		}
 		a.entries = append(a.entries, entry)

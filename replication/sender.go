@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/warrenmq/warren/internal/bodytransfer"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/mesh"
 	"github.com/warrenmq/warren/internal/wake"
@@ -70,7 +71,8 @@ func (s *sender) sendEntries(previous, last uint64) (raftcore.AppendResponse, er
 		next, err := state.read(previous+1, s.leader.followers.get(s.to).next, func(r *segment.Record) bool {
 			*buffer = appendEntry(*buffer, r)
 			through = r.Index
-			return r.Index < last && len(*buffer) < maxAppendBytes
+			// The follower has to pull a filed body first, and the entries after it wait for their own turn.
+			return r.Index < last && len(*buffer) < maxAppendBytes && r.Flags&segment.FlagFiled == 0
 		})
 		if err != nil {
 			return s.skip(previous+1, err)
@@ -78,23 +80,36 @@ func (s *sender) sendEntries(previous, last uint64) (raftcore.AppendResponse, er
 		s.leader.followers.update(s.to, func(f *followerProgress) { f.next = next })
 	}
 	commit := min(state.position().committed, through)
-	return s.exchange(appendCall, through, func(dst []byte) []byte {
+	response, err := s.exchange(appendCall, through, func(dst []byte) []byte {
 		dst = s.header.appendTo(dst)
 		dst = field.AppendNumbers(dst, previous, previousTerm, commit)
 		return append(dst, *buffer...)
 	})
+	if !errors.Is(err, bodytransfer.ErrUnavailable) {
+		return response, err
+	}
+	if !state.awaitCommitted(through, callTimeout) {
+		return raftcore.AppendResponse{}, s.giveUpCopy(err)
+	}
+	return raftcore.AppendResponse{Accepted: true}, nil // The caller tries again, and then says that it is committed.
+}
+
+// giveUpCopy is for an entry that cannot be read and is not committed. Nothing past it can be, so another replica has to lead.
+func (s *sender) giveUpCopy(cause error) error {
+	if s.ctx.Err() == nil {
+		s.leader.env.warn("reading an entry", cause)
+		s.vote.markLost()
+		s.leader.state.Close()
+	}
+	return ErrMoved
 }
 
 // skip gets the follower past an entry that cannot be read, with a checkpoint from after it.
 func (s *sender) skip(index uint64, cause error) (raftcore.AppendResponse, error) {
 	state, e := s.leader.state, s.leader.env
 	committed := state.awaitCommitted(index, callTimeout)
-	if !committed && errors.Is(cause, segment.ErrCorrupt) && s.ctx.Err() == nil {
-		// No checkpoint past it can be committed either, so another replica has to lead.
-		e.warn("reading an entry", cause)
-		s.vote.markLost()
-		state.Close()
-		return raftcore.AppendResponse{}, ErrMoved
+	if !committed && errors.Is(cause, segment.ErrCorrupt) {
+		return raftcore.AppendResponse{}, s.giveUpCopy(cause)
 	}
 	checkpoint, at, err := state.checkpoint()
 	if err == nil && at >= index {
@@ -127,6 +142,9 @@ func (s *sender) exchange(method mesh.Method, through uint64, encode mesh.Encode
 		response, err := s.call(method, encode)
 		if err == nil {
 			return response, s.record(response, through)
+		}
+		if errors.Is(err, bodytransfer.ErrUnavailable) {
+			return response, err
 		}
 		s.leader.followers.doubt(s.to) // It may have lost its log.
 		e.worker.wake()

@@ -293,7 +293,14 @@ func (s *simulation) connect(n *node, q *queue.Queue) {
 
 func (s *simulation) submit(p *pendingBatch) {
 	p.receipt, p.acks, s.session.acks = &receipt{from: s.session.from}, s.session.acks, nil
-	s.session.queue.Publish(p.Batch, true, p.receipt)
+	batch := p.Batch
+	if batch.Large() != nil && batch.Sequence/fsm.SequenceStep%3 > 0 {
+		batch = s.session.from.filed(batch)
+	}
+	s.session.queue.Publish(batch, true, p.receipt)
+	if batch != p.Batch {
+		batch.Reset()
+	}
 }
 
 func (s *simulation) publishSome() {
@@ -303,11 +310,11 @@ func (s *simulation) publishSome() {
 		for i := range 1 + s.random.IntN(3) {
 			p.words = append(p.words, fmt.Sprint(s.batches, ".", i, strings.Repeat("!", s.random.IntN(5)/2)))
 		}
-		if s.random.IntN(150) == 0 {
+		if s.random.IntN(60) == 0 {
 			p.words, size = p.words[:1], segment.MaxRecordBytes+size
 		}
 		p.Batch = numbered(s.batches, batchOf(strings.Join(p.words, " "), size))
-		p.Each(func(i int, m *envelope.Message) { s.sums[p.words[i]] = messageOf(0, m.Body).sum })
+		p.Each(func(i int, m *envelope.Message) { s.sums[p.words[i]] = messageOf(0, *m).sum })
 		s.pending = append(s.pending, p)
 		s.submit(p)
 	}

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/bodytransfer"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/segment"
 )
@@ -124,11 +125,8 @@ func (t *transfer) fetch(ctx context.Context, batch *index.Set) (block []byte, n
 	if err != nil {
 		return nil, 0, err
 	}
-	t.stats.receivedBytes.Add(uint64(len(reply)))
-	for left := len(reply); limiter != nil && left > 0; left -= maxBytes {
-		if err := limiter.WaitN(ctx, min(left, maxBytes)); err != nil {
-			return nil, 0, err
-		}
+	if err = t.countReceived(ctx, len(reply)); err != nil {
+		return nil, 0, err
 	}
 	return unpackBlock(reply)
 }
@@ -136,16 +134,25 @@ func (t *transfer) fetch(ctx context.Context, batch *index.Set) (block []byte, n
 // storeFile writes blocks into one file, until it is full or has taken a while. A crash loses only that file.
 func (t *transfer) storeFile(block []byte, more <-chan []byte) error {
 	var stored index.Set
-	var malformed error
+	var failure error
 	var batch segment.Batch
+	defer batch.Reset()
 	err := t.env.storage.Import(func(yield func(segment.MessageID, *segment.Batch) bool) {
 		size, begun := 0, time.Now()
 		for open := true; open; block, open = <-more {
 			r := field.Reader{Rest: block}
 			for r.More() {
 				var run index.Run
-				run, malformed = t.readBatch(&r, &batch, &stored)
-				if malformed != nil || !yield(run.First, &batch) {
+				run, failure = t.readBatch(&r, &batch, &stored)
+				if failure == nil && batch.Filed() {
+					failure = t.attachBody(&batch, run.First)
+					size += int(batch.BodyBytes)
+				}
+				if errors.Is(failure, bodytransfer.ErrUnavailable) {
+					failure = nil
+					continue // It stays missing, and another member may have it.
+				}
+				if failure != nil || !yield(run.First, &batch) {
 					return
 				}
 				stored.Add(run)
@@ -163,7 +170,31 @@ func (t *transfer) storeFile(block []byte, more <-chan []byte) error {
 	}
 	t.missing.RemoveSet(&stored)
 	t.stats.fetched.Add(stored.Len())
-	return malformed
+	return failure
+}
+
+// attachBody pulls the body that a filed batch names.
+func (t *transfer) attachBody(batch *segment.Batch, id segment.MessageID) error {
+	if err := t.countReceived(t.env.ctx, int(batch.BodyBytes)); err != nil {
+		return err
+	}
+	incoming, err := t.env.obtainBody(t.source, id, batch.Large().Reference)
+	if err == nil {
+		batch.Attach(incoming)
+	}
+	return err
+}
+
+// countReceived waits for as long as the limit on the rate asks.
+func (t *transfer) countReceived(ctx context.Context, bytes int) error {
+	t.stats.receivedBytes.Add(uint64(bytes))
+	limiter := t.limits.fetchRate
+	for ; limiter != nil && bytes > 0; bytes -= limiter.Burst() {
+		if err := limiter.WaitN(ctx, min(bytes, limiter.Burst())); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // readBatch reads a block's next batch, whose messages must be missing and come after those stored so far.

@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"iter"
 	"slices"
 
+	"github.com/warrenmq/warren/internal/body"
 	"github.com/warrenmq/warren/internal/message"
 )
 
@@ -30,10 +30,12 @@ type Batch struct {
 	// LostIfRefused marks dead letters that their source will not send again. It is not stored.
 	LostIfRefused bool
 
-	raw         []byte
-	count       int
-	flags       Flags
-	spill       []byte
+	raw   []byte
+	count int
+	flags Flags
+	// large is the body of its one message, if that is too large for a record. Holding says that Reset releases it.
+	large       *body.Body
+	holding     bool
 	previous    message.Message
 	topPriority uint8
 }
@@ -44,9 +46,23 @@ func (b *Batch) Len() int { return b.count }
 // Size is the size of the record so far.
 func (b *Batch) Size() int { return len(b.raw) }
 
-// Spilled reports whether the batch is one message too large for a record. Its
-// body is not copied, and must stay unchanged until the batch is appended.
-func (b *Batch) Spilled() bool { return b.flags&FlagSpilled != 0 }
+// Large returns the body of a batch that is one message too large for a record, or
+// nil. That is not copied, and must last until the batch has been appended.
+func (b *Batch) Large() *body.Body { return b.large }
+
+// Filed reports whether the batch is one message whose body has a file of its own.
+func (b *Batch) Filed() bool { return b.flags&FlagFiled != 0 }
+
+// Attach gives a batch the large body that it names, and the caller's hold on that. A log can link only to an incoming one.
+func (b *Batch) Attach(incoming *body.Body) { b.large, b.holding = incoming, true }
+
+// spilledBytes is the size of the chunks that go before its record.
+func (b *Batch) spilledBytes() int {
+	if b.flags&FlagSpilled == 0 {
+		return 0
+	}
+	return int(b.large.Size)
+}
 
 // Time is when the last message arrived.
 func (b *Batch) Time() int64 { return b.previous.Time }
@@ -55,13 +71,19 @@ func (b *Batch) Time() int64 { return b.previous.Time }
 func (b *Batch) TopPriority() uint8 { return b.topPriority }
 
 // Reset empties the batch and keeps its buffer.
-func (b *Batch) Reset() { *b = Batch{raw: b.raw[:0]} }
+func (b *Batch) Reset() {
+	if b.holding {
+		b.large.Release()
+	}
+	*b = Batch{raw: b.raw[:0]}
+}
 
-// CopyFrom makes the batch a copy of another that shares no bytes with it. Nothing can be added afterwards.
+// CopyFrom makes an empty batch a copy of another, which lasts until Reset. Nothing can be added afterwards.
 func (b *Batch) CopyFrom(other *Batch) {
 	raw := append(b.raw[:0], other.raw...)
 	*b = *other
-	b.raw, b.spill, b.previous = raw, bytes.Clone(other.spill), message.Message{Time: other.Time()}
+	b.raw, b.previous = raw, message.Message{Time: other.Time()}
+	b.large, b.holding = other.large.Hold(), true
 }
 
 // Add copies a message in, or returns false if it belongs in the next batch.
@@ -70,21 +92,35 @@ func (b *Batch) Add(m *message.Message) bool {
 	if b.count == 0 {
 		b.raw = append(b.raw[:0], make([]byte, batchPrefixBytes)...)
 	}
-	body := m.Body
+	stored := m.Body
 	need := messageOverheadBytes + m.EnvelopeBytes()
-	if len(b.raw)+need+len(body) > MaxRecordBytes || b.Spilled() {
+	if len(b.raw)+need+len(stored) > MaxRecordBytes || m.Large != nil || b.large != nil {
 		if b.count > 0 || m.EnvelopeBytes() > MaxEnvelopeBytes {
 			return false
 		}
-		b.flags |= FlagSpilled
-		b.spill, body = body, nil
+		stored = b.setLarge(m)
 	}
-	b.raw = slices.Grow(b.raw, need+len(body))
+	b.raw = slices.Grow(b.raw, need+len(stored))
 	b.appendEnvelope(m)
-	b.appendField(body)
+	b.appendField(stored)
 	b.count++
-	b.BodyBytes += int64(len(m.Body))
+	b.BodyBytes += int64(m.BodySize())
 	return true
+}
+
+// setLarge takes the body of the batch's one message, and returns what its record has in its place.
+func (b *Batch) setLarge(m *message.Message) []byte {
+	b.large = m.Large
+	if b.large == nil {
+		b.large = body.Of(m.Body)
+	}
+	// The ID has to fit beside the largest envelope.
+	if b.large.HasFile() && m.EnvelopeBytes() <= MaxEnvelopeBytes-len(b.large.ID) {
+		b.flags |= FlagFiled
+		return b.large.ID[:]
+	}
+	b.flags |= FlagSpilled
+	return nil
 }
 
 func (b *Batch) appendEnvelope(m *message.Message) {
@@ -144,8 +180,8 @@ func (b *Batch) Each(visit func(position int, m *message.Message)) {
 	}
 	walk := Messages{rest: b.raw[batchPrefixBytes:]}
 	for position := 0; walk.Next(); position++ {
-		if b.Spilled() {
-			walk.Body = b.spill
+		if b.large != nil {
+			walk.Body, walk.Large = nil, b.large
 		}
 		visit(position, &walk.Message)
 	}
@@ -160,14 +196,21 @@ func (b *Batch) record(first MessageID) Record {
 	}
 }
 
-// chunks yields the records of a spilled body.
-func (b *Batch) chunks(id MessageID) iter.Seq[Record] {
-	return func(yield func(Record) bool) {
-		for position, rest := uint32(0), b.spill; len(rest) > 0; position++ {
-			piece := rest[:min(len(rest), MaxPayloadBytes)]
-			if rest = rest[len(piece):]; !yield(Record{Kind: KindChunk, Count: position, First: id, Time: b.Time(), Payload: piece}) {
-				return
-			}
-		}
+// eachChunk visits the records of a spilled body, until reading it or visit fails.
+func (b *Batch) eachChunk(id MessageID, visit func(Record) error) error {
+	if b.flags&FlagSpilled == 0 {
+		return nil
 	}
+	chunk := Record{Kind: KindChunk, First: id, Time: b.Time()}
+	for piece, err := range b.large.All() {
+		if err != nil {
+			return err
+		}
+		chunk.Payload = piece
+		if err = visit(chunk); err != nil {
+			return err
+		}
+		chunk.Count++
+	}
+	return nil
 }

@@ -126,6 +126,10 @@ func (r *round) syncFiles() error {
 		}
 	}
 	err := r.to.file.sync()
+	// A boot looks for lost links only in the files that it replays.
+	if err == nil && (r.newFile || r.resized) {
+		err = r.log.links.Sync()
+	}
 	if err == nil && (r.newFile || r.newDir) {
 		err = r.log.store.fs.SyncDir(r.log.dir)
 	}

@@ -30,14 +30,27 @@ func (l *Log) WriteFetched(batches iter.Seq2[MessageID, *Batch], written func(*R
 func (l *Log) writeBatches(name Name, batches iter.Seq2[MessageID, *Batch], written func(*Record) error) (*File, error) {
 	return l.writeBodies(name, Rewrite{Written: written, overlapped: true}, func(w *rewriter) error {
 		for first, batch := range batches {
-			for chunk := range batch.chunks(first) {
-				w.emit(chunk, 0)
-			}
-			w.emit(batch.record(first), publishPrefixBytes)
-			if w.err != nil {
-				break
+			if err := l.writeBatch(w, batch, first); err != nil {
+				return err
 			}
 		}
+		return l.links.Sync()
+	})
+}
+
+func (l *Log) writeBatch(w *rewriter, batch *Batch, first MessageID) error {
+	if batch.Filed() {
+		if err := l.links.Add(uint64(first), batch.large); err != nil {
+			return err
+		}
+	}
+	err := batch.eachChunk(first, func(chunk Record) error {
+		w.emit(chunk, 0)
 		return w.err
 	})
+	if err != nil {
+		return err
+	}
+	w.emit(batch.record(first), publishPrefixBytes)
+	return w.err
 }

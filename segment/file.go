@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/warrenmq/warren/internal/body"
 	"github.com/warrenmq/warren/internal/vfs"
 )
 
@@ -40,17 +41,20 @@ type File struct {
 
 // descriptors caps the node's open segment files.
 type descriptors struct {
-	fs    vfs.FS
-	limit int
+	fs     vfs.FS
+	limit  int
+	bodies *body.Store
 
 	mu       sync.Mutex
 	released sync.Cond
 	open     int
 	idle     list.List // Of *File, least recently used first.
+	// lent counts, by name, the bodies that are being read from a file through descriptors of their own.
+	lent map[Name]int
 }
 
 func newDescriptors(fsys vfs.FS, limit int) *descriptors {
-	d := &descriptors{fs: fsys, limit: limit}
+	d := &descriptors{fs: fsys, limit: limit, lent: map[Name]int{}}
 	d.released.L = &d.mu
 	return d
 }

@@ -22,38 +22,38 @@ type heldTail struct {
 	bytes []byte
 }
 
-// append adds bytes at the file's end, and may hold them back if allowed to.
-func (f *File) append(raw []byte, offset int64, mayHold bool) error {
+// append adds a record, whose bytes are raw and then rest, at the file's end. It may hold them back if allowed to.
+func (f *File) append(raw, rest []byte, offset int64, mayHold bool) error {
 	t := &f.held
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if len(t.bytes) == 0 {
 		t.at = offset
 	}
-	if mayHold && (t.at-1)/blockBytes == (offset+int64(len(raw))-1)/blockBytes {
+	if mayHold && (t.at-1)/blockBytes == (offset+int64(len(raw)+len(rest))-1)/blockBytes {
 		if t.bytes == nil {
 			t.bytes = make([]byte, 0, blockBytes)
 		}
-		t.bytes = append(t.bytes, raw...)
+		t.bytes = append(append(t.bytes, raw...), rest...)
 		return nil
 	}
-	return f.withHandle(func(handle vfs.File) error { return t.write(handle, raw, mayHold) })
+	return f.withHandle(func(handle vfs.File) error { return t.write(handle, raw, rest, mayHold) })
 }
 
-// write writes what is held, and then more. The caller has the lock.
-func (t *heldTail) write(handle vfs.File, more []byte, keepBuffer bool) (err error) {
-	first, second := t.bytes, more
-	if len(first) > 0 && len(second) <= blockBytes {
-		first, second = append(first, second...), nil
+// write writes what is held, and then raw and rest. The caller has the lock.
+func (t *heldTail) write(handle vfs.File, raw, rest []byte, keepBuffer bool) (err error) {
+	parts, at := [...][]byte{t.bytes, raw, rest}, t.at
+	if len(raw)+len(rest) <= blockBytes {
+		parts = [...][]byte{append(append(t.bytes, raw...), rest...), nil, nil}
 	}
-	if len(first) > 0 {
-		_, err = handle.WriteAt(first, t.at)
-	}
-	if len(second) > 0 && err == nil {
-		_, err = handle.WriteAt(second, t.at+int64(len(first)))
+	for _, part := range parts {
+		if len(part) > 0 && err == nil {
+			_, err = handle.WriteAt(part, at)
+			at += int64(len(part))
+		}
 	}
 	if err == nil && keepBuffer {
-		t.bytes = first[:0]
+		t.bytes = t.bytes[:0]
 	} else if err == nil {
 		t.bytes = nil
 	}
@@ -63,7 +63,7 @@ func (t *heldTail) write(handle vfs.File, more []byte, keepBuffer bool) (err err
 func (t *heldTail) flush(handle vfs.File) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.write(handle, nil, false)
+	return t.write(handle, nil, nil, false)
 }
 
 // copyTo fills as much of a read as it holds. It returns the length of the part before

@@ -4,9 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/warrenmq/warren/internal/body"
 )
 
 // Machine is the state that a log's entries drive. The log calls it while it
@@ -46,6 +49,7 @@ type Log struct {
 	config  LogConfig
 	dir     string
 	machine Machine
+	links   *body.Links
 
 	nextNumber  uint64
 	lastFetched atomic.Uint64
@@ -130,31 +134,25 @@ func (l *Log) AppendBatch(batch *Batch, first MessageID) error {
 		return ErrFull
 	}
 	defer l.writingSince.start().stop()
-	if err := l.makeRoom(batch.Size() + len(batch.spill)); err != nil {
+	if err := l.makeRoom(batch.Size() + batch.spilledBytes()); err != nil {
 		return err
 	}
-	// The publish comes last: a crash in between leaves chunks that nothing refers to.
-	for chunk := range batch.chunks(first) {
-		if err := l.writeCopy(chunk); err != nil {
+	// The publish comes last: a crash in between leaves a link or chunks that nothing refers to.
+	if batch.Filed() {
+		if err := l.link(first, batch.large); err != nil {
 			return err
 		}
 	}
-	return l.write(batch.record(first), batch.raw)
+	if err := batch.eachChunk(first, l.writeCopy); err != nil {
+		return err
+	}
+	return l.write(batch.record(first), batch.raw, nil)
 }
 
+// writeCopy is write for a record whose payload has no room before it.
 func (l *Log) writeCopy(r Record) error {
-	const keptScratchBytes = 1 << 10
-	raw := l.scratch[:0]
-	if len(r.Payload) > keptScratchBytes {
-		buffer := scanBuffers.Get().(*[scanBufferBytes]byte)
-		defer scanBuffers.Put(buffer)
-		raw = buffer[:0]
-	}
-	raw = append(append(raw, make([]byte, FramingBytes)...), r.Payload...)
-	if len(r.Payload) <= keptScratchBytes {
-		l.scratch = raw
-	}
-	return l.write(r, raw)
+	l.scratch = slices.Grow(l.scratch[:0], FramingBytes)[:FramingBytes]
+	return l.write(r, l.scratch, r.Payload)
 }
 
 // stamp returns a record with the log's current index and synced index.
@@ -162,8 +160,8 @@ func (l *Log) stamp() Record {
 	return Record{Index: l.written.index, Term: l.term, Synced: l.commit.syncedIndex.Load(), Time: time.Now().UnixMilli()}
 }
 
-// write frames raw as r, appends it to the active file, and applies it.
-func (l *Log) write(r Record, raw []byte) error {
+// write appends a record to the active file, and applies it. Its bytes are raw, which has room for its framing, and then rest.
+func (l *Log) write(r Record, raw, rest []byte) error {
 	r.Index, r.Term, r.Synced = l.written.index, l.term, l.commit.syncedIndex.Load()
 	if r.Kind.IsEntry() {
 		r.Index++
@@ -171,12 +169,12 @@ func (l *Log) write(r Record, raw []byte) error {
 	if l.config.Committed != nil {
 		r.Committed = l.config.Committed()
 	}
-	r.frame(raw, l.written.file.Seed, l.written.offset)
+	r.putFraming(raw, rest, l.written.file.Seed, l.written.offset)
 	queued, journaled := r.Kind.IsEntry() && l.config.Class == Durable, l.store.journal.busy.Load()
-	if err := l.writeRaw(raw, r.Index, messagesIn(&r), queued && journaled); err != nil {
+	if err := l.writeRaw(raw, rest, r.Index, messagesIn(&r), queued && journaled); err != nil {
 		return err
 	}
-	if queued && !journaled && len(raw) <= aheadRecordBytes && !l.store.Full() {
+	if queued && !journaled && len(raw)+len(rest) <= aheadRecordBytes && !l.store.Full() {
 		l.written.file.writeAhead(l.written.offset, l.store.options.SegmentBytes)
 	}
 	l.applied = r
@@ -185,14 +183,14 @@ func (l *Log) write(r Record, raw []byte) error {
 	return nil
 }
 
-func (l *Log) writeRaw(raw []byte, index, messages uint64, mayHold bool) error {
+func (l *Log) writeRaw(raw, rest []byte, index, messages uint64, mayHold bool) error {
 	l.sealed = false
-	if err := l.written.file.append(raw, l.written.offset, mayHold); err != nil {
+	if err := l.written.file.append(raw, rest, l.written.offset, mayHold); err != nil {
 		return l.failed(err)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.written.offset += int64(len(raw))
+	l.written.offset += int64(len(raw) + len(rest))
 	l.written.index = index
 	l.written.messages += messages
 	return nil

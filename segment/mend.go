@@ -56,6 +56,9 @@ func (l *Log) mend() error {
 			}
 		}
 	}
+	if err := l.links.Sync(); err != nil {
+		return err
+	}
 	if durable.file != l.written.file || len(l.unfinished) > 0 {
 		if err := l.removeUnfinished(); err != nil {
 			return err

@@ -2,25 +2,26 @@ package segment
 
 import (
 	"encoding/binary"
-	"errors"
 	"math"
 
 	"github.com/cespare/xxhash/v2"
+
+	"github.com/warrenmq/warren/internal/body"
 )
 
 const (
 	// FramingBytes is the size of a record without its payload.
 	FramingBytes = 64
 	// MaxRecordBytes bounds a record, framing included.
-	MaxRecordBytes = 256 << 10
+	MaxRecordBytes = FramingBytes + MaxPayloadBytes
 	// MaxPayloadBytes bounds a record's payload.
-	MaxPayloadBytes = MaxRecordBytes - FramingBytes
+	MaxPayloadBytes = body.PieceBytes
 
 	checksummedFrom = 16
 )
 
 // ErrCorrupt reports bytes that are not what was written.
-var ErrCorrupt = errors.New("damaged record")
+var ErrCorrupt = body.ErrCorrupt
 
 var le = binary.LittleEndian
 
@@ -68,6 +69,8 @@ const (
 	FlagSpilled
 	// FlagExpiring marks a publish in which some message has its own time to live.
 	FlagExpiring
+	// FlagFiled marks one message whose body has a file of its own. In its place the record has that file's ID.
+	FlagFiled
 )
 
 // Record is a decoded record. Its payload aliases the bytes it was read from.
@@ -96,17 +99,27 @@ type Record struct {
 
 func marker(seed uint64) uint32 { return uint32(seed>>32) | 1 }
 
-func checksum(raw []byte, seed uint64, offset int64) uint64 {
+// checksum is that of a record whose bytes are raw and then rest.
+func checksum(raw, rest []byte, seed uint64, offset int64) uint64 {
 	var digest xxhash.Digest
 	digest.ResetWithSeed(seed ^ uint64(offset))
 	_, _ = digest.Write(raw[checksummedFrom:]) // It never fails.
+	if len(rest) > 0 {
+		_, _ = digest.Write(rest)
+	}
 	return digest.Sum64()
 }
 
 // frame fills the first FramingBytes of raw, whose rest is the payload, and
 // points r at it.
 func (r *Record) frame(raw []byte, seed uint64, offset int64) {
-	r.Payload, r.Offset, r.End = raw[FramingBytes:], offset, offset+int64(len(raw))
+	r.Payload = raw[FramingBytes:]
+	r.putFraming(raw, nil, seed, offset)
+}
+
+// putFraming fills the first FramingBytes of a record whose bytes are raw and then rest.
+func (r *Record) putFraming(raw, rest []byte, seed uint64, offset int64) {
+	r.Offset, r.End = offset, offset+FramingBytes+int64(len(r.Payload))
 	le.PutUint32(raw, marker(seed))
 	le.PutUint32(raw[4:], uint32(len(r.Payload)))
 	raw[16], raw[17] = byte(r.Kind), byte(r.Flags)
@@ -117,7 +130,7 @@ func (r *Record) frame(raw []byte, seed uint64, offset int64) {
 	le.PutUint64(raw[40:], r.Synced)
 	le.PutUint64(raw[48:], uint64(r.Time))
 	le.PutUint64(raw[56:], uint64(r.First))
-	le.PutUint64(raw[8:], checksum(raw, seed, offset))
+	le.PutUint64(raw[8:], checksum(raw, rest, seed, offset))
 }
 
 // commitLag is how Committed is stored: one more than its distance from Index, or zero.
@@ -159,7 +172,7 @@ func PeekRecord(raw []byte, seed uint64, offset int64) (Record, error) {
 func DecodeRecord(raw []byte, seed uint64, offset int64) (Record, error) {
 	r, err := PeekRecord(raw, seed, offset)
 	size := int(r.End - r.Offset)
-	if err != nil || r.Kind == KindGap || size > len(raw) || le.Uint64(raw[8:]) != checksum(raw[:size], seed, offset) {
+	if err != nil || r.Kind == KindGap || size > len(raw) || le.Uint64(raw[8:]) != checksum(raw[:size], nil, seed, offset) {
 		return Record{}, ErrCorrupt
 	}
 	r.Payload = raw[FramingBytes:size]

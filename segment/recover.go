@@ -2,6 +2,7 @@ package segment
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -20,7 +21,12 @@ type Damage struct {
 	Offset, End int64
 	// Messages is how many were in it, if it is the end of its log and the witness counted them.
 	Messages uint64
+	// Body, if it is set, is the path of the body's file that the bytes are in. File then has its message's record.
+	Body string
 }
+
+// Path is that of the file that the bytes are in.
+func (d Damage) Path() string { return cmp.Or(d.Body, d.File.Path()) }
 
 // Recovery says what opening a log found.
 type Recovery struct {
@@ -48,7 +54,8 @@ func (f *File) Header() (Header, error) {
 }
 
 func (s *Store) newLog(config LogConfig, machine Machine) *Log {
-	return &Log{store: s, config: config, dir: s.LogDir(config.Class, config.ID), machine: machine, nextNumber: 1}
+	dir := s.LogDir(config.Class, config.ID)
+	return &Log{store: s, config: config, dir: dir, machine: machine, links: s.bodies.Links(dir, config.Class != Transient), nextNumber: 1}
 }
 
 // OpenLog replays a log's last checkpoint and later entries into a new machine.
@@ -60,6 +67,11 @@ func (s *Store) OpenLog(config LogConfig, machine Machine) (*Log, Recovery, erro
 	}
 	if err := s.journal.ensureReplayed(config.ID); err != nil {
 		return nil, Recovery{}, err
+	}
+	if config.Class == Durable {
+		if err := s.relinker.ensureRelinked(config.ID); err != nil {
+			return nil, Recovery{}, err
+		}
 	}
 	files, litter, err := s.listFiles(l.dir)
 	if err != nil {

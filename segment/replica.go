@@ -40,6 +40,9 @@ func (l *Log) AppendEntry(r *Record) error {
 	if err != nil {
 		return err
 	}
+	if err = l.linkEntry(r); err != nil {
+		return err
+	}
 	l.term = r.Term
 	return l.writeCopy(*r)
 }
@@ -70,6 +73,9 @@ func (l *Log) Release(owner sync.Locker) error {
 // open. If the index is zero, or no checkpoint is that old, it drops the whole log. Forget is called
 // with each file before that changes.
 func (s *Store) CutLog(id LogID, index uint64, forget func(*File) error) error {
+	if err := s.relinker.ensureRelinked(id); err != nil {
+		return err
+	}
 	// A patch replayed after a crash would bring the entries back.
 	if err := s.journal.flush(); err != nil {
 		return err

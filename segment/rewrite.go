@@ -134,8 +134,9 @@ func (w *rewriter) take(r *Record) (err error) {
 			r.Flags &^= FlagCompressed
 			w.emit(*r, 0)
 		}
-	case r.Kind == KindPublish && r.Flags&FlagSpilled != 0:
+	case r.Kind == KindPublish && r.Flags&(FlagSpilled|FlagFiled) != 0:
 		if w.Live(r.First) {
+			w.endBatch()
 			w.emit(*r, len(r.Payload))
 		}
 	case r.Kind == KindPublish:

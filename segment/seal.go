@@ -30,7 +30,7 @@ func (l *Log) Seal(owner sync.Locker) error {
 	}
 	checkpointAt := l.written.offset
 	raw := appendCheckpoint(nil, state, l.stamp(), l.written.file.Seed, checkpointAt)
-	if err := l.writeRaw(raw, l.written.index, 0, false); err != nil {
+	if err := l.writeRaw(raw, nil, l.written.index, 0, false); err != nil {
 		return err
 	}
 	// The seal then extends the file, so a part of it that a power cut drops reads as zeros.

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/warrenmq/warren/internal/body"
 	"github.com/warrenmq/warren/internal/vfs"
 )
 
@@ -27,6 +28,7 @@ const (
 	transientDir  = "transient"
 	journalDir    = "journal"
 	poolDir       = "pool"
+	incomingDir   = "incoming"
 	quarantineDir = "quarantine"
 	lockFile      = "lock"
 )
@@ -41,7 +43,9 @@ type Options struct {
 	MaxOpenFiles int
 	// ReserveBytes is the space held back for draining a full disk: 1 MiB.
 	ReserveBytes int64
-	Logger       *slog.Logger
+	// BodyBudget is the memory that large bodies share: body.DefaultBudget.
+	BodyBudget int64
+	Logger     *slog.Logger
 	// witnessEvery is how often the witness writes: 500 ms.
 	witnessEvery time.Duration
 }
@@ -87,6 +91,8 @@ type Store struct {
 	syncer      syncer
 	journal     journal
 	witness     witness
+	bodies      *body.Store
+	relinker    relinker
 	// rescuing gives each rescued file a number of its own.
 	rescuing  sync.Mutex
 	full      atomic.Bool
@@ -109,6 +115,8 @@ func OpenStore(fsys vfs.FS, dir string, options Options) (*Store, error) {
 		fs: fsys, dir: filepath.Clean(dir), options: options,
 		descriptors: newDescriptors(fsys, options.MaxOpenFiles), closing: make(chan struct{}),
 	}
+	s.bodies = body.NewStore(fsys, filepath.Join(s.dir, incomingDir), body.Options{Budget: options.BodyBudget, Refusal: s.refusal, OnFailure: s.noteBodyFailure})
+	s.descriptors.bodies = s.bodies
 	s.syncer.init(s)
 	s.journal.store = s
 	err := vfs.MkdirAll(fsys, s.dir)
@@ -153,6 +161,9 @@ func (s *Store) prepare() error {
 	if err := s.witness.open(s); err != nil {
 		return err
 	}
+	if err := s.relinker.start(s); err != nil {
+		return err
+	}
 	if !s.Full() {
 		s.noteFailure(s.makeReserve())
 	}
@@ -166,7 +177,7 @@ func (s *Store) prepare() error {
 }
 
 func (s *Store) makeDirectories() error {
-	for _, name := range []string{queuesDir, transientDir, journalDir, poolDir} {
+	for _, name := range []string{queuesDir, transientDir, journalDir, poolDir, incomingDir} {
 		if err := vfs.MkdirAll(s.fs, filepath.Join(s.dir, name)); err != nil {
 			return err
 		}
@@ -211,6 +222,7 @@ func (s *Store) repeat(chore func(), every time.Duration) {
 func (s *Store) tidy() {
 	s.journal.retireIfQuiet()
 	s.emptyPool(poolIdleTime)
+	s.bodies.Tidy()
 	s.checkSpace()
 }
 
@@ -226,6 +238,7 @@ func (s *Store) close() error {
 	s.syncer.running.Wait()
 	s.witness.flush()
 	s.syncer.running.Wait()
+	s.bodies.Close()
 	err := s.journal.close()
 	s.warn("removing spare files", vfs.RemoveAll(s.fs, filepath.Join(s.dir, poolDir)))
 	return errors.Join(err, s.lock.Close())
@@ -233,6 +246,9 @@ func (s *Store) close() error {
 
 // FS is the file system that the store is on.
 func (s *Store) FS() vfs.FS { return s.fs }
+
+// Bodies is what the store's large bodies share.
+func (s *Store) Bodies() *body.Store { return s.bodies }
 
 // SegmentBytes is the size at which a log starts a new file.
 func (s *Store) SegmentBytes() int64 { return s.options.SegmentBytes }
@@ -265,6 +281,7 @@ func (s *Store) Logs(class Class) ([]LogID, error) {
 // DeleteLog durably removes a log that is not open.
 func (s *Store) DeleteLog(class Class, id LogID) error {
 	// A failing disk must not keep space from being freed.
+	s.relinker.forget(id)
 	s.warn("forgetting a log", s.witness.forget(logKey{class, id}))
 	if class >= Metadata {
 		s.warn("forgetting a log", s.witness.forget(logKey{class, MirrorID}))

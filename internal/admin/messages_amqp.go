@@ -134,6 +134,19 @@ func (r *GetRequest) limits() (count, truncate int, err error) {
 	return min(count, maxGetMessages), truncate, err
 }
 
+// describe reads as much of a delivery's body as is wanted, and releases it.
+func (r *GetRequest) describe(d *queue.Delivery, left, truncate int) (m GotMessage, err error) {
+	defer d.Large.Release()
+	shown := d.Body[:min(len(d.Body), truncate)]
+	if d.Large != nil {
+		shown, err = d.Large.Prefix(int64(truncate))
+	}
+	return GotMessage{
+		d.Redelivered, definitions.Text(d.Exchange), definitions.Text(d.RoutingKey), left, listIfEmpty{propertiesOf(d.Properties)},
+		payloadOf(shown, d.BodySize(), r.Encoding == asBase64),
+	}, err
+}
+
 func getMessages(c *call) error {
 	asked, err := readObject[GetRequest](c, "ackmode", "count", "encoding")
 	if err != nil {
@@ -147,13 +160,17 @@ func getMessages(c *call) error {
 	got, size := []GotMessage{}, 0
 	held := map[*broker.Queue][]queue.Held{}
 	for found := true; found && err == nil && len(got) < count && size < maxGetBytes; {
-		found, err = session.Get(c.path.name, false, func(from *broker.Queue, d *queue.Delivery, left int) {
-			m := GotMessage{
-				d.Redelivered, definitions.Text(d.Exchange), definitions.Text(d.RoutingKey), left, listIfEmpty{propertiesOf(d.Properties)},
-				payloadOf(d.Body[:min(len(d.Body), truncate)], len(d.Body), asked.Encoding == asBase64),
-			}
-			got, size, held[from] = append(got, m), size+len(m.Payload.Payload)+len(d.Properties), append(held[from], d.Held())
+		var kept queue.Delivery
+		var left int
+		found, err = session.Get(c.path.name, false, func(from *broker.Queue, d *queue.Delivery, remaining int) {
+			kept, left = queue.Delivery{Message: d.Clone(), Redelivered: d.Redelivered}, remaining
+			held[from] = append(held[from], d.Held())
 		})
+		if found {
+			var m GotMessage
+			m, err = asked.describe(&kept, left, truncate)
+			got, size = append(got, m), size+len(m.Payload.Payload)+len(kept.Properties)
+		}
 	}
 	outcome := ackModes[asked.AckMode]
 	if err != nil || c.request.Context().Err() != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/warrenmq/warren/internal/auth"
+	"github.com/warrenmq/warren/internal/body"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/policy"
 	"github.com/warrenmq/warren/internal/routing"
@@ -30,6 +31,7 @@ type applier struct {
 	deleter    *queueDeleter
 	janitor    *janitor
 	forwarding *forwarding
+	bodies     *body.Store
 	// consumerTimeout is for the queues that set none.
 	consumerTimeout time.Duration
 

@@ -74,7 +74,7 @@ func (a *applier) settingsOf(q *Queue) *policy.Settings {
 // startQueue gives a new queue its settings and its handle.
 func (a *applier) startQueue(q *Queue, settings *policy.Settings) {
 	a.lastSerial++
-	q.serial = a.lastSerial
+	q.serial, q.bodies = a.lastSerial, a.bodies
 	q.settings.Store(settings)
 	q.declaration.init(a.metadata, a.life, q.durable)
 	switch {

@@ -56,6 +56,24 @@ func (b *batcher) confirmTo(report Confirmer) {
 
 // add gives a message the next tag, and adds it to the batches of its queues.
 func (b *batcher) add(m *message.Message, queues []*Queue, how *storage) {
+	if isLarge(m) && len(queues) > 0 {
+		b.addLarge(m, queues, how)
+	} else {
+		b.addToAll(m, queues, how)
+	}
+}
+
+func (b *batcher) addLarge(m *message.Message, queues []*Queue, how *storage) {
+	filed, err := fileBody(queues[0].bodies, m, len(queues))
+	defer filed.Large.Release()
+	if err == nil {
+		b.addToAll(&filed, queues, how)
+	} else if b.confirms() {
+		b.nack(err)
+	}
+}
+
+func (b *batcher) addToAll(m *message.Message, queues []*Queue, how *storage) {
 	if b.confirms() {
 		b.takeTag()
 	}
@@ -103,7 +121,7 @@ func (b *batcher) append(q *Queue, m *message.Message, persistent bool) {
 	if b.confirms() {
 		b.receiptFor(qb).add(b.lastTag)
 	}
-	if qb.batch.Spilled() {
+	if qb.batch.Large() != nil {
 		b.send(qb) // It only points to the caller's body.
 	}
 }

@@ -90,7 +90,7 @@ func (b *Broker) assemble(store *meta.Store, logs *msglog.Store, stored []segmen
 	}
 	return &applier{
 		life: b.life, metadata: b.metadata, cluster: b.cluster, tables: b.tables, users: b.Users, sessions: b.sessions,
-		copies: b.copies, deleter: b.deleter, janitor: b.janitor,
+		copies: b.copies, deleter: b.deleter, janitor: b.janitor, bodies: b.disk.Bodies(),
 		forwarding:      &forwarding{tables: b.tables, metadata: b.metadata, replies: b.replies, exitLog: b.exitLog},
 		consumerTimeout: options.ConsumerTimeout,
 	}

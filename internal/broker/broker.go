@@ -74,7 +74,6 @@ type Broker struct {
 	alarms     *alarms
 	exitLog    *exitLog
 	verifier   *routeVerifier
-	bodies     *bodyBudget
 }
 
 // Open starts a broker on a data directory.
@@ -85,11 +84,12 @@ func Open(options Options) (*Broker, error) {
 	if options.FS == nil {
 		options.FS = vfs.OS{}
 	}
+	options.Store.BodyBudget = cmp.Or(options.Store.BodyBudget, bodyBudget(options.MemoryLimit))
 	disk, err := segment.OpenStore(options.FS, options.Dir, options.Store)
 	if err != nil {
 		return nil, err
 	}
-	b := &Broker{options: options, disk: disk, life: newLifetime(), cluster: options.Cluster, bodies: newBodyBudget(&options, disk)}
+	b := &Broker{options: options, disk: disk, life: newLifetime(), cluster: options.Cluster}
 	if b.cluster == nil {
 		b.cluster = &standalone{localQueue: b.LocalQueue}
 	}

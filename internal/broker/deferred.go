@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"slices"
 
+	"github.com/warrenmq/warren/internal/body"
 	"github.com/warrenmq/warren/internal/message"
 )
 
@@ -40,10 +41,16 @@ func (p *Publisher) Defer(m *message.Message) (*Deferred, error) {
 	return d, nil
 }
 
+// Release follows Send, or the end of a transaction that was not committed.
+func (d *Deferred) Release() { d.Message.Large.Release() }
+
 // Size is about how much memory it takes.
 func (d *Deferred) Size() int {
 	targets := len(d.route.queues) + len(d.route.replies)
 	size := d.Message.EnvelopeBytes() + len(d.Message.Body) + deferredOverheadBytes + targets*deferredTargetBytes
+	if d.Message.Large != nil {
+		size += body.BufferBytes // The rest is in a file, or within the node's budget.
+	}
 	if len(d.Message.Hidden) > 0 {
 		size += len(d.route.delayedProperties)
 	}

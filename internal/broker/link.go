@@ -64,6 +64,13 @@ func (l *LinkPublisher) PublishToEach(m *message.Message, choose func(queues []u
 		p.batcher.takeTag()
 	}
 	p.count(from.exchange, len(chosen))
+	if isLarge(m) && len(chosen) > 1 {
+		// If this fails, so does each queue's own try.
+		if shared, err := fileBody(r.queues[0].bodies, m, len(chosen)); err == nil {
+			defer shared.Large.Release()
+			m = &shared
+		}
+	}
 	for i, q := range r.queues {
 		if len(chosen) > 0 && chosen[0] == q.serial {
 			chosen = chosen[1:]

@@ -52,6 +52,7 @@ func (o outlet) Route(letters []queue.Letter) {
 		} else {
 			router.routeDead(letter)
 		}
+		o.shareBody(letter)
 		if letter.Verdict != fsm.Keep && !certainty.vouchesFor(len(letter.Targets) > 0, router.routedByName()) {
 			// It may have a route that this node has not heard of. The targets that it has get it now, and only once.
 			letter.Verdict = fsm.AskAgain
@@ -62,6 +63,17 @@ func (o outlet) Route(letters []queue.Letter) {
 		for i := range letters {
 			letters[i].Verdict = fsm.AskAgain
 		}
+	}
+}
+
+// shareBody gives a letter with several targets one file of its large body for them all. If that fails, each target tries for itself.
+func (o outlet) shareBody(letter *queue.Letter) {
+	if letter.Large == nil || len(letter.Targets) < 2 {
+		return
+	}
+	if shared, err := o.from.bodies.File(letter.Large); err == nil {
+		letter.Large.Release()
+		letter.Large = shared
 	}
 }
 

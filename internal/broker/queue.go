@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/warrenmq/warren/internal/body"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/policy"
 	"github.com/warrenmq/warren/internal/queue"
@@ -29,6 +30,8 @@ type Queue struct {
 	owner *Session
 
 	handle QueueHandle
+	// bodies is the node's, where the large bodies of its messages get their files.
+	bodies *body.Store
 	// proxy is the handle again, if it is durable.
 	proxy LeaderProxy
 	// copy is this node's, if it has one.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/warrenmq/warren/internal/bodytransfer"
 	"github.com/warrenmq/warren/internal/cluster/consensus"
 	"github.com/warrenmq/warren/internal/cluster/placement"
 	"github.com/warrenmq/warren/internal/cluster/remote"
@@ -26,6 +27,7 @@ type parts struct {
 	leases     *leases
 	forks      *forkFinder
 	heartbeats *heartbeats
+	bodies     *bodytransfer.Service
 	remote     *remote.Links
 	peers      *mesh.Peers
 	quorum     *quorum
@@ -77,7 +79,8 @@ func (p *parts) assembleLinks(n *Node) {
 		forks: p.forks, ages: n.ages,
 	}
 	heartbeatCall.Handle(&p.mux, p.heartbeats.answer)
-	p.remote = remote.NewLinks(metadataView{p, e}, 2*e.patience())
+	p.bodies = bodytransfer.New(n.logs.Disk(), &p.mux)
+	p.remote = remote.NewLinks(metadataView{p, e}, p.bodies, 2*e.patience())
 	p.peers = mesh.NewPeers(mesh.PeersOptions{
 		Self: p.metadata.self, Mux: &p.mux, Services: []mesh.Service{p.heartbeats.attach, p.remote.Attach},
 		SuspectAfter: e.suspectAfter(), DownAfter: e.tick, Logger: e.logger,
@@ -113,7 +116,7 @@ func (p *parts) assembleLogs(n *Node, disk *segment.Store) (err error) {
 	p.logs, err = placement.Open(placement.Options{
 		Metadata: metadataView{p, e}, Peers: p.peers, Links: p.remote, Running: e.running, Patience: e.patience(),
 		Replication: replication.Options{
-			Store: disk, Mux: &p.mux, Logger: e.logger, SyncRate: n.options.SyncRate, StallTime: max(e.tick/2, time.Second),
+			Store: disk, Mux: &p.mux, Bodies: p.bodies, Logger: e.logger, SyncRate: n.options.SyncRate, StallTime: max(e.tick/2, time.Second),
 		},
 	})
 	return err

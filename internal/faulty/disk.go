@@ -117,6 +117,10 @@ func (d *disk) Rename(from, to string) error {
 	return d.onBoth(func(fs vfs.FS) error { return fs.Rename(from, to) })
 }
 
+func (d *disk) Link(from, to string) error {
+	return d.onBoth(func(fs vfs.FS) error { return fs.Link(from, to) })
+}
+
 func (d *disk) Mkdir(path string) error {
 	return d.onBoth(func(fs vfs.FS) error { return fs.Mkdir(path) })
 }

@@ -119,6 +119,9 @@ func (f *Flow) wantsConsumer() bool { return f.intake.current == 0 && f.wanted()
 func (f *Flow) step() {
 	post := f.inbox.take()
 	done := f.takeAnswers(post.answers)
+	if err := loadBodies(post.delivered); err != nil {
+		post.delivered, post.failure = nil, err // The source takes them back when the link starts again.
+	}
 	done = append(done, f.admit(post.delivered)...)
 	f.failure = cmp.Or(f.failure, post.failure)
 	if f.failure == nil {
@@ -129,6 +132,25 @@ func (f *Flow) step() {
 	f.retries.schedule()
 	f.inbox.heldBytes.Store(f.committedBytes)
 	f.pump.Meter.noteHeld(f.ledger.unacked, f.retries.reason)
+}
+
+// loadBodies reads large bodies into memory, which a local source cannot do under its queue's lock.
+func loadBodies(parcels []*parcel) error {
+	for _, p := range parcels {
+		large := p.Large
+		if large == nil {
+			continue
+		}
+		if !large.TryHold() {
+			return errCancelled
+		}
+		err := p.Load()
+		large.Release()
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // takeAnswers returns the parcels that the destination now has.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/warrenmq/warren/internal/body"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/queue"
@@ -36,6 +37,8 @@ type localDelivery struct {
 	to    *localConsumer
 	held  queue.Held
 	bytes int
+	// large is its parcel's hold, which lasts until it is settled.
+	large *body.Body
 }
 
 // localConsumer implements queue.Sink.
@@ -94,7 +97,7 @@ func (s *localSource) release(bytes int) {
 func (s *localSource) setAside(p *parcel) {
 	s.mu.Lock()
 	delivery := s.unacked[p.tag]
-	s.unacked[p.tag] = localDelivery{to: delivery.to, held: delivery.held}
+	s.unacked[p.tag] = localDelivery{to: delivery.to, held: delivery.held, large: delivery.large}
 	s.mu.Unlock()
 	s.release(delivery.bytes)
 }
@@ -107,9 +110,9 @@ func (c *localConsumer) Deliver(deliveries []queue.Delivery) {
 	for i := range deliveries {
 		d := &deliveries[i]
 		s.lastTag++
-		s.unacked[s.lastTag] = localDelivery{c, d.Held(), len(d.Body)}
-		s.heldBytes += len(d.Body)
 		parcels[i] = &parcel{Message: d.Clone(), redelivered: d.Redelivered, consumer: c.id, tag: s.lastTag}
+		s.unacked[s.lastTag] = localDelivery{c, d.Held(), d.BodySize(), parcels[i].Large}
+		s.heldBytes += d.BodySize()
 	}
 	s.inbox.deliver(parcels)
 }
@@ -146,6 +149,7 @@ func (s *localSource) takeRun(tags []uint64) (to *localConsumer, held []queue.He
 		}
 		held = append(held, delivery.held)
 		bytes += delivery.bytes
+		delivery.large.Release()
 		delete(s.unacked, tag)
 	}
 	return to, held, bytes

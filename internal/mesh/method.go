@@ -21,6 +21,8 @@ const (
 	Replication
 	// CatchUp is for the checkpoints and bodies that a replica lacks.
 	CatchUp
+	// Bodies is for the pieces of large bodies.
+	Bodies
 	laneCount
 )
 

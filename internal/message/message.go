@@ -7,13 +7,15 @@
 // priority, the route) is copied into the envelope once, on arrival, so a queue
 // reads neither the properties nor the body.
 //
-// The package does no I/O, and no input causes a panic.
+// No input causes a panic, and only Load waits for a disk.
 package message
 
 import (
 	"bytes"
 	"errors"
 	"fmt"
+
+	"github.com/warrenmq/warren/internal/body"
 )
 
 // Format says how a message's properties and body are encoded. It is stored with the message.
@@ -53,7 +55,29 @@ type Message struct {
 	// Hidden is the contents of a table with its BCC header, which consumers do not see but which routes its dead letters.
 	Hidden     []byte
 	Properties []byte
-	Body       []byte
+	// Body is nil if Large is set.
+	Body  []byte
+	Large *body.Body
+}
+
+// BodySize is the size of its body, large or not.
+func (m *Message) BodySize() int {
+	if m.Large != nil {
+		return int(m.Large.Size)
+	}
+	return len(m.Body)
+}
+
+// Load reads a large body into memory, for a user that needs it whole. It leaves the hold on it to the caller.
+func (m *Message) Load() error {
+	if m.Large == nil {
+		return nil
+	}
+	whole, err := m.Large.Prefix(m.Large.Size)
+	if err == nil {
+		m.Body, m.Large = whole, nil
+	}
+	return err
 }
 
 // EnvelopeBytes is the size of all but the body.
@@ -61,7 +85,7 @@ func (m *Message) EnvelopeBytes() int {
 	return len(m.Exchange) + len(m.RoutingKey) + len(m.Hidden) + len(m.Properties)
 }
 
-// Clone returns a copy that shares no bytes with m.
+// Clone returns a copy that shares no bytes with m. It has a hold on any large body, which the caller releases.
 func (m *Message) Clone() Message {
 	clone := *m
 	raw := make([]byte, 0, m.EnvelopeBytes()+len(m.Body))
@@ -69,7 +93,7 @@ func (m *Message) Clone() Message {
 		raw = append(raw, *field...)
 		*field = raw[len(raw)-len(*field):]
 	}
-	clone.Hidden = bytes.Clone(m.Hidden)
+	clone.Hidden, clone.Large = bytes.Clone(m.Hidden), m.Large.Hold()
 	return clone
 }
 

@@ -75,7 +75,7 @@ func (c *Copy) Export(wanted *index.Set, emit func(segment.MessageID, *segment.B
 		held := wanted.Common(l.recorder.state.Retained())
 		l.Unlock()
 		last, _ := wanted.Last()
-		e := exporter{log: l, emit: emit}
+		e := exporter{log: l, emit: emit, byReference: true}
 		next, err = e.run(scanner, &held, last+1)
 		return err
 	})
@@ -88,13 +88,24 @@ type exporter struct {
 	emit  func(segment.MessageID, *segment.Batch) bool
 	batch segment.Batch
 	first segment.MessageID
+	// byReference leaves a body that has a file of its own for the receiver to fetch.
+	byReference bool
+}
+
+func (e *exporter) read(scanner *Scanner, id segment.MessageID) (*message.Message, index.Run, error) {
+	m, lost, err := scanner.ReadEnvelope(id)
+	if m == nil || m.Large == nil || e.byReference && m.Large.HasFile() {
+		return m, lost, err
+	}
+	return scanner.ReadWhole(id)
 }
 
 // run returns the first ID that it did not get to, or end.
 func (e *exporter) run(scanner *Scanner, ids *index.Set, end segment.MessageID) (segment.MessageID, error) {
+	defer e.batch.Reset()
 	for run := range ids.Runs() {
 		for id := run.First; id < run.Next; id++ {
-			m, lost, err := scanner.Read(id)
+			m, lost, err := e.read(scanner, id)
 			switch {
 			case err != nil:
 				return 0, err
@@ -122,6 +133,9 @@ func (e *exporter) add(id segment.MessageID, m *message.Message) bool {
 	}
 	e.first = id
 	e.batch.Add(m) // It fitted in a record before.
+	if m.Large != nil {
+		e.batch.Attach(m.Large.Hold())
+	}
 	return true
 }
 
@@ -154,9 +168,14 @@ func (c *Copy) Import(batches iter.Seq2[segment.MessageID, *segment.Batch]) erro
 			return err
 		}
 		var found index.Set
+		l.Lock()
 		for _, span := range table.Spans() {
 			found.Add(span.Run)
+			if span.Filed {
+				l.recorder.linked.Add(span.Run)
+			}
 		}
+		l.Unlock()
 		l.recorder.catalog.AddFetched(file, table)
 		noteFound(l, &found)
 		return nil

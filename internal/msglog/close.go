@@ -51,6 +51,7 @@ func (l *Log) destroy() error {
 	}
 	if l.IsOpen() {
 		l.quiesce()
+		defer l.files.Links().Abandon()
 		files := filesOf(l.recorder.catalog.Segments())
 		if len(files) == 0 && !l.spec.Stored && l.files.Broken() == nil {
 			return nil

@@ -17,6 +17,7 @@ type janitor struct {
 	// visiting orders visits, and guards the compactor.
 	visiting  sync.Mutex
 	compactor compactor
+	links     linkSweeper
 
 	// The rest is guarded by the log's lock.
 	protector protector
@@ -43,6 +44,8 @@ type sweep struct {
 	// retained is durable, if synced is set.
 	retained index.Set
 	synced   bool
+	// reclaimed says that the dead segments have been removed.
+	reclaimed bool
 	// pinned says that a follower or a backup still needs some sealed segment as it is.
 	pinned bool
 }
@@ -52,6 +55,7 @@ func newJanitor(l *Log) *janitor {
 		log:       l,
 		compactor: compactor{store: l.store, files: l.files, catalog: l.recorder.catalog, stopping: &l.stopping, warn: l.Warn},
 		protector: protector{log: l},
+		links:     linkSweeper{log: l},
 	}
 }
 
@@ -149,6 +153,9 @@ func (j *janitor) upkeep() {
 	if swept.synced {
 		finished = j.protect(isQuietFor(options.SleepAfter)) && finished
 	}
+	if !isQuietFor(options.SleepAfter) && !l.files.Links().IsSynced() {
+		finished = false // Sealing syncs them, but a doze would keep their incoming files until then.
+	}
 	if finished && isQuietFor(options.SleepAfter) && j.sleep() || l.stopped != nil {
 		return
 	}
@@ -161,18 +168,21 @@ func (j *janitor) upkeep() {
 }
 
 // sweep syncs the files and removes the dead ones. It releases the lock meanwhile.
-func (j *janitor) sweep() sweep {
+func (j *janitor) sweep() (swept sweep) {
 	l, r := j.log, j.log.recorder
+	j.links.list()
 	full := l.store.disk.Full()
 	// On a full disk a checkpoint must earn its space.
-	if !full || j.compactor.hasDeadSegment(r.state.Retained()) {
+	if !full || j.compactor.hasDeadSegment(r.state.Retained()) || j.links.hasDead() {
 		if err := l.writer.heal(); err != nil && !j.faulted {
 			j.faulted = true
 			l.Warn("starting a segment", err)
 		}
 	}
 	segments, raft, asOf := r.catalog.Segments(), r.raft, l.writer.LastIndex()
-	swept := sweep{retained: r.retained(), pinned: !r.pins.isEmpty()}
+	swept = sweep{retained: r.retained(), pinned: !r.pins.isEmpty()}
+	dead := j.links.findDead(&swept.retained)
+	defer func() { j.links.finish(dead, swept.reclaimed) }()
 	err := l.files.Broken()
 	if err == nil && j.unsynced {
 		j.unsynced = false
@@ -199,6 +209,7 @@ func (j *janitor) sweep() sweep {
 		return swept
 	}
 	l.Unlocked(func() { swept.survivors = j.compactor.removeDead(sealed, &swept.retained) })
+	swept.reclaimed = true
 	return swept
 }
 
@@ -215,7 +226,7 @@ func (j *janitor) sweepReplica(raft *replication.LogState, asOf uint64, sealed [
 	count := len(sealed)
 	sealed = slices.DeleteFunc(sealed, func(s *index.Segment) bool { return !s.File.Fetched() && s.File.Number >= floor.Number })
 	swept.survivors = j.compactor.removeDead(sealed, &swept.retained)
-	swept.synced = true
+	swept.synced, swept.reclaimed = true, true
 	swept.pinned = swept.pinned || len(sealed) < count
 }
 
@@ -339,4 +350,5 @@ func (l *Log) Scrub(pause func(bytes int64) bool) {
 			return
 		}
 	}
+	l.scrubBodies(pause)
 }

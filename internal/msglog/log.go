@@ -130,7 +130,7 @@ func (l *Log) reportRecovery(recovery segment.Recovery) {
 }
 
 func (l *Log) reportMended(d segment.Damage) {
-	l.store.Report(Damage{Queue: l.spec.Declaration.Label(), File: d.File.Path(), Offset: d.Offset, End: d.End, Mended: true})
+	l.store.Report(Damage{Queue: l.spec.Declaration.Label(), File: d.Path(), Offset: d.Offset, End: d.End, Mended: true})
 }
 
 // Serve is Open for a client's call.
@@ -178,7 +178,7 @@ func (l *Log) load() (segment.Recovery, error) {
 	}
 	l.files, l.recorder = files, r
 	l.writer = &Writer{log: l}
-	l.reader = &Reader{Reader: l.store.pager.NewReader(r.catalog, l.owner.Wake)}
+	l.reader = &Reader{Reader: l.newReader(l.owner.Wake)}
 	l.janitor = newJanitor(l)
 	return recovery, nil
 }

@@ -124,6 +124,22 @@ func (o *Offline) Remove(file *segment.File) error {
 	return o.log.files.Remove(file)
 }
 
+// RemoveBodies deletes the links of those settled messages that have one. Seal makes that durable.
+func (o *Offline) RemoveBodies(settled *index.Set) error {
+	l := o.log
+	l.Lock()
+	defer l.Unlock()
+	l.janitor.links.list()
+	removal := l.files.Links().BeginRemoval()
+	defer removal.End()
+	for id := range new(l.recorder.linked.Common(settled)).IDs() {
+		if _, err := removal.Remove(uint64(id)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (o *Offline) segmentsOf(file *segment.File) []*index.Segment {
 	return slices.DeleteFunc(o.log.recorder.catalog.Segments(), func(s *index.Segment) bool { return s.File != file })
 }
@@ -169,6 +185,9 @@ func (o *Offline) MakeLocal() error { return o.log.role().leaveGroup() }
 func Explain(r *segment.Record) string {
 	switch r.Kind {
 	case segment.KindPublish:
+		if reference, filed := r.Filed(); filed {
+			return fmt.Sprintf("message %s, whose %d bytes are in the file of body %s", r.First, reference.Size, reference.ID)
+		}
 		return "messages " + index.Run{First: r.First, Next: r.First + segment.MessageID(r.Count)}.String()
 	case segment.KindChunk:
 		return fmt.Sprintf("part %d of message %s", r.Count+1, r.First)

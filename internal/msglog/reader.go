@@ -46,20 +46,46 @@ func (r *Reader) keepWarm(used bool) {
 	}
 }
 
+func (l *Log) newReader(wake func()) *pager.Reader {
+	reader := l.store.pager.NewReader(l.recorder.catalog, wake)
+	reader.OnBadBody = l.foundBadBody
+	return reader
+}
+
 // Scanner reads messages from anywhere in a log, and waits for the disk, so it is used without the log's lock.
 type Scanner struct{ reader *pager.Reader }
 
 // NewScanner returns one for the open log. Recent says that it will mostly read what has just been written.
 func (l *Log) NewScanner(recent bool) *Scanner {
-	reader := l.store.pager.NewReader(l.recorder.catalog, nil)
+	reader := l.newReader(nil)
 	reader.Fresh, reader.Mode = recent, pager.Lazy
 	return &Scanner{reader}
 }
 
-// Read returns a message that lasts until the next Read, or else the run of unreadable messages that it is in.
+// Read returns a message that lasts until the next read, or else the run of unreadable messages that it is in.
 func (s *Scanner) Read(id segment.MessageID) (m *message.Message, lost index.Run, err error) {
 	s.reader.Release()
 	m, err = s.reader.Read(id)
+	lost, err = AsLost(err)
+	return m, lost, err
+}
+
+// ReadWhole is Read for a user that needs even a large body in memory.
+func (s *Scanner) ReadWhole(id segment.MessageID) (m *message.Message, lost index.Run, err error) {
+	m, lost, err = s.Read(id)
+	if m == nil {
+		return nil, lost, err
+	}
+	if err = m.Load(); err != nil {
+		return nil, lost, err
+	}
+	return m, lost, nil
+}
+
+// ReadEnvelope is Read that does not verify a large body.
+func (s *Scanner) ReadEnvelope(id segment.MessageID) (m *message.Message, lost index.Run, err error) {
+	s.reader.Release()
+	m, err = s.reader.ReadEnvelope(id)
 	lost, err = AsLost(err)
 	return m, lost, err
 }

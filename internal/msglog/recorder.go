@@ -29,6 +29,10 @@ type recorder struct {
 	// raft is nil unless the log is replicated. Missing then has the messages that this copy may have no body for.
 	raft    *replication.LogState
 	missing index.Set
+	// linked has the messages that may have a link to a body's file. Those of earlier files join it when the janitor lists them.
+	linked index.Set
+	// active is the last file.
+	active *segment.File
 	// failure is why the state refused an entry. It sees none after that.
 	failure error
 	// While the log opens: whether it had a checkpoint, and damage after that.
@@ -84,6 +88,7 @@ func (r *recorder) Snapshot() []byte {
 }
 
 func (r *recorder) AddFile(file *segment.File, followed bool) {
+	r.active = file
 	r.catalog.AddFile(file, followed)
 	if r.raft != nil {
 		r.raft.AddFile(file)
@@ -109,6 +114,9 @@ func (r *recorder) Apply(record *segment.Record) {
 		return
 	}
 	r.pins.noteAdded(added)
+	if record.Flags&segment.FlagFiled != 0 {
+		r.linked.Add(index.One(record.First))
+	}
 	if r.raft != nil {
 		r.noteReplicated(record)
 	}
@@ -127,6 +135,10 @@ func (r *recorder) noteReplicated(record *segment.Record) {
 		r.raft, r.missing = nil, index.Set{}
 	case record.Flags&segment.FlagSpilled != 0 && !r.catalog.InActive(record.First):
 		// A restart or a checkpoint came between its chunks.
+		r.missing.Add(index.One(record.First))
+		r.countMissing(true)
+	case record.Flags&segment.FlagFiled != 0 && !r.active.HasBody(record.First):
+		// The leader no longer had it.
 		r.missing.Add(index.One(record.First))
 		r.countMissing(true)
 	}

@@ -3,6 +3,7 @@ package msglog
 import (
 	"math"
 
+	"github.com/warrenmq/warren/internal/body"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -19,6 +20,9 @@ func (w *Writer) LastIndex() uint64 {
 	last, _ := w.log.files.Index()
 	return last
 }
+
+// Bodies is where a large body gets the incoming file that a batch needs to link to it. It needs no lock.
+func (w *Writer) Bodies() *body.Store { return w.log.store.disk.Bodies() }
 
 // IsFull reports whether the disk has no room for messages.
 func (w *Writer) IsFull() bool { return w.log.store.disk.Full() }

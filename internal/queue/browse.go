@@ -2,6 +2,7 @@ package queue
 
 import (
 	"bytes"
+	"errors"
 	"iter"
 	"slices"
 	"time"
@@ -106,8 +107,14 @@ func (query *Query) countBeforeStart(set *index.Set, lane index.Run) uint64 {
 	return set.CountWithin(lane)
 }
 
-func (query *Query) matches(m *message.Message) bool {
-	return bytes.Contains(m.RoutingKey, query.Search) || bytes.Contains(m.Body, query.Search) || bytes.Contains(m.Properties, query.Search)
+func (query *Query) matches(m *message.Message) (bool, error) {
+	if bytes.Contains(m.RoutingKey, query.Search) || bytes.Contains(m.Body, query.Search) || bytes.Contains(m.Properties, query.Search) {
+		return true, nil
+	}
+	if m.Large == nil {
+		return false, nil
+	}
+	return m.Large.Contains(query.Search)
 }
 
 // Browse reads messages beside the queue, which goes on serving and does not change.
@@ -156,19 +163,19 @@ func readPage(log *msglog.Log, ids *index.Set, query *Query) (page Page, err err
 				page.Next, page.More = id, true
 				return nil
 			}
-			m, unreadable, err := scanner.Read(id)
+			entry, unreadable, err := query.read(scanner, id)
 			if unreadable.Len() > 0 && log.AwaitCopy(unreadable, copyPatience-time.Since(started)) {
-				m, _, err = scanner.Read(id)
+				entry, unreadable, err = query.read(scanner, id)
 			}
 			if err != nil {
 				return err
 			}
 			page.Scanned++
-			if m == nil {
+			if unreadable.Len() > 0 {
 				page.Unreadable++
-			} else if query.matches(m) {
-				entry := query.entry(m, id, position)
-				page.Entries = append(page.Entries, entry)
+			} else if entry != nil {
+				entry.Position = position
+				page.Entries = append(page.Entries, *entry)
 				size += len(entry.Body) + entry.EnvelopeBytes()
 			}
 		}
@@ -177,10 +184,35 @@ func readPage(log *msglog.Log, ids *index.Set, query *Query) (page Page, err err
 	return page, err
 }
 
-func (query *Query) entry(m *message.Message, id segment.MessageID, position uint64) Entry {
-	shown := *m
-	if query.MaxBody >= 0 {
-		shown.Body = m.Body[:min(len(m.Body), query.MaxBody)]
+// read returns a message's entry, or nil if it does not match. Of a large body it reads only what the query needs.
+func (query *Query) read(scanner *msglog.Scanner, id segment.MessageID) (entry *Entry, unreadable index.Run, err error) {
+	m, unreadable, err := scanner.ReadEnvelope(id)
+	if m == nil {
+		return nil, unreadable, err
 	}
-	return Entry{Message: shown.Clone(), ID: id, Position: position, BodyBytes: len(m.Body)}
+	if entry, err = query.entry(m, id); !errors.Is(err, segment.ErrCorrupt) {
+		return entry, unreadable, err
+	}
+	// A full read has the damage mended or reported.
+	if m, unreadable, err = scanner.Read(id); m != nil {
+		entry, err = query.entry(m, id)
+	}
+	return entry, unreadable, err
+}
+
+func (query *Query) entry(m *message.Message, id segment.MessageID) (*Entry, error) {
+	if matches, err := query.matches(m); !matches {
+		return nil, err
+	}
+	shown, size := *m, m.BodySize()
+	if query.MaxBody >= 0 {
+		size = min(size, query.MaxBody)
+	}
+	shown.Body, shown.Large = m.Body[:min(len(m.Body), size)], nil
+	entry := &Entry{Message: shown.Clone(), ID: id, BodyBytes: m.BodySize()}
+	var err error
+	if m.Large != nil {
+		entry.Body, err = m.Large.Prefix(int64(size))
+	}
+	return entry, err
 }

@@ -30,11 +30,19 @@ func (p *parcel) Swap(i, j int) {
 	p.heads[i], p.heads[j] = p.heads[j], p.heads[i]
 }
 
+// release ends its holds on large bodies.
+func (p *parcel) release() {
+	for i := range p.letters {
+		p.letters[i].Large.Release()
+	}
+}
+
 // startRouting reads and routes doomed messages in the background.
 func (d *driver) startRouting(ids index.Set) {
 	config := *d.config
 	d.log.Go(func() {
 		p, unreadable, err := d.readParcel(&ids, &config)
+		defer p.release()
 		if config.Scheduled {
 			sort.Sort(p)
 		}
@@ -125,10 +133,16 @@ func (d *driver) startSend(p *parcel, send fsm.Send) {
 	letters := make([]*Letter, len(send.Positions))
 	for i, position := range send.Positions {
 		letters[i] = &p.letters[position]
+		letters[i].Large.Hold()
 	}
 	target, answer := p.targets[send.Target], make(chan []error, 1)
 	d.unanswered++
-	go func() { answer <- target.Accept(letters) }()
+	go func() {
+		answer <- target.Accept(letters)
+		for _, letter := range letters {
+			letter.Large.Release()
+		}
+	}()
 	d.log.Go(func() {
 		select {
 		case failures := <-answer:

@@ -136,11 +136,18 @@ func (s *sink) Ready() bool { return true }
 func (s *sink) Take() bool  { return true }
 func (s *sink) Cancelled()  { s.cancelled = true }
 
+// wholeCopy has no body if a large one cannot be read.
+func wholeCopy(m message.Message) message.Message {
+	_ = m.Load()
+	m.Large = nil
+	return m.Clone()
+}
+
 func (s *sink) Deliver(deliveries []Delivery) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, d := range deliveries {
-		d.Message = d.Clone()
+		d.Message = wholeCopy(d.Message)
 		s.got = append(s.got, d)
 	}
 }
@@ -295,7 +302,7 @@ func (r *rig) get() (got Delivery, found bool) {
 	r.t.Helper()
 	found, err := r.Get(false, func(d *Delivery, _ int) {
 		got = *d
-		got.Message = d.Clone()
+		got.Message = wholeCopy(d.Message)
 	})
 	check(r.t, err)
 	return got, found

@@ -33,7 +33,7 @@ func (o *Offline) Each(visit func(*message.Message, fsm.Fate) error) (lost uint6
 	live := o.Live()
 	for run := range live.Runs() {
 		for id := run.First; id < run.Next; id++ {
-			m, unreadable, err := scanner.Read(id)
+			m, unreadable, err := scanner.ReadWhole(id)
 			if unreadable.Len() > 0 {
 				next := min(unreadable.Next, run.Next)
 				lost += uint64(next - id)

@@ -19,7 +19,7 @@ type Outlet interface {
 
 // Letter is a message on its way from one queue to others.
 type Letter struct {
-	// Message is at first the stored one, and then what the targets get.
+	// Message is at first the stored one, and then what the targets get. The letter has a hold on its large body.
 	message.Message
 	Reason  fsm.Reason
 	Targets []Target

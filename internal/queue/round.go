@@ -69,18 +69,24 @@ func (r *round) answer(e *fsm.Effects) []fsm.Event {
 }
 
 // read returns a message that lasts until the next read, and whose bytes last until finish. Otherwise it notes why not.
-func (r *round) read(id segment.MessageID) *message.Message {
+func (r *round) read(id segment.MessageID, withBody bool) *message.Message {
 	if r.messagesLeft <= 0 || r.bytesLeft <= 0 || r.reader.Laden() {
 		r.halt, r.isFull, r.wasFull = fsm.HaltRoundFull, true, true
 		return nil
 	}
 	r.messagesLeft--
-	m, err := r.reader.Read(id)
+	var m *message.Message
+	var err error
+	if withBody {
+		m, err = r.reader.Read(id)
+	} else {
+		m, err = r.reader.ReadEnvelope(id)
+	}
 	if err != nil {
 		r.noteFailure(err)
 		return nil
 	}
-	r.bytesLeft -= len(m.Body) + len(m.Properties)
+	r.bytesLeft -= m.BodySize() + len(m.Properties)
 	r.driver.failing = false
 	return m
 }
@@ -115,7 +121,7 @@ func (d *driver) giveUp(unreadable index.Run) *fsm.Lost {
 func (r *round) inspect(wanted fsm.Inspection) {
 	heads := r.inspected.Heads[:0]
 	for id := wanted.Run.First; id < wanted.Run.Next; id++ {
-		m := r.read(id)
+		m := r.read(id, false)
 		if m == nil {
 			break
 		}
@@ -147,12 +153,12 @@ func (r *round) deliver(offer *fsm.Offer, cutoff fsm.Time) bool {
 		return false
 	}
 	for id := offer.Run.First; id < offer.Run.Next; id++ {
-		m := r.read(id)
+		m := r.read(id, true)
 		switch {
 		case m == nil:
 			return false
 		case (m.HasTTL || m.InheritsTTL) && d.config.Deadline(m) < cutoff:
-			r.halt, r.offered.Stale = fsm.HaltStale, Held{ID: id, Size: len(m.Body)}
+			r.halt, r.offered.Stale = fsm.HaltStale, Held{ID: id, Size: m.BodySize()}
 			return false
 		case needsRoom && !takeRoom(c.sink):
 			r.halt = fsm.HaltNoRoom
@@ -164,7 +170,7 @@ func (r *round) deliver(offer *fsm.Offer, cutoff fsm.Time) bool {
 			delivery.Returns = d.state.Returns(id)
 		}
 		offer.Taken++
-		offer.Bytes += int64(len(m.Body))
+		offer.Bytes += int64(m.BodySize())
 	}
 	return true
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/body"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/segment"
@@ -23,6 +24,8 @@ type sorter struct {
 	arena     []byte
 	messages  []packedMessage
 	originals index.Set
+	// large has a hold on each body that has a file of its own.
+	large []*body.Body
 }
 
 type packedMessage struct {
@@ -30,6 +33,8 @@ type packedMessage struct {
 	// ends has the arena offsets that bound its exchange, key, hidden headers, properties and body.
 	ends                   [6]uint32
 	mandatory, keyReplaced bool
+	// large is its body's place among the sorter's, from 1, or else zero.
+	large uint32
 }
 
 // startSort does a Sort in the background.
@@ -37,6 +42,7 @@ func (d *driver) startSort(job *fsm.Sort) {
 	config, full := *d.config, d.writer.IsFull()
 	d.log.Go(func() {
 		var s sorter
+		defer s.release()
 		if !full {
 			s.read(d, &job.IDs, &config)
 		}
@@ -53,10 +59,13 @@ func (s *sorter) read(d *driver, ids *index.Set, config *fsm.Config) {
 	s.arena, s.messages = make([]byte, 0, sortBytes), make([]packedMessage, 0, ids.Len())
 	for id := range ids.IDs() {
 		m, _, _ := scanner.Read(id)
-		if m == nil {
+		if m == nil || !s.takeLarge(d, m) {
 			return
 		}
 		packed := packedMessage{arrived: m.Time, due: config.Deadline(m), mandatory: m.Mandatory, keyReplaced: m.KeyReplaced}
+		if m.Large != nil {
+			packed.large = uint32(len(s.large))
+		}
 		packed.ends[0] = uint32(len(s.arena))
 		for i, field := range [...][]byte{m.Exchange, m.RoutingKey, m.Hidden, m.Properties, m.Body} {
 			s.arena = append(s.arena, field...)
@@ -70,10 +79,34 @@ func (s *sorter) read(d *driver, ids *index.Set, config *fsm.Config) {
 	}
 }
 
+// takeLarge keeps the next message's body if that has a file, and otherwise has it join the arena. It reports whether it could.
+func (s *sorter) takeLarge(d *driver, m *message.Message) bool {
+	if m.Large == nil || !m.Large.HasFile() {
+		return m.Load() == nil
+	}
+	incoming, err := d.writer.Bodies().File(m.Large)
+	if err != nil {
+		return false
+	}
+	s.large = append(s.large, incoming)
+	return true
+}
+
+func (s *sorter) release() {
+	for _, incoming := range s.large {
+		incoming.Release()
+	}
+}
+
 func (s *sorter) unpack(p *packedMessage) message.Message {
 	field := func(i int) []byte { return s.arena[p.ends[i]:p.ends[i+1]] }
+	var large *body.Body
+	if p.large > 0 {
+		large = s.large[p.large-1]
+	}
 	return message.Message{
-		Time: p.arrived, TTL: p.due - p.arrived, HasTTL: true, Mandatory: p.mandatory, KeyReplaced: p.keyReplaced,
+		Large: large,
+		Time:  p.arrived, TTL: p.due - p.arrived, HasTTL: true, Mandatory: p.mandatory, KeyReplaced: p.keyReplaced,
 		Exchange: field(0), RoutingKey: field(1), Hidden: field(2), Properties: field(3), Body: field(4),
 	}
 }

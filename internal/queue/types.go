@@ -61,7 +61,7 @@ type Delivery struct {
 }
 
 // Held returns what settles the delivery.
-func (d *Delivery) Held() Held { return Held{ID: d.ID, Size: len(d.Body), Route: d.Route} }
+func (d *Delivery) Held() Held { return Held{ID: d.ID, Size: d.BodySize(), Route: d.Route} }
 
 // Sink is where a consumer's messages go. It is called under the queue's lock,
 // and must neither block nor call the queue.
@@ -71,8 +71,7 @@ type Sink interface {
 	Ready() bool
 	// Take claims that room. It may fail as Ready does, if the room is shared.
 	Take() bool
-	// Deliver hands over messages, whose bytes last until it returns. A body
-	// larger than segment.MaxRecordBytes may be kept.
+	// Deliver hands over messages, whose bytes last until it returns. A large body has been verified, and may be held.
 	Deliver(deliveries []Delivery)
 	// Cancelled says that the queue has been deleted, or is no longer served from here.
 	Cancelled()

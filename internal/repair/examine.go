@@ -1,10 +1,12 @@
 package repair
 
 import (
+	"errors"
 	"slices"
 	"sync"
 
 	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/body"
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/segment"
 )
@@ -31,6 +33,9 @@ type examinedFile struct {
 	liveCount  uint64
 	compressed bool
 	wrongIndex bool
+	// bodyBytes is the size of its live messages' own files, and badBodies what is wrong with those.
+	bodyBytes int64
+	badBodies []body.Damage
 	// wrongParity says that its parity was damaged, and has been deleted.
 	wrongParity bool
 }
@@ -46,8 +51,12 @@ func (s *store) examine(who Identity, files []*segment.File, recovery segment.Re
 		}
 		f := &e.files[i]
 		*f = examinedFile{file: files[i], gaps: table.Gaps, end: table.End, liveBytes: table.LiveBytes(&e.live), compressed: table.Compressed}
+		spans, err := f.checkBodies(table.Spans(), &e.live)
+		if err != nil {
+			return err
+		}
 		mu.Lock()
-		for _, span := range table.Spans() {
+		for _, span := range spans {
 			e.lost.Remove(span.Run)
 			for run := range e.live.Within(span.Run) { // A fetched file may share messages with another.
 				f.liveCount += run.Len()
@@ -71,6 +80,37 @@ func (s *store) examine(who Identity, files []*segment.File, recovery segment.Re
 	s.summarise(who, e)
 	s.addLostTails(who, e, recovery)
 	return e, nil
+}
+
+// checkBodies reads the file of each live message that has one, and returns the spans without those that are lost.
+func (f *examinedFile) checkBodies(spans []index.Span, live *index.Set) (intact []index.Span, err error) {
+	for _, span := range spans {
+		if span.Filed && live.Contains(span.First) {
+			err = f.checkBody(span)
+		}
+		damage, isDamaged := errors.AsType[*body.Damage](err)
+		switch {
+		case isDamaged && damage.End > 0:
+			f.badBodies = append(f.badBodies, *damage)
+		case isDamaged: // It has no file.
+		case err != nil:
+			return nil, err
+		default:
+			intact = append(intact, span)
+		}
+		err = nil
+	}
+	return intact, nil
+}
+
+func (f *examinedFile) checkBody(span index.Span) error {
+	m, err := f.file.ReadFiled(span.Offset, span.First)
+	if err != nil {
+		return err
+	}
+	defer m.Large.Release()
+	f.bodyBytes += m.Large.Size
+	return f.file.Verify(m.Large)
 }
 
 // addRecoveryDamage adds what a scan cannot see: bytes and files that are no longer there.
@@ -107,7 +147,10 @@ func (s *store) summarise(who Identity, e *examination) {
 	e.Lost = e.lost.Len()
 	e.Messages = e.live.Len() - e.Lost - e.unfetched
 	for _, f := range e.files {
-		e.Bytes += f.end
+		e.Bytes += f.end + f.bodyBytes
+		for _, d := range f.badBodies {
+			e.Findings = append(e.Findings, Finding{Problem: DamagedBytes, Identity: who, File: s.relative(d.Path), Offset: d.Offset, Bytes: d.End - d.Offset})
+		}
 		for _, gap := range f.gaps {
 			e.Findings = append(e.Findings, Finding{Problem: DamagedBytes, Identity: who, File: s.relative(f.file.Path()), Offset: gap.Offset, Bytes: gap.End - gap.Offset})
 		}
@@ -141,7 +184,7 @@ func (s *store) examineQueue(t *target, q *queue.Offline, check indexCheck) (*ex
 	e.Queues = 1
 	for _, d := range q.Mended() {
 		e.Findings = append(e.Findings, Finding{
-			Problem: DamagedBytes, Identity: t.Identity, File: s.relative(d.File.Path()), Offset: d.Offset, Bytes: d.End - d.Offset, Mendable: true,
+			Problem: DamagedBytes, Identity: t.Identity, File: s.relative(d.Path()), Offset: d.Offset, Bytes: d.End - d.Offset, Mendable: true,
 		})
 	}
 	if !t.declared && !s.member() {

@@ -67,7 +67,7 @@ func (s *store) describe(info *QueueInfo, t *target, q *queue.Offline) error {
 		info.Replication = &e.Replicas[0].Replication
 	}
 	for _, f := range e.files {
-		usage := Usage{Messages: f.liveCount, LiveBytes: f.liveBytes, DeadBytes: f.end - f.liveBytes}
+		usage := Usage{Messages: f.liveCount, LiveBytes: f.liveBytes + f.bodyBytes, DeadBytes: f.end - f.liveBytes}
 		info.LiveBytes += usage.LiveBytes
 		info.DeadBytes += usage.DeadBytes
 		info.Segments = append(info.Segments, SegmentInfo{
@@ -93,7 +93,7 @@ type RecordInfo struct {
 	Messages []RecordMessage `json:"messages,omitempty"`
 }
 
-// RecordMessage is a message in a record. One that is spilled has its body in the chunks before.
+// RecordMessage is a message in a record. A large one has its body in the chunks before, or in a file.
 type RecordMessage struct {
 	ID   string `json:"id"`
 	Live bool   `json:"live"`
@@ -151,6 +151,9 @@ func messagesOf(r *segment.Record, q *queue.Offline) (messages []RecordMessage) 
 	r.Payload = bytes.Clone(r.Payload)
 	walk, _ := r.Messages(nil) // A malformed record shows no messages.
 	for id := r.First; walk.Next(); id++ {
+		if r.Flags&segment.FlagFiled != 0 {
+			walk.Body = nil
+		}
 		messages = append(messages, RecordMessage{id.String(), live.Contains(id), contentOf(&walk.Message)})
 	}
 	return messages

@@ -14,7 +14,6 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/warrenmq/warren/internal/vfs"
-	"github.com/warrenmq/warren/segment"
 )
 
 // quarantine durably copies each log's bad bytes aside, with its findings: if
@@ -61,7 +60,7 @@ func (s *store) keepBytes(prefix string, f Finding) (err error) {
 	if err != nil || min(f.Bytes, size-f.Offset) <= 0 {
 		return err
 	}
-	stem := strings.TrimSuffix(filepath.Base(f.File), segment.Extension)
+	stem := strings.TrimSuffix(filepath.Base(f.File), filepath.Ext(f.File))
 	_, err = s.disk.Keep(fmt.Sprintf("%s-%s-%d.bad", prefix, stem, f.Offset), io.NewSectionReader(file, f.Offset, f.Bytes))
 	return err
 }

@@ -114,6 +114,9 @@ func salvage(q *queue.Offline, e *examination) error {
 	if err := q.Restart(&e.lost); err != nil {
 		return err
 	}
+	if err := q.RemoveBodies(&e.lost); err != nil {
+		return err
+	}
 	for _, f := range e.files {
 		if len(f.gaps) == 0 {
 			continue

@@ -1,6 +1,7 @@
 package vfs
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -27,6 +28,9 @@ func (OS) Remove(path string) error { return os.Remove(path) }
 // Rename implements FS.
 func (OS) Rename(oldPath, newPath string) error { return os.Rename(oldPath, newPath) }
 
+// Link implements FS.
+func (OS) Link(oldPath, newPath string) error { return os.Link(oldPath, newPath) }
+
 // Mkdir implements FS.
 func (OS) Mkdir(path string) error { return os.Mkdir(path, 0o700) }
 
@@ -38,6 +42,26 @@ func (OS) List(dir string) ([]Entry, error) {
 		entries[i] = Entry{Name: entry.Name(), IsDir: entry.IsDir()}
 	}
 	return entries, err
+}
+
+// Walk implements FS.
+func (OS) Walk(dir string, visit func(name string)) error {
+	const namesAtOnce = 1024
+	opened, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	for err == nil {
+		var names []string
+		names, err = opened.Readdirnames(namesAtOnce)
+		for _, name := range names {
+			visit(name)
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return errors.Join(err, opened.Close())
 }
 
 type osFile struct{ *os.File }

@@ -27,9 +27,13 @@ type FS interface {
 	Remove(path string) error
 	// Rename moves a file or directory, replacing a file at the new path.
 	Rename(oldPath, newPath string) error
+	// Link gives a file a second name, and fails with fs.ErrExist if that is taken.
+	Link(oldPath, newPath string) error
 	Mkdir(path string) error
 	// List returns a directory's entries, sorted by name.
 	List(dir string) ([]Entry, error)
+	// Walk is List for a directory of any size. It visits the names in no order.
+	Walk(dir string, visit func(name string)) error
 	SyncDir(dir string) error
 	// Lock takes an exclusive lock that ends with Close or with the process.
 	Lock(path string) (io.Closer, error)
@@ -107,6 +111,11 @@ func RemoveAll(fsys FS, dir string) error {
 		}
 	}
 	return IgnoreMissing(fsys.Remove(dir))
+}
+
+// CannotLink reports whether an error says that the file system has no hard links, or no more for a file.
+func CannotLink(err error) bool {
+	return errors.Is(err, errors.ErrUnsupported) || errors.Is(err, syscall.EPERM) || errors.Is(err, syscall.EMLINK) || errors.Is(err, syscall.EXDEV)
 }
 
 // IgnoreMissing returns err unless it says that a file does not exist.

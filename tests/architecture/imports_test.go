@@ -18,10 +18,10 @@ var layers = [][]string{
 	{"internal/unacked", "internal/routing", "internal/auth", "internal/policy"},
 	{"internal/queue", "internal/meta"},
 	{"internal/msglog"},
-	{"replication", "internal/mesh", "internal/statelog"},
-	{"pager", "index", "segment", "parity"},
+	{"replication", "internal/bodytransfer", "internal/mesh", "internal/statelog"},
+	{"pager", "index", "segment"},
 	{
-		"internal/message", "internal/field", "internal/stats", "internal/wake", "internal/vfs",
+		"internal/message", "internal/body", "parity", "internal/field", "internal/stats", "internal/wake", "internal/vfs",
 		"internal/config", "internal/pcre", "internal/textfile", "internal/certname",
 	},
 }

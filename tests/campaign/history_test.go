@@ -9,6 +9,8 @@ import (
 
 	"github.com/anishathalye/porcupine"
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warrenmq/warren/internal/body"
 )
 
 // messageID is a publisher's channel, and a message's place on it.
@@ -18,11 +20,13 @@ func (id messageID) String() string { return fmt.Sprintf("%d/%d", id.publisher, 
 
 // content is all that a message has, so a delivery can be compared with no copy kept.
 func (id messageID) content() amqp.Publishing {
-	const oneLargeIn, largeBytes, usualBytes = 1500, 600_000, 2000
+	const oneLargeIn, largeBytes, usualBytes = 500, 600_000, 2000
+	const inlineBytes = body.InlineBytes
 	rng := rand.New(rand.NewPCG(uint64(id.publisher), uint64(id.number)))
 	body := make([]byte, rng.IntN(usualBytes))
 	if rng.IntN(oneLargeIn) == 0 {
-		body = make([]byte, rng.IntN(largeBytes))
+		// One in eight of these has a file of its own, as does any large one that goes to several queues.
+		body = make([]byte, rng.IntN(largeBytes)+rng.IntN(8)/7*inlineBytes)
 	}
 	for i := range body {
 		body[i] = 'a' + byte(rng.Uint32()%8) // Few letters, so that it is worth compressing.

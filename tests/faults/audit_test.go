@@ -94,13 +94,14 @@ func (n *node) findMissing() (missing []entry, err error) {
 			err = errors.Join(err, consumeErr, checkOrder(got))
 		}
 	}
-	found := make([]bool, len(n.entries))
+	found, mirrored := make([]bool, len(n.entries)), make([]bool, len(n.entries))
 	for _, d := range n.held {
-		found[d.id] = true
+		found[d.id] = found[d.id] || d.queue != mirror
+		mirrored[d.id] = mirrored[d.id] || d.queue == mirror
 	}
 	n.sim.sawDeliveries(n.held)
 	for id, e := range n.entries {
-		if e.owed() && !found[id] {
+		if e.owed() && !found[id] || e.owedInMirror() && !mirrored[id] {
 			missing = append(missing, e)
 		}
 	}

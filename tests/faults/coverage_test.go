@@ -13,7 +13,7 @@ import (
 
 var features = []string{
 	"segment roll", "segment reuse", "journal", "journal retirement", "checkpoint", "metadata roll", "seal while running",
-	"compaction", "compression", "spilled body", "priority", "purge", "dead letter by rejection", "dead letter by expiry",
+	"compaction", "compression", "spilled body", "filed body", "shared body", "filed dead letter", "priority", "purge", "dead letter by rejection", "dead letter by expiry",
 	"delayed message", "queue deletion",
 }
 
@@ -60,7 +60,10 @@ func (s *simulation) sawOperation(op simfs.Op) {
 func (s *simulation) sawDeliveries(held []delivery) {
 	for i := 0; i < len(held) && s.watching; i++ {
 		d := held[i]
-		s.saw("spilled body", len(d.body) > segment.MaxRecordBytes)
+		s.saw("spilled body", len(d.body) > segment.MaxRecordBytes && !d.streamed && !d.shared)
+		s.saw("filed body", d.streamed)
+		s.saw("shared body", d.queue == mirror)
+		s.saw("filed dead letter", d.streamed && d.queue == d.next)
 		s.saw("priority", d.held.ID.Lane() > 0)
 		s.saw("dead letter by rejection", d.queue == dead && d.home == work)
 		s.saw("dead letter by expiry", d.queue == dead && d.home == expiring)

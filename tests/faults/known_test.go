@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 
 	"github.com/warrenmq/warren/internal/broker"
+	envelope "github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/internal/vfs"
@@ -204,19 +205,23 @@ func TestKnownFaultOneLiveMessageInEachSegment(t *testing.T) {
 
 func TestKnownFaultPurgeOrDeleteWhileABodyIsBeingSent(t *testing.T) {
 	play(t, func(s *scenario) {
-		var sending [][]byte
-		for _, name := range []string{plain, temporary} {
-			s.confirm(name, 2*segment.MaxRecordBytes)
-			s.confirm(name, 10)
-			_, err := s.session.Get(name, true, func(_ *broker.Queue, d *queue.Delivery, _ int) { sending = append(sending, d.Body) })
+		var sending []envelope.Message
+		for _, m := range []message{{home: plain}, {home: temporary}, {home: plain, shared: true}, {home: temporary, streamed: true}} {
+			s.send(m, 2*segment.MaxRecordBytes)
+			s.publisher.Await()
+			_, err := s.session.Get(m.home, true, func(_ *broker.Queue, d *queue.Delivery, _ int) { sending = append(sending, d.Clone()) })
 			s.must(err)
 		}
+		s.confirm(plain, 10)
+		s.confirm(temporary, 10)
 		s.must(errors.Join(s.purge(plain), s.replaceTemporary()))
 		s.idle(settleTime)
 		s.publish(2, 2*segment.MaxRecordBytes)
 		s.takeAll()
-		for i, name := range []string{plain, temporary} {
-			_, err := s.identify(name, sending[i])
+		for _, m := range sending {
+			defer m.Large.Release()
+			s.must(m.Load())
+			_, err := s.identify(string(m.RoutingKey), m.Body)
 			s.must(err)
 		}
 	})

@@ -15,9 +15,11 @@ import (
 type message struct {
 	id int
 	// home is the queue that it was routed to, and next the one that it may be forwarded to.
-	home, next       string
-	priority         uint8
-	persistent       bool
+	home, next string
+	priority   uint8
+	persistent bool
+	// shared says that it is also routed to mirror, and streamed that its body arrives in parts.
+	shared, streamed bool
 	properties, body []byte
 }
 
@@ -31,6 +33,8 @@ type entry struct {
 	confirmed, nacked bool
 	// released says that a client has asked for it to go, so it may be missing.
 	released bool
+	// releasedInMirror is the same for a shared message's other copy.
+	releasedInMirror bool
 	// gone says that the broker has said so, so it must be missing. Doomed
 	// becomes gone once a failing disk has recovered.
 	gone, doomed bool
@@ -39,6 +43,10 @@ type entry struct {
 }
 
 func (e entry) owed() bool { return e.confirmed && e.persistent && !e.released }
+
+func (e entry) owedInMirror() bool {
+	return e.confirmed && e.persistent && e.shared && !e.releasedInMirror
+}
 
 // knowledge is a ledger's contents at one instant.
 type knowledge struct {
@@ -93,8 +101,16 @@ func (k *knowledge) identify(queue string, body []byte) (*entry, error) {
 	e := &k.entries[binary.BigEndian.Uint32(body)]
 	if !bytes.Equal(body, e.body) {
 		return nil, fmt.Errorf("%s delivered %s altered", queue, e)
-	} else if queue != e.home && queue != e.next {
+	} else if queue != e.home && queue != e.next && (queue != mirror || !e.shared) {
 		return nil, fmt.Errorf("%s delivered %s", queue, e)
 	}
 	return e, nil
+}
+
+func (e *entry) release(queue string) {
+	if queue == mirror {
+		e.releasedInMirror = true
+	} else {
+		e.released = true
+	}
 }

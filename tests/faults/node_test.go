@@ -34,7 +34,7 @@ func brokerOptions(disk *simfs.FS) broker.Options {
 	hash, _ := auth.HashPassword("", user) // The default algorithm is known.
 	return broker.Options{
 		FS: disk, Dir: dataDir,
-		Store: segment.Options{SegmentBytes: segmentBytes, DirectSyncs: 1, ReserveBytes: reserveBytes, MaxOpenFiles: 16},
+		Store: segment.Options{SegmentBytes: segmentBytes, DirectSyncs: 1, ReserveBytes: reserveBytes, MaxOpenFiles: 16, BodyBudget: 1},
 		Queues: msglog.Options{
 			UpkeepEvery: 100 * time.Millisecond, CompactAfter: 200 * time.Millisecond,
 			CompressAfter: 400 * time.Millisecond, SleepAfter: 600 * time.Millisecond,
@@ -60,6 +60,8 @@ type node struct {
 	byTag    []*message
 	answered int
 	held     []delivery
+	// unread has those whose bodies a failing disk kept from the client, which would have lost its connection.
+	unread []delivery
 	// publishing makes syncs linger, so that they overlap.
 	publishing atomic.Bool
 	// harmed has the queues whose files were damaged, and may have forgotten things.
@@ -89,7 +91,7 @@ func (n *node) boot() (err error) {
 	if n.session, err = n.broker.Connect(n.broker.Users.Principal(user), vhost, n); err != nil {
 		return errors.Join(err, n.stop())
 	}
-	n.publisher, n.byTag, n.answered, n.held = n.session.NewPublisher(), nil, 0, nil
+	n.publisher, n.byTag, n.answered, n.held, n.unread = n.session.NewPublisher(), nil, 0, nil, nil
 	n.publisher.Confirm(n)
 	synctest.Wait()
 	return nil
@@ -128,7 +130,15 @@ func (n *node) Confirmed(through uint64, nacks []broker.Nack) {
 func (n *node) received(held delivery, d *queue.Delivery) {
 	n.Lock()
 	defer n.Unlock()
-	e, err := n.identify(held.queue, d.Body)
+	whole := d.Message
+	if err := whole.Load(); err != nil {
+		if !n.shaky {
+			n.wrong = errors.Join(n.wrong, fmt.Errorf("a body from %s that was verified cannot be read: %w", held.queue, err))
+		}
+		n.unread = append(n.unread, delivery{queue: held.queue, from: held.from, consumer: held.consumer, held: d.Held()})
+		return
+	}
+	e, err := n.identify(held.queue, whole.Body)
 	if err != nil {
 		n.wrong = errors.Join(n.wrong, err)
 		return
@@ -137,7 +147,7 @@ func (n *node) received(held delivery, d *queue.Delivery) {
 	switch {
 	case atHome && !bytes.Equal(d.Properties, e.properties):
 		err = fmt.Errorf("%s came with other properties", e)
-	case n.harmed[held.queue]:
+	case n.harmed[held.queue], held.queue == mirror:
 	case e.gone:
 		err = fmt.Errorf("%s is back after its purge or deletion", e)
 	case atHome && e.delivered && !d.Redelivered:
@@ -145,7 +155,7 @@ func (n *node) received(held delivery, d *queue.Delivery) {
 	}
 	n.wrong = errors.Join(n.wrong, err)
 	e.delivered = e.delivered || atHome && !n.shaky
-	held.message, held.held = e.message, queue.Held{ID: d.ID, Size: len(d.Body)}
+	held.message, held.held = e.message, d.Held()
 	n.held = append(n.held, held)
 }
 
@@ -190,23 +200,32 @@ func (n *node) get(name string) error {
 func (n *node) settle(outcome queue.Outcome, pick func(delivery) bool) {
 	var kept []delivery
 	var ids []int
+	var unread []delivery
+	n.update(func() { unread, n.unread = n.unread, nil })
+	for _, d := range unread {
+		n.tell(d, queue.Requeue)
+	}
 	for _, d := range n.held {
 		if !pick(d) {
 			kept = append(kept, d)
 			continue
 		}
 		if forwarded := outcome == queue.Reject && d.queue == d.home && d.next != ""; outcome != queue.Requeue && !forwarded {
-			n.update(func() { n.entries[d.id].released = true })
+			n.update(func() { n.entries[d.id].release(d.queue) })
 		}
 		ids = append(ids, d.id)
-		if d.consumer != nil {
-			d.consumer.Settle([]queue.Held{d.held}, outcome)
-		} else {
-			n.session.Settle(d.from, []queue.Held{d.held}, outcome)
-		}
+		n.tell(d, outcome)
 	}
 	if n.held = kept; len(ids) > 0 {
 		n.note("%s %v", [...]string{"ack", "requeue", "reject"}[outcome], ids)
+	}
+}
+
+func (n *node) tell(d delivery, outcome queue.Outcome) {
+	if d.consumer != nil {
+		d.consumer.Settle([]queue.Held{d.held}, outcome)
+	} else {
+		n.session.Settle(d.from, []queue.Held{d.held}, outcome)
 	}
 }
 
@@ -225,8 +244,21 @@ func (n *node) send(m message, size int) *message {
 			return headers.With("x-delay", envelope.Int64(1+n.rng.Int64N(400)))
 		})
 	}
+	if m.shared {
+		m.properties = envelope.EditHeaders(properties, func(headers envelope.Table) envelope.Table {
+			return headers.With("CC", envelope.Array(envelope.String(mirror)))
+		})
+	}
 	sent := n.add(m, size)
 	out.Properties, out.Body = sent.properties, sent.body
+	if m.streamed {
+		w := n.broker.NewBody(int64(size))
+		w.Add(sent.body)
+		out.Body, out.Large = nil, w.Finish()
+		defer out.Large.Release()
+	}
+	hasMirror := n.broker.Definitions.Lookup(meta.QueueKey(vhost, mirror)) != nil
+	n.update(func() { n.entries[sent.id].releasedInMirror = !hasMirror })
 	// An unroutable message is confirmed, and rightly dropped.
 	routable := m.home == delaying || n.broker.Definitions.Lookup(meta.QueueKey(vhost, m.home)) != nil
 	n.update(func() { n.byTag, n.entries[sent.id].released = append(n.byTag, sent), !routable })

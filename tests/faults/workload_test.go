@@ -25,13 +25,14 @@ const (
 	temporary = "temporary"
 	dead      = "dead"
 	due       = "due"
+	mirror    = "mirror"
 	delaying  = "delaying"
 	transient = "transient"
 )
 
 var (
 	// durableQueues has each source of dead letters after their destination.
-	durableQueues = []string{dead, due, plain, ranked, work, expiring, temporary}
+	durableQueues = []string{dead, due, mirror, plain, ranked, work, expiring, temporary}
 	forwardsTo    = map[string]string{work: dead, expiring: dead, delaying: due}
 	homes         = []string{plain, plain, plain, ranked, ranked, work, work, expiring, temporary, delaying}
 
@@ -117,7 +118,7 @@ func (n *node) step() (err error) {
 	case roll < 36:
 		n.publishSome()
 	case roll < 60:
-		name := pick(n, plain, plain, ranked, work, work, temporary, dead, due)
+		name := pick(n, plain, plain, ranked, work, work, temporary, dead, due, mirror)
 		if n.broker.Definitions.Lookup(meta.QueueKey(vhost, name)) == nil {
 			return n.declare(name)
 		}
@@ -153,8 +154,9 @@ func (n *node) publishSome() {
 			if m.home == ranked {
 				m.priority = uint8(n.rng.IntN(3))
 			}
-			if n.sim.seed%8 == 4 && m.home == plain && n.rng.IntN(12) == 0 {
+			if n.sim.seed%8 == 4 && n.rng.IntN(8) == 0 {
 				size += segment.MaxRecordBytes
+				m.shared, m.streamed = m.home == plain && n.rng.IntN(3) > 0, m.next != "" || n.rng.IntN(3) == 0
 			}
 			sent = append(sent, m.home+":"+strconv.Itoa(n.send(m, size).id))
 		}
@@ -198,7 +200,7 @@ func (n *node) drop(chosen func(entry) bool, call func() error) error {
 func (n *node) purge(name string) error {
 	n.note("purge %s", name)
 	return n.drop(func(e entry) bool {
-		return e.home == name && !e.released && !slices.ContainsFunc(n.held, func(d delivery) bool { return d.id == e.id })
+		return e.home == name && !e.released && !slices.ContainsFunc(n.held, func(d delivery) bool { return d.id == e.id && d.queue == name })
 	}, func() error {
 		count, err := n.session.Purge(name)
 		n.sim.saw("purge", count > 0)

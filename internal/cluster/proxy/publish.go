@@ -1,6 +1,8 @@
 package proxy
 
 import (
+	"time"
+
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/segment"
 )
@@ -19,6 +21,9 @@ func (q *Queue) Publish(batch *segment.Batch, persistent bool, receipt queue.Rec
 			return
 		}
 	}
+	if batch.Filed() {
+		q.stage(batch)
+	}
 	q.sending.Lock()
 	// The batch is listed first, so that any later doubt about the route finds it waiting.
 	b, full := q.resends.add(batch, persistent, receipt)
@@ -34,6 +39,23 @@ func (q *Queue) Publish(batch *segment.Batch, persistent bool, receipt queue.Rec
 	b.release()
 	if full {
 		q.resends.awaitRoom(q.router.options.Running)
+	}
+}
+
+// Stager is a leader's handle to which a filed body has to travel ahead of its batch.
+type Stager interface {
+	// Stage returns once it has, or has failed to. Publishing the batch is then quick.
+	Stage(batch *segment.Batch)
+}
+
+// stage holds no lock, so that the queue's other publishers go on meanwhile.
+func (q *Queue) stage(batch *segment.Batch) {
+	r, err := q.router.await(time.Now().Add(q.router.options.Patience), q.router.current)
+	if err != nil {
+		return
+	}
+	if stager, ok := r.QueueHandle.(Stager); ok {
+		stager.Stage(batch)
 	}
 }
 

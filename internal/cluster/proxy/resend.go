@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/warrenmq/warren/internal/body"
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/internal/wake"
@@ -30,7 +31,13 @@ type keptBatch struct {
 
 var keptBatches = sync.Pool{New: func() any { return new(keptBatch) }}
 
-func (b *keptBatch) size() int64 { return max(int64(b.batch.Size()), b.batch.BodyBytes) }
+// size counts a filed body, which takes no memory, as one piece.
+func (b *keptBatch) size() int64 {
+	if b.batch.Filed() {
+		return body.PieceBytes
+	}
+	return max(int64(b.batch.Size()), b.batch.BodyBytes)
+}
 
 func (b *keptBatch) hold() { b.holds.Add(1) }
 

@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/warrenmq/warren/internal/body"
+	"github.com/warrenmq/warren/internal/bodytransfer"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/mesh"
@@ -17,6 +19,7 @@ import (
 
 // link is the part of a mesh.Link that a client uses.
 type link interface {
+	mesh.Caller
 	Contact() uint64
 	Done() <-chan struct{}
 	Close(cause error)
@@ -26,6 +29,7 @@ type link interface {
 type Client struct {
 	stream       *mesh.Stream
 	link         link
+	bodies       *bodytransfer.Service
 	callTimeout  time.Duration
 	lastConsumer atomic.Uint64
 	// deliveries is reused by the stream's reader.
@@ -36,8 +40,8 @@ type Client struct {
 	consumers map[uint64]*consumer
 }
 
-func newClient(stream *mesh.Stream, l link, callTimeout time.Duration) *Client {
-	return &Client{stream: stream, link: l, callTimeout: callTimeout, consumers: map[uint64]*consumer{}}
+func newClient(stream *mesh.Stream, l link, bodies *bodytransfer.Service, callTimeout time.Duration) *Client {
+	return &Client{stream: stream, link: l, bodies: bodies, callTimeout: callTimeout, consumers: map[uint64]*consumer{}}
 }
 
 // Linked reports whether the link has yet to end.
@@ -85,7 +89,11 @@ func (c *Client) Reply(vhost, name string, m *message.Message) bool {
 	if c == nil {
 		return false
 	}
-	c.stream.Send(replyCall, func(dst []byte) []byte { return appendMessage(field.AppendBytes(dst, vhost, name), m) })
+	whole := *m
+	if whole.Load() != nil {
+		return false
+	}
+	c.stream.Send(replyCall, func(dst []byte) []byte { return appendMessage(field.AppendBytes(dst, vhost, name), &whole) })
 	c.stream.AwaitRoom()
 	return true
 }
@@ -130,12 +138,48 @@ func (c *Client) handle(mux *mesh.Mux, m mesh.Method, take func(*consumer, *fiel
 func (c *Client) deliver(to *consumer, r *field.Reader) {
 	c.deliveries = c.deliveries[:0]
 	for r.More() {
-		c.deliveries = append(c.deliveries, readDelivery(r))
+		d, large := readDelivery(r)
+		switch {
+		case r.Err() != nil:
+		case large != nil || to.inbound.isBusy():
+			to.deliver(c.deliveries)
+			c.deliveries = c.deliveries[:0]
+			to.inbound.add(to, &d, large)
+		default:
+			c.deliveries = append(c.deliveries, d)
+		}
 	}
 	if r.Err() == nil {
 		to.deliver(c.deliveries)
 	}
 	clear(c.deliveries)
+}
+
+// stage has the other node pull a filed body. The time that it is allowed grows with the size.
+func (c *Client) stage(large *body.Body) error {
+	const slowestBytesPerSecond = 256 << 10
+	allowed := c.callTimeout + time.Duration(large.Size/slowestBytesPerSecond)*time.Second
+	defer time.AfterFunc(allowed, func() { c.link.Close(errNoAnswer) }).Stop()
+	_, err := c.stream.Call(context.Background(), stageCall, large.Reference.AppendTo)
+	if err != nil && !c.Linked() {
+		return broker.ErrNodeDown
+	}
+	return nodeDownIfUnreachable(err)
+}
+
+// receive gives a delivery the large body that the other node has lent for it. The caller releases that.
+func (c *Client) receive(d *queue.Delivery, at *bodytransfer.Address) (err error) {
+	if !at.Valid() {
+		return field.ErrMalformed
+	}
+	d.Large, err = c.bodies.Receive(context.Background(), c.link, *at, func() { sendNumbers(c.stream, returnCall, at.Loan) })
+	d.Body = nil
+	return nodeDownIfUnreachable(err)
+}
+
+// release gives a delivery back to its queue, as its body could not be had.
+func (c *Client) release(d *queue.Delivery) {
+	c.stream.Send(settleCall, func(dst []byte) []byte { return appendSettlement(dst, []queue.Held{{ID: d.ID}}, queue.Release) })
 }
 
 func (c *Client) consumer(id uint64) *consumer {

@@ -16,7 +16,8 @@ type consumer struct {
 	id     uint64
 	sink   queue.Sink
 	// shared is the sink again, if it can share a limit with others, such as a channel's prefetch.
-	shared queue.SharedSink
+	shared  queue.SharedSink
+	inbound inbound
 
 	mu sync.Mutex
 	// owedBytes have been delivered, and not credited yet.
@@ -65,7 +66,18 @@ func (c *consumer) setWanted(wanted bool) {
 	c.passOnRoom()
 }
 
+// skip credits a delivery that is not passed on.
+func (c *consumer) skip(cost int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.owedBytes += cost
+	c.passOnRoom()
+}
+
 func (c *consumer) deliver(deliveries []queue.Delivery) {
+	if len(deliveries) == 0 {
+		return
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	covered := min(c.reserved, len(deliveries))

@@ -88,7 +88,7 @@ func FuzzServer(f *testing.F) {
 		n.t = t
 		log := n.declare("q")
 		stream := mesh.NewStream("peer", recorded(bytes.ReplaceAll(messages, standIn.Log[:], log[:])))
-		_ = newServer(stream, n, n).run() // It ends with the recording.
+		_ = newServer(stream, n, n, newLender(emptyNode(t), mesh.Unreachable{})).run() // It ends with the recording.
 		if local, _ := n.LocalQueue(log); local != nil {
 			if status, _ := local.Status(); status.Consumers+status.Unacked > 0 {
 				t.Fatalf("the peer left %+v", status)
@@ -100,11 +100,11 @@ func FuzzServer(f *testing.F) {
 
 // FuzzClient checks that whatever a peer sends, a call ends exactly once.
 func FuzzClient(f *testing.F) {
-	delivery := appendDelivery(callOf(deliverCall.Name, nil, 7), 1, &queue.Delivery{Message: sampleMessage})
+	delivery := appendDelivery(callOf(deliverCall.Name, nil, 7), 1, &queue.Delivery{Message: sampleMessage}, nil)
 	f.Add(field.AppendBytes(nil, []byte("\x01\x00\x03\x00"), delivery, callOf(wantCall.Name, nil, 7),
 		callOf(unusedCall.Name, nil, 7, 3), callOf(cancelledCall.Name, nil, 7)))
 	f.Fuzz(func(t *testing.T, messages []byte) {
-		c := newClient(mesh.NewStream("peer", recorded(messages)), nil, time.Hour)
+		c := newClient(mesh.NewStream("peer", recorded(messages)), pipeLink{}, emptyNode(t), time.Hour)
 		c.add(&consumer{client: c, id: 7, sink: newTestSink()})
 		ended := 0
 		c.stream.Start(publishCall, mesh.Raw(nil), func([]byte, error) { ended++ })
@@ -160,7 +160,7 @@ func FuzzInspection(f *testing.F) {
 // FuzzReplies gives each kind of call any reply. One that is cut short confirms nothing, and refusals stay within the batch.
 func FuzzReplies(f *testing.F) {
 	f.Add(false, field.AppendNumbers(nil, 1, 0, 1, 2, 1<<63))
-	f.Add(false, appendDelivery(field.AppendNumbers(nil, 4), 1, &queue.Delivery{Message: sampleMessage}))
+	f.Add(false, appendDelivery(field.AppendNumbers(nil, 4), 1, &queue.Delivery{Message: sampleMessage}, nil))
 	f.Add(false, encoded(broker.Findings{Page: queue.Page{Entries: []queue.Entry{{Message: sampleMessage}}}}))
 	f.Add(true, []byte{})
 	f.Add(false, []byte{})

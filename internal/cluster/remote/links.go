@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/warrenmq/warren/internal/bodytransfer"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/mesh"
 	"github.com/warrenmq/warren/internal/message"
@@ -30,6 +31,7 @@ type Metadata interface {
 // Links has a client and a server for each of a node's links.
 type Links struct {
 	metadata    Metadata
+	bodies      *bodytransfer.Service
 	callTimeout time.Duration
 	// serving closes once broker is set.
 	serving chan struct{}
@@ -41,8 +43,8 @@ type Links struct {
 
 // NewLinks returns a table with no links. A link on which a call has no answer within
 // callTimeout is closed: a node whose disk hangs goes on sending heartbeats, and never answers.
-func NewLinks(metadata Metadata, callTimeout time.Duration) *Links {
-	return &Links{metadata: metadata, callTimeout: callTimeout, serving: make(chan struct{}), clients: map[string]*Client{}}
+func NewLinks(metadata Metadata, bodies *bodytransfer.Service, callTimeout time.Duration) *Links {
+	return &Links{metadata: metadata, bodies: bodies, callTimeout: callTimeout, serving: make(chan struct{}), clients: map[string]*Client{}}
 }
 
 // Serve lets the other nodes use a broker's queues. Their calls wait until then.
@@ -54,7 +56,7 @@ func (ls *Links) Serve(b Broker) {
 // Attach implements mesh.Service.
 func (ls *Links) Attach(link *mesh.Link) (run func()) {
 	outgoing, incoming := link.QueueStreams()
-	client := newClient(outgoing, link, ls.callTimeout)
+	client := newClient(outgoing, link, ls.bodies, ls.callTimeout)
 	ls.mu.Lock()
 	ls.clients[link.ID] = client
 	ls.mu.Unlock()
@@ -63,7 +65,7 @@ func (ls *Links) Attach(link *mesh.Link) (run func()) {
 		serving.Go(func() {
 			select {
 			case <-ls.serving:
-				link.Close(newServer(incoming, ls.broker, ls.metadata).run())
+				link.Close(newServer(incoming, ls.broker, ls.metadata, newLender(ls.bodies, link)).run())
 			case <-link.Done():
 			}
 		})

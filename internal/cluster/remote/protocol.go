@@ -12,9 +12,9 @@
 package remote
 
 import (
-	"bytes"
 	"errors"
 
+	"github.com/warrenmq/warren/internal/bodytransfer"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/mesh"
@@ -39,6 +39,10 @@ var (
 	getCall = method("queue.get")
 	// A virtual host, a direct reply-to address and a message.
 	replyCall = method("queue.reply")
+	// The reference of a filed body, which the server is to pull before the publish that names it.
+	stageCall = method("body.stage")
+	// A loan of a delivery's body, which the client no longer needs.
+	returnCall = method("body.return")
 	// A consumer, its prefetch, and whether it shares a limit.
 	startCall = method("consumer.start")
 	// A consumer, and bytes that it has room for again.
@@ -95,7 +99,7 @@ type replyAddress struct{ VHost, Name string }
 const consumerWindowBytes = 512 << 10
 
 // deliveryCost is a delivery's share of its consumer's window.
-func deliveryCost(d *queue.Delivery) int64 { return int64(len(d.Body) + d.EnvelopeBytes() + 32) }
+func deliveryCost(d *queue.Delivery) int64 { return int64(d.BodySize() + d.EnvelopeBytes() + 32) }
 
 // errorForClient says that the queue's node is down if it is stopping, as ErrClosed would mean the client's own.
 func errorForClient(err error) error {
@@ -121,21 +125,26 @@ func appendMessage(dst []byte, m *message.Message) []byte {
 }
 
 func readMessage(r *field.Reader) message.Message {
-	m := message.Message{Exchange: r.Bytes(), RoutingKey: r.Bytes(), Properties: r.Bytes(), Body: r.Bytes()}
-	if len(m.Body) > segment.MaxRecordBytes {
-		m.Body = bytes.Clone(m.Body) // A sink may keep it.
-	}
-	return m
+	return message.Message{Exchange: r.Bytes(), RoutingKey: r.Bytes(), Properties: r.Bytes(), Body: r.Bytes()}
 }
 
-// appendDelivery sends a delivery under a tag, which the client's node uses as its ID.
-func appendDelivery(dst []byte, tag uint64, d *queue.Delivery) []byte {
+// appendDelivery sends a delivery under a tag, which the client's node uses as its ID. In place of a large body it sends where to pull that.
+func appendDelivery(dst []byte, tag uint64, d *queue.Delivery, large *bodytransfer.Address) []byte {
 	dst = field.AppendNumbers(dst, tag, field.Flag(d.Redelivered), uint64(d.Returns))
-	return appendMessage(dst, &d.Message)
+	dst = field.AppendNumbers(appendMessage(dst, &d.Message), field.Flag(large != nil))
+	if large != nil {
+		dst = large.AppendTo(dst)
+	}
+	return dst
 }
 
-func readDelivery(r *field.Reader) queue.Delivery {
-	return queue.Delivery{ID: segment.MessageID(r.Number()), Redelivered: r.Flag(), Returns: uint32(r.Number()), Message: readMessage(r)}
+// readDelivery also returns the address of its body, if that is large.
+func readDelivery(r *field.Reader) (queue.Delivery, *bodytransfer.Address) {
+	d := queue.Delivery{ID: segment.MessageID(r.Number()), Redelivered: r.Flag(), Returns: uint32(r.Number()), Message: readMessage(r)}
+	if !r.Flag() {
+		return d, nil
+	}
+	return d, new(bodytransfer.ReadAddress(r))
 }
 
 // sendNumbers makes a call that has only numbers, and wants no reply.

@@ -36,9 +36,9 @@ func (q *Queue) Reachable() bool { return q.client() != nil }
 // Publish implements broker.QueueHandle.
 func (q *Queue) Publish(batch *segment.Batch, persistent bool, receipt queue.Receipt) {
 	client := q.client()
-	if client == nil {
+	if err := stageOn(client, batch); err != nil {
 		if receipt != nil {
-			receipt.Synced(broker.ErrNodeDown)
+			receipt.Synced(err)
 		}
 		return
 	}
@@ -60,6 +60,22 @@ func (q *Queue) Publish(batch *segment.Batch, persistent bool, receipt queue.Rec
 	if batch.Source == 0 {
 		client.stream.AwaitRoom()
 	}
+}
+
+// Stage implements proxy.Stager.
+func (q *Queue) Stage(batch *segment.Batch) {
+	_ = stageOn(q.client(), batch) // Publish tries again.
+}
+
+// stageOn returns once a client's node is ready for a batch.
+func stageOn(client *Client, batch *segment.Batch) error {
+	switch {
+	case client == nil:
+		return broker.ErrNodeDown
+	case batch.Filed():
+		return client.stage(batch.Large())
+	}
+	return nil
 }
 
 // reportPublish passes on the reply to a batch of so many messages.
@@ -98,16 +114,25 @@ func (q *Queue) Commit([]queue.Held) error {
 
 // Get implements broker.QueueHandle.
 func (q *Queue) Get(noAck bool, deliver func(*queue.Delivery, int)) (bool, error) {
-	reply, err := q.client().Call(context.Background(), getCall, func(dst []byte) []byte {
+	client := q.client()
+	reply, err := client.Call(context.Background(), getCall, func(dst []byte) []byte {
 		return field.AppendNumbers(q.target.appendTo(dst), field.Flag(noAck))
 	})
 	if err != nil || len(reply) == 0 {
 		return false, err
 	}
 	r := field.Reader{Rest: reply}
-	left, delivery := int(r.Number()), readDelivery(&r)
+	left := int(r.Number())
+	delivery, large := readDelivery(&r)
 	if r.Err() != nil {
 		return false, r.Err()
+	}
+	if large != nil {
+		if err = client.receive(&delivery, large); err != nil {
+			client.release(&delivery)
+			return false, err
+		}
+		defer delivery.Large.Release()
 	}
 	deliver(&delivery, left)
 	return true, nil
@@ -158,6 +183,7 @@ func (q *Queue) Unsubscribe(token *queue.Consumer) {
 		return
 	}
 	_, _ = unsubscribeCall.Call(context.Background(), c.client, c.id) // A link that fails ends it too.
+	c.inbound.await()
 	c.setWanted(false)
 	c.client.remove(c.id)
 	q.mu.Lock()

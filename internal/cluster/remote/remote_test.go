@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/warrenmq/warren/internal/bodytransfer"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/mesh"
 	"github.com/warrenmq/warren/internal/message"
@@ -47,7 +48,18 @@ func (n *testNode) declare(name string) segment.LogID {
 }
 
 // pipeLink is a link that is one end of a pipe.
-type pipeLink struct{ conn net.Conn }
+type pipeLink struct {
+	mesh.Unreachable
+	conn net.Conn
+}
+
+// emptyNode is the transfers of a node that has no bodies.
+func emptyNode(t testing.TB) *bodytransfer.Service {
+	disk, err := segment.OpenStore(simfs.New(1), "/data", segment.Options{ReserveBytes: 1})
+	must(t, err)
+	t.Cleanup(func() { must(t, disk.Close()) })
+	return bodytransfer.New(disk, new(mesh.Mux))
+}
 
 func (pipeLink) Contact() uint64       { return 2 }
 func (pipeLink) Done() <-chan struct{} { return nil }
@@ -56,7 +68,7 @@ func (l pipeLink) Close(error)         { _ = l.conn.Close() }
 // connect returns a client whose calls serve answers, and a function that ends their link and waits for both.
 func connect(t *testing.T, serve func(*mesh.Stream) error) (client *Client, hangUp func()) {
 	near, far := net.Pipe()
-	client = newClient(mesh.NewStream("far", near), pipeLink{near}, time.Minute)
+	client = newClient(mesh.NewStream("far", near), pipeLink{conn: near}, emptyNode(t), time.Minute)
 	var running sync.WaitGroup
 	// Both end with the pipe's error.
 	running.Go(func() { _ = client.run() })
@@ -69,7 +81,9 @@ func connect(t *testing.T, serve func(*mesh.Stream) error) (client *Client, hang
 	return client, hangUp
 }
 
-func (n *testNode) serve(stream *mesh.Stream) error { return newServer(stream, n, n).run() }
+func (n *testNode) serve(stream *mesh.Stream) error {
+	return newServer(stream, n, n, newLender(emptyNode(n.t), mesh.Unreachable{})).run()
+}
 
 type testReceipt struct {
 	refused []int
@@ -176,7 +190,7 @@ func TestSubscriptionsLeaveNothingBehind(t *testing.T) {
 	n := openNode(t)
 	servers := make(chan *server, 1)
 	client, _ := connect(t, func(stream *mesh.Stream) error {
-		s := newServer(stream, n, n)
+		s := newServer(stream, n, n, newLender(emptyNode(n.t), mesh.Unreachable{}))
 		servers <- s
 		return s.run()
 	})

@@ -23,6 +23,7 @@ type server struct {
 	broker    Broker
 	metadata  Metadata
 	unsettled *unsettled
+	lender    *lender
 	// batch is reused by the stream's reader.
 	batch segment.Batch
 
@@ -30,8 +31,8 @@ type server struct {
 	sinks map[uint64]*peerSink
 }
 
-func newServer(stream *mesh.Stream, b Broker, metadata Metadata) *server {
-	return &server{stream: stream, broker: b, metadata: metadata, unsettled: newUnsettled(), sinks: map[uint64]*peerSink{}}
+func newServer(stream *mesh.Stream, b Broker, metadata Metadata, l *lender) *server {
+	return &server{stream: stream, broker: b, metadata: metadata, lender: l, unsettled: newUnsettled(), sinks: map[uint64]*peerSink{}}
 }
 
 // run serves until the link fails, and then takes back what the other node's clients held.
@@ -49,6 +50,7 @@ func (s *server) run() error {
 		s.unsubscribe(sink.id)
 	}
 	s.unsettled.releaseAll()
+	s.lender.takeBackAll()
 	return err
 }
 
@@ -58,6 +60,8 @@ func (s *server) mux() *mesh.Mux {
 	mux.HandleInOrder(settleCall, s.settle)
 	mux.HandleInOrder(getCall, s.get)
 	mux.HandleInOrder(replyCall, s.reply)
+	mux.Handle(stageCall, s.lender.stage)
+	mux.HandleInOrder(returnCall, s.lender.takeBack)
 	s.handleFlow(mux, startCall, (*peerSink).start)
 	s.handleFlow(mux, creditCall, func(sink *peerSink, bytes int64, _ bool) { sink.credit(bytes) })
 	s.handleFlow(mux, grantCall, func(sink *peerSink, count int64, _ bool) { sink.grant(count) })
@@ -69,8 +73,8 @@ func (s *server) mux() *mesh.Mux {
 	})
 	handle(s, mux, commitCall, func(local broker.QueueHandle, _ mesh.None) (mesh.None, error) { return mesh.None{}, local.Commit(nil) })
 	handle(s, mux, inspectCall, broker.QueueHandle.Inspect)
-	handle(s, mux, consumeCall, func(local broker.QueueHandle, r consumeRequest) (mesh.None, error) {
-		return mesh.None{}, s.consume(local, r)
+	consumeCall.Handle(mux, func(_ string, call forQueue[consumeRequest]) (mesh.None, error) {
+		return mesh.None{}, errorForClient(s.consume(call.Target, call.Request))
 	})
 	unsubscribeCall.Handle(mux, func(_ string, id uint64) (mesh.None, error) {
 		s.unsubscribe(id)
@@ -154,7 +158,11 @@ func (s *server) publish(request mesh.Request) error {
 	}
 	defer s.batch.Reset()
 	s.batch.Source, s.batch.Sequence = source, sequence
-	switch local, refusal := s.lookUp(t); {
+	local, refusal := s.lookUp(t)
+	if refusal == nil {
+		refusal = s.lender.attach(&s.batch)
+	}
+	switch {
 	case refusal != nil:
 		request.Reply(refusal, nil)
 	case local == nil && request.WantsReply():
@@ -201,7 +209,8 @@ func (s *server) get(request mesh.Request) error {
 		}
 		found, err := local.Get(noAck, func(d *queue.Delivery, left int) {
 			tag := s.unsettled.add(&holder{local: local, noAck: noAck}, []queue.Delivery{*d})
-			responder.Reply(nil, func(dst []byte) []byte { return appendDelivery(field.AppendNumbers(dst, uint64(left)), tag, d) })
+			large := s.lender.lend(t.Log, d)
+			responder.Reply(nil, func(dst []byte) []byte { return appendDelivery(field.AppendNumbers(dst, uint64(left)), tag, d, large) })
 		})
 		if !found {
 			responder.Reply(errorForClient(err), nil)
@@ -225,8 +234,15 @@ func (s *server) sink(id uint64) *peerSink {
 	return s.sinks[id]
 }
 
-func (s *server) consume(local broker.QueueHandle, request consumeRequest) (err error) {
-	sink := &peerSink{holder: holder{local: local, noAck: request.Options.NoAck}, id: request.Consumer, stream: s.stream, unsettled: s.unsettled}
+func (s *server) consume(t target, request consumeRequest) error {
+	local, err := s.find(t)
+	if err != nil {
+		return err
+	}
+	sink := &peerSink{
+		holder: holder{local: local, noAck: request.Options.NoAck}, id: request.Consumer, log: t.Log,
+		stream: s.stream, unsettled: s.unsettled, lender: s.lender,
+	}
 	sink.window.Store(consumerWindowBytes)
 	if sink.consumer, err = local.Consume(request.Options, sink); err != nil {
 		return err

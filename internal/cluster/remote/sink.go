@@ -6,13 +6,16 @@ import (
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/mesh"
 	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/segment"
 )
 
 // peerSink is the server's end of a subscription: another node's consumer on one of this node's queues. It implements queue.Sink.
 type peerSink struct {
 	holder
 	id        uint64
+	log       segment.LogID
 	stream    *mesh.Stream
+	lender    *lender
 	unsettled *unsettled
 
 	// window is the bytes that it may still be sent.
@@ -55,7 +58,7 @@ func (s *peerSink) Deliver(deliveries []queue.Delivery) {
 		dst = field.AppendNumbers(dst, s.id)
 		var cost int64
 		for i := range deliveries {
-			dst = appendDelivery(dst, firstTag+uint64(i), &deliveries[i])
+			dst = appendDelivery(dst, firstTag+uint64(i), &deliveries[i], s.lender.lend(s.log, &deliveries[i]))
 			cost += deliveryCost(&deliveries[i])
 		}
 		s.window.Add(-cost)

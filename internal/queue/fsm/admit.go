@@ -118,7 +118,7 @@ func (m *Machine) claim(batch *segment.Batch) bool {
 		promised := d.promises.count() - int(c.ready.Len())
 		batch.Each(func(position int, one *message.Message) {
 			if more && position >= promised {
-				more = propose(int64(len(one.Body)))
+				more = propose(int64(one.BodySize()))
 			}
 		})
 	}
@@ -133,7 +133,7 @@ func (m *Machine) refuseExcess(batch *segment.Batch) {
 		refusedTo = RefusedLane
 	}
 	batch.Each(func(_ int, one *message.Message) {
-		lane, size := config.Lane(one.Priority), int64(len(one.Body))
+		lane, size := config.Lane(one.Priority), int64(one.BodySize())
 		passesThrough := config.LooseLimit && r.count == 0 && r.promises > 0
 		switch {
 		case !passesThrough && config.Exceeded(r.count+1, r.bytes+size):

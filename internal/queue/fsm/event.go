@@ -174,5 +174,5 @@ type Head struct {
 
 // HeadOf describes a message that has been read.
 func (c *Config) HeadOf(id segment.MessageID, m *message.Message) Head {
-	return Head{ID: id, Size: len(m.Body), Weight: len(m.Body) + m.EnvelopeBytes(), Arrived: m.Time, Deadline: c.Deadline(m)}
+	return Head{ID: id, Size: m.BodySize(), Weight: m.BodySize() + m.EnvelopeBytes(), Arrived: m.Time, Deadline: c.Deadline(m)}
 }

@@ -14,6 +14,8 @@ type content struct {
 	isDir, inBase   bool
 	baseBytes, size int64
 	patches         []patch
+	// linkedTo is its path in the base, if that is not its own.
+	linkedTo string
 }
 
 type patch struct {

@@ -44,7 +44,11 @@ func (o *FS) Open(path string) (vfs.File, error) {
 	} else if changed && !c.inBase {
 		return &file{fs: o, path: path}, nil
 	}
-	base, err := o.base.OpenReadOnly(path)
+	basePath := path
+	if changed && c.linkedTo != "" {
+		basePath = c.linkedTo
+	}
+	base, err := o.base.OpenReadOnly(basePath)
 	if err != nil {
 		return nil, err
 	}
@@ -72,6 +76,24 @@ func (o *FS) Rename(oldPath, newPath string) error {
 	}
 	o.changed[oldPath], o.changed[newPath] = nil, c
 	return nil
+}
+
+// Link implements vfs.FS, for a file of the base that has not been changed.
+func (o *FS) Link(oldPath, newPath string) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if _, changed := o.changed[oldPath]; changed {
+		return &fs.PathError{Op: "link", Path: oldPath, Err: errors.ErrUnsupported}
+	}
+	base, err := o.base.OpenReadOnly(oldPath)
+	if err != nil {
+		return err
+	}
+	size, err := base.Size()
+	if err = errors.Join(err, base.Close()); err == nil {
+		o.changed[newPath] = &content{inBase: true, linkedTo: oldPath, baseBytes: size, size: size}
+	}
+	return err
 }
 
 // Mkdir implements vfs.FS.
@@ -102,6 +124,15 @@ func (o *FS) List(dir string) ([]vfs.Entry, error) {
 	}
 	slices.SortFunc(entries, func(a, b vfs.Entry) int { return strings.Compare(a.Name, b.Name) })
 	return entries, err
+}
+
+// Walk implements vfs.FS.
+func (o *FS) Walk(dir string, visit func(name string)) error {
+	entries, err := o.List(dir)
+	for _, entry := range entries {
+		visit(entry.Name)
+	}
+	return err
 }
 
 // SyncDir implements vfs.FS.

@@ -27,11 +27,12 @@ const (
 	OpMkdir
 	OpList
 	OpMap
+	OpLink
 )
 
 var opNames = [...]string{
 	"create", "open", "read", "write", "truncate", "sync",
-	"syncdir", "remove", "rename", "mkdir", "list", "map",
+	"syncdir", "remove", "rename", "mkdir", "list", "map", "link",
 }
 
 // String returns the kind's name in lower case.
@@ -45,7 +46,7 @@ func (k OpKind) String() string {
 // Op is an operation that is about to happen.
 type Op struct {
 	Kind OpKind
-	// Path is clean and absolute: an open file's latest name, or a rename's source.
+	// Path is clean and absolute: an open file's latest name, a rename's source or a new link.
 	Path string
 	// Number counts this FS's operations from 1, with or without a hook.
 	Number int

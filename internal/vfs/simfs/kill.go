@@ -6,13 +6,13 @@ package simfs
 func (s *FS) Kill() *FS {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	next, copies := s.successor(), nodeCopies{}
+	next, copies := s.successor(), nodeCopies{nodes: map[*node]*node{}, inodes: map[*inode]*inode{}}
 	next.root, next.clock = copies.node(s.root), s.clock
 	for _, change := range s.pending {
 		next.pending = append(next.pending, copies.change(change))
 	}
-	for _, n := range copies {
-		if !n.removed {
+	for _, n := range copies.inodes {
+		if n.names > 0 {
 			next.used += n.visible.size
 		}
 	}
@@ -20,14 +20,20 @@ func (s *FS) Kill() *FS {
 }
 
 // nodeCopies copies a graph of nodes, each of them once.
-type nodeCopies map[*node]*node
+type nodeCopies struct {
+	nodes  map[*node]*node
+	inodes map[*inode]*inode
+}
 
 func (c nodeCopies) node(old *node) *node {
-	if old == nil || c[old] != nil {
-		return c[old]
+	if old == nil || c.nodes[old] != nil {
+		return c.nodes[old]
 	}
-	fresh := &node{contents: old.clone(), removed: old.removed}
-	c[old] = fresh
+	if c.inodes[old.inode] == nil {
+		c.inodes[old.inode] = &inode{contents: old.clone(), names: old.names}
+	}
+	fresh := &node{inode: c.inodes[old.inode]}
+	c.nodes[old] = fresh
 	fresh.at = c.slot(old.at)
 	if old.isDir() {
 		fresh.children, fresh.durableChildren = c.children(old.children), c.children(old.durableChildren)

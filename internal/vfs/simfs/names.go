@@ -11,7 +11,7 @@ import (
 // Create implements vfs.FS.
 func (s *FS) Create(path string) (opened vfs.File, err error) {
 	err = s.onPath(OpCreate, path, func() error {
-		created := new(node)
+		created := newFileNode()
 		if err := s.add(path, created); err != nil {
 			return err
 		}
@@ -19,6 +19,20 @@ func (s *FS) Create(path string) (opened vfs.File, err error) {
 		return nil
 	})
 	return opened, err
+}
+
+// Link implements vfs.FS.
+func (s *FS) Link(oldPath, newPath string) error {
+	return s.onPath(OpLink, newPath, func() error {
+		found, err := s.findFile(oldPath)
+		if err != nil {
+			return err
+		}
+		if err = s.add(newPath, &node{inode: found.inode}); err == nil {
+			found.names++
+		}
+		return err
+	})
 }
 
 // Mkdir implements vfs.FS.
@@ -60,7 +74,7 @@ func (s *FS) Lock(path string) (lock io.Closer, err error) {
 	err = s.onPath(OpOpen, path, func() error {
 		found, err := s.findFile(path)
 		if errors.Is(err, syscall.ENOENT) {
-			found = new(node)
+			found = newFileNode()
 			err = s.add(path, found)
 		}
 		if err != nil {
@@ -89,7 +103,7 @@ func (s *FS) Remove(path string) error {
 			return syscall.ENOTEMPTY
 		}
 		s.move(found, slot{})
-		found.removed = true
+		found.names--
 		s.reclaim(found)
 		return nil
 	})
@@ -115,7 +129,7 @@ func (s *FS) Rename(oldPath, newPath string) error {
 		case replaced != nil && moved.isDir():
 			return syscall.ENOTDIR
 		case replaced != nil:
-			replaced.removed = true
+			replaced.names--
 			s.reclaim(replaced)
 		}
 		s.move(moved, to)
@@ -136,6 +150,15 @@ func (s *FS) List(dir string) (entries []vfs.Entry, err error) {
 		return nil
 	})
 	return entries, err
+}
+
+// Walk implements vfs.FS.
+func (s *FS) Walk(dir string, visit func(name string)) error {
+	entries, err := s.List(dir)
+	for _, entry := range entries {
+		visit(entry.Name)
+	}
+	return err
 }
 
 // SyncDir implements vfs.FS. It covers no change made while its hook runs.

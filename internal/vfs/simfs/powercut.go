@@ -47,11 +47,13 @@ type cut struct {
 	// give a nearly whole file with one hole, which even odds almost never do.
 	eagerness float64
 	children  map[*node]map[string]*node
-	used      int64
+	// files has what is left of each, for all its names.
+	files map[*inode]*inode
+	used  int64
 }
 
 func newCut(rng *rand.Rand) *cut {
-	c := &cut{rng: rng, children: map[*node]map[string]*node{}}
+	c := &cut{rng: rng, children: map[*node]map[string]*node{}, files: map[*inode]*inode{}}
 	switch rng.IntN(4) {
 	case 0:
 		c.dropsAll = true
@@ -84,13 +86,21 @@ func (c *cut) rebuild(old, dir *node) {
 			child = newDir()
 			c.rebuild(source, child)
 		} else {
-			left := c.remains(&source.contents)
-			child = &node{contents: contents{visible: left, durable: left.clone()}}
-			c.used += left.size
+			child = &node{inode: c.file(source.inode)}
+			child.names++
 		}
 		child.at = slot{dir, name}
 		dir.children[name], dir.durableChildren[name] = child, child
 	}
+}
+
+func (c *cut) file(old *inode) *inode {
+	if c.files[old] == nil {
+		left := c.remains(&old.contents)
+		c.files[old] = &inode{contents: contents{visible: left, durable: left.clone()}}
+		c.used += left.size
+	}
+	return c.files[old]
 }
 
 // remains is what the cut leaves of a file.

@@ -75,7 +75,7 @@ func (s *FS) tick() uint64 {
 
 // reclaim returns a file's space once it has no name and no user.
 func (s *FS) reclaim(n *node) {
-	if n.removed && n.users == 0 {
+	if n.names == 0 && n.users == 0 {
 		s.used -= n.visible.size
 	}
 }

@@ -9,16 +9,23 @@ import (
 	"syscall"
 )
 
-// node is a file or a directory.
+// node is a directory, or one name of a file.
 type node struct {
-	contents
+	*inode
 	children, durableChildren map[string]*node // Nil for a file.
 
-	at      slot // Its latest name; zero for the root.
-	removed bool
-	locked  bool
-	users   int // Open files, mappings and locks.
+	at     slot // Its latest name; zero for the root.
+	locked bool
 }
+
+// inode is what a file's names share.
+type inode struct {
+	contents
+	names int
+	users int // Open files, mappings and locks.
+}
+
+func newFileNode() *node { return &node{inode: &inode{names: 1}} }
 
 // slot is a name in a directory.
 type slot struct {
@@ -27,7 +34,7 @@ type slot struct {
 }
 
 func newDir() *node {
-	return &node{children: map[string]*node{}, durableChildren: map[string]*node{}}
+	return &node{inode: &inode{names: 1}, children: map[string]*node{}, durableChildren: map[string]*node{}}
 }
 
 func (n *node) isDir() bool { return n.children != nil }
