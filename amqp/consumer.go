@@ -30,6 +30,8 @@ type consumer struct {
 
 	// starved says that it is in the output's list.
 	starved atomic.Bool
+	// acking says that the connection's goroutine is passing on its acks, and sends what it gets meanwhile.
+	acking atomic.Bool
 	// settling gathers its part of the deliveries that are being settled.
 	settling []queue.Held
 }
@@ -64,7 +66,11 @@ func (c *consumer) Claim(count int) {
 func (c *consumer) Deliver(deliveries []queue.Delivery) {
 	out, unacked := c.set.out, c.set.unacked
 	frames := out.shared.begin()
-	defer out.shared.end()
+	if c.acking.Load() {
+		defer out.shared.endQuietly()
+	} else {
+		defer out.shared.end()
+	}
 	deadline := unacked.deadlineFor(c)
 	redelivered := 0
 	for i := range deliveries {

@@ -19,14 +19,39 @@ func (c *connection) readFrames() error {
 		if err := c.handleBuffered(); err != nil {
 			return err
 		}
-		c.flush()
-		if err := c.awaitReplies(); err != nil {
-			return err
-		}
-		if err := c.read(); err != nil {
+		if err := c.flushAndRead(); err != nil {
 			return err
 		}
 	}
+}
+
+// gatherPatience bounds the wait for bytes that a client seems to be sending.
+const gatherPatience = time.Millisecond
+
+func (c *connection) flushAndRead() error {
+	if c.keepsGathering() {
+		defer time.AfterFunc(gatherPatience, func() { c.mailbox.post(func() error { return nil }) }).Stop()
+	} else {
+		c.flush()
+	}
+	if err := c.awaitReplies(); err != nil {
+		return err
+	}
+	return c.read()
+}
+
+// keepsGathering reports whether the publishes so far are to share their batches with those of the next read.
+// That pays while the client sends a burst, and spreads its messages over many queues.
+func (c *connection) keepsGathering() bool {
+	if !c.in.streaming || len(c.dirty) != 1 || c.out.backlogged.Load() {
+		return false
+	}
+	ch := c.dirty[0]
+	if ch.settler.hasPending() || !ch.publisher.toBroker.KeepGathering() {
+		return false
+	}
+	ch.assembler.detach()
+	return true
 }
 
 // read does the mailbox's work, and waits for more bytes. It returns nil with none if more work comes first.

@@ -9,6 +9,7 @@ import (
 const (
 	smallInputBytes = 2 << 10
 	largeInputBytes = 256 << 10
+	streamingBytes  = 32 << 10
 )
 
 var largeInputs = sync.Pool{New: func() any { return new([largeInputBytes]byte) }}
@@ -18,6 +19,8 @@ type input struct {
 	small      [smallInputBytes]byte
 	large      *[largeInputBytes]byte
 	start, end int
+	// streaming says that the last read was so large that more is likely to follow.
+	streaming bool
 	// pinned keeps the buffer in place while a frame in it is half handled.
 	pinned bool
 	// grown tells other goroutines whether large is set.
@@ -47,6 +50,7 @@ func (in *input) fill(src io.Reader) error {
 	in.end = copy(in.buffer(), unread)
 	n, err := src.Read(in.buffer()[in.end:])
 	in.end += n
+	in.streaming = n >= streamingBytes
 	if n > 0 {
 		return nil
 	}

@@ -1,6 +1,7 @@
 package amqp
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -12,6 +13,8 @@ import (
 const (
 	// Queues deliver nothing more to a connection with congestedBytes waiting.
 	congestedBytes = 256 << 10
+	// sendNowBytes is where a write takes longer than waking a thread for it.
+	sendNowBytes = 16 << 10
 	// A client that leaves maxReplyBytes of answers unread is not read from either.
 	maxReplyBytes = 16 << 20
 )
@@ -62,6 +65,37 @@ func (o *output) begin() *outgoing {
 // end has the appended bytes sent, and releases the lock.
 func (o *output) end() {
 	defer o.mu.Unlock()
+	o.startWriter()
+}
+
+// endQuietly is end for a caller that knows that sendNow is about to follow.
+func (o *output) endQuietly() {
+	defer o.mu.Unlock()
+	o.measure()
+}
+
+// sendNow writes what is pending on the caller's goroutine, as far as the socket takes it without
+// waiting. That saves waking another thread, which is much of the time for a consumer with a prefetch of 1.
+func (o *output) sendNow() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	frames := o.pending
+	if frames == nil || o.writerRunning {
+		return
+	}
+	if !o.closed && len(frames.larges) == 0 && len(frames.buffer) <= sendNowBytes && len(o.starved) == 0 {
+		written := o.transport.tryWrite(frames.buffer)
+		o.transport.countBytes(0, written)
+		o.activity.writes.Add(1)
+		frames.buffer = slices.Delete(frames.buffer, 0, written)
+		frames.replyBytes = min(frames.replyBytes, len(frames.buffer))
+		o.measure()
+	}
+	o.startWriter()
+}
+
+// startWriter is called with the lock held, and something pending.
+func (o *output) startWriter() {
 	if o.closed || o.pending.size() == 0 {
 		o.pending.recycle()
 		o.pending = nil

@@ -132,7 +132,7 @@ func (s *settler) settleGathered(consumers []*consumer, outcome queue.Outcome) {
 		}
 		if c.subscription != nil {
 			credited += len(c.settling)
-			c.subscription.Settle(c.settling, outcome)
+			s.settleSubscribed(c, outcome)
 		} else {
 			s.session.Settle(c.queue, c.settling, outcome)
 		}
@@ -147,6 +147,19 @@ func (s *settler) settleGathered(consumers []*consumer, outcome queue.Outcome) {
 	if credit.Limit() > 0 {
 		s.consumers.wakeAll()
 	}
+}
+
+// settleSubscribed itself sends the deliveries that a few acks make room for.
+func (s *settler) settleSubscribed(c *consumer, outcome queue.Outcome) {
+	const fewAcks = 8
+	if outcome != queue.Ack || len(c.settling) > fewAcks || c.prefetch == 0 || c.prefetch > fewAcks {
+		c.subscription.Settle(c.settling, outcome)
+		return
+	}
+	c.acking.Store(true)
+	c.subscription.Settle(c.settling, outcome)
+	c.acking.Store(false)
+	s.out.shared.sendNow()
 }
 
 // recover requeues every unacked delivery.

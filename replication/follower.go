@@ -90,6 +90,7 @@ func (f follower) append(from string, request *appendRequest) (state *LogState, 
 	i.incoming = request.entries
 	response, err = i.node.HandleAppend(Member{Node: from, Incarnation: request.leader}.id(), stubs)
 	i.incoming = nil
+	i.applied.Store(noLimit)
 	if err = cmp.Or(err, state.Err()); err != nil {
 		return nil, raftcore.AppendResponse{}, err
 	}
@@ -124,7 +125,8 @@ func (a *appendRequest) dropCommitted(state *LogState) {
 	a.prevTerm, _ = state.termAt(committed)
 }
 
-// forRaft returns the request with a stub for each entry.
+// forRaft returns the request with a stub for each entry. It leaves out the commit index, as the
+// entries are applied already, and a run of Raft that has followed is stopped before the replica stands.
 func (a *appendRequest) forRaft() (raftcore.AppendRequest, error) {
 	stubs := make([]raftcore.Entry, len(a.entries))
 	for n := range a.entries {
@@ -139,7 +141,7 @@ func (a *appendRequest) forRaft() (raftcore.AppendRequest, error) {
 		}
 		stubs[n] = stubOf(entry.Index, entry.Term, &membership)
 	}
-	return raftcore.AppendRequest{Term: a.term, PrevIndex: a.prevIndex, PrevTerm: a.prevTerm, Commit: a.commit, Entries: stubs}, nil
+	return raftcore.AppendRequest{Term: a.term, PrevIndex: a.prevIndex, PrevTerm: a.prevTerm, Entries: stubs}, nil
 }
 
 // cutConflict drops the entries of a deposed leader that the request replaces, and returns the log's state after that.

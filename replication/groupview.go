@@ -71,6 +71,10 @@ func (g groupView) preferredNodes() (nodes []string) {
 	return nodes
 }
 
+func (g groupView) allCouldServe() bool {
+	return !slices.ContainsFunc(g.members, func(m memberView) bool { return !g.couldServe(&m) || m.status.Doubts != 0 })
+}
+
 // hasLaggard reports whether a follower in contact lacks entries.
 func (g groupView) hasLaggard() bool {
 	return slices.ContainsFunc(g.members, func(m memberView) bool { return m.probed && m.match < g.at.last })

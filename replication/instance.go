@@ -59,6 +59,7 @@ func (i *instance) onCommit(entries []raftcore.Entry) {
 	i.applied.Store(last)
 	if l := i.leader.Load(); l != nil {
 		l.commits.onMajority(last)
+		l.proposer.onCommitted(last)
 	}
 }
 

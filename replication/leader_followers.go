@@ -13,6 +13,7 @@ import (
 func (l *leader) survey() groupView {
 	peers := l.env.peers
 	g := groupView{log: l.env.id, self: peers.self, at: l.state.position(), inContact: peers.inContact}
+	g.members = make([]memberView, 0, len(g.at.membership.Members))
 	for _, m := range g.at.membership.Members {
 		view := memberView{Member: m, isSelf: m.Node == peers.self}
 		contact := peers.contact(m.Node)
@@ -33,13 +34,15 @@ func (l *leader) probeFollowers(ctx context.Context) (upToDate bool) {
 	upToDate = true
 	at := l.state.position()
 	request := probe{Term: l.term, Last: at.last, Committed: at.committed}
+	// While entries keep coming, each append tells the followers what is committed.
+	busy := l.proposer.isUsedWithin(stepInterval)
 	request.CommittedTerm, _ = l.state.termAt(at.committed)
 	for _, m := range at.membership.Members {
 		contact := l.env.peers.contact(m.Node)
 		if m.Node == l.env.peers.self || contact == 0 {
 			continue
 		}
-		if f := l.followers.get(m); f.contact != contact || needsProbe(m, &f, &at) {
+		if f := l.followers.get(m); f.contact != contact || needsProbe(m, &f, &at, busy) {
 			// It is set before the call, so that a notice which comes during the call clears it again.
 			l.followers.update(m, func(f *followerProgress) { f.contact = contact })
 			l.probeFollower(ctx, m, request)
@@ -52,10 +55,10 @@ func (l *leader) probeFollowers(ctx context.Context) (upToDate bool) {
 	return upToDate
 }
 
-func needsProbe(m Member, f *followerProgress, at *position) bool {
+func needsProbe(m Member, f *followerProgress, at *position, busy bool) bool {
 	catchingUp := !f.status.Intact || f.status.Doubts != 0 || f.status.Missing > 0 || !m.Voter && f.match < at.last
 	lacksTheCommit := f.match >= at.committed && f.status.Committed < at.committed
-	return catchingUp || lacksTheCommit
+	return catchingUp || lacksTheCommit && !busy
 }
 
 func (l *leader) probeFollower(ctx context.Context, m Member, request probe) {

@@ -1,6 +1,9 @@
 package replication
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
 
 // maintainer decides a replica's background work: opening its log, finding a leader,
 // changing the members, catching up and going to sleep. Only the replica's worker uses it.
@@ -10,16 +13,24 @@ type maintainer struct {
 	limits  *limits
 	// failing keeps a fault that repeats to one line in the log.
 	failing bool
+	// onlyBusy says that the present step has left nothing but entries that are on their way.
+	onlyBusy bool
 }
 
-// step reports whether nothing is left to do until the worker is next woken.
-func (m *maintainer) step() (done bool) {
+// step is the worker's.
+func (m *maintainer) step() (done bool, pause time.Duration) {
+	m.onlyBusy = false
 	done, err := m.maintain()
 	if !m.failing {
 		m.core.env.warn("maintaining a replica", err)
 	}
 	m.failing = err != nil
-	return done && !m.failing && m.core.sleepIfIdle(m.limits.sleepAfter)
+	done = done && !m.failing
+	pause = stepInterval
+	if done || m.onlyBusy {
+		pause = max(pause, min(m.limits.sleepAfter, time.Second)) // It only waits for the clients to go quiet.
+	}
+	return done && m.core.sleepIfIdle(m.limits.sleepAfter), pause
 }
 
 // routine runs work that no client waits for, and reports whether it got its turn.
@@ -176,6 +187,7 @@ func (m *maintainer) maintainGroup(l *leader) (done bool, err error) {
 	}
 	switch group.nextChange(&plan).kind {
 	case noChange:
+		m.onlyBusy = fetched && doubtless && group.allCouldServe() && l.proposer.isUsedWithin(stepInterval)
 		return upToDate && fetched && doubtless, nil
 	case awaitLearner:
 		return false, nil

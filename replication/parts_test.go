@@ -122,7 +122,7 @@ func TestProposerLingersUnlessSomeoneWaits(t *testing.T) {
 		p.log(segment.KindCommand, nil)
 		p.appended(false)
 		same(t, "at once", p.take(), "")
-		time.Sleep(lingerTime)
+		time.Sleep(minLinger)
 		same(t, "a moment later", p.take(), "entry")
 		p.log(segment.KindCommand, nil)
 		p.appended(true)
@@ -202,9 +202,9 @@ func TestWorkerRunsOnlyWhileThereIsWork(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		tasks := newTasks()
 		w, steps := newWorker(tasks.ctx, tasks), 0
-		w.step = func() bool {
+		w.step = func() (bool, time.Duration) {
 			steps++
-			return steps >= 4
+			return steps >= 4, stepInterval
 		}
 		began := time.Now()
 		w.wake()
@@ -213,12 +213,12 @@ func TestWorkerRunsOnlyWhileThereIsWork(t *testing.T) {
 		same(t, "it paused between them", time.Since(began) >= 2*stepInterval, true)
 
 		full, ran := make(slots), true
-		w.step = func() bool {
+		w.step = func() (bool, time.Duration) {
 			steps++
 			if steps == 5 {
 				ran = w.inSlot(full, func() {})
 			}
-			return true
+			return true, stepInterval
 		}
 		w.wake()
 		time.Sleep(time.Second)

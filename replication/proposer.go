@@ -8,8 +8,12 @@ import (
 	"github.com/warrenmq/warren/replication/raftcore"
 )
 
-// lingerTime is how long an entry that nobody waits for, such as an ack, waits to share the next one's syncs.
-const lingerTime = 5 * time.Millisecond
+// An entry that nobody waits for, such as an ack, lingers to share the next one's sends and syncs. On a busy node, where
+// that saves the most, it does so for twice the time that a commit takes.
+const (
+	minLinger = 5 * time.Millisecond
+	maxLinger = 200 * time.Millisecond
+)
 
 // proposalTaker is the part of a raftcore.Node that a proposer uses.
 type proposalTaker interface {
@@ -38,6 +42,9 @@ type proposer struct {
 	asleep    bool
 	lingering bool
 	usedAt    time.Time
+	// commitTime is how long the last proposals took to commit, and lingerFrom the first entry that the timer is for.
+	commitTime time.Duration
+	lingerFrom uint64
 }
 
 // appended is called for new entries, under the Storage's lock. Urgent says that someone waits for them.
@@ -47,16 +54,34 @@ func (p *proposer) appended(urgent bool) {
 	if urgent {
 		p.flush()
 	} else if !p.lingering {
-		p.lingering = true
-		time.AfterFunc(lingerTime, p.endLinger)
+		p.linger()
 	}
+}
+
+// linger is called with the lock held.
+func (p *proposer) linger() {
+	p.lingering, p.lingerFrom = true, p.state.LastIndex()
+	time.AfterFunc(min(max(2*p.commitTime, minLinger), maxLinger), p.endLinger)
 }
 
 func (p *proposer) endLinger() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.lingering = false
-	p.flush()
+	if last := p.state.LastIndex(); p.proposed >= p.lingerFrom && p.proposed < last && p.raft != nil {
+		p.linger() // Those that the timer was for have gone with others, and these have only just come.
+	} else {
+		p.flush()
+	}
+}
+
+// onCommitted follows Raft's word that an index is committed.
+func (p *proposer) onCommitted(index uint64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if index == p.proposed {
+		p.commitTime = time.Since(p.usedAt)
+	}
 }
 
 // flush offers Raft the entries that it lacks. It never waits, as no more
@@ -134,6 +159,12 @@ func (p *proposer) storedIndex() uint64 {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.stored
+}
+
+func (p *proposer) isUsedWithin(d time.Duration) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return time.Since(p.usedAt) < d
 }
 
 // sleepIfIdle lets go of Raft if every entry is committed and none has come for a while, and reports whether it did.

@@ -43,8 +43,8 @@ const stepInterval = 250 * time.Millisecond
 type worker struct {
 	ctx   context.Context
 	tasks *tasks
-	// step reports whether nothing is left to do until the next wake.
-	step  func() (done bool)
+	// step reports whether nothing is left to do until the next wake, and otherwise when to take the next.
+	step  func() (done bool, pause time.Duration)
 	wakes chan struct{}
 
 	mu      sync.Mutex
@@ -80,10 +80,11 @@ func (w *worker) run() {
 		case <-w.wakes:
 		case <-timer.C:
 		}
-		if w.step() && w.retire() {
+		done, pause := w.step()
+		if done && w.retire() {
 			return
 		}
-		timer.Reset(stepInterval)
+		timer.Reset(pause)
 	}
 }
 

@@ -15,13 +15,17 @@ var zeros [aheadBytes]byte
 // A sync that does not grow a file updates no metadata, which nearly halves the
 // wait of a publisher that sends one message at a time. Sealing the log trims them.
 func (f *File) writeAhead(end, limit int64) {
-	if end < f.extent.Load() || end >= limit || f.syncs.Load() < aheadAfterSyncs {
+	if end+aheadRecordBytes < f.extent.Load() || end >= limit || f.syncs.Load() < aheadAfterSyncs {
 		return
 	}
-	_ = f.withHandle(func(handle vfs.File) error { // The next record meets the same fault, and reports it.
+	_ = f.use(func(handle vfs.File) error { // The next record meets the same fault, and reports it.
 		size, err := handle.Size()
-		if f.extent.Store(max(size, end+aheadBytes)); err == nil && size <= end {
-			_, err = handle.WriteAt(zeros[:min(aheadBytes, limit-end)], end)
+		if more := min(end+aheadBytes, limit+aheadRecordBytes+1) - size; err == nil && more > aheadBytes/2 {
+			_, err = handle.WriteAt(zeros[:min(more, aheadBytes)], size)
+			size += min(more, aheadBytes)
+		}
+		if err == nil {
+			f.extent.Store(size)
 		}
 		return err
 	})

@@ -27,6 +27,8 @@ type groupCommit struct {
 	waiters     []Waiter
 	spare       []Waiter
 	scheduled   bool
+	// countedIn is the syncer's, and guarded by its lock.
+	countedIn int64
 
 	// What the next round must cover besides the active file's new bytes.
 	leftBehind []*File
@@ -169,9 +171,21 @@ func (r *round) finish(err error) (again bool) {
 		w.Synced(err)
 	}
 	clear(r.waiters)
+	if l.nextRound(r.waiters[:0]) {
+		return true
+	}
+	if !l.store.journal.busy.Load() {
+		r.to.file.writeHeld()
+	}
+	return false
+}
+
+// nextRound reports whether anybody waits for one.
+func (l *Log) nextRound(spare []Waiter) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	c.spare = r.waiters[:0]
+	c := &l.commit
+	c.spare = spare
 	c.scheduled = len(c.waiters) > 0
 	if c.scheduled {
 		l.waitingSince.start()

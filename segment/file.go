@@ -31,7 +31,7 @@ type File struct {
 	protection protection
 	// onMended is its log's, if it has one that is open.
 	onMended func(Damage)
-	// syncs counts its own, and extent is where writeAhead next looks at its size.
+	// syncs counts its own, and extent is a size that it is known to have.
 	syncs, extent atomic.Int64
 
 	// syncing orders syncs, since the kernel reports a failure to just one of them.
@@ -137,6 +137,7 @@ func (f *File) closeHandle() {
 
 // Rest gives the file's descriptor up until its next use.
 func (f *File) Rest() {
+	f.held.forgetBuffer()
 	f.table.mu.Lock()
 	defer f.table.mu.Unlock()
 	f.closeHandle()

@@ -7,14 +7,20 @@ import (
 	"github.com/warrenmq/warren/internal/vfs"
 )
 
-// blockBytes is the unit in which file systems give out space.
-const blockBytes = 4 << 10
+const (
+	// blockBytes is the unit in which file systems give out space.
+	blockBytes = 4 << 10
+	// maxHeldBytes is where a system call costs little beside the copying.
+	maxHeldBytes = 32 << 10
+)
 
-// heldTail is a file's last few records, which it has yet to be sent. With
-// many busy logs, a system call for each small record would cost more than all
-// else, and it is the journal's copy that makes them durable anyway.
+var heldBuffers = sync.Pool{New: func() any { return new([maxHeldBytes]byte) }}
+
+// heldTail is a file's last few records, which it has yet to be sent. A system call for
+// each small record would cost more than all else, so they wait for the next sync or,
+// while the journal's copy is what makes them durable, for more of their kind.
 //
-// They end within the block that the file ends in, so writing them needs no more space.
+// They end within space that the file has already, so writing them cannot fill the disk.
 // They are written before any other use of the file but a read, and kept until that succeeds.
 type heldTail struct {
 	mu    sync.Mutex
@@ -30,21 +36,34 @@ func (f *File) append(raw, rest []byte, offset int64, mayHold bool) error {
 	if len(t.bytes) == 0 {
 		t.at = offset
 	}
-	if mayHold && (t.at-1)/blockBytes == (offset+int64(len(raw)+len(rest))-1)/blockBytes {
-		if t.bytes == nil {
-			t.bytes = make([]byte, 0, blockBytes)
-		}
+	end := offset + int64(len(raw)+len(rest))
+	inLastBlock := (t.at-1)/blockBytes == (end-1)/blockBytes
+	if mayHold && (inLastBlock || end <= f.extent.Load() && end-t.at <= maxHeldBytes) {
+		t.reserve(int(end - t.at))
 		t.bytes = append(append(t.bytes, raw...), rest...)
 		return nil
 	}
-	return f.withHandle(func(handle vfs.File) error { return t.write(handle, raw, rest, mayHold) })
+	return f.withHandle(func(handle vfs.File) error { return t.write(handle, raw, rest) })
+}
+
+// reserve makes room for so many bytes in all. The caller has the lock.
+func (t *heldTail) reserve(size int) {
+	switch {
+	case size <= cap(t.bytes):
+	case size <= blockBytes:
+		t.bytes = make([]byte, 0, blockBytes)
+	default:
+		t.bytes = append(heldBuffers.Get().(*[maxHeldBytes]byte)[:0], t.bytes...)
+	}
 }
 
 // write writes what is held, and then raw and rest. The caller has the lock.
-func (t *heldTail) write(handle vfs.File, raw, rest []byte, keepBuffer bool) (err error) {
+func (t *heldTail) write(handle vfs.File, raw, rest []byte) (err error) {
 	parts, at := [...][]byte{t.bytes, raw, rest}, t.at
-	if len(raw)+len(rest) <= blockBytes {
-		parts = [...][]byte{append(append(t.bytes, raw...), rest...), nil, nil}
+	if size := len(t.bytes) + len(raw) + len(rest); size <= maxHeldBytes && size > max(len(t.bytes), len(raw)) {
+		joined := heldBuffers.Get().(*[maxHeldBytes]byte)
+		defer heldBuffers.Put(joined)
+		parts = [...][]byte{append(append(append(joined[:0], t.bytes...), raw...), rest...), nil, nil}
 	}
 	for _, part := range parts {
 		if len(part) > 0 && err == nil {
@@ -52,18 +71,40 @@ func (t *heldTail) write(handle vfs.File, raw, rest []byte, keepBuffer bool) (er
 			at += int64(len(part))
 		}
 	}
-	if err == nil && keepBuffer {
-		t.bytes = t.bytes[:0]
-	} else if err == nil {
+	if err != nil {
+		return err
+	}
+	t.bytes = t.bytes[:0]
+	if cap(t.bytes) == maxHeldBytes {
+		heldBuffers.Put((*[maxHeldBytes]byte)(t.bytes[:maxHeldBytes]))
 		t.bytes = nil
 	}
-	return err
+	return nil
 }
 
 func (t *heldTail) flush(handle vfs.File) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.write(handle, nil, nil, false)
+	return t.write(handle, nil, nil)
+}
+
+// writeHeld keeps records that no sync is coming for, such as acks, from being lost with the process.
+func (f *File) writeHeld() {
+	f.held.mu.Lock()
+	holds := len(f.held.bytes) > 0
+	f.held.mu.Unlock()
+	if holds {
+		_ = f.use(func(vfs.File) error { return nil }) // The next sync meets the same fault, and reports it.
+	}
+}
+
+// forgetBuffer gives up the memory of a file that holds nothing.
+func (t *heldTail) forgetBuffer() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if len(t.bytes) == 0 {
+		t.bytes = nil
+	}
 }
 
 // copyTo fills as much of a read as it holds. It returns the length of the part before

@@ -171,7 +171,9 @@ func (l *Log) write(r Record, raw, rest []byte) error {
 	}
 	r.putFraming(raw, rest, l.written.file.Seed, l.written.offset)
 	queued, journaled := r.Kind.IsEntry() && l.config.Class == Durable, l.store.journal.busy.Load()
-	if err := l.writeRaw(raw, rest, r.Index, messagesIn(&r), queued && journaled); err != nil {
+	// The sync that is under way is followed by another, or by a write of what has been held.
+	mayHold := queued && (journaled || l.waitingSince.isRunning())
+	if err := l.writeRaw(raw, rest, r.Index, messagesIn(&r), mayHold); err != nil {
 		return err
 	}
 	if queued && !journaled && len(raw)+len(rest) <= aheadRecordBytes && !l.store.Full() {

@@ -2,6 +2,7 @@ package segment
 
 import (
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -20,6 +21,38 @@ type syncer struct {
 	direct     int
 	journaling bool
 	queued     []*Log
+	crowd      crowd
+}
+
+// crowdTime is how long a log counts as busy after it has asked for a sync.
+const crowdTime = 50 * time.Millisecond
+
+// crowd counts the busy logs. When work is slow to arrive, few of them wait at any one
+// moment, and yet a sync for each would take most of the node's time.
+type crowd struct {
+	// period numbers the present stretch of crowdTime.
+	period            int64
+	present, previous int
+}
+
+func (c *crowd) note(l *Log) {
+	period := int64(time.Since(processStart)/crowdTime) + 2 // Above any log's that has yet to be counted.
+	switch period - c.period {
+	case 0:
+	case 1:
+		c.period, c.present, c.previous = period, 0, c.present
+	default:
+		c.period, c.present, c.previous = period, 0, 0
+	}
+	if l.commit.countedIn != period {
+		l.commit.countedIn = period
+		c.present++
+	}
+}
+
+// isCrowded is called with the lock held.
+func (s *syncer) isCrowded() bool {
+	return max(s.crowd.present, s.crowd.previous) > 4*s.store.options.DirectSyncs
 }
 
 func (s *syncer) init(store *Store) {
@@ -30,7 +63,9 @@ func (s *syncer) init(store *Store) {
 func (s *syncer) schedule(l *Log) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.journaling && s.direct < s.store.options.DirectSyncs {
+	s.crowd.note(l)
+	hasRoom := !s.journaling && s.direct < s.store.options.DirectSyncs && !s.isCrowded()
+	if hasRoom || l.config.Class != Durable {
 		s.startDirect(l)
 		return
 	}
@@ -95,7 +130,7 @@ func (s *syncer) takeQueued(logs *[]*Log) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	*logs, s.queued = s.queued, (*logs)[:0]
-	if len(*logs) > 0 && len(*logs)+s.direct > s.store.options.DirectSyncs {
+	if len(*logs) > 0 && (len(*logs)+s.direct > s.store.options.DirectSyncs || s.isCrowded()) {
 		return true
 	}
 	s.journaling = false

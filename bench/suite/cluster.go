@@ -10,6 +10,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/bench/internal/client"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 const clusterQueues = 800
@@ -25,18 +26,37 @@ func clusterScenario(ctx context.Context, s *session) error {
 			c.queueType = "classic"
 			c.locate = func(context.Context, string) (string, error) { return c.nodeURLs[1], nil }
 		}
-		err := s.race(ctx, field, []workload{small, medium}, s.addRates)
-		for round := 0; round < s.Rounds && err == nil; round++ {
-			const row = "Declaring durable queues"
-			var rates []entry[float64]
-			rates, err = takeTurns(ctx, s, field, row, round, func(c *contestant) (float64, error) { return declareRate(ctx, c.nodeURLs, queues) })
-			s.compare(s.section.table("Declarations"), row, queuesPerSecond, rates)
+		if err := s.race(ctx, field, []workload{small, medium}, s.addRates); err != nil {
+			return err
 		}
-		return err
+		return raceDeclarations(ctx, s, field, "classic", queues)
 	})
 }
 
-func declareRate(ctx context.Context, urls []string, queues int) (rate float64, err error) {
+// raceDeclarations adds a row for durable queues of a type. A peer takes part if that is its own.
+func raceDeclarations(ctx context.Context, s *session, f field, queueType string, queues int) error {
+	row := "Declaring " + queueType + " queues"
+	for round := range s.Rounds {
+		rates, err := takeTurns(ctx, s, f, row, round, func(c *contestant) (float64, error) {
+			if c.queueType != queueType {
+				return 0, errSitsOut
+			}
+			var rate float64
+			err := s.profiled(ctx, c, row, func() (err error) {
+				rate, err = declareRate(ctx, c.nodeURLs, queueType, queues)
+				return err
+			})
+			return rate, err
+		})
+		if err != nil {
+			return err
+		}
+		s.compare(s.section.table("Declarations"), row, queuesPerSecond, rates)
+	}
+	return nil
+}
+
+func declareRate(ctx context.Context, urls []string, queueType string, queues int) (rate float64, err error) {
 	conns := make([]*client.Conn, declarers)
 	for i := range conns {
 		if conns[i], err = dial(ctx, urls[i%len(urls)]); err != nil {
@@ -56,9 +76,10 @@ func declareRate(ctx context.Context, urls []string, queues int) (rate float64, 
 		}
 		return group.Wait()
 	}
+	arguments := message.Table{}.With("x-queue-type", message.String(queueType))
 	started := time.Now()
 	err = each(func(conn *client.Conn, name string) error {
-		_, err := client.Call[*wire.QueueDeclareOk](conn, &wire.QueueDeclare{Queue: name, Durable: true})
+		_, err := client.Call[*wire.QueueDeclareOk](conn, &wire.QueueDeclare{Queue: name, Durable: true, Arguments: arguments})
 		return err
 	})
 	rate = float64(queues) / time.Since(started).Seconds()

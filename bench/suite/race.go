@@ -88,6 +88,9 @@ func (s *session) raceMethod() string {
 
 // race runs each workload on each contestant, round after round.
 func (s *session) race(ctx context.Context, f field, workloads []workload, record func(workload, []entry[outcome]) error) error {
+	if !slices.ContainsFunc(workloads, func(w workload) bool { return s.picked.MatchString(w.name) }) {
+		return nil
+	}
 	if err := s.warmUp(ctx, f); err != nil {
 		return err
 	}

@@ -6,6 +6,8 @@ import (
 	"slices"
 )
 
+const declaredGroups = 400
+
 var replicatedWorkloads = []workload{
 	small, medium, lone, large, workers, scattered,
 	{name: "1,000 queues, 1,000 in flight", bodyBytes: 1 << 10, inFlight: 1000, queues: 1000},
@@ -28,6 +30,9 @@ func replicatedScenario(ctx context.Context, s *session) error {
 			return followers[0].url(), nil
 		}
 		record := func(w workload, runs []entry[outcome]) error { return addReplicated(s, w, runs) }
+		if err := raceDeclarations(ctx, s, field, "quorum", int(s.scaled(declaredGroups))); err != nil {
+			return err
+		}
 		return s.race(ctx, slices.Insert(field, 1, distant), replicatedWorkloads, record)
 	})
 }

@@ -7,7 +7,7 @@ import (
 
 // Publisher takes the messages of one channel or link, and gathers them in a
 // batch for each queue until Flush. One goroutine uses it, and
-// flushes before it takes in more messages from their source.
+// flushes, or calls KeepGathering, before it takes in more messages from their source.
 type Publisher struct {
 	session *Session
 	meter   *Meter
@@ -122,6 +122,19 @@ func (p *Publisher) Flush() {
 	p.shareCounts()
 	p.batcher.flush()
 	p.router.release()
+}
+
+// KeepGathering may stand in for Flush when more messages are known to follow. It reports whether it does, which is
+// if the batches are many and small. It too lets go of the caller's bytes.
+func (p *Publisher) KeepGathering() bool {
+	const manyBatches, smallBatchBytes = 16, 16 << 10
+	batches := len(p.batcher.batches)
+	if batches < manyBatches || p.batcher.bytes > batches*smallBatchBytes {
+		return false
+	}
+	p.certainty = 0
+	p.router.release()
+	return true
 }
 
 // Await flushes, and waits until every message so far has been reported. It needs Confirm.

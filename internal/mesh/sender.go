@@ -4,6 +4,8 @@ import (
 	"io"
 	"sync"
 	"time"
+
+	"github.com/warrenmq/warren/internal/wake"
 )
 
 const (
@@ -46,6 +48,7 @@ func (s *sender) add(encode Encoder) {
 }
 
 func (s *sender) write() {
+	wake.GrowStack()
 	var out []byte
 	var err error
 	for {

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/internal/wake"
 )
 
 // A message on a stream is a call's number and a method's name. In a request the body
@@ -182,6 +183,7 @@ func (s *Stream) takeRequest(mux *Mux, id uint64, name, body []byte) error {
 	buffer := requestBuffers.Get().(*[]byte)
 	*buffer = append((*buffer)[:0], body...)
 	s.handlers.Go(func() {
+		wake.GrowStack()
 		defer requestBuffers.Put(buffer)
 		reply, err := route.concurrent(s.peer, *buffer)
 		if err != nil {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/msglog"
 	"github.com/warrenmq/warren/internal/queue/fsm"
+	"github.com/warrenmq/warren/internal/wake"
 )
 
 const (
@@ -54,6 +55,7 @@ func (d *driver) run(events ...fsm.Event) {
 
 // report is run for background work, which does not hold the lock. It does nothing once the queue has stopped.
 func (d *driver) report(events ...fsm.Event) {
+	wake.GrowStack()
 	d.log.Lock()
 	defer d.log.Unlock()
 	if d.log.Stopped() == nil {
