@@ -68,7 +68,7 @@ func NewManager(options Options) (*Manager, error) {
 	self := options.Network.Self()
 	m.peers = &peers{
 		self: self, network: options.Network, bodies: options.Bodies, loopback: options.Mux.Loopback(self), tasks: m.tasks,
-		onLeaderChange: options.OnLeaderChange, started: time.Now(),
+		onLeaderChange: options.OnLeaderChange, largeAppends: make(slots, maxLargeAppends), started: time.Now(),
 	}
 	m.limits = limits{
 		routine: make(slots, maxRoutineSteps), changes: make(slots, maxChanges), fetches: make(slots, maxFetches),

@@ -25,11 +25,12 @@ type Network interface {
 
 // peers makes a node's calls to replicas, its own included.
 type peers struct {
-	self     string
-	network  Network
-	loopback mesh.Caller
-	bodies   *bodytransfer.Service
-	tasks    *tasks
+	self         string
+	network      Network
+	loopback     mesh.Caller
+	bodies       *bodytransfer.Service
+	tasks        *tasks
+	largeAppends slots
 	// onLeaderChange is Options.OnLeaderChange.
 	onLeaderChange func(segment.LogID)
 	contactChanged wake.Signal

@@ -13,8 +13,13 @@ import (
 	"github.com/warrenmq/warren/segment"
 )
 
-// maxAppendBytes is where an append is split, so that none holds a link or memory for long.
-const maxAppendBytes = 1 << 20
+const (
+	// maxAppendBytes is where an append is split, so that none holds a link or memory for long.
+	maxAppendBytes = 1<<20 + 4<<10
+	// Only maxLargeAppends of a node's go past smallAppendBytes at once, however many groups are busy. The others are split there.
+	smallAppendBytes = 64 << 10
+	maxLargeAppends  = 16
+)
 
 // sender carries out one of Raft's requests to one follower, with the bytes from the leader's files.
 type sender struct {
@@ -66,13 +71,14 @@ func (s *sender) sendEntries(previous, last uint64) (raftcore.AppendResponse, er
 	buffer := sendBuffers.Get().(*[]byte)
 	defer sendBuffers.Put(buffer)
 	*buffer = (*buffer)[:0]
-	through := previous
+	through, room := previous, appendRoom{large: s.leader.env.peers.largeAppends}
+	defer room.release()
 	if previous < last {
 		next, err := state.read(previous+1, s.leader.followers.get(s.to).next, func(r *segment.Record) bool {
 			*buffer = appendEntry(*buffer, r)
 			through = r.Index
 			// The follower has to pull a filed body first, and the entries after it wait for their own turn.
-			return r.Index < last && len(*buffer) < maxAppendBytes && r.Flags&segment.FlagFiled == 0
+			return r.Index < last && r.Flags&segment.FlagFiled == 0 && room.allows(len(*buffer))
 		})
 		if err != nil {
 			return s.skip(previous+1, err)
@@ -92,6 +98,31 @@ func (s *sender) sendEntries(previous, last uint64) (raftcore.AppendResponse, er
 		return raftcore.AppendResponse{}, s.giveUpCopy(err)
 	}
 	return raftcore.AppendResponse{Accepted: true}, nil // The caller tries again, and then says that it is committed.
+}
+
+// appendRoom is one append's share of the node's memory.
+type appendRoom struct {
+	large   slots
+	isLarge bool
+}
+
+// allows reports whether an append of some size may take another entry. It never waits.
+func (r *appendRoom) allows(size int) bool {
+	if size >= smallAppendBytes && !r.isLarge {
+		select {
+		case r.large <- struct{}{}:
+			r.isLarge = true
+		default:
+			return false
+		}
+	}
+	return size < maxAppendBytes
+}
+
+func (r *appendRoom) release() {
+	if r.isLarge {
+		<-r.large
+	}
 }
 
 // giveUpCopy is for an entry that cannot be read and is not committed. Nothing past it can be, so another replica has to lead.

@@ -1,6 +1,10 @@
 package segment
 
-import "github.com/warrenmq/warren/internal/vfs"
+import (
+	"errors"
+
+	"github.com/warrenmq/warren/internal/vfs"
+)
 
 const (
 	// A file is written ahead once it has been synced this often, and while its records are small.
@@ -29,4 +33,28 @@ func (f *File) writeAhead(end, limit int64) {
 		}
 		return err
 	})
+}
+
+// allocateAhead takes space past a record that the file ends with, up to a limit, so that the next ones can be held. The
+// step grows with the file, so a queue that has had little takes little.
+func (f *File) allocateAhead(end, limit int64) {
+	const smallestFileBytes, largestStepBytes = 2 * blockBytes, 512 << 10
+	if end+aheadRecordBytes < f.extent.Load() || end < smallestFileBytes || end >= limit || f.table.cannotExtend.Load() {
+		return
+	}
+	err := f.use(func(handle vfs.File) error {
+		size, err := handle.Size()
+		wanted := min(end+min(max(end, 2*maxHeldBytes), largestStepBytes), limit+aheadRecordBytes+1)
+		if err == nil && size < end+maxHeldBytes && size < wanted {
+			size, err = wanted, handle.Extend(size, wanted-size)
+		}
+		if err == nil {
+			f.extent.Store(size)
+		}
+		return err
+	})
+	// After any other fault, the next record meets it too, and reports it.
+	if errors.Is(err, errors.ErrUnsupported) {
+		f.table.cannotExtend.Store(true)
+	}
 }

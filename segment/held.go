@@ -12,6 +12,8 @@ const (
 	blockBytes = 4 << 10
 	// maxHeldBytes is where a system call costs little beside the copying.
 	maxHeldBytes = 32 << 10
+	// maxHeldBuffers bounds the files that hold more than a block.
+	maxHeldBuffers = 1024
 )
 
 var heldBuffers = sync.Pool{New: func() any { return new([maxHeldBytes]byte) }}
@@ -38,32 +40,52 @@ func (f *File) append(raw, rest []byte, offset int64, mayHold bool) error {
 	}
 	end := offset + int64(len(raw)+len(rest))
 	inLastBlock := (t.at-1)/blockBytes == (end-1)/blockBytes
-	if mayHold && (inLastBlock || end <= f.extent.Load() && end-t.at <= maxHeldBytes) {
-		t.reserve(int(end - t.at))
+	hasSpace := inLastBlock || end <= f.extent.Load()
+	if mayHold && hasSpace && f.reserveHeld(end-t.at) {
 		t.bytes = append(append(t.bytes, raw...), rest...)
 		return nil
 	}
-	return f.withHandle(func(handle vfs.File) error { return t.write(handle, raw, rest) })
+	return f.withHandle(func(handle vfs.File) error {
+		if !mayHold || end > f.extent.Load() || cap(t.bytes) < maxHeldBytes || end-offset > maxHeldBytes/2 {
+			return f.writeAfterHeld(handle, raw, rest)
+		}
+		// The buffer is full. The record starts the next, as it is about to be read.
+		if _, err := handle.WriteAt(t.bytes, t.at); err != nil {
+			return err
+		}
+		t.at, t.bytes = offset, append(append(t.bytes[:0], raw...), rest...)
+		return nil
+	})
 }
 
-// reserve makes room for so many bytes in all. The caller has the lock.
-func (t *heldTail) reserve(size int) {
+// reserveHeld makes room for so many bytes in all, and reports whether it could. The caller has the tail's lock.
+func (f *File) reserveHeld(size int64) bool {
+	t := &f.held
 	switch {
-	case size <= cap(t.bytes):
+	case size <= int64(cap(t.bytes)):
 	case size <= blockBytes:
 		t.bytes = make([]byte, 0, blockBytes)
+	case size > maxHeldBytes || f.table.heldBuffers.Load() >= maxHeldBuffers:
+		return false
 	default:
+		f.table.heldBuffers.Add(1)
 		t.bytes = append(heldBuffers.Get().(*[maxHeldBytes]byte)[:0], t.bytes...)
 	}
+	return true
 }
 
-// write writes what is held, and then raw and rest. The caller has the lock.
-func (t *heldTail) write(handle vfs.File, raw, rest []byte) (err error) {
+// writeAfterHeld writes what is held, and then raw and rest. The caller has the tail's lock.
+func (f *File) writeAfterHeld(handle vfs.File, raw, rest []byte) (err error) {
+	const joinedBytes = maxHeldBytes / 2
+	t := &f.held
 	parts, at := [...][]byte{t.bytes, raw, rest}, t.at
-	if size := len(t.bytes) + len(raw) + len(rest); size <= maxHeldBytes && size > max(len(t.bytes), len(raw)) {
+	switch size := len(t.bytes) + len(raw) + len(rest); {
+	case size <= cap(t.bytes):
+		parts = [...][]byte{append(append(t.bytes, raw...), rest...), nil, nil}
+	case len(rest) > 0 && len(raw)+len(rest) <= joinedBytes:
 		joined := heldBuffers.Get().(*[maxHeldBytes]byte)
 		defer heldBuffers.Put(joined)
-		parts = [...][]byte{append(append(append(joined[:0], t.bytes...), raw...), rest...), nil, nil}
+		parts = [...][]byte{t.bytes, append(append(joined[:0], raw...), rest...), nil}
 	}
 	for _, part := range parts {
 		if len(part) > 0 && err == nil {
@@ -71,21 +93,34 @@ func (t *heldTail) write(handle vfs.File, raw, rest []byte) (err error) {
 			at += int64(len(part))
 		}
 	}
-	if err != nil {
-		return err
+	if err == nil {
+		f.emptyHeld()
 	}
+	return err
+}
+
+// emptyHeld is called with the tail's lock held.
+func (f *File) emptyHeld() {
+	t := &f.held
 	t.bytes = t.bytes[:0]
 	if cap(t.bytes) == maxHeldBytes {
+		f.table.heldBuffers.Add(-1)
 		heldBuffers.Put((*[maxHeldBytes]byte)(t.bytes[:maxHeldBytes]))
 		t.bytes = nil
 	}
-	return nil
 }
 
-func (t *heldTail) flush(handle vfs.File) error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.write(handle, nil, nil)
+// dropHeld is for a file that is being deleted.
+func (f *File) dropHeld() {
+	f.held.mu.Lock()
+	defer f.held.mu.Unlock()
+	f.emptyHeld()
+}
+
+func (f *File) flushHeld(handle vfs.File) error {
+	f.held.mu.Lock()
+	defer f.held.mu.Unlock()
+	return f.writeAfterHeld(handle, nil, nil)
 }
 
 // writeHeld keeps records that no sync is coming for, such as acks, from being lost with the process.
@@ -99,7 +134,8 @@ func (f *File) writeHeld() {
 }
 
 // forgetBuffer gives up the memory of a file that holds nothing.
-func (t *heldTail) forgetBuffer() {
+func (f *File) forgetBuffer() {
+	t := &f.held
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if len(t.bytes) == 0 {

@@ -86,10 +86,20 @@ func (j *journal) commit(rounds []round) bool {
 		j.store.warn("writing the journal", err)
 		j.store.noteFailure(err)
 	}
-	if j.current != nil && (err != nil || j.current.size >= j.store.options.SegmentBytes) {
+	if j.current != nil && (err != nil || j.current.size >= j.fileLimit()) {
 		j.retireCurrent()
 	}
 	return err == nil
+}
+
+// fileLimit is larger for a file that patches very many, as each of those is synced when it ends.
+func (j *journal) fileLimit() int64 {
+	const manyFiles = 128
+	limit := j.store.options.SegmentBytes
+	if len(j.current.patched) >= manyFiles {
+		return limit + limit*3/4 // The pool takes none of over twice the size.
+	}
+	return limit
 }
 
 func (j *journal) write(rounds []round) error {

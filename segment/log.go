@@ -176,7 +176,11 @@ func (l *Log) write(r Record, raw, rest []byte) error {
 	if err := l.writeRaw(raw, rest, r.Index, messagesIn(&r), mayHold); err != nil {
 		return err
 	}
-	if queued && !journaled && len(raw)+len(rest) <= aheadRecordBytes && !l.store.Full() {
+	switch size := len(raw) + len(rest); {
+	case !queued || l.store.Full():
+	case journaled && size <= maxHeldBytes/2:
+		l.written.file.allocateAhead(l.written.offset, l.store.options.SegmentBytes)
+	case !journaled && size <= aheadRecordBytes:
 		l.written.file.writeAhead(l.written.offset, l.store.options.SegmentBytes)
 	}
 	l.applied = r

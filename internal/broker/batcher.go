@@ -1,7 +1,11 @@
 package broker
 
 import (
+	"fmt"
+	"runtime"
+	"runtime/debug"
 	"sync"
+	"sync/atomic"
 
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/policy"
@@ -194,10 +198,17 @@ func (b *batcher) doubtNextRoute(v *vhost, version uint64, m *message.Message, r
 
 // send hands one batch to its queue, and leaves it empty.
 func (b *batcher) send(qb *queueBatch) {
+	if qb.batch.Len() > 0 {
+		b.bytes -= qb.batch.Size()
+		b.handOver(qb)
+	}
+}
+
+// handOver changes nothing but the batch, so several may run at once.
+func (b *batcher) handOver(qb *queueBatch) {
 	if qb.batch.Len() == 0 {
 		return
 	}
-	b.bytes -= qb.batch.Size()
 	qb.batch.MustFit, qb.batch.LostIfRefused = b.mustFit, b.lostIfRefused
 	qb.publish()
 	qb.batch.Reset()
@@ -220,14 +231,54 @@ func (qb *queueBatch) publish() {
 }
 
 func (b *batcher) sendAll() {
+	b.handOverAll()
 	for _, qb := range b.batches {
-		b.send(qb)
 		qb.queue = nil
 		queueBatches.Put(qb)
 	}
 	clear(b.batches)
 	clear(b.byQueue)
 	b.batches, b.bytes = b.batches[:0], 0
+}
+
+// handOverAll shares many batches among a few goroutines, so that one client's messages to many queues are not bound to one core.
+func (b *batcher) handOverAll() {
+	const batchesForHelper, maxHelpers = 64, 3
+	helpers := min(len(b.batches)/batchesForHelper, maxHelpers)
+	if helpers == 0 {
+		for _, qb := range b.batches {
+			b.handOver(qb)
+		}
+		return
+	}
+	var taken atomic.Int64
+	work := func() {
+		for next := taken.Add(1); next <= int64(len(b.batches)); next = taken.Add(1) {
+			b.handOver(b.batches[next-1])
+		}
+	}
+	inParallel(min(helpers, runtime.GOMAXPROCS(0)-1), work)
+}
+
+// inParallel runs work on the caller's goroutine, and on some more. A panic in any reaches the caller.
+func inParallel(helpers int, work func()) {
+	var running sync.WaitGroup
+	bugs := make(chan string, helpers)
+	for range helpers {
+		running.Go(func() {
+			defer func() {
+				if bug := recover(); bug != nil {
+					bugs <- fmt.Sprintf("%v\n%s", bug, debug.Stack())
+				}
+			}()
+			work()
+		})
+	}
+	work()
+	running.Wait()
+	if len(bugs) > 0 {
+		panic(<-bugs)
+	}
 }
 
 func (b *batcher) flushIfFull() {

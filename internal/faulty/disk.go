@@ -179,6 +179,11 @@ func (f *file) Truncate(size int64) error {
 	return f.disk.change(func() error { return f.shadow.Truncate(size) }, func() error { return f.File.Truncate(size) })
 }
 
+func (f *file) Extend(size, more int64) error {
+	_, err := f.WriteAt(make([]byte, more), size)
+	return err
+}
+
 func (f *file) Sync() error { return f.disk.synced(f.shadow.Sync()) }
 
 func (f *file) Close() error {

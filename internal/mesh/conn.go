@@ -31,7 +31,7 @@ func Accept(ctx context.Context, raw net.Conn, cookie *Cookie, timeout time.Dura
 }
 
 func secure(ctx context.Context, raw net.Conn, end func(net.Conn, *tls.Config) *tls.Conn, cookie *Cookie, timeout time.Duration) (*Conn, error) {
-	c := &Conn{raw: newGatherer(raw)}
+	c := &Conn{raw: &gatherer{Conn: raw}}
 	c.secured = end(c.raw, cookie.tlsConfig())
 	if err := errors.Join(c.Allow(timeout), explainTLS(c.secured.HandshakeContext(ctx))); err != nil {
 		c.Close()

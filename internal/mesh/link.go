@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -67,8 +66,7 @@ func (l *Link) open(dialled bool, timeout time.Duration) (err error) {
 	if err = l.conn.Allow(timeout); err != nil {
 		return err
 	}
-	l.conn.raw.start()
-	if l.session, err = start(countedConn{l.conn.secured, l}, config); err != nil {
+	if l.session, err = start(&sessionConn{frameWriter{raw: l.conn.raw, secured: l.conn.secured}, l}, config); err != nil {
 		return err
 	}
 	if err = l.addStreams(&l.outgoing, l.session.OpenStream); err != nil {
@@ -126,14 +124,14 @@ func (l *Link) Close(cause error) {
 	l.conn.Close()
 }
 
-// countedConn tells a link of what arrives.
-type countedConn struct {
-	net.Conn
+// sessionConn is a link's connection as yamux uses it. It tells the link of what arrives.
+type sessionConn struct {
+	frameWriter
 	link *Link
 }
 
-func (c countedConn) Read(dst []byte) (int, error) {
-	n, err := c.Conn.Read(dst)
+func (c *sessionConn) Read(dst []byte) (int, error) {
+	n, err := c.secured.Read(dst)
 	c.link.reads.Add(1)
 	if errors.Is(err, io.EOF) {
 		c.link.hungUp.Store(true)
@@ -142,7 +140,7 @@ func (c countedConn) Read(dst []byte) (int, error) {
 }
 
 // Close skips TLS's farewell, which would wait for a peer that has stopped reading.
-func (c countedConn) Close() error { return c.link.conn.raw.Close() }
+func (c *sessionConn) Close() error { return c.link.conn.raw.Close() }
 
 // laneConn is a stream that lives as long as its link.
 type laneConn struct {

@@ -12,8 +12,8 @@ import (
 const (
 	// maxMessageBytes has room for the largest body that a broker can be set to take.
 	maxMessageBytes = 1 << 30
-	// keptBufferBytes is the largest buffer that is reused.
-	keptBufferBytes = 1 << 20
+	// keptBufferBytes is the largest buffer that is reused. It has room for any batch.
+	keptBufferBytes = 3 << 20
 )
 
 // addMessage sends what encode appends, after its length.

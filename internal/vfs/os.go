@@ -67,7 +67,7 @@ func (OS) Walk(dir string, visit func(name string)) error {
 type osFile struct{ *os.File }
 
 func openFile(path string, flags int) (File, error) {
-	file, err := os.OpenFile(path, flags, 0o600)
+	file, err := open(path, flags)
 	if err != nil {
 		return nil, err
 	}
@@ -81,6 +81,8 @@ func (f osFile) Size() (int64, error) {
 	}
 	return info.Size(), nil
 }
+
+func (f osFile) Extend(size, more int64) error { return allocate(f.File, size, more) }
 
 func (f osFile) Sync() error { return syncData(f.File) }
 

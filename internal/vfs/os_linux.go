@@ -28,3 +28,7 @@ func populate(region []byte) bool { return unix.Madvise(region, unix.MADV_POPULA
 func availableBytes(stat *unix.Statfs_t) int64 {
 	return int64(stat.Bavail) * int64(stat.Frsize) //nolint:unconvert // The fields' types differ by architecture.
 }
+
+func allocate(file *os.File, offset, length int64) error {
+	return os.NewSyscallError("fallocate", unix.Fallocate(int(file.Fd()), 0, offset, length))
+}

@@ -10,9 +10,22 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// open is os.OpenFile without its four system calls to add the file to the poller, which takes no regular file.
+func open(path string, flags int) (*os.File, error) {
+	for {
+		descriptor, err := unix.Open(path, flags|unix.O_CLOEXEC, 0o600)
+		if err == nil {
+			return os.NewFile(uintptr(descriptor), path), nil
+		}
+		if !errors.Is(err, unix.EINTR) {
+			return nil, &os.PathError{Op: "open", Path: path, Err: err}
+		}
+	}
+}
+
 // SyncDir implements FS.
 func (OS) SyncDir(dir string) error {
-	file, err := os.Open(dir)
+	file, err := open(dir, os.O_RDONLY)
 	if err != nil {
 		return err
 	}

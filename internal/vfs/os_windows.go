@@ -55,3 +55,5 @@ func mappableLength(file File, offset int64, length int) (int, error) {
 	}
 	return int(min(int64(length), size-offset)), err
 }
+
+func open(path string, flags int) (*os.File, error) { return os.OpenFile(path, flags, 0o600) }

@@ -54,6 +54,9 @@ type File interface {
 	io.Closer
 	Size() (int64, error)
 	Truncate(size int64) error
+	// Extend adds zeros after a file's present size, and takes the space for them. It fails
+	// with errors.ErrUnsupported where that would mean writing them.
+	Extend(size, more int64) error
 	Sync() error
 	// Map maps length bytes from offset, a multiple of 64 KiB, for reading.
 	// The range may pass the end of the file. The mapping outlives Close.

@@ -14,6 +14,8 @@ import (
 const (
 	minSearchPause = 2 * time.Millisecond
 	maxSearchPause = 500 * time.Millisecond
+	// imminentPause is for a leader that is about to serve, and will say so.
+	imminentPause = 100 * time.Millisecond
 )
 
 // route is one leader epoch of a log, over one link.
@@ -219,7 +221,9 @@ func (t *router) hurrySearch() {
 
 func (t *router) search(hurry <-chan struct{}) {
 	for pause := minSearchPause; ; pause = min(pause+pause/4, maxSearchPause) {
-		t.searchOnce()
+		if imminent := t.searchOnce(); imminent {
+			pause = max(pause, imminentPause)
+		}
 		t.giveUpOverdue()
 		over := t.endSearch()
 		t.searched.Raise()
@@ -234,7 +238,8 @@ func (t *router) search(hurry <-chan struct{}) {
 	}
 }
 
-func (t *router) searchOnce() {
+// searchOnce reports whether some node leads, and has yet to serve.
+func (t *router) searchOnce() (imminent bool) {
 	t.mu.Lock()
 	t.doubted = false
 	t.mu.Unlock()
@@ -244,13 +249,14 @@ func (t *router) searchOnce() {
 		if handle, link := cluster.Connect(t.log, leader); handle != nil {
 			t.user.switchTo(&route{QueueHandle: handle, leader: leader, link: link})
 		}
-		return
+		return false
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if leader.Node != "" && t.route.works() && t.route.leader.Node != leader.Node {
 		t.doubted = true // Another node is about to serve.
 	}
+	return leader.Node != ""
 }
 
 // giveUpOverdue nacks what has waited too long for a leader, and cancels the consumers of a queue that can have none.

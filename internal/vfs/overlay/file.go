@@ -136,3 +136,5 @@ type mapping struct {
 }
 
 func (mapping) Load(int, int) {}
+
+func (*file) Extend(int64, int64) error { return errors.ErrUnsupported }

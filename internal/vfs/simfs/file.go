@@ -174,3 +174,9 @@ func (f *file) Close() error {
 	}
 	return f.release(&f.disk.openFiles)
 }
+
+// Extend counts as a write of zeros.
+func (f *file) Extend(size, more int64) error {
+	_, err := f.WriteAt(make([]byte, more), size)
+	return err
+}
