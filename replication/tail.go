@@ -49,7 +49,7 @@ func findTail(files []*segment.File, committed uint64) (t tail, damaged bool, er
 		if rewritten || beforeAGap {
 			break
 		}
-		_, base, err := file.Checkpoint()
+		base, err := file.CheckpointIndex()
 		file.Rest()
 		if errors.Is(err, segment.ErrCorrupt) {
 			damaged = true

@@ -1,19 +1,30 @@
 package segment
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
-// appendCheckpoint frames two copies of a state, each in as many parts as it needs.
-func appendCheckpoint(dst, state []byte, stamp Record, seed uint64, base int64) []byte {
+// writeCheckpoint frames two copies of a state, each in as many parts as it needs, after some bytes that go
+// at an offset. It passes them all to write: at once if they are few, and otherwise about a record at a time.
+func writeCheckpoint(before, state []byte, stamp Record, seed uint64, offset int64, write func(raw []byte, offset int64) error) (end int64, err error) {
+	raw := before
 	stamp.Kind = KindCheckpoint
 	stamp.Count = uint32(len(state)/MaxPayloadBytes + 1)
-	for range 2 {
-		for part := range int(stamp.Count) {
-			stamp.First = MessageID(part)
-			stamp.Payload = state[part*MaxPayloadBytes : min(len(state), (part+1)*MaxPayloadBytes)]
-			dst = appendRecord(dst, stamp, seed, base)
+	for i := range 2 * int(stamp.Count) {
+		part := i % int(stamp.Count)
+		stamp.First = MessageID(part)
+		stamp.Payload = state[part*MaxPayloadBytes : min(len(state), (part+1)*MaxPayloadBytes)]
+		raw = appendRecord(raw, stamp, seed, offset)
+		if isLast := i == 2*int(stamp.Count)-1; !isLast && len(raw) < MaxRecordBytes {
+			continue
 		}
+		if err = write(raw, offset); err != nil {
+			return 0, err
+		}
+		raw, offset = raw[:0], offset+int64(len(raw))
 	}
-	return dst
+	return offset, nil
 }
 
 // checkpointReader joins the parts of a checkpoint.
@@ -21,6 +32,8 @@ type checkpointReader struct {
 	state    []byte
 	nextPart MessageID
 	end      int64
+	// skims says that only whether the checkpoint is whole matters, so state stays empty.
+	skims bool
 }
 
 // add takes the next checkpoint record, and reports whether state is now a whole copy.
@@ -31,14 +44,28 @@ func (c *checkpointReader) add(r Record) bool {
 		c.nextPart = 0
 		return false
 	}
-	c.state, c.end = append(c.state, r.Payload...), r.End
+	if !c.skims {
+		const maxPartsAhead = 1024 // The count has only its record's checksum to vouch for it.
+		c.state = slices.Grow(c.state, len(r.Payload)*int(min(r.Count-uint32(r.First), maxPartsAhead)))
+		c.state = append(c.state, r.Payload...)
+	}
+	c.end = r.End
 	c.nextPart++
 	return c.nextPart == MessageID(r.Count)
 }
 
 // Checkpoint returns the state that the file starts with, and the index that it is as of.
 func (f *File) Checkpoint() (state []byte, index uint64, err error) {
-	var checkpoint checkpointReader
+	return f.readCheckpoint(checkpointReader{})
+}
+
+// CheckpointIndex is Checkpoint without the state, which it only checks.
+func (f *File) CheckpointIndex() (uint64, error) {
+	_, index, err := f.readCheckpoint(checkpointReader{skims: true})
+	return index, err
+}
+
+func (f *File) readCheckpoint(checkpoint checkpointReader) (state []byte, index uint64, err error) {
 	for r, err := range f.Records() {
 		if err != nil {
 			return nil, 0, err

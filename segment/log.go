@@ -279,9 +279,9 @@ func (l *Log) startFile(independent, reuse bool) error {
 	l.nextNumber++
 	file.onMended = l.config.Mended
 	header := Header{Log: l.config.ID, Name: name, Independent: independent, recycled: recycled, Descriptor: l.config.Descriptor}
-	raw := appendCheckpoint(header.appendTo(nil, l.stamp()), l.machine.Snapshot(), l.stamp(), name.Seed, 0)
+	var entriesFrom int64
 	if err == nil {
-		err = file.writeAt(raw, 0)
+		entriesFrom, err = writeCheckpoint(header.appendTo(nil, l.stamp()), l.machine.Snapshot(), l.stamp(), name.Seed, 0, file.writeAt)
 	}
 	if err != nil {
 		file.awaitUnused()
@@ -289,7 +289,7 @@ func (l *Log) startFile(independent, reuse bool) error {
 		l.store.warn("removing an unfinished segment", l.store.fs.Remove(file.Path()))
 		return l.failed(err)
 	}
-	l.entriesFrom, l.sealed = int64(len(raw)), false
+	l.entriesFrom, l.sealed = entriesFrom, false
 	l.machine.AddFile(file, true)
 	l.applied = Record{Kind: KindCheckpoint, End: l.entriesFrom}
 	l.machine.Apply(&l.applied)

@@ -65,7 +65,7 @@ func inspectStart(file *File, followsAnother bool) (usable, standsAlone bool, er
 		return false, false, nil
 	}
 	standsAlone = !followsAnother
-	var checkpoint checkpointReader
+	checkpoint := checkpointReader{skims: true}
 	var baseIndex uint64
 	var independent, holed bool
 	for r, err := range file.Records() {

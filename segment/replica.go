@@ -93,7 +93,7 @@ func (s *Store) CutLog(id LogID, index uint64, forget func(*File) error) error {
 		if err = errors.Join(forget(file), file.removeParity()); err != nil {
 			return err
 		}
-		_, base, err := file.Checkpoint()
+		base, err := file.CheckpointIndex()
 		if err == nil && base <= index && index > 0 {
 			return s.cutFile(file, index)
 		} else if err != nil && !errors.Is(err, ErrCorrupt) {

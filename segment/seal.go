@@ -29,8 +29,8 @@ func (l *Log) Seal(owner sync.Locker) error {
 		return err
 	}
 	checkpointAt := l.written.offset
-	raw := appendCheckpoint(nil, state, l.stamp(), l.written.file.Seed, checkpointAt)
-	if err := l.writeRaw(raw, nil, l.written.index, 0, false); err != nil {
+	write := func(raw []byte, _ int64) error { return l.writeRaw(raw, nil, l.written.index, 0, false) }
+	if _, err := writeCheckpoint(nil, state, l.stamp(), l.written.file.Seed, checkpointAt, write); err != nil {
 		return err
 	}
 	// The seal then extends the file, so a part of it that a power cut drops reads as zeros.

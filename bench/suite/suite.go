@@ -61,6 +61,7 @@ var scenarios = []scenario{
 	{"scaling", "CPU as the cluster grows", scalingScenario},
 	{"backlog", "A deep backlog", backlogScenario},
 	{"holes", "A backlog with holes, or requeued whole", holesScenario},
+	{"large", "Large bodies", largeScenario},
 	{"memorycap", "A backlog ten times the memory", memoryCapScenario},
 	{"cluster", "A cluster", clusterScenario},
 	{"catchup", "Catch-up", catchUpScenario},

@@ -21,7 +21,7 @@ import (
 
 const (
 	// maxPulls bounds the pieces that a node has asked for, and piecesAhead those of one body.
-	maxPulls    = 16
+	maxPulls    = 8
 	piecesAhead = 4
 	pullTimeout = time.Minute
 )

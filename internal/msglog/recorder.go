@@ -48,13 +48,20 @@ type snapshotParts struct {
 func splitSnapshot(raw []byte) (parts snapshotParts, err error) {
 	sections := field.Reader{Rest: raw}
 	for sections.More() {
+		start := len(raw) - len(sections.Rest)
 		switch tag, content := sections.Number(), sections.Bytes(); tag {
 		case tagRaftState:
 			parts.raft, parts.replicated = content, true
 		case tagMissing:
 			parts.missing = content
 		default:
-			parts.state = field.AppendSection(parts.state, tag, content)
+			if start == len(parts.state) {
+				// The state's own come first, and may be large, so they are not copied.
+				end := len(raw) - len(sections.Rest)
+				parts.state = raw[:end:end]
+			} else {
+				parts.state = field.AppendSection(parts.state, tag, content)
+			}
 		}
 	}
 	return parts, sections.Err()
