@@ -171,7 +171,7 @@ func (c *Catalog) Subtract(s *Segment, set *Set) error {
 	spans := table.Spans()
 	c.mu.Unlock()
 	for _, span := range spans {
-		if !span.Filed || set.Contains(span.First) && s.File.HasBody(span.First) {
+		if !span.Filed || set.Contains(span.First) && segment.LargeIn(s.File).HasBody(span.First) {
 			set.Remove(span.Run)
 		}
 	}

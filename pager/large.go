@@ -27,7 +27,6 @@ func (r *Reader) findLarge(at index.Location, verify bool) (*message.Message, fu
 	case m == nil:
 		return nil, nil, &LostError{at.Span.Run}
 	}
-	r.held = append(r.held, m.Large)
 	return m, nil, nil
 }
 
@@ -47,7 +46,7 @@ func (r *Reader) largeJob(at index.Location, verify bool) func() error {
 }
 
 func openLarge(at index.Location, verify bool) (*message.Message, error) {
-	file := at.Segment.File
+	file := segment.LargeIn(at.Segment.File)
 	read := file.ReadSpilled
 	if at.Span.Filed {
 		read = file.ReadFiled
@@ -71,7 +70,7 @@ func (r *Reader) reportBadBody(id segment.MessageID, damage *body.Damage) {
 	}
 }
 
-// takeLarge returns a message with a hold on its body, or nil for one that is lost.
+// takeLarge returns a message whose body lasts until releaseUsed, or nil for one that is lost.
 func (b *background) takeLarge(id segment.MessageID, verified bool) (m *message.Message, found bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -84,7 +83,7 @@ func (b *background) takeLarge(id segment.MessageID, verified bool) (m *message.
 		return nil, true
 	}
 	l.used = true
-	l.message.Large.Hold()
+	b.held = append(b.held, l.message.Large.Hold())
 	return new(*l.message), true
 }
 

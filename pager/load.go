@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/body"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -23,6 +24,8 @@ type background struct {
 	pinned *window
 	// large is the last large message that a job has opened, if any. It goes once a turn has used it.
 	large *large
+	// held has the large bodies of the messages that have been read.
+	held []*body.Body
 }
 
 // run does a job that waits for the disk, in the background if the reader has a wake function.
@@ -205,6 +208,10 @@ func (b *background) releaseUsed(p *Pager) {
 	b.mu.Lock()
 	w := b.pinned
 	b.pinned = nil
+	for _, read := range b.held {
+		read.Release()
+	}
+	b.held = nil
 	if b.large != nil && b.large.used {
 		b.setLarge(nil)
 	}

@@ -56,8 +56,6 @@ type Reader struct {
 	current *cursor
 	lane    segment.Lane
 	spent   []*buffer
-	// held has the large bodies of the messages that have been read.
-	held []*body.Body
 	// spentBytes is the size of the spent buffers.
 	spentBytes int
 	// suspect is the message whose segment was last rescanned for it.
@@ -210,10 +208,6 @@ func (r *Reader) Release() {
 		r.spent[i] = nil
 	}
 	r.spent, r.spentBytes = r.spent[:0], 0
-	for _, large := range r.held {
-		large.Release()
-	}
-	r.held = nil
 	r.background.releaseUsed(r.pager)
 }
 

@@ -18,7 +18,7 @@ var zeros [aheadBytes]byte
 // writeAhead puts zeros past a record that the file ends with, up to a limit.
 // A sync that does not grow a file updates no metadata, which nearly halves the
 // wait of a publisher that sends one message at a time. Sealing the log trims them.
-func (f *File) writeAhead(end, limit int64) {
+func writeAhead(f *File, end, limit int64) {
 	if end+aheadRecordBytes < f.extent.Load() || end >= limit || f.syncs.Load() < aheadAfterSyncs {
 		return
 	}
@@ -37,7 +37,7 @@ func (f *File) writeAhead(end, limit int64) {
 
 // allocateAhead takes space past a record that the file ends with, up to a limit, so that the next ones can be held. The
 // step grows with the file, so a queue that has had little takes little.
-func (f *File) allocateAhead(end, limit int64) {
+func allocateAhead(f *File, end, limit int64) {
 	const smallestFileBytes, largestStepBytes = 2 * blockBytes, 512 << 10
 	if end+aheadRecordBytes < f.extent.Load() || end < smallestFileBytes || end >= limit || f.table.cannotExtend.Load() {
 		return

@@ -56,23 +56,24 @@ func (c *checkpointReader) add(r Record) bool {
 
 // Checkpoint returns the state that the file starts with, and the index that it is as of.
 func (f *File) Checkpoint() (state []byte, index uint64, err error) {
-	return f.readCheckpoint(checkpointReader{})
+	return new(checkpointReader).first(f)
 }
 
 // CheckpointIndex is Checkpoint without the state, which it only checks.
 func (f *File) CheckpointIndex() (uint64, error) {
-	_, index, err := f.readCheckpoint(checkpointReader{skims: true})
+	_, index, err := (&checkpointReader{skims: true}).first(f)
 	return index, err
 }
 
-func (f *File) readCheckpoint(checkpoint checkpointReader) (state []byte, index uint64, err error) {
+// first reads the checkpoint that a file starts with.
+func (c *checkpointReader) first(f *File) (state []byte, index uint64, err error) {
 	for r, err := range f.Records() {
 		if err != nil {
 			return nil, 0, err
 		} else if r.Kind.IsEntry() {
 			break
-		} else if r.Kind == KindCheckpoint && checkpoint.add(r) {
-			return checkpoint.state, r.Index, nil
+		} else if r.Kind == KindCheckpoint && c.add(r) {
+			return c.state, r.Index, nil
 		}
 	}
 	return nil, 0, fmt.Errorf("checkpoint of %s: %w", f.Path(), ErrCorrupt)

@@ -140,7 +140,7 @@ func (f *File) closeHandle() {
 
 // Rest gives the file's descriptor up until its next use.
 func (f *File) Rest() {
-	f.forgetBuffer()
+	f.held.forgetBuffer()
 	f.table.mu.Lock()
 	defer f.table.mu.Unlock()
 	f.closeHandle()
@@ -168,7 +168,7 @@ func (f *File) isRetired() bool {
 // awaitUnused retires the file, and waits until it is neither open nor mapped.
 func (f *File) awaitUnused() {
 	d := f.table
-	defer f.dropHeld()
+	defer f.held.drop()
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	f.retired = true
@@ -181,7 +181,7 @@ func (f *File) awaitUnused() {
 // use runs an action on a file that has all its bytes.
 func (f *File) use(action func(vfs.File) error) error {
 	return f.withHandle(func(handle vfs.File) error {
-		if err := f.flushHeld(handle); err != nil {
+		if err := f.held.flush(handle); err != nil {
 			return err
 		}
 		return action(handle)

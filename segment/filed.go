@@ -51,12 +51,12 @@ func (l *Log) linkEntry(r *Record) error {
 	return nil
 }
 
-// BodyPath is where the file's log has the body of a filed message.
-func (f *File) BodyPath(id MessageID) string { return body.PathIn(f.dir, uint64(id)) }
+// bodyPath is where the file's log has the body of a filed message.
+func (l Large) bodyPath(id MessageID) string { return body.PathIn(l.file.dir, uint64(id)) }
 
 // HasBody reports whether the file's log has a link for a filed message. One that cannot be opened now counts.
-func (f *File) HasBody(id MessageID) bool {
-	handle, err := f.table.fs.OpenReadOnly(f.BodyPath(id))
+func (l Large) HasBody(id MessageID) bool {
+	handle, err := l.file.table.fs.OpenReadOnly(l.bodyPath(id))
 	if err == nil {
 		_ = handle.Close() // Nothing was written through it.
 	}
@@ -65,10 +65,10 @@ func (f *File) HasBody(id MessageID) bool {
 
 // ReadFiled returns the message whose record is at an offset, with a hold on its body, which has
 // yet to be verified. A body that has no file is a *body.Damage.
-func (f *File) ReadFiled(offset int64, id MessageID) (*message.Message, error) {
-	r, err := f.recordAt(offset)
-	if err != nil && f.mends(offset) {
-		r, err = f.recordAt(offset)
+func (l Large) ReadFiled(offset int64, id MessageID) (*message.Message, error) {
+	r, err := l.recordAt(offset)
+	if err != nil && l.mends(offset) {
+		r, err = l.recordAt(offset)
 	}
 	if err != nil {
 		return nil, err
@@ -82,27 +82,27 @@ func (f *File) ReadFiled(offset int64, id MessageID) (*message.Message, error) {
 		return nil, err
 	}
 	m.Body = nil
-	m.Large, err = f.table.bodies.Open(f.BodyPath(id), reference, func(d body.Damage) {
-		if f.onMended != nil {
-			f.onMended(Damage{File: f, Body: d.Path, Offset: d.Offset, End: d.End})
+	m.Large, err = l.file.table.bodies.Open(l.bodyPath(id), reference, func(d body.Damage) {
+		if l.file.onMended != nil {
+			l.file.onMended(Damage{File: l.file, Body: d.Path, Offset: d.Offset, End: d.End})
 		}
 	})
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, &body.Damage{Path: f.BodyPath(id)}
+		return nil, &body.Damage{Path: l.bodyPath(id)}
 	}
 	return m, err
 }
 
-func (f *File) recordAt(offset int64) (Record, error) {
-	r, err := f.peekAt(offset)
+func (l Large) recordAt(offset int64) (Record, error) {
+	r, err := l.peekAt(offset)
 	if err != nil {
 		return r, err
 	}
-	return f.readPeeked(r)
+	return l.readPeeked(r)
 }
 
 // Verify reads all of a body that ReadSpilled or ReadFiled has returned.
-func (f *File) Verify(large *body.Body) error { return f.table.bodies.Verify(large) }
+func (l Large) Verify(large *body.Body) error { return l.file.table.bodies.Verify(large) }
 
 // OpenBody returns that of a filed message in a durable log, which need not be open.
 func (s *Store) OpenBody(log LogID, id MessageID, reference body.Reference) (*body.Body, error) {
@@ -117,4 +117,22 @@ func (l *Log) QuarantineBody(id MessageID) error {
 	}
 	kept := filepath.Join(s.QuarantineDir(), filepath.Base(l.dir)+"-"+strings.TrimSuffix(filepath.Base(path), body.Extension)+".bad")
 	return vfs.IgnoreMissing(s.fs.Rename(path, kept))
+}
+
+func newBodyStore(s *Store) *body.Store {
+	return body.NewStore(s.fs, filepath.Join(s.dir, incomingDir), body.Options{
+		Budget: s.options.BodyBudget,
+		Refusal: func() error {
+			if s.Full() {
+				return ErrFull
+			}
+			return nil
+		},
+		OnFailure: func(err error) {
+			s.noteFailure(err)
+			if !errors.Is(err, ErrFull) {
+				s.warn("storing a large body", err)
+			}
+		},
+	})
 }

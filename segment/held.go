@@ -3,6 +3,7 @@ package segment
 import (
 	"io"
 	"sync"
+	"sync/atomic"
 
 	"github.com/warrenmq/warren/internal/vfs"
 )
@@ -28,6 +29,8 @@ type heldTail struct {
 	mu    sync.Mutex
 	at    int64
 	bytes []byte
+	// large counts the store's tails that have a buffer of maxHeldBytes.
+	large *atomic.Int32
 }
 
 // append adds a record, whose bytes are raw and then rest, at the file's end. It may hold them back if allowed to.
@@ -41,13 +44,13 @@ func (f *File) append(raw, rest []byte, offset int64, mayHold bool) error {
 	end := offset + int64(len(raw)+len(rest))
 	inLastBlock := (t.at-1)/blockBytes == (end-1)/blockBytes
 	hasSpace := inLastBlock || end <= f.extent.Load()
-	if mayHold && hasSpace && f.reserveHeld(end-t.at) {
+	if mayHold && hasSpace && t.reserve(end-t.at) {
 		t.bytes = append(append(t.bytes, raw...), rest...)
 		return nil
 	}
 	return f.withHandle(func(handle vfs.File) error {
 		if !mayHold || end > f.extent.Load() || cap(t.bytes) < maxHeldBytes || end-offset > maxHeldBytes/2 {
-			return f.writeAfterHeld(handle, raw, rest)
+			return t.write(handle, raw, rest)
 		}
 		// The buffer is full. The record starts the next, as it is about to be read.
 		if _, err := handle.WriteAt(t.bytes, t.at); err != nil {
@@ -58,26 +61,24 @@ func (f *File) append(raw, rest []byte, offset int64, mayHold bool) error {
 	})
 }
 
-// reserveHeld makes room for so many bytes in all, and reports whether it could. The caller has the tail's lock.
-func (f *File) reserveHeld(size int64) bool {
-	t := &f.held
+// reserve makes room for so many bytes in all, and reports whether it could. The caller has the lock.
+func (t *heldTail) reserve(size int64) bool {
 	switch {
 	case size <= int64(cap(t.bytes)):
 	case size <= blockBytes:
 		t.bytes = make([]byte, 0, blockBytes)
-	case size > maxHeldBytes || f.table.heldBuffers.Load() >= maxHeldBuffers:
+	case size > maxHeldBytes || t.large.Load() >= maxHeldBuffers:
 		return false
 	default:
-		f.table.heldBuffers.Add(1)
+		t.large.Add(1)
 		t.bytes = append(heldBuffers.Get().(*[maxHeldBytes]byte)[:0], t.bytes...)
 	}
 	return true
 }
 
-// writeAfterHeld writes what is held, and then raw and rest. The caller has the tail's lock.
-func (f *File) writeAfterHeld(handle vfs.File, raw, rest []byte) (err error) {
+// write writes what is held, and then raw and rest. The caller has the lock.
+func (t *heldTail) write(handle vfs.File, raw, rest []byte) (err error) {
 	const joinedBytes = maxHeldBytes / 2
-	t := &f.held
 	parts, at := [...][]byte{t.bytes, raw, rest}, t.at
 	switch size := len(t.bytes) + len(raw) + len(rest); {
 	case size <= cap(t.bytes):
@@ -94,33 +95,32 @@ func (f *File) writeAfterHeld(handle vfs.File, raw, rest []byte) (err error) {
 		}
 	}
 	if err == nil {
-		f.emptyHeld()
+		t.empty()
 	}
 	return err
 }
 
-// emptyHeld is called with the tail's lock held.
-func (f *File) emptyHeld() {
-	t := &f.held
+// empty is called with the lock held.
+func (t *heldTail) empty() {
 	t.bytes = t.bytes[:0]
 	if cap(t.bytes) == maxHeldBytes {
-		f.table.heldBuffers.Add(-1)
+		t.large.Add(-1)
 		heldBuffers.Put((*[maxHeldBytes]byte)(t.bytes[:maxHeldBytes]))
 		t.bytes = nil
 	}
 }
 
-// dropHeld is for a file that is being deleted.
-func (f *File) dropHeld() {
-	f.held.mu.Lock()
-	defer f.held.mu.Unlock()
-	f.emptyHeld()
+// drop is for a file that is being deleted.
+func (t *heldTail) drop() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.empty()
 }
 
-func (f *File) flushHeld(handle vfs.File) error {
-	f.held.mu.Lock()
-	defer f.held.mu.Unlock()
-	return f.writeAfterHeld(handle, nil, nil)
+func (t *heldTail) flush(handle vfs.File) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.write(handle, nil, nil)
 }
 
 // writeHeld keeps records that no sync is coming for, such as acks, from being lost with the process.
@@ -134,8 +134,7 @@ func (f *File) writeHeld() {
 }
 
 // forgetBuffer gives up the memory of a file that holds nothing.
-func (f *File) forgetBuffer() {
-	t := &f.held
+func (t *heldTail) forgetBuffer() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if len(t.bytes) == 0 {

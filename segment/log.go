@@ -62,9 +62,8 @@ type Log struct {
 	scratch     []byte
 	applied     Record
 	// unfinished has the files that could not be started, and may be there in part.
-	unfinished   []*File
-	mendAttempts int
-	mendingSince time.Time
+	unfinished []*File
+	mending    mending
 
 	mu sync.Mutex
 	// written changes under both mu and the owner's lock; either is enough to read it.
@@ -179,9 +178,9 @@ func (l *Log) write(r Record, raw, rest []byte) error {
 	switch size := len(raw) + len(rest); {
 	case !queued || l.store.Full():
 	case journaled && size <= maxHeldBytes/2:
-		l.written.file.allocateAhead(l.written.offset, l.store.options.SegmentBytes)
+		allocateAhead(l.written.file, l.written.offset, l.store.options.SegmentBytes)
 	case !journaled && size <= aheadRecordBytes:
-		l.written.file.writeAhead(l.written.offset, l.store.options.SegmentBytes)
+		writeAhead(l.written.file, l.written.offset, l.store.options.SegmentBytes)
 	}
 	l.applied = r
 	l.machine.Apply(&l.applied)

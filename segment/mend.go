@@ -13,22 +13,28 @@ import (
 // maxMendAttempts is how often a log tries to save its old files before it goes on without.
 const maxMendAttempts = 3
 
+// mending is a log's tries at saving its old files.
+type mending struct {
+	attempts int
+	since    time.Time
+}
+
 // Heal makes a broken log usable again, by a checkpoint in a new file. It waits
 // for the disk if the old files have unsynced bytes.
 func (l *Log) Heal() error {
 	if l.Broken() == nil {
 		return nil
 	}
-	if l.mendAttempts++; l.mendAttempts == 1 {
-		l.mendingSince = time.Now()
+	if l.mending.attempts++; l.mending.attempts == 1 {
+		l.mending.since = time.Now()
 	}
 	err := l.mend()
-	if err != nil && (l.mendAttempts < maxMendAttempts || l.config.MayHole != nil && !l.config.MayHole(time.Since(l.mendingSince))) {
+	if err != nil && (l.mending.attempts < maxMendAttempts || l.config.MayHole != nil && !l.config.MayHole(time.Since(l.mending.since))) {
 		return l.failed(err)
 	}
 	// A bad sector must not stop the queue for good. None of those bytes was confirmed.
 	l.store.warn("saving a segment's last bytes", err)
-	l.mendAttempts = 0
+	l.mending.attempts = 0
 	return l.startFile(true, false)
 }
 

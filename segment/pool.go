@@ -114,7 +114,7 @@ func (s *Store) dispose(dir string, files []*File, durable bool) error {
 }
 
 func (s *Store) reusable(file *File) bool {
-	if file.Generation > 0 || file.failed() != nil || file.isLent() || s.Full() {
+	if file.Generation > 0 || file.failed() != nil || LargeIn(file).isLent() || s.Full() {
 		return false
 	}
 	handle, err := s.fs.OpenReadOnly(file.Path())

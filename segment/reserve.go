@@ -17,20 +17,6 @@ func (s *Store) reservePath() string { return filepath.Join(s.dir, poolDir, "res
 // Full reports whether a write ran out of space, and none has been freed since.
 func (s *Store) Full() bool { return s.full.Load() }
 
-func (s *Store) refusal() error {
-	if s.Full() {
-		return ErrFull
-	}
-	return nil
-}
-
-func (s *Store) noteBodyFailure(err error) {
-	s.noteFailure(err)
-	if !errors.Is(err, ErrFull) {
-		s.warn("storing a large body", err)
-	}
-}
-
 // noteFailure looks at why a write or sync failed.
 func (s *Store) noteFailure(err error) {
 	if vfs.IsFull(err) && s.full.CompareAndSwap(false, true) {

@@ -10,12 +10,18 @@ import (
 	"github.com/warrenmq/warren/internal/vfs"
 )
 
+// Large reads those of a file's messages whose bodies are not in their records.
+type Large struct{ file *File }
+
+// LargeIn returns a file's.
+func LargeIn(file *File) Large { return Large{file} }
+
 // ReadSpilled returns the message whose chunks start at an offset, with a hold on its body. That
 // can be read to its end even if the file is deleted or rewritten, and has yet to be verified.
-func (f *File) ReadSpilled(offset int64, id MessageID) (*message.Message, error) {
-	source := &chunks{file: f, id: id}
+func (l Large) ReadSpilled(offset int64, id MessageID) (*message.Message, error) {
+	source := &chunks{Large: l, id: id}
 	r, err := source.locate(offset)
-	if errors.Is(err, ErrCorrupt) && f.mends(offset) {
+	if errors.Is(err, ErrCorrupt) && l.mends(offset) {
 		r, err = source.locate(offset)
 	}
 	if err != nil {
@@ -28,7 +34,7 @@ func (f *File) ReadSpilled(offset int64, id MessageID) (*message.Message, error)
 	if int64(len(source.offsets)) != Chunks(size) {
 		return nil, ErrCorrupt
 	}
-	if source.handle, err = f.lend(); err != nil {
+	if source.handle, err = l.lend(); err != nil {
 		return nil, err
 	}
 	m.Body, m.Large = nil, body.New(body.Reference{Size: size}, source)
@@ -36,8 +42,8 @@ func (f *File) ReadSpilled(offset int64, id MessageID) (*message.Message, error)
 }
 
 // mends reports whether a read that failed at an offset is worth repeating.
-func (f *File) mends(offset int64) bool {
-	retry, _ := f.Mend(offset) // The read's own error stands.
+func (l Large) mends(offset int64) bool {
+	retry, _ := l.file.Mend(offset) // The read's own error stands.
 	return retry
 }
 
@@ -55,21 +61,21 @@ func (r *Record) onlyMessage() (m *message.Message, size int64, err error) {
 }
 
 // peekAt reads a record's framing, which is not verified.
-func (f *File) peekAt(offset int64) (Record, error) {
+func (l Large) peekAt(offset int64) (Record, error) {
 	var framing [FramingBytes]byte
-	if _, err := f.ReadAt(framing[:], offset); err != nil {
+	if _, err := l.file.ReadAt(framing[:], offset); err != nil {
 		return Record{}, corruptIfShort(err)
 	}
-	return PeekRecord(framing[:], f.Seed, offset)
+	return PeekRecord(framing[:], l.file.Seed, offset)
 }
 
 // readPeeked reads and verifies the whole of a record, into memory of its own.
-func (f *File) readPeeked(r Record) (Record, error) {
+func (l Large) readPeeked(r Record) (Record, error) {
 	raw := make([]byte, r.End-r.Offset)
-	if _, err := f.ReadAt(raw, r.Offset); err != nil {
+	if _, err := l.file.ReadAt(raw, r.Offset); err != nil {
 		return Record{}, corruptIfShort(err)
 	}
-	return DecodeRecord(raw, f.Seed, r.Offset)
+	return DecodeRecord(raw, l.file.Seed, r.Offset)
 }
 
 func corruptIfShort(err error) error {
@@ -80,35 +86,35 @@ func corruptIfShort(err error) error {
 }
 
 // lend opens the file again, for a reader that its deletion is not to wait for. Until that closes, the file is not reused.
-func (f *File) lend() (handle vfs.File, err error) {
-	err = f.use(func(vfs.File) error {
-		if handle, err = f.table.fs.OpenReadOnly(f.Path()); err == nil {
-			f.countLoan(1)
+func (l Large) lend() (handle vfs.File, err error) {
+	err = l.file.use(func(vfs.File) error {
+		if handle, err = l.file.table.fs.OpenReadOnly(l.file.Path()); err == nil {
+			l.countLoan(1)
 		}
 		return err
 	})
 	return handle, err
 }
 
-func (f *File) countLoan(delta int) {
-	d := f.table
+func (l Large) countLoan(delta int) {
+	d := l.file.table
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.lent[f.Name] += delta
-	if d.lent[f.Name] == 0 {
-		delete(d.lent, f.Name)
+	d.lent[l.file.Name] += delta
+	if d.lent[l.file.Name] == 0 {
+		delete(d.lent, l.file.Name)
 	}
 }
 
-func (f *File) isLent() bool {
-	f.table.mu.Lock()
-	defer f.table.mu.Unlock()
-	return f.table.lent[f.Name] > 0
+func (l Large) isLent() bool {
+	l.file.table.mu.Lock()
+	defer l.file.table.mu.Unlock()
+	return l.file.table.lent[l.file.Name] > 0
 }
 
 // chunks is a spilled body's records, and implements body.Source.
 type chunks struct {
-	file    *File
+	Large
 	handle  vfs.File
 	id      MessageID
 	offsets []int64
@@ -117,14 +123,14 @@ type chunks struct {
 // locate follows the framing from the first chunk to the publish record, and returns that.
 func (c *chunks) locate(offset int64) (Record, error) {
 	for c.offsets = nil; ; {
-		r, err := c.file.peekAt(offset)
+		r, err := c.peekAt(offset)
 		switch {
 		case err != nil:
 			return Record{}, err
 		case r.Kind == KindEnd || r.Kind.IsEntry() && r.First != c.id:
 			return Record{}, ErrCorrupt
 		case r.Kind == KindPublish:
-			return c.file.readPeeked(r)
+			return c.readPeeked(r)
 		case r.Kind == KindChunk:
 			c.offsets = append(c.offsets, offset)
 		}
@@ -134,7 +140,7 @@ func (c *chunks) locate(offset int64) (Record, error) {
 
 func (c *chunks) Piece(number, size int, into *body.Buffer) ([]byte, error) {
 	piece, err := c.read(number, into)
-	if err != nil && c.file.mends(c.offsets[number]) {
+	if err != nil && c.mends(c.offsets[number]) {
 		piece, err = c.read(number, into)
 	}
 	if err == nil && len(piece) != size {
@@ -170,5 +176,5 @@ func (c *chunks) read(number int, into *body.Buffer) ([]byte, error) {
 
 func (c *chunks) Close() {
 	_ = c.handle.Close() // Nothing was written through it.
-	c.file.countLoan(-1)
+	c.countLoan(-1)
 }

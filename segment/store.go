@@ -115,7 +115,7 @@ func OpenStore(fsys vfs.FS, dir string, options Options) (*Store, error) {
 		fs: fsys, dir: filepath.Clean(dir), options: options,
 		descriptors: newDescriptors(fsys, options.MaxOpenFiles), closing: make(chan struct{}),
 	}
-	s.bodies = body.NewStore(fsys, filepath.Join(s.dir, incomingDir), body.Options{Budget: options.BodyBudget, Refusal: s.refusal, OnFailure: s.noteBodyFailure})
+	s.bodies = newBodyStore(s)
 	s.descriptors.bodies = s.bodies
 	s.syncer.init(s)
 	s.journal.store = s
@@ -299,7 +299,7 @@ func (s *Store) Files(class Class, id LogID) ([]*File, error) {
 }
 
 func (s *Store) file(dir string, name Name) *File {
-	return &File{Name: name, dir: dir, table: s.descriptors}
+	return &File{Name: name, dir: dir, table: s.descriptors, held: heldTail{large: &s.descriptors.heldBuffers}}
 }
 
 // listFiles returns the newest generation of each segment, in order, and the

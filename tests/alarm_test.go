@@ -79,7 +79,7 @@ func TestInterleavedBodiesBeyondTheWatermarkAllArrive(t *testing.T) {
 		send(wire.AppendContentHeader(nil, channel, frames*frameBytes, new(message.Properties).Append(nil)))
 		sendFrames(channel, 0, frames-1)
 	}
-	scratch := filepath.Join(n.DataDir(), "pool", "*.scratch")
+	scratch := filepath.Join(n.DataDir(), "incoming", "*")
 	client.Eventually(t, "the bodies to wait on the disk", func() bool { files, _ := filepath.Glob(scratch); return len(files) == channels })
 	send(slices.Concat(wire.AppendMethod(nil, 1, &wire.BasicPublish{}), wire.AppendContentHeader(nil, 1, 0, new(message.Properties).Append(nil))))
 	for channel := uint16(2); channel < 2+channels; channel++ {

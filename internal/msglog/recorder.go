@@ -144,7 +144,7 @@ func (r *recorder) noteReplicated(record *segment.Record) {
 		// A restart or a checkpoint came between its chunks.
 		r.missing.Add(index.One(record.First))
 		r.countMissing(true)
-	case record.Flags&segment.FlagFiled != 0 && !r.active.HasBody(record.First):
+	case record.Flags&segment.FlagFiled != 0 && !segment.LargeIn(r.active).HasBody(record.First):
 		// The leader no longer had it.
 		r.missing.Add(index.One(record.First))
 		r.countMissing(true)

@@ -104,13 +104,13 @@ func (f *examinedFile) checkBodies(spans []index.Span, live *index.Set) (intact 
 }
 
 func (f *examinedFile) checkBody(span index.Span) error {
-	m, err := f.file.ReadFiled(span.Offset, span.First)
+	m, err := segment.LargeIn(f.file).ReadFiled(span.Offset, span.First)
 	if err != nil {
 		return err
 	}
 	defer m.Large.Release()
 	f.bodyBytes += m.Large.Size
-	return f.file.Verify(m.Large)
+	return segment.LargeIn(f.file).Verify(m.Large)
 }
 
 // addRecoveryDamage adds what a scan cannot see: bytes and files that are no longer there.

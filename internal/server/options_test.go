@@ -20,7 +20,10 @@ func TestConfigImportsNoComponent(t *testing.T) {
 	must(t, err)
 	for path := range strings.FieldsSeq(string(out)) {
 		own, isOwn := strings.CutPrefix(path, "github.com/warrenmq/warren/")
-		if isOwn && !slices.Contains([]string{"internal/certname", "internal/config", "internal/field", "internal/message", "internal/pcre", "internal/textfile"}, own) {
+		shared := []string{
+			"internal/body", "internal/certname", "internal/config", "internal/field", "internal/message", "internal/pcre", "internal/textfile", "internal/vfs", "parity",
+		}
+		if isOwn && !slices.Contains(shared, own) {
 			t.Errorf("config imports %s", own)
 		}
 	}

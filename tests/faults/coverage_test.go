@@ -63,15 +63,18 @@ func (s *simulation) sawOperation(op simfs.Op) {
 func (s *simulation) sawDeliveries(held []delivery) {
 	for i := 0; i < len(held) && s.watching; i++ {
 		d := held[i]
-		s.saw("spilled body", len(d.body) > segment.MaxRecordBytes && !d.streamed && !d.shared)
-		s.saw("filed body", d.streamed)
-		s.saw("shared body", d.queue == mirror)
-		s.saw("filed dead letter", d.streamed && d.queue == d.next)
 		s.saw("priority", d.held.ID.Lane() > 0)
 		s.saw("dead letter by rejection", d.queue == dead && d.home == work)
 		s.saw("dead letter by expiry", d.queue == dead && d.home == expiring)
 		s.saw("delayed message", d.queue == due)
 	}
+}
+
+func (s *simulation) sawLarge(d delivery, hasFile bool) {
+	s.saw("spilled body", !hasFile)
+	s.saw("filed body", hasFile)
+	s.saw("shared body", hasFile && d.queue == mirror)
+	s.saw("filed dead letter", hasFile && d.queue == d.next)
 }
 
 func (s *simulation) sawFiles(disk *simfs.FS) {

@@ -157,6 +157,9 @@ func (n *node) received(held delivery, d *queue.Delivery) {
 	e.delivered = e.delivered || atHome && !n.shaky
 	held.message, held.held = e.message, d.Held()
 	n.held = append(n.held, held)
+	if d.Large != nil {
+		n.sim.sawLarge(held, d.Large.HasFile())
+	}
 }
 
 // sink is a consumer that always has room.

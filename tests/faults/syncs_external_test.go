@@ -59,10 +59,15 @@ func syncsIn(function *ast.FuncDecl) (calls []*ast.Ident) {
 	return calls
 }
 
-// touchesFile leaves out the metadata's Sync, which only waits for its logs'.
+// touchesFile leaves out the metadata's Sync, which only waits for its logs', and that of a log's links, whose own syncs are sites.
 func touchesFile(receiver ast.Expr) bool {
-	selector, ok := receiver.(*ast.SelectorExpr)
-	return !ok || selector.Sel.Name != "meta"
+	switch r := receiver.(type) {
+	case *ast.SelectorExpr:
+		return r.Sel.Name != "meta" && r.Sel.Name != "links"
+	case *ast.Ident:
+		return r.Name != "links"
+	}
+	return true
 }
 
 // likeliest has the mode that soonest misses a function's syncs, where that is not a plain power cut.

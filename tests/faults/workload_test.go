@@ -156,7 +156,7 @@ func (n *node) publishSome() {
 			}
 			if n.sim.seed%8 == 4 && n.rng.IntN(8) == 0 {
 				size += segment.MaxRecordBytes
-				m.shared, m.streamed = m.home == plain && n.rng.IntN(3) > 0, m.next != "" || n.rng.IntN(3) == 0
+				m.shared, m.streamed = m.home == plain && n.rng.IntN(3) > 0, forwardsTo[m.home] != "" || n.rng.IntN(3) == 0
 			}
 			sent = append(sent, m.home+":"+strconv.Itoa(n.send(m, size).id))
 		}
