@@ -82,7 +82,7 @@ func (c *connection) serve(l *Listener) {
 		c.release(refused && refusal.Code == wire.ConnectionForced)
 		return nil
 	})
-	c.heartbeat.stop()
+	c.heartbeat.stop(&c.server.ticks)
 	c.mailbox.close()
 	c.server.occupied.Add(-1)
 	if panicked == nil {
@@ -135,10 +135,10 @@ func (c *connection) abort(cause error) {
 
 func (c *connection) isAborted() bool { return c.aborted.Load() != nil }
 
-// onTick runs on the heartbeat's timer.
+// onTick runs on the server's ticks.
 func (c *connection) onTick(clientDead, heartbeatDue bool) {
 	if clientDead {
-		c.abort(errMissedHeartbeats)
+		go c.abort(errMissedHeartbeats)
 	}
 	if heartbeatDue {
 		c.out.sendHeartbeat()

@@ -8,7 +8,7 @@
 //	  input        the read buffer
 //	  output       what is waiting to be written
 //	  mailbox      work that other goroutines have for the connection's own
-//	  heartbeat    sends heartbeats, and notices a silent client
+//	  heartbeat    sends heartbeats, and notices a silent client, on the server's ticks
 //	channel      passes each method to the part that has the job
 //	  declarer     queues, exchanges and bindings
 //	  assembler    puts a published message together from its frames

@@ -184,7 +184,7 @@ func (h handshake) tune() error {
 	}
 	c.terms.frameMax, c.terms.channelMax = int(frameMax), int(channelMax)
 	c.terms.heartbeat = time.Duration(tuned.Heartbeat) * time.Second
-	c.heartbeat.start(c.terms.heartbeat, c.onTick)
+	c.heartbeat.start(&c.server.ticks, c.terms.heartbeat, c.onTick)
 	return nil
 }
 

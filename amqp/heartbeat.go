@@ -29,45 +29,38 @@ func (a *activity) cancelWait() { a.reads.Add(^uint64(0)) }
 func (a *activity) noteLife() { a.reads.Add(2) }
 
 // heartbeat decides when to send a heartbeat, and when the client is dead. It runs
-// on a timer, so it goes on however busy or blocked the connection's goroutine is.
+// on the server's ticks, so it goes on however busy or blocked the connection's goroutine is.
 type heartbeat struct {
 	activity activity
 
 	mu      sync.Mutex
-	timer   *time.Timer
+	onTick  func(clientDead, heartbeatDue bool)
 	stopped bool
-	// interval is the one that was agreed, or zero. Period is the timer's.
+	// interval is the one that was agreed, or zero. Period is the time between ticks.
 	interval, period      time.Duration
 	seenReads, seenWrites uint64
 	// These say for how long the client has sent nothing, and the broker.
 	clientSilent, brokerSilent time.Duration
 }
 
-// start has onTick called regularly, until stop returns.
-func (h *heartbeat) start(interval time.Duration, onTick func(clientDead, heartbeatDue bool)) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.interval, h.period = interval, longestTick
+// start has onTick called regularly, until stop returns. Other connections' ticks wait for it, so it must not block.
+func (h *heartbeat) start(ticks *ticks, interval time.Duration, onTick func(clientDead, heartbeatDue bool)) {
+	h.interval, h.period, h.onTick = interval, longestTick, onTick
 	if interval > 0 {
 		h.period = min(interval/2, longestTick)
 	}
-	h.timer = time.AfterFunc(h.untilNextTick(), func() {
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		if !h.stopped {
-			h.timer.Reset(h.untilNextTick())
-			onTick(h.tick())
-		}
-	})
+	ticks.join(h)
 }
 
-// untilNextTick has connections tick together, as waking a thread for each costs more than the tick.
-func (h *heartbeat) untilNextTick() time.Duration {
-	const groups = 5
-	return h.period - uptime()%(h.period/groups)
+func (h *heartbeat) tick() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if !h.stopped {
+		h.onTick(h.advance())
+	}
 }
 
-func (h *heartbeat) tick() (clientDead, heartbeatDue bool) {
+func (h *heartbeat) advance() (clientDead, heartbeatDue bool) {
 	reads, writes := h.activity.reads.Load(), h.activity.writes.Load()
 	h.clientSilent += h.period
 	if isWaiting := reads%2 == 1; reads != h.seenReads || !isWaiting {
@@ -90,11 +83,9 @@ func (h *heartbeat) tick() (clientDead, heartbeatDue bool) {
 	return false, false
 }
 
-func (h *heartbeat) stop() {
+func (h *heartbeat) stop(ticks *ticks) {
+	ticks.leave(h)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.stopped = true
-	if h.timer != nil {
-		h.timer.Stop()
-	}
 }

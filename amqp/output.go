@@ -56,6 +56,10 @@ func (o *output) locked(step func()) {
 // begin takes the lock and returns where to append. Either end or endReply follows.
 func (o *output) begin() *outgoing {
 	o.mu.Lock()
+	return o.appendable()
+}
+
+func (o *output) appendable() *outgoing {
 	if o.pending == nil {
 		o.pending = outgoings.Get().(*outgoing)
 	}
@@ -79,10 +83,14 @@ func (o *output) endQuietly() {
 func (o *output) sendNow() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	frames := o.pending
-	if frames == nil || o.writerRunning {
-		return
+	if o.pending != nil && !o.writerRunning {
+		o.writeWithoutWaiting()
 	}
+}
+
+// writeWithoutWaiting is called with the lock held, something pending and no writer, which it starts for what is left.
+func (o *output) writeWithoutWaiting() {
+	frames := o.pending
 	if !o.closed && len(frames.larges) == 0 && len(frames.buffer) <= sendNowBytes && len(o.starved) == 0 {
 		written := o.transport.tryWrite(frames.buffer)
 		o.transport.countBytes(0, written)
@@ -133,12 +141,21 @@ func (o *output) send(channel uint16, m wire.Method) {
 	frames.buffer = wire.AppendMethod(frames.buffer, channel, m)
 }
 
-// sendHeartbeat sends one unless other bytes are still on their way.
+// sendHeartbeat sends one unless other bytes are still on their way. It never waits.
 func (o *output) sendHeartbeat() {
-	frames := o.begin()
-	defer o.end()
+	if !o.mu.TryLock() {
+		go o.locked(o.writeHeartbeat)
+		return
+	}
+	defer o.mu.Unlock()
+	o.writeHeartbeat()
+}
+
+func (o *output) writeHeartbeat() {
 	if !o.writerRunning {
+		frames := o.appendable()
 		frames.buffer = wire.AppendHeartbeat(frames.buffer)
+		o.writeWithoutWaiting()
 	}
 }
 
@@ -244,7 +261,7 @@ func (o *output) interrupt() {
 }
 
 // awaitWritten waits until all is written or the socket fails. The channels and
-// the heartbeat have stopped, so nothing more is added.
+// the heartbeat have stopped, so nothing more that matters is added.
 func (o *output) awaitWritten() {
 	o.mu.Lock()
 	defer o.mu.Unlock()

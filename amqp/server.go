@@ -67,6 +67,7 @@ type Server struct {
 	broker  *broker.Broker
 	options Options
 	churn   churn
+	ticks   ticks
 	// occupied counts the connections that are opening or open. Those that are closing leave room for others.
 	occupied atomic.Int64
 

@@ -23,7 +23,7 @@ func compareBacklogs(ctx context.Context, s *session, depth uint64) error {
 	return s.testbed.withSingles(ctx, singleKinds, func(f field) error {
 		runs, err := takeTurns(ctx, s, f, row, 0, func(c *contestant) (backlogCosts, error) { return bearBacklog(ctx, s, c, depth) })
 		add := func(row, unit string, of func(backlogCosts) float64) {
-			s.compare(s.section.table(number(float64(depth))+" queued, beside the peers"), row, unit, figures(runs, of))
+			s.section.table(number(float64(depth))+" queued, beside the peers").compare(row, unit, figures(runs, of))
 		}
 		add("Fill", perSecond, func(c backlogCosts) float64 { return c.filled.PublishRate })
 		add("Anonymous memory, peak while filling", mebibytes, func(c backlogCosts) float64 {

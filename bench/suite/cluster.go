@@ -51,7 +51,7 @@ func raceDeclarations(ctx context.Context, s *session, f field, queueType string
 		if err != nil {
 			return err
 		}
-		s.compare(s.section.table("Declarations"), row, queuesPerSecond, rates)
+		s.section.table("Declarations").compare(row, queuesPerSecond, rates)
 	}
 	return nil
 }

@@ -52,8 +52,8 @@ func whileCompacting(ctx context.Context, s *session, c *contestant, row string,
 		err = errors.New("no segment was compacted during the run")
 	}
 	t := s.section.table(backgroundTable)
-	t.add("Compacted during the run", c.column, segments, after.segments-before.segments)
-	t.add("Those rewrites took", c.column, seconds, after.seconds-before.seconds)
+	t.add(row+": compacted during the run", c.column, segments, after.segments-before.segments)
+	t.add(row+": those rewrites took", c.column, seconds, after.seconds-before.seconds)
 	return result, errors.Join(err, deleteQueue(ctx, c.url, sparse.name()))
 }
 
@@ -107,7 +107,7 @@ func whileCatchingUp(ctx context.Context, s *session, c *contestant, row string,
 		if err := addMember(ctx, queue, backlog.Messages); err != nil {
 			return err
 		}
-		s.section.table(backgroundTable).add("The catch-up took", c.column, seconds, time.Since(started).Seconds())
+		s.section.table(backgroundTable).add(row+": the catch-up took", c.column, seconds, time.Since(started).Seconds())
 		return nil
 	}
 	result, err := undisturbed(ctx, s, c, row, paced)

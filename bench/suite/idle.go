@@ -18,6 +18,8 @@ const (
 	idleConnections = 10_000
 	declarers       = 16
 	idleWatchTime   = 10 * time.Second
+	// heartbeatWatchTime is long enough for a heartbeat in each direction on every connection.
+	heartbeatWatchTime = 30 * time.Second
 	// busyShare is the share of a core above which a node is still at work on its boot.
 	busyShare = 0.1
 )
@@ -27,10 +29,15 @@ func idleScenario(ctx context.Context, s *session) error {
 	s.section.Method = fmt.Sprintf("%s durable queues are declared from %d connections. The node is killed, and a boot is timed from "+
 		"starting the process to a client's login. Memory and CPU are read over %s of idleness, once the boot's background work has ended. "+
 		"The queues then get a message each, the node is stopped gracefully, and all is measured again. "+
-		"On another node, %s connections each log in and open a channel.",
-		number(float64(queues)), declarers, idleWatchTime, number(float64(connections)))
-	if err := s.testbed.withServer(ctx, nil, func(srv *server) error { return measureQueues(ctx, s, srv, queues) }); err != nil {
-		return err
+		"On another node, %s connections each log in and open a channel, and are watched for %s, with heartbeats.",
+		number(float64(queues)), declarers, idleWatchTime, number(float64(connections)), heartbeatWatchTime)
+	if s.picked.MatchString("Queues") {
+		if err := s.testbed.withServer(ctx, nil, func(srv *server) error { return measureQueues(ctx, s, srv, queues) }); err != nil {
+			return err
+		}
+	}
+	if !s.picked.MatchString("Connections") {
+		return nil
 	}
 	return s.testbed.withServer(ctx, nil, func(srv *server) error { return measureConnections(ctx, s, srv, connections) })
 }
@@ -114,7 +121,7 @@ func measureBoot(ctx context.Context, s *session, srv *server, column string, qu
 		}
 		s.table.addTime("Boot", column, time.Since(started))
 	}
-	if err := measureIdleness(ctx, s, srv, column); err != nil {
+	if err := measureIdleness(ctx, s, srv, column, idleWatchTime); err != nil {
 		return err
 	}
 	return checkEachHolds(ctx, []*server{srv}, queues, depth)
@@ -128,13 +135,13 @@ func cpuShare(ctx context.Context, srv *server, over time.Duration) (float64, er
 	return (after.CPUSeconds - before.CPUSeconds) / over.Seconds(), err
 }
 
-func measureIdleness(ctx context.Context, s *session, srv *server, column string) error {
+func measureIdleness(ctx context.Context, s *session, srv *server, column string, over time.Duration) error {
 	share, err := 1.0, error(nil)
 	for waited := 0; share > busyShare && err == nil && waited < 120; waited++ {
 		share, err = cpuShare(ctx, srv, time.Second)
 	}
 	if err == nil {
-		share, err = cpuShare(ctx, srv, idleWatchTime)
+		share, err = cpuShare(ctx, srv, over)
 	}
 	if usage, ok := srv.usage(); ok && err == nil {
 		s.table.addBytes("Resident memory, idle", column, usage.ResidentBytes)
@@ -154,7 +161,7 @@ func measureConnections(ctx context.Context, s *session, srv *server, connection
 			return err
 		}
 	}
-	err := measureIdleness(ctx, s, srv, column)
+	err := measureIdleness(ctx, s, srv, column, heartbeatWatchTime)
 	if after, ok := srv.usage(); ok && err == nil {
 		s.table.add("Resident memory for each", column, kibibytes, (float64(after.ResidentBytes)-float64(before.ResidentBytes))/1024/float64(connections))
 	}

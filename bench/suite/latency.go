@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"runtime"
 	"slices"
 	"time"
@@ -12,28 +13,40 @@ import (
 	"github.com/warrenmq/warren/bench/internal/process"
 )
 
-// trial is a workload at half of a broker's full load, under some condition.
+// trial is a workload at a share of the slowest broker's full load, under some condition.
 type trial struct {
-	name      string
-	load      workload
-	run       func(ctx context.Context, s *session, c *contestant, row string, paced bench.Config) (*bench.Result, error)
-	disturbed bool
+	name string
+	load workload
+	run  func(ctx context.Context, s *session, c *contestant, row string, paced bench.Config) (*bench.Result, error)
 }
 
 var (
 	singleTrials = []trial{
-		{"16 B", small, undisturbed, false},
-		{"1 KiB", medium, undisturbed, false},
-		{"1 KiB, while Warren compacts", medium, whileCompacting, true},
+		{"16 B", small, undisturbed},
+		{"1 KiB", medium, undisturbed},
+		{"1 KiB, compacting", medium, whileCompacting},
 	}
 	replicatedTrials = []trial{
-		{"Three replicas, 1 KiB", medium, undisturbed, false},
-		{"Three replicas, 1 KiB, during a catch-up", medium, whileCatchingUp, true},
+		{"Three replicas", medium, undisturbed},
+		{"Three replicas, catching up", medium, whileCatchingUp},
 	}
+	loadShares = []struct {
+		name  string
+		share float64
+	}{{"a tenth", 0.1}, {"half", 0.5}}
+)
+
+// The tables of the scenario.
+const (
+	medianConfirms   = "Confirm, p50"
+	tailConfirms     = "Confirm, p99"
+	medianDeliveries = "Delivery, p50"
+	tailDeliveries   = "Delivery, p99"
+	offeredRates     = "Offered rate"
 )
 
 func latencyScenario(ctx context.Context, s *session) error {
-	s.section.Method = fmt.Sprintf("Each round finds a broker's full load with 1,000 in flight, and then offers it half of that rate for %s. "+
+	s.section.Method = fmt.Sprintf("Each round finds the slowest broker's full load with 1,000 in flight, and then offers every broker a tenth and half of that rate for %s. "+
 		"Latency counts from when a message was due, so a stall is charged to every message that it delays, "+
 		"and so is the generator's own pause of up to 0.5 ms between writes. "+
 		"For compaction, another queue is filled with %s messages of 1 KiB and three in every five are consumed; the run begins with the first rewrite, "+
@@ -50,7 +63,6 @@ func holdTrials(ctx context.Context, s *session, withField func(context.Context,
 	if !slices.ContainsFunc(trials, func(t trial) bool { return s.picked.MatchString(t.name) }) {
 		return nil
 	}
-	s.section.chart("p99 latency") // It comes first.
 	return withField(ctx, kinds, func(f field) error {
 		err := s.warmUp(ctx, f)
 		for round := 0; round < s.Rounds && err == nil; round++ {
@@ -60,53 +72,40 @@ func holdTrials(ctx context.Context, s *session, withField func(context.Context,
 	})
 }
 
-func holdRound(ctx context.Context, s *session, f field, trials []trial, round int) error {
-	fullLoads := map[[2]string]float64{}
+func holdRound(ctx context.Context, s *session, f field, trials []trial, round int) (err error) {
+	fullLoads := map[string]float64{}
 	for _, t := range trials {
-		runs, err := takeTurns(ctx, s, f, t.name, round, func(c *contestant) (*bench.Result, error) {
-			key := [2]string{c.column, t.load.name}
-			if fullLoads[key] == 0 {
-				full, err := s.runWorkload(ctx, c, t.load)
-				if err != nil {
-					return nil, err
-				}
-				fullLoads[key] = full.rate()
-			}
-			return offer(ctx, s, c, t, max(int(fullLoads[key]/2), 1))
-		})
-		if err != nil {
-			return err
+		if !s.picked.MatchString(t.name) {
+			continue
 		}
-		addLatencies(s, t.name, runs)
-		if err = offerPeersRate(ctx, s, f, t, runs); err != nil {
-			return err
+		if fullLoads[t.load.name] == 0 {
+			if fullLoads[t.load.name], err = slowestFullLoad(ctx, s, f, t, round); err != nil {
+				return err
+			}
+		}
+		for _, load := range loadShares {
+			row, rate := t.name+", "+load.name, max(int(load.share*fullLoads[t.load.name]), 1)
+			runs, err := takeTurns(ctx, s, f, row, round, func(c *contestant) (*bench.Result, error) { return offer(ctx, s, c, t, row, rate) })
+			if err != nil {
+				return err
+			}
+			s.section.table(offeredRates).add(row, "Every broker", perSecond, float64(rate))
+			addLatencies(s, row, runs)
 		}
 	}
 	return nil
 }
 
-// offerPeersRate repeats Warren's run at the highest rate that a peer was offered.
-func offerPeersRate(ctx context.Context, s *session, f field, t trial, runs []entry[*bench.Result]) error {
-	rate := 0
+func slowestFullLoad(ctx context.Context, s *session, f field, t trial, round int) (float64, error) {
+	runs, err := takeTurns(ctx, s, f, t.name, round, func(c *contestant) (outcome, error) { return s.runWorkload(ctx, c, t.load) })
+	slowest := math.Inf(1)
 	for _, run := range runs {
-		if run.peer {
-			rate = max(rate, run.value.Config.Rate)
-		}
+		slowest = min(slowest, run.value.rate())
 	}
-	if rate == 0 || t.disturbed {
-		return nil
-	}
-	return f[0].turn(func() error {
-		t.name += ", at a peer's rate"
-		result, err := offer(ctx, s, f[0], t, rate)
-		if err == nil {
-			s.section.table("At the fastest peer's offered rate").add(t.name, "Warren's p99 confirm", milliseconds, fromMicros(result.ConfirmLatency.P99))
-		}
-		return err
-	})
+	return slowest, err
 }
 
-func offer(ctx context.Context, s *session, c *contestant, t trial, rate int) (*bench.Result, error) {
+func offer(ctx context.Context, s *session, c *contestant, t trial, row string, rate int) (*bench.Result, error) {
 	paced, err := s.prepare(ctx, c, t.load)
 	if err != nil {
 		return nil, err
@@ -117,12 +116,11 @@ func offer(ctx context.Context, s *session, c *contestant, t trial, rate int) (*
 	flushDisks()
 	began := time.Now()
 	before, unknown := process.Stolen()
-	result, err := t.run(ctx, s, c, t.name, paced)
+	result, err := t.run(ctx, s, c, row, paced)
 	if after, _ := process.Stolen(); err == nil && unknown == nil {
 		share := float64(after-before) / float64(time.Since(began)) / float64(runtime.NumCPU())
-		s.section.table("Time that the hypervisor held back").add(t.name, c.column, percent, 100*share)
+		s.section.table("Time that the hypervisor held back").add(row, c.column, percent, 100*share)
 	}
-
 	if err == nil && result.Published == 0 {
 		err = errors.New("the run was too short to send anything")
 	}
@@ -138,11 +136,11 @@ func undisturbed(ctx context.Context, s *session, c *contestant, row string, pac
 }
 
 func addLatencies(s *session, row string, runs []entry[*bench.Result]) {
-	tail := s.section.chart("p99 latency")
-	s.compare(tail, row+": confirm", milliseconds, figures(runs, func(r *bench.Result) float64 { return fromMicros(r.ConfirmLatency.P99) }))
-	s.compare(tail, row+": delivery", milliseconds, figures(runs, func(r *bench.Result) float64 { return fromMicros(r.EndToEndLatency.P99) }))
-	for _, run := range runs {
-		s.section.table("Offered rate").add(row, run.column, perSecond, float64(run.value.Config.Rate))
-		s.section.table("Median confirm").addTime(row, run.column, time.Duration(run.value.ConfirmLatency.P50)*time.Microsecond)
+	add := func(caption string, micros func(*bench.Result) int64) {
+		s.section.table(caption).compare(row, milliseconds, figures(runs, func(r *bench.Result) float64 { return fromMicros(micros(r)) }))
 	}
+	add(medianConfirms, func(r *bench.Result) int64 { return r.ConfirmLatency.P50 })
+	add(tailConfirms, func(r *bench.Result) int64 { return r.ConfirmLatency.P99 })
+	add(medianDeliveries, func(r *bench.Result) int64 { return r.EndToEndLatency.P50 })
+	add(tailDeliveries, func(r *bench.Result) int64 { return r.EndToEndLatency.P99 })
 }

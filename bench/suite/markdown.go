@@ -13,38 +13,18 @@ import (
 func (r *Report) Markdown() string {
 	var sections []string
 	for _, s := range r.Sections {
-		sections = append(sections, s.markdown(""))
+		sections = append(sections, s.markdown())
 	}
 	return strings.Join(sections, "\n")
 }
 
-// markdown shows the section's chart if it is given the path of one.
-func (s *Section) markdown(chartPath string) string {
-	blocks := []string{"## " + s.Title + headingEnd(s.Scenario), s.Method}
+func (s *Section) markdown() string {
+	blocks := []string{"## " + s.Title + " (`" + s.Scenario + "`)", s.Method}
 	for _, t := range s.Tables {
-		if t.Charted && chartPath != "" {
-			blocks = append(blocks, fmt.Sprintf("![%s: a chart of the next table](%s)", s.Title, chartPath))
-		}
 		blocks = append(blocks, t.markdown())
-	}
-	if losses := s.losses(); len(losses) > 0 {
-		blocks = append(blocks, "Warren loses:", "- "+strings.Join(losses, "\n- "))
 	}
 	settings := fmt.Sprintf("Rounds: %d. Scale: %g. Seed: %d. Platform: %s, %d cores.", s.Rounds, s.Scale, s.Seed, s.Platform, s.Cores)
 	return strings.Join(slices.Concat(blocks, s.Notes, []string{settings}), "\n\n") + "\n"
-}
-
-func headingEnd(scenario string) string { return " (`" + scenario + "`)" }
-
-func (s *Section) losses() (losses []string) {
-	for _, t := range s.Tables {
-		for _, m := range t.Measurements {
-			if t.lost(m) {
-				losses = append(losses, fmt.Sprintf("%s, against %s: %s", m.Row, m.Column, m.cell(true)))
-			}
-		}
-	}
-	return losses
 }
 
 // sharedUnit returns the unit that a caption can give for every cell, if there is one.
@@ -71,12 +51,7 @@ func (t *Table) markdown() string {
 	for _, row := range rows {
 		cells := []string{row}
 		for _, column := range columns {
-			m := t.find(row, column)
-			cell := m.cell(t.sharedUnit() == "")
-			if t.lost(m) {
-				cell = "**" + cell + "**"
-			}
-			cells = append(cells, cell)
+			cells = append(cells, t.find(row, column).cell(t.sharedUnit() == ""))
 		}
 		lines = append(lines, tableLine(cells))
 	}
@@ -85,6 +60,7 @@ func (t *Table) markdown() string {
 
 func tableLine(cells []string) string { return "| " + strings.Join(cells, " | ") + " |" }
 
+// cell follows a peer's median with Warren's ratio to it, and any other with its range.
 func (m *Measurement) cell(withUnit bool) string {
 	if m == nil {
 		return ""
@@ -95,11 +71,16 @@ func (m *Measurement) cell(withUnit bool) string {
 	} else if withUnit {
 		text += " " + m.Unit
 	}
-	if len(m.Samples) > 1 {
+	switch {
+	case len(m.Ratios) > 0:
+		text += " (" + m.ratio() + ")"
+	case len(m.Samples) > 1:
 		text += " (" + m.figure(slices.Min(m.Samples)) + "–" + m.figure(slices.Max(m.Samples)) + ")"
 	}
 	return text
 }
+
+func (m *Measurement) ratio() string { return number(median(m.Ratios)) + times }
 
 // figure gives a rate to three digits, as the rest is noise.
 func (m *Measurement) figure(n float64) string {

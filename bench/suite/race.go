@@ -10,6 +10,9 @@ import (
 
 const raceRunTime = 1500 * time.Millisecond
 
+// rateTable is the caption of the table in which a scenario compares rates.
+const rateTable = "Rate"
+
 // errSitsOut is a contestant's answer to a workload that does not apply to it.
 var errSitsOut = errors.New("the workload does not apply")
 
@@ -65,7 +68,7 @@ func figures[V any](entries []entry[V], of func(V) float64) (taken []entry[float
 }
 
 // compare adds one round's figures, and Warren's ratio to each peer. More is better for a rate, and less for the rest.
-func (s *session) compare(t *Table, row, unit string, entries []entry[float64]) {
+func (t *Table) compare(row, unit string, entries []entry[float64]) {
 	for _, e := range entries {
 		t.add(row, e.column, unit, e.value)
 		if own := entries[0].value; e.peer && own > 0 && e.value > 0 {
@@ -73,7 +76,8 @@ func (s *session) compare(t *Table, row, unit string, entries []entry[float64]) 
 			if unit == perSecond || unit == queuesPerSecond {
 				ratio = 1 / ratio
 			}
-			s.section.verdicts().add(row, e.column, times, ratio)
+			cell := t.find(row, e.column)
+			cell.Ratios = append(cell.Ratios, ratio)
 		}
 	}
 }
@@ -127,7 +131,7 @@ func (s *session) warmUp(ctx context.Context, f field) error {
 
 // addRates adds the rates, and what Warren's run cost.
 func (s *session) addRates(w workload, runs []entry[outcome]) error {
-	s.compare(s.section.chart("Rate"), w.name, perSecond, figures(runs, outcome.rate))
+	s.section.table(rateTable).compare(w.name, perSecond, figures(runs, outcome.rate))
 	own, detail := runs[0].value, s.section.table("Warren's runs")
 	if own.ConfirmLatency != nil {
 		detail.add(w.name, "Median confirm", milliseconds, fromMicros(own.ConfirmLatency.P50))

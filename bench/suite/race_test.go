@@ -10,9 +10,9 @@ import (
 
 func TestLessIsBetterExceptForRates(t *testing.T) {
 	for unit, want := range map[string]float64{perSecond: 4, queuesPerSecond: 4, milliseconds: 0.25, mebibytes: 0.25} {
-		s := &session{section: &Section{}}
-		s.compare(&Table{}, "row", unit, []entry[float64]{{&contestant{column: ownColumn}, 8}, {&contestant{column: "Peer", peer: true}, 2}})
-		if got := s.section.verdicts().find("row", "Peer").Median; got != want {
+		var table Table
+		table.compare("row", unit, []entry[float64]{{&contestant{column: ownColumn}, 8}, {&contestant{column: "Peer", peer: true}, 2}})
+		if got := table.find("row", "Peer").Ratios[0]; got != want {
 			t.Errorf("%s: got %g, want %g", unit, got, want)
 		}
 	}

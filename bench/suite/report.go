@@ -43,10 +43,7 @@ type Section struct {
 
 // Table is measurements by row and column.
 type Table struct {
-	Caption string `json:"caption,omitempty"`
-	// Verdict marks a table of Warren's ratios to its peers, in which less than one is a loss.
-	Verdict      bool           `json:"verdict,omitempty"`
-	Charted      bool           `json:"charted,omitempty"`
+	Caption      string         `json:"caption,omitempty"`
 	Measurements []*Measurement `json:"measurements"`
 }
 
@@ -59,19 +56,6 @@ func (s *Section) table(caption string) *Table {
 	return s.Tables[i]
 }
 
-// chart is table, for the one table that is also drawn.
-func (s *Section) chart(caption string) *Table {
-	t := s.table(caption)
-	t.Charted = true
-	return t
-}
-
-func (s *Section) verdicts() *Table {
-	t := s.table("Warren against each: above 1× it is the better")
-	t.Verdict = true
-	return t
-}
-
 // Measurement is one cell of a table.
 type Measurement struct {
 	Row     string    `json:"row"`
@@ -79,6 +63,8 @@ type Measurement struct {
 	Unit    string    `json:"unit"`
 	Median  float64   `json:"median"`
 	Samples []float64 `json:"samples"`
+	// Ratios, in a peer's cell, has Warren's figure against it in each round. Above one, Warren is the better.
+	Ratios []float64 `json:"ratios,omitempty"`
 }
 
 // add adds a sample to a cell. Rows and columns appear in order of first use.
@@ -89,9 +75,15 @@ func (t *Table) add(row, column, unit string, sample float64) {
 		t.Measurements = append(t.Measurements, m)
 	}
 	m.Samples = append(m.Samples, sample)
-	sorted := slices.Sorted(slices.Values(m.Samples))
-	m.Median = (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+	m.Median = median(m.Samples)
 }
+
+func median(samples []float64) float64 {
+	sorted := slices.Sorted(slices.Values(samples))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}
+
+func (m *Measurement) beatsWarren() bool { return len(m.Ratios) > 0 && median(m.Ratios) < 1 }
 
 func (t *Table) addBytes(row, column string, bytes uint64) {
 	t.add(row, column, mebibytes, float64(bytes)/(1<<20))
@@ -131,8 +123,6 @@ func (t *Table) axes() (rows, columns []string) {
 	}
 	return rows, columns
 }
-
-func (t *Table) lost(m *Measurement) bool { return t.Verdict && m != nil && m.Median < 1 }
 
 func (t *Table) addMicros(row, column string, d time.Duration) {
 	t.add(row, column, microseconds, float64(d)/float64(time.Microsecond))

@@ -87,7 +87,7 @@ func compareShovels(ctx context.Context, s *session, field field, pairs map[*con
 		}
 		return pairs[broker].cross(ctx, config, c)
 	})
-	s.compare(s.section.chart("Rate"), c.name, perSecond, rates)
+	s.section.table(rateTable).compare(c.name, perSecond, rates)
 	for i := 0; i < len(rates) && c.roundTrip > 0; i++ {
 		s.section.table("Of a full window").add(c.name, rates[i].column, percent, 100*rates[i].value*c.roundTrip.Seconds()/shovelPrefetch)
 	}

@@ -33,8 +33,8 @@ type Options struct {
 	// Settle is how long disk use must hold still to count as final.
 	Settle time.Duration
 
-	// Document, if set, is a Markdown file in which each scenario replaces its section as it
-	// ends. Charts and samples go to docs/charts beside it.
+	// Document, if set, is a Markdown file whose marked tables are rewritten as each
+	// scenario ends. The samples go to docs/benchmarks beside it.
 	Document string
 	// ProfileDir, if set, receives a CPU profile of Warren for each run of a workload.
 	ProfileDir string
@@ -57,7 +57,7 @@ var scenarios = []scenario{
 	{"queues", "Many busy queues", busyQueuesScenario},
 	{"shapes", "Other shapes of load", shapesScenario},
 	{"replicated", "Three replicas", replicatedScenario},
-	{"latency", "Latency at half load", latencyScenario},
+	{"latency", "Latency at equal loads", latencyScenario},
 	{"scaling", "CPU as the cluster grows", scalingScenario},
 	{"backlog", "A deep backlog", backlogScenario},
 	{"holes", "A backlog with holes, or requeued whole", holesScenario},

@@ -86,7 +86,7 @@ func busyQueuesScenario(ctx context.Context, s *session) error {
 	return s.testbed.withSingles(ctx, singleKinds, func(f field) error {
 		alone := map[*contestant]float64{}
 		return s.race(ctx, f, busyQueueWorkloads, func(w workload, runs []entry[outcome]) error {
-			s.section.chart("Rate") // It comes first.
+			s.section.table(rateTable) // It comes first.
 			for _, run := range runs {
 				if w.queues == 0 {
 					alone[run.contestant] = run.value.rate()

@@ -68,7 +68,7 @@ func addOptionFlags(flags *pflag.FlagSet, options *suite.Options) {
 	flags.StringVar(&options.Executable, "warren", "", "the broker to measure (default: warren, beside this program)")
 	flags.StringSliceVar(&options.Peers, "peers", nil, "brokers to compare with: RabbitMQ's queues ("+strings.Join(suite.PeerNames(), ", ")+"), which are installed and started, or a running broker's URL")
 	flags.StringVar(&options.Workloads, "workloads", "", "run only the workloads whose names match this regular expression")
-	flags.StringVar(&options.Document, "write", "", "replace each scenario's section in this Markdown file, with charts and samples in docs/charts beside it")
+	flags.StringVar(&options.Document, "write", "", "rewrite the marked tables in this Markdown file, and put the samples in docs/benchmarks beside it")
 	flags.StringVar(&options.ProfileDir, "profile", "", "a directory for a CPU profile of Warren during each workload")
 	flags.StringVar(&options.Dir, "dir", options.Dir, "where to put temporary data directories; needs about 21 GiB at scale 1")
 	flags.Float64Var(&options.Scale, "scale", options.Scale, "multiplies message counts and run times")

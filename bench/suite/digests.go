@@ -1,0 +1,51 @@
+package suite
+
+// digests has the tables of BENCHMARKS.md, by the names in their markers.
+var digests = map[string]digest{
+	"machine": listOf(
+		excerpt{scenario: "limits", rows: "^One fdatasync", label: "One fdatasync"},
+		excerpt{scenario: "limits", rows: "64 MiB at a time", label: "Overwriting 64 MiB, and an fdatasync"},
+		excerpt{scenario: "limits", rows: "^Loopback round trip", label: "A loopback round trip"},
+	),
+	"one-queue": tableOf("One node", excerpt{scenario: "throughput", table: "^Rate$"}),
+	"shapes": tableOf("One node",
+		excerpt{scenario: "shapes", table: "^Rate$"},
+		excerpt{scenario: "queues", table: "^Rate$", rows: "^.* queues$", label: "$0, 1,000 in flight"},
+	),
+	"replicated": tableOf("Three replicas",
+		excerpt{scenario: "replicated", table: "^Rate$"},
+	),
+	"cluster": tableOf("",
+		excerpt{scenario: "cluster", table: "^Rate$", rows: "^.*", label: "Through another node: $0"},
+		excerpt{scenario: "shovel", table: "^Rate$", rows: "^(.*), pushed$", label: "Shovel, $1"},
+		excerpt{scenario: "cluster", table: "^Declarations$"},
+		excerpt{scenario: "replicated", table: "^Declarations$"},
+	),
+	"latency": latencies,
+	"backlog": tableOf("", excerpt{
+		scenario: "backlog", table: "^$",
+		rows: "^(Fill|Anonymous memory, peak.*|Backlog's rate.*|First delivery after kill -9|Drain.*)$",
+	}),
+	"backlog-peers": tableOf("1,000,000 queued", excerpt{scenario: "backlog", table: "peers$", rows: "^(Anonymous|First)"}),
+	"holes":         tableOf("", excerpt{scenario: "holes"}),
+	"large": listOf(
+		excerpt{scenario: "throughput", table: "^Against the disk", rows: "^(64 KiB|1 MiB).*flight$", columns: "share", label: "Share of the disk's limit while consuming: 64 KiB; 1 MiB"},
+		excerpt{scenario: "large", rows: "^Fan-out", label: "1 MiB to 100 queues, written against the bodies once: one node; three"},
+		excerpt{scenario: "large", rows: "^100 MiB bodies: peak", label: "100 MiB bodies: a node's peak memory, anonymous; resident"},
+		excerpt{scenario: "large", rows: "^Longest", label: "Meanwhile, the longest 16 B confirm; the longest fdatasync of another process"},
+	),
+	"failures": listOf(
+		excerpt{scenario: "failover", rows: "^Gap after (kill -9|a graceful stop|SIGSTOP)$", columns: "^10", label: "Longest confirm when the leader is killed; stopped; hung"},
+		excerpt{scenario: "failover", rows: "^Restart after kill -9, until it is in step", columns: "^10", label: "The killed node, from its start until it is in step"},
+		excerpt{scenario: "catchup", rows: "^Catch-up (rate|against)", label: "A new replica of 5 million 1 KiB messages: rate; time against copying the files"},
+		excerpt{scenario: "catchup", rows: "^Longest wait", label: "The longest confirm meanwhile"},
+	),
+	"costs": listOf(
+		excerpt{scenario: "idle", rows: "^(Boot|Resident memory, idle|CPU)", columns: "^Queues with", label: "100,000 idle queues with a message each: boot; memory; CPU"},
+		excerpt{scenario: "idlegroups", rows: "^(CPU|Resident memory, idle)", columns: "n1", label: "5,000 idle quorum queues, on the first node: CPU; memory"},
+		excerpt{scenario: "idle", rows: "^(CPU|Resident memory for each)", columns: "^Connections", label: "10,000 idle connections with heartbeats: CPU; memory for each"},
+		excerpt{scenario: "pinned", rows: "^On disk once settled", label: "Disk left after 5 GiB has flowed past one unacked message"},
+		excerpt{scenario: "compression", rows: "^Settled size", label: "Disk for a cold backlog of JSON, against its bodies"},
+	),
+	"losses": losses,
+}
