@@ -143,7 +143,8 @@ func (o *output) send(channel uint16, m wire.Method) {
 
 // sendHeartbeat sends one unless other bytes are still on their way. It never waits.
 func (o *output) sendHeartbeat() {
-	if !o.mu.TryLock() {
+	locked := o.mu.TryLock()
+	if !locked {
 		go o.locked(o.writeHeartbeat)
 		return
 	}

@@ -10,8 +10,8 @@ import (
 	"github.com/warrenmq/warren/internal/unacked"
 )
 
-// keptSettlements bounds the scratch space that an idle channel keeps.
-const keptSettlements = 4 << 10
+// keptSettlements bounds the scratch space that an idle channel keeps. It has room for a batch, so a busy one makes no garbage.
+const keptSettlements = 2 * unacked.Batch
 
 // acknowledgement is an ack, a nack or a reject.
 type acknowledgement struct {
@@ -72,7 +72,7 @@ func (s *settler) hasPending() bool { return len(s.pending) > 0 }
 func (s *settler) takePending() (taken []settlement, unknown *acknowledgement) {
 	taken, done := s.scratch[:0], 0
 	s.out.shared.locked(func() {
-		for ; done < len(s.pending); done++ {
+		for ; done < len(s.pending) && len(taken) < unacked.Batch; done++ {
 			ack := &s.pending[done]
 			var known bool
 			taken, known = s.unacked.take(taken, ack)

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
+	"slices"
 
 	"github.com/warrenmq/warren/segment"
 )
@@ -28,8 +29,20 @@ func AppendRun(dst []byte, run Run, previousEnd segment.MessageID) []byte {
 
 // AppendTo encodes the set.
 func (s *Set) AppendTo(dst []byte) []byte {
+	// Growing to megabytes a step at a time would leave several times as much garbage.
+	dst = slices.Grow(dst, s.BitmapBytes())
 	dst, _ = s.AppendFrom(dst, 0, math.MaxInt)
 	return dst
+}
+
+// BitmapBytes is the room that the set's bitmaps take when they are encoded. That is most of a large encoding.
+func (s *Set) BitmapBytes() (size int) {
+	for _, c := range s.chunks {
+		if c.bits != nil {
+			size += chunkIDs/8 + 2*binary.MaxVarintLen64
+		}
+	}
+	return size
 }
 
 // AppendFrom encodes the members from an ID on as a set, and stops at the first piece that

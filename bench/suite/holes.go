@@ -61,15 +61,16 @@ func measureShape(ctx context.Context, s *session, all nodes, shape shape, colum
 	if err != nil {
 		return err
 	}
-	s.table.addBytes("Anonymous memory, peak while they are held and requeued", column, slices.Max(peaks))
+	s.table.addBytes("Anonymous memory, peak while all are held", column, slices.Max(peaks))
 	if err = awaitReady(ctx, q, left); err != nil {
 		return err
 	}
 	for round := range s.Rounds {
 		s.announce(fmt.Sprintf("%s, round %d of %d", column, round+1, s.Rounds))
-		if err = compareShapedRate(ctx, s, q, round, column); err != nil {
+		if peaks, err = all.peakMemory(func() error { return compareShapedRate(ctx, s, q, round, column) }); err != nil {
 			return err
 		}
+		s.table.addBytes("Anonymous memory, peak meanwhile", column, slices.Max(peaks))
 		if err = measureRestartOfAll(ctx, s, all, q, column); err != nil {
 			return err
 		}

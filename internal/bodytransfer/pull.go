@@ -34,7 +34,7 @@ func (s *Service) Receive(ctx context.Context, from mesh.Caller, at Address, onD
 		return nil, err
 	}
 	received := spool.Finish()
-	if received.Err() != nil {
+	if stored := received.Err() == nil; !stored {
 		return body.New(body.Reference{Size: at.Size}, source), nil
 	}
 	onDone()

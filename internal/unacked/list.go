@@ -17,7 +17,7 @@ const (
 	maxOpenPages   = 128
 	maxSparePages  = 16
 	// Batch is the most that a caller should take at once, as a queue is locked while it settles them.
-	Batch = 16 << 10
+	Batch = 2 << 10
 )
 
 // Delivery is a message that someone holds.

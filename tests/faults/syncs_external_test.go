@@ -75,6 +75,12 @@ var likeliest = map[string]mode{
 	"finish": kills, "applyPatches": kills, "mend": failures, "secure": failures, "Keep": repairs, "writeWhole": repairs, "Mend": repairs,
 }
 
+// testedElsewhere has the sites that the simulator has no use for, and why.
+var testedElsewhere = map[string]string{
+	"copyFile.Sync": "the simulated disk has hard links; the body package cuts the power on one that has none",
+	"append.sync":   "it only spreads out the writes of a large body, which is synced again when it is whole",
+}
+
 func TestEverySyncIsNeeded(t *testing.T) {
 	root, err := filepath.Abs("../..")
 	check(t, err)
@@ -83,6 +89,9 @@ func TestEverySyncIsNeeded(t *testing.T) {
 	if len(sites) == 0 {
 		t.Fatal("no sync call was found")
 	}
+	sites = slices.DeleteFunc(sites, func(s *site) bool {
+		return strings.HasPrefix(s.file, "internal/body/") && testedElsewhere[s.String()] != ""
+	})
 	if testing.Short() {
 		sites = sites[:1]
 	}

@@ -160,7 +160,7 @@ func (c *Client) stage(large *body.Body) error {
 	const slowestBytesPerSecond = 256 << 10
 	allowed := c.callTimeout + time.Duration(large.Size/slowestBytesPerSecond)*time.Second
 	defer time.AfterFunc(allowed, func() { c.link.Close(errNoAnswer) }).Stop()
-	_, err := c.stream.Call(context.Background(), stageCall, large.Reference.AppendTo)
+	_, err := c.stream.Call(context.Background(), stageCall, large.AppendTo)
 	if err != nil && !c.Linked() {
 		return broker.ErrNodeDown
 	}

@@ -29,15 +29,21 @@ const (
 func (s *State) Snapshot() (raw []byte) {
 	section := func(tag uint64, content []byte) { raw = field.AppendSection(raw, tag, content) }
 	numbers := func(tag uint64, values ...uint64) { section(tag, field.AppendNumbers(nil, values...)) }
+	var scratch []byte
+	set := func(tag uint64, prefix []byte, members *index.Set) {
+		scratch = members.AppendTo(append(scratch[:0], prefix...))
+		section(tag, scratch)
+	}
 
-	section(tagLive, s.live.AppendTo(nil))
+	raw = make([]byte, 0, s.snapshotRoom())
+	set(tagLive, nil, &s.live)
 	numbers(tagTotals, uint64(s.bytes), field.Flag(s.expiring), uint64(s.staging), uint64(s.doomedBytes))
 	for _, lane := range slices.Sorted(maps.Keys(s.lanes)) {
 		numbers(tagLane, uint64(s.lanes[lane].next), uint64(s.lanes[lane].mark))
 	}
 	for bit := range s.returns {
 		if s.returns[bit].Len() > 0 {
-			section(tagReturns, s.returns[bit].AppendTo(field.AppendNumbers(nil, uint64(bit))))
+			set(tagReturns, field.AppendNumbers(nil, uint64(bit)), &s.returns[bit])
 		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(s.sources)) {
@@ -45,11 +51,11 @@ func (s *State) Snapshot() (raw []byte) {
 	}
 	for reason := range s.doomed {
 		if s.doomed[reason].Len() > 0 {
-			section(tagDoomed+uint64(reason), s.doomed[reason].AppendTo(nil))
+			set(tagDoomed+uint64(reason), nil, &s.doomed[reason])
 		}
 	}
 	for _, target := range slices.SortedFunc(maps.Keys(s.copied), segment.LogID.Compare) {
-		section(tagCopied, s.copied[target].AppendTo(field.AppendBytes(nil, target[:])))
+		set(tagCopied, field.AppendBytes(nil, target[:]), s.copied[target])
 	}
 	var ttlPlusOne uint64
 	if ttl := s.Alarm.InheritedTTL; ttl.Set {
@@ -57,6 +63,15 @@ func (s *State) Snapshot() (raw []byte) {
 	}
 	numbers(tagAlarm, uint64(s.Alarm.At), ttlPlusOne)
 	return raw
+}
+
+// snapshotRoom is enough that a backlog with holes, whose snapshot has megabytes, is not copied to make more.
+func (s *State) snapshotRoom() int {
+	room := s.live.BitmapBytes()
+	for bit := range s.returns {
+		room += s.returns[bit].BitmapBytes()
+	}
+	return room + room/16
 }
 
 // Restore replaces the state with one that Snapshot returned. After an error it is unchanged.
