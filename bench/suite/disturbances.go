@@ -26,10 +26,23 @@ const (
 // sparseMessages is enough at any scale for rewrites to go on after the first has been seen.
 func sparseMessages(s *session) uint64 { return max(s.scaled(1_000_000), 500_000) }
 
-func whileCompacting(ctx context.Context, s *session, c *contestant, row string, paced bench.Config) (*bench.Result, error) {
+var errNotCompacted = errors.New("no segment was compacted during the run")
+
+// whileCompacting tries again if the first rewrite that it saw was the last, as that run was not disturbed.
+func whileCompacting(ctx context.Context, s *session, c *contestant, row string, paced bench.Config) (result *bench.Result, err error) {
 	if c.peer {
 		return undisturbed(ctx, s, c, row, paced)
 	}
+	const attempts = 3
+	for range attempts {
+		if result, err = runBesideCompaction(ctx, s, c, row, paced); !errors.Is(err, errNotCompacted) {
+			break
+		}
+	}
+	return result, err
+}
+
+func runBesideCompaction(ctx context.Context, s *session, c *contestant, row string, paced bench.Config) (*bench.Result, error) {
 	srv, config := c.servers[0], s.configFor(c, bulkBodyBytes)
 	config.Priorities = sparsePriorities
 	sparse := newQueue(srv, config.Name, config)
@@ -49,7 +62,7 @@ func whileCompacting(ctx context.Context, s *session, c *contestant, row string,
 	}
 	after, err := srv.rewrites(ctx)
 	if err == nil && after.segments == before.segments {
-		err = errors.New("no segment was compacted during the run")
+		return nil, errors.Join(errNotCompacted, deleteQueue(ctx, c.url, sparse.name()))
 	}
 	t := s.section.table(backgroundTable)
 	t.add(row+": compacted during the run", c.column, segments, after.segments-before.segments)

@@ -8,9 +8,12 @@ import (
 
 const declaredGroups = 400
 
-var replicatedWorkloads = []workload{
-	small, medium, lone, large, workers, scattered,
-	{name: "1,000 queues, 1,000 in flight", bodyBytes: 1 << 10, inFlight: 1000, queues: 1000},
+// replicatedStages each have all their rounds before the next begins. A cluster cannot be frozen
+// outside its turns, and the idle queues that a later stage leaves on a peer would slow every broker.
+var replicatedStages = [][]workload{
+	{small, medium, lone, large, workers},
+	{scattered},
+	{{name: "1,000 queues, 1,000 in flight", bodyBytes: 1 << 10, inFlight: 1000, queues: 1000}},
 }
 
 func replicatedScenario(ctx context.Context, s *session) error {
@@ -30,10 +33,12 @@ func replicatedScenario(ctx context.Context, s *session) error {
 			return followers[0].url(), nil
 		}
 		record := func(w workload, runs []entry[outcome]) error { return addReplicated(s, w, runs) }
-		if err := raceDeclarations(ctx, s, field, "quorum", int(s.scaled(declaredGroups))); err != nil {
-			return err
+		withDistant := slices.Insert(slices.Clone(field), 1, distant)
+		err := raceDeclarations(ctx, s, field, "quorum", int(s.scaled(declaredGroups)))
+		for i := 0; i < len(replicatedStages) && err == nil; i++ {
+			err = s.race(ctx, withDistant, replicatedStages[i], record)
 		}
-		return s.race(ctx, slices.Insert(field, 1, distant), replicatedWorkloads, record)
+		return err
 	})
 }
 

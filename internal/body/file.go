@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -53,6 +54,10 @@ func fillSlot(buffer *Buffer, size int, seed uint64) ([]byte, error) {
 	return buffer[:], err
 }
 
+// giveWay follows the work on a piece. Each large body would otherwise keep its processor for a
+// whole time slice, and a small confirm would wait for them all at each of its hand-offs.
+func giveWay() { runtime.Gosched() }
+
 // file is an open file of a body, and implements Source.
 type file struct {
 	store  *Store
@@ -64,6 +69,7 @@ type file struct {
 }
 
 func (f *file) Piece(number, size int, into *Buffer) ([]byte, error) {
+	defer giveWay()
 	at, protected := int64(number)*BufferBytes, into[:size+checksumBytes]
 	isIntact := func() bool {
 		return binary.LittleEndian.Uint64(protected[size:]) == checksum(protected[:size], f.id.seed(number))

@@ -137,6 +137,7 @@ func (s *Store) create(id ID, durable bool) (*newFile, error) {
 }
 
 func (f *newFile) append(buffer *Buffer, size int) error {
+	defer giveWay()
 	slot, err := fillSlot(buffer, size, f.id.seed(f.pieces))
 	if err != nil {
 		return err
