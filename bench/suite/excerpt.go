@@ -15,7 +15,7 @@ type digest func(*Report) string
 // excerpt picks cells from a scenario. The patterns are regular expressions, so one that is empty matches all.
 type excerpt struct {
 	scenario, table, rows, columns string
-	// label, if set, renames the rows. In it, $0 is the part of the old name that matched, and $1 the first group.
+	// label, if set, renames the rows. In it, $0 is the part of the old name that matched.
 	label string
 }
 
