@@ -170,8 +170,7 @@ func (l *Log) write(r Record, raw, rest []byte) error {
 	}
 	r.putFraming(raw, rest, l.written.file.Seed, l.written.offset)
 	queued, journaled := r.Kind.IsEntry() && l.config.Class == Durable, l.store.journal.busy.Load()
-	// The sync that is under way is followed by another, or by a write of what has been held.
-	mayHold := queued && (journaled || l.waitingSince.isRunning())
+	mayHold := queued && journaled
 	if err := l.writeRaw(raw, rest, r.Index, messagesIn(&r), mayHold); err != nil {
 		return err
 	}

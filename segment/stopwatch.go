@@ -17,8 +17,6 @@ func (s *stopwatch) start() *stopwatch {
 
 func (s *stopwatch) stop() { s.since.Store(0) }
 
-func (s *stopwatch) isRunning() bool { return s.since.Load() != 0 }
-
 func (s *stopwatch) elapsed() time.Duration {
 	if since := s.since.Load(); since != 0 {
 		return time.Since(processStart) - time.Duration(since)

@@ -342,7 +342,7 @@ func (m *model) reconcile(found []Delivery, powerCut bool) {
 	for _, e := range m.entries {
 		if len(found) == 0 || found[0].Time != e.Time {
 			if !e.settled && (e.confirmed || !powerCut) {
-				m.t.Fatalf("message %d is lost or out of order", e.Time)
+				m.t.Fatalf("message %d is lost or out of order: confirmed %t, power cut %t", e.Time, e.confirmed, powerCut)
 			}
 			continue
 		}
