@@ -195,18 +195,27 @@ func (f *File) mendLength(length int64) error {
 	return err
 }
 
-// HasParity reports whether all of a sealed log's files have parity, without opening the log.
-func (s *Store) HasParity(id LogID) bool {
+// BytesWithoutParity is the size of those of a sealed log's files that lack parity. It does not open the log.
+func (s *Store) BytesWithoutParity(id LogID) (total int64, err error) {
+	err = s.eachWithoutParity(id, func(_ *File, size int64) error {
+		total += size
+		return nil
+	})
+	return total, err
+}
+
+// ProtectSealed gives a sealed log's files their parity. Nothing may open the log meanwhile.
+func (s *Store) ProtectSealed(id LogID) error { return s.eachWithoutParity(id, (*File).Protect) }
+
+func (s *Store) eachWithoutParity(id LogID, action func(file *File, size int64) error) error {
 	files, err := s.Files(Durable, id)
-	if err != nil {
-		return false
-	}
-	for _, file := range files {
-		size, err := file.Size()
-		file.Rest()
-		if err != nil || file.storedParityLength() < size {
-			return false
+	for i := 0; err == nil && i < len(files); i++ {
+		var size int64
+		size, err = files[i].Size()
+		if err == nil && files[i].storedParityLength() < size {
+			err = action(files[i], size)
 		}
+		files[i].Rest()
 	}
-	return true
+	return err
 }

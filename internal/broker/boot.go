@@ -52,7 +52,10 @@ func (b *Broker) boot() error {
 
 	b.alarms.check()
 	b.life.start(b.alarms.watch)
-	b.life.start(func() { b.survey(toSurvey) })
+	b.life.start(func() {
+		b.survey(toSurvey)
+		b.protect(toSurvey)
+	})
 	b.life.start(func() { scrub(b.life, b.copies, b.options.ScrubEvery) })
 	b.life.start(b.janitor.run)
 	b.life.start(newRejoiner(b.life, logs, b.tables, b.cluster, b.options.Logger).run)
@@ -195,6 +198,16 @@ func (b *Broker) survey(copies []*localCopy) {
 		})
 	}
 	_ = group.Wait() // A queue reports its own failure.
+}
+
+// protect writes the parity that the last run had no time for, one queue after another.
+func (b *Broker) protect(copies []*localCopy) {
+	for _, c := range copies {
+		if b.life.stopping.Load() {
+			return
+		}
+		c.current().Protect()
+	}
 }
 
 // shareClusterName stores a member's configured name, so that the nodes agree whatever their files say.

@@ -112,7 +112,10 @@ func (cs *localCopies) stop(c *localCopy, reason error) {
 
 // survey has a stored copy learn its depth.
 func (cs *localCopies) survey(c *localCopy) {
-	cs.reconciler.schedule(func() { c.current().Survey() })
+	cs.reconciler.schedule(func() {
+		c.current().Survey()
+		c.current().Protect()
+	})
 }
 
 // drop stops a queue's copy, if this node has one. A transient one's files go

@@ -190,9 +190,6 @@ func (l *Log) ReadSeal() (snapshot []byte, sealed bool) {
 	return parts.state, sealed && err == nil && !parts.replicated
 }
 
-// HasParity reports whether a log that was closed cleanly has all its parity, without opening it. It needs no lock.
-func (l *Log) HasParity() bool { return l.store.disk.HasParity(l.spec.ID) }
-
 // foundDamage hears of bad bytes from a scan, with no lock held.
 func (l *Log) foundDamage(file *segment.File, gaps []index.Gap) {
 	for _, gap := range gaps {

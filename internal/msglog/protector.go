@@ -9,8 +9,12 @@ import (
 	"github.com/warrenmq/warren/segment"
 )
 
-// parityRetryTime keeps a disk that fails from being read in full at each visit.
-const parityRetryTime = 10 * time.Second
+const (
+	// parityRetryTime keeps a disk that fails from being read in full at each visit.
+	parityRetryTime = 10 * time.Second
+	// maxProtectedClosedBytes takes about as long to protect as a log does to open, so a client waits no longer for it.
+	maxProtectedClosedBytes = 1 << 20
+)
 
 // protector has parity written for the segments that a log keeps for long. The log's lock guards it.
 type protector struct {
@@ -103,4 +107,22 @@ func (p *protector) write(job parityJob) error {
 		return nil
 	}
 	return err
+}
+
+// ProtectSealed sees to the parity of a log that was closed cleanly. A small one stays closed, as an open
+// log costs several times the memory. Any other is opened, for its janitor to do it. The caller does not hold the lock.
+func (l *Log) ProtectSealed() {
+	disk := l.store.disk
+	bytes, err := disk.BytesWithoutParity(l.spec.ID)
+	if err == nil && bytes == 0 || disk.Full() {
+		return
+	}
+	l.Lock()
+	defer l.Unlock()
+	if l.IsOpen() || l.Refusal() != nil {
+		return
+	}
+	if err != nil || bytes > maxProtectedClosedBytes || disk.ProtectSealed(l.spec.ID) != nil {
+		_ = l.Open() // It reports its own failure, and any damage.
+	}
 }

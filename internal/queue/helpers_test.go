@@ -219,6 +219,7 @@ func boot(t failer, disk *simfs.FS, s setup) *rig {
 	r.Queue = r.slot.Current()
 	if spec.Stored {
 		r.Survey()
+		r.Protect()
 	}
 	return r
 }

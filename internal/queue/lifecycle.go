@@ -2,7 +2,6 @@ package queue
 
 import (
 	"errors"
-	"math/rand/v2"
 
 	"github.com/warrenmq/warren/index"
 	"github.com/warrenmq/warren/internal/msglog"
@@ -10,10 +9,7 @@ import (
 	"github.com/warrenmq/warren/internal/stats"
 )
 
-const (
-	openRetryMillis    = 10_000
-	paritySpreadMillis = 20_000
-)
+const openRetryMillis = 10_000
 
 // Survey is a stored queue's first look after a boot. If it was closed cleanly
 // and nothing is due, it stays closed and notes when to wake.
@@ -21,17 +17,12 @@ func (q *Queue) Survey() {
 	snapshot, sealed := q.log.ReadSeal()
 	var state fsm.State
 	sealed = sealed && state.Restore(snapshot) == nil
-	lacksParity := sealed && state.Retained().Len() > 0 && !q.log.HasParity()
 	q.log.Lock()
 	defer q.log.Unlock()
 	if q.log.IsOpen() || q.log.Refusal() != nil {
 		return
 	}
 	idleUntil := state.IdleUntil(&q.config)
-	if lacksParity {
-		// Open logs get their parity. The delay keeps that out of the boot, and spreads it.
-		idleUntil = min(idleUntil, now()+paritySpreadMillis/2+rand.Int64N(paritySpreadMillis/2))
-	}
 	if !sealed || idleUntil <= now() {
 		q.openOrRetry()
 		return
@@ -39,6 +30,16 @@ func (q *Queue) Survey() {
 	messages, bytes := state.Size()
 	q.surveyed = &Status{Ready: int(messages), ReadyBytes: bytes}
 	q.alarm.setBy(idleUntil)
+}
+
+// Protect gives parity to the messages of a queue that Survey left closed.
+func (q *Queue) Protect() {
+	q.log.Lock()
+	hasMessages := q.surveyed != nil && q.surveyed.Ready > 0
+	q.log.Unlock()
+	if hasMessages {
+		q.log.ProtectSealed()
+	}
 }
 
 func (q *Queue) openOrRetry() {

@@ -133,12 +133,8 @@ func TestClosedScheduleWakesOnTime(t *testing.T) {
 		r.confirm(expiring("never", 1<<62), expiring("later", 2*time.Minute), words("now")[0])
 		synctest.Wait()
 		equal(t, "forwarded", r.owner.await(t, 0), "now/expired")
-		r.log.RunUpkeep()
-		time.Sleep(time.Minute) // A log with no parity yet would be opened for that.
-		r.log.RunUpkeep()
-		synctest.Wait()
 		r.restart()
-		time.Sleep(time.Minute - time.Millisecond)
+		time.Sleep(2*time.Minute - time.Millisecond)
 		equal(t, "open", r.isOpen(), false)
 		time.Sleep(time.Millisecond)
 		synctest.Wait()
