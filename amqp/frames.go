@@ -51,7 +51,8 @@ func (c *connection) keepsGathering() bool {
 		return false
 	}
 	ch.assembler.detach()
-	return true
+	// A client whose window is full sends no more until it has its confirms.
+	return len(c.in.unread()) > 0 || c.transport.hasArrivals()
 }
 
 // read does the mailbox's work, and waits for more bytes. It returns nil with none if more work comes first.

@@ -171,13 +171,7 @@ func (r *round) finish(err error) (again bool) {
 		w.Synced(err)
 	}
 	clear(r.waiters)
-	if l.nextRound(r.waiters[:0]) {
-		return true
-	}
-	if !l.store.journal.busy.Load() {
-		r.to.file.writeHeld()
-	}
-	return false
+	return l.nextRound(r.waiters[:0])
 }
 
 // nextRound reports whether anybody waits for one.

@@ -123,16 +123,6 @@ func (t *heldTail) flush(handle vfs.File) error {
 	return t.write(handle, nil, nil)
 }
 
-// writeHeld keeps records that no sync is coming for, such as acks, from being lost with the process.
-func (f *File) writeHeld() {
-	f.held.mu.Lock()
-	holds := len(f.held.bytes) > 0
-	f.held.mu.Unlock()
-	if holds {
-		_ = f.use(func(vfs.File) error { return nil }) // The next sync meets the same fault, and reports it.
-	}
-}
-
 // forgetBuffer gives up the memory of a file that holds nothing.
 func (t *heldTail) forgetBuffer() {
 	t.mu.Lock()
