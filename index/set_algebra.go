@@ -23,10 +23,14 @@ func (s *Set) addChunk(c *chunk) {
 }
 
 // combine returns a chunk made from another set's, and from this set's members within the same bounds.
+// It shares the other set's if it can, as a queue's sets often have the same holes.
 func (s *Set) combine(c *chunk, operation func(own, other uint64) uint64) *chunk {
 	own, other := s.bitmapAt(c.bounds()), c.bitmap()
 	for word := range own {
 		own[word] = operation(own[word], other[word])
+	}
+	if own == other {
+		return c.share()
 	}
 	return newChunk(c.base, &own)
 }
@@ -62,6 +66,24 @@ func (s *Set) Common(other *Set) (both Set) {
 		}
 	}
 	return both
+}
+
+// Part returns the members inside a run.
+func (s *Set) Part(bounds Run) Set {
+	part := s.Clone()
+	part.Remove(Run{everything.First, bounds.First})
+	part.Remove(Run{bounds.Next, everything.Next})
+	return part
+}
+
+// Hull returns the shortest run that has every member.
+func (s *Set) Hull() Run {
+	last, found := s.Last()
+	if !found {
+		return Run{}
+	}
+	first, _ := s.seekPiece(0)
+	return Run{first.First, last + 1}
 }
 
 // addPart adds those of a chunk's members that are inside a run.

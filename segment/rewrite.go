@@ -16,8 +16,10 @@ const (
 	// expand quickly for one message.
 	rewrittenRecordBytes = 64 << 10
 	rewriteBufferBytes   = 256 << 10
-	// rewriteSyncBytes keeps a rewrite's last sync from holding up confirms.
-	rewriteSyncBytes = 2 << 20
+	// A confirm's sync waits for what the disk is writing already, so a rewrite syncs a little at a time.
+	rewriteSyncBytes = rewriteBufferBytes
+	// overlappedSyncBytes is more, as a replica's catch-up is urgent too.
+	overlappedSyncBytes = 2 << 20
 	// RunBytes is about what a run of IDs costs a rewritten file, in a record's framing, an envelope and an entry in the index.
 	RunBytes = 160
 )
@@ -215,7 +217,11 @@ func (w *rewriter) flush(last bool) {
 	}
 	_, w.err = w.out.WriteAt(w.buffer, w.flushed)
 	w.flushed, w.buffer = w.flushed+int64(len(w.buffer)), w.buffer[:0]
-	if w.err == nil && w.durable && (last || w.flushed-w.syncedTo >= rewriteSyncBytes) {
+	step := int64(rewriteSyncBytes)
+	if w.overlapped {
+		step = overlappedSyncBytes
+	}
+	if w.err == nil && w.durable && (last || w.flushed-w.syncedTo >= step) {
 		if w.err, w.syncedTo = w.syncing.Wait(), w.flushed; w.err == nil && w.overlapped {
 			w.syncing.Go(w.syncFile)
 		} else if w.err == nil {

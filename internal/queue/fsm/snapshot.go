@@ -22,28 +22,36 @@ const (
 	tagAlarm       = 6
 	tagCopied      = 9
 	tagReturns     = 10
-	tagDoomed      = 16 // Plus the reason.
+	// tagReturnsExcept gives the returns by the live messages that lack them, so that a backlog's holes are written once.
+	tagReturnsExcept = 11
+	tagDoomed        = 16 // Plus the reason.
 )
 
 // Snapshot encodes the state.
 func (s *State) Snapshot() (raw []byte) {
-	section := func(tag uint64, content []byte) { raw = field.AppendSection(raw, tag, content) }
-	numbers := func(tag uint64, values ...uint64) { section(tag, field.AppendNumbers(nil, values...)) }
-	var scratch []byte
+	numbers := func(tag uint64, values ...uint64) {
+		raw = field.AppendSection(raw, tag, field.AppendNumbers(nil, values...))
+	}
 	set := func(tag uint64, prefix []byte, members *index.Set) {
-		scratch = members.AppendTo(append(scratch[:0], prefix...))
-		section(tag, scratch)
+		start := len(raw)
+		raw = members.AppendTo(append(raw, prefix...))
+		raw = slices.Insert(raw, start, field.AppendNumbers(nil, tag, uint64(len(raw)-start))...)
 	}
 
-	raw = make([]byte, 0, s.snapshotRoom())
+	// A backlog with holes takes megabytes, which are not to be copied to make room.
+	raw = make([]byte, 0, s.live.BitmapBytes()*17/16)
 	set(tagLive, nil, &s.live)
 	numbers(tagTotals, uint64(s.bytes), field.Flag(s.expiring), uint64(s.staging), uint64(s.doomedBytes))
 	for _, lane := range slices.Sorted(maps.Keys(s.lanes)) {
 		numbers(tagLane, uint64(s.lanes[lane].next), uint64(s.lanes[lane].mark))
 	}
 	for bit := range s.returns {
-		if s.returns[bit].Len() > 0 {
-			set(tagReturns, field.AppendNumbers(nil, uint64(bit)), &s.returns[bit])
+		with := &s.returns[bit]
+		hull := with.Hull()
+		if without, isShorter := s.liveWithout(with, hull); isShorter {
+			set(tagReturnsExcept, field.AppendNumbers(nil, uint64(bit), uint64(hull.First), uint64(hull.Next)), &without)
+		} else if with.Len() > 0 {
+			set(tagReturns, field.AppendNumbers(nil, uint64(bit)), with)
 		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(s.sources)) {
@@ -65,13 +73,15 @@ func (s *State) Snapshot() (raw []byte) {
 	return raw
 }
 
-// snapshotRoom is enough that a backlog with holes, whose snapshot has megabytes, is not copied to make more.
-func (s *State) snapshotRoom() int {
-	room := s.live.BitmapBytes()
-	for bit := range s.returns {
-		room += s.returns[bit].BitmapBytes()
+// liveWithout returns the live messages within a run that a set lacks, if they are the fewer and so describe it.
+func (s *State) liveWithout(with *index.Set, within index.Run) (without index.Set, isShorter bool) {
+	live := s.live.CountWithin(within)
+	if 2*with.Len() <= live {
+		return without, false
 	}
-	return room + room/16
+	without = s.live.Part(within)
+	without.RemoveSet(with)
+	return without, without.Len()+with.Len() == live
 }
 
 // Restore replaces the state with one that Snapshot returned. After an error it is unchanged.
@@ -111,6 +121,8 @@ func (s *State) restoreSection(tag uint64, d *field.Reader) error {
 			return field.ErrMalformed
 		}
 		return s.returns.withBit(int(bit)).Decode(d.Rest)
+	case tagReturnsExcept:
+		return s.restoreReturnsExcept(d)
 	case tagReturnPairs:
 		for d.More() {
 			id := segment.MessageID(d.Number())
@@ -144,5 +156,17 @@ func (s *State) restoreSection(tag uint64, d *field.Reader) error {
 		s.doom(&doomed, Reason(tag-tagDoomed))
 		return err
 	}
+	return nil
+}
+
+func (s *State) restoreReturnsExcept(d *field.Reader) error {
+	bit, within := d.Number(), index.Run{First: segment.MessageID(d.Number()), Next: segment.MessageID(d.Number())}
+	var without index.Set
+	if err := without.Decode(d.Rest); err != nil || bit >= countBits {
+		return field.ErrMalformed
+	}
+	with := s.returns.withBit(int(bit))
+	*with = s.live.Part(within)
+	with.RemoveSet(&without)
 	return nil
 }
