@@ -205,7 +205,15 @@ func (s *Store) BytesWithoutParity(id LogID) (total int64, err error) {
 }
 
 // ProtectSealed gives a sealed log's files their parity. Nothing may open the log meanwhile.
-func (s *Store) ProtectSealed(id LogID) error { return s.eachWithoutParity(id, (*File).Protect) }
+func (s *Store) ProtectSealed(id LogID) error {
+	return s.eachWithoutParity(id, func(file *File, size int64) error {
+		// The last run may have been killed before it synced the seal.
+		if err := file.sync(); err != nil {
+			return err
+		}
+		return file.Protect(size)
+	})
+}
 
 func (s *Store) eachWithoutParity(id LogID, action func(file *File, size int64) error) error {
 	files, err := s.Files(Durable, id)

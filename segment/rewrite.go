@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -44,6 +45,30 @@ type Rewrite struct {
 // then removes the old file. Any goroutine may call it.
 func (l *Log) Rewrite(old *File, how Rewrite) (*File, error) {
 	return l.writeBodies(newName(old.Number, old.Generation+1), how, func(w *rewriter) error { return w.copy(old) })
+}
+
+// RemoveRewritten is Remove for a file that has a next generation, so that no boot reads it. It frees the space a
+// part at a time: a file system that tells the disk of freed blocks holds up every sync meanwhile.
+func (l *Log) RemoveRewritten(old *File) error {
+	old.awaitUnused()
+	if !LargeIn(old).isLent() {
+		l.store.warn("shrinking a rewritten segment", shrink(l.store.fs, old.Path()))
+	}
+	return l.Remove(old)
+}
+
+func shrink(fsys vfs.FS, path string) error {
+	const stepBytes, rest = 1 << 20, 2 * time.Millisecond
+	handle, err := fsys.Open(path)
+	if err != nil {
+		return err
+	}
+	size, err := handle.Size()
+	for ; err == nil && size > stepBytes; size -= stepBytes {
+		err = handle.Truncate(size - stepBytes)
+		time.Sleep(rest)
+	}
+	return errors.Join(err, handle.Close())
 }
 
 // writeBodies durably writes a file of messages, which appears whole or not at all.

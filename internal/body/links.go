@@ -3,10 +3,8 @@ package body
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
-	"math"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -94,29 +92,12 @@ func (l *Links) link(from string, message uint64) error {
 		}
 	}
 	if vfs.CannotLink(err) {
-		err = copyFile(fsys, from, to)
+		err = vfs.Copy(fsys, to, fsys, from)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.noteChange()
 	return err
-}
-
-// copyFile stands in for a link where the file system has none, or no more for that file.
-func copyFile(fsys vfs.FS, from, to string) error {
-	source, err := fsys.OpenReadOnly(from)
-	if err != nil {
-		return err
-	}
-	target, err := fsys.Create(to)
-	if err != nil {
-		return errors.Join(err, source.Close())
-	}
-	_, err = io.Copy(io.NewOffsetWriter(target, 0), io.NewSectionReader(source, 0, math.MaxInt64))
-	if err = errors.Join(err, target.Sync(), target.Close(), source.Close()); err != nil {
-		return errors.Join(err, fsys.Remove(to))
-	}
-	return nil
 }
 
 // IsSyncDue reports whether changes have waited for long enough.

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"sync/atomic"
+	"time"
 
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/cluster/consensus"
@@ -93,10 +94,18 @@ func (h *heartbeats) send(p *peer) {
 		if reply.Lease.For > 0 && h.forks.trusts(reply.Term) {
 			h.leases.take(p, reply.Lease, askedAt)
 		}
-		if !h.env.pause(h.env.pace(), p.beatNow) {
+		if !h.env.pause(h.interval(p), p.beatNow) {
 			return
 		}
 	}
+}
+
+// interval is short while this node waits for the peer to grant it a lease, which comes only in answer to a heartbeat.
+func (h *heartbeats) interval(p *peer) time.Duration {
+	if p.heard.Load().Grants && !h.leases.fresh() {
+		return h.env.pace() / 20
+	}
+	return h.env.pace()
 }
 
 func (h *heartbeats) noteProgress(p *peer, beat *heartbeat) {

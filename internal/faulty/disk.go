@@ -29,7 +29,7 @@ type disk struct {
 func Disk() vfs.FS {
 	d := &disk{shadow: simfs.New(orders().Seed)}
 	must(vfs.MkdirAll(d.OS, orders().DataDir))
-	must(copyTree(d.shadow, d.OS, orders().DataDir, orders().DataDir))
+	must(copyTree(d.shadow, orders().DataDir, d.OS, orders().DataDir))
 	d.shadow.SetHook(d.hinder)
 	go d.awaitPowerCut()
 	return d

@@ -1,10 +1,6 @@
 package faulty
 
 import (
-	"errors"
-	"io"
-
-	"math"
 	"os"
 	"path/filepath"
 	"time"
@@ -20,7 +16,7 @@ func (d *disk) awaitPowerCut() {
 	o := orders()
 	time.Sleep(time.Until(o.CutAt))
 	d.power.Lock()
-	must(copyTree(unsynced{}, d.shadow.PowerCut(), o.DataDir+CutSuffix, o.DataDir))
+	must(copyTree(unsynced{}, o.DataDir+CutSuffix, d.shadow.PowerCut(), o.DataDir))
 	os.Exit(0)
 }
 
@@ -39,7 +35,7 @@ type unsyncedFile struct{ vfs.File }
 func (unsyncedFile) Sync() error { return nil }
 
 // copyTree copies a directory from one file system to another.
-func copyTree(to, from vfs.FS, toDir, fromDir string) error {
+func copyTree(to vfs.FS, toDir string, from vfs.FS, fromDir string) error {
 	entries, err := from.List(fromDir)
 	if err != nil {
 		return err
@@ -47,26 +43,13 @@ func copyTree(to, from vfs.FS, toDir, fromDir string) error {
 		return err
 	}
 	for _, entry := range entries {
-		copyEntry := copyFile
+		copyEntry := vfs.Copy
 		if entry.IsDir {
 			copyEntry = copyTree
 		}
-		if err = copyEntry(to, from, filepath.Join(toDir, entry.Name), filepath.Join(fromDir, entry.Name)); err != nil {
+		if err = copyEntry(to, filepath.Join(toDir, entry.Name), from, filepath.Join(fromDir, entry.Name)); err != nil {
 			return err
 		}
 	}
 	return to.SyncDir(toDir)
-}
-
-func copyFile(to, from vfs.FS, toPath, fromPath string) error {
-	source, err := from.OpenReadOnly(fromPath)
-	if err != nil {
-		return err
-	}
-	target, err := to.Create(toPath)
-	if err != nil {
-		return errors.Join(err, source.Close())
-	}
-	_, err = io.Copy(io.NewOffsetWriter(target, 0), io.NewSectionReader(source, 0, math.MaxInt64))
-	return errors.Join(err, target.Sync(), target.Close(), source.Close())
 }

@@ -79,11 +79,16 @@ func (c *compactor) removeDead(sealed []*index.Segment, retained *index.Set) (su
 
 // discard deletes files that the catalog no longer lists. One that stays behind is found dead again at the next open.
 func (c *compactor) discard(files ...*segment.File) {
+	c.forget(files...)
+	c.warn("removing a segment", c.files.Remove(files...))
+}
+
+// forget unmaps files, and deletes their indexes.
+func (c *compactor) forget(files ...*segment.File) {
 	c.store.pager.Forget(files...)
 	for _, file := range files {
 		c.warn("removing an index", index.RemoveFile(c.store.disk.FS(), file))
 	}
-	c.warn("removing a segment", c.files.Remove(files...))
 }
 
 // check reads a whole segment, whose damage the catalog reports, and its parity.
@@ -226,6 +231,7 @@ func (c *compactor) rewrite(s *index.Segment, w watch, retained *index.Set, comp
 	w.compressible = w.compressible && !compress
 	delete(c.watches, s)
 	c.watches[rewritten] = &w
-	c.discard(s.File)
+	c.forget(s.File)
+	c.warn("removing a segment", c.files.RemoveRewritten(s.File))
 	return c.catalog.Save(rewritten)
 }

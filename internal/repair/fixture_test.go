@@ -150,6 +150,7 @@ func sample(t testing.TB) *simfs.FS {
 		disk := simfs.New(1)
 		stockCompressed(t, disk)
 		stockAppended(t, disk)
+		removeAll(t, disk, filesLike(disk, "", segment.ParityExtension)...) // Most tests are of what repair does with none.
 		built.disk = disk
 	}
 	return built.disk.Kill()
@@ -172,7 +173,6 @@ func stockCompressed(t testing.TB, disk *simfs.FS) {
 		}
 	}
 	r.stop()
-	removeAll(t, disk, filesLike(disk, "", segment.ParityExtension)...) // Most tests are of what repair does with none.
 }
 
 func segmentBytes(disk *simfs.FS) (total int64) {

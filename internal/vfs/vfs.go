@@ -10,6 +10,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"math"
 	"path/filepath"
 	"syscall"
 )
@@ -127,4 +128,21 @@ func IgnoreMissing(err error) error {
 		return nil
 	}
 	return err
+}
+
+// Copy makes a new, synced file with another's bytes, or leaves none.
+func Copy(to FS, toPath string, from FS, fromPath string) error {
+	source, err := from.OpenReadOnly(fromPath)
+	if err != nil {
+		return err
+	}
+	target, err := to.Create(toPath)
+	if err != nil {
+		return errors.Join(err, source.Close())
+	}
+	_, err = io.Copy(io.NewOffsetWriter(target, 0), io.NewSectionReader(source, 0, math.MaxInt64))
+	if err = errors.Join(err, target.Sync(), target.Close(), source.Close()); err != nil {
+		return errors.Join(err, to.Remove(toPath))
+	}
+	return nil
 }

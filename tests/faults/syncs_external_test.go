@@ -72,13 +72,13 @@ func touchesFile(receiver ast.Expr) bool {
 
 // likeliest has the mode that soonest misses a function's syncs, where that is not a plain power cut.
 var likeliest = map[string]mode{
-	"finish": kills, "applyPatches": kills, "mend": failures, "secure": failures, "Keep": repairs, "writeWhole": repairs, "Mend": repairs,
+	"finish": kills, "ProtectSealed": kills, "applyPatches": kills, "mend": failures, "secure": failures, "Keep": repairs, "writeWhole": repairs, "Mend": repairs,
 }
 
 // testedElsewhere has the sites that the simulator has no use for, and why.
 var testedElsewhere = map[string]string{
-	"copyFile.Sync": "the simulated disk has hard links; the body package cuts the power on one that has none",
-	"append.sync":   "it only spreads out the writes of a large body, which is synced again when it is whole",
+	"Copy.Sync":   "the simulated disk has hard links; the body package cuts the power on one that has none",
+	"append.sync": "it only spreads out the writes of a large body, which is synced again when it is whole",
 }
 
 func TestEverySyncIsNeeded(t *testing.T) {

@@ -113,6 +113,29 @@ func TestReturnsOfAWholeBacklogTakeNoRoom(t *testing.T) {
 	}
 }
 
+func TestSnapshotHasTheHolesOnce(t *testing.T) {
+	const span = 1 << 20
+	var state, restored State
+	for id := segment.MessageID(0); id < span; id += 2 {
+		state.live.Add(index.One(id))
+	}
+	holes := len(state.Snapshot())
+	returned := state.live.Clone()
+	returned.Remove(index.One(1000))
+	state.countReturn(&returned)
+	state.live.Add(index.Run{First: span, Next: 9 * span})
+
+	raw := state.Snapshot()
+	if err := restored.Restore(raw); err != nil || len(raw) > holes+100 {
+		t.Fatalf("a snapshot of %d bytes, where the holes take %d, gave %v", len(raw), holes, err)
+	}
+	for id, want := range map[segment.MessageID]uint32{0: 1, 1: 0, 1000: 0, span - 2: 1, span: 0} {
+		if got := restored.Returns(id); got != want {
+			t.Errorf("message %d has come back %d times, want %d", id, got, want)
+		}
+	}
+}
+
 func TestOldestSourceIsForgotten(t *testing.T) {
 	var s State
 	for source := range uint64(maxSources + 1) {
