@@ -24,6 +24,8 @@ type consumer struct {
 	queue        *broker.Queue
 	subscription *broker.Subscription
 	timeout      time.Duration
+	// offsets is nil unless the queue is a stream.
+	offsets *message.OffsetStamper
 	// The output's lock guards changes to these. The rank is nil unless the queue has a single active consumer.
 	prefetch int
 	rank     *stats.Claim
@@ -80,7 +82,11 @@ func (c *consumer) Deliver(deliveries []queue.Delivery) {
 		}
 		tag := unacked.issue(c, d, deadline)
 		frames.buffer = wire.AppendDeliver(frames.buffer, out.number, c.tag, tag, d.Redelivered, d.Exchange, d.RoutingKey)
-		out.appendContent(frames, propertiesOf(d), &d.Message)
+		properties := propertiesOf(d)
+		if c.offsets != nil {
+			properties = c.offsets.Stamp(properties, uint64(d.ID))
+		}
+		out.appendContent(frames, properties, &d.Message)
 	}
 	event := stats.Deliver
 	if c.noAck {
@@ -143,9 +149,9 @@ func (c *consumer) deliverReply(m *message.Message) bool {
 	return true
 }
 
-// propertiesOf returns the properties that a consumer gets: those that were stored, with a count of the message's returns.
+// propertiesOf returns the properties that a consumer gets: those that were stored, with a count of the message's returns and the mark of a replay.
 func propertiesOf(d *queue.Delivery) []byte {
-	if d.Returns == 0 {
+	if d.Returns == 0 && !d.Replayed {
 		return d.Properties
 	}
 	var properties message.Properties
@@ -153,6 +159,12 @@ func propertiesOf(d *queue.Delivery) []byte {
 		return d.Properties
 	}
 	return message.EditHeaders(properties, func(headers message.Table) message.Table {
-		return headers.With("x-delivery-count", message.Int64(int64(d.Returns)))
+		if d.Replayed {
+			headers = headers.With("x-replayed", message.Bool(true))
+		}
+		if d.Returns > 0 {
+			headers = headers.With("x-delivery-count", message.Int64(int64(d.Returns)))
+		}
+		return headers
 	})
 }

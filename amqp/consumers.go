@@ -5,6 +5,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/internal/routing"
 	"github.com/warrenmq/warren/internal/stats"
@@ -47,7 +48,7 @@ func (s *consumerSet) consume(m *wire.BasicConsume, queueNamed func(string) (str
 	default:
 		var name string
 		if name, err = queueNamed(m.Queue); err == nil {
-			err = s.subscribe(c, name)
+			err = s.subscribe(c, name, m.ConsumerTag)
 		}
 	}
 	if err != nil {
@@ -69,8 +70,10 @@ func (s *consumerSet) consume(m *wire.BasicConsume, queueNamed func(string) (str
 	return nil
 }
 
-func (s *consumerSet) subscribe(c *consumer, queueName string) error {
-	request := broker.SubscribeRequest{Queue: queueName, NoAck: c.noAck, Exclusive: c.exclusive, Arguments: c.arguments}
+func (s *consumerSet) subscribe(c *consumer, queueName, ownTag string) error {
+	request := broker.SubscribeRequest{
+		Queue: queueName, NoAck: c.noAck, Exclusive: c.exclusive, Arguments: c.arguments, Tag: ownTag, Prefetch: s.prefetch,
+	}
 	subscription, err := s.session.Subscribe(request, c)
 	if err != nil {
 		return err
@@ -78,6 +81,9 @@ func (s *consumerSet) subscribe(c *consumer, queueName string) error {
 	s.out.shared.locked(func() {
 		c.subscription, c.queue = subscription, subscription.Queue()
 		c.timeout, c.prefetch = subscription.Timeout(), s.prefetch
+		if c.queue.IsStream() {
+			c.offsets = new(message.OffsetStamper)
+		}
 		if c.queue.HasSingleActiveConsumer() {
 			c.rank = &stats.Claim{Priority: subscription.Priority(), Subscribed: time.Now().UnixNano()}
 		}

@@ -123,6 +123,7 @@ func (c *Config) validate() error {
 		require(c.StallTimeout > 0, "the stall timeout must be positive"),
 		require(max(c.FirstSequence, c.Messages) < 1<<(sequenceBits-1), "sequence numbers must be below 2^47"),
 		require(c.Mode != Drain || (c.Duration == 0 && c.Rate == 0), "a drain takes neither a duration nor a rate"),
+		require(!c.isStream() || c.Consumers <= c.Queues, "a stream takes one consumer, as each would get every message"),
 		require(c.Mode != Drain || c.Messages == 0 || c.Consumers == 1, "only a single consumer can drain part of a backlog"),
 	)
 }
@@ -150,6 +151,9 @@ func (c Config) completed() Config {
 	}
 	return c
 }
+
+// isStream says that consuming leaves the messages. A flow reads only new ones, and a drain from the offset FirstSequence.
+func (c *Config) isStream() bool { return c.QueueType == "stream" }
 
 func (c *Config) partialDrain() bool { return c.Mode == Drain && c.Messages > 0 }
 

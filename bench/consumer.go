@@ -9,6 +9,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/bench/internal/client"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 // consumer reads, checks and acks on one goroutine, with one write per read.
@@ -59,6 +60,9 @@ func (c *consumer) subscribe() error {
 	var frames []byte
 	for tag, l := range c.ledgers {
 		consume := &wire.BasicConsume{Queue: c.config.QueueName(l.queue), ConsumerTag: strconv.Itoa(tag), NoWait: true}
+		if c.config.isStream() && c.config.Mode == Drain {
+			consume.Arguments = consume.Arguments.With(message.OffsetHeader, message.Int64(int64(c.config.FirstSequence)))
+		}
 		frames = wire.AppendMethod(frames, client.Channel, consume)
 	}
 	return c.conn.Write(frames)

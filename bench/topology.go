@@ -66,6 +66,12 @@ func (t topology) prepare(conn *client.Conn) (depth uint64, err error) {
 			return 0, err
 		}
 	}
+	if t.config.isStream() && t.config.Mode != Drain {
+		return 0, nil
+	}
+	if t.config.isStream() && t.config.partialDrain() {
+		return t.config.Messages, nil // RabbitMQ's count is some seconds old.
+	}
 	if depth, err = t.depth(conn); err != nil {
 		return 0, err
 	}
@@ -133,6 +139,9 @@ func (t topology) depth(conn *client.Conn) (total uint64, err error) {
 func (t topology) checkDepth(conn *client.Conn, want uint64) error {
 	if t.config.Mode == Fill && t.config.Delay > 0 {
 		return nil // The exchange still has them.
+	}
+	if t.config.isStream() {
+		return nil
 	}
 	deadline := time.Now().Add(depthTimeout)
 	for {

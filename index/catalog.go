@@ -36,6 +36,9 @@ type Summary struct {
 	Saved bool
 	// Reads counts look-ups, so that a keeper can tell a segment in use.
 	Reads uint64
+
+	digest   Digest
+	hasHoles bool
 }
 
 // LiveCount is the number of live messages that are, or should be, in the segment.
@@ -126,6 +129,7 @@ func (c *Catalog) install(s *Segment, table *Table) {
 
 func summarise(t *Table, saved bool) Summary {
 	summary := Summary{Known: true, End: t.End, Damaged: len(t.Gaps) > 0, Compressed: t.Compressed, Saved: saved}
+	summary.digest, summary.hasHoles = t.digest, t.hasHoles
 	for _, lane := range t.lanes {
 		summary.Hulls = append(summary.Hulls, lane.hull())
 	}

@@ -2,6 +2,7 @@
 //
 //	Set      message IDs: a backlog of any depth is one run per lane, and its holes cost bits
 //	Table    one segment's spans: runs of IDs, and the bytes that hold them
+//	Digest   a span's latest arrival and its filter values, for a search to pass over it
 //	Catalog  one log's segments, with a few of their tables in memory
 //
 // Invariants:

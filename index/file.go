@@ -6,6 +6,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/vfs"
 	"github.com/warrenmq/warren/segment"
 )
@@ -15,9 +16,7 @@ const (
 	Extension = ".idx"
 
 	fileMagic    = "WARRENIX"
-	fileVersion  = 1
 	fixedBytes   = 40
-	spanBytes    = 40
 	gapBytes     = 16
 	maxFileBytes = 64 << 20
 
@@ -26,6 +25,11 @@ const (
 	spilledBit     = 1 << 63
 	filedBit       = 1 << 62
 )
+
+// Version 1 of the file has no digests.
+const undigestedVersion, fileVersion = 1, 2
+
+var spanBytes = map[uint32]int64{undigestedVersion: 40, fileVersion: 56}
 
 var le = binary.LittleEndian
 
@@ -45,8 +49,11 @@ func (s Stored) Encode(seed uint64) []byte {
 	if s.Compressed {
 		flags |= flagCompressed
 	}
-	spans := s.Spans()
-	raw := le.AppendUint32(le.AppendUint32([]byte(fileMagic), fileVersion), flags)
+	spans, version := s.Spans(), uint32(fileVersion)
+	if s.Undigested {
+		version = undigestedVersion
+	}
+	raw := le.AppendUint32(le.AppendUint32([]byte(fileMagic), version), flags)
 	raw = le.AppendUint64(le.AppendUint64(raw, seed), uint64(s.End))
 	raw = le.AppendUint32(le.AppendUint32(raw, uint32(len(spans))), uint32(len(s.Gaps)))
 	for _, span := range spans {
@@ -60,6 +67,9 @@ func (s Stored) Encode(seed uint64) []byte {
 		for _, word := range [...]uint64{uint64(span.First), uint64(span.Next), uint64(span.Offset), uint64(span.End), bytes} {
 			raw = le.AppendUint64(raw, word)
 		}
+		if !s.Undigested {
+			raw = le.AppendUint64(le.AppendUint64(raw, uint64(span.Digest.Latest)), uint64(span.Digest.Filters))
+		}
 	}
 	for _, gap := range s.Gaps {
 		raw = le.AppendUint64(le.AppendUint64(raw, uint64(gap.Offset)), uint64(gap.End))
@@ -70,20 +80,25 @@ func (s Stored) Encode(seed uint64) []byte {
 func decode(raw []byte, seed uint64) (Stored, error) {
 	body := len(raw) - 8
 	if body < fixedBytes || le.Uint64(raw[body:]) != xxhash.Sum64(raw[:body]) ||
-		string(raw[:8]) != fileMagic || le.Uint32(raw[8:]) != fileVersion || le.Uint64(raw[16:]) != seed {
+		string(raw[:8]) != fileMagic || spanBytes[le.Uint32(raw[8:])] == 0 || le.Uint64(raw[16:]) != seed {
 		return Stored{}, ErrMalformed
 	}
+	version := le.Uint32(raw[8:])
 	flags, spans, gaps := le.Uint32(raw[12:]), int64(le.Uint32(raw[32:])), int64(le.Uint32(raw[36:]))
-	if int64(body) != fixedBytes+spans*spanBytes+gaps*gapBytes {
+	if int64(body) != fixedBytes+spans*spanBytes[version]+gaps*gapBytes {
 		return Stored{}, ErrMalformed
 	}
-	t := &Table{End: int64(le.Uint64(raw[24:])), Compressed: flags&flagCompressed != 0}
-	for raw = raw[fixedBytes:]; spans > 0; spans, raw = spans-1, raw[spanBytes:] {
+	t := &Table{End: int64(le.Uint64(raw[24:])), Compressed: flags&flagCompressed != 0, Undigested: version == undigestedVersion}
+	for raw = raw[fixedBytes:]; spans > 0; spans, raw = spans-1, raw[spanBytes[version]:] {
 		span := Span{
 			Run:    Run{segment.MessageID(le.Uint64(raw)), segment.MessageID(le.Uint64(raw[8:]))},
 			Offset: int64(le.Uint64(raw[16:])), End: int64(le.Uint64(raw[24:])),
 			Bytes:   int64(le.Uint64(raw[32:]) &^ (spilledBit | filedBit)),
 			Spilled: le.Uint64(raw[32:])&spilledBit != 0, Filed: le.Uint64(raw[32:])&filedBit != 0,
+			Digest: noDigest,
+		}
+		if !t.Undigested {
+			span.Digest = Digest{int64(le.Uint64(raw[40:])), message.FilterBits(le.Uint64(raw[48:]))}
 		}
 		if span.First >= span.Next || span.Next > span.First.Lane().Limit() || span.Offset < 0 ||
 			span.End <= span.Offset || span.End > t.End || span.Bytes > span.End-span.Offset ||

@@ -76,11 +76,13 @@ func (c *Catalog) locateAnywhere(id segment.MessageID) Location {
 // locateInOrder relies on each lane's IDs rising from file to file, and so loads few tables.
 func (c *Catalog) locateInOrder(id segment.MessageID) Location {
 	absent := Run{id, id.Lane().Limit()}
-	var unknown *Segment
+	// These may have it, and have never been loaded.
+	var unknown []*Segment
+	followsKnown := false
 	for _, s := range c.segments {
 		hull, ok := s.hull(id.Lane())
-		if s.table == nil && !s.summary.Known && unknown == nil {
-			unknown = s
+		if s.table == nil && !s.summary.Known {
+			unknown = append(unknown, s)
 		}
 		if ok && hull.Contains(id) {
 			return c.locateIn(s, id)
@@ -90,13 +92,16 @@ func (c *Catalog) locateInOrder(id segment.MessageID) Location {
 			break
 		}
 		if ok {
-			unknown = nil
+			unknown, followsKnown = unknown[:0], true
 		}
 	}
-	if unknown != nil {
-		return Location{Outcome: Unloaded, Segment: unknown}
+	switch {
+	case len(unknown) == 0:
+		return Location{Outcome: Absent, Span: Span{Run: absent}}
+	case followsKnown:
+		return Location{Outcome: Unloaded, Segment: unknown[len(unknown)/2]}
 	}
-	return Location{Outcome: Absent, Span: Span{Run: absent}}
+	return Location{Outcome: Unloaded, Segment: unknown[0]} // A queue's head is nearly always there.
 }
 
 func (s *Segment) hull(lane segment.Lane) (Run, bool) {

@@ -26,7 +26,8 @@ type Span struct {
 	// Spilled marks one message, whose chunks come before its publish record.
 	Spilled bool
 	// Filed marks one message, whose body has a file of its own.
-	Filed bool
+	Filed  bool
+	Digest Digest
 }
 
 // IsLarge reports whether the span is one message whose body is not in its record.
@@ -41,7 +42,12 @@ type Table struct {
 	End        int64
 	Gaps       []Gap
 	Compressed bool
-	lanes      []laneSpans
+	// Undigested says that it comes from an index file of version 1, whose spans have no digests.
+	Undigested bool
+	// digest is that of all the spans, and hasHoles says that some lane's do not all touch.
+	digest   Digest
+	hasHoles bool
+	lanes    []laneSpans
 
 	// barrier is an offset that no span crosses.
 	barrier int64
@@ -102,6 +108,7 @@ func (t *Table) notePublish(r *segment.Record) {
 	}
 	span.Bytes = span.End - span.Offset
 	if err == nil {
+		span.Digest = Digest{r.Time, r.FilterBits()}
 		t.add(span, true)
 	}
 }
@@ -111,6 +118,7 @@ func (t *Table) findLane(lane segment.Lane) (int, bool) {
 }
 
 func (t *Table) add(span Span, merge bool) {
+	t.digest = t.digest.merge(span.Digest)
 	at, found := t.findLane(span.First.Lane())
 	if !found {
 		t.lanes = slices.Insert(t.lanes, at, laneSpans{span.First.Lane(), []Span{span}})
@@ -121,7 +129,9 @@ func (t *Table) add(span Span, merge bool) {
 	near := last.Offset >= t.barrier && span.Offset-last.Offset < spanStepBytes
 	if merge && near && span.First == last.Next && !span.IsLarge() && !last.IsLarge() {
 		last.Next, last.End, last.Bytes = span.Next, span.End, last.Bytes+span.Bytes
+		last.Digest = last.Digest.merge(span.Digest)
 	} else if span.First >= last.Next {
+		t.hasHoles = t.hasHoles || span.First > last.Next
 		lane.spans = append(lane.spans, span)
 	}
 }

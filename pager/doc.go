@@ -9,7 +9,8 @@
 //   - A message is verified in the cursor's own copy of its span. Whatever
 //     happens to the file afterwards, the bytes handed out are the ones checked.
 //   - Windows take at most three quarters of the budget, and cursors' copies at
-//     rest the other quarter, apart from those in use at this moment.
+//     rest the other quarter, apart from those in use at this moment. Direct
+//     readers, which have no windows, may also keep copies in what the windows leave.
 //   - A Reader with a wake function never waits for a cold page. It loads it in
 //     the background and says ErrPending.
 //

@@ -73,6 +73,11 @@ func (p *Pager) Usage() (windows int, bytes int64) {
 	return len(p.windows), p.charged + p.cursorBytes.Load()
 }
 
+func (p *Pager) isOverBudget() bool {
+	_, bytes := p.Usage()
+	return bytes > p.windowBudget+p.cursorBudget
+}
+
 func (w *window) cost() int64 { return max(w.end-w.start, 64<<10) }
 
 func (w *window) ready() bool {

@@ -32,6 +32,8 @@ const (
 	Default Mode = iota
 	// Lazy keeps only what is being delivered.
 	Lazy
+	// Direct maps nothing, and reads each span from its file. It is for a reader that may wait, among many of one log.
+	Direct
 )
 
 // freshBytes is how much of a log's tail is taken to be in the page cache.
@@ -160,7 +162,7 @@ func (r *Reader) copySpan(c *cursor, at index.Location, id segment.MessageID) (b
 	key := keyFor(file, at.Span.Offset)
 	var w *window
 	// The tail is still growing, so a window on it would have to be loaded again for each record.
-	if fresh := r.Fresh && at.Active && at.End-at.Span.Offset <= freshBytes; !fresh {
+	if fresh := r.Fresh && at.Active && at.End-at.Span.Offset <= freshBytes; !fresh && r.Mode != Direct {
 		w = r.background.window(key, at.Span.End)
 		if w == nil {
 			w = r.pager.warm(key, at.Span.End)
@@ -188,6 +190,16 @@ func (r *Reader) copySpan(c *cursor, at index.Location, id segment.MessageID) (b
 	return true, err
 }
 
+// Skip is index.Catalog.Skip, for a reader with no wake function.
+func (r *Reader) Skip(within index.Run, search index.Search) (index.Run, error) {
+	for {
+		found, err := r.catalog.Skip(within, search)
+		if !errors.Is(err, segment.ErrRetired) {
+			return found, err
+		}
+	}
+}
+
 // Laden reports that Release is due: each message keeps its whole span in
 // memory until then, so a few scattered ones can hold a lot.
 func (r *Reader) Laden() bool { return r.spentBytes >= ladenBytes }
@@ -195,6 +207,9 @@ func (r *Reader) Laden() bool { return r.spentBytes >= ladenBytes }
 // Release ends the life of the messages read so far.
 func (r *Reader) Release() {
 	crowded := r.pager.cursorBytes.Load() > r.pager.cursorBudget
+	if crowded && r.Mode == Direct {
+		crowded = r.pager.isOverBudget()
+	}
 	if c := r.current; c != nil && c.next >= c.holds.Next {
 		r.empty(c)
 	}

@@ -14,9 +14,10 @@ import (
 // core is the state that a replica's roles share: its open log, its run of Raft,
 // and whether it leads. It implements logWatcher.
 type core struct {
-	env       *env
-	vote      *replicaVote
-	following *leaderTracker
+	env         *env
+	vote        *replicaVote
+	following   *leaderTracker
+	commitQuery commitQuery
 
 	// lifecycle orders opening the log, starting and stopping Raft, and the calls
 	// that are handed to Raft. It may be held across disk work.
@@ -349,6 +350,8 @@ func (c *core) close() {
 func (c *core) appended(state *LogState, urgent bool) {
 	if l := c.leader.Load(); l != nil && l.state == state {
 		l.proposer.appended(urgent)
+	} else if urgent {
+		c.commitQuery.start(c, state)
 	}
 }
 

@@ -55,6 +55,7 @@ func (m *Manager) register(mux *mesh.Mux) {
 		}
 		return mesh.None{}, nil
 	})
+	handleValue(m, mux, commitCall, (*replica).answerCommitQuery)
 	handleValue(m, mux, campaignCall, (*replica).campaign)
 	handleValue(m, mux, voteCall, func(r *replica, request voteRequest) (raftcore.VoteResponse, error) {
 		return r.elector.handleVote(request)

@@ -38,6 +38,8 @@ type Batch struct {
 	holding     bool
 	previous    message.Message
 	topPriority uint8
+	// latest is the latest arrival among its messages.
+	latest int64
 }
 
 // Len is the number of messages.
@@ -129,7 +131,7 @@ func (b *Batch) appendEnvelope(m *message.Message) {
 	var present byte
 	if first || m.Time != previous.Time {
 		present |= hasTime
-		previous.Time = m.Time
+		previous.Time, b.latest = m.Time, max(b.latest, m.Time)
 		b.raw = binary.AppendUvarint(b.raw, uint64(m.Time))
 	}
 	if m.HasTTL {
@@ -152,6 +154,10 @@ func (b *Batch) appendEnvelope(m *message.Message) {
 	if flags := storedFlags(m); flags != 0 {
 		present |= hasFlags
 		b.raw = binary.AppendUvarint(b.raw, flags)
+	}
+	if m.FilterHash != 0 {
+		b.flags |= FlagFiltered
+		b.raw = binary.AppendUvarint(b.raw, uint64(m.FilterHash))
 	}
 	if len(m.Hidden) > 0 {
 		b.appendField(m.Hidden)
@@ -191,7 +197,7 @@ func (b *Batch) Each(visit func(position int, m *message.Message)) {
 func (b *Batch) record(first MessageID) Record {
 	b.put(b.raw[FramingBytes:])
 	return Record{
-		Kind: KindPublish, Flags: b.flags, Count: uint32(b.count), First: first, Time: b.Time(),
+		Kind: KindPublish, Flags: b.flags, Count: uint32(b.count), First: first, Time: b.latest,
 		Payload: b.raw[FramingBytes:],
 	}
 }

@@ -78,7 +78,11 @@ func (b *Batch) decode(encoded []byte) error {
 		if walk.HasTTL {
 			b.flags |= FlagExpiring
 		}
+		if walk.FilterHash != 0 {
+			b.flags |= FlagFiltered
+		}
 		b.BodyBytes += int64(len(walk.Body))
+		b.latest = max(b.latest, walk.Time)
 		b.topPriority = max(b.topPriority, walk.Priority)
 	}
 	if walk.err != nil {

@@ -196,7 +196,7 @@ func (j *journal) retire(file *journalFile) error {
 	if err != nil {
 		return err
 	}
-	return j.store.dispose(j.dir(), []*File{file.File}, true)
+	return j.store.dispose(j.dir(), []*File{file.File}, true, j.store.pool.room())
 }
 
 func (j *journal) retryStuck() (err error) {

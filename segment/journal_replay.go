@@ -78,7 +78,7 @@ func (j *journal) replayLogs(wanted func(LogID) bool) error {
 		j.replay.failed[owners[file]] = fmt.Errorf("replaying the journal: %w", err)
 	}
 	if len(failures) == 0 {
-		j.store.warn("removing the journal", j.store.dispose(j.dir(), j.replay.files, true))
+		j.store.warn("removing the journal", j.store.dispose(j.dir(), j.replay.files, true, j.store.pool.room()))
 		j.replay.files = nil
 	}
 	return nil

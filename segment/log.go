@@ -317,5 +317,10 @@ func (l *Log) startFile(independent, reuse bool) error {
 // Remove deletes files other than the active one, once nothing reads them. The
 // caller has first synced the entries that made them dead. Any goroutine may call it.
 func (l *Log) Remove(files ...*File) error {
-	return l.store.dispose(l.dir, files, l.config.Class != Transient)
+	return l.store.dispose(l.dir, files, l.config.Class != Transient, l.store.pool.room())
+}
+
+// Destroy is Remove for files whose bytes must not linger in a reused one.
+func (l *Log) Destroy(files ...*File) error {
+	return l.store.dispose(l.dir, files, l.config.Class != Transient, 0)
 }

@@ -26,10 +26,12 @@ const (
 	flagKeyReplaced
 	flagHidden
 	flagRejoined
+	flagReplayed
+	flagFilterHash
 )
 
 // The rest of that number, from this bit up, is the message's format tag.
-const formatShift = 4
+const formatShift = 6
 
 func storedFlags(m *message.Message) uint64 {
 	flags := uint64(m.Format) << formatShift
@@ -44,6 +46,12 @@ func storedFlags(m *message.Message) uint64 {
 	}
 	if m.Rejoined {
 		flags |= flagRejoined
+	}
+	if m.Replayed {
+		flags |= flagReplayed
+	}
+	if m.FilterHash != 0 {
+		flags |= flagFilterHash
 	}
 	return flags
 }
@@ -96,6 +104,25 @@ func (r *Record) Messages(scratch []byte) (Messages, error) {
 	return Messages{rest: entries}, err
 }
 
+// FilterBits sums up the filter values of a publish record's messages. If it cannot read them, they may have any.
+func (r *Record) FilterBits() (bits message.FilterBits) {
+	if r.Flags&FlagFiltered == 0 {
+		return message.BitsOf(0)
+	}
+	var scratch []byte
+	if r.Flags&FlagCompressed != 0 {
+		scratch = make([]byte, MaxPayloadBytes)
+	}
+	walk, err := r.Messages(scratch)
+	for err == nil && walk.Next() {
+		bits |= message.BitsOf(walk.FilterHash)
+	}
+	if err != nil || walk.err != nil {
+		return math.MaxUint64
+	}
+	return bits
+}
+
 // Chunk returns a chunk record's part of a body, using scratch as Messages does.
 func (r *Record) Chunk(scratch []byte) ([]byte, error) { return r.expand(r.Payload, scratch) }
 
@@ -131,7 +158,10 @@ func (m *Messages) Next() bool {
 	}
 	m.Format = message.Format(format)
 	m.Mandatory, m.KeyReplaced, m.Hidden = flags&flagMandatory != 0, flags&flagKeyReplaced != 0, nil
-	m.Rejoined = flags&flagRejoined != 0
+	m.Rejoined, m.Replayed, m.FilterHash = flags&flagRejoined != 0, flags&flagReplayed != 0, 0
+	if flags&flagFilterHash != 0 {
+		m.FilterHash = uint16(m.number())
+	}
 	if flags&flagHidden != 0 {
 		m.Hidden = m.field()
 	}

@@ -83,11 +83,10 @@ func (s *Store) createFile(dir string, name Name, reuse bool) (file *File, recyc
 	return file, false, handle.Close()
 }
 
-// dispose deletes files of one directory, or keeps them for reuse.
-func (s *Store) dispose(dir string, files []*File, durable bool) error {
+// dispose deletes files of one directory, or keeps up to room of them for reuse.
+func (s *Store) dispose(dir string, files []*File, durable bool, room int) error {
 	var spares []string
 	var failures error
-	room := s.pool.room()
 	for _, file := range files {
 		file.awaitUnused()
 		if file.onMended != nil {

@@ -28,7 +28,7 @@ func (s *Store) Keep(name string, src io.Reader) (string, error) {
 	if err := s.writeWhole(temporary, io.TeeReader(src, digest)); err != nil {
 		return "", err
 	}
-	earlier, err := s.checksumOf(path)
+	earlier, err := checksumOf(s.fs, path)
 	if !errors.Is(err, fs.ErrNotExist) && earlier != digest.Sum64() {
 		extension := filepath.Ext(path)
 		path = fmt.Sprintf("%s-%016x%s", strings.TrimSuffix(path, extension), digest.Sum64(), extension)
@@ -55,8 +55,8 @@ func (s *Store) writeWhole(path string, src io.Reader) error {
 	return nil
 }
 
-func (s *Store) checksumOf(path string) (uint64, error) {
-	file, err := s.fs.OpenReadOnly(path)
+func checksumOf(fsys vfs.FS, path string) (uint64, error) {
+	file, err := fsys.OpenReadOnly(path)
 	if err != nil {
 		return 0, err
 	}

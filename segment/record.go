@@ -71,6 +71,8 @@ const (
 	FlagExpiring
 	// FlagFiled marks one message whose body has a file of its own. In its place the record has that file's ID.
 	FlagFiled
+	// FlagFiltered marks a publish in which some message has a filter value.
+	FlagFiltered
 )
 
 // Record is a decoded record. Its payload aliases the bytes it was read from.

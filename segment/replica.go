@@ -98,7 +98,7 @@ func (s *Store) CutLog(id LogID, index uint64, forget func(*File) error) error {
 			return s.cutFile(file, index)
 		} else if err != nil && !errors.Is(err, ErrCorrupt) {
 			return err
-		} else if err = s.dispose(dir, []*File{file}, true); err != nil {
+		} else if err = s.dispose(dir, []*File{file}, true, s.pool.room()); err != nil {
 			return err
 		}
 	}

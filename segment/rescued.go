@@ -35,7 +35,7 @@ func (s *Store) WriteRescued(from LogID, descriptor []byte, batches iter.Seq2[Me
 func (s *Store) Rescued() ([]*File, error) { return s.Files(rescuedClass, LogID{}) }
 
 // RemoveRescued durably deletes a file whose messages are safe elsewhere.
-func (s *Store) RemoveRescued(file *File) error { return s.dispose(file.dir, []*File{file}, true) }
+func (s *Store) RemoveRescued(file *File) error { return s.dispose(file.dir, []*File{file}, true, 0) }
 
 // QuarantineRescued keeps for the operator a file whose messages have nowhere to go.
 func (s *Store) QuarantineRescued(file *File) error { return s.quarantine(file) }

@@ -54,7 +54,7 @@ func (l *Log) RemoveRewritten(old *File) error {
 	if !LargeIn(old).isLent() {
 		l.store.warn("shrinking a rewritten segment", shrink(l.store.fs, old.Path()))
 	}
-	return l.Remove(old)
+	return l.Destroy(old)
 }
 
 func shrink(fsys vfs.FS, path string) error {

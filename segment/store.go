@@ -131,8 +131,8 @@ func OpenStore(fsys vfs.FS, dir string, options Options) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("data directory %s: %w", dir, err)
 	}
-	s.background.Go(func() { s.repeat(s.tidy, 500*time.Millisecond) })
-	s.background.Go(func() { s.repeat(s.witness.flush, options.witnessEvery) })
+	s.background.Go(func() { repeat(s.tidy, 500*time.Millisecond, s.closing) })
+	s.background.Go(func() { repeat(s.witness.flush, options.witnessEvery, s.closing) })
 	return s, nil
 }
 
@@ -204,12 +204,12 @@ func (s *Store) checkFormat() error {
 }
 
 // repeat does a chore until the store closes.
-func (s *Store) repeat(chore func(), every time.Duration) {
+func repeat(chore func(), every time.Duration, until <-chan struct{}) {
 	ticker := time.NewTicker(every)
 	defer ticker.Stop()
 	for {
 		select {
-		case <-s.closing:
+		case <-until:
 			return
 		case <-ticker.C:
 			chore()

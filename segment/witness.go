@@ -134,7 +134,7 @@ func (w *witness) startAgain() error {
 		file.awaitUnused()
 	}
 	w.log, w.files = w.store.newLog(LogConfig{Class: witnessClass}, witnessMachine{w}), nil
-	err = vfs.IgnoreMissing(w.store.dispose(dir, files, true))
+	err = vfs.IgnoreMissing(w.store.dispose(dir, files, true, w.store.pool.room()))
 	if err != nil && len(files) > 0 {
 		w.log.nextNumber = files[len(files)-1].Number + 1 // The next file must supersede any that is left.
 	}

@@ -18,6 +18,7 @@ var codes = map[broker.ErrorKind]uint16{
 	broker.NotAdmitted:  wire.NotAllowed,
 	broker.Disconnected: wire.ConnectionForced,
 	broker.Unavailable:  wire.InternalError,
+	broker.Unsupported:  wire.NotImplemented,
 }
 
 // Of returns what a client is told of an error: one of the broker's with its code, or one that

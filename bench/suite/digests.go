@@ -25,6 +25,14 @@ var digests = map[string]digest{
 	}),
 	"backlog-peers": tableOf("1,000,000 queued", excerpt{scenario: "backlog", table: "peers$", rows: "^(Anonymous|First)"}),
 	"holes":         tableOf("", excerpt{scenario: "holes"}),
+	"streams":       tableOf("Three replicas", excerpt{scenario: "streams", table: "^Rate$"}),
+	"history": listOf(
+		excerpt{scenario: "deepstream", rows: "^Anonymous memory, peak while filling|^First delivery", label: "A stream of 100 million: anonymous memory; first delivery after kill -9"},
+		excerpt{scenario: "deepstream", rows: "^Slowest seek", label: "The slowest of 20 seeks to a time, after that"},
+		excerpt{scenario: "deepstream", rows: "readers", label: "100 readers at 1,000 a second: their total; the publisher's rate against none; anonymous memory"},
+		excerpt{scenario: "history", rows: "^With history, against", label: "A queue with `keep-acked`, against one without: 16 B; 1 KiB"},
+		excerpt{scenario: "history", rows: "^Replay", columns: "^16 B", label: "Replaying a million"},
+	),
 	"large": listOf(
 		excerpt{scenario: "throughput", table: "^Against the disk", rows: "^(64 KiB|1 MiB).*flight$", columns: "share", label: "Share of the disk's limit while consuming: 64 KiB; 1 MiB"},
 		excerpt{scenario: "large", rows: "^Fan-out", label: "1 MiB to 100 queues, written against the bodies once: one node; three"},

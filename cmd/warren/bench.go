@@ -82,7 +82,7 @@ func addBenchMessageFlags(flags *pflag.FlagSet, c *bench.Config) {
 
 func addBenchQueueFlags(flags *pflag.FlagSet, c *bench.Config) {
 	flags.IntVar(&c.Queues, "queues", c.Queues, "queues to spread the load over")
-	flags.StringVar(&c.QueueType, "queue-type", "", "classic or quorum")
+	flags.StringVar(&c.QueueType, "queue-type", "", "classic, quorum or stream")
 	flags.StringVar(&c.QueueMode, "queue-mode", "", "default or lazy")
 	flags.StringToStringVar(&c.QueueArguments, "queue-arg", nil, "further queue arguments, as name=value")
 	flags.StringVar(&c.Exchange, "exchange", "", "an existing exchange to publish through")

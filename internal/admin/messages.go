@@ -34,6 +34,10 @@ var messageRoutes = []route{
 	{"POST", "messages/{vhost}/{name}/return", vhostMember, actOnMessages(homecoming)},
 	{"POST", "messages/{vhost}/{name}/republish", vhostMember, actOnMessages(edit)},
 
+	{"POST", "messages/{vhost}/{name}/replay", vhostMember, actOnHistory(broker.Replay)},
+	{"POST", "messages/{vhost}/{name}/erase", vhostMember, actOnHistory(broker.Erase)},
+	{"POST", "streams/{vhost}/{name}/start", vhostMember, startStream},
+	{"DELETE", "streams/{vhost}/{name}/readers/{key}", vhostMember, forgetReader},
 	{"GET", "backup", administrator, writeBackup},
 	{"POST", "backup", administrator, restoreBackup},
 }
@@ -42,7 +46,7 @@ var messageRoutes = []route{
 type Message struct {
 	ID       string `json:"id"`
 	Position uint64 `json:"position"`
-	// State is ready, unacked or dead-lettering.
+	// State is ready, unacked, retrying, dead-lettering or due, or history.
 	State         string           `json:"state"`
 	Exchange      definitions.Text `json:"exchange"`
 	RoutingKey    definitions.Text `json:"routing_key"`
@@ -50,7 +54,12 @@ type Message struct {
 	DeliveryCount uint32           `json:"delivery_count"`
 	ArrivedAt     int64            `json:"arrived_at"`
 	DueAt         int64            `json:"due_at,omitempty"`
-	Properties    Properties       `json:"properties"`
+	Replayed      bool             `json:"replayed,omitempty"`
+	// One in the history left in the way that LeftAs names, at some time from LeftAfter to LeftAt.
+	LeftAs     string     `json:"left_as,omitempty"`
+	LeftAfter  int64      `json:"left_after,omitempty"`
+	LeftAt     int64      `json:"left_at,omitempty"`
+	Properties Properties `json:"properties"`
 	Payload
 }
 
@@ -109,12 +118,17 @@ func readMessageQuery(values url.Values) (query queue.Query, err error) {
 	query = queue.Query{
 		Offset: number("offset", 0, math.MaxInt64), Count: int(number("count", defaultPageMessages, maxPageMessages)),
 		MaxBody: int(number("truncate", defaultTruncate, math.MaxInt32)), Search: []byte(values.Get("search")),
+		Since: int64(number("since", 0, math.MaxInt64)), Until: int64(number("until", 0, math.MaxInt64)),
+		History: values.Get("history") == "true" || values.Has("reason"),
+	}
+	if values.Has("reason") && err == nil {
+		query.How, err = parseEnding(values.Get("reason"))
 	}
 	if len(query.Search) > maxSearchBytes {
 		err = badRequest(fmt.Sprintf("search has at most %d bytes", maxSearchBytes))
 	}
 	if values.Has("id") {
-		query = queue.Query{Count: 1, MaxBody: -1, HasFrom: true}
+		query = queue.Query{Count: 1, MaxBody: -1, HasFrom: true, History: query.History}
 		query.From, err = parseMessageID(values.Get("id"))
 		return query, err
 	}
@@ -148,8 +162,11 @@ func describeMessage(e *queue.Entry, delayed bool) Message {
 		ID: e.ID.String(), Position: e.Position, State: "ready", Exchange: definitions.Text(e.Exchange), RoutingKey: definitions.Text(e.RoutingKey),
 		Redelivered: e.Delivered && e.Place != fsm.Unacked || e.Returns > 0, DeliveryCount: e.Returns, ArrivedAt: e.Time,
 		Properties: propertiesOf(e.Properties), Payload: payloadOf(e.Body, e.BodyBytes, false),
+		Replayed: e.Replayed, LeftAs: e.Left.How.String(), LeftAfter: e.Left.After, LeftAt: e.Left.By,
 	}
 	switch {
+	case e.Left.How.IsKept():
+		m.State = "history"
 	case e.Doomed && delayed:
 		m.State = "due"
 	case e.Doomed:

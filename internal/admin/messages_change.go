@@ -7,6 +7,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/definitions"
+	"github.com/warrenmq/warren/internal/queue"
 )
 
 const maxChosenMessages = 10_000
@@ -32,6 +33,8 @@ type MessageOutcome struct {
 	Count   int    `json:"count"`
 	Skipped int    `json:"skipped"`
 	Next    string `json:"next"`
+	// Halted says why a replay cannot go on from Next yet.
+	Halted string `json:"halted,omitempty"`
 }
 
 func actOnMessages(plan func(*MessageAction) (broker.Action, error)) func(*call) error {
@@ -51,7 +54,7 @@ func actOnMessages(plan func(*MessageAction) (broker.Action, error)) func(*call)
 		if err != nil {
 			return err
 		}
-		return reply(c.response, http.StatusOK, MessageOutcome{found.Done, found.Skipped, nextOf(found.Page)})
+		return reply(c.response, http.StatusOK, MessageOutcome{Count: found.Done, Skipped: found.Skipped, Next: nextOf(found.Page)})
 	}
 }
 
@@ -61,12 +64,16 @@ func (a *MessageAction) choose(inspection *broker.Inspection) error {
 	} else if a.All {
 		return startAt(&inspection.Query, a.Cursor)
 	}
-	for _, text := range a.IDs {
+	return chooseIDs(&inspection.Query, a.IDs)
+}
+
+func chooseIDs(query *queue.Query, ids []string) error {
+	for _, text := range ids {
 		id, err := parseMessageID(text)
 		if err != nil {
 			return err
 		}
-		inspection.Action.IDs = append(inspection.Action.IDs, id)
+		query.IDs = append(query.IDs, id)
 	}
 	return nil
 }

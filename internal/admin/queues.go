@@ -7,6 +7,7 @@ import (
 	"github.com/warrenmq/warren/internal/definitions"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/policy"
 	"github.com/warrenmq/warren/internal/stats"
 )
 
@@ -31,10 +32,12 @@ type Queue struct {
 
 	// Contents is nil while it is down, as nothing is known of them.
 	*Contents
+	// Stream is nil for any other type, and while it is down.
+	*Stream
 	Exits
 	MessageStats *MessageStats `json:"message_stats,omitzero"`
 
-	// A quorum queue has Leader, Members and Online, and a mirrored one Mirrors and SynchronisedMirrors.
+	// A quorum queue or a stream has Leader, Members and Online, and a mirrored one Mirrors and SynchronisedMirrors.
 	Leader              string   `json:"leader,omitempty"`
 	Members             []string `json:"members,omitzero"`
 	Online              []string `json:"online,omitzero"`
@@ -58,12 +61,16 @@ type Contents struct {
 	ReadyBytes      int64 `json:"message_bytes_ready"`
 	UnackedBytes    int64 `json:"message_bytes_unacknowledged"`
 	ForwardingBytes int64 `json:"message_bytes_dlx"`
+	// History counts the messages that have left and are kept.
+	History      int   `json:"messages_history"`
+	HistoryBytes int64 `json:"message_bytes_history"`
 }
 
 func contentsOf(depth *stats.Depth) *Contents {
 	c := &Contents{
 		Consumers: depth.Consumers, Depth: depthOf(depth),
 		Bytes: depth.TotalBytes(), ReadyBytes: depth.ReadyBytes, UnackedBytes: depth.UnackedBytes, ForwardingBytes: depth.ForwardingBytes,
+		History: depth.History, HistoryBytes: depth.HistoryBytes,
 	}
 	if depth.Consumers > 0 && depth.Ready == 0 {
 		c.Capacity, c.Utilisation = 1, 1
@@ -90,10 +97,13 @@ func describeQueue(s *stats.Queue) Queue {
 	if s.Owner != "" {
 		q.Owner = peerOf(s.Owner)
 	}
-	if declared.Type == "quorum" {
+	if declared.Type != policy.Classic {
 		q.describeMembers(s)
 	} else if len(s.Replicas) > 0 {
 		q.describeMirrors(s)
+	}
+	if declared.Type == policy.Stream && s.State != stats.Down {
+		q.Stream = streamOf(s, q.Members)
 	}
 	return q
 }
@@ -174,6 +184,9 @@ func getQueue(c *call) error {
 	found := queuesIn(snapshot, func(s *stats.Queue) bool { return s.Name == c.path.name })
 	if len(found) > 0 {
 		found[0].ConsumerDetails = rowsOf(snapshot.Consumers, func(s *stats.Consumer) bool { return s.Queue == c.path.name }, describeConsumer)
+	}
+	if len(found) > 0 && found[0].Stream != nil {
+		found[0].ReaderDetails = describeReaders(snapshot.Readers)
 	}
 	return replyFirst(c, found, plainQueue(c))
 }

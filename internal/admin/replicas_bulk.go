@@ -11,6 +11,7 @@ import (
 	"github.com/warrenmq/warren/internal/definitions"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/pcre"
+	"github.com/warrenmq/warren/internal/policy"
 )
 
 // Growth is the body that chooses the queues that get a replica on a node.
@@ -82,11 +83,11 @@ func hasMember(members []cluster.Replica, node string) bool {
 	return slices.ContainsFunc(members, func(m cluster.Replica) bool { return m.Node == node })
 }
 
-// resizableLogs returns the quorum queues and the durable exchanges that delay. Mirrors follow their policy instead.
+// resizableLogs returns the quorum queues, the streams and the durable exchanges that delay. Mirrors follow their policy instead.
 func resizableLogs(c *call) (keys []meta.Key) {
 	for _, entity := range slices.Concat(c.broker.Definitions.List(meta.KindQueue), c.broker.Definitions.List(meta.KindExchange)) {
 		q, isQueue := entity.(*meta.Queue)
-		if _, durable := meta.DurableLog(entity); durable && (!isQueue || q.Type == "quorum") {
+		if _, durable := meta.DurableLog(entity); durable && (!isQueue || q.Type != policy.Classic) {
 			keys = append(keys, entity.Key())
 		}
 	}

@@ -80,7 +80,7 @@ var routes = []route{
 	{"GET", "health/checks/below-node-connection-limit", anyTag, checkConnectionLimit},
 	{"GET", "health/checks/metadata-store/initialized", anyTag, checkMetadata},
 	{"GET", "health/checks/metadata-store/initialized/with-data", anyTag, checkMetadata},
-	{"GET", "health/checks/node-is-quorum-critical", anyTag, checkCritical("quorum", "exchange", "classic")},
+	{"GET", "health/checks/node-is-quorum-critical", anyTag, checkCritical("quorum", "stream", "exchange", "classic")},
 	{"GET", "health/checks/node-is-mirror-sync-critical", anyTag, checkCritical("classic")},
 
 	{"GET", "connections", anyTag, listConnections},

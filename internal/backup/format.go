@@ -1,6 +1,6 @@
 // Package backup copies a running broker's definitions and messages to a stream, and back.
 //
-//	"WARRENBK" | version | zstd( manifest | definitions | (queue | messages...)... | trailer )
+//	"WARRENBK" | version | zstd( manifest | definitions | (queue | (messages | history | offsets)...)... | trailer )
 //
 // Each part is a frame: its kind, its length, its XXH64, and its content. So no
 // damaged byte is restored, and a stream that was cut short has no trailer.
@@ -12,12 +12,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/klauspost/compress/zstd"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/queue/fsm"
+	"github.com/warrenmq/warren/internal/stream"
+	"github.com/warrenmq/warren/segment"
 )
 
 const (
@@ -38,6 +43,10 @@ const (
 	frameQueue
 	frameMessages
 	frameTrailer
+	// frameHistory has messages that have left the queue, each after how and when.
+	frameHistory
+	// frameOffsets has the offset of a stream's next message, and any stored positions.
+	frameOffsets
 )
 
 // InvalidError reports a stream that is not a whole backup, or one that cannot be restored here.
@@ -49,6 +58,8 @@ func invalid(reason string) error { return InvalidError{errors.New(reason)} }
 type Summary struct {
 	Queues   uint64 `json:"queues"`
 	Messages uint64 `json:"messages"`
+	// History counts the messages that had left their queues, and were kept.
+	History uint64 `json:"history,omitempty"`
 	// Unreadable counts the messages that were left out because they were damaged.
 	Unreadable uint64 `json:"unreadable,omitempty"`
 }
@@ -111,28 +122,73 @@ const (
 	hasTTL = 1 << iota
 	hasFinalTTL
 	isMandatory
+	isReplayed
 )
 
 func appendMessage(dst []byte, m *message.Message) []byte {
-	flags := hasTTL*field.Flag(m.HasTTL) | hasFinalTTL*field.Flag(!m.InheritsTTL) | isMandatory*field.Flag(m.Mandatory)
+	flags := hasTTL*field.Flag(m.HasTTL) | hasFinalTTL*field.Flag(!m.InheritsTTL) | isMandatory*field.Flag(m.Mandatory) |
+		isReplayed*field.Flag(m.Replayed)
 	dst = field.AppendNumbers(dst, uint64(m.Time), flags, uint64(m.TTL), uint64(m.Priority))
 	return field.AppendBytes(dst, m.Exchange, m.RoutingKey, m.Properties, m.Body)
 }
 
-func readMessages(content []byte) (messages []message.Message, err error) {
+var errMalformedMessage = invalid("the backup has a malformed message")
+
+func readMessage(d *field.Reader) (m message.Message, valid bool) {
 	const maxNameBytes = 255
-	d := field.Reader{Rest: content}
+	arrived, flags := int64(d.Number()), d.Number()
+	m = message.Message{
+		Time: arrived, TTL: int64(d.Number()), Priority: uint8(d.Number()),
+		HasTTL: flags&hasTTL != 0, InheritsTTL: flags&hasFinalTTL == 0, Mandatory: flags&isMandatory != 0, Replayed: flags&isReplayed != 0,
+		Exchange: d.Bytes(), RoutingKey: d.Bytes(), Properties: d.Bytes(), Body: d.Bytes(),
+	}
+	return m, d.Err() == nil && m.Time >= 0 && m.TTL >= 0 && max(len(m.Exchange), len(m.RoutingKey)) <= maxNameBytes
+}
+
+func readMessages(d *field.Reader) (messages []message.Message, err error) {
 	for d.More() {
-		arrived, flags := int64(d.Number()), d.Number()
-		m := message.Message{
-			Time: arrived, TTL: int64(d.Number()), Priority: uint8(d.Number()),
-			HasTTL: flags&hasTTL != 0, InheritsTTL: flags&hasFinalTTL == 0, Mandatory: flags&isMandatory != 0,
-			Exchange: d.Bytes(), RoutingKey: d.Bytes(), Properties: d.Bytes(), Body: d.Bytes(),
+		m, valid := readMessage(d)
+		if !valid || len(messages) == pageMessages {
+			return nil, errMalformedMessage
 		}
-		if messages = append(messages, m); d.Err() != nil || m.Time < 0 || m.TTL < 0 || len(messages) > pageMessages ||
-			max(len(m.Exchange), len(m.RoutingKey)) > maxNameBytes {
-			return nil, invalid("the backup has a malformed message")
-		}
+		messages = append(messages, m)
 	}
 	return messages, nil
+}
+
+func appendDeparted(dst []byte, e *queue.Entry) []byte {
+	return appendMessage(field.AppendNumbers(dst, uint64(e.Left.How), uint64(e.Left.By)), &e.Message)
+}
+
+func readDeparted(d *field.Reader) (entries []queue.Entry, err error) {
+	for d.More() {
+		var e queue.Entry
+		var valid bool
+		e.Left = fsm.Departure{How: fsm.Ending(min(d.Number(), math.MaxUint8)), By: fsm.Time(d.Number())}
+		e.Message, valid = readMessage(d)
+		if !valid || !e.Left.IsValid() || len(entries) == pageMessages {
+			return nil, errMalformedMessage
+		}
+		entries = append(entries, e)
+	}
+	return entries, nil
+}
+
+func appendOffsets(dst []byte, next segment.MessageID, positions []fsm.Position) []byte {
+	dst = field.AppendNumbers(dst, uint64(next))
+	for _, p := range positions {
+		dst = field.AppendNumbers(field.AppendBytes(dst, p.Name), uint64(p.Next))
+	}
+	return dst
+}
+
+func readOffsets(d *field.Reader) (next segment.MessageID, positions []fsm.Position, err error) {
+	next = segment.MessageID(d.Number())
+	for d.More() {
+		positions = append(positions, fsm.Position{Name: d.Text(), Next: segment.MessageID(d.Number())})
+	}
+	if d.Err() != nil || next > stream.MaxOffset || !queue.ArePositionsValid(positions) {
+		return 0, nil, invalid("the backup has malformed offsets of a stream")
+	}
+	return next, positions, nil
 }

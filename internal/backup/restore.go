@@ -12,6 +12,9 @@ import (
 	"github.com/warrenmq/warren/internal/definitions"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/queue/fsm"
+	"github.com/warrenmq/warren/segment"
 )
 
 // Restored is what a restore has done.
@@ -26,6 +29,8 @@ type restorer struct {
 	logger *slog.Logger
 	// stopped has the links that were running when the backup was made, and have been imported stopped.
 	stopped []meta.Key
+	// hadHistory has the queues that had one before.
+	hadHistory map[meta.Key]bool
 	// queue is the one being filled, with what it has been given. The last of overflows may be its.
 	queue     meta.Key
 	messages  int64
@@ -45,7 +50,7 @@ type overflow struct {
 // Shovels and federation upstreams are restored stopped, as the brokers that they lead to
 // may still be serving the original. With startLinks they start, once all the messages are back.
 func Restore(b *broker.Broker, src io.Reader, startLinks bool, logger *slog.Logger) (Restored, error) {
-	r := &restorer{broker: b, logger: logger}
+	r := &restorer{broker: b, logger: logger, hadHistory: map[meta.Key]bool{}}
 	summary, err := read(src, r)
 	result := Restored{Summary: summary, StoppedLinks: len(r.stopped)}
 	var full []string
@@ -80,6 +85,10 @@ func (r *restorer) begin(manifest []meta.Key, declared []byte) error {
 		if found.Total > 0 {
 			return invalid(broker.Describe(key) + " holds messages already: purge it, or restore into an empty broker")
 		}
+		if found, err = r.broker.Inspector.Inspect(key, broker.Inspection{Query: queue.Query{History: true}}); err != nil {
+			return err
+		}
+		r.hadHistory[key] = found.Total > 0
 	}
 	declared, err := r.stopLinks(declared)
 	if err != nil {
@@ -147,4 +156,25 @@ func (r *restorer) store(key meta.Key, messages []message.Message) error {
 		}
 	}
 	return r.broker.Inspector.Restore(key, messages)
+}
+
+// storeHistory leaves a queue that has one of its own as it is, as a second restore would double that.
+func (r *restorer) storeHistory(key meta.Key, entries []queue.Entry) error {
+	if len(entries) == 0 || r.hadHistory[key] {
+		return nil
+	}
+	return r.broker.Inspector.RestoreHistory(key, entries)
+}
+
+func (r *restorer) storeOffsets(key meta.Key, next segment.MessageID, positions []fsm.Position) error {
+	calls := []broker.StreamCall{{Verb: broker.SkipTo, Position: fsm.Position{Next: next}}}
+	for _, position := range positions {
+		calls = append(calls, broker.StreamCall{Verb: broker.StorePosition, Position: position})
+	}
+	for _, call := range calls {
+		if _, err := r.broker.Inspector.Inspect(key, broker.Inspection{Stream: call}); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/msglog"
+	"github.com/warrenmq/warren/internal/policy"
 	"github.com/warrenmq/warren/internal/queue"
 )
 
@@ -32,7 +33,11 @@ const (
 type writer struct {
 	broker *broker.Broker
 	token  uint64
-	out    io.Writer
+	// streams has those of the queues that are. Their offsets are kept even if they are empty.
+	streams map[meta.Key]bool
+	out     io.Writer
+	// content is reused for each frame.
+	content []byte
 	Summary
 
 	mu sync.Mutex
@@ -43,7 +48,7 @@ type writer struct {
 // Write streams the definitions, and every message that the cluster's durable
 // queues and delaying exchanges hold at one moment. They go on serving meanwhile.
 func Write(b *broker.Broker, productVersion string, dst io.Writer) (Summary, error) {
-	w := &writer{broker: b, token: rand.Uint64() | 1, pinned: map[meta.Key]uint64{}}
+	w := &writer{broker: b, token: rand.Uint64() | 1, pinned: map[meta.Key]uint64{}, streams: map[meta.Key]bool{}}
 	declared, err := json.Marshal(definitions.Export(b, "", productVersion))
 	if err != nil {
 		return Summary{}, err
@@ -51,6 +56,9 @@ func Write(b *broker.Broker, productVersion string, dst io.Writer) (Summary, err
 	for _, entity := range b.Definitions.List(meta.KindExchange, meta.KindQueue) {
 		if _, durable := meta.DurableLog(entity); durable {
 			w.pinned[entity.Key()] = 0
+		}
+		if q, isQueue := entity.(*meta.Queue); isQueue && q.Type == policy.Stream {
+			w.streams[q.Key()] = true
 		}
 	}
 	defer w.keepPins()()
@@ -127,7 +135,7 @@ func (w *writer) write(dst io.Writer, declared []byte) error {
 	keys := slices.DeleteFunc(w.keys(), func(key meta.Key) bool {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		return w.pinned[key] == 0
+		return w.pinned[key] == 0 && !w.streams[key]
 	})
 	for _, key := range keys {
 		manifest = appendKey(manifest, key)
@@ -144,7 +152,7 @@ func (w *writer) write(dst io.Writer, declared []byte) error {
 		err = w.writeQueue(keys[i])
 	}
 	if err == nil {
-		err = writeFrame(out, frameTrailer, field.AppendNumbers(nil, w.Queues, w.Messages, w.Unreadable))
+		err = writeFrame(out, frameTrailer, field.AppendNumbers(nil, w.Queues, w.Messages, w.Unreadable, w.History))
 	}
 	return errors.Join(err, out.Close())
 }
@@ -154,22 +162,84 @@ func (w *writer) writeQueue(key meta.Key) error {
 	if err := writeFrame(w.out, frameQueue, appendKey(nil, key)); err != nil {
 		return err
 	}
-	var content []byte
-	for query := (queue.Query{Count: pageMessages, MaxBody: -1}); ; {
+	var err error
+	if w.streams[key] {
+		err = w.writeStream(key)
+	} else if err = w.eachPage(key, false, w.writeMessages); err == nil {
+		err = w.eachPage(key, true, w.writeHistory)
+	}
+	if err == nil {
+		_ = w.step(key, queue.EndPin) // All of it has been read.
+	}
+	return err
+}
+
+// eachPage visits at least one.
+func (w *writer) eachPage(key meta.Key, history bool, visit func([]queue.Entry) error) error {
+	for query := (queue.Query{Count: pageMessages, MaxBody: -1, History: history}); ; {
 		page, err := w.inspect(key, broker.Inspection{Query: query})
 		if err != nil {
 			return err
 		}
-		content = content[:0]
-		for i := range page.Entries {
-			content = appendMessage(content, &page.Entries[i].Message)
-		}
-		w.Messages, w.Unreadable = w.Messages+uint64(len(page.Entries)), w.Unreadable+page.Unreadable
-		if err = writeFrame(w.out, frameMessages, content); err != nil {
+		w.Unreadable += page.Unreadable
+		if err = visit(page.Entries); err != nil || !page.More {
 			return err
-		} else if query.From, query.HasFrom = page.Next, true; !page.More {
-			_ = w.step(key, queue.EndPin) // All of it has been read.
-			return nil
 		}
+		query.From, query.HasFrom = page.Next, true
 	}
+}
+
+func (w *writer) writeMessages(entries []queue.Entry) error {
+	w.content = w.content[:0]
+	for i := range entries {
+		w.content = appendMessage(w.content, &entries[i].Message)
+	}
+	w.Messages += uint64(len(entries))
+	return writeFrame(w.out, frameMessages, w.content)
+}
+
+func (w *writer) writeHistory(entries []queue.Entry) error {
+	if len(entries) == 0 {
+		return nil
+	}
+	w.content = w.content[:0]
+	for i := range entries {
+		w.content = appendDeparted(w.content, &entries[i])
+	}
+	w.History += uint64(len(entries))
+	return writeFrame(w.out, frameHistory, w.content)
+}
+
+// writeStream gives each run of messages its offset. No position lies beyond the last, as a restored stream gives those offsets to others.
+func (w *writer) writeStream(key meta.Key) error {
+	described, err := w.inspect(key, broker.Inspection{Stream: broker.StreamCall{Verb: broker.DescribeStream}})
+	if err != nil {
+		return err
+	}
+	next, started := described.Offset, false
+	err = w.eachPage(key, false, func(entries []queue.Entry) error {
+		for len(entries) > 0 {
+			if first := entries[0].ID; !started || first != next {
+				if err := writeFrame(w.out, frameOffsets, appendOffsets(nil, first, nil)); err != nil {
+					return err
+				}
+			}
+			count := 1
+			for count < len(entries) && entries[count].ID == entries[count-1].ID+1 {
+				count++
+			}
+			if err := w.writeMessages(entries[:count]); err != nil {
+				return err
+			}
+			next, started, entries = entries[count-1].ID+1, true, entries[count:]
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	for i := range described.Positions {
+		described.Positions[i].Next = min(described.Positions[i].Next, next)
+	}
+	return writeFrame(w.out, frameOffsets, appendOffsets(nil, next, described.Positions))
 }

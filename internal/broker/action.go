@@ -33,8 +33,8 @@ func (a *actionRunner) run(q *Queue, served *queue.Queue, call *Inspection) (fou
 	if err != nil {
 		return found, err
 	}
-	m := &mover{router: newRouter(a.tables, user), action: &call.Action, from: q}
-	named, query := call.Action.IDs, call.Query
+	named, query := call.Query.IDs, call.Query
+	m := &mover{router: newRouter(a.tables, user), action: &call.Action, from: q, takesAll: len(named) == 0}
 	query.Count = actionBatch
 	started := time.Now()
 	for {
@@ -44,7 +44,7 @@ func (a *actionRunner) run(q *Queue, served *queue.Queue, call *Inspection) (fou
 				return found, err
 			}
 		}
-		loan, err := served.Borrow(named, query)
+		loan, err := served.Borrow(query)
 		if err != nil {
 			return found, err
 		}
@@ -68,6 +68,8 @@ type mover struct {
 	router router
 	action *Action
 	from   *Queue
+	// takesAll says that the action goes through the whole queue.
+	takesAll bool
 }
 
 // transfer is the borrowed messages that go to one queue.
@@ -164,7 +166,7 @@ func (m *mover) prepare(letter *queue.Letter) ([]*Queue, error) {
 	if err != nil || len(queues) == 0 {
 		return nil, err
 	}
-	if len(m.action.IDs) == 0 && slices.Contains(queues, m.from) {
+	if m.takesAll && slices.Contains(queues, m.from) {
 		return nil, nil // Back in its own queue it would be met again, for ever.
 	}
 	if moved.EnvelopeBytes() > segment.MaxEnvelopeBytes {

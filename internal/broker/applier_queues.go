@@ -84,7 +84,7 @@ func (a *applier) startQueue(q *Queue, settings *policy.Settings) {
 		a.followPlacement(q)
 	case q.holdsDelayed() || a.self.isAmong(q.definition.Node):
 		// Each node delays its own clients' messages for an exchange that is not durable.
-		q.handle = a.copies.handleOf(a.addCopy(q, false))
+		q.handle, _ = a.copies.handleOf(a.addCopy(q, false))
 	default:
 		q.handle = a.cluster.RemoteQueue(q.definition)
 	}

@@ -101,7 +101,7 @@ func (b *batcher) addTo(q *Queue, m *message.Message, how *storage) {
 		b.append(q, &delayed, how.persistent)
 		return
 	}
-	persistent := how.persistent || q.definition.Type == policy.Quorum
+	persistent := how.persistent || q.definition.Type != policy.Classic
 	if ttl := q.settings.Load().MessageTTL; ttl.Set {
 		bounded := *m
 		ttl.Bound(&bounded)

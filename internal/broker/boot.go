@@ -52,6 +52,8 @@ func (b *Broker) boot() error {
 
 	b.alarms.check()
 	b.life.start(b.alarms.watch)
+	history := &shedder{life: b.life, disk: b.disk, diskFreeLimit: b.options.DiskFreeLimit, copies: b.copies, logger: b.options.Logger}
+	b.life.start(history.watch)
 	b.life.start(func() {
 		b.survey(toSurvey)
 		b.protect(toSurvey)
@@ -89,7 +91,7 @@ func (b *Broker) assemble(store *meta.Store, logs *msglog.Store, stored []segmen
 	b.Definitions = newDefinitions(options, b.metadata, b.tables, b.reconciler)
 	b.Inspector = &Inspector{tables: b.tables, users: b.Users}
 	b.Reporter = &Reporter{
-		tables: b.tables, disk: b.disk, logs: logs, alarms: b.alarms, reconciler: b.reconciler, surveyed: make(chan struct{}),
+		tables: b.tables, disk: b.disk, logs: logs, alarms: b.alarms, reconciler: b.reconciler, copies: b.copies, surveyed: make(chan struct{}),
 	}
 	return &applier{
 		life: b.life, metadata: b.metadata, cluster: b.cluster, tables: b.tables, users: b.Users, sessions: b.sessions,

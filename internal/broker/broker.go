@@ -155,8 +155,7 @@ func (b *Broker) LocalQueue(log segment.LogID) (QueueHandle, uint64) {
 	if c == nil {
 		return nil, 0
 	}
-	handle := b.copies.handleOf(c)
-	return handle, handle.served.LeaderEpoch()
+	return b.copies.handleOf(c)
 }
 
 // Usage returns this node's own counts.

@@ -6,12 +6,14 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/warrenmq/warren/internal/msglog"
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/internal/queue/fsm"
+	"github.com/warrenmq/warren/internal/stream"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -24,6 +26,8 @@ type localCopies struct {
 	deleter    *queueDeleter
 	actions    *actionRunner
 	logger     *slog.Logger
+	// overtaken sums that of every stream since the node started.
+	overtaken atomic.Uint64
 
 	mu    sync.RWMutex
 	byLog map[segment.LogID]*localCopy
@@ -56,9 +60,27 @@ func (cs *localCopies) all() []*localCopy {
 	return slices.Collect(maps.Values(cs.byLog))
 }
 
-// handleOf returns a handle for a copy's present stretch of serving.
-func (cs *localCopies) handleOf(c *localCopy) *localQueue {
-	return &localQueue{copy: c, served: c.slot.Current(), deleter: cs.deleter, actions: cs.actions}
+// handleOf returns a handle for a copy's present stretch of serving, with its leader epoch.
+func (cs *localCopies) handleOf(c *localCopy) (QueueHandle, uint64) {
+	local := &localQueue{copy: c, served: c.slot.Current(), deleter: cs.deleter, actions: cs.actions}
+	if c.readers != nil {
+		return localStream{local}, local.served.LeaderEpoch()
+	}
+	return local, local.served.LeaderEpoch()
+}
+
+func (cs *localCopies) newReaders(q *Queue) *stream.Readers {
+	return &stream.Readers{
+		Overtaken: func(messages uint64) {
+			q.overtaken.Add(messages)
+			cs.overtaken.Add(messages)
+		},
+		Failed: func(err error) {
+			if !errors.Is(err, queue.ErrMoved) && !errors.Is(err, queue.ErrClosed) && !errors.Is(err, queue.ErrDeleted) {
+				cs.logger.Warn("reading a stream failed", "queue", q.resource.String(), "error", err)
+			}
+		},
+	}
 }
 
 // claim accounts for a log, and reports whether it has files from an earlier run.
@@ -86,6 +108,9 @@ func (cs *localCopies) add(q *Queue, spec msglog.Spec, to queue.Outlet) *localCo
 	// A log whose directory has vanished is opened too, which reports that.
 	spec.Stored = cs.claim(q.log) || cs.disk.WasSynced(spec.Class, q.log)
 	c := &localCopy{queue: q, stored: spec.Stored, slot: queue.NewSlot(cs.logs, spec, q.settings.Load().Queue, to)}
+	if q.IsStream() {
+		c.readers = cs.newReaders(q)
+	}
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	cs.byLog[q.log] = c

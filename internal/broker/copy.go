@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/stream"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -16,6 +17,8 @@ import (
 type localCopy struct {
 	queue *Queue
 	slot  *queue.Slot
+	// readers is nil unless it is a stream's.
+	readers *stream.Readers
 	// stored says that it had files when the node started.
 	stored bool
 
@@ -120,6 +123,14 @@ func (l *localQueue) Inspect(call Inspection) (found Findings, err error) {
 	switch served := l.use(); {
 	case call.PinStep != 0:
 		found.Total, err = served.Pin(call.Query.Pin, call.PinStep)
+	case call.Stream.Verb != 0:
+		found, err = call.Stream.run(served)
+	case call.Shed != 0:
+		err = served.History().Shed(call.Shed)
+	case len(call.Departed) > 0:
+		err = served.History().Restore(call.Departed)
+	case call.Action.Verb == Replay || call.Action.Verb == Erase:
+		found, err = l.actions.runOnHistory(l.copy.queue, served, &call)
 	case call.Action.Verb != 0:
 		found, err = l.actions.run(l.copy.queue, served, &call)
 	default:

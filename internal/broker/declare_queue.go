@@ -8,6 +8,7 @@ import (
 	"github.com/warrenmq/warren/internal/auth"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/policy"
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/internal/routing"
 )
@@ -29,6 +30,8 @@ type QueueDeclaration struct {
 type QueueInfo struct {
 	Name                string
 	Messages, Consumers int
+	// IsStream is known only to this broker's own sessions.
+	IsStream bool
 }
 
 // QueueDeletion asks that a queue be deleted.
@@ -58,7 +61,7 @@ func (s *Session) DeclareQueueOn(d QueueDeclaration, node string) error {
 }
 
 func infoOf(q *Queue, status queue.Status) QueueInfo {
-	return QueueInfo{Name: q.Name(), Messages: status.Queued(), Consumers: status.Consumers}
+	return QueueInfo{Name: q.Name(), Messages: status.Queued(), Consumers: status.Consumers, IsStream: q.IsStream()}
 }
 
 func (s *Session) lookUpQueue(name string) (QueueInfo, error) {
@@ -158,6 +161,9 @@ func (s *Session) planQueue(wanted *meta.Queue, node string) ([]meta.Change, err
 	if err = completeQueue(wanted, s.defaultQueueType()); err != nil {
 		return nil, err
 	}
+	if err = checkNewQueue(wanted); err != nil {
+		return nil, err
+	}
 	if limit := s.vhost.limits.Load().MaxQueues; limit.IsReached(len(s.vhost.queues)) {
 		return nil, Errorf(Invalid, "cannot declare queue '%s': queue limit in vhost '%s' (%d) is reached", wanted.Name, wanted.VHost, limit)
 	}
@@ -169,6 +175,15 @@ func (s *Session) planQueue(wanted *meta.Queue, node string) ([]meta.Change, err
 	}
 	placer.placeQueue(wanted, chosen)
 	return []meta.Change{{Op: meta.Declare, Entity: wanted}}, nil
+}
+
+// checkNewQueue has the rules for a client's new queue that a stored one, from an earlier release, may break.
+func checkNewQueue(q *meta.Queue) error {
+	r := queueNamed(q.VHost, q.Name)
+	if q.Type == policy.Stream && r.isReserved() {
+		return Errorf(Invalid, "Cannot declare a server-named queue for type rabbit_stream_queue")
+	}
+	return invalid(policy.CheckNoStreamArguments(r, q.Type, q.Arguments))
 }
 
 // DeleteQueue returns how many messages were ready. A missing queue is no error.

@@ -28,6 +28,8 @@ const (
 	Disconnected
 	// Unavailable is for a failure of the disk or the cluster, and no fault of the client's.
 	Unavailable
+	// Unsupported is for an operation that a type of queue does not have.
+	Unsupported
 )
 
 // Error is the broker's refusal of a request.

@@ -22,12 +22,16 @@ const (
 	Move
 	// Return sends dead letters to the queue that they last died in.
 	Return
+	// Replay copies messages from the history, or from a stream, to a queue. Erase destroys some of the history.
+	Replay
+	Erase
 )
 
-// Action changes some of a queue's ready messages: those with the IDs or, with none, all from its query's start.
+// Action is done to the messages that its query comes to.
 type Action struct {
 	Verb Verb
-	IDs  []segment.MessageID
+	// DryRun only counts what a replay or an erasure would be done to.
+	DryRun bool
 	// A move goes straight to Queue if that is set, and otherwise through Exchange, with its own key unless HasKey is.
 	Queue, Exchange, RoutingKey string
 	HasKey                      bool
@@ -36,11 +40,15 @@ type Action struct {
 	HasBody, HasProperties, Keep bool
 }
 
-// Inspection is one call to a queue, which runs on the node that serves it: a step of a pin, an action, or else a look.
+// Inspection is one call to a queue, which runs on the node that serves it: the first of these that is set, or else a look.
 type Inspection struct {
 	Query   queue.Query
 	PinStep queue.PinStep
-	Action  Action
+	Stream  StreamCall
+	// Shed is how many of the history's oldest messages to give up, and Departed has some to add to it.
+	Shed     uint64
+	Departed []queue.Entry
+	Action   Action
 	// User is who the action is for.
 	User string
 }
@@ -49,6 +57,11 @@ type Inspection struct {
 type Findings struct {
 	queue.Page
 	Done, Skipped int
+	// Halted says why a replay has stopped at Next, unless that was only to let its caller report.
+	Halted string
+	// These answer a StreamCall.
+	Offset    segment.MessageID
+	Positions []fsm.Position
 	// Refusal is the rule that stopped an action.
 	Refusal *Error
 }
@@ -64,7 +77,10 @@ type Inspector struct {
 func (in *Inspector) Inspect(key meta.Key, call Inspection) (Findings, error) {
 	q, err := in.tables.messagesOf(key)
 	if err == nil && call.User != "" {
-		err = in.checkReader(call.User, q)
+		err = in.checkUser(&call, q)
+	}
+	if err == nil {
+		err = call.checkFor(q)
 	}
 	if err != nil {
 		return Findings{}, err
@@ -76,13 +92,35 @@ func (in *Inspector) Inspect(key meta.Key, call Inspection) (Findings, error) {
 	return found, in.tables.explain(q, err)
 }
 
-func (in *Inspector) checkReader(user string, q *Queue) error {
-	reader, err := accessOfUser(in.users, user, q.vhost)
+// checkFor refuses a call that a type of queue does not have.
+func (call *Inspection) checkFor(q *Queue) error {
+	verb := call.Action.Verb
+	switch {
+	case call.Stream.Verb != 0 && !q.IsStream():
+		return Errorf(Invalid, "%s is not a stream", q.resource)
+	case verb == Replay && q.holdsDelayed():
+		return Errorf(Invalid, "%s has no history", q.resource)
+	case verb == Replay && q.IsStream() && cmp.Or(call.Action.Queue, q.Name()) == q.Name():
+		return Errorf(Invalid, "%s is a stream, whose messages can be replayed only to another queue", q.resource)
+	case verb != 0 && verb != Replay:
+		return q.refuseForStream("changing messages")
+	}
+	return nil
+}
+
+func (in *Inspector) checkUser(call *Inspection, q *Queue) error {
+	reader, err := accessOfUser(in.users, call.User, q.vhost)
 	if err != nil {
 		return err
 	}
 	if err = reader.check(auth.Read, q.resource); err != nil {
 		return err
+	}
+	// These cannot be undone, so they take the right to delete the queue.
+	if call.Action.Verb == Erase || call.Stream.Verb == StartAt {
+		if err = reader.check(auth.Configure, q.resource); err != nil {
+			return err
+		}
 	}
 	if !q.holdsDelayed() && q.definition.Owner != "" {
 		return q.resource.locked()
@@ -98,11 +136,8 @@ func (in *Inspector) Restore(key meta.Key, messages []message.Message) error {
 	}
 	for i := range messages {
 		m := &messages[i]
-		if m.EnvelopeBytes() > segment.MaxEnvelopeBytes {
-			return segment.ErrEnvelopeTooLarge
-		}
-		if err = new(message.Properties).Parse(m.Properties); err != nil {
-			return invalid(err)
+		if err = checkStored(m); err != nil {
+			return err
 		}
 		if m.InheritsTTL {
 			q.settings.Load().MessageTTL.Bound(m)
@@ -118,6 +153,30 @@ func (in *Inspector) Restore(key meta.Key, messages []message.Message) error {
 		return Errorf(Invalid, "%s is at its length limit", q.resource)
 	}
 	return err
+}
+
+// RestoreHistory is Restore for messages that had left their queue.
+func (in *Inspector) RestoreHistory(key meta.Key, entries []queue.Entry) error {
+	for i := range entries {
+		if err := checkStored(&entries[i].Message); err != nil {
+			return err
+		}
+	}
+	_, err := in.Inspect(key, Inspection{Departed: entries})
+	return err
+}
+
+// checkStored checks a message from another store, and completes its envelope.
+func checkStored(m *message.Message) error {
+	if m.EnvelopeBytes() > segment.MaxEnvelopeBytes {
+		return segment.ErrEnvelopeTooLarge
+	}
+	var properties message.Properties
+	if err := properties.Parse(m.Properties); err != nil {
+		return invalid(err)
+	}
+	m.FilterHash = properties.FilterHash()
+	return nil
 }
 
 // LengthLimits returns how many ready messages a queue may have, and how many bytes. Either is math.MaxInt64 if it has no such limit.

@@ -127,7 +127,7 @@ func (p *planner) complete(entity meta.Entity) error {
 	}
 	switch e := entity.(type) {
 	case *meta.VHost:
-		if !slices.Contains([]string{"", policy.Classic, policy.Quorum}, e.DefaultQueueType) {
+		if e.DefaultQueueType != "" && !slices.Contains(policy.QueueTypes, e.DefaultQueueType) {
 			return fmt.Errorf("unsupported default queue type '%s'", e.DefaultQueueType)
 		}
 		return nil

@@ -45,6 +45,8 @@ type Queue struct {
 	// events counts what this node's clients did with it, and exits what left it here other than by an ack.
 	events stats.Tally
 	exits  stats.ExitTally
+	// overtaken counts the messages of a stream that readers of this node's copy have missed.
+	overtaken atomic.Uint64
 }
 
 // Name is the queue's own.
@@ -56,9 +58,20 @@ func (q *Queue) ConsumerTimeout() time.Duration { return q.settings.Load().Consu
 // HasSingleActiveConsumer reports whether it serves one consumer at a time.
 func (q *Queue) HasSingleActiveConsumer() bool { return q.settings.Load().Queue.SingleActiveConsumer }
 
+// IsStream reports whether it is a stream, whose deliveries have their offsets for IDs.
+func (q *Queue) IsStream() bool { return !q.holdsDelayed() && q.definition.Type == policy.Stream }
+
+// refuseForStream is for an operation that takes messages out of a queue.
+func (q *Queue) refuseForStream(operation string) error {
+	if q.IsStream() {
+		return Errorf(Unsupported, "%s not supported by stream queues %s", operation, q.resource)
+	}
+	return nil
+}
+
 // CommitSettlements returns once the settlements of deliveries from the queue will survive a crash.
 func (q *Queue) CommitSettlements(held []queue.Held) error {
-	if !q.durable {
+	if !q.durable || q.IsStream() {
 		return nil
 	}
 	err := q.handle.Commit(held)

@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/internal/msglog"
+	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/internal/stats"
+	"github.com/warrenmq/warren/internal/stream"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -23,6 +25,7 @@ type Reporter struct {
 	logs       *msglog.Store
 	alarms     *alarms
 	reconciler *reconciler
+	copies     *localCopies
 	// surveyed closes once the queues found at boot know their depth.
 	surveyed chan struct{}
 }
@@ -138,6 +141,7 @@ func (r *Reporter) reportNode(n *stats.Node) {
 	n.DiskFree, _ = r.disk.FreeBytes() // If it cannot be read, it stays zero.
 	alarm := *r.alarms.own.Load()
 	n.MemoryAlarm, n.DiskAlarm = strings.Contains(alarm, "memory"), strings.Contains(alarm, "disk")
+	n.Overtaken = r.copies.overtaken.Load()
 	churn := &r.tables.churn
 	n.Churn.QueuesDeclared.Count = churn.declared.Load()
 	n.Churn.QueuesCreated.Count = churn.created.Load()
@@ -157,32 +161,55 @@ func (r *Reporter) reportQueues(query stats.Query, report *stats.Report) {
 		report.Queues = make([]stats.QueueShare, 0, len(queues))
 	}
 	for _, q := range queues {
-		share := shareOf(q, patience.Done())
+		share, readers := shareOf(q, patience.Done())
 		if share.Serves && query.Parts.Has(stats.VHosts) {
 			report.VHost(q.vhost.name).Depth.Add(share.Depth)
 		}
-		known := share.Serves || share.Messages != stats.Messages{} || share.Exits != stats.Exits{}
-		if known && query.Parts.Has(stats.Queues) && query.CoversQueue(q.vhost.name, q.Name()) {
+		known := share.Serves || share.Messages != stats.Messages{} || share.Exits != stats.Exits{} || share.Stream.Overtaken > 0
+		if !query.Parts.Has(stats.Queues) || !query.CoversQueue(q.vhost.name, q.Name()) {
+			continue
+		}
+		report.Readers = append(report.Readers, readers...)
+		if known {
 			report.Queues = append(report.Queues, share)
 		}
 	}
 }
 
 // shareOf returns what this node knows of a queue. Once giveUp has closed, a busy queue gives its last figures.
-func shareOf(q *Queue, giveUp <-chan struct{}) stats.QueueShare {
-	share := stats.QueueShare{Key: stats.Key{VHost: q.vhost.name, Name: q.Name()}, Messages: q.events.Read(), Exits: q.exits.Read()}
+func shareOf(q *Queue, giveUp <-chan struct{}) (share stats.QueueShare, readers []stats.Reader) {
+	share = stats.QueueShare{Key: stats.Key{VHost: q.vhost.name, Name: q.Name()}, Messages: q.events.Read(), Exits: q.exits.Read()}
 	if c := q.copy.Load(); c != nil {
 		own := c.slot.Current().Report(giveUp)
 		share.Serves, share.IdleSince = own.Serves, own.IdleSince
 		share.Depth = stats.Depth{
 			Ready: own.Ready, Unacked: own.Unacked, Retrying: own.Retrying, Forwarding: own.Forwarding, Consumers: own.Consumers,
 			ReadyBytes: own.ReadyBytes, UnackedBytes: own.UnackedBytes, ForwardingBytes: own.ForwardingBytes,
+			History: own.History, HistoryBytes: own.HistoryBytes,
+		}
+		if c.readers != nil {
+			share.Stream = stats.Stream{First: uint64(own.Offsets.First), Next: uint64(own.Offsets.Next), Segments: own.Segments}
+			readers = readersOf(share.Key, c.readers.Progress(), &own)
 		}
 	}
+	share.Stream.Overtaken = q.overtaken.Load()
 	if q.owner != nil {
 		if client, named := q.owner.client.(NamedClient); named {
 			share.Owner = client.Name()
 		}
 	}
-	return share
+	return share, readers
+}
+
+// readersOf describes those that a copy of a stream serves and, on its leader, the stored positions.
+func readersOf(key stats.Key, reading []stream.Progress, own *queue.Report) (readers []stats.Reader) {
+	// What retention has dropped is no longer ahead of anybody.
+	for _, r := range reading {
+		readers = append(readers, stats.Reader{Stream: key, Name: r.Name, Offset: uint64(r.Next), Lag: min(r.Lag, own.Offsets.Len())})
+	}
+	for _, p := range own.Positions {
+		lag := min(uint64(max(own.Offsets.Next, p.Next)-p.Next), own.Offsets.Len())
+		readers = append(readers, stats.Reader{Stream: key, Name: p.Name, Offset: uint64(p.Next), Lag: lag, Stored: true})
+	}
+	return readers
 }

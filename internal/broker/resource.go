@@ -53,7 +53,7 @@ func (r resource) explain(err error) error {
 	switch {
 	case errors.Is(err, queue.ErrDeleted):
 		return r.notFound()
-	case errors.Is(err, queue.ErrInUse), errors.Is(err, queue.ErrNotEmpty):
+	case errors.Is(err, queue.ErrInUse), errors.Is(err, queue.ErrNotEmpty), errors.Is(err, queue.ErrTooManyReaders):
 		return Errorf(Invalid, "%s %v", r, err)
 	case errors.Is(err, queue.ErrExclusive):
 		return Errorf(AccessDenied, "%s %v", r, err)

@@ -41,8 +41,8 @@ func CompleteStored(entity meta.Entity) error {
 	switch {
 	case !isQueue:
 		return completeExchange(entity.(*meta.Exchange))
-	case q.Type == policy.Quorum:
-		return completeQueue(q, policy.Quorum)
+	case q.Type == policy.Quorum || q.Type == policy.Stream:
+		return completeQueue(q, q.Type)
 	}
 	return completeQueue(q, policy.Classic)
 }
@@ -60,19 +60,22 @@ func completeQueue(q *meta.Queue, defaultType string) error {
 	}
 	q.Type = cmp.Or(named, defaultType)
 	q.Log = segment.NewLogID()
-	property := unfitForQuorum(q)
+	property := unfitForReplication(q)
 	switch {
-	case q.Type != policy.Quorum || property == "":
+	case q.Type == policy.Classic || property == "":
 	case named == "":
 		q.Type = policy.Classic
 	default:
 		return Errorf(Invalid, "invalid property '%s' for %s", property, r)
 	}
+	if q.Type == policy.Stream {
+		return invalid(policy.CheckStreamArguments(r, q.Arguments))
+	}
 	return nil
 }
 
-// unfitForQuorum names a property of a queue that a quorum queue cannot have, if there is one.
-func unfitForQuorum(q *meta.Queue) string {
+// unfitForReplication names a property of a queue that neither a quorum queue nor a stream can have, if there is one.
+func unfitForReplication(q *meta.Queue) string {
 	switch {
 	case q.AutoDelete:
 		return "auto-delete"

@@ -106,6 +106,9 @@ func (s *Session) findReadable(name string) (*Queue, error) {
 // Purge drops a queue's ready messages, and returns how many there were.
 func (s *Session) Purge(name string) (int, error) {
 	q, err := s.findReadable(name)
+	if err == nil {
+		err = q.refuseForStream("queue.purge")
+	}
 	if err != nil {
 		return 0, err
 	}
@@ -116,6 +119,9 @@ func (s *Session) Purge(name string) (int, error) {
 // Get delivers one message, as queue.Queue.Get does. Unless noAck is set, Settle follows.
 func (s *Session) Get(name string, noAck bool, deliver func(from *Queue, d *queue.Delivery, left int)) (bool, error) {
 	q, err := s.findReadable(name)
+	if err == nil {
+		err = q.refuseForStream("basic.get")
+	}
 	if err != nil {
 		return false, err
 	}

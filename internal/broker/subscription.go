@@ -17,6 +17,30 @@ type SubscribeRequest struct {
 	// Exclusive keeps other consumers off the queue.
 	Exclusive bool
 	Arguments message.Table
+	// Tag is the name that the client has given the consumer, if it has.
+	Tag string
+	// Prefetch is the one that it is going to start with.
+	Prefetch int
+}
+
+// feed is how a subscription gets its messages: as a queue's consumer, or as a stream's reader.
+type feed interface {
+	Start(prefetch int)
+	Wake()
+	Settle(held []queue.Held, outcome queue.Outcome)
+	Cancel()
+}
+
+type queueFeed struct {
+	handle   QueueHandle
+	consumer *queue.Consumer
+}
+
+func (f queueFeed) Start(prefetch int) { f.handle.Start(f.consumer, prefetch) }
+func (f queueFeed) Wake()              { f.handle.Wake() }
+func (f queueFeed) Cancel()            { f.handle.Unsubscribe(f.consumer) }
+func (f queueFeed) Settle(held []queue.Held, outcome queue.Outcome) {
+	f.handle.Settle(f.consumer, held, outcome)
 }
 
 // Subscription is a consumer on a queue. It gets a message when it has room in both of its credits:
@@ -24,7 +48,7 @@ type SubscribeRequest struct {
 type Subscription struct {
 	session  *Session
 	queue    *Queue
-	consumer *queue.Consumer
+	feed     feed
 	settings policy.Consumer
 	sink     revocableSink
 }
@@ -41,17 +65,31 @@ func (s *Session) Subscribe(request SubscribeRequest, sink queue.Sink) (*Subscri
 	}
 	sub.sink.Sink = sink
 	sub.sink.shared, _ = sink.(queue.SharedSink)
-	options := queue.ConsumerOptions{
-		NoAck: request.NoAck, Exclusive: request.Exclusive, Priority: sub.settings.Priority, CancelOnFailover: sub.settings.CancelOnFailover,
+	if q.IsStream() {
+		sub.feed, err = streamHandle{q, s.broker.copies}.subscribe(&request, &sub.sink)
+	} else {
+		sub.feed, err = sub.consume(&request)
 	}
-	if sub.consumer, err = q.handle.Consume(options, &sub.sink); err != nil {
+	if err != nil {
 		return nil, s.broker.tables.explain(q, err)
 	}
 	if err = s.broker.sessions.addSubscription(sub); err != nil {
-		q.handle.Unsubscribe(sub.consumer)
+		sub.feed.Cancel()
 		return nil, err
 	}
 	return sub, nil
+}
+
+func (sub *Subscription) consume(request *SubscribeRequest) (feed, error) {
+	q := sub.queue
+	if err := policy.CheckQueueConsumer(q.resource, q.definition.Type, request.Arguments); err != nil {
+		return nil, invalid(err)
+	}
+	options := queue.ConsumerOptions{
+		NoAck: request.NoAck, Exclusive: request.Exclusive, Priority: sub.settings.Priority, CancelOnFailover: sub.settings.CancelOnFailover,
+	}
+	consumer, err := q.handle.Consume(options, &sub.sink)
+	return queueFeed{q.handle, consumer}, err
 }
 
 // Queue is the one that it consumes from.
@@ -64,22 +102,22 @@ func (sub *Subscription) Priority() int64 { return sub.settings.Priority }
 func (sub *Subscription) Timeout() time.Duration { return sub.settings.Timeout }
 
 // Start lets it have so many unsettled deliveries, or any number with zero. It may be called again to change that.
-func (sub *Subscription) Start(prefetch int) { sub.queue.handle.Start(sub.consumer, prefetch) }
+func (sub *Subscription) Start(prefetch int) { sub.feed.Start(prefetch) }
 
 // Wake says that its sink has room again.
-func (sub *Subscription) Wake() { sub.queue.handle.Wake() }
+func (sub *Subscription) Wake() { sub.feed.Wake() }
 
 // Settle ends some of its deliveries, before or after Cancel.
 func (sub *Subscription) Settle(held []queue.Held, outcome queue.Outcome) {
 	if outcome == queue.Requeue && !sub.settings.CountsReturns {
 		outcome = queue.Release
 	}
-	sub.queue.handle.Settle(sub.consumer, held, sub.session.excuse(outcome))
+	sub.feed.Settle(held, sub.session.excuse(outcome))
 }
 
 // Cancel removes the consumer, and with the last one an auto-delete queue. It returns after the last delivery.
 func (sub *Subscription) Cancel() {
-	sub.queue.handle.Unsubscribe(sub.consumer)
+	sub.feed.Cancel()
 	sub.session.broker.sessions.removeSubscription(sub)
 }
 

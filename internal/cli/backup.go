@@ -29,6 +29,9 @@ func newBackupCommand() *cobra.Command {
 
 func describeBackup(verb string, s backup.Summary) string {
 	line := fmt.Sprintf("%s the definitions, and %s in %s", verb, repair.Count(s.Messages, "message"), repair.Count(s.Queues, "queue"))
+	if s.History > 0 {
+		line += fmt.Sprintf(", with %s of history", repair.Count(s.History, "message"))
+	}
 	if s.Unreadable > 0 {
 		line += "; left out as damaged: " + repair.Count(s.Unreadable, "message")
 	}

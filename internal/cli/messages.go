@@ -26,14 +26,16 @@ const (
 )
 
 func newMessagesCommand() *cobra.Command {
-	return menu("messages", "Look into a queue without consuming it, and delete, move or edit its messages",
+	return menu("messages", "Look into a queue without consuming it, and delete, move, edit or replay its messages",
 		browseCommand("list QUEUE", "List a queue's messages, from its head", 1),
 		browseCommand("search QUEUE TEXT", "List the messages with some text in their body, properties or routing key", 2),
 		newShowMessageCommand(),
 		actionCommand("delete", "Delete messages, or cancel delayed ones", "deleted"),
 		actionCommand("move", "Move messages to a queue, or through an exchange", "moved"),
 		actionCommand("return", "Send dead letters back to the queues that they died in", "returned"),
-		newEditCommand())
+		newEditCommand(),
+		historyCommand("replay", "Publish copies of messages from a queue's history, or from a stream", "replayed"),
+		historyCommand("erase", "Destroy messages of a queue's history for good", "erased"))
 }
 
 // messageCommand is about the messages of the queue that its first argument names, or of an exchange that delays.
@@ -66,6 +68,8 @@ type messagePage struct {
 type browsing struct {
 	count, offset, truncate uint
 	cursor, search          string
+	period
+	history bool
 }
 
 func browseCommand(use, short string, args int) *cobra.Command {
@@ -85,13 +89,15 @@ func browseCommand(use, short string, args int) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return printMessages(q, found)
+		return printMessages(q, found, b.history || b.reason != "")
 	})
 	flags := cmd.Flags()
 	flags.UintVarP(&b.count, "count", "n", 20, "at most this many")
 	flags.UintVar(&b.offset, "offset", 0, "start this many messages from the head")
 	flags.StringVar(&b.cursor, "cursor", "", "go on from where an earlier listing stopped")
 	flags.UintVar(&b.truncate, "truncate", previewBytes, "show this many bytes of each body; with --json the default is 4096")
+	flags.BoolVar(&b.history, "history", false, "the messages that have left the queue and are kept")
+	b.addFlags(cmd)
 	cmd.MarkFlagsMutuallyExclusive("offset", "cursor")
 	return cmd
 }
@@ -101,8 +107,12 @@ func (b browsing) gather(q remoteQueue) (messagePage, error) {
 	found, progress := messagePage{Messages: []record{}, Next: b.cursor}, q.newTicker()
 	for {
 		query := url.Values{"count": {fmt.Sprint(min(b.count-uint(len(found.Messages)), pageMessages))}, "truncate": {fmt.Sprint(b.truncate)}}
+		b.addTo(query)
 		if b.search != "" {
 			query.Set("search", b.search)
+		}
+		if b.history {
+			query.Set("history", "true")
 		}
 		if found.Next != "" {
 			query.Set("cursor", found.Next)
@@ -121,18 +131,21 @@ func (b browsing) gather(q remoteQueue) (messagePage, error) {
 	}
 }
 
-func printMessages(q remoteQueue, page messagePage) error {
+func printMessages(q remoteQueue, page messagePage, history bool) error {
 	if q.json {
 		return printIndented(q.OutOrStdout(), page)
 	}
-	when := "arrived=arrived_at"
-	if q.exchange {
-		when = "due=due_at"
+	when := "state arrived=arrived_at"
+	switch {
+	case q.exchange:
+		when = "state due=due_at"
+	case history:
+		when = "arrived=arrived_at left=left_at as=left_as"
 	}
 	for _, message := range page.Messages {
 		spellTimes(message)
 	}
-	rows := tableOf(page.Messages, parseColumns("id state "+when+" exchange routing-key=routing_key bytes=payload_bytes"))
+	rows := tableOf(page.Messages, parseColumns("id "+when+" exchange routing-key=routing_key bytes=payload_bytes"))
 	rows[0] = append(rows[0], "BODY")
 	for i, message := range page.Messages {
 		body := bodyOf(message)
@@ -150,7 +163,7 @@ func printMessages(q remoteQueue, page messagePage) error {
 
 // spellTimes turns a message's milliseconds into dates.
 func spellTimes(message record) {
-	for _, field := range []string{"arrived_at", "due_at"} {
+	for _, field := range []string{"arrived_at", "due_at", "left_after", "left_at"} {
 		if millis, err := strconv.ParseInt(message.text(field), 10, 64); err == nil {
 			message[field] = json.RawMessage(strconv.Quote(time.UnixMilli(millis).UTC().Format(time.RFC3339)))
 		}
@@ -167,9 +180,9 @@ func bodyOf(message record) string {
 }
 
 func newShowMessageCommand() *cobra.Command {
-	var raw bool
+	var raw, history bool
 	cmd := messageCommand("show QUEUE ID", "Show one message, whole", cobra.ExactArgs(2), func(q remoteQueue, rest []string) error {
-		message, err := readMessages[record](q, url.Values{"id": rest})
+		message, err := readMessages[record](q, url.Values{"id": rest, "history": {strconv.FormatBool(history)}})
 		if err != nil {
 			return err
 		} else if q.json {
@@ -185,6 +198,7 @@ func newShowMessageCommand() *cobra.Command {
 		return PrintRows(q.OutOrStdout(), slices.Concat(message.rows(""), [][]string{{}}, linesOf(body)))
 	})
 	cmd.Flags().BoolVar(&raw, "raw", false, "print only the body: byte for byte, unless to a terminal")
+	cmd.Flags().BoolVar(&history, "history", false, "it has left the queue, and is kept")
 	cmd.MarkFlagsMutuallyExclusive("raw", "json")
 	return cmd
 }

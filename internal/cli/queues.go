@@ -20,7 +20,7 @@ func newQueuesCommand() *cobra.Command {
 	purge := remoteCommand("purge NAME", "Delete the messages that no consumer holds", cobra.ExactArgs(1),
 		func(r *remote, args []string) error { return r.delete("queues", r.vhost(), args[0], "contents") })
 	cmd := queueListing.group("queues", "List and change queues, and their replicas",
-		queueListing.showCommand("Show all that is known of a queue"), newDeclareQueueCommand(), inVHost(purge),
+		queueListing.showCommand("Show all that is known of a queue"), newDeclareQueueCommand(), inVHost(purge), newReadersCommand(), newForgetReaderCommand(),
 		deleteCommand("queues", "Delete a queue and its messages", map[string]string{
 			"if-empty": "refuse if it has messages", "if-unused": "refuse if it has consumers",
 		}))
@@ -56,7 +56,7 @@ func newDeclareQueueCommand() *cobra.Command {
 		}
 		return admin.Put(r.ctx, r.client, d, "queues", r.vhost(), args[0])
 	})
-	cmd.Flags().StringVar(&queueType, "type", "", "classic or quorum; the virtual host has a default")
+	cmd.Flags().StringVar(&queueType, "type", "", "classic, quorum or stream; the virtual host has a default")
 	return d.addFlags(cmd)
 }
 

@@ -52,7 +52,7 @@ func newSetVHostCommand() *cobra.Command {
 	})
 	cmd.Flags().StringVar(&given.Description, "description", "", "what it is for")
 	cmd.Flags().StringSliceVar((*[]string)(&given.Tags), "tags", nil, "labels, with commas between them")
-	cmd.Flags().StringVar(&given.DefaultQueueType, "default-queue-type", "", "classic or quorum, for queues that name no type")
+	cmd.Flags().StringVar(&given.DefaultQueueType, "default-queue-type", "", "classic, quorum or stream, for queues that name no type")
 	cmd.Flags().BoolVar(&protected, protectedFlag, false, "refuse to delete it, until this is set to false")
 	return cmd
 }

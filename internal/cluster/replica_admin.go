@@ -111,9 +111,12 @@ func (a *ReplicaAdmin) command(log *placement.Log, node string, command replicat
 func (a *ReplicaAdmin) describe(log *placement.Log, statuses groupStatus) Replicas {
 	layout, latest, leader := log.Layout(), statuses.latest(), replication.Leader(statuses)
 	r := Replicas{VHost: layout.VHost, Name: layout.Name, Type: "classic", Term: raftcore.Elections(latest.Term), Wanted: log.Plan(nil).Size}
-	if layout.OfExchange {
+	switch {
+	case layout.OfExchange:
 		r.Type = "exchange"
-	} else if layout.Quorum {
+	case layout.Stream:
+		r.Type = "stream"
+	case layout.Quorum:
 		r.Type = "quorum"
 	}
 	for _, node := range layout.Holders {

@@ -96,7 +96,7 @@ func protocolSettings(c *Config) table {
 		{key: "ssl_handshake_timeout", field: scalar(&c.AMQP.TLSHandshakeTimeout, milliseconds(0))},
 		{key: "consumer_timeout", field: scalar(&c.Broker.ConsumerTimeout, unlimitedOr(milliseconds(0)))},
 		{key: "default_consumer_prefetch", field: scalar(&c.AMQP.DefaultPrefetch, integer[uint16](math.MaxUint16))},
-		{key: "default_queue_type", field: scalar(&c.Broker.DefaultQueueType, oneOf("classic", "quorum"))},
+		{key: "default_queue_type", field: scalar(&c.Broker.DefaultQueueType, oneOf("classic", "quorum", "stream"))},
 	}
 }
 

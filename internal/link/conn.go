@@ -86,6 +86,8 @@ type parcel struct {
 	tag uint64
 
 	// These are the flow's.
+	offset                   int64
+	hasOffset                bool
 	inFlight, settled, acked bool
 	// unfit says that the destination has refused it for what it is, and not for where it goes.
 	unfit bool

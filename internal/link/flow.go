@@ -246,7 +246,7 @@ func (f *Flow) regulate(done []*parcel) error {
 		}
 		wanted = 0
 	}
-	if err := f.intake.regulate(demand{wanted: wanted, loose: f.room.Loose, unacked: f.ledger.unacked, acking: done}); err != nil {
+	if err := f.intake.regulate(demand{wanted: wanted, loose: f.room.Loose, finish: f.room.Finish, unacked: f.ledger.unacked, acking: done}); err != nil {
 		return fmt.Errorf("consuming from %s: %w", f.pump.From.URI(), err)
 	}
 	return nil
@@ -293,7 +293,7 @@ func (f *Flow) holdsOn(reason error) bool {
 	switch {
 	case f.pump.Redial == nil || f.failure != nil:
 		return false
-	case f.pump.KeepsSource:
+	case f.pump.KeepsSource || f.pump.Place != nil:
 		return true
 	case blamesMessage(reason):
 		return true // A new flow would not know which message to send alone.

@@ -16,6 +16,8 @@ type intake struct {
 	source        source
 	prefetch      int
 	countsReturns bool
+	// readsStream gives it one consumer for good: another would start again, and what is not acked costs a stream nothing.
+	readsStream bool
 
 	// current is zero while there is no consumer.
 	current, last consumerID
@@ -31,6 +33,8 @@ type demand struct {
 	// wanted is how many more messages the flow can forward. If loose, it can also forward a window more.
 	wanted int64
 	loose  bool
+	// finish says that the flow is ending.
+	finish bool
 	// unacked is how many the flow holds, and acking has those that it is about to ack.
 	unacked int
 	acking  []*parcel
@@ -47,7 +51,7 @@ func (in *intake) regulate(d demand) error {
 	}
 	window := in.windowFor(d)
 	isFull := in.current != 0 && in.unfit[in.current] >= in.window && in.unfitCount < maxUnfitMessages && in.unfitBytes < maxUnfitBytes
-	if window == in.window && !isFull {
+	if window == in.window && (!isFull || in.readsStream) {
 		return nil
 	}
 	old := in.current
@@ -69,7 +73,11 @@ func (in *intake) windowFor(d demand) int {
 	wanted := int(min(d.wanted, int64(4*in.prefetch)))
 	isExact := in.countsReturns && !d.loose
 	switch {
-	case wanted <= 0:
+	case in.readsStream && in.current != 0 && !d.finish:
+		return in.window
+	case in.readsStream && in.last == 0 && wanted > 0:
+		return in.prefetch
+	case wanted <= 0 || in.readsStream:
 		return 0
 	case in.current == 0 && !isExact:
 		return min(in.prefetch, wanted)

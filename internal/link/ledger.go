@@ -5,6 +5,8 @@ import "slices"
 // ledger has the parcels that a source has delivered, and acks them with as few frames as it can.
 type ledger struct {
 	source source
+	// place is nil unless the source is a stream.
+	place *Place
 	// parcels is in order of arrival, and may have acked ones behind its first.
 	parcels []*parcel
 	unacked int
@@ -13,6 +15,9 @@ type ledger struct {
 func (l *ledger) add(delivered []*parcel) {
 	l.parcels = append(l.parcels, delivered...)
 	l.unacked += len(delivered)
+	if l.place != nil {
+		l.place.noteDelivered(delivered)
+	}
 }
 
 // ack takes the parcels that no unsettled one is ahead of together, and the others one by one.
@@ -23,6 +28,9 @@ func (l *ledger) ack(parcels []*parcel) {
 	count := 0
 	for count < len(l.parcels) && l.parcels[count].settled {
 		count++
+	}
+	if l.place != nil && count > 0 {
+		l.place.noteSettled(l.parcels[count-1])
 	}
 	l.ackOnce(l.parcels[:count], true)
 	l.ackOnce(parcels, false)

@@ -1,6 +1,7 @@
 package link
 
 import (
+	"bytes"
 	"context"
 	"maps"
 	"slices"
@@ -46,6 +47,8 @@ type localConsumer struct {
 	*broker.Subscription
 	source *localSource
 	id     consumerID
+	// offsets is for a stream's deliveries.
+	offsets message.OffsetStamper
 }
 
 func (c *localConn) openSource(_ context.Context, name string, arguments message.Table, to *inbox) (source, error) {
@@ -57,6 +60,7 @@ func (c *localConn) openSource(_ context.Context, name string, arguments message
 
 func (s *localSource) consume(id consumerID, prefetch int) (err error) {
 	c := &localConsumer{source: s, id: id}
+	s.request.Prefetch = prefetch
 	if c.Subscription, err = s.session.Subscribe(s.request, c); err != nil {
 		return asRemote(err)
 	}
@@ -111,6 +115,9 @@ func (c *localConsumer) Deliver(deliveries []queue.Delivery) {
 		d := &deliveries[i]
 		s.lastTag++
 		parcels[i] = &parcel{Message: d.Clone(), redelivered: d.Redelivered, consumer: c.id, tag: s.lastTag}
+		if c.Queue().IsStream() {
+			parcels[i].Properties = bytes.Clone(c.offsets.Stamp(d.Properties, uint64(d.ID)))
+		}
 		s.unacked[s.lastTag] = localDelivery{c, d.Held(), d.BodySize(), parcels[i].Large}
 		s.heldBytes += d.BodySize()
 	}

@@ -17,6 +17,8 @@ type Pump struct {
 	Prefetch int
 	// Arguments are the consumer's.
 	Arguments message.Table
+	// Place is set if the queue is a stream.
+	Place *Place
 	// Rewrite, if set, says where a message goes and may change it. One that is not to be forwarded is acked.
 	Rewrite func(m *message.Message, redelivered bool) (forward bool)
 	Target  Target
@@ -58,12 +60,17 @@ var Unlimited = Allowance{Messages: math.MaxInt64, Bytes: math.MaxInt64}
 func (p Pump) Start(ctx context.Context) (*Flow, error) {
 	p.Meter = cmp.Or(p.Meter, new(Meter))
 	f := &Flow{pump: p, inbox: newInbox()}
-	from, err := p.From.openSource(ctx, p.Queue, consumerArguments(p.Arguments), f.inbox)
+	arguments := consumerArguments(p.Arguments)
+	if p.Place != nil {
+		arguments = p.Place.arguments(arguments)
+	}
+	from, err := p.From.openSource(ctx, p.Queue, arguments, f.inbox)
 	if err != nil {
 		return nil, fmt.Errorf("consuming from %s: %w", p.From.URI(), err)
 	}
-	f.ledger.source = from
+	f.ledger.source, f.ledger.place = from, p.Place
 	f.intake = newIntake(from, p.Prefetch, p.From.CountsReturns())
+	f.intake.readsStream = p.Place != nil
 	f.retries = newRetries(p.Target.OneQueue)
 	f.outlet = newOutlet(&f.pump, f.inbox)
 	return f, nil

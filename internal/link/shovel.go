@@ -14,6 +14,7 @@ import (
 	"github.com/warrenmq/warren/internal/definitions"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/policy"
 	"github.com/warrenmq/warren/internal/stats"
 )
 
@@ -81,6 +82,7 @@ type shovel struct {
 	// bufferName is set for a shovel from an exchange.
 	bufferName string
 	quota      quota
+	place      Place
 }
 
 func (s *shovel) spec(b *broker.Broker) spec {
@@ -115,7 +117,7 @@ func (s *shovel) run(ctx context.Context, a *attempt) error {
 		if err := s.undefine(a.broker); err != nil {
 			return fmt.Errorf("deleting the finished shovel: %w", err)
 		}
-		s.quota = quota{}
+		s.quota, s.place = quota{}, Place{}
 		a.closeAll()
 		if !s.awaitRedefinition(ctx, a) {
 			return nil
@@ -146,6 +148,7 @@ func (s *shovel) move(ctx context.Context, a *attempt) error {
 		Redial: a.redialer(func() (Conn, error) { return s.connect(a) }), KeepsSource: isExclusive,
 		Repair: func(to Conn) { _ = s.declareDestination(to) }, // The status already says that messages are refused.
 	}
+	pump.Place = s.placeIn(queue)
 	pump.To, err = s.connect(a)
 	if err != nil && isExclusive && pump.Redial != nil {
 		kept, stop := keepQueue(ctx, from, queue.Name)
@@ -158,6 +161,20 @@ func (s *shovel) move(ctx context.Context, a *attempt) error {
 	a.running()
 	pump.Rewrite = s.rewriter(s.hop(a.broker.ClusterName(), from.URI(), pump.To.URI()))
 	return s.pump(ctx, pump)
+}
+
+// placeIn returns nil unless the source is known to be a stream. AMQP does not say, so a remote one needs an argument that does.
+func (s *shovel) placeIn(source broker.QueueInfo) *Place {
+	_, hasOffset := s.consumerArguments.Get(message.OffsetHeader)
+	queueType, _ := s.source.queueArguments.Text("x-queue-type")
+	if !source.IsStream && !hasOffset && queueType != policy.Stream {
+		return nil
+	}
+	// One that deletes itself may be set again, to copy the same messages.
+	if s.deleteAfter == deleteNever {
+		s.place.Name = "shovel " + s.id.Name
+	}
+	return &s.place
 }
 
 // connect dials the destination, and declares its queue.

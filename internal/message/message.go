@@ -49,7 +49,11 @@ type Message struct {
 	KeyReplaced bool
 	// Rejoined marks a message that was put back at its queue's end after a node was restored. It may have been delivered before.
 	Rejoined bool
-	Format   Format
+	// Replayed marks a copy of a message that an operator has brought back from a queue's history.
+	Replayed bool
+	// FilterHash is that of the value by which a stream's readers pick messages, or zero if it has none.
+	FilterHash uint16
+	Format     Format
 
 	Exchange, RoutingKey []byte
 	// Hidden is the contents of a table with its BCC header, which consumers do not see but which routes its dead letters.

@@ -37,6 +37,7 @@ func (p *Parsed) Read(m *Message) (err error) {
 	m.Priority = p.Properties.Priority
 	m.TTL, m.HasTTL, m.InheritsTTL = 0, p.Properties.Has(FlagExpiration), false
 	m.KeyReplaced, m.Hidden = false, nil
+	m.FilterHash = p.Properties.FilterHash()
 	if m.HasTTL {
 		if m.TTL, err = parseExpiration(p.Properties.Expiration); err != nil {
 			return err

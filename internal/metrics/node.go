@@ -46,6 +46,7 @@ func (s scrape) node(n *stats.Node) {
 		{"rabbitmq_process_open_fds", "Open file descriptors.", gauge, float64(n.DescriptorsUsed)},
 		{"rabbitmq_process_max_fds", "The limit on file descriptors.", gauge, float64(n.DescriptorsLimit)},
 		{"rabbitmq_process_open_tcp_sockets", "Sockets of AMQP clients.", gauge, float64(n.Sockets)},
+		{"warren_stream_messages_overtaken_total", "Messages that retention dropped before a reader got to them.", counter, float64(n.Overtaken)},
 		{"rabbitmq_alarms_memory_used_watermark", "1 during this node's memory alarm.", gauge, flag(n.MemoryAlarm)},
 		{"rabbitmq_alarms_free_disk_space_watermark", "1 during this node's disk alarm.", gauge, flag(n.DiskAlarm)},
 		{"rabbitmq_connections_opened_total", "Connections opened.", counter, count(n.Churn.ConnectionsOpened)},

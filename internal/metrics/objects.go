@@ -21,6 +21,8 @@ var queueGauges = []measure[stats.Queue]{
 	{"rabbitmq_queue_messages_unacked_bytes", "Bodies of unacked messages.", func(q *stats.Queue) int64 { return q.Depth.UnackedBytes }},
 	{"warren_queue_messages_retrying", "Messages past the default delivery limit that wait for their next try.", func(q *stats.Queue) int64 { return int64(q.Depth.Retrying) }},
 	{"warren_queue_messages_dlx", "Dead letters that some target has yet to take.", func(q *stats.Queue) int64 { return int64(q.Depth.Forwarding) }},
+	{"warren_queue_history_messages", "Messages that have left the queue and are kept.", func(q *stats.Queue) int64 { return int64(q.Depth.History) }},
+	{"warren_queue_history_bytes", "Bodies of the messages that are kept.", func(q *stats.Queue) int64 { return q.Depth.HistoryBytes }},
 	{"rabbitmq_queue_consumers", "Consumers of the queue.", func(q *stats.Queue) int64 { return int64(q.Depth.Consumers) }},
 }
 
@@ -119,6 +121,7 @@ func (s scrape) objects(snapshot *stats.Snapshot) {
 	s.clients(snapshot)
 	s.queues(snapshot)
 	s.exits(snapshot)
+	s.readers(snapshot.Readers)
 	kindOf(s, snapshot.Exchanges, func(x *stats.Exchange) []string { return []string{x.VHost, x.Name} }, "vhost", "exchange").
 		counter("rabbitmq_exchange_messages_published_total", "Messages published to the exchange.", snapshot.Total.Messages[stats.Publish],
 			func(x *stats.Exchange) stats.Counter { return x.PublishIn })

@@ -12,6 +12,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/admin"
 	"github.com/warrenmq/warren/internal/definitions"
+	"github.com/warrenmq/warren/internal/policy"
 )
 
 // Choice selects queues. The zero value selects all.
@@ -65,11 +66,13 @@ func (q listedQueue) waiting() int64 { return max(0, q.All-q.ready()-q.Unacked) 
 // isEmpty says that a drain has nothing to take.
 func (q listedQueue) isEmpty() bool { return q.Ready != nil && *q.Ready+q.Unacked == 0 }
 
+func (q listedQueue) isStream() bool {
+	return q.Type == policy.Stream || textOf(q.Arguments, "x-queue-type") == policy.Stream
+}
+
 // untouchable says why a drain must not consume from the queue, if so.
 func (q listedQueue) untouchable() string {
 	switch {
-	case q.Type == "stream" || textOf(q.Arguments, "x-queue-type") == "stream":
-		return "Warren has no streams."
 	case q.Exclusive:
 		return "Only its own connection can read an exclusive queue."
 	case q.AutoDelete:

@@ -7,6 +7,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/definitions"
 	"github.com/warrenmq/warren/internal/message"
+	"github.com/warrenmq/warren/internal/policy"
 )
 
 // compareEntries notes how the entries that are copied will behave differently.
@@ -57,21 +58,21 @@ func (p *Plan) compareParameter(e *entry) {
 const oneCopy = "Warren has one node, so these have one copy until more nodes join."
 
 func (p *Plan) compareMirroring(e *entry, to target) {
-	policy := e.policy()
-	if has(policy, "ha-promote-on-shutdown") || has(policy, "ha-promote-on-failure") {
+	definition := e.policy()
+	if has(definition, "ha-promote-on-shutdown") || has(definition, "ha-promote-on-failure") {
 		p.note(Inactive, "ha-promote-on-* has no effect. An unsynchronised mirror serves only after warren queues recover.", e.String())
 	}
-	if !has(policy, "ha-mode") {
+	if !has(definition, "ha-mode") {
 		return
 	}
 	p.note(Different, "A mirrored queue needs a majority of its copies, as a quorum queue does. Only durable queues are mirrored.", e.String())
 	if len(to.nodes) == 1 {
 		p.note(Different, oneCopy, e.String())
 	}
-	if count, _ := valueOf(policy, "ha-params").AsInt(); count == 2 {
+	if count, _ := valueOf(definition, "ha-params").AsInt(); count == 2 {
 		p.note(Different, "ha-params 2 gives three copies, as two survive no failure.", e.String())
 	}
-	names, _ := valueOf(policy, "ha-params").AsArray()
+	names, _ := valueOf(definition, "ha-params").AsArray()
 	for _, item := range names {
 		if name, _ := item.AsString(); !slices.ContainsFunc(to.nodes, func(n node) bool { return n.Name == name }) {
 			p.note(Different, "The policy names a node that Warren does not have, so no mirror goes there.", fmt.Sprintf("%s: %s", e, name))
@@ -80,7 +81,10 @@ func (p *Plan) compareMirroring(e *entry, to target) {
 }
 
 func (p *Plan) compareQueue(e *entry, from source, to target) {
-	if e.queueType() != "quorum" {
+	if e.queueType() == policy.Stream {
+		p.note(Different, "A stream is read over AMQP 0-9-1 only. A drain copies its messages, but not the offsets that readers have stored.", e.String())
+	}
+	if e.queueType() != policy.Quorum {
 		return
 	}
 	p.note(Different, "On a quorum queue, a requeued message returns to its place, reject-publish refuses the first message over the limit, "+

@@ -124,6 +124,7 @@ func (d *drain) open(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	d.discountStreams(d.queues)
 	return d.lookAtDestinations(ctx)
 }
 
@@ -177,7 +178,7 @@ func (d *drain) watch(ctx context.Context) (settled bool, err error) {
 		}
 		var queues []listedQueue
 		if queues, err = d.from.census(ctx, d.Choice); err == nil {
-			d.queues, countedAt = queues, time.Now()
+			d.queues, countedAt = d.discountStreams(queues), time.Now()
 		} else if ctx.Err() != nil {
 			return false, nil
 		}
@@ -207,7 +208,9 @@ func (d *drain) checkGivingUp(ctx context.Context) (err error) {
 // observe reports whether any message has just moved, or may yet.
 func (d *drain) observe() (busy bool) {
 	for _, m := range d.movers {
-		busy = m.observe() || busy
+		progressed := m.observe()
+		m.noteQuiet(progressed, d.pollInterval())
+		busy = busy || progressed
 	}
 	return busy || slices.ContainsFunc(d.queues, d.isAwaited)
 }
@@ -229,7 +232,7 @@ func (d *drain) schedule(ctx context.Context) {
 			continue
 		}
 		if d.movers[q.queueID] == nil {
-			d.movers[q.queueID] = newMover(q.queueID)
+			d.movers[q.queueID] = newMover(q)
 		}
 		if m := d.movers[q.queueID]; m.ended == nil {
 			waiting = append(waiting, m)

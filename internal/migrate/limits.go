@@ -55,6 +55,9 @@ func (s *site) limits(ctx context.Context, choice Choice) (map[queueID]limits, e
 
 // limitsUnder takes the lowest value of each limit, from the queue's arguments and all that may apply to it.
 func (q listedQueue) limitsUnder(policy definitions.Table, operators []definitions.Table) limits {
+	if q.isStream() {
+		return limits{noLimit, noLimit, noLimit} // Its retention drops what the source's has dropped too.
+	}
 	policies := append([]definitions.Table{q.EffectivePolicy, policy}, operators...)
 	lowest := func(key string) (limit int64, isSet bool) {
 		values := []message.Value{valueOf(q.Arguments, "x-"+key)}

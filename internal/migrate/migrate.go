@@ -36,7 +36,7 @@ func Survey(ctx context.Context, rabbit, warren *admin.Client, options Options) 
 	}
 	p := &Plan{entries: from.entries}
 	p.Source = from.overview.ProductName + " " + from.overview.Version
-	p.leaveOutUnsupported()
+	p.leaveOut(unsupported)
 	if !options.Links {
 		p.leaveOut(startsLink)
 	}

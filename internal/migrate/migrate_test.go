@@ -86,12 +86,12 @@ func TestSurveyReportsEachDifference(t *testing.T) {
 	plan, err := Survey(t.Context(), mockRabbit(t, rabbitAnswers), warren, Options{})
 	must(t, err)
 	want := map[string]string{
-		"has no streams.":        "[queue 'stream' in vhost 'v']",
+		"A stream is read":       "[queue 'stream' in vhost 'v']",
 		"that the broker named":  "[queue 'amq.gen-1' in vhost 'v']",
 		"own identity":           "[global_parameter 'cluster_name']",
 		"for themselves":         "[queue 'federation: x -> far' in vhost 'v']",
 		"type x-random":          "[exchange 'dice' in vhost 'v']",
-		"end of the binding":     "[binding from 'dice' to queue 'q' in vhost 'v' binding from 'hash' to queue 'stream' in vhost 'v']",
+		"end of the binding":     "[binding from 'dice' to queue 'q' in vhost 'v']",
 		`"odd-plugin" not found`: "[odd-plugin 'odd' in vhost 'v']",
 		"shards-per-node":        "[policy 'shards' in vhost 'v']",
 		"no plugins":             "[rabbitmq_mqtt]",
@@ -99,7 +99,6 @@ func TestSurveyReportsEachDifference(t *testing.T) {
 		"Messages stay":          "[queue 'q' in vhost 'v' has 12]",
 		"Shovels":                "[shovel 'away' in vhost 'v' federation-upstream 'up' in vhost 'v']",
 		"ha-promote":             "[policy 'named' in vhost 'v']",
-		"becomes classic":        "[vhost 'logs']",
 		"no password":            "[user 'app']",
 		"this user already":      "[user 'guest']",
 		"needs a majority":       "[operator_policy 'cap' in vhost 'v' policy 'named' in vhost 'v']",
@@ -130,7 +129,7 @@ func TestApplyCopiesThePlanAndCanBeRepeated(t *testing.T) {
 	plan, err := Survey(t.Context(), rabbit, warren, Options{})
 	must(t, err)
 	must(t, plan.Apply(t.Context(), warren))
-	if queues, bindings := len(b.Definitions.List(meta.KindQueue)), len(b.Definitions.List(meta.KindBinding)); !plan.Applied || queues != 2 || bindings != 1 {
+	if queues, bindings := len(b.Definitions.List(meta.KindQueue)), len(b.Definitions.List(meta.KindBinding)); !plan.Applied || queues != 3 || bindings != 2 {
 		t.Errorf("got %d queues and %d bindings", queues, bindings)
 	}
 	warren, err = admin.NewClient(warren.Address(), "guest", "changed")

@@ -32,11 +32,14 @@ type mover struct {
 	moved int64
 	// blocked is the turn's trouble, which outlasts the turn here.
 	blocked string
+
+	isStream, caughtUp bool
+	quietSince         time.Time
 }
 
-func newMover(id queueID) *mover {
-	m := &mover{queueID: id}
-	m.gauge = gauge{queueID: id, meter: &m.meter}
+func newMover(q listedQueue) *mover {
+	m := &mover{queueID: q.queueID, isStream: q.isStream()}
+	m.gauge = gauge{queueID: q.queueID, meter: &m.meter}
 	return m
 }
 

@@ -50,7 +50,7 @@ func (d *drain) conclude(ctx context.Context, settled bool, failure error) (*Out
 	o := &Outcome{Queues: []QueueOutcome{}}
 	queues, err := d.from.census(ctx, d.Choice)
 	if err == nil {
-		d.queues = queues
+		d.queues = d.discountStreams(queues)
 		o.Delayers, err = d.from.delayers(ctx, d.Choice)
 	}
 	o.Settled = settled && err == nil
@@ -79,7 +79,7 @@ func (d *drain) conclude(ctx context.Context, settled bool, failure error) (*Out
 
 // recount asks the queue itself, whose answer is never stale. It tells nothing of unacked messages.
 func (d *drain) recount(ctx context.Context, q *listedQueue) (consumers int64) {
-	if d.movers[q.queueID] == nil {
+	if d.movers[q.queueID] == nil || q.isStream() {
 		return 0
 	}
 	conn, err := d.from.conn(ctx, string(q.VHost))

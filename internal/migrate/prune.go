@@ -1,7 +1,6 @@
 package migrate
 
 import (
-	"bytes"
 	"fmt"
 	"regexp"
 	"slices"
@@ -17,8 +16,6 @@ var exchangeTypes = []string{"direct", "fanout", "topic", "headers", "x-consiste
 // unsupported says why Warren cannot have an entry, if that is plain without trying.
 func unsupported(e *entry) string {
 	switch {
-	case e.section == "queues" && e.queueType() == "stream":
-		return "Warren has no streams."
 	case e.section == "global_parameters" && (e.Name == "cluster_name" || e.Name == "internal_cluster_id"):
 		return "Warren keeps its own identity, or federation between the two brokers would take each message for a loop."
 	case has(e.Arguments, "x-internal-purpose"):
@@ -42,20 +39,6 @@ func startsLink(e *entry) string {
 		return "Shovels and federation upstreams would start at once, and compete with RabbitMQ's. Copy them with --links once the consumers have moved."
 	}
 	return ""
-}
-
-func (p *Plan) leaveOutUnsupported() {
-	p.leaveOut(unsupported)
-	streamsByDefault := regexp.MustCompile(`("default_queue_type"\s*:\s*)"stream"`)
-	for _, e := range p.entries {
-		if e.section != "vhosts" {
-			continue
-		}
-		if changed := streamsByDefault.ReplaceAll(e.raw, []byte(`$1"classic"`)); !bytes.Equal(changed, e.raw) {
-			e.raw = changed
-			p.note(Different, "Warren has no streams, so the default queue type becomes classic.", e.String())
-		}
-	}
 }
 
 // leaveOut drops the entries for which there is a reason, and the bindings that lose an end.

@@ -36,13 +36,19 @@ func (t *turn) run(ctx context.Context) error {
 	}
 	funnel := funnelOf(queue)
 	defer func() { _ = t.to.DeleteExchange(broker.ExchangeDeletion{Name: funnel}) }() // Else the next drain does.
-	flow, err := link.Pump{
+	pump := link.Pump{
 		From: from, To: t.to, Queue: queue, Prefetch: d.Prefetch, Meter: &t.meter,
 		Rewrite: redirect(funnel, d.UserIDToHeader), Target: link.Target{Exchange: &funnel, OneQueue: true, Mandatory: true},
 		// Another drain may have deleted the funnel. If the queue has gone, the next count says so.
 		Repair: func(to link.Conn) { _ = declareFunnel(to, queue) },
 		Redial: t.redial,
-	}.Start(ctx)
+	}
+	if t.isStream {
+		if err = t.copyStream(ctx, &pump); err != nil {
+			return err
+		}
+	}
+	flow, err := pump.Start(ctx)
 	if err != nil {
 		return err
 	}

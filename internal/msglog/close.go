@@ -21,6 +21,9 @@ func (l *Log) Stop(reason error) {
 	if l.IsOpen() {
 		l.janitor.stop()
 	}
+	if l.IsOpen() && l.recorder.tail != nil {
+		close(l.recorder.tail.stopped)
+	}
 	l.owner.Stop(reason)
 	l.progress.Broadcast()
 }

@@ -3,6 +3,7 @@ package msglog
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -25,6 +26,8 @@ type compactor struct {
 	warn     func(doing string, err error)
 	watches  map[*index.Segment]*watch
 	rewrites int
+	// erased is the state's, as of the last sweep, without what is pinned.
+	erased index.Set
 }
 
 // watch is what the compactor has seen of a segment.
@@ -36,6 +39,8 @@ type watch struct {
 	weighed bool
 	// sampled says that compressible is known.
 	sampled, compressible bool
+	// erased counts the erased messages in its range when it was last seen to have none of them.
+	erased uint64
 }
 
 func (c *compactor) hasDeadSegment(retained *index.Set) bool {
@@ -50,7 +55,7 @@ func (c *compactor) hasDeadSegment(retained *index.Set) bool {
 // removeDead deletes the segments with no retained message, and returns the others. A damaged one is kept as evidence.
 func (c *compactor) removeDead(sealed []*index.Segment, retained *index.Set) (survivors []*index.Segment) {
 	var dead []*index.Segment
-	var intact, damaged []*segment.File
+	var intact, damaged, secret []*segment.File
 	for _, s := range sealed {
 		summary := c.catalog.Summary(s)
 		switch {
@@ -59,6 +64,8 @@ func (c *compactor) removeDead(sealed []*index.Segment, retained *index.Set) (su
 			continue
 		case summary.Damaged:
 			damaged = append(damaged, s.File)
+		case c.erased.Len() > 0 && (!summary.Known || summary.LiveCount(&c.erased) > 0):
+			secret = append(secret, s.File)
 		default:
 			intact = append(intact, s.File)
 		}
@@ -69,7 +76,8 @@ func (c *compactor) removeDead(sealed []*index.Segment, retained *index.Set) (su
 		return survivors
 	}
 	c.catalog.Remove(dead)
-	c.discard(intact...)
+	c.discard(intact, c.files.Remove)
+	c.discard(secret, c.files.Destroy)
 	c.store.pager.Forget(damaged...)
 	for _, file := range damaged {
 		c.warn("quarantining a segment", errors.Join(c.files.Quarantine(file), index.RemoveFile(c.store.disk.FS(), file)))
@@ -78,9 +86,11 @@ func (c *compactor) removeDead(sealed []*index.Segment, retained *index.Set) (su
 }
 
 // discard deletes files that the catalog no longer lists. One that stays behind is found dead again at the next open.
-func (c *compactor) discard(files ...*segment.File) {
-	c.forget(files...)
-	c.warn("removing a segment", c.files.Remove(files...))
+func (c *compactor) discard(files []*segment.File, remove func(...*segment.File) error) {
+	if len(files) > 0 {
+		c.forget(files...)
+		c.warn("removing a segment", remove(files...))
+	}
 }
 
 // forget unmaps files, and deletes their indexes.
@@ -156,8 +166,11 @@ func (c *compactor) improveSegment(s *index.Segment, retained *index.Set) (done 
 	if w.live == 0 {
 		return false, nil
 	}
-	sparse := false
-	if !w.weighed && time.Since(w.changed) >= options.CompactAfter {
+	sparse, err := c.holdsErased(s, summary, w)
+	if err != nil {
+		return false, err
+	}
+	if !sparse && !w.weighed && time.Since(w.changed) >= options.CompactAfter {
 		table, err := c.catalog.Load(s)
 		if err != nil {
 			return false, err
@@ -177,6 +190,22 @@ func (c *compactor) improveSegment(s *index.Segment, retained *index.Set) (done 
 		return false, c.rewrite(s, *w, retained, compress || summary.Compressed)
 	}
 	return w.weighed && w.sampled && !w.compressible, nil
+}
+
+func (c *compactor) holdsErased(s *index.Segment, summary index.Summary, w *watch) (bool, error) {
+	inRange := summary.LiveCount(&c.erased)
+	if inRange == w.erased {
+		return false, nil
+	}
+	table, err := c.catalog.Load(s)
+	if err != nil {
+		return false, err
+	}
+	holds := slices.ContainsFunc(table.Spans(), func(span index.Span) bool { return c.erased.CountWithin(span.Run) > 0 })
+	if !holds {
+		w.erased = inRange
+	}
+	return holds, nil
 }
 
 // isWasteful reports whether a rewrite would free half of a segment, and enough to matter.
@@ -204,7 +233,7 @@ func (c *compactor) rewrite(s *index.Segment, w watch, retained *index.Set, comp
 	table, began := new(index.Table), time.Now()
 	rested := began
 	file, err := c.files.Rewrite(s.File, segment.Rewrite{
-		Live: retained.Contains, Compress: compress, Bridge: true,
+		Live: retained.Contains, Compress: compress, Bridge: c.catalog.Summary(s).LiveCount(&c.erased) == 0,
 		Written: func(r *segment.Record) error {
 			table.Note(r)
 			if c.stopping.Load() {

@@ -5,6 +5,7 @@
 //	Copy    this node's copy of one log, for as long as the node holds it
 //	Log     that copy from when it is opened until its leadership ends
 //	Writer  appends to a Log that this node serves, and waits for commits
+//	Tail    how far a Log is committed, for readers on any copy
 //
 // A log drives a State, which sees each entry as it is appended, on followers
 // too. The State says which messages are retained, and the log keeps their bytes

@@ -145,6 +145,9 @@ func (j *janitor) upkeep() {
 			l.reader.hasWarmed = false
 		}
 	}
+	if swept.synced && j.rollIfErased() {
+		finished = false
+	}
 	quiet := time.Since(j.lastUsed)
 	isQuietFor := func(d time.Duration) bool { return !j.used && l.stopped == nil && quiet >= d }
 	if swept.synced && isQuietFor(options.CompactAfter) && j.retireActive(&swept.retained, quiet) {
@@ -181,6 +184,8 @@ func (j *janitor) sweep() (swept sweep) {
 	}
 	segments, raft, asOf := r.catalog.Segments(), r.raft, l.writer.LastIndex()
 	swept = sweep{retained: r.retained(), pinned: !r.pins.isEmpty()}
+	j.compactor.erased = r.state.Erased().Clone()
+	j.compactor.erased.RemoveSet(&swept.retained)
 	dead := j.links.findDead(&swept.retained)
 	defer func() { j.links.finish(dead, swept.reclaimed) }()
 	err := l.files.Broken()
@@ -235,6 +240,18 @@ func (j *janitor) isDrained(segments []*index.Segment) bool {
 	r := j.log.recorder
 	return len(segments) == 1 && r.state.Retained().Len() == 0 && r.pins.isEmpty() &&
 		j.compactor.hasDeadSegment(r.state.Retained()) && slices.Equal(segments, r.catalog.Segments())
+}
+
+// rollIfErased starts a new file if the active segment has an erased message, and reports whether it has.
+func (j *janitor) rollIfErased() bool {
+	l, c := j.log, &j.compactor
+	segments := c.catalog.Segments()
+	if l.stopped != nil || len(segments) == 0 || c.catalog.Summary(segments[len(segments)-1]).LiveCount(&c.erased) == 0 {
+		return false
+	}
+	j.unsynced = true
+	l.Warn("starting a segment", l.files.Roll())
+	return true
 }
 
 // retireActive starts a new file in a quiet log if its active segment is worth rewriting, and reports whether it did.

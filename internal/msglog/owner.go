@@ -46,6 +46,10 @@ type State interface {
 	Expect(run index.Run)
 	// Retained returns the messages whose bytes must stay, in a set that lasts until the next entry.
 	Retained() *index.Set
+	// Unsettled returns those of them that consumers have yet to finish with, which alone are worth a rescue.
+	Unsettled() *index.Set
+	// Erased returns the messages whose bytes must not stay, even in a file that is otherwise worth keeping.
+	Erased() *index.Set
 }
 
 // Owner is the layer above one Log, and hears when there is work for it. All

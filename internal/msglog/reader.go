@@ -90,6 +90,11 @@ func (s *Scanner) ReadEnvelope(id segment.MessageID) (m *message.Message, lost i
 	return m, lost, err
 }
 
+// Skip is index.Catalog.Skip.
+func (s *Scanner) Skip(within index.Run, search index.Search) (index.Run, error) {
+	return s.reader.Skip(within, search)
+}
+
 // Close gives up its memory.
 func (s *Scanner) Close() {
 	s.reader.Wait()

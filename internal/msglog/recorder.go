@@ -26,6 +26,8 @@ type recorder struct {
 	state   State
 	catalog *index.Catalog
 	pins    Pins
+	// tail is nil until it is first opened.
+	tail *Tail
 	// raft is nil unless the log is replicated. Missing then has the messages that this copy may have no body for.
 	raft    *replication.LogState
 	missing index.Set
@@ -121,6 +123,9 @@ func (r *recorder) Apply(record *segment.Record) {
 		return
 	}
 	r.pins.noteAdded(added)
+	if r.tail != nil && added.Len() > 0 {
+		r.tail.added = added.Next
+	}
 	if record.Flags&segment.FlagFiled != 0 {
 		r.linked.Add(index.One(record.First))
 	}

@@ -29,13 +29,13 @@ func (c *Copy) Release() error {
 	return c.current.Load().release()
 }
 
-// Rescue saves all the retained messages, for them to rejoin the queue that has the log's name.
+// Rescue saves all the unsettled messages, for them to rejoin the queue that has the log's name.
 func (o *Offline) Rescue() error { return o.log.rescue(0) }
 
-// rescue is for the retained messages that entries after an index added. The caller does not hold the lock.
+// rescue is for the unsettled messages that entries after an index added. The caller does not hold the lock.
 func (l *Log) rescue(after uint64) error {
 	l.Lock()
-	ids := l.recorder.state.Retained().Clone()
+	ids := l.recorder.state.Unsettled().Clone()
 	l.Unlock()
 	if after > 0 {
 		added, err := addedAfter(filesOf(l.recorder.catalog.Segments()), after)

@@ -35,7 +35,7 @@ func (w *Writer) Append(batch *segment.Batch, first segment.MessageID) (spent bo
 		l.end(ErrMoved)
 		return false, ErrMoved
 	}
-	spent = l.files.Broken() == nil
+	spent = l.files.Broken() == nil && !w.IsFull()
 	err = w.write(func() error { return l.files.AppendBatch(batch, first) })
 	if err == nil {
 		l.reader.Fresh = true
@@ -80,6 +80,7 @@ func (w *Writer) appendEntries(entries []segment.Record) error {
 		}
 	}
 	l.recorder.recountMissing()
+	l.recorder.tail.catchUp()
 	return nil
 }
 
@@ -118,12 +119,16 @@ func (w *Writer) heal() error {
 }
 
 // Confirm has a waiter called once all that has been appended is as safe as a publisher
-// is promised. It reports false, and does not call it, if that needs no wait.
+// is promised. It reports false, and does not call it, if that needs no wait. It follows each publish,
+// with a nil waiter if nobody wants a confirm, as the log's tail shares the same sync.
 func (w *Writer) Confirm(persistent bool, waiter segment.Waiter) (waiting bool) {
 	l := w.log
+	if tail := l.recorder.tail; tail.isBehind() {
+		persistent, waiter = true, tail.await(waiter)
+	}
 	active, _ := l.files.Active()
 	switch {
-	case active == nil || l.spec.Class == segment.Transient:
+	case waiter == nil || active == nil || l.spec.Class == segment.Transient:
 		return false
 	case l.recorder.raft != nil:
 		l.recorder.raft.AfterCommit(w.LastIndex(), waiter)
@@ -220,6 +225,16 @@ func (w *Writer) AwaitCommit() error {
 		return err
 	}
 	return w.log.files.SyncUnlocked(w.log)
+}
+
+// AwaitRecorded is AwaitCommit, except that a local log on a full disk goes on from what it has in memory, as its readers must.
+func (w *Writer) AwaitRecorded() error {
+	l := w.log
+	isSynced := l.files.Broken() == nil && l.files.SyncedIndex() >= w.LastIndex()
+	if l.recorder.raft == nil && (isSynced || w.IsFull()) {
+		return nil
+	}
+	return w.AwaitCommit()
 }
 
 // AwaitRemoval is AwaitCommit for an operator's removal of messages. On a local log that stands

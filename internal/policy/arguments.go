@@ -12,7 +12,11 @@ import (
 const (
 	Classic = "classic"
 	Quorum  = "quorum"
+	Stream  = "stream"
 )
+
+// QueueTypes has them all.
+var QueueTypes = []string{Classic, Quorum, Stream}
 
 // maxArgumentBytes leaves room for a declaration in a segment's header.
 const maxArgumentBytes = 128 << 10
@@ -40,11 +44,13 @@ var queueArguments = []argument{
 	{"x-single-active-consumer", anyBool},
 	{"x-delivery-limit", anyInteger},
 	{"x-quorum-initial-group-size", positive},
+	{"x-keep-acked", ageRule},
+	{"x-keep-acked-bytes", nonNegative},
 }
 
 // looseQueueArguments are checked, but may differ between declarations.
 var looseQueueArguments = []argument{
-	{"x-queue-type", supported("queue type", Classic, Quorum)},
+	{"x-queue-type", supported("queue type", QueueTypes...)},
 	{"x-consumer-timeout", nonNegative},
 	{"x-queue-leader-locator", locatorRule},
 	{"x-queue-master-locator", locatorRule},

@@ -20,6 +20,9 @@ var comparedArguments = map[string][]string{
 		"x-max-in-memory-length", "x-max-in-memory-bytes", "x-overflow", "x-single-active-consumer", "x-queue-type",
 		"x-quorum-initial-group-size", "x-delivery-limit", "x-message-ttl",
 	},
+	Stream: {
+		"x-max-length-bytes", "x-queue-type", "x-max-age", "x-stream-max-segment-size-bytes", "x-initial-cluster-size", "x-queue-leader-locator",
+	},
 }
 
 // Comparison checks that a declaration is the same as the one that is there. Its errors name the owner.

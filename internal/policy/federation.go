@@ -66,11 +66,11 @@ func (s *Set) FederatedExchange(x *meta.Exchange) (Federated, bool) {
 	return Federated{Exchange: x, Upstreams: chosen.upstreams, PolicyUser: chosen.source.User}, true
 }
 
-// FederatedQueue reports whether a queue is federated. Exclusive ones and federation's own buffers never are.
+// FederatedQueue reports whether a queue is federated. Exclusive ones, streams and federation's own buffers never are.
 func (s *Set) FederatedQueue(q *meta.Queue) (Federated, bool) {
 	chosen := choose(s.ordinary, targetOf(q), q.Name)
 	_, isBuffer := q.Arguments.Get("x-internal-purpose")
-	if chosen.upstreams == nil || q.Owner != "" || isBuffer {
+	if chosen.upstreams == nil || q.Owner != "" || q.Type == Stream || isBuffer {
 		return Federated{}, false
 	}
 	return Federated{Queue: q, Upstreams: chosen.upstreams, PolicyUser: chosen.source.User}, true

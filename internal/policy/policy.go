@@ -4,6 +4,7 @@
 //	policy.go       parsing one policy
 //	set.go          a virtual host's policies: choosing one, and merging it with an operator's
 //	settings.go     what a queue's arguments and policies ask for together
+//	stream.go       the arguments of streams and their readers, and the ages that they and histories have
 //	upgrade.go      bringing the policies of storage format 1 up to date
 //
 // It takes no lock and does no I/O. Its errors are for clients, in RabbitMQ's words where that has any.
@@ -44,7 +45,7 @@ type policy struct {
 	upstreams *Upstreams
 }
 
-// keys are those of a definition that either RabbitMQ 3 or 4 accepts, with whether an operator policy may have them.
+// keys are those of a definition that RabbitMQ 3, RabbitMQ 4 or only Warren accepts, with whether an operator policy may have them.
 var keys = map[string]struct {
 	rule     rule
 	operator bool
@@ -77,17 +78,24 @@ var keys = map[string]struct {
 	"federation-upstream-set":       {anyText, false},
 	"federation-upstream-pattern":   {anyText, false},
 	"initial-cluster-size":          {positive, false},
-	"max-age":                       {anyText, false},
-	"stream-max-segment-size-bytes": {nonNegative, false},
-	"stream-filter-size-bytes":      {nonNegative, false},
+	"max-age":                       {ageRule, false},
+	"stream-max-segment-size-bytes": {segmentSizeRule, false},
+	"stream-filter-size-bytes":      {filterSizeRule, false},
+	"keep-acked":                    {ageRule, true},
+	"keep-acked-bytes":              {nonNegative, true},
 }
 
-// A policy's apply-to is one of these. A queue's type followed by "_queues" is its target.
-var targets = []string{"all", exchangeTarget, "queues", "classic_queues", "quorum_queues", "streams"}
+// A policy's apply-to is one of these.
+var targets = []string{"all", exchangeTarget, "queues", "classic_queues", "quorum_queues", streamTarget}
 
-const exchangeTarget = "exchanges"
+const exchangeTarget, streamTarget = "exchanges", "streams"
 
-func targetOf(q *meta.Queue) string { return q.Type + "_queues" }
+func targetOf(q *meta.Queue) string {
+	if q.Type == Stream {
+		return streamTarget
+	}
+	return q.Type + "_queues"
+}
 
 // Is reports whether a parameter is a policy or an operator policy.
 func Is(p *meta.Parameter) bool {

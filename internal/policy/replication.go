@@ -19,6 +19,8 @@ type Replication struct {
 	Count int
 	// Quorum says that it is never served from one node while it waits for the others.
 	Quorum bool
+	// Stream says that it is one. It is replicated as a quorum queue is.
+	Stream bool
 	// Manual says that a new mirror takes only new messages until it is synchronised, BatchSize messages at a time.
 	Manual    bool
 	BatchSize int
@@ -28,6 +30,11 @@ type Replication struct {
 func (r *Replication) Wanted() bool { return r.All || len(r.Names) > 0 || r.Count > 1 }
 
 func replicationOf(q *meta.Queue, definition message.Table) Replication {
+	if q.Type == Stream {
+		// By default it is on every node, so that each can serve its own readers.
+		count := countIn(q.Arguments, "x-initial-cluster-size", countIn(definition, "initial-cluster-size", math.MaxInt32))
+		return Replication{Quorum: true, Stream: true, Count: count}
+	}
 	r := Replication{Quorum: q.Type == Quorum, BatchSize: countIn(definition, "ha-sync-batch-size", 0)}
 	if r.Quorum {
 		initial := countIn(q.Arguments, "x-quorum-initial-group-size", defaultGroupSize)

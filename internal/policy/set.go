@@ -68,6 +68,11 @@ var foreignKeys = map[string][]string{
 		"queue-mode", "ha-mode", "ha-params", "ha-sync-mode", "ha-promote-on-shutdown", "ha-promote-on-failure", "queue-master-locator",
 		"max-age", "stream-max-segment-size-bytes", "initial-cluster-size",
 	},
+	streamTarget: {
+		"message-ttl", "expires", "max-length", "overflow", "dead-letter-exchange", "dead-letter-routing-key", "dead-letter-strategy",
+		"delivery-limit", "max-in-memory-length", "max-in-memory-bytes", "target-group-size", "queue-mode", "queue-version",
+		"ha-mode", "ha-params", "ha-sync-mode", "ha-promote-on-shutdown", "ha-promote-on-failure", "queue-master-locator",
+	},
 }
 
 // covers reports whether the policy's apply-to takes in a target.

@@ -41,19 +41,18 @@ func (s *Set) ForQueue(state *meta.State, q *meta.Queue, consumerTimeout time.Du
 	applied := s.appliedTo(q, state.FeatureLevel())
 	from := sources{arguments: q.Arguments, policy: applied.Definition}
 	settings := &Settings{
-		Queue:           configOf(q, from),
-		Replication:     replicationOf(q, applied.Definition),
-		Policies:        applied,
-		MessageTTL:      from.limit("message-ttl"),
-		Expires:         milliseconds(from.limit("expires").Value),
-		ConsumerTimeout: consumerTimeout,
+		Queue: configOf(q, from), Replication: replicationOf(q, applied.Definition), Policies: applied, ConsumerTimeout: consumerTimeout,
 	}
-	settings.Queue.InheritedTTL = inheritedTTL(state, q, settings.MessageTTL)
-	settings.DeadLetter.Exchange, settings.Queue.DeadLetters = from.text("dead-letter-exchange")
-	settings.DeadLetter.RoutingKey, settings.DeadLetter.ReplacesKey = from.text("dead-letter-routing-key")
 	if timeout := from.limit("consumer-timeout"); timeout.Set {
 		settings.ConsumerTimeout = milliseconds(timeout.Value)
 	}
+	if q.Type == Stream {
+		return settings // A policy that names streams may have a queue's keys, which mean nothing here.
+	}
+	settings.MessageTTL, settings.Expires = from.limit("message-ttl"), milliseconds(from.limit("expires").Value)
+	settings.Queue.InheritedTTL = inheritedTTL(state, q, settings.MessageTTL)
+	settings.DeadLetter.Exchange, settings.Queue.DeadLetters = from.text("dead-letter-exchange")
+	settings.DeadLetter.RoutingKey, settings.DeadLetter.ReplacesKey = from.text("dead-letter-routing-key")
 	return settings
 }
 
@@ -74,6 +73,9 @@ func LaneOf(q *meta.Queue, priority uint8) segment.Lane {
 }
 
 func configOf(q *meta.Queue, from sources) fsm.Config {
+	if q.Type == Stream {
+		return streamConfigOf(from)
+	}
 	isQuorum := q.Type == Quorum
 	strategy, _ := from.text("dead-letter-strategy")
 	mode, _ := from.text("queue-mode")
@@ -91,6 +93,7 @@ func configOf(q *meta.Queue, from sources) fsm.Config {
 		SingleActiveConsumer: singleActive,
 		Transient:            !q.Survives(),
 		Lazy:                 mode == "lazy",
+		Keep:                 historyOf(from),
 	}
 	switch limit := from.limit("delivery-limit"); {
 	case limit.Set && limit.Value >= 0:

@@ -20,23 +20,16 @@ type Loan struct {
 	copied map[segment.LogID]*index.Set
 }
 
-// Borrow takes the queued ones among some messages or, with none named, those that the query
-// comes to. It takes no more than one page, and passes over those that are not ready or retrying.
-func (q *Queue) Borrow(ids []segment.MessageID, query Query) (*Loan, error) {
+// Borrow takes the queued messages that a query comes to. It takes no
+// more than one page, and passes over those that are not ready or retrying.
+func (q *Queue) Borrow(query Query) (*Loan, error) {
 	q.log.Lock()
 	defer q.log.Unlock()
 	if err := q.log.Serve(); err != nil {
 		return nil, err
 	}
 	d := q.driver
-	wanted := d.machine.Queued()
-	if len(ids) > 0 {
-		var named index.Set
-		for _, id := range ids {
-			named.Add(index.One(id))
-		}
-		wanted = named.Common(&wanted)
-	}
+	wanted := among(new(d.machine.Queued()), query.IDs)
 	loan := &Loan{q: q}
 	query.MaxBody = -1
 	var err error

@@ -36,6 +36,13 @@ type Query struct {
 	Search []byte
 	// Pin, unless zero, reads the messages that were pinned under it and not the live ones.
 	Pin uint64
+	// History reads the messages that have left: in any way, or only as How says.
+	History bool
+	How     fsm.Ending
+	// IDs, unless empty, has the only ones to look at.
+	IDs []segment.MessageID
+	// Since and Until bound their arrival, both included. Zero is no bound.
+	Since, Until fsm.Time
 }
 
 // Entry is a copy of a stored message.
@@ -107,7 +114,29 @@ func (query *Query) countBeforeStart(set *index.Set, lane index.Run) uint64 {
 	return set.CountWithin(lane)
 }
 
+// skipEarlier takes the start of each lane out of a set, as far as the index shows that it arrived before Since.
+func (query *Query) skipEarlier(scanner *msglog.Scanner, ids *index.Set) error {
+	for _, lane := range lanesInOrder(ids) {
+		for rest := lane; ; {
+			found, err := scanner.Skip(rest, index.Search{Since: query.Since})
+			if err != nil {
+				return err
+			}
+			next, more := ids.Seek(found.First)
+			if !more || next.First >= lane.Next || found.Contains(next.First) {
+				ids.Remove(index.Run{First: lane.First, Next: found.First})
+				break
+			}
+			rest.First = next.First
+		}
+	}
+	return nil
+}
+
 func (query *Query) matches(m *message.Message) (bool, error) {
+	if query.Since != 0 && m.Time < query.Since || query.Until != 0 && m.Time > query.Until {
+		return false, nil
+	}
 	if bytes.Contains(m.RoutingKey, query.Search) || bytes.Contains(m.Body, query.Search) || bytes.Contains(m.Properties, query.Search) {
 		return true, nil
 	}
@@ -124,15 +153,20 @@ func (q *Queue) Browse(query Query) (Page, error) {
 	if err := q.log.Serve(); err != nil {
 		return Page{}, err
 	}
-	ids, err := q.browsable(query.Pin)
+	ids, err := q.browsable(&query)
 	if err != nil {
 		return Page{}, err
 	}
 	var page Page
 	q.log.Unlocked(func() { page, err = readPage(q.log, &ids, &query) })
+	if query.History {
+		page.Entries = describeDeparted(q.driver.state, page.Entries)
+	}
 	for i := range page.Entries {
 		e := &page.Entries[i]
-		e.Place, e.Fate = q.driver.machine.Describe(e.ID)
+		if !query.History {
+			e.Place, e.Fate = q.driver.machine.Describe(e.ID)
+		}
 		if e.InheritsTTL {
 			q.config.InheritedTTL.Bound(&e.Message)
 		}
@@ -140,22 +174,57 @@ func (q *Queue) Browse(query Query) (Page, error) {
 	return page, err
 }
 
-// browsable returns the messages that are pinned under a token or, if that is zero, the live ones.
-func (q *Queue) browsable(pin uint64) (index.Set, error) {
-	if pin == 0 {
-		return q.driver.state.Contents(), nil
+// describeDeparted says how each entry left, and drops those that have gone from the history while they were read.
+func describeDeparted(state *fsm.State, entries []Entry) []Entry {
+	var ids index.Set
+	for i := range entries {
+		ids.Add(index.One(entries[i].ID))
 	}
-	pinned, err := q.log.Pins().Use(pin)
-	if err != nil {
-		return index.Set{}, err
+	departureOf := state.Departures(&ids)
+	for i := range entries {
+		entries[i].Left = departureOf(entries[i].ID)
 	}
-	return pinned.Clone(), nil
+	return slices.DeleteFunc(entries, func(e Entry) bool { return e.Left.How == fsm.NotKept })
+}
+
+// browsable returns the messages that a query goes through.
+func (q *Queue) browsable(query *Query) (ids index.Set, err error) {
+	switch {
+	case query.Pin != 0:
+		pinned, err := q.log.Pins().Use(pinToken(query.Pin, query.History))
+		if err != nil {
+			return ids, err
+		}
+		ids = pinned.Clone()
+	case query.History:
+		ids = q.driver.state.History(query.How)
+	default:
+		ids = q.driver.state.Contents()
+	}
+	return among(&ids, query.IDs), nil
+}
+
+// among returns those of some named messages that are in a set or, with none named, the set.
+func among(set *index.Set, ids []segment.MessageID) index.Set {
+	if len(ids) == 0 {
+		return *set
+	}
+	var named index.Set
+	for _, id := range ids {
+		named.Add(index.One(id))
+	}
+	return named.Common(set)
 }
 
 // readPage waits for the disk, so the caller does not hold the lock.
 func readPage(log *msglog.Log, ids *index.Set, query *Query) (page Page, err error) {
 	page.Total = ids.Len()
 	err = log.Scan(func(scanner *msglog.Scanner) error {
+		if query.Since != 0 {
+			if err := query.skipEarlier(scanner, ids); err != nil {
+				return err
+			}
+		}
 		size, started := 0, time.Now()
 		outOfTime := func() bool { return page.Scanned%64 == 63 && (time.Since(started) > maxScanTime || log.IsStopping()) }
 		for id, position := range query.walk(ids) {

@@ -7,6 +7,8 @@
 //	turn     one run of steps: it performs their effects
 //	round    reads messages to answer a step's questions, and gathers deliveries
 //	appender writes what a step has admitted of a publish
+//	Stream, View  a stream's calls on its leader, and its committed messages on any copy
+//	History  the calls that change what a queue keeps of the messages that have left it
 //
 // The driver has no goroutine. Whoever brings work (a publisher, an ack, a loaded
 // page, a timer) takes the log's lock and runs one bounded turn, which never waits

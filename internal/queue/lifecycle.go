@@ -27,15 +27,14 @@ func (q *Queue) Survey() {
 		q.openOrRetry()
 		return
 	}
-	messages, bytes := state.Size()
-	q.surveyed = &Status{Ready: int(messages), ReadyBytes: bytes}
+	q.surveyed, q.surveyedPositions = new(state.Status()), state.Positions()
 	q.alarm.setBy(idleUntil)
 }
 
 // Protect gives parity to the messages of a queue that Survey left closed.
 func (q *Queue) Protect() {
 	q.log.Lock()
-	hasMessages := q.surveyed != nil && q.surveyed.Ready > 0
+	hasMessages := q.surveyed != nil && q.surveyed.Ready+q.surveyed.History > 0
 	q.log.Unlock()
 	if hasMessages {
 		q.log.ProtectSealed()
@@ -82,6 +81,9 @@ func (q *Queue) configure(config fsm.Config) {
 
 // takesFrom reports whether a change of configuration may remove some of a closed queue's messages.
 func takesFrom(closed *Status, before, after *fsm.Config) bool {
+	if after.Keep != before.Keep && (closed.History > 0 || closed.Segments > 1) {
+		return true
+	}
 	return closed.Ready > 0 && (after.InheritedTTL != before.InheritedTTL || after.Exceeded(uint64(closed.Ready), closed.ReadyBytes))
 }
 
@@ -122,7 +124,7 @@ func (logOwner) NewState() msglog.State { return new(fsm.State) }
 
 func (o logOwner) Start(writer *msglog.Writer) {
 	q := o.q
-	q.surveyed = nil
+	q.surveyed, q.surveyedPositions = nil, nil
 	q.driver = newDriver(q, writer)
 	q.log.Reader().SetLazy(q.config.Lazy)
 	q.driver.run(&fsm.Resumed{LastIndex: writer.LastIndex()})
@@ -168,12 +170,12 @@ func (o logOwner) Discard(writer *msglog.Writer, lost *index.Set) index.Set {
 	}
 	// A leader that lacks messages does not serve until they are given up.
 	state := stateOf(q.log)
-	live := lost.Common(state.Retained())
-	appendAll(writer, state.LossCommands(&live))
+	retained, live := lost.Common(state.Retained()), lost.Common(state.Unsettled())
+	appendAll(writer, state.LossCommands(&retained))
 	if live.Len() > 0 {
 		q.outlet.Count(stats.Damaged, live.Len())
 	}
-	return live
+	return retained
 }
 
 // stateOf returns an open log's state, which is one that NewState made.

@@ -1,5 +1,11 @@
 package queue
 
+import (
+	"cmp"
+
+	"github.com/warrenmq/warren/internal/queue/fsm"
+)
+
 // PinStep is a step in keeping a queue's messages of one moment readable.
 type PinStep uint8
 
@@ -13,19 +19,30 @@ const (
 	EndPin
 )
 
-// Pin takes a step for the pin with a token of the caller's, and returns how many messages it has.
+// pinToken gives a pin's history a token of its own, so that a message which leaves meanwhile still counts as live.
+func pinToken(token uint64, ofHistory bool) uint64 {
+	if ofHistory {
+		return ^token
+	}
+	return token
+}
+
+// Pin takes a step for the pin with a token of the caller's. It returns how many messages that has, with the history's.
 func (q *Queue) Pin(token uint64, step PinStep) (uint64, error) {
 	q.log.Lock()
 	defer q.log.Unlock()
 	if err := q.log.Serve(); err != nil {
 		return 0, err
 	}
-	pins := q.log.Pins()
+	pins, state, historyToken := q.log.Pins(), q.driver.state, pinToken(token, true)
 	if step == BeginPin {
-		pins.Begin(token, q.driver.state.Contents())
+		pins.Begin(token, state.Contents())
+		pins.Begin(historyToken, state.History(fsm.NotKept))
+		pins.Fix(historyToken)
 	}
-	pinned, err := pins.Use(token)
-	if err != nil {
+	live, err := pins.Use(token)
+	history, historyErr := pins.Use(historyToken)
+	if err = cmp.Or(err, historyErr); err != nil {
 		return 0, err
 	}
 	switch step {
@@ -33,7 +50,8 @@ func (q *Queue) Pin(token uint64, step PinStep) (uint64, error) {
 		pins.Fix(token)
 	case EndPin:
 		pins.End(token)
+		pins.End(historyToken)
 		q.log.Touch()
 	}
-	return pinned.Len(), nil
+	return live.Len() + history.Len(), nil
 }

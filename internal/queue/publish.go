@@ -30,7 +30,7 @@ func (t *turn) publish(batch *segment.Batch, persistent bool, receipt Receipt) (
 	if errors.Is(t.driver.log.Stopped(), ErrMoved) {
 		return false, ErrMoved
 	}
-	waiting = err == nil && receipt != nil && t.driver.writer.Confirm(persistent, receipt)
+	waiting = err == nil && t.driver.writer.Confirm(persistent, receipt)
 
 	var few [2]fsm.Event
 	events := few[:0]

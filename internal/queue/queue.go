@@ -23,8 +23,9 @@ type Queue struct {
 	// The rest is guarded by the log's lock.
 	config fsm.Config
 	alarm  alarm
-	// surveyed is what the seal said of a stored queue that is not open yet.
-	surveyed *Status
+	// These are what the seal said of a stored queue that is not open yet.
+	surveyed          *Status
+	surveyedPositions []fsm.Position
 	// driver is set once this node serves the log.
 	driver *driver
 }

@@ -165,7 +165,7 @@ func (r *round) deliver(offer *fsm.Offer, cutoff fsm.Time) bool {
 			return false
 		}
 		delivery := r.nextDelivery(c)
-		delivery.Message, delivery.ID, delivery.Redelivered = *m, id, offer.Redelivered || m.Rejoined
+		delivery.Message, delivery.ID, delivery.Redelivered = *m, id, offer.Redelivered || m.Rejoined || m.Replayed
 		if offer.Redelivered {
 			delivery.Returns = d.state.Returns(id)
 		}

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"sync"
 	"time"
+
+	"github.com/warrenmq/warren/internal/queue/fsm"
 )
 
 const (
@@ -58,6 +60,8 @@ type Report struct {
 	Serves bool
 	// IdleSince is zero while it is in use.
 	IdleSince time.Time
+	// Positions are those of a stream's named readers, where it is served.
+	Positions []fsm.Position
 }
 
 // statusCache lets observers do without a queue's lock while a slow disk holds it.
@@ -91,12 +95,11 @@ func (q *Queue) report() Report {
 	case q.log.Stopped() != nil:
 		return Report{}
 	case !q.log.IsOpen():
-		return Report{Status: q.currentStatus(), IdleSince: q.created}
+		return Report{Status: q.currentStatus(), IdleSince: q.created, Positions: q.surveyedPositions}
 	case q.driver == nil:
-		messages, bytes := stateOf(q.log).Size()
-		return Report{Status: Status{Ready: int(messages), ReadyBytes: bytes}}
+		return Report{Status: stateOf(q.log).Status()}
 	}
-	report := Report{Status: q.currentStatus()}
+	report := Report{Status: q.currentStatus(), Positions: q.driver.state.Positions()}
 	lastUsed, unused := q.log.LastUsed()
 	lastUsed = cmp.Or(lastUsed, q.created)
 	if unused && time.Since(lastUsed) >= idleAfter {

@@ -21,6 +21,9 @@ var (
 	// ErrRefused reports that a target's length limit kept a message out.
 	ErrRefused = errors.New("the queue is at its length limit")
 
+	// ErrTooManyReaders reports a new name in a stream that has MaxPositions.
+	ErrTooManyReaders = errors.New("has too many named readers")
+
 	errUncertain = errors.New("the answer to a resent batch was lost, and some of it may have been refused")
 )
 
@@ -93,6 +96,18 @@ type ConsumerOptions struct {
 	NoAck, Exclusive bool
 	// CancelOnFailover is for the layer above, which otherwise moves the consumer to the next leader.
 	CancelOnFailover bool
+	// Stream is for the layer above too. It is set for a stream's reader, which the queue knows nothing of.
+	Stream *StreamOptions
+}
+
+// StreamOptions say what a reader is to get of a stream.
+type StreamOptions struct {
+	// Name tells an operator who it is.
+	Name string
+	From segment.MessageID
+	// Resumes says that From was in the stream, so a reader that finds it gone has missed messages.
+	Resumes bool
+	Filter  message.Filter
 }
 
 // Consumer is a subscription to a queue.

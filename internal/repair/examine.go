@@ -15,9 +15,12 @@ import (
 type examination struct {
 	Report
 	files []examinedFile
-	live  index.Set
+	// live includes a queue's history.
+	live index.Set
 	// lost starts as live, and loses each message that is found.
 	lost index.Set
+	// absent has the lost messages, and the unfetched.
+	absent index.Set
 	// unfetched counts the live messages that are absent because a replica has yet to fetch them.
 	unfetched uint64
 }
@@ -73,6 +76,7 @@ func (s *store) examine(who Identity, files []*segment.File, recovery segment.Re
 	if err != nil {
 		return nil, err
 	}
+	e.absent = e.lost.Clone()
 	for run := range expected.missing.Runs() {
 		e.unfetched += e.lost.Remove(run)
 	}
@@ -177,11 +181,15 @@ func (s *store) examineQueue(t *target, q *queue.Offline, check indexCheck) (*ex
 	if s.isReplica(t, q) {
 		missing = q.Missing()
 	}
-	e, err := s.examine(t.Identity, q.Files(), q.Recovery, expectation{q.Live(), missing}, check)
+	e, err := s.examine(t.Identity, q.Files(), q.Recovery, expectation{q.Retained(), missing}, check)
 	if err != nil {
 		return nil, err
 	}
 	e.Queues = 1
+	history := q.Retained()
+	history.RemoveSet(new(q.Live()))
+	history.RemoveSet(&e.absent)
+	e.Messages, e.History = e.Messages-history.Len(), history.Len()
 	for _, d := range q.Mended() {
 		e.Findings = append(e.Findings, Finding{
 			Problem: DamagedBytes, Identity: t.Identity, File: s.relative(d.Path()), Offset: d.Offset, Bytes: d.End - d.Offset, Mendable: true,

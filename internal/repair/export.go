@@ -11,6 +11,7 @@ import (
 	"github.com/warrenmq/warren/internal/policy"
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/internal/queue/fsm"
+	"github.com/warrenmq/warren/segment"
 )
 
 // exportVersion is on every line, so that any lines of an export are an export.
@@ -26,6 +27,7 @@ type Content struct {
 	// FinalTTL says that TTL includes the queue's. Otherwise an import applies the queue's too.
 	FinalTTL   bool   `json:"final_ttl,omitempty"`
 	Mandatory  bool   `json:"mandatory,omitempty"`
+	Replayed   bool   `json:"replayed,omitempty"`
 	Properties []byte `json:"properties"`
 	Body       []byte `json:"body"`
 }
@@ -33,7 +35,7 @@ type Content struct {
 func contentOf(m *message.Message) Content {
 	c := Content{
 		Exchange: Text(m.Exchange), RoutingKey: Text(m.RoutingKey), Time: m.Time, FinalTTL: !m.InheritsTTL,
-		Mandatory: m.Mandatory, Properties: m.Properties, Body: m.Body,
+		Mandatory: m.Mandatory, Replayed: m.Replayed, Properties: m.Properties, Body: m.Body,
 	}
 	if m.HasTTL {
 		c.TTL = new(m.TTL)
@@ -56,7 +58,19 @@ type line struct {
 	Returns     uint32 `json:"delivery_count,omitempty"`
 	// DeadLetter is the reason, for a message that waits to be dead-lettered.
 	DeadLetter string `json:"dead_letter,omitempty"`
+	// LeftAs and LeftAt are set for a message of the history.
+	LeftAs string `json:"left_as,omitempty"`
+	LeftAt int64  `json:"left_at,omitempty"`
+	// Offset is set for a stream's, and Positions on its first line.
+	Offset    *uint64    `json:"offset,omitempty"`
+	Positions []position `json:"positions,omitempty"`
 	Content
+}
+
+// position is a named reader's.
+type position struct {
+	Name   Text   `json:"name"`
+	Offset uint64 `json:"offset"`
 }
 
 // Transfer counts what Export or Import did.
@@ -69,7 +83,7 @@ type Transfer struct {
 	Unfetched uint64 `json:"unfetched,omitempty"`
 }
 
-// Export writes the chosen queues' live messages as JSON lines.
+// Export writes the chosen queues' history and live messages as JSON lines.
 func Export(options Options, out io.Writer) (done Transfer, err error) {
 	buffered := bufio.NewWriterSize(out, 256<<10)
 	encoder := json.NewEncoder(buffered)
@@ -97,11 +111,14 @@ func (s *store) exportQueue(t *target, q *queue.Offline, encoder *json.Encoder, 
 		next.Declaration = portable(t.entity)
 	}
 	before := done.Messages
-	_, inherited := s.timesToLive(t)
-	lost, err := q.Each(func(stored *message.Message, fate fsm.Fate) error {
+	config := s.settingsOf(t).Queue
+	for _, p := range q.Positions() {
+		next.Positions = append(next.Positions, position{Text(p.Name), uint64(p.Next)})
+	}
+	lost, err := q.Each(func(id segment.MessageID, stored *message.Message, fate fsm.Fate) error {
 		m := new(*stored)
 		if m.InheritsTTL && t.declared {
-			inherited.Bound(m)
+			config.InheritedTTL.Bound(m)
 		}
 		next.Content = contentOf(m)
 		next.Redelivered, next.Returns = fate.Delivered, fate.Returns
@@ -109,8 +126,12 @@ func (s *store) exportQueue(t *target, q *queue.Offline, encoder *json.Encoder, 
 		if fate.Doomed && !t.Delayed {
 			next.DeadLetter = fate.Reason.String()
 		}
+		next.LeftAs, next.LeftAt = fate.Left.How.String(), fate.Left.By
+		if config.IsStream() {
+			next.Offset = new(uint64(id))
+		}
 		err := encoder.Encode(&next)
-		next.Declaration = nil
+		next.Declaration, next.Positions = nil, nil
 		done.Messages++
 		s.Progress.Advance(int64(len(m.Body)))
 		return err
@@ -127,14 +148,13 @@ func (s *store) exportQueue(t *target, q *queue.Offline, encoder *json.Encoder, 
 	return err
 }
 
-// timesToLive returns a queue's time to live for new messages, and the one that its messages of format 1 have. A delaying exchange has none.
-func (s *store) timesToLive(t *target) (inForce, inherited fsm.Limit) {
+// settingsOf returns empty ones for a delaying exchange.
+func (s *store) settingsOf(t *target) *policy.Settings {
 	q, isQueue := t.entity.(*meta.Queue)
 	if !isQueue {
-		return inForce, inherited
+		return new(policy.Settings)
 	}
 	s.meta.Lock()
 	defer s.meta.Unlock()
-	settings := policy.ForStoredQueue(&s.meta.State, q)
-	return settings.MessageTTL, settings.Queue.InheritedTTL
+	return policy.ForStoredQueue(&s.meta.State, q)
 }

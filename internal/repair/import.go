@@ -140,7 +140,7 @@ func (i *importer) add(one *imported) error {
 			return err
 		}
 	}
-	return i.writer.add(&one.message, one.fate)
+	return i.writer.add(one)
 }
 
 func (i *importer) switchTo(t *target) error {
@@ -151,8 +151,7 @@ func (i *importer) switchTo(t *target) error {
 	if err != nil {
 		return err
 	}
-	ttl, _ := i.store.timesToLive(t)
-	i.writer = &queueWriter{target: t, queue: q, ttl: ttl, progress: i.store.Progress}
+	i.writer = &queueWriter{target: t, queue: q, settings: i.store.settingsOf(t), progress: i.store.Progress}
 	return makeLocal(q)
 }
 

@@ -147,7 +147,7 @@ func messagesOf(r *segment.Record, q *queue.Offline) (messages []RecordMessage) 
 	if r.Kind != segment.KindPublish {
 		return nil
 	}
-	live := q.Live()
+	live := q.Retained()
 	r.Payload = bytes.Clone(r.Payload)
 	walk, _ := r.Messages(nil) // A malformed record shows no messages.
 	for id := r.First; walk.Next(); id++ {

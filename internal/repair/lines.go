@@ -12,7 +12,9 @@ import (
 
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/internal/queue/fsm"
+	"github.com/warrenmq/warren/internal/stream"
 	"github.com/warrenmq/warren/internal/textfile"
 	"github.com/warrenmq/warren/segment"
 )
@@ -33,6 +35,9 @@ type imported struct {
 	declaration meta.Entity
 	message     message.Message
 	fate        fsm.Fate
+	// offset is nil unless it comes from a stream.
+	offset    *uint64
+	positions []fsm.Position
 }
 
 // readLines visits the messages of an export, which may have passed through a Windows editor.
@@ -95,11 +100,34 @@ func parseLine(raw []byte) (*imported, error) {
 			return nil, fmt.Errorf("unknown dead_letter reason %q", l.DeadLetter)
 		}
 	}
+	if err = l.readPlace(one); err != nil {
+		return nil, err
+	}
 	one.message, err = l.message()
 	if err == nil && len(l.Declaration) > 0 {
 		one.declaration, err = l.declaration(one.key)
 	}
 	return one, err
+}
+
+// readPlace takes where a message is in a history or a stream.
+func (l *line) readPlace(one *imported) error {
+	if l.LeftAs != "" || l.LeftAt != 0 {
+		how, _ := fsm.ParseEnding(l.LeftAs)
+		one.fate = fsm.Fate{Left: fsm.Departure{How: how, By: l.LeftAt}}
+		if !one.fate.Left.IsValid() || l.Delayed {
+			return fmt.Errorf("a queue's history has left_at in Unix milliseconds, and left_as is one of %s", strings.Join(fsm.EndingNames, ", "))
+		}
+	}
+	one.offset = l.Offset
+	for _, p := range l.Positions {
+		one.positions = append(one.positions, fsm.Position{Name: string(p.Name), Next: segment.MessageID(p.Offset)})
+	}
+	if l.Offset != nil && *l.Offset > stream.MaxOffset || !queue.ArePositionsValid(one.positions) {
+		return fmt.Errorf("an offset is at most %d, and a stream has at most %d positions with names of 1 to %d bytes",
+			stream.MaxOffset, queue.MaxPositions, queue.MaxReaderNameBytes)
+	}
+	return nil
 }
 
 func (c *Content) message() (message.Message, error) {
@@ -120,7 +148,7 @@ func (c *Content) message() (message.Message, error) {
 	if c.TTL != nil {
 		m.TTL, m.HasTTL = *c.TTL, true
 	}
-	m.InheritsTTL, m.Mandatory = !c.FinalTTL, c.Mandatory
+	m.InheritsTTL, m.Mandatory, m.Replayed = !c.FinalTTL, c.Mandatory, c.Replayed
 	return m, nil
 }
 

@@ -95,7 +95,9 @@ type Report struct {
 	Segments int   `json:"segments"`
 	Bytes    int64 `json:"bytes"`
 	// Messages counts the live ones that are intact, and Lost those that are not.
-	Messages uint64    `json:"messages"`
+	Messages uint64 `json:"messages"`
+	// History counts the intact ones that have left their queues, and are kept.
+	History  uint64    `json:"history,omitempty"`
 	Lost     uint64    `json:"lost"`
 	Findings []Finding `json:"findings"`
 	// Cuts are the logs' last writes that a crash may have torn. Opening a log moves them to the quarantine.
@@ -130,6 +132,7 @@ func merge(parts []Report) Report {
 		total.Segments += part.Segments
 		total.Bytes += part.Bytes
 		total.Messages += part.Messages
+		total.History += part.History
 		total.Lost += part.Lost
 		total.Findings = append(total.Findings, part.Findings...)
 		total.Cuts = append(total.Cuts, part.Cuts...)

@@ -111,7 +111,7 @@ func (s *scanner) compareIndex(file *segment.File, built index.Stored) (wrong bo
 	case !stored.Final && stored.End < built.End:
 		return false, nil // It was written before the segment grew, and is not used for look-ups.
 	}
-	built.Final = stored.Final
+	built.Final, built.Undigested = stored.Final, stored.Undigested
 	return !bytes.Equal(stored.Encode(file.Seed), built.Encode(file.Seed)), nil
 }
 

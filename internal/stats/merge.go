@@ -21,6 +21,10 @@ func (g *gathered) fill(s *Snapshot) {
 		s.Channels = join(s.Channels, r.Channels)
 		s.Consumers = join(s.Consumers, r.Consumers)
 		s.Links = join(s.Links, r.Links)
+		for _, reader := range r.Readers {
+			reader.Node = r.Node.Name
+			s.Readers = append(s.Readers, reader)
+		}
 	}
 	if g.query.Parts.Has(Nodes) {
 		s.Nodes = g.nodes()
@@ -74,6 +78,14 @@ func (g *gathered) fillQueues(s *Snapshot) {
 			}
 		}
 	}
+	for _, reader := range s.Readers {
+		if q := byKey[reader.Stream]; q != nil {
+			q.Readers = append(q.Readers, reader)
+			if !reader.Stored {
+				q.Depth.Consumers++
+			}
+		}
+	}
 	if g.query.Local {
 		s.Queues = slices.DeleteFunc(s.Queues, func(q Queue) bool { return q.State == Down })
 	}
@@ -83,9 +95,11 @@ func (g *gathered) fillQueues(s *Snapshot) {
 func (q *Queue) addShare(node string, share *QueueShare) {
 	q.Messages.add(&share.Messages)
 	q.Exits.Add(&share.Exits)
+	q.Stream.Overtaken += share.Stream.Overtaken
 	if !share.Serves {
 		return
 	}
+	q.Stream.First, q.Stream.Next, q.Stream.Segments = share.Stream.First, share.Stream.Next, share.Stream.Segments
 	q.Node, q.State = node, Running
 	q.Depth, q.IdleSince, q.Owner = share.Depth, share.IdleSince, share.Owner
 	if !q.IdleSince.IsZero() {
@@ -148,6 +162,8 @@ func (d *Depth) Add(other Depth) {
 	d.UnackedBytes += other.UnackedBytes
 	d.ForwardingBytes += other.ForwardingBytes
 	d.Consumers += other.Consumers
+	d.History += other.History
+	d.HistoryBytes += other.HistoryBytes
 	d.ReadyRate += other.ReadyRate
 	d.UnackedRate += other.UnackedRate
 }

@@ -24,6 +24,8 @@ type Node struct {
 	// Sockets counts its clients' connections.
 	Sockets int
 	Churn   Churn
+	// Overtaken sums Stream.Overtaken over the readers that it has served.
+	Overtaken uint64
 }
 
 // Churn counts what has come and gone since a node started.
@@ -133,6 +135,9 @@ type Depth struct {
 	Forwarding      int   `cbor:",omitzero"`
 	ForwardingBytes int64 `cbor:",omitzero"`
 	Consumers       int   `cbor:",omitzero"`
+	// History counts the messages that have left and are kept. They are in no other count.
+	History      int   `cbor:",omitzero"`
+	HistoryBytes int64 `cbor:",omitzero"`
 	// ReadyRate and UnackedRate are the change per second, and may be negative.
 	ReadyRate, UnackedRate float64 `cbor:",omitzero"`
 }
@@ -159,11 +164,14 @@ type Queue struct {
 	Exits     Exits
 	// Replicas includes the serving node. It is empty for a queue with one copy, unless that is a quorum queue.
 	Replicas []Replica
+	// These are a stream's.
+	Stream  Stream
+	Readers []Reader
 }
 
 // Declaration is what a client asked a queue to be.
 type Declaration struct {
-	// Type is classic or quorum.
+	// Type is classic, quorum or stream.
 	Type                           string
 	Durable, AutoDelete, Exclusive bool
 	Arguments                      Table

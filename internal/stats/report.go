@@ -56,6 +56,7 @@ type Report struct {
 	Channels    []Channel
 	Consumers   []Consumer
 	Links       []Link
+	Readers     []Reader
 	Queues      []QueueShare
 	Exchanges   []Exchange
 	// VHosts is by name. The empty name has the counters of those that were deleted.
@@ -85,7 +86,8 @@ type QueueShare struct {
 	// Messages counts what the node's own clients did.
 	Messages Messages `cbor:",omitzero"`
 	// Exits counts what left while the node served it.
-	Exits Exits `cbor:",omitzero"`
+	Exits  Exits  `cbor:",omitzero"`
+	Stream Stream `cbor:",omitzero"`
 }
 
 // Tally counts events. Any goroutine may use it.

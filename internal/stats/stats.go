@@ -68,6 +68,8 @@ type Snapshot struct {
 	Channels    []Channel
 	Consumers   []Consumer
 	Links       []Link
+	// Readers come with the queues, and include those of a stream that a local snapshot leaves out.
+	Readers []Reader
 	// Queues, Exchanges and VHosts have all that are declared, the default exchanges too.
 	Queues    []Queue
 	Exchanges []Exchange

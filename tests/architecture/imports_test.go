@@ -16,7 +16,7 @@ var layers = [][]string{
 	{"internal/cluster"},
 	{"internal/broker"},
 	{"internal/unacked", "internal/routing", "internal/auth", "internal/policy"},
-	{"internal/queue", "internal/meta"},
+	{"internal/queue", "internal/stream", "internal/meta"},
 	{"internal/msglog"},
 	{"replication", "internal/bodytransfer", "internal/mesh", "internal/statelog"},
 	{"pager", "index", "segment"},
@@ -56,8 +56,8 @@ func TestTheQueuesMachineIsPure(t *testing.T) {
 		"fmt":     regexp.MustCompile(`^(Errorf|Sprintf)$`),
 		"message": regexp.MustCompile(`^Message$`),
 		"index":   regexp.MustCompile(`^(Set|Run|One|AppendRun|MaxPieceBytes)$`),
-		"segment": regexp.MustCompile(`^(Batch|Record|Message|MessageID|Publish|Lane|LogID|MaxPayloadBytes|Flag\w+|Kind\w+)$`),
-		"stats":   regexp.MustCompile(`^(Exit|Damaged|Expired|Overflowed|Purged|Rejected|DeliveryLimit|DeadLetter\w+)$`),
+		"segment": regexp.MustCompile(`^(Batch|Record|Message|MessageID|Publish|Lane|LogID|MaxPayloadBytes|FramingBytes|Flag\w+|Kind\w+)$`),
+		"stats":   regexp.MustCompile(`^(Exit|Damaged|Expired|Overflowed|Purged|Moved|Duplicate|Rejected|DeliveryLimit|DeadLetter\w+)$`),
 	}
 	for _, imported := range fsm.Imports {
 		if !slices.Contains(computing, imported) && values[path.Base(imported)] == nil {

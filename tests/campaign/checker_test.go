@@ -21,6 +21,8 @@ const (
 	unflagged      breach = "a repeat was not flagged"
 	unanswered     breach = "a publish got no ack and no nack"
 	stranded       breach = "deliveries were stranded"
+	misplaced      breach = "a stream's readers disagree, or met a gap"
+	forgotten      breach = "an acked message is not in its queue's history"
 	diverged       breach = "replicas differ"
 	split          breach = "the nodes' metadata differs"
 	unlinearizable breach = "metadata was not linearizable"

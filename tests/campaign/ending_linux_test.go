@@ -102,7 +102,8 @@ func (r *run) checkMetadataAgrees() {
 // stored is what replicas must agree on, of a line in an export.
 type stored struct {
 	Queue, Properties, Body string
-	Time                    int64
+	Time, Offset            int64
+	LeftAs                  string `json:"left_as"`
 }
 
 func (r *run) compareCopies() error {
@@ -155,6 +156,7 @@ func (r *run) drain() {
 	}
 	if r.forwards {
 		r.release()
+		r.addLastReader(consumers)
 	}
 	// The API's figures may be a moment old, so a message is lost only if they stay at zero without it.
 	const certainty = 2 * time.Second
@@ -185,7 +187,7 @@ func (r *run) allAreDrained() (failures error) {
 	}
 	rows, err := fetch[[]row](r.t.Context(), r.machines[0], "/api/queues")
 	for _, queue := range rows {
-		if queue.depth != (depth{}) {
+		if queue.depth != (depth{}) && queue.Name != streamQueue {
 			failures = errors.Join(failures, fmt.Errorf("%s has %+v", queue.Name, queue.depth))
 		}
 	}

@@ -102,10 +102,12 @@ type history struct {
 	forks []*disturbance
 	// served has when the latest request began that each service has carried out.
 	served map[string]time.Time
+	// offsets has the message that a reader first saw at each offset of the stream.
+	offsets map[int64]messageID
 }
 
 func newHistory() *history {
-	return &history{publishes: map[messageID]*publish{}, served: map[string]time.Time{}}
+	return &history{publishes: map[messageID]*publish{}, served: map[string]time.Time{}, offsets: map[int64]messageID{}}
 }
 
 func confirming(queue, node string) string { return "confirming to " + queue + " through " + node }
@@ -159,6 +161,17 @@ func (h *history) delivered(id messageID, to *consumer, redelivered, intact bool
 	if p := h.publishes[id]; p != nil {
 		h.noteService(delivering(to.queue), p.sentAt)
 	}
+}
+
+// sawAt returns the message that the first reader saw at an offset.
+func (h *history) sawAt(offset int64, id messageID) messageID {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if first, seen := h.offsets[offset]; seen {
+		return first
+	}
+	h.offsets[offset] = id
+	return id
 }
 
 func (h *history) settled(id messageID, queue string, word verdict) {

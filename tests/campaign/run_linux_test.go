@@ -32,6 +32,8 @@ const (
 	localQueue     = "local"
 	// sparseQueue is a quorum queue whose only consumer is hoarding.
 	sparseQueue = "sparse"
+	// streamQueue is a stream. It comes with the forwarding routes, as does quorumQueue's history.
+	streamQueue = "stream"
 	// metadata stands for the metadata's group, among the queues' names.
 	metadata = ""
 
@@ -148,9 +150,13 @@ func (r *run) declareQueues() {
 		case quorumQueue, sparseQueue:
 			arguments = amqp.Table{"x-queue-type": "quorum", "x-quorum-initial-group-size": r.copies, "x-delivery-limit": -1}
 		}
+		if queue == quorumQueue && r.forwards {
+			arguments["x-keep-acked"] = "100Y" // Clocks jump by more than a year.
+		}
 		r.declareQueue(ctx, m, queue, arguments)
 	}
 	if r.forwards {
+		r.declareQueue(ctx, pick(r.rng, r.machines...), streamQueue, amqp.Table{"x-queue-type": "stream", "x-initial-cluster-size": r.copies})
 		r.declareForwarding(ctx)
 	}
 	if r.forwards && r.damaging && len(r.victims) > 1 {
@@ -169,7 +175,7 @@ func (r *run) declareQueue(ctx context.Context, m *machine, queue string, argume
 // allQueues returns the queues that the run has declared.
 func (r *run) allQueues() []string {
 	if r.forwards {
-		return slices.Concat(queues, forwardingQueues)
+		return slices.Concat(queues, forwardingQueues, []string{streamQueue})
 	}
 	return queues
 }
@@ -271,6 +277,9 @@ func (r *run) play() {
 	r.checkReplicasAgree()
 	r.checkMetadataAgrees()
 	r.drain()
+	if r.forwards {
+		r.checkAckedAreKept()
+	}
 	r.checkHistory()
 	r.history.checkMetadata(r.found)
 }
@@ -299,6 +308,7 @@ func (r *run) suffer() (consumers *crowd) {
 	defer publishers.stop()
 	if r.forwards {
 		r.addForwardingPublishers(publishers)
+		r.addStreamClients(publishers)
 		r.startWorkers()
 		// The first messages are then out of the faults' reach, though they still wait for some of their targets.
 		r.wait(syncLag + time.Second)

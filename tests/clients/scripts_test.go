@@ -18,8 +18,11 @@ var libraryChecks = []string{
 	"confirms", "headers", "large_body", "returns", "prefetch", "redelivery", "channel_error", "rpc",
 }
 
+// streamChecks are for the libraries that are tried on streams too.
+var streamChecks = append(slices.Clone(libraryChecks), "stream")
+
 func TestPika(t *testing.T) {
-	runScript(t, libraryChecks, python, "-Bu", "pika_checks.py")
+	runScript(t, streamChecks, python, "-Bu", "pika_checks.py")
 }
 
 func TestAioPika(t *testing.T) {
@@ -32,7 +35,7 @@ func TestCelery(t *testing.T) {
 }
 
 func TestAmqplib(t *testing.T) {
-	runScript(t, libraryChecks, "node", "amqplib/checks.mjs")
+	runScript(t, streamChecks, "node", "amqplib/checks.mjs")
 }
 
 func TestBunny(t *testing.T) {
@@ -44,7 +47,7 @@ func TestPHPAmqplib(t *testing.T) {
 }
 
 func TestJava(t *testing.T) {
-	runScript(t, libraryChecks, "java", "-cp", classPath, "JavaChecks.java")
+	runScript(t, streamChecks, "java", "-cp", classPath, "JavaChecks.java")
 }
 
 // runScript also compares the checks that passed, since an asynchronous script

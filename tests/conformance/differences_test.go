@@ -24,6 +24,9 @@ var differences = map[difference]string{
 	"delayed-exchange":       "x-delayed-message is built in; RabbitMQ needs a plugin.",
 	"py-amqp-prefetch":       "A py-amqp client's consumers follow a later basic.qos, which Celery expects of any other product.",
 	"protocol-header":        "A wrong protocol header is answered with 0-9-1's, as on 3.10; 4.2 offers AMQP 1.0.",
+	"stream-bad-input":       "A malformed age, offset or filter of a stream closes the channel with 406; 4.2 crashes the connection.",
+	"stream-exact-start":     "A stream's reader starts at the very message that a time or `last` names; 4.2 starts at its chunk.",
+	"named-readers":          "A stream stores the position of a reader that asks for that, as LavinMQ does.",
 	"table-depth":            "Tables nest at most 64 deep; RabbitMQ has no limit.",
 }
 

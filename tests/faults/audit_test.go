@@ -91,7 +91,7 @@ func (n *node) findMissing() (missing []entry, err error) {
 	for _, name := range slices.Backward(durableQueues) {
 		if n.broker.Definitions.Lookup(meta.QueueKey(vhost, name)) != nil {
 			got, consumeErr := n.consume(name, 0)
-			err = errors.Join(err, consumeErr, checkOrder(got))
+			err = errors.Join(err, consumeErr, checkOrder(got), n.checkOffsets(got))
 		}
 	}
 	found, mirrored := make([]bool, len(n.entries)), make([]bool, len(n.entries))
@@ -105,7 +105,8 @@ func (n *node) findMissing() (missing []entry, err error) {
 			missing = append(missing, e)
 		}
 	}
-	return missing, errors.Join(err, n.wrong)
+	forgotten, historyErr := n.findMissingHistory(found)
+	return append(missing, forgotten...), errors.Join(err, historyErr, n.wrong)
 }
 
 // checkOrder lets forwarded messages be, as forwarding may repeat them.

@@ -14,7 +14,7 @@ import (
 var features = []string{
 	"segment roll", "segment reuse", "journal", "journal retirement", "checkpoint", "metadata roll", "seal while running",
 	"compaction", "compression", "spilled body", "filed body", "shared body", "filed dead letter", "priority", "purge", "dead letter by rejection", "dead letter by expiry",
-	"delayed message", "queue deletion",
+	"delayed message", "queue deletion", "stream", "erasure",
 }
 
 // A simulator proves nothing about the paths that its workload never takes.
@@ -66,6 +66,7 @@ func (s *simulation) sawDeliveries(held []delivery) {
 		s.saw("priority", d.held.ID.Lane() > 0)
 		s.saw("dead letter by rejection", d.queue == dead && d.home == work)
 		s.saw("dead letter by expiry", d.queue == dead && d.home == expiring)
+		s.saw("stream", d.queue == events)
 		s.saw("delayed message", d.queue == due)
 	}
 }

@@ -151,7 +151,7 @@ func (s *simulation) cutRepairOf(hurt injury) error {
 		return err
 	}
 	for _, e := range lost {
-		hurt.entries[e.id].released = true
+		hurt.entries[e.id].released, hurt.entries[e.id].forgotten = true, true
 	}
 	n := s.start(hurt.image)
 	n.watch(n.cutAroundSyncs(2, 1))

@@ -46,7 +46,7 @@ func (s *simulation) failCall(nth int, o outage) (reached bool, err error) {
 	var stepsLeft, syncs atomic.Int64
 	n.watch(func(op simfs.Op) error {
 		if op.Number == nth && !over.Load() {
-			n.update(func() { n.shaky = true })
+			n.shake(o.err)
 			n.note("FAULT: %v at %s, and for %d steps", o.err, describe(op), o.steps)
 			stepsLeft.Store(int64(o.steps))
 			began.Store(true)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"syscall"
 
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
@@ -31,7 +32,7 @@ func (s *simulation) fillTheDisk() error {
 		outwait()
 		n = s.resume(n.taken[0])
 		defer n.end()
-		n.shaky = true
+		n.shake(syscall.ENOSPC)
 		if err = leaveNoRoom(n.disk); err == nil {
 			err = n.boot()
 		}
@@ -63,7 +64,7 @@ func leaveNoRoom(disk *simfs.FS) error {
 // fill leaves either many small messages, or a single one in the active segment.
 func (n *node) fill() error {
 	const room = 64 << 10
-	n.shaky = true
+	n.shake(syscall.ENOSPC)
 	n.disk.SetCapacity(n.disk.UsedBytes() + room + n.rng.Int64N(segmentBytes))
 	size := 500
 	if n.sim.seed%4 >= 2 {

@@ -91,7 +91,7 @@ func TestKnownFaultDiskFillsDuringAppendRollOrCheckpoint(t *testing.T) {
 	for room := int64(0); room < segmentBytes+700; room += 97 {
 		play(t, func(s *scenario) {
 			s.publish(40, 500)
-			s.shaky = true
+			s.shake(syscall.ENOSPC)
 			for s.disk.SetCapacity(s.disk.UsedBytes() + room); s.confirm(plain, 500); {
 			}
 			s.must(s.drainAndResume())
@@ -103,7 +103,7 @@ func TestKnownFaultDiskIsFullOfOneActiveSegmentAtBoot(t *testing.T) {
 	play(t, func(s *scenario) {
 		s.publish(1, 10*reserveBytes)
 		s.must(s.stop())
-		s.shaky = true
+		s.shake(syscall.ENOSPC)
 		s.disk.SetCapacity(s.disk.UsedBytes())
 		s.must(s.boot())
 		if s.broker.Alarm() == "" || s.confirm(plain, 10) {

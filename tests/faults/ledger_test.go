@@ -3,12 +3,15 @@ package faults
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"sync"
+	"syscall"
 
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/segment"
 )
 
 // message is what was published. It never changes.
@@ -40,9 +43,19 @@ type entry struct {
 	gone, doomed bool
 	// delivered says that its home queue must flag any repeat.
 	delivered bool
+	// offset is where a stream's reader has seen it, if it has been delivered.
+	offset segment.MessageID
+	// unroutable says that its home was not there. Forgotten says that a client has asked for it
+	// to go from the history, and erased that the broker has said so.
+	unroutable, forgotten, erased bool
 }
 
-func (e entry) owed() bool { return e.confirmed && e.persistent && !e.released }
+func (e entry) owed() bool {
+	if e.home == events {
+		return (e.confirmed || e.delivered) && !e.released
+	}
+	return e.confirmed && e.persistent && !e.released
+}
 
 func (e entry) owedInMirror() bool {
 	return e.confirmed && e.persistent && e.shared && !e.releasedInMirror
@@ -54,10 +67,13 @@ type knowledge struct {
 	// declared says which entities must or must not exist. Others may or may not.
 	declared map[meta.Key]bool
 	history  []string
+	// wasFull says that the disk has had no room, for which history is given up. HasFailed says that it has failed in any way.
+	wasFull, hasFailed bool
 }
 
 func (k knowledge) clone() knowledge {
-	return knowledge{slices.Clone(k.entries), maps.Clone(k.declared), slices.Clip(k.history)}
+	k.entries, k.declared, k.history = slices.Clone(k.entries), maps.Clone(k.declared), slices.Clip(k.history)
+	return k
 }
 
 // ledger is the oracle. A permission is entered before the call that gives it,
@@ -73,6 +89,11 @@ func (l *ledger) update(change func()) {
 	l.Lock()
 	defer l.Unlock()
 	change()
+}
+
+// shake notes that the disk is about to fail calls with an error.
+func (l *ledger) shake(err error) {
+	l.update(func() { l.shaky, l.hasFailed, l.wasFull = true, true, l.wasFull || errors.Is(err, syscall.ENOSPC) })
 }
 
 func (l *ledger) note(format string, args ...any) {
@@ -108,9 +129,11 @@ func (k *knowledge) identify(queue string, body []byte) (*entry, error) {
 }
 
 func (e *entry) release(queue string) {
-	if queue == mirror {
+	switch queue {
+	case events: // An ack takes nothing out of a stream.
+	case mirror:
 		e.releasedInMirror = true
-	} else {
+	default:
 		e.released = true
 	}
 }

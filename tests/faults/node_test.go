@@ -147,6 +147,8 @@ func (n *node) received(held delivery, d *queue.Delivery) {
 	switch {
 	case atHome && !bytes.Equal(d.Properties, e.properties):
 		err = fmt.Errorf("%s came with other properties", e)
+	case held.queue == events:
+		err = e.noteOffset(d.ID)
 	case n.harmed[held.queue], held.queue == mirror:
 	case e.gone:
 		err = fmt.Errorf("%s is back after its purge or deletion", e)
@@ -181,12 +183,16 @@ func (s *sink) Deliver(deliveries []queue.Delivery) {
 // consume takes up to prefetch messages, or all if it is zero, and returns them.
 func (n *node) consume(name string, prefetch int) ([]delivery, error) {
 	s, before := &sink{node: n}, len(n.held)
-	subscription, err := n.session.Subscribe(broker.SubscribeRequest{Queue: name}, s)
+	request := broker.SubscribeRequest{Queue: name, Prefetch: prefetch}
+	if name == events {
+		request = readingFromTheStart(prefetch)
+	}
+	subscription, err := n.session.Subscribe(request, s)
 	if err != nil {
 		return nil, err
 	}
 	s.template = delivery{queue: name, consumer: subscription}
-	subscription.Start(prefetch)
+	subscription.Start(request.Prefetch)
 	synctest.Wait()
 	subscription.Cancel()
 	return n.held[before:], nil
@@ -264,7 +270,10 @@ func (n *node) send(m message, size int) *message {
 	n.update(func() { n.entries[sent.id].releasedInMirror = !hasMirror })
 	// An unroutable message is confirmed, and rightly dropped.
 	routable := m.home == delaying || n.broker.Definitions.Lookup(meta.QueueKey(vhost, m.home)) != nil
-	n.update(func() { n.byTag, n.entries[sent.id].released = append(n.byTag, sent), !routable })
+	n.update(func() {
+		n.byTag = append(n.byTag, sent)
+		n.entries[sent.id].released, n.entries[sent.id].unroutable = !routable, !routable
+	})
 	if _, err := n.publisher.Publish(&out); err != nil {
 		n.update(func() { n.wrong = errors.Join(n.wrong, fmt.Errorf("publishing %s: %w", sent, err)) })
 	}

@@ -28,17 +28,20 @@ const (
 	mirror    = "mirror"
 	delaying  = "delaying"
 	transient = "transient"
+	// events is a stream.
+	events = "events"
 )
 
 var (
 	// durableQueues has each source of dead letters after their destination.
-	durableQueues = []string{dead, due, mirror, plain, ranked, work, expiring, temporary}
+	durableQueues = []string{dead, due, mirror, plain, ranked, work, expiring, temporary, events}
 	forwardsTo    = map[string]string{work: dead, expiring: dead, delaying: due}
-	homes         = []string{plain, plain, plain, ranked, ranked, work, work, expiring, temporary, delaying}
+	homes         = []string{plain, plain, plain, ranked, ranked, work, work, expiring, temporary, delaying, events}
 
 	deadLettering = envelope.Table{}.With("x-dead-letter-exchange", envelope.String("")).With("x-dead-letter-routing-key", envelope.String(dead))
 	arguments     = map[string]envelope.Table{
-		ranked:   envelope.Table{}.With("x-max-priority", envelope.Int32(2)),
+		ranked:   envelope.Table{}.With("x-max-priority", envelope.Int32(2)).With("x-keep-acked", envelope.String("1Y")),
+		events:   envelope.Table{}.With("x-queue-type", envelope.String("stream")),
 		work:     deadLettering,
 		expiring: slices.Clone(deadLettering).With("x-message-ttl", envelope.Int32(150)),
 	}
@@ -118,7 +121,7 @@ func (n *node) step() (err error) {
 	case roll < 36:
 		n.publishSome()
 	case roll < 60:
-		name := pick(n, plain, plain, ranked, work, work, temporary, dead, due, mirror)
+		name := pick(n, plain, plain, ranked, work, work, temporary, dead, due, mirror, events)
 		if n.broker.Definitions.Lookup(meta.QueueKey(vhost, name)) == nil {
 			return n.declare(name)
 		}
@@ -129,8 +132,10 @@ func (n *node) step() (err error) {
 	case roll < 64:
 		n.note("get")
 		err = n.get(pick(n, plain, ranked, work))
-	case roll < 70:
+	case roll < 67:
 		n.settleSome()
+	case roll < 70:
+		err = n.eraseOne()
 	case roll < 74:
 		err = n.purge(pick(n, plain, ranked))
 	case roll < 78:

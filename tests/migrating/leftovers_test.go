@@ -40,5 +40,28 @@ func TestWhatRabbitMQStillHasIsAwaitedOrReported(t *testing.T) {
 	must(t, holder.Close())
 	client.Dial(t, strings.TrimSuffix(target.URL(), "/")+"/"+vhost).AwaitReady("held", 1)
 	must(t, drain.Process.Signal(syscall.SIGTERM))
-	expectParts(t, drain.expectExit(2), "a/b c held 1 0", "a/b c log 0", "Warren has no streams", "private 0 1 0 Only its own")
+	expectParts(t, drain.expectExit(2), "a/b c held 1 0", "a/b c log 1 0", "private 0 1 0 Only its own")
+}
+
+func TestAStreamIsCopiedAtItsOffsetsAndOnlyOnce(t *testing.T) {
+	t.Parallel()
+	source, target := rabbit.Start(t, rabbit.V4, rabbit.Options{}), node.Start(t, node.Options{})
+	from, to := client.Dial(t, source.URL()), client.Dial(t, target.URL())
+	for _, c := range []*client.Client{from, to} {
+		c.Declare("log", amqp.Table{"x-queue-type": "stream"})
+		c.Must(c.Qos(10, 0, false))
+	}
+	drain := func() *command {
+		return start(t, exec.Command(node.Binary(t), "migrate", source.HTTPURL(), "--url", target.HTTPURL(), "--drain", "--timeout=1m", "--settle=1s"))
+	}
+	from.Fill("log", "a", "b")
+	drain().expectExit(0)
+	from.Fill("log", "c")
+	drain().expectExit(0)
+	to.Fill("log", "own")
+	first := amqp.Table{"x-stream-offset": "first"}
+	copies := to.Expect(to.Subscribe("log", "", first), "a", "b", "c", "own")
+	client.Equal(t, "headers", copies[2].Headers, amqp.Table{"x-stream-offset": int64(2), "x-original-stream-offset": int64(2)})
+	from.Expect(from.Subscribe("log", "", first), "a", "b", "c")
+	expectParts(t, drain().expectExit(2), "no drain has copied")
 }

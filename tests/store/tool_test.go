@@ -149,3 +149,34 @@ func TestMistakesAreNamed(t *testing.T) {
 	}
 	client.Equal(t, "files", files(t, empty), map[string]string{})
 }
+
+func TestHistoryAndStreamsAreExportedAndImported(t *testing.T) {
+	t.Parallel()
+	n := node.Start(t, node.Options{})
+	c, api := client.Dial(t, n.URL()), client.API{T: t, URL: n.HTTPURL()}
+	c.Declare("keeping", amqp.Table{"x-keep-acked": "1Y"})
+	c.Fill("keeping", "acked")
+	c.Holds("keeping", "acked")
+	c.Fill("keeping", "live")
+	c.Declare("stream", amqp.Table{"x-queue-type": "stream"})
+	api.Succeed("POST", "/api/streams/%2F/stream/start", client.Object{"offset": 7})
+	c.Fill("stream", "seventh", "eighth")
+	c.Must(c.Qos(1, 0, false))
+	c.Subscribe("stream", "audit", amqp.Table{"x-stream-offset": 8, "x-stream-automatic-offset-tracking": true})
+	n.Stop()
+
+	w := tool{t: t, dir: n.DataDir()}
+	w.run(0, "verify")
+	exported := w.run(0, "export")
+	exported.says(`"left_as":"acked"`, `"offset":7,"positions":[{"name":"audit","offset":8}]`, "exported 4 messages")
+	other := tool{t, filepath.Join(t.TempDir(), "new"), exported.stdout}
+	other.run(0, "import")
+	client.Equal(t, "export", other.run(0, "export").stdout, exported.stdout)
+
+	restored := node.Start(t, node.Options{DataDir: other.dir})
+	c, api = client.Dial(t, restored.URL()), client.API{T: t, URL: restored.HTTPURL()}
+	api.Succeed("POST", "/api/messages/%2F/keeping/replay", client.Object{})
+	c.Holds("keeping", "live", "acked")
+	c.Must(c.Qos(1, 0, false))
+	c.Expect(c.Subscribe("stream", "audit", amqp.Table{"x-stream-automatic-offset-tracking": true}), "eighth")
+}

@@ -2,6 +2,7 @@ package remote
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/queue"
@@ -18,6 +19,9 @@ type consumer struct {
 	// shared is the sink again, if it can share a limit with others, such as a channel's prefetch.
 	shared  queue.SharedSink
 	inbound inbound
+	// readsStream says that no delivery may be left out, as none comes again. Once one has been, it is broken.
+	readsStream bool
+	broken      atomic.Bool
 
 	mu sync.Mutex
 	// owedBytes have been delivered, and not credited yet.
@@ -66,8 +70,14 @@ func (c *consumer) setWanted(wanted bool) {
 	c.passOnRoom()
 }
 
-// skip credits a delivery that is not passed on.
-func (c *consumer) skip(cost int64) {
+// skip gives back a delivery whose body could not be had. A stream's reader has to start again from it.
+func (c *consumer) skip(d *queue.Delivery, cost int64) {
+	if c.readsStream {
+		c.broken.Store(true)
+		c.sink.Cancelled()
+		return
+	}
+	defer c.client.release(d)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.owedBytes += cost
@@ -75,7 +85,7 @@ func (c *consumer) skip(cost int64) {
 }
 
 func (c *consumer) deliver(deliveries []queue.Delivery) {
-	if len(deliveries) == 0 {
+	if len(deliveries) == 0 || c.broken.Load() {
 		return
 	}
 	c.mu.Lock()

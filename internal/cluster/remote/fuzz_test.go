@@ -119,7 +119,7 @@ func FuzzInspection(f *testing.F) {
 	for _, call := range []broker.Inspection{
 		{Query: queue.Query{Offset: 1, Count: 5, MaxBody: 2, Search: []byte("body"), HasFrom: true, From: 1}},
 		{Query: queue.Query{Pin: 1, Count: -1, MaxBody: -1}, PinStep: 1},
-		{User: "u", Action: broker.Action{Verb: broker.Remove, IDs: []segment.MessageID{1, 1, 9}}},
+		{User: "u", Action: broker.Action{Verb: broker.Remove}, Query: queue.Query{IDs: []segment.MessageID{1, 1, 9}}},
 		{User: "u", Action: broker.Action{Verb: broker.Move, Queue: "other", HasProperties: true, Properties: []byte{0, 0}}},
 		{User: "u", Action: broker.Action{Verb: broker.Return}},
 	} {

@@ -44,8 +44,7 @@ func (in *inbound) add(to *consumer, d *queue.Delivery, large *bodytransfer.Addr
 func (in *inbound) drain(to *consumer) {
 	for next, found := in.take(); found; next, found = in.take() {
 		if next.large != nil && to.client.receive(&next.Delivery, next.large) != nil {
-			to.skip(deliveryCost(&next.Delivery) + next.large.Size)
-			to.client.release(&next.Delivery)
+			to.skip(&next.Delivery, deliveryCost(&next.Delivery)+next.large.Size)
 			continue
 		}
 		to.deliver([]queue.Delivery{next.Delivery})

@@ -23,7 +23,7 @@ import (
 	"github.com/warrenmq/warren/segment"
 )
 
-var queueErrors = []error{queue.ErrDeleted, queue.ErrInUse, queue.ErrNotEmpty, queue.ErrExclusive, broker.ErrNodeDown, queue.ErrMoved}
+var queueErrors = []error{queue.ErrDeleted, queue.ErrInUse, queue.ErrNotEmpty, queue.ErrExclusive, broker.ErrNodeDown, queue.ErrMoved, queue.ErrTooManyReaders}
 
 func method(name string) mesh.Method {
 	return mesh.Method{Name: name, Lane: mesh.Queues, Errors: queueErrors}
@@ -130,7 +130,7 @@ func readMessage(r *field.Reader) message.Message {
 
 // appendDelivery sends a delivery under a tag, which the client's node uses as its ID. In place of a large body it sends where to pull that.
 func appendDelivery(dst []byte, tag uint64, d *queue.Delivery, large *bodytransfer.Address) []byte {
-	dst = field.AppendNumbers(dst, tag, field.Flag(d.Redelivered), uint64(d.Returns))
+	dst = field.AppendNumbers(dst, tag, field.Flag(d.Redelivered), uint64(d.Returns), field.Flag(d.Replayed))
 	dst = field.AppendNumbers(appendMessage(dst, &d.Message), field.Flag(large != nil))
 	if large != nil {
 		dst = large.AppendTo(dst)
@@ -140,7 +140,10 @@ func appendDelivery(dst []byte, tag uint64, d *queue.Delivery, large *bodytransf
 
 // readDelivery also returns the address of its body, if that is large.
 func readDelivery(r *field.Reader) (queue.Delivery, *bodytransfer.Address) {
-	d := queue.Delivery{ID: segment.MessageID(r.Number()), Redelivered: r.Flag(), Returns: uint32(r.Number()), Message: readMessage(r)}
+	d := queue.Delivery{ID: segment.MessageID(r.Number()), Redelivered: r.Flag(), Returns: uint32(r.Number())}
+	replayed := r.Flag()
+	d.Message = readMessage(r)
+	d.Replayed = replayed
 	if !r.Flag() {
 		return d, nil
 	}

@@ -144,7 +144,7 @@ func (q *Queue) Consume(options queue.ConsumerOptions, sink queue.Sink) (*queue.
 	if client == nil {
 		return nil, broker.ErrNodeDown
 	}
-	c := &consumer{client: client, id: client.lastConsumer.Add(1), sink: sink}
+	c := &consumer{client: client, id: client.lastConsumer.Add(1), sink: sink, readsStream: options.Stream != nil}
 	c.shared, _ = sink.(queue.SharedSink)
 	request := forQueue[consumeRequest]{q.target, consumeRequest{c.id, options}}
 	if _, err := consumeCall.Call(context.Background(), client, request); err != nil {

@@ -241,8 +241,9 @@ func (s *server) consume(t target, request consumeRequest) error {
 	}
 	sink := &peerSink{
 		holder: holder{local: local, noAck: request.Options.NoAck}, id: request.Consumer, log: t.Log,
-		stream: s.stream, unsettled: s.unsettled, lender: s.lender,
+		stream: s.stream, unsettled: s.unsettled, lender: s.lender, readsStream: request.Options.Stream != nil,
 	}
+	sink.sharesALimit.Store(sink.readsStream) // A reader does not wait to be started, but for its first grant.
 	sink.window.Store(consumerWindowBytes)
 	if sink.consumer, err = local.Consume(request.Options, sink); err != nil {
 		return err

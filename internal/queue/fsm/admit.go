@@ -94,7 +94,7 @@ func (m *Machine) room() room {
 		bytes:    max(0, c.queuedBytes()-p.bytesOfFirst(int(promised))),
 		promises: uint64(p.count()) - promised,
 	}
-	doomed := c.state.doomedCount()
+	doomed := c.state.doomed.count()
 	if doomed > 0 && (c.config.AtLeastOnce || m.forwarder.outbox.isHeldUp()) {
 		// Refused messages were never in the queue. If they counted, each refusal would cause the next.
 		held := doomed - c.state.doomed[Overflowed].CountWithin(wholeLane(RefusedLane))
@@ -163,7 +163,7 @@ func (m *Machine) noteRefusal(publish segment.Publish) {
 func (e *Appended) apply(m *Machine) {
 	c := &m.contents
 	switch {
-	case m.schedule != nil:
+	case m.schedule != nil || c.config.IsStream():
 		c.ready.Add(e.Run)
 	case e.Run.First.Lane() == RefusedLane:
 		c.dying.doomed[Overflowed].add(e.Run, e.Bytes)

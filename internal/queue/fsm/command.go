@@ -14,7 +14,8 @@ import (
 type opcode uint8
 
 const (
-	// opSettle ends the messages' lives. The first number is their bodies' size.
+	// opSettle ends the messages' lives. The first number is their bodies' size. The second,
+	// unless it is zero, puts them in the history: it is the time, shifted left, and the Ending.
 	opSettle opcode = 1
 	// opDoom sets messages aside for dead-lettering: their size, and the reason.
 	opDoom opcode = 2
@@ -26,13 +27,23 @@ const (
 	opStage opcode = 5
 	// opRefuse says that a source's batch, with the sequence in the second number, was not taken whole.
 	opRefuse opcode = 6
-	// opForwarded settles doomed messages. The first number is their bodies' size.
+	// opForwarded settles doomed messages. The first number is their bodies' size, and the second the time if they go in the history.
 	opForwarded opcode = 7
 	// opRevive gives doomed messages back to the consumers. The first number is their bodies' size.
 	opRevive opcode = 8
 	// opCopied says that a target has the messages. The two numbers are its log ID.
 	opCopied opcode = 9
+	// opForget takes messages out of the history. If the second number is 1, their bytes are destroyed.
+	opForget opcode = 10
+	// opSegmentSize makes the log a stream's, whose segments have the size in the first number.
+	opSegmentSize opcode = 11
+	// opSkip gives out no ID below the first number.
+	opSkip opcode = 12
+	// opPosition has a reader's name in place of the set. It stores the first number for it or, if the second is 0, deletes that.
+	opPosition opcode = 13
 )
+
+const endingBits = 4
 
 // maxCommandBytes leaves a record room for one more piece of a set.
 const maxCommandBytes = segment.MaxPayloadBytes - index.MaxPieceBytes
@@ -47,11 +58,21 @@ type command struct {
 
 func settled(bytes int64) command { return command{op: opSettle, first: uint64(bytes)} }
 
+func kept(bytes int64, how Ending, at Time) command {
+	if how == NotKept {
+		return settled(bytes)
+	}
+	return command{opSettle, uint64(bytes), uint64(at)<<endingBits | uint64(how)}
+}
+
+// departure undoes kept.
+func (c command) departure() (Ending, Time) {
+	return Ending(c.second % (1 << endingBits)), Time(c.second >> endingBits)
+}
+
 func doomed(bytes int64, reason Reason) command {
 	return command{opDoom, uint64(bytes), uint64(reason)}
 }
-
-func forwarded(bytes int64) command { return command{op: opForwarded, first: uint64(bytes)} }
 
 func marked(id segment.MessageID) command { return command{op: opMark, first: uint64(id)} }
 
@@ -70,59 +91,79 @@ func (c command) appendTo(dst []byte) []byte {
 	return field.AppendNumbers(append(dst, byte(c.op)), c.first, c.second)
 }
 
-// decodeCommand returns a command, and adds its messages to a set.
-func decodeCommand(raw []byte, ids *index.Set) (c command, err error) {
+// decodeCommand returns a command and any reader's name, and adds its messages to a set.
+func decodeCommand(raw []byte, ids *index.Set) (c command, name string, err error) {
 	if len(raw) == 0 {
-		return command{}, errMalformedCommand
+		return command{}, "", errMalformedCommand
 	}
 	d := field.Reader{Rest: raw[1:]}
 	c = command{opcode(raw[0]), d.Number(), d.Number()}
+	how, _ := c.departure()
 	switch {
-	case c.op < opSettle || c.op > opCopied:
-		return c, fmt.Errorf("unknown command %d", c.op)
+	case c.op < opSettle || c.op > opPosition:
+		return c, "", fmt.Errorf("unknown command %d", c.op)
 	case c.op == opDoom && c.second >= uint64(reasons):
-		return c, fmt.Errorf("unknown reason %d for a dead letter", c.second)
+		return c, "", fmt.Errorf("unknown reason %d for a dead letter", c.second)
+	case c.op == opSettle && how >= endings:
+		return c, "", fmt.Errorf("unknown ending %d of a message", how)
+	case d.Err() == nil && c.op == opPosition:
+		return c, string(d.Rest), nil
 	case d.Err() != nil || ids.Decode(d.Rest) != nil:
-		return c, errMalformedCommand
+		return c, "", errMalformedCommand
 	}
-	return c, nil
+	return c, "", nil
 }
 
 func (s *State) applyCommand(raw []byte) error {
 	ids := &s.named
 	defer ids.Clear()
-	c, err := decodeCommand(raw, ids)
+	c, name, err := decodeCommand(raw, ids)
 	if err != nil {
 		return err
 	}
 	switch c.op {
 	case opSettle:
+		how, at := c.departure()
+		s.depart(ids, how, at, addBytes(0, c.first))
 		s.settle(ids)
 		s.bytes = subtractBytes(s.bytes, c.first)
 	case opDoom:
-		s.forgetCopies(ids) // Those were a move's, and a dead letter is another message.
+		s.copied.forget(ids) // Those were a move's, and a dead letter is another message.
 		s.doom(ids, Reason(c.second))
 		s.bytes = subtractBytes(s.bytes, c.first)
 		s.doomedBytes = addBytes(s.doomedBytes, c.first)
 	case opForwarded:
+		s.departDoomed(ids, Time(c.second), addBytes(0, c.first))
 		s.settle(ids)
 		s.doomedBytes = subtractBytes(s.doomedBytes, c.first)
 	case opRevive:
-		s.revive(ids)
+		s.doomed.remove(ids)
 		s.doomedBytes = subtractBytes(s.doomedBytes, c.first)
 		s.bytes = addBytes(s.bytes, c.first)
 	case opCopied:
-		s.noteCopies(c.target(), ids)
+		s.copied.note(c.target(), ids.Common(&s.live))
 	case opReturn:
 		s.countReturn(ids)
 	case opMark:
 		mark := segment.MessageID(c.first)
 		s.setLane(mark.Lane(), laneState{s.NextID(mark.Lane()), mark})
 	case opStage:
+		s.depart(ids, NotKept, 0, 0)
 		s.settle(ids)
 		s.staging = segment.Lane(c.first)
 	case opRefuse:
 		s.sources.noteRefusal(c.first, c.second)
+	case opForget:
+		s.forget(ids, c.second != 0)
+	case opSegmentSize:
+		s.asStream().segmentBytes = addBytes(0, c.first)
+	case opSkip:
+		s.spend(segment.MessageID(c.first))
+	case opPosition:
+		delete(s.asStream().positions, name)
+		if c.second != 0 {
+			s.stream.positions[name] = segment.MessageID(c.first)
+		}
 	}
 	s.resetEmptyTotals()
 	return nil
@@ -171,6 +212,10 @@ func (cs *Commands) addRun(c command, run index.Run) {
 // FateCommands returns the commands that give messages, which have just been appended, a fate from another store.
 func FateCommands(run index.Run, bytes int64, fate Fate) *Commands {
 	cs := new(Commands)
+	if fate.Left.How != NotKept {
+		cs.addRun(kept(bytes, fate.Left.How, fate.Left.By), run)
+		return cs
+	}
 	if fate.Delivered {
 		cs.addRun(marked(run.Next), index.Run{})
 	}
@@ -186,9 +231,10 @@ func FateCommands(run index.Run, bytes int64, fate Fate) *Commands {
 // LossCommands returns the commands that settle unreadable messages of a queue that has no machine.
 func (s *State) LossCommands(lost *index.Set) *Commands {
 	cs := new(Commands)
-	if lost.Len() > 0 {
-		cs.add(settled(share(s.bytes, lost.Len(), s.live.Len())), lost)
+	if live := lost.Common(&s.live); live.Len() > 0 {
+		cs.add(settled(share(s.bytes, live.Len(), s.live.Len())), &live)
 	}
+	cs.forget(new(s.InHistory(lost)), false)
 	return cs
 }
 

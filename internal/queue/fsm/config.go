@@ -79,7 +79,19 @@ type Config struct {
 	// Scheduled makes a queue without consumers, in which a message's time to
 	// live is a delay. Each is forwarded when it is due, earliest first.
 	Scheduled bool
+
+	// SegmentBytes, unless zero, makes a stream: its messages stay until Keep drops them, in steps of this size.
+	// The machine gives them to no consumer, as readers take them from any copy of the log.
+	SegmentBytes int64
+	// Keep is a stream's retention, or else that of the queue's history.
+	Keep Retention
 }
+
+// IsStream reports whether it is a stream's, which never changes.
+func (c *Config) IsStream() bool { return c.SegmentBytes > 0 }
+
+// KeepsHistory reports whether the messages that leave the queue are kept.
+func (c *Config) KeepsHistory() bool { return c.Keep.IsSet() && !c.IsStream() }
 
 const (
 	urgentPriority = 5

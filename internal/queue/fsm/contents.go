@@ -16,6 +16,8 @@ type contents struct {
 	heldBytes int64
 	retries   retries
 	dying     dying
+	// now is the step's time.
+	now Time
 	// loggedBytes have left by this step's commands, which the state has yet to see.
 	loggedBytes int64
 
@@ -56,21 +58,53 @@ func (t *tally) clear() {
 
 // dying collects the messages whose ends have yet to be logged.
 type dying struct {
-	settled tally
+	// settled has a tally for each ending that the queue has needed.
+	settled []*endedTally
 	doomed  [reasons]tally
 	// dropped counts those of the settled messages that died with no dead-letter exchange.
 	dropped [reasons]uint64
 }
 
-func (d *dying) bytes() int64 {
-	total := d.settled.bytes
+type endedTally struct {
+	tally
+	how Ending
+}
+
+// ending returns the tally of the messages that are settled in one way.
+func (c *contents) ending(how Ending) *tally {
+	if !c.config.KeepsHistory() {
+		how = NotKept
+	}
+	for _, t := range c.dying.settled {
+		if t.how == how {
+			return &t.tally
+		}
+	}
+	added := &endedTally{how: how}
+	c.dying.settled = append(c.dying.settled, added)
+	return &added.tally
+}
+
+// forwarded returns the command that settles doomed messages.
+func (c *contents) forwarded(bytes int64) command {
+	settle := command{op: opForwarded, first: uint64(bytes)}
+	if c.config.KeepsHistory() {
+		settle.second = uint64(c.now)
+	}
+	return settle
+}
+
+func (d *dying) bytes() (total int64) {
+	for _, t := range d.settled {
+		total += t.bytes
+	}
 	for reason := range d.doomed {
 		total += d.doomed[reason].bytes
 	}
 	return total
 }
 
-func (c *contents) beginStep() { c.loggedBytes = 0 }
+func (c *contents) beginStep(now Time) { c.now, c.loggedBytes = now, 0 }
 
 // queued counts the messages that are ready or retrying, and queuedBytes their bodies.
 func (c *contents) queued() uint64 { return c.ready.Len() + c.retries.waiting.Len() }
@@ -90,13 +124,15 @@ func (c *contents) kill(h Held, reason Reason) {
 		c.dying.doomed[reason].addOne(h)
 		return
 	}
-	c.dying.settled.addOne(h)
+	c.ending(reason.ending()).addOne(h)
 	c.dying.dropped[reason]++
 }
 
 // flush logs the dying messages, and passes the doomed ones to the outbox.
 func (c *contents) flush(to *outbox, out *Effects) {
-	c.flushTally(&c.dying.settled, settled(c.dying.settled.bytes), out)
+	for _, t := range c.dying.settled {
+		c.flushTally(&t.tally, kept(t.bytes, t.how, c.now), out)
+	}
 	for reason := range reasons {
 		if t := &c.dying.doomed[reason]; t.ids.Len() > 0 {
 			to.fresh.AddSet(&t.ids)

@@ -150,7 +150,7 @@ func (d *dispatcher) deliver(offer *Offer, c *contents, out *Effects) {
 		c.heldBytes += offer.Bytes
 		return
 	}
-	c.dying.settled.add(run, offer.Bytes)
+	c.ending(EndAcked).add(run, offer.Bytes)
 	if offer.Consumer != nil {
 		offer.Consumer.unacked -= offer.Taken
 	}

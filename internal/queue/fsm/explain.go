@@ -11,7 +11,7 @@ import (
 // Explain says in words what a command does.
 func Explain(raw []byte) string {
 	var ids index.Set
-	c, err := decodeCommand(raw, &ids)
+	c, name, err := decodeCommand(raw, &ids)
 	if err != nil {
 		return err.Error()
 	}
@@ -29,6 +29,20 @@ func Explain(raw []byte) string {
 		return "keep, as there is nowhere to dead-letter it, " + messages
 	case opCopied:
 		return fmt.Sprintf("log %s has a copy of %s", c.target(), messages)
+	case opForget:
+		if c.second != 0 {
+			return "erase " + messages
+		}
+		return "drop from the history " + messages
+	case opSegmentSize:
+		return fmt.Sprintf("a stream, with segments of %d bytes", c.first)
+	case opSkip:
+		return fmt.Sprintf("go on at offset %d", c.first)
+	case opPosition:
+		if c.second != 0 {
+			return fmt.Sprintf("reader %q goes on at offset %d", name, c.first)
+		}
+		return fmt.Sprintf("forget reader %q", name)
 	case opReturn:
 		return "count a delivery of " + messages
 	case opMark:
@@ -40,6 +54,9 @@ func Explain(raw []byte) string {
 			return fmt.Sprintf("begin sorting into lane %d", c.first)
 		}
 		return "end sorting, and settle " + messages
+	}
+	if how, _ := c.departure(); how != NotKept {
+		return fmt.Sprintf("settle, and keep as %s, %s", how, messages)
 	}
 	return "settle " + messages
 }

@@ -147,7 +147,7 @@ type filing struct {
 
 func (f *filing) file(position int, letter *RoutedLetter) {
 	o, state := f.outbox, f.contents.state
-	if _, doomed := state.reasonOf(letter.ID); !doomed {
+	if _, doomed := state.doomed.reasonOf(letter.ID); !doomed {
 		return // It was purged while it was being read.
 	}
 	waits := letter.Verdict == AwaitRoute || letter.Verdict == AskAgain
@@ -158,14 +158,14 @@ func (f *filing) file(position int, letter *RoutedLetter) {
 		o.routesVersion = 0
 	}
 	for _, target := range letter.Targets {
-		if !state.isCopied(target, letter.ID) {
+		if !state.copied.has(target, letter.ID) {
 			f.owe(target, position, letter)
 			waits = true
 		}
 	}
 	switch {
 	case waits || o.isSending(letter.ID):
-	case state.isCopiedAnywhere(letter.ID):
+	case state.copied.hasAnywhere(letter.ID):
 		f.ended.addOne(letter.Held)
 		countForwarded(letter.Reason, &f.contents.config, f.out)
 	case letter.Verdict == Keep:
@@ -200,7 +200,7 @@ func (f *filing) finish(now Time) {
 	f.out.Send = slices.DeleteFunc(f.out.Send, func(s Send) bool { return len(s.Positions) == 0 })
 	f.outbox.tidy()
 	if f.ended.ids.Len() > 0 {
-		f.out.Commands.add(forwarded(f.ended.bytes), &f.ended.ids)
+		f.out.Commands.add(f.contents.forwarded(f.ended.bytes), &f.ended.ids)
 	}
 	if f.kept.ids.Len() > 0 {
 		f.out.Commands.add(command{op: opRevive, first: uint64(f.kept.bytes)}, &f.kept.ids)
@@ -278,19 +278,24 @@ func (f *forwarder) collectAnswers(now Time, c *contents, out *Effects) {
 			continue
 		}
 		ended.addOne(letter.Held)
-		if stored.Contains(letter.ID) || c.state.isCopiedAnywhere(letter.ID) {
+		if stored.Contains(letter.ID) || c.state.copied.hasAnywhere(letter.ID) {
 			countForwarded(letter.Reason, &c.config, out)
 		}
 	}
 	if ended.ids.Len() > 0 {
-		out.Commands.add(forwarded(ended.bytes), &ended.ids)
+		out.Commands.add(c.forwarded(ended.bytes), &ended.ids)
 	}
 }
 
-// drop settles doomed messages whose sizes are not known.
-func (f *forwarder) drop(ids *index.Set, state *State, out *Effects) {
-	if ids.Len() > 0 {
-		f.outbox.forget(ids)
-		out.Commands.add(forwarded(share(state.doomedBytes, ids.Len(), state.doomedCount())), ids)
+// drop settles doomed messages whose sizes are not known. Those that cannot be read do not go in the history.
+func (f *forwarder) drop(ids *index.Set, readable bool, c *contents, out *Effects) {
+	if ids.Len() == 0 {
+		return
 	}
+	f.outbox.forget(ids)
+	settle := c.forwarded(share(c.state.doomedBytes, ids.Len(), c.state.doomed.count()))
+	if !readable {
+		settle.second = 0
+	}
+	out.Commands.add(settle, ids)
 }

@@ -19,6 +19,7 @@ type Machine struct {
 	dispatcher dispatcher
 	trimmer    trimmer
 	forwarder  forwarder
+	retainer   retainer
 	// schedule is nil unless the queue is scheduled.
 	schedule *schedule
 	// incoming is the batch whose admission waits for Claims.
@@ -35,7 +36,7 @@ type Machine struct {
 // New returns a machine that starts from a state, and reads it at every step.
 func New(state *State, config Config) *Machine {
 	m := &Machine{contents: contents{state: state, config: config, ready: state.Contents()}}
-	doomed := state.allDoomed()
+	doomed := state.doomed.all()
 	m.contents.ready.RemoveSet(&doomed)
 	m.forwarder.outbox.fresh = doomed
 	if config.Scheduled {
@@ -49,7 +50,7 @@ func New(state *State, config Config) *Machine {
 func (m *Machine) Step(now Time, events []Event, out *Effects) {
 	out.reset()
 	m.now, m.out, m.halt = now, out, HaltNone
-	m.contents.beginStep()
+	m.contents.beginStep(now)
 	for _, event := range events {
 		event.apply(m)
 	}
@@ -83,10 +84,14 @@ func (m *Machine) advance() {
 	}
 	m.dispatcher.getter = nil
 	m.forwarder.advance(m.now, c, out)
+	m.retainer.advance(m.now, c, out)
 }
 
 func (m *Machine) serve() {
 	c, out := &m.contents, m.out
+	if c.config.IsStream() {
+		return
+	}
 	if m.schedule != nil {
 		m.forwarder.collectDueAnswers(m.now, c, out)
 		m.schedule.advance(m.now, c, m.forwarder.isIdle(m.now), out)
@@ -118,6 +123,12 @@ func (e *Resumed) apply(m *Machine) {
 	if m.schedule != nil {
 		return
 	}
+	m.out.Commands.addSegmentSize(c.state, &c.config)
+	// A restore was cut short between some history and the entry that says how it left.
+	if stray := c.ready.Part(wholeLane(HistoryLane)); stray.Len() > 0 {
+		c.ending(NotKept).addSet(&stray, share(c.queuedBytes(), stray.Len(), c.queued()))
+		c.ready.RemoveSet(&stray)
+	}
 	for run := range c.ready.Within(wholeLane(RefusedLane)) {
 		c.ready.Remove(run)
 		c.dying.doomed[Overflowed].add(run, 0)
@@ -130,6 +141,7 @@ func (e *Resumed) apply(m *Machine) {
 func (e *Configured) apply(m *Machine) {
 	c := &m.contents
 	c.config, c.heads = e.Config, nil
+	m.out.Commands.addSegmentSize(c.state, &c.config)
 	if !c.config.DefaultLimit {
 		c.retries.releaseAll(&c.ready)
 	}
@@ -140,25 +152,28 @@ func (*Purged) apply(m *Machine) {
 	c.retries.releaseAll(&c.ready)
 	heldUp := m.forwarder.outbox.heldUp()
 	m.out.count(stats.Purged, c.ready.Len()+heldUp.Len())
-	c.dying.settled.addSet(&c.ready, c.queuedBytes())
+	c.ending(EndPurged).addSet(&c.ready, c.queuedBytes())
 	c.ready.Clear()
 	c.urgentTurn = 0
-	m.forwarder.drop(&heldUp, c.state, m.out)
+	m.forwarder.drop(&heldUp, true, c, m.out)
 	m.rebuildSchedule()
 }
 
 func (e *Lost) apply(m *Machine) {
 	c := &m.contents
-	m.out.count(stats.Damaged, e.IDs.Len())
+	past := c.state.InHistory(e.IDs)
+	m.out.Commands.forget(&past, false)
+	m.out.count(stats.Damaged, e.IDs.Len()-past.Len())
 	queued := e.IDs.Common(&c.ready)
 	queued.AddSet(new(e.IDs.Common(&c.retries.waiting)))
-	c.dying.settled.addSet(&queued, share(c.queuedBytes(), queued.Len(), c.queued()))
+	c.ending(NotKept).addSet(&queued, share(c.queuedBytes(), queued.Len(), c.queued()))
 	c.ready.RemoveSet(&queued)
 	c.retries.waiting.RemoveSet(&queued)
 
 	doomed := e.IDs.Clone()
 	doomed.RemoveSet(&queued)
-	m.forwarder.drop(&doomed, c.state, m.out)
+	doomed.RemoveSet(&past)
+	m.forwarder.drop(&doomed, false, c, m.out)
 	if queued.Len() > 0 {
 		m.rebuildSchedule()
 	}
@@ -198,6 +213,12 @@ type Status struct {
 	ReadyBytes, UnackedBytes, ForwardingBytes int64
 	// Appetite is about how many more its consumers of priority 0 and above would take now. The driver sets it.
 	Appetite int
+	// History counts the messages that have left and are kept, and HistoryBytes their bodies.
+	History      int
+	HistoryBytes int64
+	// Offsets and Segments are a stream's.
+	Offsets  index.Run
+	Segments int
 }
 
 // Queued counts the messages that consumers have yet to get.
@@ -206,13 +227,16 @@ func (s Status) Queued() int { return s.Ready + s.Retrying }
 // Status counts a message that is promised to a consumer as unacked.
 func (m *Machine) Status() Status {
 	c, promised := &m.contents, &m.dispatcher.promises
+	stored := c.state.Status()
 	return Status{
+		History: stored.History, HistoryBytes: stored.HistoryBytes, Offsets: stored.Offsets, Segments: stored.Segments,
+
 		Ready:           max(0, int(c.ready.Len())-promised.count()),
 		ReadyBytes:      max(0, c.state.bytes-c.heldBytes-c.dying.bytes()-promised.bytes),
 		Unacked:         c.held + promised.count(),
 		UnackedBytes:    c.heldBytes + promised.bytes,
 		Retrying:        int(c.retries.waiting.Len()),
-		Forwarding:      int(c.state.doomedCount()),
+		Forwarding:      int(c.state.doomed.count()),
 		ForwardingBytes: c.state.doomedBytes,
 		Consumers:       m.dispatcher.consumers.count,
 	}
@@ -240,7 +264,7 @@ func (m *Machine) HasLettersInTransit() bool { return m.forwarder.inTransit() }
 // NextToDeliver returns the oldest ready message of the highest priority.
 func (m *Machine) NextToDeliver() (segment.MessageID, bool) {
 	run, found := m.contents.highest()
-	return run.First, found && m.schedule == nil
+	return run.First, found && m.schedule == nil && !m.contents.config.IsStream()
 }
 
 // HasReady reports whether any message is ready.
@@ -282,10 +306,11 @@ func (m *Machine) Describe(id segment.MessageID) (Place, Fate) {
 	return Unacked, fate
 }
 
-// Unheld returns those of some messages that are live, and that no consumer holds.
+// Unheld returns those of some messages that are retained, and that no consumer holds.
 func (m *Machine) Unheld(ids *index.Set) index.Set {
 	c := &m.contents
 	unheld := ids.Common(&c.ready)
+	unheld.AddSet(new(c.state.InHistory(ids)))
 	unheld.AddSet(new(ids.Common(&c.retries.waiting)))
 	for reason := range reasons {
 		unheld.AddSet(new(ids.Common(&c.state.doomed[reason])))

@@ -32,7 +32,7 @@ func TestModel(t *testing.T) {
 		return
 	}
 	wanted := []string{"delivery", "claim", "letter", "refusal", "retrying", "resend"}
-	for _, op := range []opcode{opSettle, opDoom, opReturn, opMark, opRefuse, opForwarded, opRevive, opCopied} {
+	for _, op := range []opcode{opSettle, opDoom, opReturn, opMark, opRefuse, opForwarded, opRevive, opCopied, opForget} {
 		wanted = append(wanted, fmt.Sprint("command ", byte(op)))
 	}
 	for _, exit := range []stats.Exit{stats.Purged, stats.Damaged, stats.Moved, stats.DeadLetterUnroutable} {
@@ -40,6 +40,9 @@ func TestModel(t *testing.T) {
 	}
 	for reason := range reasons {
 		wanted = append(wanted, fmt.Sprint("exit ", reason.Dropped(), true), fmt.Sprint("exit ", reason.DeadLettered(), false))
+	}
+	for _, how := range []Ending{EndAcked, EndPurged, EndMoved, EndRejected, EndExpired, EndOverflowed, EndDeliveryLimit} {
+		wanted = append(wanted, "ending "+how.String())
 	}
 	for _, what := range wanted {
 		if seen[what] == 0 {
@@ -57,6 +60,7 @@ func play(t *testing.T, seed uint64, seen map[string]int) (history uint64) {
 	for range 300 {
 		moves[w.random.IntN(len(moves))]()
 		w.checkCounts()
+		w.checkHistory()
 		if w.chance(10) {
 			w.comeToRest()
 			w.checkRest()
@@ -181,7 +185,7 @@ func (w *world) end(c *client, count int, outcome Outcome) {
 	}
 	c.held = c.held[count:]
 	for _, h := range settled.Held {
-		w.messages[h.ID].held = false
+		w.messages[h.ID].held, w.messages[h.ID].acked = false, outcome == Ack
 	}
 	if outcome == Ack {
 		w.acked += uint64(count)
@@ -221,7 +225,11 @@ func (w *world) passTime() {
 func (w *world) rarely() {
 	queued := w.machine.Queued()
 	some := queued.Take(0, 3)
-	switch w.random.IntN(8) {
+	switch w.random.IntN(10) {
+	case 8:
+		w.run(&Shed{Messages: 2})
+	case 9:
+		w.run(&Erased{new(new(w.state.History(NotKept)).Take(0, 2))})
 	case 0:
 		w.restart()
 	case 1:
@@ -306,6 +314,9 @@ func (w *world) checkRest() {
 	c := &w.machine.contents
 	if w.config.Overflow == DropHead && c.queued() > 0 && w.config.Exceeded(c.queued(), c.queuedBytes()) {
 		w.fail("%d messages are over the limit", c.queued())
+	}
+	if due := w.state.retainsUntil(&w.config); w.wakeAt > max(due, w.now+forgetPauseMillis) {
+		w.fail("some history is due to go at %d, but it sleeps until %d", due, w.wakeAt)
 	}
 	for id := range c.ready.IDs() {
 		first, _ := c.ready.Seek(id.Lane().Start())

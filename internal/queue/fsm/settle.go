@@ -18,7 +18,7 @@ func (e *Settled) apply(m *Machine) {
 	counted := c.config.CountsDeliveries || c.config.DeliveryLimit.Set
 	switch {
 	case e.Outcome == Ack:
-		eachRun(e.Held, c.dying.settled.add)
+		eachRun(e.Held, c.ending(EndAcked).add)
 		// They are logged before their room is filled, or a kill could repeat twice the prefetch.
 		c.flush(&m.forwarder.outbox, m.out)
 	case e.Outcome == Reject:
@@ -95,7 +95,7 @@ func (e *Repaid) apply(m *Machine) {
 	c.release(e.Held)
 	for _, h := range e.Held {
 		if e.Done.Contains(h.ID) {
-			c.dying.settled.addOne(h)
+			c.ending(endingOfLoan(e.Exit)).addOne(h)
 		} else {
 			c.ready.Add(index.One(h.ID))
 		}

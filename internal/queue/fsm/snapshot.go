@@ -24,7 +24,13 @@ const (
 	tagReturns     = 10
 	// tagReturnsExcept gives the returns by the live messages that lack them, so that a backlog's holes are written once.
 	tagReturnsExcept = 11
+	tagPeriod        = 12
+	tagRecentPeriod  = 13
+	tagEnding        = 14
+	tagErased        = 15
 	tagDoomed        = 16 // Plus the reason.
+	tagStream        = 32
+	tagPosition      = 33
 )
 
 // Snapshot encodes the state.
@@ -65,6 +71,15 @@ func (s *State) Snapshot() (raw []byte) {
 	for _, target := range slices.SortedFunc(maps.Keys(s.copied), segment.LogID.Compare) {
 		set(tagCopied, field.AppendBytes(nil, target[:]), s.copied[target])
 	}
+	if s.history != nil {
+		raw = s.history.appendSections(raw)
+	}
+	if s.erased.Len() > 0 {
+		set(tagErased, nil, &s.erased)
+	}
+	if s.stream != nil {
+		raw = s.stream.appendSections(raw)
+	}
 	var ttlPlusOne uint64
 	if ttl := s.Alarm.InheritedTTL; ttl.Set {
 		ttlPlusOne = uint64(ttl.Value) + 1
@@ -95,6 +110,11 @@ func (s *State) Restore(raw []byte) error {
 		}
 		if content.Err() != nil || sections.Err() != nil {
 			return fmt.Errorf("section %d of the queue's state: %w", tag, field.ErrMalformed)
+		}
+	}
+	if restored.history != nil {
+		if err := restored.history.finishRestore(&restored.live); err != nil {
+			return fmt.Errorf("the queue's history: %w", err)
 		}
 	}
 	*s = restored
@@ -140,12 +160,21 @@ func (s *State) restoreSection(tag uint64, d *field.Reader) error {
 		if ttlPlusOne := d.Number(); ttlPlusOne != 0 {
 			s.Alarm.InheritedTTL = Limit{Value: int64(ttlPlusOne - 1), Set: true}
 		}
+	case tagPeriod, tagRecentPeriod, tagEnding:
+		return s.restoreHistory(tag, d)
+	case tagErased:
+		return s.erased.Decode(d.Rest)
+	case tagStream:
+		return s.asStream().restoreSegments(d)
+	case tagPosition:
+		next := segment.MessageID(d.Number())
+		s.asStream().positions[string(d.Rest)] = next
 	case tagCopied:
 		var target segment.LogID
 		copy(target[:], d.Bytes())
 		var taken index.Set
 		err := taken.Decode(d.Rest)
-		s.noteCopies(target, &taken)
+		s.copied.note(target, taken.Common(&s.live))
 		return err
 	default:
 		if tag < tagDoomed || tag >= tagDoomed+uint64(reasons) {

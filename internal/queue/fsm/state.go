@@ -17,11 +17,10 @@ type State struct {
 	// bytes is the size of the live bodies that are not doomed.
 	bytes int64
 	// doomed messages wait to be dead-lettered or, in a scheduled queue, are due.
-	doomed      [reasons]index.Set
+	doomed      doomedSets
 	doomedBytes int64
-	// copied has, by target, the messages that it has taken while another target has not.
-	copied map[segment.LogID]*index.Set
-	lanes  map[segment.Lane]laneState
+	copied      copies
+	lanes       map[segment.Lane]laneState
 	// returns counts how often a message came back, in a queue that counts.
 	returns counts
 	sources sources
@@ -30,6 +29,11 @@ type State struct {
 	// staging is a lane of copies that replace their originals all at once, or zero.
 	staging segment.Lane
 
+	// history is nil while it is empty, and stream unless the log is a stream's.
+	history *history
+	stream  *stream
+	// erased has the messages that an operator has taken out of the history for good.
+	erased index.Set
 	// named has the messages of the command being applied. It is kept to save an allocation.
 	named index.Set
 }
@@ -47,7 +51,7 @@ type laneState struct {
 	next, mark segment.MessageID
 }
 
-// Fate is what the state says of a live message.
+// Fate is what the state says of a retained message.
 type Fate struct {
 	// Delivered says that it may have been delivered before.
 	Delivered bool
@@ -55,6 +59,8 @@ type Fate struct {
 	// Doomed says that it waits to be dead-lettered, for Reason.
 	Doomed bool
 	Reason Reason
+	// Left is set, and the rest is not, for one in the history. State.Departures gives it.
+	Left Departure
 }
 
 // Apply takes a log's next record, and returns the messages that it adds to the queue.
@@ -75,8 +81,10 @@ func (s *State) applyPublish(r *segment.Record) (added index.Run, err error) {
 		return index.Run{}, err
 	}
 	run := index.Run{First: r.First, Next: r.First + segment.MessageID(r.Count)}
-	s.live.Add(run)
-	s.spend(run.Next)
+	s.addLive(run)
+	if s.stream != nil {
+		s.stream.noteRecord(r, publish.BodyBytes)
+	}
 	if r.Flags&segment.FlagExpiring != 0 {
 		s.expiring = true
 	}
@@ -93,12 +101,33 @@ func (s *State) applyPublish(r *segment.Record) (added index.Run, err error) {
 // Expect counts as live the messages of a run whose records were lost to damage, so
 // that reading them reports the loss. It leaves out those that the log has shown.
 func (s *State) Expect(run index.Run) {
-	s.live.Add(index.Run{First: max(run.First, s.NextID(run.First.Lane())), Next: run.Next})
+	s.addLive(index.Run{First: max(run.First, s.NextID(run.First.Lane())), Next: run.Next})
+}
+
+func (s *State) addLive(run index.Run) {
+	if s.history != nil && run.First < s.NextID(run.First.Lane()) {
+		s.forget(new(s.history.retained.Part(run)), false) // No leader gives an ID out twice, but a snapshot must restore whatever the log has.
+	}
+	s.live.Add(run)
+	if s.history != nil {
+		s.history.retained.Add(run)
+	}
 	s.spend(run.Next)
 }
 
 // Retained returns the messages whose bytes must stay. The caller must not change the set.
-func (s *State) Retained() *index.Set { return &s.live }
+func (s *State) Retained() *index.Set {
+	if s.history != nil {
+		return &s.history.retained
+	}
+	return &s.live
+}
+
+// Unsettled returns the live ones among them.
+func (s *State) Unsettled() *index.Set { return &s.live }
+
+// Erased returns the messages whose bytes must not stay.
+func (s *State) Erased() *index.Set { return &s.erased }
 
 // Contents returns the live messages, without any half-made copies of them.
 func (s *State) Contents() index.Set {
@@ -112,6 +141,19 @@ func (s *State) Contents() index.Set {
 // Size counts the live messages, and the bytes of their bodies.
 func (s *State) Size() (messages uint64, bytes int64) { return s.live.Len(), s.bytes + s.doomedBytes }
 
+// Status is that of a queue with no machine, in which every live message counts as ready.
+func (s *State) Status() Status {
+	messages, bytes := s.Size()
+	status := Status{Ready: int(messages), ReadyBytes: bytes}
+	if s.history != nil {
+		status.History, status.HistoryBytes = int(s.history.count), s.history.bytes
+	}
+	if s.stream != nil {
+		status.Offsets, status.Segments = s.Offsets(), len(s.stream.segments)
+	}
+	return status
+}
+
 // NextID is the one that a lane's next message gets.
 func (s *State) NextID(lane segment.Lane) segment.MessageID { return s.lane(lane).next }
 
@@ -121,7 +163,7 @@ func (s *State) Returns(id segment.MessageID) uint32 { return s.returns.of(id) }
 // Fate describes a live message.
 func (s *State) Fate(id segment.MessageID) Fate {
 	fate := Fate{Delivered: id < s.lane(id.Lane()).mark, Returns: s.returns.of(id)}
-	fate.Reason, fate.Doomed = s.reasonOf(id)
+	fate.Reason, fate.Doomed = s.doomed.reasonOf(id)
 	return fate
 }
 
@@ -139,10 +181,17 @@ func (s *State) CopiesOf(ids *index.Set) map[segment.LogID]*index.Set {
 
 // IdleUntil says until when a queue with this state and no clients has nothing to do.
 func (s *State) IdleUntil(config *Config) Time {
+	if config.IsStream() {
+		return s.retainsUntil(config)
+	}
+	return min(s.retainsUntil(config), s.keepsLiveUntil(config))
+}
+
+func (s *State) keepsLiveUntil(config *Config) Time {
 	overflows := config.Overflow == DropHead && config.Exceeded(s.live.Len(), s.bytes)
 	expires := s.live.Len() > 0 && (s.expiring || config.InheritedTTL.Set || config.Scheduled)
 	switch {
-	case overflows || s.doomedCount() > 0 || s.staging != 0:
+	case overflows || s.doomed.count() > 0 || s.staging != 0:
 		return 0
 	case !expires:
 		return Never
@@ -183,92 +232,25 @@ func (s *State) spend(next segment.MessageID) {
 
 func (s *State) settle(ids *index.Set) {
 	s.live.RemoveSet(ids)
-	s.revive(ids)
-	s.forgetCopies(ids)
+	s.doomed.remove(ids)
+	s.copied.forget(ids)
 	s.returns.forget(ids)
+	if s.stream != nil {
+		s.stream.dropEmpty(&s.live)
+	}
 }
 
 func (s *State) doom(ids *index.Set, reason Reason) {
 	live := ids.Common(&s.live)
-	s.revive(&live)
+	s.doomed.remove(&live)
 	s.doomed[reason].AddSet(&live)
-}
-
-func (s *State) revive(ids *index.Set) {
-	for reason := range s.doomed {
-		s.doomed[reason].RemoveSet(ids)
-	}
 }
 
 func (s *State) countReturn(ids *index.Set) { s.returns.increment(ids.Common(&s.live)) }
 
-func (s *State) noteCopies(target segment.LogID, ids *index.Set) {
-	live := ids.Common(&s.live)
-	if live.Len() == 0 {
-		return
-	}
-	if s.copied == nil {
-		s.copied = map[segment.LogID]*index.Set{}
-	}
-	if s.copied[target] == nil {
-		s.copied[target] = new(index.Set)
-	}
-	s.copied[target].AddSet(&live)
-}
-
-func (s *State) forgetCopies(ids *index.Set) {
-	if len(s.copied) == 0 {
-		return
-	}
-	for target, taken := range s.copied {
-		taken.RemoveSet(ids)
-		if taken.Len() == 0 {
-			delete(s.copied, target)
-		}
-	}
-}
-
-func (s *State) isCopied(target segment.LogID, id segment.MessageID) bool {
-	taken := s.copied[target]
-	return taken != nil && taken.Contains(id)
-}
-
-func (s *State) isCopiedAnywhere(id segment.MessageID) bool {
-	for _, taken := range s.copied {
-		if taken.Contains(id) {
-			return true
-		}
-	}
-	return false
-}
-
-// reasonOf returns why a message is doomed, if it is.
-func (s *State) reasonOf(id segment.MessageID) (Reason, bool) {
-	for reason := range reasons {
-		if s.doomed[reason].Contains(id) {
-			return reason, true
-		}
-	}
-	return 0, false
-}
-
-func (s *State) allDoomed() (all index.Set) {
-	for reason := range s.doomed {
-		all.AddSet(&s.doomed[reason])
-	}
-	return all
-}
-
-func (s *State) doomedCount() (count uint64) {
-	for reason := range s.doomed {
-		count += s.doomed[reason].Len()
-	}
-	return count
-}
-
 // resetEmptyTotals starts a total again from zero once it has no messages, as the size of a lost one is only an estimate.
 func (s *State) resetEmptyTotals() {
-	doomed := s.doomedCount()
+	doomed := s.doomed.count()
 	if doomed == 0 {
 		s.doomedBytes = 0
 	}

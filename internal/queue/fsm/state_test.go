@@ -26,11 +26,14 @@ func publishRecord(first segment.MessageID, count uint32, source, sequence uint6
 func drawEntry(t *rapid.T) segment.Record {
 	small := rapid.Uint64Range(0, 40)
 	first := segment.Lane(rapid.IntRange(0, 2).Draw(t, "lane")).Start() + segment.MessageID(small.Draw(t, "first"))
-	op := opcode(rapid.IntRange(0, int(opCopied)).Draw(t, "op"))
+	op := opcode(rapid.IntRange(0, int(opPosition)).Draw(t, "op"))
 	if op == 0 {
 		return publishRecord(first, 1+uint32(small.Draw(t, "count")), small.Draw(t, "source"), small.Draw(t, "sequence"))
 	}
 	c := command{op, small.Draw(t, "number"), small.Draw(t, "reason") % uint64(reasons+1)}
+	if op == opSettle {
+		c = kept(int64(c.first), Ending(small.Draw(t, "ending"))%endings, 300*Time(small.Draw(t, "time")))
+	}
 	run := index.Run{First: first, Next: first + 1 + segment.MessageID(small.Draw(t, "length"))}
 	return segment.Record{Kind: segment.KindCommand, Payload: index.AppendRun(c.appendTo(nil), run, 0)}
 }
@@ -152,7 +155,7 @@ func TestOldestSourceIsForgotten(t *testing.T) {
 
 func TestUnknownSectionIsRefused(t *testing.T) {
 	s := sampleState()
-	if err := s.Restore(field.AppendSection(s.Snapshot(), 15, nil)); err == nil || s.live.Len() != 100 {
+	if err := s.Restore(field.AppendSection(s.Snapshot(), 31, nil)); err == nil || s.live.Len() != 100 {
 		t.Errorf("got %v, and %d messages", err, s.live.Len())
 	}
 }
@@ -195,7 +198,7 @@ func checkRoundTrip(t *testing.T, s *State) {
 }
 
 func FuzzCommand(f *testing.F) {
-	for op := range opCopied + 2 {
+	for op := range opPosition + 2 {
 		f.Add(index.AppendRun(command{op, 10, 1}.appendTo(nil), index.Run{First: 2, Next: 9}, 0))
 	}
 	f.Add(append([]byte{0x81, 0x02, 0, 0}, 0, 1)) // Opcode 257 is not opcode 1.
@@ -203,7 +206,7 @@ func FuzzCommand(f *testing.F) {
 		s := sampleState()
 		before := s.Snapshot()
 		err := s.applyCommand(raw)
-		if err == nil && (raw[0] == 0 || raw[0] > byte(opCopied)) {
+		if err == nil && (raw[0] == 0 || raw[0] > byte(opPosition)) {
 			t.Fatal("an unknown command was skipped")
 		}
 		if err != nil && !bytes.Equal(s.Snapshot(), before) {
@@ -215,6 +218,9 @@ func FuzzCommand(f *testing.F) {
 
 func FuzzSnapshot(f *testing.F) {
 	s := sampleState()
+	f.Add(s.Snapshot())
+	_ = s.applyCommand(index.AppendRun(kept(10, EndAcked, 5000).appendTo(nil), index.One(7), 0))
+	_ = s.applyCommand(PositionCommand(Position{"reader", 3}, true))
 	f.Add(s.Snapshot())
 	f.Fuzz(func(t *testing.T, raw []byte) {
 		var s State

@@ -51,8 +51,11 @@ type world struct {
 // tracked is a stored message, and what has been done with it.
 type tracked struct {
 	message.Message
-	index              uint64
-	delivered, held    bool
+	index           uint64
+	delivered, held bool
+	// acked says that a consumer has finished with it, and leftAt is when it entered the history.
+	acked              bool
+	leftAt             Time
 	unreadable         bool
 	targets, arrivedAt []segment.LogID
 }
@@ -102,6 +105,7 @@ func (w *world) drawConfig() {
 	c.DeliveryLimit, c.CountsDeliveries = w.drawLimit(2, 2), w.chance(2)
 	c.DefaultLimit = c.DeliveryLimit.Set && w.chance(2)
 	c.DeadLetters, c.AtLeastOnce = w.chance(2), w.chance(2)
+	c.Keep = Retention{Age: w.drawLimit(2, 20_000), Bytes: w.drawLimit(3, 2000)}
 }
 
 func (w *world) fail(format string, args ...any) {
@@ -144,11 +148,12 @@ func (w *world) run(events ...Event) {
 }
 
 func (w *world) step(events ...Event) {
+	live := w.state.live.Clone()
 	w.machine.Step(w.now, events, &w.out)
 	out, c := &w.out, &w.machine.contents
 	reckoned := c.queuedBytes()
 	defer func() {
-		c.beginStep()
+		c.beginStep(w.now)
 		if reckoned != c.queuedBytes() && !w.hasEstimates() {
 			w.fail("the step went by %d queued bytes, and its commands left %d", reckoned, c.queuedBytes())
 		}
@@ -158,6 +163,7 @@ func (w *world) step(events ...Event) {
 		w.log(segment.Record{Kind: segment.KindCommand, Payload: out.Commands.At(i)})
 		w.seen[fmt.Sprint("command ", out.Commands.At(i)[0])]++
 	}
+	w.checkDepartures(live)
 	_, _ = fmt.Fprint(w.history, out.Exits, out.Send, string(out.Route.AppendTo(nil)), out.Inspection, out.Admission, out.WakeAt, out.AwaitCommit)
 	for _, exit := range out.Exits {
 		w.exits[exit.Reason] += exit.Count
@@ -292,6 +298,7 @@ func (w *world) deliver(c *client, offer *Offer, id segment.MessageID, m *tracke
 	m.delivered = true
 	if c.NoAck {
 		w.acked++
+		m.acked = true
 	} else {
 		m.held, c.held = true, append(c.held, Held{ID: id, Size: len(m.Body)})
 	}

@@ -26,6 +26,7 @@ public class JavaChecks {
             run(connection, "redelivery", JavaChecks::redelivery);
             run(connection, "channel_error", JavaChecks::channelError);
             run(connection, "rpc", JavaChecks::rpc);
+            run(connection, "stream", JavaChecks::stream);
         }
     }
 
@@ -129,5 +130,24 @@ public class JavaChecks {
         new Thread(serving).start();
         expect(new RpcClient(channel, "", queue).stringCall("ping"), "PING");
         serving.get();
+    }
+
+    static void stream(Channel channel, String queue) throws Exception {
+        var name = System.getenv("NAME_PREFIX") + "-stream";
+        channel.queueDeclare(name, true, false, false, Map.of("x-queue-type", "stream"));
+        send(channel, name, "0", "1", "2", "3", "4");
+        channel.basicQos(2);
+        for (var start : Map.of("first", 0L, 3, 3L, new Date(1_700_000_000_000L), 0L).entrySet()) {
+            var inbox = new LinkedBlockingQueue<Delivery>();
+            channel.basicConsume(name, false, Map.of("x-stream-offset", start.getKey()),
+                (tag, delivery) -> inbox.add(delivery), (CancelCallback) tag -> {});
+            for (long offset = start.getValue(); offset < 5; offset++) {
+                var delivery = inbox.take();
+                expect(delivery.getProperties().getHeaders().get("x-stream-offset"), offset);
+                expect(text(delivery), Long.toString(offset));
+                channel.basicAck(delivery.getEnvelope().getDeliveryTag(), false);
+            }
+        }
+        channel.queueDelete(name);
     }
 }

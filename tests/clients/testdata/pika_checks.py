@@ -91,9 +91,25 @@ def rpc(channel, queue):
     expect.assertEqual(replies, [("7", b"PING")])
 
 
+def stream(channel, _queue):
+    name = os.environ["NAME_PREFIX"] + "-stream"
+    channel.queue_declare(name, durable=True, arguments={"x-queue-type": "stream", "x-max-age": "1D"})
+    for number in range(5):
+        channel.basic_publish("", name, str(number))
+    channel.basic_qos(prefetch_count=2)
+    for start, first in ("first", 0), (3, 3), (datetime(2024, 2, 29), 0):
+        deliveries = channel.consume(name, arguments={"x-stream-offset": start})
+        for offset in range(first, 5):
+            method, properties, body = next(deliveries)
+            expect.assertEqual((properties.headers["x-stream-offset"], int(body)), (offset, offset))
+            channel.basic_ack(method.delivery_tag)
+        channel.cancel()
+    channel.queue_delete(name)
+
+
 def main():
     with pika.BlockingConnection(pika.URLParameters(os.environ["AMQP_URL"])) as connection:
-        for check in confirms, headers, large_body, returns, prefetch, redelivery, channel_error, rpc:
+        for check in confirms, headers, large_body, returns, prefetch, redelivery, channel_error, rpc, stream:
             channel = connection.channel()
             channel.confirm_delivery()
             check(channel, channel.queue_declare("", exclusive=True).method.queue)

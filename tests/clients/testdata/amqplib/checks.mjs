@@ -83,6 +83,22 @@ const checks = {
     const reply = await receiveReply();
     assert.deepEqual([reply.properties.correlationId, `${reply.content}`], ["7", "PING"]);
   },
+
+  async stream(channel) {
+    const name = `${process.env.NAME_PREFIX}-stream`;
+    await channel.assertQueue(name, { arguments: { "x-queue-type": "stream", "x-max-length-bytes": 2_000_000_000 } });
+    await send(channel, name, ["0", "1", "2", "3", "4"]);
+    await channel.prefetch(2);
+    for (const [start, first] of [["first", 0], [3, 3], [{ "!": "timestamp", value: 1_700_000_000 }, 0]]) {
+      const receive = await subscribe(channel, name, { arguments: { "x-stream-offset": start } });
+      for (let offset = first; offset < 5; offset++) {
+        const message = await receive();
+        assert.deepEqual([message.properties.headers["x-stream-offset"], `${message.content}`], [offset, `${offset}`]);
+        channel.ack(message);
+      }
+    }
+    await channel.deleteQueue(name);
+  },
 };
 
 const connection = await amqp.connect(process.env.AMQP_URL);

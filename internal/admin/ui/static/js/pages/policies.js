@@ -10,7 +10,7 @@ import { table } from '../widgets/table.js';
 /** @typedef {{route: string, title: string, noun: string, tag: string, targets: string[], example: string}} Kind */
 /** @typedef {{vhost: string, name: string, pattern: string, 'apply-to': string, priority: number, definition: object}} Policy */
 
-const queueTargets = ['queues', 'classic_queues', 'quorum_queues'];
+const queueTargets = ['queues', 'classic_queues', 'quorum_queues', 'streams'];
 
 /** @type {Kind[]} */
 const kinds = [

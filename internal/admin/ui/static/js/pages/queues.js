@@ -21,7 +21,7 @@ function copies(q) {
 const columns = [
   { label: 'Name', sort: 'name', style: 'name', cell: (q) => link('queue', q.vhost, q.name) },
   { label: 'Vhost', sort: 'vhost', cell: (q) => muted(q.vhost) },
-  { label: 'Type', sort: 'type', cell: (q) => [badge(q.type, q.type === 'quorum' ? 'info' : ''), !q.durable && badge('transient'), q.exclusive && badge('exclusive'), q.auto_delete && badge('auto-delete')] },
+  { label: 'Type', sort: 'type', cell: (q) => [badge(q.type, q.type === 'classic' ? '' : 'info'), !q.durable && badge('transient'), q.exclusive && badge('exclusive'), q.auto_delete && badge('auto-delete')] },
   { label: 'Policy', cell: (q) => q.policy },
   { label: 'Node', sort: 'node', cell: (q) => q.node },
   { label: 'Copies', cell: copies },
@@ -39,7 +39,7 @@ function declare(vhosts, vhost) {
     title: 'Declare a queue', action: 'Declare',
     content: [
       field('Name', 'name', { required: true }),
-      row(select('Virtual host', 'vhost', vhosts, vhost), select('Type', 'type', [['', "The vhost's default"], 'classic', 'quorum'])),
+      row(select('Virtual host', 'vhost', vhosts, vhost), select('Type', 'type', [['', "The vhost's default"], 'classic', 'quorum', 'stream'])),
       row(checkbox('Durable', 'durable', true), checkbox('Auto-delete', 'auto_delete')),
       textArea('Arguments (JSON)', 'arguments', '', { rows: 3, placeholder: '{"x-message-ttl": 60000, "x-dead-letter-exchange": "dead"}' }),
     ],

@@ -17,7 +17,7 @@ function edit(vhost) {
     content: [
       field('Name', 'name', { value: vhost?.name, readonly: Boolean(vhost), required: true }),
       field('Description', 'description', { value: vhost?.description }),
-      select('Default queue type', 'type', [['', "The node's default"], 'classic', 'quorum'], vhost?.default_queue_type),
+      select('Default queue type', 'type', [['', "The node's default"], 'classic', 'quorum', 'stream'], vhost?.default_queue_type),
     ],
     submit: async ({ name, description, type }) => {
       await send('PUT', path`vhosts/${name}`, { description, tags: vhost?.tags, default_queue_type: type || undefined });
@@ -35,7 +35,7 @@ const remove = ({ name }) => confirmRemoval({
 const columns = [
   { label: 'Name', style: 'name', cell: (v) => h('a', { href: href('queues', { vhost: v.name }) }, v.name) },
   { label: 'Description', style: 'name', cell: (v) => muted(v.description) },
-  { label: 'Default queue type', cell: (v) => ['classic', 'quorum'].includes(v.default_queue_type) && badge(v.default_queue_type) },
+  { label: 'Default queue type', cell: (v) => ['classic', 'quorum', 'stream'].includes(v.default_queue_type) && badge(v.default_queue_type) },
   { label: 'Ready', style: 'number', cell: (v) => count(v.messages_ready) },
   { label: 'Unacked', style: 'number', cell: (v) => count(v.messages_unacknowledged) },
   { label: '', style: 'tools', cell: (v) => [rowButton('Edit', v.name, () => edit(v)), rowButton('Delete', v.name, () => remove(v))] },
