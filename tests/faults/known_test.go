@@ -34,7 +34,16 @@ func play(t *testing.T, script func(*scenario)) {
 		defer func() { s.end() }()
 		s.must(s.boot())
 		s.must(s.setUp())
+		s.must(s.deleteStream())
 		script(s)
+	})
+}
+
+// deleteStream is for the cases that look at files, as a stream has one even while it is empty.
+func (s *scenario) deleteStream() error {
+	return s.change(meta.QueueKey(vhost, events), false, func() error {
+		_, err := s.session.DeleteQueue(broker.QueueDeletion{Name: events})
+		return err
 	})
 }
 
