@@ -24,9 +24,9 @@ func TestWhatRabbitMQStillHasIsAwaitedOrReported(t *testing.T) {
 		api.Put("/api/vhosts/"+vhost, client.Object{})
 		api.Put("/api/permissions/"+vhost+"/guest", client.Object{"configure": ".*", "write": ".*", "read": ".*"})
 		api.Put("/api/queues/"+vhost+"/held", client.Object{"durable": true, "arguments": queues["billing"]})
+		api.Put("/api/queues/"+vhost+"/log", client.Object{"durable": true, "arguments": client.Object{"x-queue-type": "stream"}})
 	}
 	from, holder := client.Dial(t, source.URL()+vhost), client.Dial(t, source.URL()+vhost)
-	from.Declare("log", amqp.Table{"x-queue-type": "stream"})
 	_, err := from.QueueDeclare("private", false, false, true, false, nil)
 	must(t, err)
 	for _, queue := range []string{"log", "private", "held"} {
@@ -36,7 +36,7 @@ func TestWhatRabbitMQStillHasIsAwaitedOrReported(t *testing.T) {
 	must(t, err)
 
 	drain := start(t, exec.Command(node.Binary(t), "migrate", source.HTTPURL(), "--url", target.HTTPURL(), "--drain", "--timeout=1m"))
-	drain.awaitProgress("0 moved, 0 ready, 1 unacked")
+	drain.awaitProgress("1 moved, 0 ready, 1 unacked")
 	must(t, holder.Close())
 	client.Dial(t, strings.TrimSuffix(target.URL(), "/")+"/"+vhost).AwaitReady("held", 1)
 	must(t, drain.Process.Signal(syscall.SIGTERM))
@@ -61,7 +61,7 @@ func TestAStreamIsCopiedAtItsOffsetsAndOnlyOnce(t *testing.T) {
 	to.Fill("log", "own")
 	first := amqp.Table{"x-stream-offset": "first"}
 	copies := to.Expect(to.Subscribe("log", "", first), "a", "b", "c", "own")
-	client.Equal(t, "headers", copies[2].Headers, amqp.Table{"x-stream-offset": int64(2), "x-original-stream-offset": int64(2)})
+	client.Equal(t, "headers", copies[2].Headers, amqp.Table{"x-original-exchange": "", "x-stream-offset": int64(2), "x-original-stream-offset": int64(2)})
 	from.Expect(from.Subscribe("log", "", first), "a", "b", "c")
 	expectParts(t, drain().expectExit(2), "no drain has copied")
 }
