@@ -163,7 +163,8 @@ func propertiesOf(d *queue.Delivery) []byte {
 			headers = headers.With("x-replayed", message.Bool(true))
 		}
 		if d.Returns > 0 {
-			headers = headers.With("x-delivery-count", message.Int64(int64(d.Returns)))
+			returns := message.Int64(int64(d.Returns))
+			headers = headers.With("x-delivery-count", returns).With("x-acquired-count", returns)
 		}
 		return headers
 	})

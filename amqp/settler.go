@@ -38,8 +38,12 @@ func parseAcknowledgement(id wire.MethodID, payload []byte) (ack acknowledgement
 	case *wire.BasicReject:
 		ack.tag, requeue = m.DeliveryTag, m.Requeue
 	}
-	ack.outcome = queue.Reject
-	if requeue {
+	switch {
+	case !requeue:
+		ack.outcome = queue.Reject
+	case id == wire.IDBasicNack:
+		ack.outcome = queue.Nack
+	default:
 		ack.outcome = queue.Requeue
 	}
 	return ack, err

@@ -88,7 +88,7 @@ func (tx *transaction) commit(log func() *slog.Logger) error {
 func awaitDurable(settlements []settlement) error {
 	byQueue := map[*broker.Queue][]queue.Held{}
 	for _, s := range settlements {
-		if s.outcome != queue.Requeue {
+		if !s.outcome.IsReturn() {
 			byQueue[s.Holder.queue] = append(byQueue[s.Holder.queue], s.Held)
 		}
 	}

@@ -12,13 +12,18 @@ type Digest struct {
 	// Latest is the latest of their arrivals.
 	Latest  int64
 	Filters message.FilterBits
+	// Group is the one that they all have, or else zero.
+	Group uint64
 }
 
 // noDigest stands for messages of which nothing is known.
 var noDigest = Digest{Latest: math.MaxInt64, Filters: math.MaxUint64}
 
 func (d Digest) merge(other Digest) Digest {
-	return Digest{max(d.Latest, other.Latest), d.Filters | other.Filters}
+	if d.Group != other.Group {
+		d.Group = 0
+	}
+	return Digest{max(d.Latest, other.Latest), d.Filters | other.Filters, d.Group}
 }
 
 // Search is for the messages that arrived at or after Since, and that Filter picks unless it is nil.

@@ -29,7 +29,7 @@ const (
 // Version 1 of the file has no digests.
 const undigestedVersion, fileVersion = 1, 2
 
-var spanBytes = map[uint32]int64{undigestedVersion: 40, fileVersion: 56}
+var spanBytes = map[uint32]int64{undigestedVersion: 40, fileVersion: 64}
 
 var le = binary.LittleEndian
 
@@ -69,6 +69,7 @@ func (s Stored) Encode(seed uint64) []byte {
 		}
 		if !s.Undigested {
 			raw = le.AppendUint64(le.AppendUint64(raw, uint64(span.Digest.Latest)), uint64(span.Digest.Filters))
+			raw = le.AppendUint64(raw, span.Digest.Group)
 		}
 	}
 	for _, gap := range s.Gaps {
@@ -98,7 +99,7 @@ func decode(raw []byte, seed uint64) (Stored, error) {
 			Digest: noDigest,
 		}
 		if !t.Undigested {
-			span.Digest = Digest{int64(le.Uint64(raw[40:])), message.FilterBits(le.Uint64(raw[48:]))}
+			span.Digest = Digest{int64(le.Uint64(raw[40:])), message.FilterBits(le.Uint64(raw[48:])), le.Uint64(raw[56:])}
 		}
 		if span.First >= span.Next || span.Next > span.First.Lane().Limit() || span.Offset < 0 ||
 			span.End <= span.Offset || span.End > t.End || span.Bytes > span.End-span.Offset ||

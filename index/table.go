@@ -108,7 +108,7 @@ func (t *Table) notePublish(r *segment.Record) {
 	}
 	span.Bytes = span.End - span.Offset
 	if err == nil {
-		span.Digest = Digest{r.Time, r.FilterBits()}
+		span.Digest = Digest{r.Time, r.FilterBits(), r.SharedGroup()}
 		t.add(span, true)
 	}
 }

@@ -200,6 +200,14 @@ func (r *Reader) Skip(within index.Run, search index.Search) (index.Run, error) 
 	}
 }
 
+// SpanOf returns the span that has a message, if the index has that in memory. Otherwise it is empty. It reads no file.
+func (r *Reader) SpanOf(id segment.MessageID) index.Span {
+	if at := r.catalog.Locate(id); at.Outcome == index.Found {
+		return at.Span
+	}
+	return index.Span{}
+}
+
 // Laden reports that Release is due: each message keeps its whole span in
 // memory until then, so a few scattered ones can hold a lot.
 func (r *Reader) Laden() bool { return r.spentBytes >= ladenBytes }

@@ -29,15 +29,18 @@ type Batch struct {
 	MustFit bool
 	// LostIfRefused marks dead letters that their source will not send again. It is not stored.
 	LostIfRefused bool
+	// SkipsDedup marks messages that have been in a queue before, and so are not repeats of themselves. It is not stored.
+	SkipsDedup bool
 
 	raw   []byte
 	count int
 	flags Flags
 	// large is the body of its one message, if that is too large for a record. Holding says that Reset releases it.
-	large       *body.Body
-	holding     bool
-	previous    message.Message
-	topPriority uint8
+	large    *body.Body
+	holding  bool
+	previous message.Message
+	// prioritised says that some message has a priority, and delayed that some has a due time.
+	prioritised, delayed bool
 	// latest is the latest arrival among its messages.
 	latest int64
 }
@@ -69,8 +72,11 @@ func (b *Batch) spilledBytes() int {
 // Time is when the last message arrived.
 func (b *Batch) Time() int64 { return b.previous.Time }
 
-// TopPriority is the highest of its messages' priorities.
-func (b *Batch) TopPriority() uint8 { return b.topPriority }
+// HasPriorities reports whether some message has one.
+func (b *Batch) HasPriorities() bool { return b.prioritised }
+
+// HasDelays reports whether some message has a due time.
+func (b *Batch) HasDelays() bool { return b.delayed }
 
 // Reset empties the batch and keeps its buffer.
 func (b *Batch) Reset() {
@@ -141,7 +147,7 @@ func (b *Batch) appendEnvelope(m *message.Message) {
 	}
 	if m.Priority != 0 {
 		present |= hasPriority
-		b.topPriority = max(b.topPriority, m.Priority)
+		b.prioritised = true
 		b.raw = binary.AppendUvarint(b.raw, uint64(m.Priority))
 	}
 	if !m.InheritsTTL {
@@ -159,6 +165,14 @@ func (b *Batch) appendEnvelope(m *message.Message) {
 		b.flags |= FlagFiltered
 		b.raw = binary.AppendUvarint(b.raw, uint64(m.FilterHash))
 	}
+	if m.Group != 0 {
+		b.flags |= FlagGrouped
+		b.raw = le.AppendUint64(b.raw, m.Group)
+	}
+	if m.DueAt != 0 {
+		b.delayed = true
+		b.raw = binary.AppendUvarint(b.raw, uint64(m.DueAt))
+	}
 	if len(m.Hidden) > 0 {
 		b.appendField(m.Hidden)
 	}
@@ -168,6 +182,7 @@ func (b *Batch) appendEnvelope(m *message.Message) {
 	}
 	if first || !bytes.Equal(m.Properties, previous.Properties) {
 		present |= hasProperties
+		b.prioritised = b.prioritised || m.HasPriority()
 		previous.Properties = b.appendField(m.Properties)
 	}
 	b.raw[at] = present

@@ -12,6 +12,7 @@ import (
 const (
 	transferMustFit       = 1 << 7
 	transferLostIfRefused = 1 << 6
+	transferSkipsDedup    = 1 << 5
 )
 
 // AppendTo encodes the batch for another node: its flags, the size of its large body, its
@@ -23,6 +24,9 @@ func (b *Batch) AppendTo(dst []byte) []byte {
 	}
 	if b.LostIfRefused {
 		flags |= transferLostIfRefused
+	}
+	if b.SkipsDedup {
+		flags |= transferSkipsDedup
 	}
 	dst = binary.AppendUvarint(append(dst, flags), b.largeBytes())
 	dst = field.AppendBytes(dst, b.messages())
@@ -72,6 +76,7 @@ func (b *Batch) decode(encoded []byte) error {
 	b.flags = Flags(encoded[0]) & (FlagSpilled | FlagFiled)
 	b.MustFit = encoded[0]&transferMustFit != 0
 	b.LostIfRefused = encoded[0]&transferLostIfRefused != 0
+	b.SkipsDedup = encoded[0]&transferSkipsDedup != 0
 	b.raw = append(append(b.raw, make([]byte, batchPrefixBytes)...), messages...)
 	walk := Messages{rest: messages}
 	for ; walk.Next(); b.count++ {
@@ -81,9 +86,12 @@ func (b *Batch) decode(encoded []byte) error {
 		if walk.FilterHash != 0 {
 			b.flags |= FlagFiltered
 		}
+		if walk.Group != 0 {
+			b.flags |= FlagGrouped
+		}
 		b.BodyBytes += int64(len(walk.Body))
 		b.latest = max(b.latest, walk.Time)
-		b.topPriority = max(b.topPriority, walk.Priority)
+		b.prioritised, b.delayed = b.prioritised || walk.HasPriority(), b.delayed || walk.DueAt != 0
 	}
 	if walk.err != nil {
 		return walk.err

@@ -28,10 +28,12 @@ const (
 	flagRejoined
 	flagReplayed
 	flagFilterHash
+	flagGroup
+	flagDue
 )
 
 // The rest of that number, from this bit up, is the message's format tag.
-const formatShift = 6
+const formatShift = 8
 
 func storedFlags(m *message.Message) uint64 {
 	flags := uint64(m.Format) << formatShift
@@ -52,6 +54,12 @@ func storedFlags(m *message.Message) uint64 {
 	}
 	if m.FilterHash != 0 {
 		flags |= flagFilterHash
+	}
+	if m.Group != 0 {
+		flags |= flagGroup
+	}
+	if m.DueAt != 0 {
+		flags |= flagDue
 	}
 	return flags
 }
@@ -109,11 +117,7 @@ func (r *Record) FilterBits() (bits message.FilterBits) {
 	if r.Flags&FlagFiltered == 0 {
 		return message.BitsOf(0)
 	}
-	var scratch []byte
-	if r.Flags&FlagCompressed != 0 {
-		scratch = make([]byte, MaxPayloadBytes)
-	}
-	walk, err := r.Messages(scratch)
+	walk, err := r.walk()
 	for err == nil && walk.Next() {
 		bits |= message.BitsOf(walk.FilterHash)
 	}
@@ -121,6 +125,32 @@ func (r *Record) FilterBits() (bits message.FilterBits) {
 		return math.MaxUint64
 	}
 	return bits
+}
+
+// SharedGroup returns the group that all of a publish record's messages have, or else zero.
+func (r *Record) SharedGroup() uint64 {
+	if r.Flags&FlagGrouped == 0 {
+		return 0
+	}
+	walk, err := r.walk()
+	if err != nil || !walk.Next() {
+		return 0
+	}
+	shared := walk.Group
+	for walk.Next() && walk.Group == shared {
+	}
+	if walk.err != nil || walk.Group != shared {
+		return 0
+	}
+	return shared
+}
+
+// walk is Messages with a scratch of its own.
+func (r *Record) walk() (Messages, error) {
+	if r.Flags&FlagCompressed != 0 {
+		return r.Messages(make([]byte, MaxPayloadBytes))
+	}
+	return r.Messages(nil)
 }
 
 // Chunk returns a chunk record's part of a body, using scratch as Messages does.
@@ -162,6 +192,13 @@ func (m *Messages) Next() bool {
 	if flags&flagFilterHash != 0 {
 		m.FilterHash = uint16(m.number())
 	}
+	m.Group, m.DueAt = 0, 0
+	if flags&flagGroup != 0 {
+		m.Group = m.word()
+	}
+	if flags&flagDue != 0 {
+		m.DueAt = int64(m.number())
+	}
 	if flags&flagHidden != 0 {
 		m.Hidden = m.field()
 	}
@@ -184,6 +221,17 @@ func (m *Messages) number() uint64 {
 		m.err = ErrCorrupt
 		return 0
 	}
+	m.rest = m.rest[size:]
+	return value
+}
+
+func (m *Messages) word() uint64 {
+	const size = 8
+	if len(m.rest) < size {
+		m.err = ErrCorrupt
+		return 0
+	}
+	value := le.Uint64(m.rest)
 	m.rest = m.rest[size:]
 	return value
 }

@@ -73,6 +73,8 @@ const (
 	FlagFiled
 	// FlagFiltered marks a publish in which some message has a filter value.
 	FlagFiltered
+	// FlagGrouped marks a publish in which some message has a group.
+	FlagGrouped
 )
 
 // Record is a decoded record. Its payload aliases the bytes it was read from.

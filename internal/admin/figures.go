@@ -88,6 +88,7 @@ type Depth struct {
 	Unacked         int  `json:"messages_unacknowledged"`
 	UnackedDetails  Rate `json:"messages_unacknowledged_details"`
 	Retrying        int  `json:"messages_retrying"`
+	Delayed         int  `json:"messages_delayed"`
 	Forwarding      int  `json:"messages_dlx"`
 }
 
@@ -96,7 +97,7 @@ func depthOf(d *stats.Depth) Depth {
 		Messages: d.Total(), MessagesDetails: rateOf(d.ReadyRate + d.UnackedRate),
 		Ready: d.Ready, ReadyDetails: rateOf(d.ReadyRate),
 		Unacked: d.Unacked, UnackedDetails: rateOf(d.UnackedRate),
-		Retrying: d.Retrying, Forwarding: d.Forwarding,
+		Retrying: d.Retrying, Delayed: d.Delayed, Forwarding: d.Forwarding,
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/definitions"
@@ -34,6 +35,8 @@ var messageRoutes = []route{
 	{"POST", "messages/{vhost}/{name}/return", vhostMember, actOnMessages(homecoming)},
 	{"POST", "messages/{vhost}/{name}/republish", vhostMember, actOnMessages(edit)},
 
+	{"POST", "messages/{vhost}/{name}/release", vhostMember, actOnMessages(release)},
+	{"GET", "messages/{vhost}/{name}/groups", vhostMember, listGroups},
 	{"POST", "messages/{vhost}/{name}/replay", vhostMember, actOnHistory(broker.Replay)},
 	{"POST", "messages/{vhost}/{name}/erase", vhostMember, actOnHistory(broker.Erase)},
 	{"POST", "streams/{vhost}/{name}/start", vhostMember, startStream},
@@ -46,7 +49,7 @@ var messageRoutes = []route{
 type Message struct {
 	ID       string `json:"id"`
 	Position uint64 `json:"position"`
-	// State is ready, unacked, retrying, dead-lettering or due, or history.
+	// State is ready, unacked, retrying, delayed, dead-lettering or due, or history.
 	State         string           `json:"state"`
 	Exchange      definitions.Text `json:"exchange"`
 	RoutingKey    definitions.Text `json:"routing_key"`
@@ -94,6 +97,10 @@ func parseMessageID(text string) (segment.MessageID, error) {
 
 // startAt has a query go on from a cursor, unless that is empty.
 func startAt(query *queue.Query, cursor string) (err error) {
+	if id, due, isTimed := strings.Cut(cursor, "@"); isTimed && query.Waiting {
+		cursor = id
+		query.FromDue, _ = strconv.ParseInt(due, 10, 64) // What is no number is the start.
+	}
 	if query.HasFrom = cursor != ""; query.HasFrom {
 		query.From, err = parseMessageID(cursor)
 	}
@@ -101,10 +108,13 @@ func startAt(query *queue.Query, cursor string) (err error) {
 }
 
 func nextOf(page queue.Page) string {
-	if page.More {
-		return page.Next.String()
+	switch {
+	case !page.More:
+		return ""
+	case page.NextDue != 0:
+		return fmt.Sprintf("%s@%d", page.Next, page.NextDue)
 	}
-	return ""
+	return page.Next.String()
 }
 
 func readMessageQuery(values url.Values) (query queue.Query, err error) {
@@ -119,7 +129,10 @@ func readMessageQuery(values url.Values) (query queue.Query, err error) {
 		Offset: number("offset", 0, math.MaxInt64), Count: int(number("count", defaultPageMessages, maxPageMessages)),
 		MaxBody: int(number("truncate", defaultTruncate, math.MaxInt32)), Search: []byte(values.Get("search")),
 		Since: int64(number("since", 0, math.MaxInt64)), Until: int64(number("until", 0, math.MaxInt64)),
-		History: values.Get("history") == "true" || values.Has("reason"),
+		History: values.Get("history") == "true" || values.Has("reason"), Waiting: values.Get("waiting") == "true",
+	}
+	if query.Waiting && (query.History || query.Offset > 0) {
+		err = badRequest("waiting goes with neither history nor offset")
 	}
 	if values.Has("reason") && err == nil {
 		query.How, err = parseEnding(values.Get("reason"))
@@ -172,7 +185,9 @@ func describeMessage(e *queue.Entry, delayed bool) Message {
 	case e.Doomed:
 		m.State = "dead-lettering"
 	case e.Place == fsm.Retrying:
-		m.State = "retrying"
+		m.State, m.DueAt = "retrying", e.RetryAt
+	case e.Place == fsm.Delayed:
+		m.State, m.DueAt = "delayed", e.DueAt
 	case e.Place == fsm.Unacked:
 		m.State = "unacked"
 	}

@@ -79,6 +79,7 @@ func chooseIDs(query *queue.Query, ids []string) error {
 }
 
 func removal(*MessageAction) (broker.Action, error) { return broker.Action{Verb: broker.Remove}, nil }
+func release(*MessageAction) (broker.Action, error) { return broker.Action{Verb: broker.Release}, nil }
 func homecoming(*MessageAction) (broker.Action, error) {
 	return broker.Action{Verb: broker.Return}, nil
 }

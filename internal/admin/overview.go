@@ -63,6 +63,8 @@ var exchangeTypes = []ExchangeType{
 	{"topic", "Routes by patterns of the routing key's words", true},
 	{"x-consistent-hash", "Routes to one binding, chosen by a hash", true},
 	{"x-delayed-message", "Routes after the delay in the x-delay header", true},
+	{"x-local-random", "Routes to one bound queue on this node, at random", true},
+	{"x-message-deduplication", "Routes to every binding, once for each key", true},
 }
 
 // Listener is a port that a node serves.

@@ -64,13 +64,14 @@ type Contents struct {
 	// History counts the messages that have left and are kept.
 	History      int   `json:"messages_history"`
 	HistoryBytes int64 `json:"message_bytes_history"`
+	Keys         int   `json:"deduplication_keys"`
 }
 
 func contentsOf(depth *stats.Depth) *Contents {
 	c := &Contents{
 		Consumers: depth.Consumers, Depth: depthOf(depth),
 		Bytes: depth.TotalBytes(), ReadyBytes: depth.ReadyBytes, UnackedBytes: depth.UnackedBytes, ForwardingBytes: depth.ForwardingBytes,
-		History: depth.History, HistoryBytes: depth.HistoryBytes,
+		History: depth.History, HistoryBytes: depth.HistoryBytes, Keys: depth.Keys,
 	}
 	if depth.Consumers > 0 && depth.Ready == 0 {
 		c.Capacity, c.Utilisation = 1, 1

@@ -123,12 +123,17 @@ const (
 	hasFinalTTL
 	isMandatory
 	isReplayed
+	hasDue
 )
 
 func appendMessage(dst []byte, m *message.Message) []byte {
 	flags := hasTTL*field.Flag(m.HasTTL) | hasFinalTTL*field.Flag(!m.InheritsTTL) | isMandatory*field.Flag(m.Mandatory) |
-		isReplayed*field.Flag(m.Replayed)
-	dst = field.AppendNumbers(dst, uint64(m.Time), flags, uint64(m.TTL), uint64(m.Priority))
+		isReplayed*field.Flag(m.Replayed) | hasDue*field.Flag(m.DueAt != 0)
+	dst = field.AppendNumbers(dst, uint64(m.Time), flags)
+	if m.DueAt != 0 {
+		dst = field.AppendNumbers(dst, uint64(m.DueAt))
+	}
+	dst = field.AppendNumbers(dst, uint64(m.TTL), uint64(m.Priority))
 	return field.AppendBytes(dst, m.Exchange, m.RoutingKey, m.Properties, m.Body)
 }
 
@@ -137,8 +142,12 @@ var errMalformedMessage = invalid("the backup has a malformed message")
 func readMessage(d *field.Reader) (m message.Message, valid bool) {
 	const maxNameBytes = 255
 	arrived, flags := int64(d.Number()), d.Number()
+	var due int64
+	if flags&hasDue != 0 {
+		due = max(int64(d.Number()), 0)
+	}
 	m = message.Message{
-		Time: arrived, TTL: int64(d.Number()), Priority: uint8(d.Number()),
+		Time: arrived, DueAt: due, TTL: int64(d.Number()), Priority: uint8(d.Number()),
 		HasTTL: flags&hasTTL != 0, InheritsTTL: flags&hasFinalTTL == 0, Mandatory: flags&isMandatory != 0, Replayed: flags&isReplayed != 0,
 		Exchange: d.Bytes(), RoutingKey: d.Bytes(), Properties: d.Bytes(), Body: d.Bytes(),
 	}

@@ -220,7 +220,7 @@ func (a *applier) addExchange(definition *meta.Exchange) {
 	v := a.tables.vhosts[definition.VHost]
 	name, alternate := v.policies.ForExchange(definition)
 	x := &exchange{definition: definition, policyName: name}
-	if definition.Type == routing.Delayed {
+	if routing.Holds(definition) {
 		x.delayed = &Queue{resource: x.resource(), vhost: v, delaying: definition, log: definition.Log, durable: definition.Durable}
 		a.startQueue(x.delayed, policy.ForDelayed(definition))
 	}
@@ -228,7 +228,7 @@ func (a *applier) addExchange(definition *meta.Exchange) {
 		x.routes = v.routes.AddExchange(definition)
 		x.routes.Alternate = alternate
 		if x.delayed != nil {
-			v.routes.DelayIn(x.routes, x.delayed)
+			v.routes.DelayIn(x.routes, x.delayed, x.delayed.settings.Load().Queue.Keys.Dedup)
 		}
 		v.exchanges[definition.Name] = x
 	})

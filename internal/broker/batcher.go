@@ -21,7 +21,7 @@ type batcher struct {
 	// forwards says that the messages are safe in another queue, so a target that is deleted has not taken them.
 	forwards bool
 	// These go to each segment.Batch.
-	mustFit, lostIfRefused bool
+	mustFit, lostIfRefused, skipsDedup bool
 
 	batches []*queueBatch
 	byQueue map[*Queue]*queueBatch
@@ -96,16 +96,22 @@ func (b *batcher) addTo(q *Queue, m *message.Message, how *storage) {
 		// There its time to live is its delay, and it keeps what it takes to be routed again.
 		delayed := *m
 		delayed.TTL, delayed.HasTTL = how.delay, true
+		if q.deduplicates() {
+			delayed.TTL = 0
+		}
 		delayed.Properties, delayed.Hidden = how.delayedProperties, nil
 		delayed.Mandatory, delayed.RecentDeaths = how.mandatory, 0
 		b.append(q, &delayed, how.persistent)
 		return
 	}
 	persistent := how.persistent || q.definition.Type != policy.Classic
-	if ttl := q.settings.Load().MessageTTL; ttl.Set {
-		bounded := *m
-		ttl.Bound(&bounded)
-		b.append(q, &bounded, persistent)
+	if settings := q.settings.Load(); settings.MessageTTL.Set || settings.Queue.Keys.Group.IsSet() || m.Group != 0 {
+		own := *m
+		if settings.MessageTTL.Set {
+			settings.MessageTTL.Bound(&own)
+		}
+		settings.Queue.Stamp(&own)
+		b.append(q, &own, persistent)
 		return
 	}
 	b.append(q, m, persistent)
@@ -210,6 +216,7 @@ func (b *batcher) handOver(qb *queueBatch) {
 		return
 	}
 	qb.batch.MustFit, qb.batch.LostIfRefused = b.mustFit, b.lostIfRefused
+	qb.batch.SkipsDedup = b.skipsDedup
 	qb.publish()
 	qb.batch.Reset()
 	qb.persistent, qb.receipt = false, nil

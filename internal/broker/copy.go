@@ -129,6 +129,11 @@ func (l *localQueue) Inspect(call Inspection) (found Findings, err error) {
 		err = served.History().Shed(call.Shed)
 	case len(call.Departed) > 0:
 		err = served.History().Restore(call.Departed)
+	case call.Census != 0:
+		found.Census, err = served.Census(call.Census)
+	case call.Action.Verb == Release:
+		found.Done, err = served.Release(call.Query.IDs)
+		found.Skipped = max(len(call.Query.IDs)-found.Done, 0)
 	case call.Action.Verb == Replay || call.Action.Verb == Erase:
 		found, err = l.actions.runOnHistory(l.copy.queue, served, &call)
 	case call.Action.Verb != 0:

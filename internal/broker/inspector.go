@@ -25,6 +25,8 @@ const (
 	// Replay copies messages from the history, or from a stream, to a queue. Erase destroys some of the history.
 	Replay
 	Erase
+	// Release ends the wait of messages that are delayed or retrying.
+	Release
 )
 
 // Action is done to the messages that its query comes to.
@@ -48,7 +50,9 @@ type Inspection struct {
 	// Shed is how many of the history's oldest messages to give up, and Departed has some to add to it.
 	Shed     uint64
 	Departed []queue.Entry
-	Action   Action
+	// Census is how many of the deepest keys to find.
+	Census int
+	Action Action
 	// User is who the action is for.
 	User string
 }
@@ -62,6 +66,7 @@ type Findings struct {
 	// These answer a StreamCall.
 	Offset    segment.MessageID
 	Positions []fsm.Position
+	Census    queue.Census
 	// Refusal is the rule that stopped an action.
 	Refusal *Error
 }
@@ -98,6 +103,8 @@ func (call *Inspection) checkFor(q *Queue) error {
 	switch {
 	case call.Stream.Verb != 0 && !q.IsStream():
 		return Errorf(Invalid, "%s is not a stream", q.resource)
+	case call.Census != 0 && !q.settings.Load().Queue.Keys.Group.IsSet():
+		return Errorf(Invalid, "%s has no x-group-header", q.resource)
 	case verb == Replay && q.holdsDelayed():
 		return Errorf(Invalid, "%s has no history", q.resource)
 	case verb == Replay && q.IsStream() && cmp.Or(call.Action.Queue, q.Name()) == q.Name():

@@ -119,10 +119,13 @@ func canNeverTake(q *Queue, bodyBytes int) bool {
 func (lr *letterRouter) routeDue(letter *queue.Letter) {
 	mandatory := letter.Mandatory
 	letter.MustArrive, letter.Mandatory, letter.DelayedProperties = true, false, letter.Properties
+	dueAt := letter.DueAt
 	if !lr.markDue(&letter.Message) {
 		letter.Verdict = fsm.AwaitRoute
 		return
 	}
+	_, hasDied := message.FindField(lr.finder.parsed.Properties.Headers, "x-death")
+	letter.DueAt, letter.IsNew = dueAt, !hasDied
 	lr.finder.findByName(lr.from.delaying.Name, true)
 	lr.address(letter)
 	switch {
@@ -142,6 +145,9 @@ func (lr *letterRouter) markDue(m *message.Message) bool {
 		return false
 	}
 	parsed.HideBCC(m)
+	if lr.from.deduplicates() {
+		return true
+	}
 	m.Properties = message.EditHeaders(parsed.Properties, func(headers message.Table) message.Table {
 		return headers.Without(message.BCCHeader).With(routing.DelayHeader, message.Int64(-delay))
 	})

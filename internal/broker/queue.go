@@ -9,6 +9,7 @@ import (
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/policy"
 	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/routing"
 	"github.com/warrenmq/warren/internal/stats"
 	"github.com/warrenmq/warren/segment"
 )
@@ -51,6 +52,15 @@ type Queue struct {
 
 // Name is the queue's own.
 func (q *Queue) Name() string { return q.resource.name }
+
+// IsLocal reports whether this node serves it.
+func (q *Queue) IsLocal() bool {
+	c := q.copy.Load()
+	return c != nil && c.current().LeaderEpoch() != 0
+}
+
+// deduplicates is for the queue of an exchange, which otherwise delays.
+func (q *Queue) deduplicates() bool { return q.delaying.Type == routing.Deduplicating }
 
 // ConsumerTimeout is how long a delivery from the queue may stay unacked, or zero.
 func (q *Queue) ConsumerTimeout() time.Duration { return q.settings.Load().ConsumerTimeout }

@@ -183,7 +183,7 @@ func shareOf(q *Queue, giveUp <-chan struct{}) (share stats.QueueShare, readers 
 		own := c.slot.Current().Report(giveUp)
 		share.Serves, share.IdleSince = own.Serves, own.IdleSince
 		share.Depth = stats.Depth{
-			Ready: own.Ready, Unacked: own.Unacked, Retrying: own.Retrying, Forwarding: own.Forwarding, Consumers: own.Consumers,
+			Ready: own.Ready, Unacked: own.Unacked, Retrying: own.Retrying, Delayed: own.Delayed, Keys: own.Keys, Forwarding: own.Forwarding, Consumers: own.Consumers,
 			ReadyBytes: own.ReadyBytes, UnackedBytes: own.UnackedBytes, ForwardingBytes: own.ForwardingBytes,
 			History: own.History, HistoryBytes: own.HistoryBytes,
 		}

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"bytes"
+	"cmp"
 
 	"github.com/warrenmq/warren/internal/auth"
 	"github.com/warrenmq/warren/internal/message"
@@ -109,6 +110,9 @@ func (r *router) prepare(m *message.Message) (*route, error) {
 	if err := r.checkSender(m); err != nil {
 		return nil, err
 	}
+	if err := r.checkWork(m); err != nil {
+		return nil, err
+	}
 	if size := m.EnvelopeBytes(); size > segment.MaxEnvelopeBytes {
 		return nil, Errorf(Invalid, "message properties take %d bytes, and the limit is %d", size, segment.MaxEnvelopeBytes)
 	}
@@ -198,5 +202,26 @@ func (r *router) checkSender(m *message.Message) error {
 	}
 	properties.ReplyTo = []byte(r.replyTo)
 	m.Properties = properties.Append(nil)
+	return nil
+}
+
+// checkWork reads a message's delay, and checks the keys that its queues go by.
+func (r *router) checkWork(m *message.Message) error {
+	parsed := &r.finder.parsed
+	if len(parsed.Properties.Headers) == 0 {
+		return nil
+	}
+	for _, q := range r.finder.route.queues {
+		keys := &q.settings.Load().Queue.Keys
+		if !keys.Group.IsSet() && !keys.Dedup.IsSet() {
+			continue
+		}
+		if err := cmp.Or(keys.Group.Check(&parsed.Properties), keys.Dedup.Check(&parsed.Properties)); err != nil {
+			return Errorf(Invalid, "invalid message for %s: %v", q.resource, err)
+		}
+	}
+	if err := parsed.ReadDelay(m); err != nil {
+		return Errorf(Invalid, "invalid message: %v", err)
+	}
 	return nil
 }

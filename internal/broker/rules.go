@@ -107,10 +107,15 @@ func checkEquivalentQueue(wanted meta.Queue, current *meta.Queue, defaultType st
 	return invalid(compare.QueueArguments(&wanted, current))
 }
 
-// completeExchange checks a new exchange's declaration, and gives it a log if it delays.
+// completeExchange checks a new exchange's declaration, and gives it a log if it holds messages back.
 func completeExchange(x *meta.Exchange) error {
-	if x.Type == routing.Delayed {
+	if routing.Holds(x) {
 		x.Log = segment.NewLogID()
+	}
+	if x.Type == routing.Deduplicating {
+		if err := policy.CheckDedupArguments(exchangeNamed(x.VHost, x.Name), x.Arguments); err != nil {
+			return invalid(err)
+		}
 	}
 	return invalid(cmp.Or(routing.CheckExchange(x), policy.CheckExchangeArguments(exchangeNamed(x.VHost, x.Name), x.Arguments)))
 }

@@ -49,7 +49,7 @@ func (s *Session) Evict() { s.evicted.Store(true) }
 
 // excuse makes a requeue one that does not count, if the broker is its cause.
 func (s *Session) excuse(outcome queue.Outcome) queue.Outcome {
-	if outcome == queue.Requeue && (s.evicted.Load() || s.broker.Serving() != nil) {
+	if outcome.IsReturn() && (s.evicted.Load() || s.broker.Serving() != nil) {
 		return queue.Release
 	}
 	return outcome

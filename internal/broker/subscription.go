@@ -109,7 +109,7 @@ func (sub *Subscription) Wake() { sub.feed.Wake() }
 
 // Settle ends some of its deliveries, before or after Cancel.
 func (sub *Subscription) Settle(held []queue.Held, outcome queue.Outcome) {
-	if outcome == queue.Requeue && !sub.settings.CountsReturns {
+	if outcome.IsReturn() && !sub.settings.CountsReturns {
 		outcome = queue.Release
 	}
 	sub.feed.Settle(held, sub.session.excuse(outcome))

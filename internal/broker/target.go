@@ -34,9 +34,9 @@ func (t queueTarget) Accept(letters []*queue.Letter) []error {
 	to := []*Queue{t.queue}
 	return t.store(len(letters), func(b *batcher, i int) {
 		letter := letters[i]
-		if lost := !letter.MustArrive && !t.mustFit; lost != b.lostIfRefused {
+		if lost := !letter.MustArrive && !t.mustFit; lost != b.lostIfRefused || letter.IsNew == b.skipsDedup {
 			b.flush() // A batch has only one kind.
-			b.lostIfRefused = lost
+			b.lostIfRefused, b.skipsDedup = lost, !letter.IsNew
 		}
 		b.add(&letter.Message, to, &storage{persistent: true, delay: letter.Delay, delayedProperties: letter.DelayedProperties})
 	})
@@ -48,7 +48,7 @@ func (t queueTarget) store(count int, add func(b *batcher, i int)) []error {
 		return slices.Repeat([]error{ErrNodeDown}, count)
 	}
 	failures := make(failureList, count)
-	b := &batcher{forwards: true, mustFit: t.mustFit}
+	b := &batcher{forwards: true, mustFit: t.mustFit, skipsDedup: true}
 	b.confirmTo(failures)
 	for i := range count {
 		add(b, i)

@@ -20,7 +20,7 @@ func newExchangesCommand() *cobra.Command {
 		func(r *remote, args []string) error {
 			return admin.Put(r.ctx, r.client, d, "exchanges", r.vhost(), args[0])
 		})
-	declare.Flags().StringVar(&d.Type, "type", "direct", "direct, fanout, topic, headers, x-consistent-hash or x-delayed-message")
+	declare.Flags().StringVar(&d.Type, "type", "direct", "direct, fanout, topic, headers, x-consistent-hash, x-delayed-message, x-local-random or x-message-deduplication")
 	declare.Flags().BoolVar(&d.Internal, "internal", false, "only other exchanges may publish to it")
 	return exchangeListing.group("exchanges", "List and change exchanges",
 		exchangeListing.showCommand("Show all that is known of an exchange"), d.addFlags(declare),

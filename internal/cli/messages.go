@@ -33,7 +33,9 @@ func newMessagesCommand() *cobra.Command {
 		actionCommand("delete", "Delete messages, or cancel delayed ones", "deleted"),
 		actionCommand("move", "Move messages to a queue, or through an exchange", "moved"),
 		actionCommand("return", "Send dead letters back to the queues that they died in", "returned"),
+		actionCommand("release", "End the wait of messages that are delayed or retrying", "released"),
 		newEditCommand(),
+		newGroupsCommand(),
 		historyCommand("replay", "Publish copies of messages from a queue's history, or from a stream", "replayed"),
 		historyCommand("erase", "Destroy messages of a queue's history for good", "erased"))
 }
@@ -69,7 +71,7 @@ type browsing struct {
 	count, offset, truncate uint
 	cursor, search          string
 	period
-	history bool
+	history, waiting bool
 }
 
 func browseCommand(use, short string, args int) *cobra.Command {
@@ -89,7 +91,7 @@ func browseCommand(use, short string, args int) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return printMessages(q, found, b.history || b.reason != "")
+		return b.print(q, found)
 	})
 	flags := cmd.Flags()
 	flags.UintVarP(&b.count, "count", "n", 20, "at most this many")
@@ -97,6 +99,7 @@ func browseCommand(use, short string, args int) *cobra.Command {
 	flags.StringVar(&b.cursor, "cursor", "", "go on from where an earlier listing stopped")
 	flags.UintVar(&b.truncate, "truncate", previewBytes, "show this many bytes of each body; with --json the default is 4096")
 	flags.BoolVar(&b.history, "history", false, "the messages that have left the queue and are kept")
+	flags.BoolVar(&b.waiting, "waiting", false, "the messages that are delayed or backing off, in order of due time")
 	b.addFlags(cmd)
 	cmd.MarkFlagsMutuallyExclusive("offset", "cursor")
 	return cmd
@@ -113,6 +116,9 @@ func (b browsing) gather(q remoteQueue) (messagePage, error) {
 		}
 		if b.history {
 			query.Set("history", "true")
+		}
+		if b.waiting {
+			query.Set("waiting", "true")
 		}
 		if found.Next != "" {
 			query.Set("cursor", found.Next)
@@ -131,15 +137,15 @@ func (b browsing) gather(q remoteQueue) (messagePage, error) {
 	}
 }
 
-func printMessages(q remoteQueue, page messagePage, history bool) error {
+func (b browsing) print(q remoteQueue, page messagePage) error {
 	if q.json {
 		return printIndented(q.OutOrStdout(), page)
 	}
 	when := "state arrived=arrived_at"
 	switch {
-	case q.exchange:
+	case q.exchange || b.waiting:
 		when = "state due=due_at"
-	case history:
+	case b.history || b.reason != "":
 		when = "arrived=arrived_at left=left_at as=left_as"
 	}
 	for _, message := range page.Messages {

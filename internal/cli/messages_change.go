@@ -60,7 +60,7 @@ func actionCommand(verb, short, past string) *cobra.Command {
 		action.takeDestination(q.remote)
 		return action.perform(q, verb, past)
 	})
-	cmd.Flags().BoolVar(&action.All, "all", false, "every message that is ready")
+	cmd.Flags().BoolVar(&action.All, "all", false, "every message that no consumer holds")
 	if verb == "move" {
 		addDestinationFlags(cmd)
 		cmd.MarkFlagsOneRequired("to-queue", "to-exchange")
@@ -92,6 +92,7 @@ func (a messageAction) perform(q remoteQueue, verb, past string) error {
 }
 
 var skipReasons = map[string]string{
+	"release":   "gone, or not waiting",
 	"delete":    "gone, or with a consumer",
 	"move":      "gone, with a consumer, there already, unroutable, or refused by the destination",
 	"republish": "gone, with a consumer, unroutable, or refused by the destination",

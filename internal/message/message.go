@@ -12,6 +12,7 @@ package message
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 
@@ -53,7 +54,11 @@ type Message struct {
 	Replayed bool
 	// FilterHash is that of the value by which a stream's readers pick messages, or zero if it has none.
 	FilterHash uint16
-	Format     Format
+	// Group is the hash of the key by which its queue orders it, or zero if it has none.
+	Group uint64
+	// DueAt, unless zero, is when its queue lets consumers have it.
+	DueAt  int64
+	Format Format
 
 	Exchange, RoutingKey []byte
 	// Hidden is the contents of a table with its BCC header, which consumers do not see but which routes its dead letters.
@@ -86,7 +91,19 @@ func (m *Message) Load() error {
 
 // EnvelopeBytes is the size of all but the body.
 func (m *Message) EnvelopeBytes() int {
-	return len(m.Exchange) + len(m.RoutingKey) + len(m.Hidden) + len(m.Properties)
+	size := len(m.Exchange) + len(m.RoutingKey) + len(m.Hidden) + len(m.Properties)
+	if m.Group != 0 || m.DueAt != 0 {
+		size += groupAndDueBytes
+	}
+	return size
+}
+
+// groupAndDueBytes bounds what those two take when they are stored.
+const groupAndDueBytes = 20
+
+// HasPriority reports whether its publisher gave it one, be that zero.
+func (m *Message) HasPriority() bool {
+	return m.Priority != 0 || len(m.Properties) >= propertyFlagsBytes && binary.BigEndian.Uint16(m.Properties)&FlagPriority != 0
 }
 
 // Clone returns a copy that shares no bytes with m. It has a hold on any large body, which the caller releases.

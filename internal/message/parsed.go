@@ -36,7 +36,7 @@ func (p *Parsed) Read(m *Message) (err error) {
 	}
 	m.Priority = p.Properties.Priority
 	m.TTL, m.HasTTL, m.InheritsTTL = 0, p.Properties.Has(FlagExpiration), false
-	m.KeyReplaced, m.Hidden = false, nil
+	m.KeyReplaced, m.Hidden, m.Group, m.DueAt = false, nil, 0, 0
 	m.FilterHash = p.Properties.FilterHash()
 	if m.HasTTL {
 		if m.TTL, err = parseExpiration(p.Properties.Expiration); err != nil {

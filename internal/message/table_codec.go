@@ -44,6 +44,15 @@ func AppendTable(dst []byte, t Table) []byte {
 // allocates only to copy a string, array or table that it found. A field that
 // is malformed, or follows one that is, counts as absent.
 func FindField(raw []byte, name string) (Value, bool) {
+	kind, contents, found := findEncoded(raw, name)
+	if !found || checkContents(contents, kind, 2) != nil {
+		return Value{}, false
+	}
+	return newValue(kind, contents), true
+}
+
+// findEncoded is FindField that neither checks nor copies the value.
+func findEncoded(raw []byte, name string) (kind Kind, contents []byte, found bool) {
 	for len(raw) > 0 {
 		fieldName, rest, _ := field.SplitString(raw, 1)
 		kind, contents, rest, err := splitValue(rest)
@@ -51,14 +60,11 @@ func FindField(raw []byte, name string) (Value, bool) {
 			break
 		}
 		if string(fieldName) == name {
-			if checkContents(contents, kind, 2) != nil {
-				break
-			}
-			return newValue(kind, contents), true
+			return kind, contents, true
 		}
 		raw = rest
 	}
-	return Value{}, false
+	return 0, nil, false
 }
 
 func appendValue(dst []byte, v Value) []byte {

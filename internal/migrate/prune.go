@@ -11,7 +11,7 @@ import (
 	"github.com/warrenmq/warren/internal/link"
 )
 
-var exchangeTypes = []string{"direct", "fanout", "topic", "headers", "x-consistent-hash", "x-delayed-message"}
+var exchangeTypes = []string{"direct", "fanout", "topic", "headers", "x-consistent-hash", "x-delayed-message", "x-local-random", "x-message-deduplication"}
 
 // unsupported says why Warren cannot have an entry, if that is plain without trying.
 func unsupported(e *entry) string {

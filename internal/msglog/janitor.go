@@ -132,6 +132,7 @@ func (l *Log) RunUpkeep() {
 func (j *janitor) upkeep() {
 	l, options := j.log, &j.log.store.options
 	l.reader.keepWarm(j.used)
+	l.owner.Maintain()
 	if j.used {
 		j.used, j.lastUsed = false, time.Now()
 	}

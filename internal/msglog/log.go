@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/vfs"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -44,7 +45,9 @@ type Log struct {
 
 func newLog(store *Store, spec Spec) *Log {
 	l := &Log{store: store, spec: spec}
-	l.mended = l.reportMended
+	l.mended = func(d segment.Damage) {
+		store.Report(Damage{Queue: l.spec.Declaration.Label(), File: d.Path(), Offset: d.Offset, End: d.End, Mended: true})
+	}
 	l.progress.L = l
 	l.setFollowing(spec.Follows)
 	return l
@@ -129,10 +132,6 @@ func (l *Log) reportRecovery(recovery segment.Recovery) {
 	}
 }
 
-func (l *Log) reportMended(d segment.Damage) {
-	l.store.Report(Damage{Queue: l.spec.Declaration.Label(), File: d.Path(), Offset: d.Offset, End: d.End, Mended: true})
-}
-
 // Serve is Open for a client's call.
 func (l *Log) Serve() error { return cmp.Or(l.Open(), l.Refusal()) }
 
@@ -209,6 +208,11 @@ func (l *Log) foundDamage(file *segment.File, gaps []index.Gap) {
 		l.Warn("starting a segment", l.writer.heal())
 		l.janitor.touch()
 	}
+}
+
+// Dir is where the log has its files, and where its owner may keep indexes of its own.
+func (l *Log) Dir() (vfs.FS, string) {
+	return l.store.disk.FS(), l.store.disk.LogDir(l.spec.Class, l.spec.ID)
 }
 
 // State returns the open log's.

@@ -32,6 +32,7 @@ func (o offlineOwner) NewState() State                     { return o.state }
 func (offlineOwner) Start(*Writer)                         {}
 func (offlineOwner) Stop(error)                            {}
 func (offlineOwner) Pause()                                {}
+func (offlineOwner) Maintain()                             {}
 func (offlineOwner) Wake()                                 {}
 func (offlineOwner) Discard(*Writer, *index.Set) index.Set { return index.Set{} }
 

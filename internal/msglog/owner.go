@@ -44,6 +44,8 @@ type State interface {
 	Apply(r *segment.Record) (added index.Run, err error)
 	// Expect hears of messages whose records were lost to damage.
 	Expect(run index.Run)
+	// DoubtUnsynced hears that the log is about to go on without some entries that it could not sync.
+	DoubtUnsynced()
 	// Retained returns the messages whose bytes must stay, in a set that lasts until the next entry.
 	Retained() *index.Set
 	// Unsettled returns those of them that consumers have yet to finish with, which alone are worth a rescue.
@@ -63,6 +65,8 @@ type Owner interface {
 	Stop(reason error)
 	// Pause says that the state is about to be sealed, or handed to another leader.
 	Pause()
+	// Maintain comes with each visit of the janitor, on a follower too.
+	Maintain()
 	// Wake says that a message which was pending can be read.
 	Wake()
 	// Discard settles what it can of some messages that no copy has, and returns those.

@@ -95,6 +95,9 @@ func (s *Scanner) Skip(within index.Run, search index.Search) (index.Run, error)
 	return s.reader.Skip(within, search)
 }
 
+// SpanOf is pager.Reader.SpanOf.
+func (s *Scanner) SpanOf(id segment.MessageID) index.Span { return s.reader.SpanOf(id) }
+
 // Close gives up its memory.
 func (s *Scanner) Close() {
 	s.reader.Wait()

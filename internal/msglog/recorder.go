@@ -189,6 +189,7 @@ func (r *recorder) visibleIndex() uint64 {
 // mayHole decides whether a log goes on without entries that it has failed to save for so long.
 func (r *recorder) mayHole(failingFor time.Duration) bool {
 	if r.raft == nil {
+		r.state.DoubtUnsynced()
 		return true
 	}
 	if failingFor < replicaHealTime {

@@ -28,7 +28,7 @@ type argument struct {
 }
 
 // queueArguments must all match when a queue is declared again.
-var queueArguments = []argument{
+var queueArguments = append([]argument{
 	{"x-expires", positive},
 	{"x-message-ttl", nonNegative},
 	{"x-dead-letter-exchange", shortText},
@@ -46,7 +46,7 @@ var queueArguments = []argument{
 	{"x-quorum-initial-group-size", positive},
 	{"x-keep-acked", ageRule},
 	{"x-keep-acked-bytes", nonNegative},
-}
+}, workArguments...)
 
 // looseQueueArguments are checked, but may differ between declarations.
 var looseQueueArguments = []argument{
@@ -69,6 +69,9 @@ var exchangeArguments = []argument{{"alternate-exchange", shortText}}
 func CheckQueueArguments(owner fmt.Stringer, given message.Table) error {
 	if err := cmp.Or(checkArguments(owner, given, queueArguments), checkArguments(owner, given, looseQueueArguments)); err != nil {
 		return err
+	}
+	if name, problem := contradiction(given, "x-"); name != "" {
+		return invalidArgument(owner, name, problem)
 	}
 	_, hasKey := given.Get("x-dead-letter-routing-key")
 	_, hasExchange := given.Get("x-dead-letter-exchange")

@@ -5,6 +5,7 @@
 //	set.go          a virtual host's policies: choosing one, and merging it with an operator's
 //	settings.go     what a queue's arguments and policies ask for together
 //	stream.go       the arguments of streams and their readers, and the ages that they and histories have
+//	work.go         order by key, deduplication and back-off
 //	upgrade.go      bringing the policies of storage format 1 up to date
 //
 // It takes no lock and does no I/O. Its errors are for clients, in RabbitMQ's words where that has any.
@@ -39,7 +40,7 @@ type policy struct {
 	name, applyTo string
 	priority      int64
 	pattern       *pcre.Pattern
-	// definition has whole numbers, texts and lists of texts.
+	// definition has whole numbers, booleans, texts and lists of texts.
 	definition message.Table
 	// upstreams is nil unless it federates.
 	upstreams *Upstreams
@@ -154,6 +155,9 @@ func parseDefinition(raw map[string]json.RawMessage, ofOperator bool) (definitio
 	var unknown []string
 	for _, name := range slices.Sorted(maps.Keys(raw)) {
 		key, known := keys[name]
+		if rule := workRule(name); rule != nil {
+			key.rule, key.operator, known = rule, strings.HasPrefix(name, "delayed-retry-"), true
+		}
 		if !known || (ofOperator && !key.operator) {
 			unknown = append(unknown, fmt.Sprintf("{<<%q>>,%s}", name, raw[name]))
 			continue
@@ -167,13 +171,19 @@ func parseDefinition(raw map[string]json.RawMessage, ofOperator bool) (definitio
 	if len(unknown) > 0 {
 		return nil, fmt.Errorf("[%s] are not recognised policy settings", strings.Join(unknown, ","))
 	}
+	if name, problem := contradiction(definition, ""); name != "" {
+		return nil, fmt.Errorf("%s is not valid: %s", name, problem)
+	}
 	return definition, nil
 }
 
-// valueOf takes a whole number, a text or a list of texts. Anything else is void.
+// valueOf takes a whole number, true or false, a text or a list of texts. Anything else is void.
 func valueOf(raw json.RawMessage) message.Value {
 	if n, err := strconv.ParseInt(string(raw), 10, 64); err == nil {
 		return message.Int64(n)
+	}
+	if flag, err := strconv.ParseBool(string(raw)); err == nil {
+		return message.Bool(flag)
 	}
 	var text *string
 	if json.Unmarshal(raw, &text) == nil && text != nil {

@@ -8,7 +8,7 @@ import (
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/queue/fsm"
-	"github.com/warrenmq/warren/segment"
+	"github.com/warrenmq/warren/internal/routing"
 )
 
 // quorumDeliveryLimit is RabbitMQ's for a quorum queue that sets none.
@@ -61,15 +61,13 @@ func ForStoredQueue(state *meta.State, q *meta.Queue) *Settings {
 	return cmp.Or(setsOf(state)[q.VHost], new(Set)).ForQueue(state, q, 0)
 }
 
-// ForDelayed returns the settings of the queue that holds an exchange's delayed messages.
+// ForDelayed returns the settings of the queue that holds an exchange's delayed messages, or those that it checks for duplicates.
 func ForDelayed(x *meta.Exchange) *Settings {
-	return &Settings{Queue: fsm.Config{Scheduled: true, Transient: !x.Durable}, Replication: Replication{Count: defaultGroupSize}}
-}
-
-// LaneOf is where a queue keeps the messages of a priority. No policy changes that.
-func LaneOf(q *meta.Queue, priority uint8) segment.Lane {
-	config := configOf(q, sources{arguments: q.Arguments})
-	return config.Lane(priority)
+	config := fsm.Config{Scheduled: true, Transient: !x.Durable}
+	if x.Type == routing.Deduplicating {
+		config.Keys = exchangeKeys(x)
+	}
+	return &Settings{Queue: config, Replication: Replication{Count: defaultGroupSize}}
 }
 
 func configOf(q *meta.Queue, from sources) fsm.Config {
@@ -89,11 +87,13 @@ func configOf(q *meta.Queue, from sources) fsm.Config {
 		CountsDeliveries:     isQuorum,
 		AtLeastOnce:          strategy == "at-least-once",
 		MaxPriority:          uint8(maxPriority),
-		FavoursUrgent:        isQuorum && maxPriority == 0,
+		FixedPriorities:      isQuorum && maxPriority == 0,
 		SingleActiveConsumer: singleActive,
 		Transient:            !q.Survives(),
 		Lazy:                 mode == "lazy",
 		Keep:                 historyOf(from),
+		Backoff:              backoffOf(from),
+		Keys:                 keysOf(from),
 	}
 	switch limit := from.limit("delivery-limit"); {
 	case limit.Set && limit.Value >= 0:

@@ -89,7 +89,7 @@ func queueGoroutines() int {
 	stacks := make([]byte, 1<<20)
 	stacks = stacks[:runtime.Stack(stacks, true)]
 	return len(slices.DeleteFunc(strings.Split(string(stacks), "\n\n"), func(stack string) bool {
-		return !strings.Contains(stack, "warrenmq/warren") || strings.Contains(stack, "testing.") || strings.Contains(stack, "(*Store).repeat")
+		return !strings.Contains(stack, "warrenmq/warren") || strings.Contains(stack, "testing.") || strings.Contains(stack, "segment.repeat")
 	}))
 }
 

@@ -21,7 +21,7 @@ type Loan struct {
 }
 
 // Borrow takes the queued messages that a query comes to. It takes no
-// more than one page, and passes over those that are not ready or retrying.
+// more than one page, and passes over those that consumers have.
 func (q *Queue) Borrow(query Query) (*Loan, error) {
 	q.log.Lock()
 	defer q.log.Unlock()
@@ -31,7 +31,7 @@ func (q *Queue) Borrow(query Query) (*Loan, error) {
 	d := q.driver
 	wanted := among(new(d.machine.Queued()), query.IDs)
 	loan := &Loan{q: q}
-	query.MaxBody = -1
+	query.MaxBody, query.config = -1, new(q.config)
 	var err error
 	q.log.Unlocked(func() { loan.Page, err = readPage(q.log, &wanted, &query) })
 	if err = cmp.Or(err, d.writer.AwaitVisible(), q.log.Stopped()); err != nil {
@@ -40,7 +40,7 @@ func (q *Queue) Borrow(query Query) (*Loan, error) {
 	// Some may have been delivered while the lock was released.
 	loan.Entries = slices.DeleteFunc(loan.Entries, func(e Entry) bool {
 		place, _ := d.machine.Describe(e.ID)
-		return place != fsm.Ready && place != fsm.Retrying
+		return place == fsm.Unacked || place == fsm.Forwarding
 	})
 	var lent index.Set
 	for _, e := range loan.Entries {

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"iter"
 	"slices"
@@ -43,6 +44,12 @@ type Query struct {
 	IDs []segment.MessageID
 	// Since and Until bound their arrival, both included. Zero is no bound.
 	Since, Until fsm.Time
+	// Waiting reads the messages that are delayed or backing off, in order of due time. From is then due at FromDue.
+	Waiting bool
+	FromDue fsm.Time
+
+	// config orders the lanes.
+	config *fsm.Config
 }
 
 // Entry is a copy of a stored message.
@@ -61,18 +68,21 @@ type Page struct {
 	// Unreadable counts those of the scanned messages that are damaged.
 	Total, Scanned, Unreadable uint64
 	// Next is where to go on from, if More is set.
-	Next segment.MessageID
-	More bool
+	Next    segment.MessageID
+	NextDue fsm.Time
+	More    bool
 }
 
 // lanesInOrder returns the IDs of each lane that a set has, as they would be delivered: the highest first.
-func lanesInOrder(set *index.Set) (lanes []index.Run) {
+func (query *Query) lanesInOrder(set *index.Set) (lanes []index.Run) {
 	for run, found := set.Seek(0); found; {
 		limit := run.First.Lane().Limit()
 		lanes = append(lanes, index.Run{First: run.First, Next: limit})
 		run, found = set.Seek(max(limit, limit+1)) // The last lane has none after it.
 	}
-	slices.Reverse(lanes)
+	slices.SortFunc(lanes, func(a, b index.Run) int {
+		return cmp.Compare(query.config.Rank(b.First.Lane()), query.config.Rank(a.First.Lane()))
+	})
 	return lanes
 }
 
@@ -81,7 +91,7 @@ func (query *Query) walk(set *index.Set) iter.Seq2[segment.MessageID, uint64] {
 	return func(yield func(segment.MessageID, uint64) bool) {
 		var position uint64
 		skip := query.Offset
-		for _, lane := range lanesInOrder(set) {
+		for _, lane := range query.lanesInOrder(set) {
 			passed, count := query.countBeforeStart(set, lane), set.CountWithin(lane)
 			skipped := min(skip, count-passed)
 			skip -= skipped
@@ -106,7 +116,7 @@ func (query *Query) walk(set *index.Set) iter.Seq2[segment.MessageID, uint64] {
 // countBeforeStart counts those of a lane's messages that would be delivered before From.
 func (query *Query) countBeforeStart(set *index.Set, lane index.Run) uint64 {
 	switch {
-	case !query.HasFrom || lane.First.Lane() < query.From.Lane():
+	case !query.HasFrom || query.config.Rank(lane.First.Lane()) < query.config.Rank(query.From.Lane()):
 		return 0
 	case lane.First.Lane() == query.From.Lane():
 		lane.Next = query.From
@@ -116,7 +126,7 @@ func (query *Query) countBeforeStart(set *index.Set, lane index.Run) uint64 {
 
 // skipEarlier takes the start of each lane out of a set, as far as the index shows that it arrived before Since.
 func (query *Query) skipEarlier(scanner *msglog.Scanner, ids *index.Set) error {
-	for _, lane := range lanesInOrder(ids) {
+	for _, lane := range query.lanesInOrder(ids) {
 		for rest := lane; ; {
 			found, err := scanner.Skip(rest, index.Search{Since: query.Since})
 			if err != nil {
@@ -153,12 +163,8 @@ func (q *Queue) Browse(query Query) (Page, error) {
 	if err := q.log.Serve(); err != nil {
 		return Page{}, err
 	}
-	ids, err := q.browsable(&query)
-	if err != nil {
-		return Page{}, err
-	}
-	var page Page
-	q.log.Unlocked(func() { page, err = readPage(q.log, &ids, &query) })
+	query.config = new(q.config)
+	page, err := q.browse(&query)
 	if query.History {
 		page.Entries = describeDeparted(q.driver.state, page.Entries)
 	}
@@ -170,6 +176,18 @@ func (q *Queue) Browse(query Query) (Page, error) {
 		if e.InheritsTTL {
 			q.config.InheritedTTL.Bound(&e.Message)
 		}
+	}
+	return page, err
+}
+
+// browse releases the lock while it reads.
+func (q *Queue) browse(query *Query) (page Page, err error) {
+	if query.Waiting {
+		return q.browseWaiting(query)
+	}
+	ids, err := q.browsable(query)
+	if err == nil {
+		q.log.Unlocked(func() { page, err = readPage(q.log, &ids, query) })
 	}
 	return page, err
 }

@@ -22,6 +22,7 @@ type driver struct {
 	outlet  Outlet
 	config  *fsm.Config
 	alarm   *alarm
+	keys    *keyKeeper
 	clock   clock
 	state   *fsm.State
 	machine *fsm.Machine
@@ -40,7 +41,7 @@ type driver struct {
 func newDriver(q *Queue, writer *msglog.Writer) *driver {
 	state := stateOf(q.log)
 	return &driver{
-		log: q.log, writer: writer, outlet: q.outlet, config: &q.config, alarm: &q.alarm, clock: clock{time.Now()},
+		log: q.log, writer: writer, outlet: q.outlet, config: &q.config, alarm: &q.alarm, keys: &q.keys, clock: clock{time.Now()},
 		state: state, machine: fsm.New(state, q.config),
 		consumers: map[*fsm.Consumer]*Consumer{}, gaveUp: make(chan struct{}),
 	}

@@ -34,7 +34,7 @@ func (q *Queue) Survey() {
 // Protect gives parity to the messages of a queue that Survey left closed.
 func (q *Queue) Protect() {
 	q.log.Lock()
-	hasMessages := q.surveyed != nil && q.surveyed.Ready+q.surveyed.History > 0
+	hasMessages := q.surveyed != nil && q.surveyed.Ready+q.surveyed.History+q.surveyed.Keys > 0
 	q.log.Unlock()
 	if hasMessages {
 		q.log.ProtectSealed()
@@ -81,7 +81,7 @@ func (q *Queue) configure(config fsm.Config) {
 
 // takesFrom reports whether a change of configuration may remove some of a closed queue's messages.
 func takesFrom(closed *Status, before, after *fsm.Config) bool {
-	if after.Keep != before.Keep && (closed.History > 0 || closed.Segments > 1) {
+	if after.Keep != before.Keep && (closed.History > 0 || closed.Segments > 1) || after.Keys != before.Keys && closed.Keys > 0 {
 		return true
 	}
 	return closed.Ready > 0 && (after.InheritedTTL != before.InheritedTTL || after.Exceeded(uint64(closed.Ready), closed.ReadyBytes))
@@ -106,7 +106,7 @@ func (q *Queue) Shut(only Conditions) (int, error) {
 	}
 	status := q.currentStatus()
 	switch {
-	case only.Empty && status.Queued()+status.Forwarding > 0:
+	case only.Empty && status.Total() > status.Unacked:
 		return 0, ErrNotEmpty
 	case only.Unused && status.Consumers > 0:
 		return 0, ErrInUse
@@ -114,7 +114,7 @@ func (q *Queue) Shut(only Conditions) (int, error) {
 		return 0, ErrNotEmpty
 	}
 	q.log.Stop(ErrDeleted)
-	return status.Queued(), nil
+	return status.Queued() + status.Delayed, nil
 }
 
 // logOwner is a Queue as its log sees it, and implements msglog.Owner.
@@ -133,9 +133,10 @@ func (o logOwner) Start(writer *msglog.Writer) {
 func (o logOwner) Stop(reason error) {
 	q := o.q
 	q.alarm.stop()
+	q.keys.close()
 	if errors.Is(reason, ErrDeleted) {
 		s := q.currentStatus()
-		if messages := s.Queued() + s.Unacked + s.Forwarding; messages > 0 {
+		if messages := s.Total(); messages > 0 {
 			q.outlet.Count(stats.QueueDeleted, uint64(messages))
 		}
 	}
@@ -150,6 +151,8 @@ func (o logOwner) Pause() {
 		d.state.Alarm = d.machine.Alarm()
 	}
 }
+
+func (o logOwner) Maintain() { o.q.keys.tend(o.q.isServing()) }
 
 func (o logOwner) Wake() {
 	q := o.q

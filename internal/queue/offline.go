@@ -26,10 +26,20 @@ func OpenOffline(store *msglog.Store, spec msglog.Spec) (*Offline, error) {
 // Live returns the messages that are not settled, without any half-made copies of them.
 func (o *Offline) Live() index.Set { return o.state.Contents() }
 
-// Retained returns those, and the history.
+// History returns the messages that have left, and are kept.
+func (o *Offline) History() index.Set { return o.state.History(fsm.NotKept) }
+
+// Keys returns the messages that stand for deduplication keys.
+func (o *Offline) Keys() *index.Set {
+	keys, _ := o.state.Keys()
+	return keys
+}
+
+// Retained returns all three.
 func (o *Offline) Retained() index.Set {
 	retained := o.Live()
-	retained.AddSet(new(o.state.History(fsm.NotKept)))
+	retained.AddSet(new(o.History()))
+	retained.AddSet(o.Keys())
 	return retained
 }
 
@@ -108,6 +118,7 @@ func (o *Offline) Append(batch *segment.Batch, lane segment.Lane, fate fsm.Fate)
 	if err != nil {
 		return err
 	}
+	appendAll(writer, o.state.CancelCommands())
 	run, _, err := appendToLane(writer, o.state, batch, lane)
 	if err != nil {
 		return err

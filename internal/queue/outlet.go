@@ -26,6 +26,8 @@ type Letter struct {
 	// Delay and DelayedProperties are for a target that holds a delaying exchange's messages.
 	Delay             int64
 	DelayedProperties []byte
+	// IsNew says that only an exchange has held it, so a target takes it as a publish, which may be a duplicate.
+	IsNew bool
 	// MustArrive has it wait for a target that refuses it.
 	MustArrive bool
 	// Verdict is about the targets that it lacks, and Exit the reason if that is Drop.

@@ -4,26 +4,28 @@ import (
 	"errors"
 
 	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/dedup"
 	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/segment"
 )
 
 // publish appends what the machine admits of a batch, and reports whether the log will answer the receipt.
-func (t *turn) publish(batch *segment.Batch, persistent bool, receipt Receipt) (waiting bool, err error) {
-	t.published.Batch = batch
+func (t *turn) publish(published fsm.Published, digests []dedup.Digest, persistent bool, receipt Receipt) (waiting bool, err error) {
+	batch := published.Batch
+	t.published = published
 	t.step(&t.published)
 	for len(t.effects.Claims) > 0 {
 		t.step(t.claim(t.effects.Claims))
 	}
 
-	t.appender.begin(t.driver)
+	t.appender.driver = t.driver
 	var spent index.Run
 	switch admission := &t.effects.Admission; admission.Verdict {
 	case fsm.Whole:
-		spent, err = t.appender.append(batch, 0)
+		spent, err = t.appender.append(batch, 0, digests)
 	case fsm.Split:
 		reportRefusals(admission.Lanes, receipt)
-		spent, err = t.appender.appendByLane(batch, admission.Lanes)
+		spent, err = t.appender.appendByLane(batch, admission.Lanes, digests)
 	case fsm.Uncertain:
 		err = errUncertain
 	}
@@ -59,7 +61,7 @@ func (t *turn) claim(consumers []*fsm.Consumer) *fsm.Claimed {
 
 func reportRefusals(lanes []segment.Lane, receipt Receipt) {
 	for position, lane := range lanes {
-		if lane >= fsm.RefusedLane && receipt != nil {
+		if fsm.IsRefusal(lane) && receipt != nil {
 			receipt.Refused(position)
 		}
 	}

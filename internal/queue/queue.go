@@ -4,6 +4,8 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/dedup"
 	"github.com/warrenmq/warren/internal/msglog"
 	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/internal/stats"
@@ -23,6 +25,7 @@ type Queue struct {
 	// The rest is guarded by the log's lock.
 	config fsm.Config
 	alarm  alarm
+	keys   keyKeeper
 	// These are what the seal said of a stored queue that is not open yet.
 	surveyed          *Status
 	surveyedPositions []fsm.Position
@@ -33,6 +36,11 @@ type Queue struct {
 func newQueue(log *msglog.Log, config fsm.Config, outlet Outlet) *Queue {
 	q := &Queue{log: log, outlet: outlet, config: config, created: time.Now()}
 	q.alarm.ring = q.ring
+	q.keys = keyKeeper{log: log, expire: func(ids *index.Set) {
+		if ids.Len() > 0 {
+			q.apply(&fsm.KeysExpired{IDs: ids})
+		}
+	}}
 	return q
 }
 
@@ -66,9 +74,16 @@ func (q *Queue) publish(batch *segment.Batch, persistent bool, receipt Receipt) 
 	if err = q.log.Serve(); err != nil {
 		return false, err
 	}
+	published := fsm.Published{Batch: batch}
+	var digests []dedup.Digest
+	if q.config.Keys.Dedup.IsSet() {
+		if digests, published.Repeats, err = q.findRepeats(batch); err != nil {
+			return false, err
+		}
+	}
 	t := q.driver.beginTurn()
 	defer t.end()
-	return t.publish(batch, persistent, receipt)
+	return t.publish(published, digests, persistent, receipt)
 }
 
 // Consume adds a consumer, which gets nothing until Start.
@@ -154,7 +169,7 @@ func (q *Queue) Get(noAck bool, deliver func(d *Delivery, left int)) (bool, erro
 	}
 }
 
-// Purge durably drops the messages that are ready, retrying, or held up on their
+// Purge durably drops the messages that are ready, retrying, delayed, or held up on their
 // way to another queue, and returns how many there were.
 func (q *Queue) Purge() (int, error) {
 	q.log.Lock()

@@ -40,6 +40,7 @@ type round struct {
 	answers   [2]fsm.Event
 	offered   fsm.Offered
 	inspected fsm.Inspected
+	surveyed  fsm.Surveyed
 }
 
 func (r *round) begin(d *driver) {
@@ -48,16 +49,22 @@ func (r *round) begin(d *driver) {
 }
 
 func (r *round) reset() {
-	*r = round{recipients: r.recipients, inspected: fsm.Inspected{Heads: r.inspected.Heads}}
+	*r = round{recipients: r.recipients, inspected: fsm.Inspected{Heads: r.inspected.Heads}, surveyed: fsm.Surveyed{Runs: r.surveyed.Runs}}
 }
 
-// answer returns the events that answer a step's Offers or its Inspection.
+// answer returns the events that answer a step's Offers, its Survey or its Inspection.
 func (r *round) answer(e *fsm.Effects) []fsm.Event {
 	r.halt, r.lost = fsm.HaltNone, nil
-	if len(e.Offers) > 0 {
+	switch {
+	case len(e.Offers) > 0:
 		r.offer(e.Offers, e.Cutoff)
 		r.answers[0] = &r.offered
-	} else {
+	case e.Survey.IDs != nil:
+		r.surveyed.Runs = r.surveyed.Runs[:0]
+		r.surveyed.Next = r.survey(e.Survey)
+		r.surveyed.Halt = r.halt
+		r.answers[0] = &r.surveyed
+	default:
 		r.inspect(e.Inspection)
 		r.answers[0] = &r.inspected
 	}
@@ -131,6 +138,38 @@ func (r *round) inspect(wanted fsm.Inspection) {
 		}
 	}
 	r.inspected = fsm.Inspected{Heads: heads, Halt: r.halt}
+}
+
+// survey returns where it stopped. It does not read the messages of a span that the index knows to have one group.
+func (r *round) survey(wanted fsm.Survey) segment.MessageID {
+	var span index.Span
+	for run := range wanted.IDs.Within(wanted.Within) {
+		for id := run.First; id < run.Next; {
+			if id >= span.Next {
+				span = r.reader.SpanOf(id)
+			}
+			found := fsm.GroupRun{Run: index.Run{First: id, Next: min(span.Next, run.Next)}, Group: span.Digest.Group}
+			if found.Group != 0 && r.messagesLeft > 0 {
+				r.messagesLeft--
+			} else if m := r.read(id, false); m != nil {
+				found = fsm.GroupRun{Run: index.One(id), Group: m.Group}
+			} else {
+				return id
+			}
+			r.noteGroup(found)
+			id = found.Next
+		}
+	}
+	return wanted.Within.Next
+}
+
+func (r *round) noteGroup(found fsm.GroupRun) {
+	runs := r.surveyed.Runs
+	if last := len(runs) - 1; last >= 0 && runs[last].Group == found.Group {
+		runs[last].Next = found.Next
+	} else {
+		r.surveyed.Runs = append(runs, found)
+	}
 }
 
 func (r *round) offer(offers []fsm.Offer, cutoff fsm.Time) {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/warrenmq/warren/index"
 	"github.com/warrenmq/warren/internal/body"
+	"github.com/warrenmq/warren/internal/dedup"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/segment"
@@ -18,23 +19,27 @@ const (
 	sortedRecordBytes = 16 << 10
 )
 
-// sorter copies a scheduled queue's messages in order of due time. It packs them
-// into one arena, which has no pointers for the collector to follow.
+// sorter copies a schedule's messages in order of due time. It packs them into
+// one arena, which has no pointers for the collector to follow.
 type sorter struct {
-	arena     []byte
-	messages  []packedMessage
-	originals index.Set
+	arena    []byte
+	messages []packedMessage
 	// large has a hold on each body that has a file of its own.
 	large []*body.Body
+	// unreadable has the messages at which it stopped, if they are damaged.
+	unreadable index.Run
 }
 
 type packedMessage struct {
-	arrived, due fsm.Time
+	id                       segment.MessageID
+	arrived, ttl, dueAt, due int64
+	group                    uint64
 	// ends has the arena offsets that bound its exchange, key, hidden headers, properties and body.
-	ends                   [6]uint32
-	mandatory, keyReplaced bool
+	ends [6]uint32
 	// large is its body's place among the sorter's, from 1, or else zero.
-	large uint32
+	large                          uint32
+	priority                       uint8
+	hasTTL, mandatory, keyReplaced bool
 }
 
 // startSort does a Sort in the background.
@@ -46,23 +51,31 @@ func (d *driver) startSort(job *fsm.Sort) {
 		if !full {
 			s.read(d, &job.IDs, &config)
 		}
-		slices.SortStableFunc(s.messages, func(a, b packedMessage) int { return cmp.Compare(a.due, b.due) })
-		copies, failed := s.write(d, job.Lane)
-		d.report(&fsm.Sorted{Lane: job.Lane, Originals: &s.originals, Copies: copies, Failed: failed})
+		slices.SortStableFunc(s.messages, func(a, b packedMessage) int {
+			return cmp.Or(cmp.Compare(a.due, b.due), cmp.Compare(a.arrived, b.arrived))
+		})
+		if job.Releases {
+			s.joinQueue(d, &config, job.IDs.Len())
+		} else {
+			d.report(s.write(d, job.Lane))
+		}
 	})
 }
 
-// read takes messages until the arena is full, or one cannot be read. That is found again when it is due.
+// read takes messages until the arena is full, or one cannot be read.
 func (s *sorter) read(d *driver, ids *index.Set, config *fsm.Config) {
 	scanner := d.log.NewScanner(true)
 	defer scanner.Close()
-	s.arena, s.messages = make([]byte, 0, sortBytes), make([]packedMessage, 0, ids.Len())
+	s.messages = make([]packedMessage, 0, ids.Len())
 	for id := range ids.IDs() {
-		m, _, _ := scanner.Read(id)
-		if m == nil || !s.takeLarge(d, m) {
+		m, unreadable, _ := scanner.Read(id)
+		if s.unreadable = unreadable; m == nil || !s.takeLarge(d, m) {
 			return
 		}
-		packed := packedMessage{arrived: m.Time, due: config.Deadline(m), mandatory: m.Mandatory, keyReplaced: m.KeyReplaced}
+		packed := packedMessage{
+			id: id, arrived: m.Time, ttl: m.TTL, dueAt: m.DueAt, due: config.DueAt(m), group: m.Group,
+			priority: m.Priority, hasTTL: m.HasTTL, mandatory: m.Mandatory, keyReplaced: m.KeyReplaced,
+		}
 		if m.Large != nil {
 			packed.large = uint32(len(s.large))
 		}
@@ -72,7 +85,6 @@ func (s *sorter) read(d *driver, ids *index.Set, config *fsm.Config) {
 			packed.ends[i+1] = uint32(len(s.arena))
 		}
 		s.messages = append(s.messages, packed)
-		s.originals.Add(index.One(id))
 		if len(s.arena) >= sortBytes-segment.MaxRecordBytes {
 			return
 		}
@@ -105,30 +117,29 @@ func (s *sorter) unpack(p *packedMessage) message.Message {
 		large = s.large[p.large-1]
 	}
 	return message.Message{
-		Large: large,
-		Time:  p.arrived, TTL: p.due - p.arrived, HasTTL: true, Mandatory: p.mandatory, KeyReplaced: p.keyReplaced,
-		Exchange: field(0), RoutingKey: field(1), Hidden: field(2), Properties: field(3), Body: field(4),
+		Time: p.arrived, TTL: p.ttl, HasTTL: p.hasTTL, DueAt: p.dueAt, Group: p.group,
+		Priority: p.priority, Mandatory: p.mandatory, KeyReplaced: p.keyReplaced,
+		Exchange: field(0), RoutingKey: field(1), Hidden: field(2), Properties: field(3), Body: field(4), Large: large,
 	}
 }
 
-// write appends the copies, and lets publishers have the lock between records. It returns the IDs that it used.
-func (s *sorter) write(d *driver, lane segment.Lane) (copies index.Run, failed bool) {
+// write appends the copies, and lets publishers have the lock between records.
+func (s *sorter) write(d *driver, lane segment.Lane) *fsm.Sorted {
+	sorted := &fsm.Sorted{Lane: lane, Originals: new(index.Set), Failed: len(s.messages) == 0}
 	var batch segment.Batch
-	for rest := s.messages; len(rest) > 0; {
+	for rest := s.messages; len(rest) > 0 && !sorted.Failed; {
 		batch.Reset()
 		for len(rest) > 0 && batch.Size() < sortedRecordBytes && batch.Add(new(s.unpack(&rest[0]))) {
+			sorted.Originals.Add(index.One(rest[0].id))
 			rest = rest[1:]
 		}
 		run, err := d.appendCopies(&batch, lane)
-		if copies.Len() == 0 {
-			copies.First = run.First
+		if sorted.Copies.Len() == 0 {
+			sorted.Copies.First = run.First
 		}
-		copies.Next = run.Next
-		if err != nil {
-			return copies, true
-		}
+		sorted.Copies.Next, sorted.Failed = max(sorted.Copies.Next, run.Next), err != nil
 	}
-	return copies, len(s.messages) == 0
+	return sorted
 }
 
 // appendCopies takes the lock. The copies of a queue that has stopped are dropped when it is next served.
@@ -138,6 +149,18 @@ func (d *driver) appendCopies(batch *segment.Batch, lane segment.Lane) (index.Ru
 	if err := d.log.Stopped(); err != nil {
 		return index.Run{}, err
 	}
-	run, _, err := appendToLane(d.writer, d.state, batch, lane)
+	run, spent, err := d.appendWithKeys(batch, lane, d.keysOfCopies(batch))
+	if spent.First.Lane() == fsm.KeyLane {
+		d.run(&fsm.AppendFailed{Spent: spent})
+	}
 	return run, err
+}
+
+// keysOfCopies returns nil unless keys count while their messages are live, and so must follow those to their new IDs.
+func (d *driver) keysOfCopies(batch *segment.Batch) []dedup.Digest {
+	var keyed keyedBatch
+	if keys := &d.config.Keys; !keys.Dedup.IsSet() || keys.TTL.Set || !keyed.read(batch, keys.Dedup) {
+		return nil
+	}
+	return keyed.Digests
 }

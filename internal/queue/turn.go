@@ -48,7 +48,7 @@ func (t *turn) end() {
 	t.round.reset()
 	t.appender.reset()
 	t.driver, t.parcel, t.exits = nil, nil, stats.Exits{}
-	t.published.Batch, t.settled = nil, fsm.Settled{}
+	t.published, t.settled = fsm.Published{}, fsm.Settled{}
 	turns.Put(t)
 }
 
@@ -116,6 +116,9 @@ func (t *turn) perform(e *fsm.Effects) {
 	}
 	if e.AwaitCommit != 0 {
 		d.writer.WhenVisible(e.AwaitCommit, func() { d.report() })
+	}
+	if turn := e.AwaitRecorded; turn != 0 {
+		d.writer.WhenRecorded(func() { d.report(&fsm.Recorded{Turn: turn}) })
 	}
 	for _, c := range e.Unclaim {
 		if shared, ok := d.consumers[c].sink.(SharedSink); ok {

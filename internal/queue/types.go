@@ -40,6 +40,7 @@ const (
 	Requeue = fsm.Requeue
 	Reject  = fsm.Reject
 	Release = fsm.Release
+	Nack    = fsm.Nack
 )
 
 // Receipt learns what became of a batch.

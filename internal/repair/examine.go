@@ -15,7 +15,7 @@ import (
 type examination struct {
 	Report
 	files []examinedFile
-	// live includes a queue's history.
+	// live includes a queue's history and keys.
 	live index.Set
 	// lost starts as live, and loses each message that is found.
 	lost index.Set
@@ -186,10 +186,10 @@ func (s *store) examineQueue(t *target, q *queue.Offline, check indexCheck) (*ex
 		return nil, err
 	}
 	e.Queues = 1
-	history := q.Retained()
-	history.RemoveSet(new(q.Live()))
+	history, keys := q.History(), q.Keys().Clone()
 	history.RemoveSet(&e.absent)
-	e.Messages, e.History = e.Messages-history.Len(), history.Len()
+	keys.RemoveSet(&e.absent)
+	e.Messages, e.History = e.Messages-history.Len()-keys.Len(), history.Len()
 	for _, d := range q.Mended() {
 		e.Findings = append(e.Findings, Finding{
 			Problem: DamagedBytes, Identity: t.Identity, File: s.relative(d.Path()), Offset: d.Offset, Bytes: d.End - d.Offset, Mendable: true,

@@ -25,9 +25,11 @@ type Content struct {
 	Time int64  `json:"time"`
 	TTL  *int64 `json:"ttl,omitempty"`
 	// FinalTTL says that TTL includes the queue's. Otherwise an import applies the queue's too.
-	FinalTTL   bool   `json:"final_ttl,omitempty"`
-	Mandatory  bool   `json:"mandatory,omitempty"`
-	Replayed   bool   `json:"replayed,omitempty"`
+	FinalTTL  bool `json:"final_ttl,omitempty"`
+	Mandatory bool `json:"mandatory,omitempty"`
+	Replayed  bool `json:"replayed,omitempty"`
+	// DueAt is set for a message that its queue is delaying.
+	DueAt      int64  `json:"due_at,omitempty"`
 	Properties []byte `json:"properties"`
 	Body       []byte `json:"body"`
 }
@@ -35,7 +37,7 @@ type Content struct {
 func contentOf(m *message.Message) Content {
 	c := Content{
 		Exchange: Text(m.Exchange), RoutingKey: Text(m.RoutingKey), Time: m.Time, FinalTTL: !m.InheritsTTL,
-		Mandatory: m.Mandatory, Replayed: m.Replayed, Properties: m.Properties, Body: m.Body,
+		Mandatory: m.Mandatory, Replayed: m.Replayed, DueAt: m.DueAt, Properties: m.Properties, Body: m.Body,
 	}
 	if m.HasTTL {
 		c.TTL = new(m.TTL)

@@ -149,6 +149,7 @@ func (c *Content) message() (message.Message, error) {
 		m.TTL, m.HasTTL = *c.TTL, true
 	}
 	m.InheritsTTL, m.Mandatory, m.Replayed = !c.FinalTTL, c.Mandatory, c.Replayed
+	m.DueAt = max(c.DueAt, 0)
 	return m, nil
 }
 

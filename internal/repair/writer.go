@@ -31,8 +31,9 @@ func (w *queueWriter) add(one *imported) error {
 		w.settings.MessageTTL.Bound(m)
 	}
 	var lane segment.Lane
-	if q, isQueue := w.target.entity.(*meta.Queue); isQueue {
-		lane = policy.LaneOf(q, m.Priority)
+	if _, isQueue := w.target.entity.(*meta.Queue); isQueue {
+		w.settings.Queue.Stamp(m)
+		lane = w.settings.Queue.Lane(m)
 	}
 	switch {
 	case w.settings.Queue.IsStream():

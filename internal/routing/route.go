@@ -52,7 +52,7 @@ func (t *Table) route(r *Route, from *Exchange, m *message.Parsed, dueIn *Exchan
 		switch x := r.exchanges[i]; {
 		case x.matcher == nil:
 			t.routeByName(r)
-		case x.delayed != nil && x != dueIn && r.readDelay():
+		case x.delayed != nil && x != dueIn && r.isHeldBy(x):
 			r.found = append(r.found, x.delayed)
 		default:
 			t.routeByBindings(r, x)
@@ -146,9 +146,16 @@ func (r *Route) reach(x *Exchange) {
 	r.exchanges = append(r.exchanges, x)
 }
 
+func (r *Route) isHeldBy(x *Exchange) bool {
+	r.ByKeyAlone = false
+	if x.key.IsSet() {
+		return x.key.IsIn(&r.message.Properties)
+	}
+	return r.readDelay()
+}
+
 // readDelay reports whether the message asks for a delay, which clients send as an integer, a float or text.
 func (r *Route) readDelay() bool {
-	r.ByKeyAlone = false
 	value, _ := message.FindField(r.message.Properties.Headers, DelayHeader)
 	delay, _ := value.AsInt()
 	if fraction, isFloat := value.AsFloat(); isFloat && !math.IsNaN(fraction) {

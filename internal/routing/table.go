@@ -8,11 +8,16 @@
 // with its own Route, while nothing changes the table.
 package routing
 
-import "github.com/warrenmq/warren/internal/meta"
+import (
+	"github.com/warrenmq/warren/internal/message"
+	"github.com/warrenmq/warren/internal/meta"
+)
 
 // Queue is where a route ends. The table only hands it back to its owner.
 type Queue interface {
 	Name() string
+	// IsLocal reports whether this node serves it now. It does not block.
+	IsLocal() bool
 }
 
 // destination is a queue in a table.
@@ -61,9 +66,11 @@ func (t *Table) AddExchange(definition *meta.Exchange) *Exchange {
 	return x
 }
 
-// DelayIn has an exchange send the messages that ask for a delay to a queue.
-// Their owner brings them back to RouteDue.
-func (t *Table) DelayIn(x *Exchange, q Queue) { x.delayed = t.newDestination(q) }
+// DelayIn has an exchange send to a queue the messages that have a key there or, if that is
+// not set, those that ask for a delay. Their owner brings them back to RouteDue.
+func (t *Table) DelayIn(x *Exchange, q Queue, key message.KeySource) {
+	x.delayed, x.key = t.newDestination(q), key
+}
 
 // RemoveExchange follows the removal of the exchange's bindings.
 func (t *Table) RemoveExchange(name string) { delete(t.exchanges, name) }
@@ -99,6 +106,7 @@ type Exchange struct {
 	bindings     map[string]*binding
 	// delayed is nil unless the exchange delays.
 	delayed *destination
+	key     message.KeySource
 }
 
 // Bindings returns those that it is the source of, in no order.

@@ -13,6 +13,7 @@ import (
 
 type namedQueue string
 
+func (namedQueue) IsLocal() bool  { return true }
 func (q namedQueue) Name() string { return string(q) }
 
 // testTable adds a queue for each binding that needs one.
@@ -92,7 +93,7 @@ func TestTheDefaultExchangeRoutesByName(t *testing.T) {
 func TestADelayedMessageIsRoutedWhenItIsDue(t *testing.T) {
 	table := newTestTable(nil)
 	x := table.AddExchange(&meta.Exchange{Name: "x", Type: Delayed, Arguments: message.Table{}.With("x-delayed-type", message.String(Fanout))})
-	table.DelayIn(x, namedQueue("held"))
+	table.DelayIn(x, namedQueue("held"), message.KeySource{})
 	table.bind(meta.Binding{Source: "x", Destination: "q"})
 	wantQueues(t, table.routeOf("x", parsed(nil, "")), "q")
 	for _, delay := range []message.Value{message.Int32(5), message.Float64(5.5), message.String("5")} {

@@ -16,10 +16,13 @@ const (
 	Headers = "headers"
 	// Delayed holds messages back, and then routes them as the type in its x-delayed-type does.
 	Delayed = "x-delayed-message"
+	// Deduplicating is a fanout that holds back each message with a key, until it is known to be the first with that.
+	Deduplicating = "x-message-deduplication"
 	// Federation is the exchange that a downstream broker puts before its queue here.
 	Federation = "x-federation-upstream"
 
 	consistentHash = "x-consistent-hash"
+	localRandom    = "x-local-random"
 )
 
 // exchangeType is one way to route. The errors of its checks are in RabbitMQ's words.
@@ -38,6 +41,8 @@ var exchangeTypes = map[string]exchangeType{
 	Topic:          {newMatcher: func(message.Table) matcher { return new(topicNode) }, usesEveryKey: true},
 	Headers:        {newMatcher: func(message.Table) matcher { return new(headersMatcher) }, checkBinding: checkHeadersBinding},
 	consistentHash: {newMatcher: newHashMatcher, checkArguments: checkHashArguments, checkBinding: checkHashBinding},
+	Deduplicating:  {newMatcher: func(message.Table) matcher { return new(bindingList) }},
+	localRandom:    {newMatcher: func(message.Table) matcher { return new(localMatcher) }, checkBinding: checkLocalBinding},
 	Federation:     {newMatcher: newFederationMatcher, checkArguments: checkFederationArguments},
 }
 
@@ -50,11 +55,14 @@ func TypeOf(x *meta.Exchange) string {
 	return inner
 }
 
+// Holds reports whether an exchange holds messages back, and so has a log.
+func Holds(x *meta.Exchange) bool { return x.Type == Delayed || x.Type == Deduplicating }
+
 // CheckExchange refuses an unknown type, and arguments that the type cannot route by.
 func CheckExchange(x *meta.Exchange) error {
 	kind, known := exchangeTypes[TypeOf(x)]
 	switch {
-	case !known && x.Type == Delayed:
+	case x.Type == Delayed && (!known || TypeOf(x) == Deduplicating):
 		return errors.New("Invalid argument, 'x-delayed-type' must be an existing exchange type") //nolint:staticcheck // RabbitMQ's text.
 	case !known:
 		return fmt.Errorf("unknown exchange type '%s'", x.Type)

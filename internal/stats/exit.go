@@ -20,6 +20,8 @@ const (
 	Purged
 	// Removed is a message that an operator picked out.
 	Removed
+	// Duplicate is a publish whose key a queue or an exchange has seen.
+	Duplicate
 	QueueDeleted
 	QueueExpired
 	Damaged
@@ -36,7 +38,7 @@ const (
 var exitNames = [exitCount]string{
 	Rejected: "rejected", Expired: "expired", Overflowed: "maxlen", DeliveryLimit: "delivery_limit",
 	DeadLetterUnroutable: "dead_letter_unroutable", DeadLetterCycle: "dead_letter_cycle", DeadLetterRefused: "dead_letter_refused",
-	Unroutable: "unroutable", Purged: "purged", Removed: "removed",
+	Unroutable: "unroutable", Purged: "purged", Removed: "removed", Duplicate: "duplicate",
 	QueueDeleted: "queue_deleted", QueueExpired: "queue_expired", Damaged: "damaged",
 	DeadLetteredRejected: "rejected", DeadLetteredExpired: "expired", DeadLetteredOverflowed: "maxlen",
 	DeadLetteredDeliveryLimit: "delivery_limit", Moved: "moved",

@@ -157,6 +157,8 @@ func (d *Depth) Add(other Depth) {
 	d.Ready += other.Ready
 	d.Unacked += other.Unacked
 	d.Retrying += other.Retrying
+	d.Delayed += other.Delayed
+	d.Keys += other.Keys
 	d.Forwarding += other.Forwarding
 	d.ReadyBytes += other.ReadyBytes
 	d.UnackedBytes += other.UnackedBytes

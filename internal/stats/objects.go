@@ -129,8 +129,10 @@ type Claim struct{ Priority, LastDelivery, Subscribed int64 }
 type Depth struct {
 	Ready, Unacked           int   `cbor:",omitzero"`
 	ReadyBytes, UnackedBytes int64 `cbor:",omitzero"`
-	// Retrying messages have passed the default delivery limit, and wait for their next try. ReadyBytes includes them.
-	Retrying int `cbor:",omitzero"`
+	// Retrying messages wait for their next try, and Delayed ones for their first. ReadyBytes includes them.
+	Retrying, Delayed int `cbor:",omitzero"`
+	// Keys counts those that are remembered for deduplication.
+	Keys int `cbor:",omitzero"`
 	// Forwarding messages are dead letters that some target has yet to take.
 	Forwarding      int   `cbor:",omitzero"`
 	ForwardingBytes int64 `cbor:",omitzero"`
@@ -143,7 +145,7 @@ type Depth struct {
 }
 
 // Total counts the messages in every state.
-func (d *Depth) Total() int { return d.Ready + d.Unacked + d.Retrying + d.Forwarding }
+func (d *Depth) Total() int { return d.Ready + d.Unacked + d.Retrying + d.Delayed + d.Forwarding }
 
 // TotalBytes is the size of their bodies.
 func (d *Depth) TotalBytes() int64 { return d.ReadyBytes + d.UnackedBytes + d.ForwardingBytes }

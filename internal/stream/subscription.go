@@ -120,7 +120,7 @@ func (s *Subscription) Settle(held []queue.Held, outcome queue.Outcome) {
 	if s.starved.Swap(false) {
 		s.Wake()
 	}
-	isLeaving, givenBack := s.isCancelled(), outcome == queue.Requeue || outcome == queue.Release
+	isLeaving, givenBack := s.isCancelled(), outcome.IsReturn() || outcome == queue.Release
 	if s.bookmark == nil || isLeaving && givenBack {
 		return
 	}

@@ -17,7 +17,7 @@ var layers = [][]string{
 	{"internal/broker"},
 	{"internal/unacked", "internal/routing", "internal/auth", "internal/policy"},
 	{"internal/queue", "internal/stream", "internal/meta"},
-	{"internal/msglog"},
+	{"internal/msglog", "internal/dedup"},
 	{"replication", "internal/bodytransfer", "internal/mesh", "internal/statelog"},
 	{"pager", "index", "segment"},
 	{
@@ -54,9 +54,9 @@ func TestTheQueuesMachineIsPure(t *testing.T) {
 	// These packages also do I/O or count atomically, so the machine may name only their plain values.
 	values := map[string]*regexp.Regexp{
 		"fmt":     regexp.MustCompile(`^(Errorf|Sprintf)$`),
-		"message": regexp.MustCompile(`^Message$`),
+		"message": regexp.MustCompile(`^(Message|KeySource)$`),
 		"index":   regexp.MustCompile(`^(Set|Run|One|AppendRun|MaxPieceBytes)$`),
-		"segment": regexp.MustCompile(`^(Batch|Record|Message|MessageID|Publish|Lane|LogID|MaxPayloadBytes|FramingBytes|Flag\w+|Kind\w+)$`),
+		"segment": regexp.MustCompile(`^(Batch|Record|Message|MessageID|Publish|Lane|LogID|MaxPayloadBytes|MaxEnvelopeBytes|FramingBytes|Flag\w+|Kind\w+)$`),
 		"stats":   regexp.MustCompile(`^(Exit|Damaged|Expired|Overflowed|Purged|Moved|Duplicate|Rejected|DeliveryLimit|DeadLetter\w+)$`),
 	}
 	for _, imported := range fsm.Imports {

@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -8,6 +9,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/tests/internal/client"
 	"github.com/warrenmq/warren/tests/internal/raw"
 )
@@ -158,7 +160,36 @@ func TestQuorumQueueFavoursHighPriorityUnasked(t *testing.T) {
 	for _, body := range []string{"high 1", "high 2", "high 3"} {
 		s.Send("", queue, amqp.Publishing{Priority: 5, Body: []byte(body)})
 	}
-	s.Holds(queue, "high 1", "high 2", "low 1", "high 3", "low 2")
+	if differs(t, "strict-priorities") {
+		s.Holds(queue, "high 1", "high 2", "high 3", "low 1", "low 2")
+	} else {
+		s.Holds(queue, "high 1", "high 2", "low 1", "high 3", "low 2")
+	}
+}
+
+func TestQuorumQueueHas32PrioritiesAndADefaultOf4(t *testing.T) {
+	s := begin(t)
+	onlyWarren(t, "strict-priorities")
+	queue := s.queue(amqp.Table{"x-queue-type": quorum})
+	c := s.raw(raw.Options{})
+	c.Publish(&wire.BasicPublish{RoutingKey: queue}, message.Properties{Flags: message.FlagPriority}, []byte("0"))
+	s.AwaitReady(queue, 1)
+	s.Fill(queue, "none")
+	for _, priority := range []uint8{1, 3, 4, 5, 31, 200, 30} {
+		s.Send("", queue, amqp.Publishing{Priority: priority, Body: fmt.Append(nil, priority)})
+	}
+	s.Holds(queue, "31", "200", "30", "5", "none", "4", "3", "1", "0")
+}
+
+func TestLocalRandomExchange(t *testing.T) {
+	s := begin(t)
+	exchange := s.exchange("x-local-random", nil)
+	queue, err := s.QueueDeclare("", false, false, true, false, nil)
+	s.Must(err)
+	s.Bind(queue.Name, exchange, "")
+	s.Send(exchange, "any", client.Text("near"))
+	s.Holds(queue.Name, "near")
+	s.refuses(406, "Non empty binding 'key' key not permitted", &wire.QueueBind{Queue: s.queue(nil), Exchange: exchange, RoutingKey: "key"})
 }
 
 func TestQuorumQueueNeverPutsALowPriorityBeforeAnOlderHighOne(t *testing.T) {

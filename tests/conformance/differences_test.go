@@ -27,6 +27,8 @@ var differences = map[difference]string{
 	"stream-bad-input":       "A malformed age, offset or filter of a stream closes the channel with 406; 4.2 crashes the connection.",
 	"stream-exact-start":     "A stream's reader starts at the very message that a time or `last` names; 4.2 starts at its chunk.",
 	"named-readers":          "A stream stores the position of a reader that asks for that, as LavinMQ does.",
+	"strict-priorities":      "A quorum queue has 32 strict priorities, as on 4.3; 4.2 has two that take turns.",
+	"acquired-count":         "A message that has come back has x-acquired-count, as on 4.3.",
 	"table-depth":            "Tables nest at most 64 deep; RabbitMQ has no limit.",
 }
 

@@ -115,6 +115,9 @@ func TestDeliveryCount(t *testing.T) {
 				want = count
 			}
 			client.Equal(t, "x-delivery-count", d.Headers["x-delivery-count"], want)
+			if differs(t, "acquired-count") {
+				client.Equal(t, "x-acquired-count", d.Headers["x-acquired-count"], want)
+			}
 			client.Equal(t, "redelivered", d.Redelivered, count > 0)
 			s.Must(d.Nack(false, true))
 		}

@@ -31,6 +31,7 @@ func (m *model) arrivalOf(e event, asked *queue) arrival {
 	a := arrival{channel: e.channel, summary: fmt.Sprintf("%v %+v", e.method.ID(), e.method)}
 	if e.content != nil {
 		a.content = *e.content
+		a.headers = a.headers.Without("x-acquired-count") // RabbitMQ 4.2 lacks it, and the conformance suite checks it.
 	}
 	switch method := e.method.(type) {
 	case *wire.BasicDeliver:

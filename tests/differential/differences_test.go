@@ -29,7 +29,7 @@ const (
 	policyAtOnce        difference = "policy-at-once"
 	heldDeadLetters     difference = "held-dead-letters"
 	expiryByPriority    difference = "expiry-by-priority"
-	priorityTies        difference = "priority-ties"
+	strictPriorities    difference = "strict-priorities"
 	requeueBeforeLimit  difference = "requeue-before-limit"
 	zeroTTLInLine       difference = "zero-ttl-in-line"
 	atLeastOnceAlone    difference = "at-least-once-alone"
@@ -196,8 +196,8 @@ func (f *forecast) checkPriorities(q *queue, count int) {
 		f.mark(expiryByPriority)
 	case q.quorum && len(q.requeued) > 0:
 		f.mark(requeueInPlace)
-	case q.quorum && count > 1:
-		f.mark(priorityTies)
+	case q.quorum && q.ready+count > 1:
+		f.mark(strictPriorities)
 	}
 }
 

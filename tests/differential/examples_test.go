@@ -29,10 +29,7 @@ var examples = map[difference][][]step{
 		{usePriorities{}, classicQueue("q0", "max-priority=5"), urgent(toFirst), shortLived},
 		{usePriorities{}, quorumQueue("q0", ""), urgent(toFirst), shortLived},
 	},
-	priorityTies: {{
-		usePriorities{}, quorumQueue("q0", ""),
-		urgent(inTransaction), urgent(inTransaction), urgent(inTransaction), publish{address: inTransaction, count: 1}, commit{},
-	}},
+	strictPriorities: {{usePriorities{}, quorumQueue("q0", ""), fill("q0", 1), publish{address: toFirst, count: 3, priority: 5}}},
 	deadLetterOrder: {{
 		usePriorities{}, classicQueue("q0", "max-priority=5"+intoSecond), classicQueue("q1", ""),
 		fill("q0", 1), urgent(toFirst), setPolicy("queues", "max-length=0"),

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/message"
@@ -82,9 +81,6 @@ func (r *run) publish(to address, msg content, large bool) {
 	msg.body = fmt.Sprintf("m%d", len(r.published))
 	msg.body += strings.Repeat(".", size-len(msg.body))
 	r.published[msg.body] = msg.headers
-	if r.usesPriorities {
-		time.Sleep(time.Millisecond) // See priorityTies.
-	}
 
 	ttl, err := strconv.Atoi(string(msg.properties.Expiration))
 	fl := flow{count: 1, exchange: to.exchange, keys: routingKeys(to.key, msg.headers), perishable: err == nil && ttl <= shortTTL}

@@ -189,7 +189,7 @@ func (s *server) refuseUnknown(responder mesh.Responder, t target) {
 
 func (s *server) settle(request mesh.Request) error {
 	r := field.Reader{Rest: request.Body}
-	outcome := queue.Outcome(min(r.Number(), uint64(queue.Release)))
+	outcome := queue.Outcome(min(r.Number(), uint64(queue.Nack)))
 	settle(s.unsettled.takeRuns(&r), outcome)
 	request.Reply(nil, nil)
 	return r.Err()

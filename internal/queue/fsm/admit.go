@@ -3,6 +3,7 @@ package fsm
 import (
 	"github.com/warrenmq/warren/index"
 	"github.com/warrenmq/warren/internal/message"
+	"github.com/warrenmq/warren/internal/stats"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -11,12 +12,17 @@ const (
 	RefusedLane segment.Lane = 256
 	// NoLane is for a refused message that is not stored.
 	NoLane = RefusedLane + 1
+	// RepeatLane is for a duplicate, which is confirmed and not stored.
+	RepeatLane = DelayLane - 1
 )
+
+// IsRefusal reports whether an Admission's lane is for a message that is nacked.
+func IsRefusal(lane segment.Lane) bool { return lane == RefusedLane || lane == NoLane }
 
 // Admission says what to append of a batch.
 type Admission struct {
 	Verdict AdmissionVerdict
-	// Lanes has each message's, for Split. Those from RefusedLane up are refusals.
+	// Lanes has each message's, for Split.
 	Lanes []segment.Lane
 }
 
@@ -37,7 +43,7 @@ const (
 )
 
 func (e *Published) apply(m *Machine) {
-	m.incoming = e.Batch
+	m.incoming = *e
 	m.dispatcher.noteWork(e.Batch.Time())
 	m.admit()
 }
@@ -49,29 +55,42 @@ func (e *Claimed) apply(m *Machine) {
 
 // admit decides on the incoming batch, unless it has to claim consumers' room first.
 func (m *Machine) admit() {
-	c, batch, admission := &m.contents, m.incoming, &m.out.Admission
+	c, batch, admission := &m.contents, m.incoming.Batch, &m.out.Admission
 	resent := c.state.sources.has(batch.Publish)
 	switch {
 	case batch.Len() == 0:
 		admission.Verdict = Duplicate
 	case resent && c.state.sources.wasRefused(batch.Publish):
 		admission.Verdict = Uncertain
-	case resent && batch.TopPriority() == 0:
+	case resent && !c.config.splits(batch):
 		admission.Verdict = Duplicate
 	case !resent && c.config.refuses(batch) && !m.room().fits(batch, &c.config):
-		if m.claim(batch) {
+		if c.gate == nil && m.claim(batch) { // A consumer with room may not get a message that waits for its key.
 			return
 		}
 		m.refuseExcess(batch)
-	case resent || c.config.Lane(batch.TopPriority()) > 0:
+	case m.incoming.Repeats != nil || c.config.splits(batch):
 		admission.Verdict = Split
-		batch.Each(func(_ int, one *message.Message) {
-			admission.Lanes = append(admission.Lanes, c.config.Lane(one.Priority))
+		batch.Each(func(position int, one *message.Message) {
+			admission.Lanes = append(admission.Lanes, m.laneOf(position, one))
 		})
 	default:
 		admission.Verdict = Whole
 	}
-	m.incoming = nil
+	m.incoming = Published{}
+}
+
+// laneOf is for the next message of the incoming batch. A repeat of one that has just been refused is refused too.
+func (m *Machine) laneOf(position int, one *message.Message) segment.Lane {
+	repeats := m.incoming.Repeats
+	switch {
+	case repeats == nil || repeats[position] == NoRepeat:
+		return m.contents.config.Lane(one)
+	case repeats[position] < position && IsRefusal(m.out.Admission.Lanes[repeats[position]]):
+		return NoLane
+	}
+	m.out.count(stats.Duplicate, 1)
+	return RepeatLane
 }
 
 // room is what counts against a limit that refuses publishes.
@@ -90,8 +109,8 @@ func (m *Machine) room() room {
 	c, p := &m.contents, &m.dispatcher.promises
 	promised := min(uint64(p.count()), c.ready.Len())
 	r := room{
-		count:    c.queued() - promised,
-		bytes:    max(0, c.queuedBytes()-p.bytesOfFirst(int(promised))),
+		count:    c.queued() - promised + c.delayed.Len(),
+		bytes:    max(0, c.queuedBytes()-p.bytesOfFirst(int(promised))) + c.state.delayedBytes,
 		promises: uint64(p.count()) - promised,
 	}
 	doomed := c.state.doomed.count()
@@ -132,14 +151,16 @@ func (m *Machine) refuseExcess(batch *segment.Batch) {
 	if config.Overflow == RejectPublishDLX && config.DeadLetters && !batch.MustFit {
 		refusedTo = RefusedLane
 	}
-	batch.Each(func(_ int, one *message.Message) {
-		lane, size := config.Lane(one.Priority), int64(one.BodySize())
-		passesThrough := config.LooseLimit && r.count == 0 && r.promises > 0
+	batch.Each(func(position int, one *message.Message) {
+		lane, size := m.laneOf(position, one), int64(one.BodySize())
+		isAwaited := r.promises > 0 && lane != DelayLane
+		passesThrough := config.LooseLimit && r.count == 0 && isAwaited
 		switch {
+		case lane == RepeatLane || lane == NoLane:
 		case !passesThrough && config.Exceeded(r.count+1, r.bytes+size):
 			lane = refusedTo
 			refusals++
-		case r.promises > 0:
+		case isAwaited:
 			r.promises--
 		default:
 			r.count++
@@ -163,12 +184,19 @@ func (m *Machine) noteRefusal(publish segment.Publish) {
 func (e *Appended) apply(m *Machine) {
 	c := &m.contents
 	switch {
-	case m.schedule != nil || c.config.IsStream():
+	case c.config.Scheduled || c.config.IsStream():
 		c.ready.Add(e.Run)
 	case e.Run.First.Lane() == RefusedLane:
 		c.dying.doomed[Overflowed].add(e.Run, e.Bytes)
+	case e.Run.First.Lane() == DelayLane:
+		c.delayed.Add(e.Run)
+		m.startSchedule()
 	default:
 		c.ready.Add(e.Run)
+		if c.gate != nil && e.Run.First.Lane() == 0 {
+			c.gate.pending.Add(e.Run)
+			m.choresFirst = true
+		}
 		m.dispatcher.withhold(c.state, e.Run.First, e.Index)
 	}
 }

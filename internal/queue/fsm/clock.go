@@ -13,6 +13,7 @@ func (e *ClockJumped) apply(m *Machine) {
 	c := &m.contents
 	c.heads = nil
 	m.rebuildSchedule()
+	c.resumeFromTheFuture(m.out)
 	for lane, bound := range c.arrivedBy {
 		c.arrivedBy[lane] = arrivalBound{bound.before, bound.at + e.By}
 	}

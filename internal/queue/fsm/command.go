@@ -33,7 +33,7 @@ const (
 	opRevive opcode = 8
 	// opCopied says that a target has the messages. The two numbers are its log ID.
 	opCopied opcode = 9
-	// opForget takes messages out of the history. If the second number is 1, their bytes are destroyed.
+	// opForget takes messages out of the history, or forgets keys. If the second number is 1, their bytes are destroyed.
 	opForget opcode = 10
 	// opSegmentSize makes the log a stream's, whose segments have the size in the first number.
 	opSegmentSize opcode = 11
@@ -41,6 +41,14 @@ const (
 	opSkip opcode = 12
 	// opPosition has a reader's name in place of the set. It stores the first number for it or, if the second is 0, deletes that.
 	opPosition opcode = 13
+	// opPostpone has the messages back off from the time in the second number until that in the first or, if that is 0, no longer.
+	opPostpone opcode = 14
+	// opReplace has the next record of messages settle these delayed ones. The first number is their bodies' size.
+	opReplace opcode = 15
+	// opCancel says that no record of messages follows an opReplace, or some keys.
+	opCancel opcode = 16
+
+	lastOpcode = opCancel
 )
 
 const endingBits = 4
@@ -100,7 +108,7 @@ func decodeCommand(raw []byte, ids *index.Set) (c command, name string, err erro
 	c = command{opcode(raw[0]), d.Number(), d.Number()}
 	how, _ := c.departure()
 	switch {
-	case c.op < opSettle || c.op > opPosition:
+	case c.op < opSettle || c.op > lastOpcode:
 		return c, "", fmt.Errorf("unknown command %d", c.op)
 	case c.op == opDoom && c.second >= uint64(reasons):
 		return c, "", fmt.Errorf("unknown reason %d for a dead letter", c.second)
@@ -125,6 +133,9 @@ func (s *State) applyCommand(raw []byte) error {
 	case opSettle:
 		how, at := c.departure()
 		s.depart(ids, how, at, addBytes(0, c.first))
+		if s.delayedBytes > 0 {
+			s.delayedBytes -= share(s.delayedBytes, ids.CountWithin(delayLanes), s.live.CountWithin(delayLanes))
+		}
 		s.settle(ids)
 		s.bytes = subtractBytes(s.bytes, c.first)
 	case opDoom:
@@ -155,6 +166,15 @@ func (s *State) applyCommand(raw []byte) error {
 		s.sources.noteRefusal(c.first, c.second)
 	case opForget:
 		s.forget(ids, c.second != 0)
+	case opPostpone:
+		if s.postponed.remove(ids); c.first != 0 {
+			s.postponed.add(new(ids.Common(&s.live)), Time(c.first), Time(c.second))
+		}
+	case opReplace:
+		s.tentative.originals, s.tentative.bytes = ids.Clone(), addBytes(0, c.first)
+	case opCancel:
+		s.forget(new(s.keys.ids.Part(s.tentative.keys)), false)
+		s.tentative = tentative{}
 	case opSegmentSize:
 		s.asStream().segmentBytes = addBytes(0, c.first)
 	case opSkip:
@@ -194,7 +214,7 @@ func (cs *Commands) add(c command, ids *index.Set) {
 		limit := len(cs.raw) + maxCommandBytes
 		cs.raw, from = ids.AppendFrom(c.appendTo(cs.raw), from, limit)
 		cs.ends = append(cs.ends, len(cs.raw))
-		if c.op != opCopied {
+		if c.op != opCopied && c.op != opPostpone {
 			c.first = 0 // The first entry took all the bytes.
 		}
 	}
@@ -234,7 +254,7 @@ func (s *State) LossCommands(lost *index.Set) *Commands {
 	if live := lost.Common(&s.live); live.Len() > 0 {
 		cs.add(settled(share(s.bytes, live.Len(), s.live.Len())), &live)
 	}
-	cs.forget(new(s.InHistory(lost)), false)
+	cs.forget(new(s.keptAmong(lost)), false)
 	return cs
 }
 

@@ -67,9 +67,9 @@ type Config struct {
 	AtLeastOnce bool
 
 	MaxPriority uint8
-	// FavoursUrgent is a RabbitMQ 4 quorum queue's order, for a queue with no
-	// MaxPriority: two messages of priority 5 or more go, and then the oldest of any priority.
-	FavoursUrgent        bool
+	// FixedPriorities is a RabbitMQ 4.3 quorum queue's order, for a queue with no
+	// MaxPriority: it has 32 priorities, and a message with none counts as 4.
+	FixedPriorities      bool
 	SingleActiveConsumer bool
 
 	// Transient says that the queue does not outlive its process, and so needs no delivery marks.
@@ -85,6 +85,23 @@ type Config struct {
 	SegmentBytes int64
 	// Keep is a stream's retention, or else that of the queue's history.
 	Keep Retention
+
+	Backoff Backoff
+	Keys    Keys
+}
+
+// Keys is what a queue does by its messages' keys.
+type Keys struct {
+	// Group, if set, has keys take turns. Concurrency bounds the messages that one has in flight, unless it is zero.
+	Group       message.KeySource
+	Concurrency int
+
+	// Dedup, if set, has a publish dropped if its key has been seen.
+	Dedup message.KeySource
+	// TTL is for how many milliseconds after its message's arrival a key counts. Without one it counts while that is live.
+	TTL Limit
+	// Size bounds how many keys count. The oldest go first.
+	Size Limit
 }
 
 // IsStream reports whether it is a stream's, which never changes.
@@ -93,17 +110,53 @@ func (c *Config) IsStream() bool { return c.SegmentBytes > 0 }
 // KeepsHistory reports whether the messages that leave the queue are kept.
 func (c *Config) KeepsHistory() bool { return c.Keep.IsSet() && !c.IsStream() }
 
-const (
-	urgentPriority = 5
-	urgentInARow   = 2
-)
+// With FixedPriorities, lane 0 has the default priority, and lanes 1 to 4 those below it.
+const defaultPriority, topFixedPriority = 4, 31
 
-// Lane is where the messages of a priority go.
-func (c *Config) Lane(priority uint8) segment.Lane {
-	if c.FavoursUrgent && priority >= urgentPriority {
-		return 1
+// Lane is where a message goes. One with a group has no priority, as that would break its key's order.
+func (c *Config) Lane(m *message.Message) segment.Lane {
+	switch {
+	case c.Scheduled || c.IsStream():
+		return 0
+	case m.DueAt != 0:
+		return DelayLane
+	case m.Group != 0:
+		return 0
+	case !c.FixedPriorities:
+		return segment.Lane(min(m.Priority, c.MaxPriority))
+	case !m.HasPriority() || m.Priority == defaultPriority:
+		return 0
+	case m.Priority < defaultPriority:
+		return segment.Lane(m.Priority + 1)
 	}
-	return segment.Lane(min(priority, c.MaxPriority))
+	return segment.Lane(min(m.Priority, topFixedPriority))
+}
+
+// Rank orders the lanes as they are delivered: the highest first.
+func (c *Config) Rank(lane segment.Lane) int {
+	switch {
+	case c.isDelayLane(lane):
+		return -int(lane)
+	case !c.FixedPriorities || lane > defaultPriority:
+		return int(lane)
+	case lane == 0:
+		return defaultPriority
+	}
+	return int(lane) - 1
+}
+
+// splits reports whether some of a batch may belong in another lane than 0.
+func (c *Config) splits(batch *segment.Batch) bool {
+	ranks := c.MaxPriority > 0 || c.FixedPriorities
+	return ranks && batch.HasPriorities() || batch.HasDelays() && !c.Scheduled && !c.IsStream()
+}
+
+// Stamp gives a message that is entering the queue its group.
+func (c *Config) Stamp(m *message.Message) {
+	m.Group = c.Keys.Group.Group(m)
+	if m.EnvelopeBytes() > segment.MaxEnvelopeBytes {
+		m.Group = 0 // Only a dead letter can have grown so, and it must still fit in a record.
+	}
 }
 
 // Deadline is when a message expires or, in a scheduled queue, is due.

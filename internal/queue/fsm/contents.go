@@ -5,7 +5,7 @@ import (
 	"github.com/warrenmq/warren/segment"
 )
 
-// contents says where each live message that is not doomed is: ready, held, retrying, or dying.
+// contents says where each live message that is not doomed is: ready, held, retrying, delayed, or dying.
 type contents struct {
 	state  *State
 	config Config
@@ -15,14 +15,16 @@ type contents struct {
 	held      int
 	heldBytes int64
 	retries   retries
-	dying     dying
+	// backingOff messages have come back, and delayed ones are not due yet.
+	backingOff, delayed index.Set
+	// gate is nil unless keys take turns.
+	gate  *gate
+	dying dying
 	// now is the step's time.
 	now Time
 	// loggedBytes have left by this step's commands, which the state has yet to see.
 	loggedBytes int64
 
-	// urgentTurn counts the messages that have left the head, in a cycle of urgentInARow and one.
-	urgentTurn int
 	// heads remembers each lane's first message, to save asking about it at every step.
 	heads map[segment.Lane]Head
 	// arrivedBy has the lanes in which a stamp from the future has been seen.
@@ -85,13 +87,17 @@ func (c *contents) ending(how Ending) *tally {
 	return &added.tally
 }
 
-// forwarded returns the command that settles doomed messages.
-func (c *contents) forwarded(bytes int64) command {
-	settle := command{op: opForwarded, first: uint64(bytes)}
-	if c.config.KeepsHistory() {
+// settleDoomed logs the end of doomed messages. Those that cannot be read do not go in the history.
+func (c *contents) settleDoomed(ended *tally, readable bool, out *Effects) {
+	if ended.ids.Len() == 0 {
+		return
+	}
+	settle := command{op: opForwarded, first: uint64(ended.bytes)}
+	if readable && c.config.KeepsHistory() {
 		settle.second = uint64(c.now)
 	}
-	return settle
+	out.Commands.add(settle, &ended.ids)
+	c.gate.noteGone(&ended.ids)
 }
 
 func (d *dying) bytes() (total int64) {
@@ -107,19 +113,17 @@ func (d *dying) bytes() (total int64) {
 func (c *contents) beginStep(now Time) { c.now, c.loggedBytes = now, 0 }
 
 // queued counts the messages that are ready or retrying, and queuedBytes their bodies.
-func (c *contents) queued() uint64 { return c.ready.Len() + c.retries.waiting.Len() }
+func (c *contents) queued() uint64 {
+	return c.ready.Len() + c.retries.waiting.Len() + c.backingOff.Len()
+}
 
 func (c *contents) queuedBytes() int64 {
-	return max(0, c.state.bytes-c.loggedBytes-c.dying.bytes()-c.heldBytes)
+	return max(0, c.state.bytes-c.state.delayedBytes-c.loggedBytes-c.dying.bytes()-c.heldBytes)
 }
 
 // kill dead-letters or drops a message that no consumer holds.
 func (c *contents) kill(h Held, reason Reason) {
-	one := index.One(h.ID)
-	if c.ready.Remove(one) > 0 {
-		c.countTurns(one)
-	}
-	c.retries.waiting.Remove(one)
+	c.take(h.ID)
 	if c.config.DeadLetters {
 		c.dying.doomed[reason].addOne(h)
 		return
@@ -150,11 +154,26 @@ func (c *contents) flushTally(t *tally, as command, out *Effects) {
 	out.Commands.add(as, &t.ids)
 	c.loggedBytes += t.bytes
 	c.retries.noteGone(&t.ids)
+	// One that the default limit dooms may come back, so its key waits until it has left.
+	if t != &c.dying.doomed[DefaultLimit] {
+		c.gate.noteGone(&t.ids)
+	}
 	t.clear()
 }
 
 // highest returns the first run of ready messages of the highest priority.
 func (c *contents) highest() (index.Run, bool) {
+	run, found := c.lastLane()
+	if c.config.FixedPriorities && run.First.Lane() != 0 && run.First.Lane() <= defaultPriority {
+		if first, _ := c.ready.Seek(0); first.First.Lane() == 0 {
+			return first, true
+		}
+	}
+	return run, found
+}
+
+// lastLane returns the first run of ready messages in the lane with the highest number.
+func (c *contents) lastLane() (index.Run, bool) {
 	last, found := c.ready.Last()
 	if !found {
 		return index.Run{}, false
@@ -162,49 +181,25 @@ func (c *contents) highest() (index.Run, bool) {
 	return c.ready.Seek(last.Lane().Start())
 }
 
-// next returns the run of ready messages that go next, and how many may go before another lane's turn.
-// It returns false if it had to ask first. Some message is ready.
-func (c *contents) next(out *Effects) (run index.Run, most uint64, known bool) {
-	urgent, _ := c.highest()
-	if !c.config.FavoursUrgent || urgent.First.Lane() == 0 {
-		return urgent, RoundMessages, true
-	}
-	normal, _ := c.ready.Seek(0)
-	switch {
-	case normal.First == urgent.First:
-		return urgent, RoundMessages, true
-	case c.urgentTurn < urgentInARow:
-		return urgent, uint64(urgentInARow - c.urgentTurn), true
-	}
-	// Every third turn goes to the older of the two heads.
-	var heads [2]Head
-	for i, run := range [...]index.Run{urgent, normal} {
-		heads[i], known = c.headOf(run.First)
-		if !known {
-			out.inspect(run, 1, Never)
-			return index.Run{}, 0, false
-		}
-	}
-	if heads[0].Arrived < heads[1].Arrived {
-		return urgent, 1, true
-	}
-	return normal, 1, true
+// makeReady is for messages that are not new.
+func (c *contents) makeReady(ids *index.Set) {
+	c.ready.AddSet(ids)
+	c.gate.noteReady(ids)
 }
 
-// countTurns notes that messages have left the head. One that was requeued has had its turn.
-func (c *contents) countTurns(run index.Run) {
-	if !c.config.FavoursUrgent {
+// take takes a message from wherever it is queued.
+func (c *contents) take(id segment.MessageID) {
+	if c.ready.Remove(index.One(id)) > 0 {
 		return
 	}
-	turns := run.Len()
-	if len(c.state.returns) > 0 {
-		for id := run.First; id < run.Next; id++ {
-			if c.state.Returns(id) > 0 {
-				turns--
-			}
-		}
+	for _, waiting := range c.waiting() {
+		waiting.Remove(index.One(id))
 	}
-	c.urgentTurn = int((uint64(c.urgentTurn) + turns) % (urgentInARow + 1))
+}
+
+// waiting returns the sets of the messages that are queued and not ready.
+func (c *contents) waiting() [3]*index.Set {
+	return [...]*index.Set{&c.retries.waiting, &c.backingOff, &c.delayed}
 }
 
 // headOf describes a message that has been inspected in this step, or was the last of its lane to be.

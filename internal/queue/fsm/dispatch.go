@@ -43,10 +43,11 @@ func (d *dispatcher) offer(now Time, c *contents, out *Effects) (busy bool) {
 	if d.getter == nil && d.promises.count() == 0 && !d.consumers.anyHungry(single) {
 		return false
 	}
-	head, most, known := c.next(out)
-	if !known {
-		return true
+	from, head := d.source(c, out)
+	if from == nil {
+		return false
 	}
+	most := uint64(RoundMessages)
 	l := d.lane(c.state, head.First.Lane())
 	bounds := index.Run{First: head.First, Next: d.deliverableBelow(l, head.First, &c.config, out)}
 	out.Cutoff = max(d.since, now-maxClockLag)
@@ -56,7 +57,7 @@ func (d *dispatcher) offer(now Time, c *contents, out *Effects) (busy bool) {
 		most = min(most, d.cautiousOffer)
 	}
 	promised := 0
-	for run := range c.ready.Within(bounds) {
+	for run := range from.Within(bounds) {
 		for run.Len() > 0 {
 			offer, count := d.nextTaker(single, &promised)
 			if count == 0 {
@@ -66,6 +67,7 @@ func (d *dispatcher) offer(now Time, c *contents, out *Effects) (busy bool) {
 			offer.Redelivered = run.First < l.undelivered
 			if offer.Redelivered {
 				offer.Run.Next = min(offer.Run.Next, l.undelivered)
+				offer.Run, offer.Redelivered = c.gate.splitUnsent(offer.Run)
 			}
 			if offer.Consumer != nil && !offer.Claimed {
 				offer.Consumer.unacked += int(offer.Run.Len())
@@ -79,6 +81,32 @@ func (d *dispatcher) offer(now Time, c *contents, out *Effects) (busy bool) {
 		}
 	}
 	return true
+}
+
+// source returns the messages that may be delivered next, with the first of them, or nil if all wait for their keys.
+func (d *dispatcher) source(c *contents, out *Effects) (*index.Set, index.Run) {
+	head, _ := c.highest()
+	if c.gate == nil || head.First.Lane() != 0 {
+		return &c.ready, head
+	}
+	passed := c.gate.offerable(d.appetite(c.config.SingleActiveConsumer), c, out)
+	if first, found := passed.Seek(0); found {
+		return passed, first
+	}
+	if lower, _ := c.lastLane(); lower.First.Lane() != 0 {
+		return &c.ready, lower
+	}
+	return nil, index.Run{}
+}
+
+// appetite guesses how many messages would go at once. It errs low, so that a new key need not wait behind many.
+func (d *dispatcher) appetite(single bool) int {
+	if d.getter != nil {
+		return 1
+	}
+	_, count, place := d.consumers.pick(single)
+	place.undo()
+	return min(max(count, d.consumers.count), RoundMessages)
 }
 
 // nextTaker returns an offer for whoever is next, and how many messages it may have. Promised counts the promises used so far.
@@ -111,6 +139,7 @@ func (e *Offered) apply(m *Machine) {
 			break
 		}
 	}
+	m.choresFirst = m.choresFirst || taken > 0
 	d.takeBack(e.Offers[halted:])
 	d.adaptOfferSize(taken, halted < len(e.Offers))
 	switch e.Halt {
@@ -127,11 +156,11 @@ func (e *Offered) apply(m *Machine) {
 func (d *dispatcher) deliver(offer *Offer, c *contents, out *Effects) {
 	run := firstOf(offer.Run, uint64(offer.Taken))
 	c.ready.Remove(run)
-	c.countTurns(run)
+	c.gate.noteDelivered(run)
 	c.retries.noteDelivered(run.Len())
 	if !offer.Redelivered {
 		l := d.lanes[run.First.Lane()]
-		l.undelivered = run.Next
+		l.undelivered = max(l.undelivered, run.Next)
 		if !c.config.Transient {
 			l.keepMarkAhead(run.Next-1, out)
 		}

@@ -15,6 +15,8 @@ type Effects struct {
 	SyncMarks []Mark
 	// AwaitCommit, unless zero, asks for a step once that index is Committed.
 	AwaitCommit uint64
+	// AwaitRecorded, unless zero, is answered with Recorded once the commands so far will survive a crash.
+	AwaitRecorded uint64
 	// Exits count the messages that have left with no ack.
 	Exits []Exit
 	// Unclaim has a consumer for each unit of claimed room that goes unused.
@@ -26,7 +28,7 @@ type Effects struct {
 	Route index.Set
 	Sort  *Sort
 
-	// A step asks at most one of the next four, and the next step answers it.
+	// A step asks at most one of the next five, and the next step answers it.
 
 	// Claims are consumers to take one unit of room from, in order.
 	Claims []*Consumer
@@ -38,6 +40,7 @@ type Effects struct {
 	Cutoff Time
 	// Inspection asks about messages that the machine cannot decide on by their IDs.
 	Inspection Inspection
+	Survey     Survey
 
 	// WakeAt is when to step again if nothing else happens, or Never. It counts if the step asks no question.
 	WakeAt Time
@@ -73,19 +76,31 @@ type Inspection struct {
 	Until Time
 }
 
+// Survey asks for the groups of a set's messages within a run, unless the set is nil. The driver may stop early.
+type Survey struct {
+	IDs    *index.Set
+	Within index.Run
+}
+
+// GroupRun says that the surveyed messages within a run all have one group, which is zero for those with none.
+type GroupRun struct {
+	index.Run
+	Group uint64
+}
+
 // AsksQuestion reports whether the next step must bring an answer.
 func (e *Effects) AsksQuestion() bool {
-	return len(e.Offers) > 0 || e.Inspection.Run.Len() > 0 || len(e.Claims) > 0 || e.Admission.Verdict != Undecided
+	return len(e.Offers) > 0 || e.Inspection.Run.Len() > 0 || e.Survey.IDs != nil || len(e.Claims) > 0 || e.Admission.Verdict != Undecided
 }
 
 func (e *Effects) reset() {
 	e.Commands.reset()
-	e.SyncMarks, e.AwaitCommit = e.SyncMarks[:0], 0
+	e.SyncMarks, e.AwaitCommit, e.AwaitRecorded = e.SyncMarks[:0], 0, 0
 	e.Exits, e.Unclaim = e.Exits[:0], e.Unclaim[:0]
 	e.Send, e.Route, e.Sort = nil, index.Set{}, nil
 	e.Claims, e.Offers = e.Claims[:0], e.Offers[:0]
 	e.Admission = Admission{Lanes: e.Admission.Lanes[:0]}
-	e.Inspection, e.WakeAt = Inspection{}, Never
+	e.Inspection, e.Survey, e.WakeAt = Inspection{}, Survey{}, Never
 }
 
 func (e *Effects) count(reason stats.Exit, messages uint64) {

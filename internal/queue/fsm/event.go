@@ -14,7 +14,12 @@ type Event interface{ apply(m *Machine) }
 type (
 	// Published offers a batch. The effects say how it is admitted, perhaps after
 	// some Claims. It is the last event of its step.
-	Published struct{ Batch *segment.Batch }
+	Published struct {
+		Batch *segment.Batch
+		// Repeats is nil unless some message has a key that has been seen. It then has an entry for each: NoRepeat,
+		// the position of the first with its key in the batch, or its own position if the queue has that key already.
+		Repeats []int
+	}
 	// Subscribed adds a consumer, which gets nothing until it is Started. CanSubscribe has allowed it.
 	Subscribed struct{ Consumer *Consumer }
 	// Started lets a consumer receive messages, or changes its prefetch. Zero is no limit.
@@ -38,7 +43,9 @@ type (
 type (
 	// Configured changes the queue's behaviour.
 	Configured struct{ Config Config }
-	// Purged drops the messages that are ready, retrying, or held up on their way to another queue.
+	// Hastened ends the wait of those of some messages that are delayed or retrying.
+	Hastened struct{ IDs *index.Set }
+	// Purged drops the messages that are ready, retrying, delayed, or held up on their way to another queue.
 	Purged struct{}
 	// Borrowed takes queued messages from anywhere in the queue. They count as unacked until they are Repaid.
 	Borrowed struct{ Held []Held }
@@ -72,6 +79,10 @@ type (
 	Committed struct{ Index uint64 }
 	// MarkSynced answers Effects.SyncMarks.
 	MarkSynced struct{ Mark Mark }
+	// Recorded answers Effects.AwaitRecorded.
+	Recorded struct{ Turn uint64 }
+	// KeysExpired has deduplication keys that no longer count.
+	KeysExpired struct{ IDs *index.Set }
 	// Lost gives up messages that no copy of the log can read. Unheld has picked them.
 	Lost struct{ IDs *index.Set }
 	// Woken says that a consumer which had no room may have some now.
@@ -92,6 +103,12 @@ type (
 		Halt   Halt
 		// Stale is the message that it halted at, for HaltStale.
 		Stale Held
+	}
+	// Surveyed has the groups of a Survey's messages up to Next, in order.
+	Surveyed struct {
+		Runs []GroupRun
+		Next segment.MessageID
+		Halt Halt
 	}
 	// Inspected has the messages that the driver could read of an Inspection, in order.
 	Inspected struct {
@@ -115,6 +132,10 @@ type (
 		Target  segment.LogID
 		Results []Result
 	}
+	// Replaced says that delayed messages have left for copies, which an Appended reports.
+	Replaced struct{ Originals *index.Set }
+	// Released answers an Effects.Sort that releases. IsShort says that it did not get to them all.
+	Released struct{ Failed, IsShort bool }
 	// Sorted answers Effects.Sort. The Originals have Copies, unless it Failed.
 	Sorted struct {
 		Lane      segment.Lane
@@ -143,7 +164,15 @@ const (
 	Reject
 	// Release is a Requeue that is not the consumer's doing, and so counts towards no delivery limit.
 	Release
+	// Nack is a Requeue that back-off does not take for a failure.
+	Nack
 )
+
+// IsReturn reports whether it is a consumer's own requeue of either kind.
+func (o Outcome) IsReturn() bool { return o == Requeue || o == Nack }
+
+// NoRepeat marks a message whose key is new, or that has none.
+const NoRepeat = -1
 
 // Halt is why the driver stopped short of all that it was asked to read or deliver.
 type Halt uint8
@@ -174,5 +203,9 @@ type Head struct {
 
 // HeadOf describes a message that has been read.
 func (c *Config) HeadOf(id segment.MessageID, m *message.Message) Head {
-	return Head{ID: id, Size: m.BodySize(), Weight: m.BodySize() + m.EnvelopeBytes(), Arrived: m.Time, Deadline: c.Deadline(m)}
+	head := Head{ID: id, Size: m.BodySize(), Weight: m.BodySize() + m.EnvelopeBytes(), Arrived: m.Time, Deadline: c.Deadline(m)}
+	if c.isDelayLane(id.Lane()) {
+		head.Deadline = m.DueAt
+	}
+	return head
 }

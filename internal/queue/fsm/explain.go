@@ -33,7 +33,16 @@ func Explain(raw []byte) string {
 		if c.second != 0 {
 			return "erase " + messages
 		}
-		return "drop from the history " + messages
+		return "forget " + messages
+	case opPostpone:
+		if c.first == 0 {
+			return "end the back-off of " + messages
+		}
+		return fmt.Sprintf("back off until %d, %s", c.first, messages)
+	case opReplace:
+		return "have the next messages replace " + messages
+	case opCancel:
+		return "no messages follow the last keys or replacement"
 	case opSegmentSize:
 		return fmt.Sprintf("a stream, with segments of %d bytes", c.first)
 	case opSkip:

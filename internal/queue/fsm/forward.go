@@ -199,9 +199,7 @@ func (f *filing) owe(target segment.LogID, position int, letter *RoutedLetter) {
 func (f *filing) finish(now Time) {
 	f.out.Send = slices.DeleteFunc(f.out.Send, func(s Send) bool { return len(s.Positions) == 0 })
 	f.outbox.tidy()
-	if f.ended.ids.Len() > 0 {
-		f.out.Commands.add(f.contents.forwarded(f.ended.bytes), &f.ended.ids)
-	}
+	f.contents.settleDoomed(&f.ended, true, f.out)
 	if f.kept.ids.Len() > 0 {
 		f.out.Commands.add(command{op: opRevive, first: uint64(f.kept.bytes)}, &f.kept.ids)
 		f.contents.loggedBytes -= f.kept.bytes
@@ -282,20 +280,14 @@ func (f *forwarder) collectAnswers(now Time, c *contents, out *Effects) {
 			countForwarded(letter.Reason, &c.config, out)
 		}
 	}
-	if ended.ids.Len() > 0 {
-		out.Commands.add(c.forwarded(ended.bytes), &ended.ids)
-	}
+	c.settleDoomed(&ended, true, out)
 }
 
-// drop settles doomed messages whose sizes are not known. Those that cannot be read do not go in the history.
+// drop settles doomed messages whose sizes are not known.
 func (f *forwarder) drop(ids *index.Set, readable bool, c *contents, out *Effects) {
 	if ids.Len() == 0 {
 		return
 	}
 	f.outbox.forget(ids)
-	settle := c.forwarded(share(c.state.doomedBytes, ids.Len(), c.state.doomed.count()))
-	if !readable {
-		settle.second = 0
-	}
-	out.Commands.add(settle, ids)
+	c.settleDoomed(&tally{*ids, share(c.state.doomedBytes, ids.Len(), c.state.doomed.count())}, readable, out)
 }

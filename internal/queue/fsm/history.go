@@ -21,8 +21,6 @@ const (
 
 // history is the messages that have left a queue, and whose bytes it keeps. It has no entry for a message: only sets of them.
 type history struct {
-	// retained has them, and the live ones.
-	retained index.Set
 	byEnding [endings]index.Set
 	count    uint64
 	bytes    int64
@@ -116,7 +114,6 @@ func (h *history) among(ids *index.Set) (kept index.Set) {
 
 // forget drops messages that it has.
 func (h *history) forget(ids *index.Set) {
-	h.retained.RemoveSet(ids)
 	for how := range h.byEnding {
 		h.byEnding[how].RemoveSet(ids)
 	}

@@ -10,18 +10,19 @@ import (
 
 // depart is told of messages before they stop being live.
 func (s *State) depart(ids *index.Set, how Ending, at Time, bytes int64) {
-	if how == NotKept && s.history == nil {
+	if how == NotKept && s.retained == nil {
 		return
 	}
 	leaving := ids.Common(&s.live)
 	switch {
 	case leaving.Len() == 0:
 	case how == NotKept:
-		s.history.retained.RemoveSet(&leaving)
+		s.retained.RemoveSet(&leaving)
 	default:
 		if s.history == nil {
-			s.history = &history{retained: s.live.Clone()}
+			s.history = new(history)
 		}
+		s.retainMore()
 		s.history.keep(&leaving, how, at, bytes)
 	}
 }
@@ -41,18 +42,32 @@ func (s *State) departDoomed(ids *index.Set, at Time, bytes int64) {
 	s.depart(rest, NotKept, 0, 0)
 }
 
+// forget drops those of some messages that are in the history, or are keys.
 func (s *State) forget(ids *index.Set, erase bool) {
-	kept := s.InHistory(ids)
-	if kept.Len() == 0 {
+	if s.retained == nil {
 		return
 	}
-	if erase {
-		s.erased.AddSet(&kept)
+	s.retained.RemoveSet(new(s.keptAmong(ids)))
+	s.keys.ids.RemoveSet(ids)
+	if past := s.InHistory(ids); past.Len() > 0 {
+		if erase {
+			s.erased.AddSet(&past)
+		}
+		s.history.forget(&past)
+		if s.history.count == 0 {
+			s.history = nil
+		}
 	}
-	s.history.forget(&kept)
-	if s.history.count == 0 {
-		s.history = nil
+	if s.history == nil && s.keys.ids.Len() == 0 {
+		s.retained = nil
 	}
+}
+
+// keptAmong returns those of some messages that are retained, and not live.
+func (s *State) keptAmong(ids *index.Set) index.Set {
+	kept := s.InHistory(ids)
+	kept.AddSet(new(ids.Common(&s.keys.ids)))
+	return kept
 }
 
 // History returns the messages that have left in one way or, with NotKept, in any.
@@ -62,8 +77,9 @@ func (s *State) History(how Ending) (ids index.Set) {
 	case how.IsKept():
 		ids = s.history.byEnding[how].Clone()
 	default:
-		ids = s.history.retained.Clone()
+		ids = s.retained.Clone()
 		ids.RemoveSet(&s.live)
+		ids.RemoveSet(&s.keys.ids)
 	}
 	return ids
 }
@@ -151,7 +167,7 @@ func (h *history) appendSections(raw []byte) []byte {
 	return raw
 }
 
-func (s *State) restoreHistory(tag uint64, d *field.Reader) error {
+func restoreHistory(s *State, tag uint64, d *field.Reader) error {
 	if s.history == nil {
 		s.history = new(history)
 	}
@@ -176,18 +192,6 @@ func (s *State) restoreHistory(tag uint64, d *field.Reader) error {
 	} else {
 		p.ids = append([]byte(nil), d.Rest...)
 		h.periods = append(h.periods, p)
-	}
-	return nil
-}
-
-// finishRestore works out the retained set, and checks that the sections agree.
-func (h *history) finishRestore(live *index.Set) error {
-	h.retained = live.Clone()
-	for how := range h.byEnding {
-		h.retained.AddSet(&h.byEnding[how])
-	}
-	if h.count == 0 || h.retained.Len() != live.Len()+h.count {
-		return field.ErrMalformed
 	}
 	return nil
 }

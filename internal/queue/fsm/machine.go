@@ -3,7 +3,6 @@ package fsm
 import (
 	"github.com/warrenmq/warren/index"
 	"github.com/warrenmq/warren/internal/stats"
-	"github.com/warrenmq/warren/segment"
 )
 
 const (
@@ -20,11 +19,15 @@ type Machine struct {
 	trimmer    trimmer
 	forwarder  forwarder
 	retainer   retainer
-	// schedule is nil unless the queue is scheduled.
+	// schedule is nil unless the queue is scheduled, or has had delayed messages.
 	schedule *schedule
 	// incoming is the batch whose admission waits for Claims.
-	incoming *segment.Batch
+	incoming Published
 	stopped  bool
+
+	// choresFirst has the next question be about delays or groups, so that neither they nor deliveries starve.
+	// AskedChore says that the last one was.
+	choresFirst, askedChore bool
 
 	// These belong to the present step.
 	now Time
@@ -39,11 +42,22 @@ func New(state *State, config Config) *Machine {
 	doomed := state.doomed.all()
 	m.contents.ready.RemoveSet(&doomed)
 	m.forwarder.outbox.fresh = doomed
-	if config.Scheduled {
-		m.schedule = new(schedule)
-		m.schedule.rebuild(&m.contents.ready)
+	m.contents.setAside()
+	if config.Scheduled || m.contents.delayed.Len() > 0 {
+		m.startSchedule()
 	}
+	m.contents.configureGate()
 	return m
+}
+
+// setAside takes the messages that wait for a time out of the ready ones.
+func (c *contents) setAside() {
+	c.backingOff = c.state.postponed.all.Clone()
+	c.ready.RemoveSet(&c.backingOff)
+	if !c.config.Scheduled {
+		c.delayed = c.ready.Part(delayLanes)
+		c.ready.Remove(delayLanes)
+	}
 }
 
 // Step applies a batch of events, and then does all that it can without asking. It does no I/O.
@@ -60,6 +74,7 @@ func (m *Machine) Step(now Time, events []Event, out *Effects) {
 	case !out.AsksQuestion():
 		m.advance()
 	}
+	m.contents.gate.awaitRecorded(out)
 	m.out = nil
 	m.contents.seen = nil
 }
@@ -67,6 +82,8 @@ func (m *Machine) Step(now Time, events []Event, out *Effects) {
 // advance delivers, expires, drops and forwards until it has a question or nothing left to do.
 func (m *Machine) advance() {
 	c, out := &m.contents, m.out
+	c.resumeDue(out)
+	c.trimKeys(out)
 	for again := true; again; {
 		if m.halt == HaltNone {
 			m.serve()
@@ -76,7 +93,7 @@ func (m *Machine) advance() {
 		}
 		// Dead messages are logged last, so that each fate takes one entry however many questions came first.
 		c.flush(&m.forwarder.outbox, out)
-		again = c.retries.release(m.now, &c.ready, out) && m.halt == HaltNone
+		again = c.retries.release(m.now, c, out) && m.halt == HaltNone
 	}
 	if m.halt == HaltFailed {
 		m.trimmer.busy = false
@@ -92,11 +109,44 @@ func (m *Machine) serve() {
 	if c.config.IsStream() {
 		return
 	}
-	if m.schedule != nil {
+	if c.config.Scheduled {
 		m.forwarder.collectDueAnswers(m.now, c, out)
 		m.schedule.advance(m.now, c, m.forwarder.isIdle(m.now), out)
 		return
 	}
+	if m.choresFirst && len(c.seen) == 0 {
+		m.doChores()
+	}
+	if !out.AsksQuestion() {
+		m.serveHead()
+	}
+	if !out.AsksQuestion() {
+		m.doChores()
+	}
+}
+
+// doChores sees to the delayed messages, and finds out the groups of the others.
+func (m *Machine) doChores() {
+	c, out := &m.contents, m.out
+	if m.schedule != nil {
+		m.schedule.advance(m.now, c, true, out)
+	}
+	if c.gate != nil && !out.AsksQuestion() {
+		c.gate.ask(out)
+	}
+	m.askedChore = out.AsksQuestion()
+}
+
+// noteAnswer has the other kind of work go first next time, unless the driver had no budget left for this one.
+func (m *Machine) noteAnswer(isEmpty bool, halt Halt) {
+	hadNoTurn := isEmpty && halt == HaltRoundFull
+	m.choresFirst = m.askedChore == hadNoTurn
+	m.askedChore = false
+}
+
+// serveHead delivers, and then expires and drops.
+func (m *Machine) serveHead() {
+	c, out := &m.contents, m.out
 	m.trimmer.busy = false
 	m.trimmer.nextExpiry = 0 // The head may change before it is looked at again.
 	m.dispatcher.noteWork(m.now)
@@ -120,15 +170,15 @@ func (e *Resumed) apply(m *Machine) {
 	if staging := c.state.staging; staging != 0 {
 		m.out.Commands.addRun(command{op: opStage}, wholeLane(staging))
 	}
-	if m.schedule != nil {
+	c.state.tentative.addCancellation(&m.out.Commands)
+	if !c.config.Scheduled || c.config.Keys.Dedup.IsSet() {
+		c.dropStrays()
+	}
+	if c.config.Scheduled {
 		return
 	}
 	m.out.Commands.addSegmentSize(c.state, &c.config)
-	// A restore was cut short between some history and the entry that says how it left.
-	if stray := c.ready.Part(wholeLane(HistoryLane)); stray.Len() > 0 {
-		c.ending(NotKept).addSet(&stray, share(c.queuedBytes(), stray.Len(), c.queued()))
-		c.ready.RemoveSet(&stray)
-	}
+	c.resumeFromTheFuture(m.out)
 	for run := range c.ready.Within(wholeLane(RefusedLane)) {
 		c.ready.Remove(run)
 		c.dying.doomed[Overflowed].add(run, 0)
@@ -138,37 +188,53 @@ func (e *Resumed) apply(m *Machine) {
 	}
 }
 
+// dropStrays settles what is live in the lanes of the history and of keys. A restore that
+// was cut short leaves such messages, and so does damage, whose IDs all count as live.
+func (c *contents) dropStrays() {
+	stray := c.ready.Part(wholeLane(KeyLane))
+	if !c.config.Scheduled {
+		stray.AddSet(new(c.ready.Part(wholeLane(HistoryLane))))
+	}
+	c.ending(NotKept).addSet(&stray, share(c.queuedBytes(), stray.Len(), c.queued()))
+	c.ready.RemoveSet(&stray)
+}
+
 func (e *Configured) apply(m *Machine) {
 	c := &m.contents
 	c.config, c.heads = e.Config, nil
 	m.out.Commands.addSegmentSize(c.state, &c.config)
 	if !c.config.DefaultLimit {
-		c.retries.releaseAll(&c.ready)
+		c.retries.releaseAll(c)
+	}
+	if c.configureGate(); c.gate != nil {
+		m.dispatcher.promises.withdraw(nil, m.out)
 	}
 }
 
 func (*Purged) apply(m *Machine) {
 	c := &m.contents
-	c.retries.releaseAll(&c.ready)
-	heldUp := m.forwarder.outbox.heldUp()
-	m.out.count(stats.Purged, c.ready.Len()+heldUp.Len())
-	c.ending(EndPurged).addSet(&c.ready, c.queuedBytes())
-	c.ready.Clear()
-	c.urgentTurn = 0
+	queued, heldUp := m.Queued(), m.forwarder.outbox.heldUp()
+	m.out.count(stats.Purged, queued.Len()+heldUp.Len())
+	c.ending(EndPurged).addSet(&queued, c.queuedBytes()+c.state.delayedBytes)
+	c.ready, c.backingOff, c.delayed, c.retries = index.Set{}, index.Set{}, index.Set{}, retries{}
 	m.forwarder.drop(&heldUp, true, c, m.out)
 	m.rebuildSchedule()
 }
 
 func (e *Lost) apply(m *Machine) {
 	c := &m.contents
-	past := c.state.InHistory(e.IDs)
+	past := c.state.keptAmong(e.IDs)
 	m.out.Commands.forget(&past, false)
 	m.out.count(stats.Damaged, e.IDs.Len()-past.Len())
 	queued := e.IDs.Common(&c.ready)
-	queued.AddSet(new(e.IDs.Common(&c.retries.waiting)))
-	c.ending(NotKept).addSet(&queued, share(c.queuedBytes(), queued.Len(), c.queued()))
+	for _, waiting := range c.waiting() {
+		queued.AddSet(new(e.IDs.Common(waiting)))
+	}
+	c.ending(NotKept).addSet(&queued, share(c.queuedBytes()+c.state.delayedBytes, queued.Len(), c.queued()+c.delayed.Len()))
 	c.ready.RemoveSet(&queued)
-	c.retries.waiting.RemoveSet(&queued)
+	for _, waiting := range c.waiting() {
+		waiting.RemoveSet(&queued)
+	}
 
 	doomed := e.IDs.Clone()
 	doomed.RemoveSet(&queued)
@@ -181,7 +247,7 @@ func (e *Lost) apply(m *Machine) {
 
 func (m *Machine) rebuildSchedule() {
 	if m.schedule != nil {
-		m.schedule.rebuild(&m.contents.ready)
+		m.schedule.rebuild()
 	}
 }
 
@@ -190,7 +256,9 @@ func (e *Inspected) apply(m *Machine) {
 	for i := range e.Heads {
 		m.contents.correctStamp(&e.Heads[i], m.now)
 	}
-	if m.schedule != nil {
+	isSchedules := m.askedChore || m.contents.config.Scheduled
+	m.noteAnswer(len(e.Heads) == 0, e.Halt)
+	if isSchedules {
 		m.schedule.see(e.Heads)
 		return
 	}
@@ -203,117 +271,3 @@ func (e *Inspected) apply(m *Machine) {
 func (*Pausing) apply(m *Machine) { m.dispatcher.lowerMarks(m.out) }
 
 func (*Stopped) apply(m *Machine) { m.stopped = true }
-
-// Status is a queue's counts at one moment.
-type Status struct {
-	Ready, Unacked, Consumers int
-	// Retrying counts messages past the default delivery limit, and Forwarding those that wait to be dead-lettered.
-	Retrying, Forwarding int
-	// These count bodies. ReadyBytes includes the messages that are retrying.
-	ReadyBytes, UnackedBytes, ForwardingBytes int64
-	// Appetite is about how many more its consumers of priority 0 and above would take now. The driver sets it.
-	Appetite int
-	// History counts the messages that have left and are kept, and HistoryBytes their bodies.
-	History      int
-	HistoryBytes int64
-	// Offsets and Segments are a stream's.
-	Offsets  index.Run
-	Segments int
-}
-
-// Queued counts the messages that consumers have yet to get.
-func (s Status) Queued() int { return s.Ready + s.Retrying }
-
-// Status counts a message that is promised to a consumer as unacked.
-func (m *Machine) Status() Status {
-	c, promised := &m.contents, &m.dispatcher.promises
-	stored := c.state.Status()
-	return Status{
-		History: stored.History, HistoryBytes: stored.HistoryBytes, Offsets: stored.Offsets, Segments: stored.Segments,
-
-		Ready:           max(0, int(c.ready.Len())-promised.count()),
-		ReadyBytes:      max(0, c.state.bytes-c.heldBytes-c.dying.bytes()-promised.bytes),
-		Unacked:         c.held + promised.count(),
-		UnackedBytes:    c.heldBytes + promised.bytes,
-		Retrying:        int(c.retries.waiting.Len()),
-		Forwarding:      int(c.state.doomed.count()),
-		ForwardingBytes: c.state.doomedBytes,
-		Consumers:       m.dispatcher.consumers.count,
-	}
-}
-
-// Alarm is when the queue would next have work, if it were closed now and opened again.
-func (m *Machine) Alarm() Alarm {
-	c := &m.contents
-	alarm := Alarm{At: m.trimmer.nextExpiry, InheritedTTL: c.config.InheritedTTL}
-	if m.schedule != nil {
-		alarm.At = m.schedule.nextDue(&c.ready)
-	}
-	if c.held > 0 || c.retries.waiting.Len() > 0 {
-		alarm.At = 0 // A restart makes them ready, and they may expire sooner.
-	}
-	return alarm
-}
-
-// IsTrimming reports whether messages at the head may be due to go, and are still being looked at.
-func (m *Machine) IsTrimming() bool { return m.trimmer.busy }
-
-// HasLettersInTransit reports whether some dead letter is on its first try.
-func (m *Machine) HasLettersInTransit() bool { return m.forwarder.inTransit() }
-
-// NextToDeliver returns the oldest ready message of the highest priority.
-func (m *Machine) NextToDeliver() (segment.MessageID, bool) {
-	run, found := m.contents.highest()
-	return run.First, found && m.schedule == nil && !m.contents.config.IsStream()
-}
-
-// HasReady reports whether any message is ready.
-func (m *Machine) HasReady() bool { return m.contents.ready.Len() > 0 }
-
-// Queued returns the messages that are ready or retrying.
-func (m *Machine) Queued() index.Set {
-	queued := m.contents.ready.Clone()
-	queued.AddSet(&m.contents.retries.waiting)
-	return queued
-}
-
-// Place is where a live message is.
-type Place uint8
-
-// The places.
-const (
-	Ready Place = iota
-	Unacked
-	Retrying
-	Forwarding
-)
-
-// Describe returns a live message's place, and its fate as only the leader knows it.
-func (m *Machine) Describe(id segment.MessageID) (Place, Fate) {
-	c := &m.contents
-	fate := c.state.Fate(id)
-	if lane := m.dispatcher.lanes[id.Lane()]; lane != nil {
-		fate.Delivered = id < lane.undelivered
-	}
-	switch {
-	case fate.Doomed:
-		return Forwarding, fate
-	case c.ready.Contains(id):
-		return Ready, fate
-	case c.retries.waiting.Contains(id):
-		return Retrying, fate
-	}
-	return Unacked, fate
-}
-
-// Unheld returns those of some messages that are retained, and that no consumer holds.
-func (m *Machine) Unheld(ids *index.Set) index.Set {
-	c := &m.contents
-	unheld := ids.Common(&c.ready)
-	unheld.AddSet(new(c.state.InHistory(ids)))
-	unheld.AddSet(new(ids.Common(&c.retries.waiting)))
-	for reason := range reasons {
-		unheld.AddSet(new(ids.Common(&c.state.doomed[reason])))
-	}
-	return unheld
-}

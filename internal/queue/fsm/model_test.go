@@ -31,8 +31,8 @@ func TestModel(t *testing.T) {
 	if *seeds < 100 || t.Failed() {
 		return
 	}
-	wanted := []string{"delivery", "claim", "letter", "refusal", "retrying", "resend"}
-	for _, op := range []opcode{opSettle, opDoom, opReturn, opMark, opRefuse, opForwarded, opRevive, opCopied, opForget} {
+	wanted := []string{"delivery", "claim", "letter", "refusal", "retrying", "resend", "delayed", "keyed delivery", "repeat"}
+	for _, op := range []opcode{opSettle, opDoom, opReturn, opMark, opRefuse, opForwarded, opRevive, opCopied, opForget, opPostpone, opReplace} {
 		wanted = append(wanted, fmt.Sprint("command ", byte(op)))
 	}
 	for _, exit := range []stats.Exit{stats.Purged, stats.Damaged, stats.Moved, stats.DeadLetterUnroutable} {
@@ -79,6 +79,12 @@ func (w *world) publish() {
 		if m.HasTTL {
 			m.TTL = w.random.Int64N(4) * 500
 		}
+		if w.config.Keys.Group.IsSet() {
+			m.Group = w.random.Uint64N(4)
+		}
+		if !w.config.Scheduled && w.chance(6) {
+			m.DueAt = w.now + 1 + w.random.Int64N(3000)
+		}
 		for target := range byte(3) {
 			if w.chance(2) {
 				m.targets = append(m.targets, segment.LogID{target + 1})
@@ -89,13 +95,14 @@ func (w *world) publish() {
 	}
 	batch.Source, batch.Sequence, batch.MustFit = 1, (w.lastIndex+1)*SequenceStep, w.chance(10)
 	before := w.machine.room()
-	refusals := w.offerBatch(&batch, stored)
+	repeats := w.drawRepeats(len(stored))
+	refusals := w.offerBatch(&batch, repeats, stored)
 	if after := w.machine.room(); w.config.refuses(&batch) && w.config.Overflow != DropHead && len(w.clients) == 0 &&
 		after.count > before.count && !w.config.DeadLetters && w.config.Exceeded(after.count, after.bytes) {
 		w.fail("the limit let in too many")
 	}
 	if admitted := w.admitted; refusals == 0 && w.chance(5) {
-		w.offerBatch(&batch, stored)
+		w.offerBatch(&batch, repeats, stored)
 		w.seen["resend"]++
 		if w.admitted != admitted {
 			w.fail("a resent batch was stored twice")
@@ -103,8 +110,8 @@ func (w *world) publish() {
 	}
 }
 
-func (w *world) offerBatch(batch *segment.Batch, stored []*tracked) (refusals int) {
-	w.step(&Published{batch})
+func (w *world) offerBatch(batch *segment.Batch, repeats []int, stored []*tracked) (refusals int) {
+	w.step(&Published{batch, repeats})
 	for len(w.out.Claims) > 0 {
 		w.step(w.answer()...)
 	}
@@ -115,11 +122,12 @@ func (w *world) offerBatch(batch *segment.Batch, stored []*tracked) (refusals in
 	var events []Event
 	publish := batch.Publish
 	for position, lane := range lanes {
-		if lane >= RefusedLane {
+		w.checkRepeat(repeats, lanes, position)
+		if IsRefusal(lane) {
 			refusals++
 			w.seen["refusal"]++
 		}
-		if lane != NoLane && !w.state.IsResend(publish) {
+		if lane != NoLane && lane != RepeatLane && !w.state.IsResend(publish) {
 			events = append(events, w.store(stored[position], lane, publish))
 		}
 		publish.Sequence++
@@ -175,7 +183,7 @@ func (w *world) get() {
 func (w *world) settle() {
 	c := append(w.clients[:len(w.clients):len(w.clients)], &w.gotten)[w.random.IntN(len(w.clients)+1)]
 	w.random.Shuffle(len(c.held), func(i, j int) { c.held[i], c.held[j] = c.held[j], c.held[i] })
-	w.end(c, w.random.IntN(len(c.held)+1), []Outcome{Ack, Ack, Requeue, Requeue, Reject, Release}[w.random.IntN(6)])
+	w.end(c, w.random.IntN(len(c.held)+1), []Outcome{Ack, Ack, Requeue, Nack, Reject, Release}[w.random.IntN(6)])
 }
 
 func (w *world) end(c *client, count int, outcome Outcome) {
@@ -186,6 +194,9 @@ func (w *world) end(c *client, count int, outcome Outcome) {
 	c.held = c.held[count:]
 	for _, h := range settled.Held {
 		w.messages[h.ID].held, w.messages[h.ID].acked = false, outcome == Ack
+		if w.config.Backoff.appliesTo(outcome) {
+			w.messages[h.ID].notBefore, w.messages[h.ID].isEarly = w.now+w.config.Backoff.delay(w.state.Returns(h.ID)), false
+		}
 	}
 	if outcome == Ack {
 		w.acked += uint64(count)
@@ -225,7 +236,9 @@ func (w *world) passTime() {
 func (w *world) rarely() {
 	queued := w.machine.Queued()
 	some := queued.Take(0, 3)
-	switch w.random.IntN(10) {
+	switch w.random.IntN(11) {
+	case 10:
+		w.hasten(new(new(w.machine.Waiting()).Take(0, 2)))
 	case 8:
 		w.run(&Shed{Messages: 2})
 	case 9:
@@ -255,6 +268,7 @@ func (w *world) rarely() {
 		var held []Held
 		for id := range some.IDs() {
 			held = append(held, Held{ID: id, Size: len(w.messages[id].Body)})
+			w.guessed = w.guessed || id.Lane() == DelayLane
 		}
 		w.run(&Borrowed{held})
 		w.passTime()
@@ -273,15 +287,17 @@ func (w *world) checkCounts() {
 	for _, count := range w.exits {
 		gone += count
 	}
+	gone -= w.exits[stats.Duplicate]
 	live, _ := w.state.Size()
 	switch {
 	case status.Unacked != held || status.Consumers != len(w.clients):
 		w.fail("%+v, but %d are held by %d consumers", status, held, len(w.clients))
-	case uint64(status.Queued()+status.Unacked+status.Forwarding) != live && w.machine.dispatcher.promises.count() <= int(w.machine.contents.ready.Len()):
+	case uint64(status.Total()) != live && w.machine.dispatcher.promises.count() <= int(w.machine.contents.ready.Len()):
 		w.fail("%+v, but %d are live", status, live)
 	case live+gone != w.admitted && !w.config.Scheduled:
 		w.fail("%d were admitted, but %d are live and %d are gone: %v", w.admitted, live, gone, w.exits)
 	}
+	w.seen["delayed"] += status.Delayed
 	if status.Retrying > 0 {
 		w.seen["retrying"]++
 	}
@@ -315,6 +331,7 @@ func (w *world) checkRest() {
 	if w.config.Overflow == DropHead && c.queued() > 0 && w.config.Exceeded(c.queued(), c.queuedBytes()) {
 		w.fail("%d messages are over the limit", c.queued())
 	}
+	w.checkWaits()
 	if due := w.state.retainsUntil(&w.config); w.wakeAt > max(due, w.now+forgetPauseMillis) {
 		w.fail("some history is due to go at %d, but it sleeps until %d", due, w.wakeAt)
 	}
@@ -326,7 +343,7 @@ func (w *world) checkRest() {
 		}
 	}
 	for consumer := range w.machine.Credit() {
-		if c.ready.Len() > 0 && !w.clientOf(consumer).full && !w.config.SingleActiveConsumer {
+		if w.hasDeliverable() && !w.clientOf(consumer).full && !w.config.SingleActiveConsumer {
 			w.fail("a consumer has room while %d messages are ready", c.ready.Len())
 		}
 	}

@@ -58,7 +58,8 @@ func (r *retries) noteGone(ids *index.Set) {
 func (r *retries) noteDelivered(count uint64) { r.ahead -= min(r.ahead, count) }
 
 // release makes the messages ready whose turn it is, and reports whether there were any.
-func (r *retries) release(now Time, ready *index.Set, out *Effects) bool {
+func (r *retries) release(now Time, c *contents, out *Effects) bool {
+	ready := &c.ready
 	if r.waiting.Len() == 0 {
 		return false
 	}
@@ -78,12 +79,12 @@ func (r *retries) release(now Time, ready *index.Set, out *Effects) bool {
 	r.cursor, r.ahead = last+1, 0
 	r.waiting.RemoveSet(&next)
 	r.trial.AddSet(&next)
-	ready.AddSet(&next)
+	c.makeReady(&next)
 	return true
 }
 
-func (r *retries) releaseAll(ready *index.Set) {
-	ready.AddSet(&r.waiting)
+func (r *retries) releaseAll(c *contents) {
+	c.makeReady(&r.waiting)
 	*r = retries{}
 }
 
@@ -95,7 +96,11 @@ func (c *contents) retryLater(now Time, ids *index.Set, out *Effects) {
 	}
 	out.Commands.add(command{op: opReturn}, ids)
 	if !c.config.DefaultLimit {
-		c.ready.AddSet(ids) // The limit was changed while they were being routed.
+		c.makeReady(ids) // The limit was changed while they were being routed.
+		return
+	}
+	if c.config.Backoff.IsSet() {
+		c.postpone(ids, out)
 		return
 	}
 	c.retries.park(ids)
@@ -104,6 +109,9 @@ func (c *contents) retryLater(now Time, ids *index.Set, out *Effects) {
 
 // parkPastLimit finds the messages that were retrying when the log was last served.
 func (c *contents) parkPastLimit() {
+	if c.config.Backoff.IsSet() {
+		return
+	}
 	past := c.state.returns.above(uint64(c.config.DeliveryLimit.Value), &c.ready)
 	c.ready.RemoveSet(&past)
 	c.retries.park(&past)

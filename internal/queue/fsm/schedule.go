@@ -9,12 +9,11 @@ import (
 	"github.com/warrenmq/warren/segment"
 )
 
-// A scheduled queue is an external sort. Messages arrive in lane 0, the inbox, where each has
+// A schedule is an external sort. Messages arrive in one lane, the inbox, where each has
 // an entry in a heap. When those are too many, the oldest are copied in order of due time
 // to a lane of their own, which needs entries for its first few only.
 const (
-	inbox         segment.Lane = 0
-	MaxInboxCount              = 1 << 16
+	MaxInboxCount = 1 << 16
 	// sortedLookAhead is how many of a sorted lane's messages are inspected at once.
 	sortedLookAhead = 32
 	// sortRetryCount is how many more messages arrive before a sort that failed is tried again.
@@ -27,6 +26,8 @@ const (
 type Sort struct {
 	IDs  index.Set
 	Lane segment.Lane
+	// Releases has the copies join the queue instead, each record in place of its originals.
+	Releases bool
 }
 
 type dueEntry struct {
@@ -42,9 +43,13 @@ func DueBefore(at Time, id segment.MessageID, otherAt Time, otherID segment.Mess
 	if at != otherAt {
 		return at < otherAt
 	}
-	firstSorted := (inbox + 1).Start()
-	return id-firstSorted < otherID-firstSorted // The inbox's IDs wrap around to the top.
+	if isInbox(id.Lane()) != isInbox(otherID.Lane()) {
+		return isInbox(otherID.Lane())
+	}
+	return id < otherID
 }
+
+func isInbox(lane segment.Lane) bool { return lane == 0 || lane == DelayLane }
 
 // dueHeap implements heap.Interface without boxing: push edits the slice and calls Fix, and Pop returns nothing.
 type dueHeap []dueEntry
@@ -64,9 +69,13 @@ func (h *dueHeap) push(e dueEntry) {
 	heap.Fix(h, len(*h)-1)
 }
 
-// schedule dooms a scheduled queue's messages as they fall due.
+// schedule finds messages as they fall due. It dooms those of a scheduled queue, and releases another's.
 type schedule struct {
-	due dueHeap
+	// waiting is the machine's set of its messages, in the inbox and the lanes above that.
+	waiting *index.Set
+	inbox   segment.Lane
+	release release
+	due     dueHeap
 	// unread has where to go on in each sorted lane that has no entry. Nothing is due until all have one.
 	unread []segment.MessageID
 	// unseen is the first inbox message that has no entry, and seenUntil when the last one arrived.
@@ -80,11 +89,19 @@ type schedule struct {
 	sorting, sortIsVoid bool
 }
 
-// rebuild starts again from the ready messages.
-func (s *schedule) rebuild(ready *index.Set) {
-	*s = schedule{inboxLimit: MaxInboxCount, sorting: s.sorting, sortIsVoid: true}
-	for from := inbox.Limit(); ; {
-		run, found := ready.Seek(from)
+func (m *Machine) startSchedule() {
+	if c := &m.contents; m.schedule == nil {
+		m.schedule = &schedule{waiting: c.scheduled(), inbox: c.config.Inbox()}
+		m.schedule.rebuild()
+	}
+}
+
+// rebuild starts again from the waiting messages.
+func (s *schedule) rebuild() {
+	s.release.due.Clear()
+	*s = schedule{waiting: s.waiting, inbox: s.inbox, release: s.release, inboxLimit: MaxInboxCount, sorting: s.sorting, sortIsVoid: true}
+	for from := s.inbox.Limit(); ; {
+		run, found := s.waiting.Seek(from)
 		if !found {
 			return
 		}
@@ -95,21 +112,21 @@ func (s *schedule) rebuild(ready *index.Set) {
 
 // advance asks about the messages that it has yet to see, and dooms a parcel of due ones if it would leave at once.
 func (s *schedule) advance(now Time, c *contents, mayDoom bool, out *Effects) {
-	if s.sorting {
+	if s.sorting || s.release.isPausing(now, out) {
 		return
 	}
-	arrivals, behind := s.arrivals(&c.ready)
+	arrivals, behind := s.arrivals()
 	horizon := now
 	if behind {
 		horizon = min(now, s.seenUntil) // An unseen message may be due at any time after that.
 	}
-	for s.hasReadSortedLanes(&c.ready, out) {
-		if !mayDoom || !s.doomNext(horizon, c) {
+	for s.hasReadSortedLanes(out) {
+		if !mayDoom || !s.takeNext(horizon, c) {
 			break
 		}
 	}
 	switch {
-	case out.AsksQuestion():
+	case out.AsksQuestion() || s.beginRelease(out):
 	case s.inboxCount >= s.inboxLimit && s.beginSort(c, out):
 	case behind:
 		out.inspect(arrivals, RoundMessages, Never)
@@ -119,16 +136,16 @@ func (s *schedule) advance(now Time, c *contents, mayDoom bool, out *Effects) {
 }
 
 // arrivals returns the first inbox messages that have no entry.
-func (s *schedule) arrivals(ready *index.Set) (index.Run, bool) {
-	run, found := ready.Seek(s.unseen)
-	return run, found && run.First.Lane() == inbox
+func (s *schedule) arrivals() (index.Run, bool) {
+	run, found := s.waiting.Seek(s.unseen)
+	return run, found && run.First.Lane() == s.inbox
 }
 
 // hasReadSortedLanes reports whether each sorted lane's first message has its entry, and otherwise asks about one.
-func (s *schedule) hasReadSortedLanes(ready *index.Set, out *Effects) bool {
+func (s *schedule) hasReadSortedLanes(out *Effects) bool {
 	for len(s.unread) > 0 {
 		from := s.unread[len(s.unread)-1]
-		if run, found := ready.Seek(from); found && run.First.Lane() == from.Lane() {
+		if run, found := s.waiting.Seek(from); found && run.First.Lane() == from.Lane() {
 			out.inspect(run, sortedLookAhead, Never)
 			return false
 		}
@@ -137,30 +154,38 @@ func (s *schedule) hasReadSortedLanes(ready *index.Set, out *Effects) bool {
 	return true
 }
 
-// doomNext reports false if no message is due by the horizon, or the parcel is full.
-func (s *schedule) doomNext(horizon Time, c *contents) bool {
-	parcel := &c.dying.doomed[Expired]
-	if parcel.ids.Len() == 0 {
+// takeNext adds a message to the parcel. It reports false if none is due by the horizon, or the parcel is full.
+func (s *schedule) takeNext(horizon Time, c *contents) bool {
+	parcel := &s.release.due
+	if c.config.Scheduled {
+		parcel = &c.dying.doomed[Expired].ids
+	}
+	if parcel.Len() == 0 {
 		s.parcelWeight = 0
 	}
 	if len(s.due) == 0 || s.due[0].at > horizon {
 		return false
 	}
 	next := s.due[0]
-	full := parcel.ids.Len() >= parcelMessages || s.parcelWeight+int(next.weight) > ParcelBytes
-	if full && parcel.ids.Len() > 0 {
+	full := parcel.Len() >= parcelMessages || s.parcelWeight+int(next.weight) > ParcelBytes
+	if full && parcel.Len() > 0 {
 		return false
 	}
 	heap.Pop(&s.due)
-	if next.id.Lane() == inbox {
+	if next.id.Lane() == s.inbox {
 		s.inboxCount--
 	} else if next.last {
 		s.unread = append(s.unread, next.id+1)
 	}
 	// One that an operator has borrowed gets a new entry if it comes back.
-	if c.ready.Remove(index.One(next.id)) > 0 {
-		parcel.add(index.One(next.id), int64(next.size))
-		s.parcelWeight += int(next.weight)
+	if !s.waiting.Contains(next.id) {
+		return true
+	}
+	parcel.Add(index.One(next.id))
+	s.parcelWeight += int(next.weight)
+	if c.config.Scheduled {
+		s.waiting.Remove(index.One(next.id))
+		c.dying.doomed[Expired].bytes += int64(next.size)
 	}
 	return true
 }
@@ -169,7 +194,7 @@ func (s *schedule) doomNext(horizon Time, c *contents) bool {
 func (s *schedule) see(heads []Head) {
 	for i, head := range heads {
 		entry := dueEntry{at: head.Deadline, id: head.ID, size: uint32(head.Size), weight: uint32(head.Weight)}
-		if head.ID.Lane() == inbox {
+		if head.ID.Lane() == s.inbox {
 			s.unseen, s.seenUntil = head.ID+1, head.Arrived
 			s.inboxCount++
 		} else if i == len(heads)-1 {
@@ -181,8 +206,8 @@ func (s *schedule) see(heads []Head) {
 }
 
 // nextDue is zero if that is not known.
-func (s *schedule) nextDue(ready *index.Set) Time {
-	if _, behind := s.arrivals(ready); behind || len(s.unread) > 0 || len(s.due) == 0 {
+func (s *schedule) nextDue() Time {
+	if _, behind := s.arrivals(); behind || len(s.unread) > 0 || len(s.due) == 0 {
 		return 0
 	}
 	return s.due[0].at
@@ -190,13 +215,13 @@ func (s *schedule) nextDue(ready *index.Set) Time {
 
 // beginSort reports false if there is no lane to sort into.
 func (s *schedule) beginSort(c *contents, out *Effects) bool {
-	lane, found := freeLane(&c.state.live)
+	lane, found := freeLane(&c.state.live, s.inbox)
 	if !found {
 		s.inboxLimit += MaxInboxCount
 		return false
 	}
 	var seen index.Set
-	for run := range c.ready.Within(index.Run{Next: s.unseen}) {
+	for run := range s.waiting.Within(index.Run{Next: s.unseen}) {
 		seen.Add(run)
 	}
 	s.sorting, s.sortIsVoid = true, false
@@ -217,8 +242,8 @@ func (e *Sorted) apply(m *Machine) {
 		return
 	}
 	m.out.Commands.add(command{op: opStage}, e.Originals) // So few IDs fit in one entry.
-	c.ready.RemoveSet(e.Originals)
-	c.ready.Add(e.Copies)
+	s.waiting.RemoveSet(e.Originals)
+	s.waiting.Add(e.Copies)
 	before := len(s.due)
 	s.due = slices.DeleteFunc(s.due, func(entry dueEntry) bool { return e.Originals.Contains(entry.id) })
 	heap.Init(&s.due)
@@ -229,13 +254,14 @@ func (e *Sorted) apply(m *Machine) {
 
 // freeLane returns a sorted lane with no messages: the one after the highest in
 // use if it can, so that equal due times keep their order of arrival.
-func freeLane(live *index.Set) (segment.Lane, bool) {
-	if last, _ := live.Last(); last.Lane() < math.MaxUint16 {
-		return last.Lane() + 1, true
-	}
-	for lane := inbox + 1; lane < math.MaxUint16; lane++ {
-		if live.CountWithin(wholeLane(lane)) == 0 {
-			return lane, true
+func freeLane(live *index.Set, inbox segment.Lane) (segment.Lane, bool) {
+	last, _ := live.Last()
+	for _, first := range [...]int{int(last.Lane()) + 1, int(inbox) + 1} {
+		for number := first; number < math.MaxUint16; number++ {
+			lane := segment.Lane(number)
+			if lane != KeyLane && !isInbox(lane) && live.CountWithin(wholeLane(lane)) == 0 {
+				return lane, true
+			}
 		}
 	}
 	return 0, false

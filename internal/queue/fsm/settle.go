@@ -15,7 +15,7 @@ func (e *Settled) apply(m *Machine) {
 		e.Consumer.unacked -= len(e.Held)
 		e.Consumer.fullAt = 0
 	}
-	counted := c.config.CountsDeliveries || c.config.DeliveryLimit.Set
+	counted := c.config.CountsDeliveries || c.config.DeliveryLimit.Set || c.config.Backoff.IsSet()
 	switch {
 	case e.Outcome == Ack:
 		eachRun(e.Held, c.ending(EndAcked).add)
@@ -25,10 +25,12 @@ func (e *Settled) apply(m *Machine) {
 		for _, h := range e.Held {
 			c.kill(h, Rejected)
 		}
-	case e.Outcome == Requeue && counted:
-		c.countAndRequeue(m.now, e.Held, m.out)
+	case e.Outcome.IsReturn() && counted:
+		c.countAndRequeue(e.Held, c.config.Backoff.appliesTo(e.Outcome), m.out)
 	default:
-		eachRun(e.Held, func(run index.Run, _ int64) { c.ready.Add(run) })
+		var returned index.Set
+		eachRun(e.Held, func(run index.Run, _ int64) { returned.Add(run) })
+		c.makeReady(&returned)
 	}
 }
 
@@ -55,7 +57,7 @@ func eachRun(held []Held, visit func(index.Run, int64)) {
 	visit(run, bytes)
 }
 
-func (c *contents) countAndRequeue(now Time, held []Held, out *Effects) {
+func (c *contents) countAndRequeue(held []Held, backsOff bool, out *Effects) {
 	var returned, spared index.Set
 	limit := c.config.DeliveryLimit
 	for _, h := range held {
@@ -71,17 +73,20 @@ func (c *contents) countAndRequeue(now Time, held []Held, out *Effects) {
 		}
 	}
 	if returned.Len() > 0 {
-		c.ready.AddSet(&returned)
 		out.Commands.add(command{op: opReturn}, &returned)
 	}
-	c.retryLater(now, &spared, out)
+	if backsOff {
+		c.postpone(&returned, out)
+	} else {
+		c.makeReady(&returned)
+	}
+	c.retryLater(c.now, &spared, out)
 }
 
 func (e *Borrowed) apply(m *Machine) {
 	c := &m.contents
 	for _, h := range e.Held {
-		c.ready.Remove(index.One(h.ID))
-		c.retries.waiting.Remove(index.One(h.ID))
+		c.take(h.ID)
 		c.held++
 		c.heldBytes += int64(h.Size)
 	}
@@ -93,13 +98,20 @@ func (e *Borrowed) apply(m *Machine) {
 func (e *Repaid) apply(m *Machine) {
 	c := &m.contents
 	c.release(e.Held)
+	var ready index.Set
 	for _, h := range e.Held {
-		if e.Done.Contains(h.ID) {
+		switch {
+		case e.Done.Contains(h.ID):
 			c.ending(endingOfLoan(e.Exit)).addOne(h)
-		} else {
-			c.ready.Add(index.One(h.ID))
+		case c.config.isDelayLane(h.ID.Lane()):
+			c.delayed.Add(index.One(h.ID))
+		case c.state.postponed.all.Contains(h.ID):
+			c.backingOff.Add(index.One(h.ID))
+		default:
+			ready.Add(index.One(h.ID))
 		}
 	}
+	c.makeReady(&ready)
 	m.out.count(e.Exit, e.Done.Len())
 	for _, target := range slices.SortedFunc(maps.Keys(e.Taken), segment.LogID.Compare) {
 		partly := e.Taken[target].Clone()

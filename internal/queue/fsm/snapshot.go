@@ -31,6 +31,10 @@ const (
 	tagDoomed        = 16 // Plus the reason.
 	tagStream        = 32
 	tagPosition      = 33
+	tagPostponed     = 34
+	tagDelayed       = 35
+	tagKeys          = 36
+	tagTentative     = 37
 )
 
 // Snapshot encodes the state.
@@ -80,6 +84,19 @@ func (s *State) Snapshot() (raw []byte) {
 	if s.stream != nil {
 		raw = s.stream.appendSections(raw)
 	}
+	for i := range s.postponed.byDue {
+		one := &s.postponed.byDue[i]
+		set(tagPostponed, field.AppendNumbers(nil, uint64(one.until), uint64(one.since)), &one.ids)
+	}
+	if s.delayedBytes > 0 {
+		numbers(tagDelayed, uint64(s.delayedBytes))
+	}
+	if s.keys.ids.Len() > 0 {
+		set(tagKeys, nil, &s.keys.ids)
+	}
+	if t := &s.tentative; !t.isEmpty() {
+		set(tagTentative, field.AppendNumbers(nil, uint64(t.keys.First), uint64(t.keys.Next), uint64(t.bytes)), &t.originals)
+	}
 	var ttlPlusOne uint64
 	if ttl := s.Alarm.InheritedTTL; ttl.Set {
 		ttlPlusOne = uint64(ttl.Value) + 1
@@ -112,13 +129,27 @@ func (s *State) Restore(raw []byte) error {
 			return fmt.Errorf("section %d of the queue's state: %w", tag, field.ErrMalformed)
 		}
 	}
-	if restored.history != nil {
-		if err := restored.history.finishRestore(&restored.live); err != nil {
-			return fmt.Errorf("the queue's history: %w", err)
-		}
+	if !restoreRetained(&restored) {
+		return fmt.Errorf("the queue's history or keys: %w", field.ErrMalformed)
 	}
 	*s = restored
 	return nil
+}
+
+// restoreRetained works out the retained set, and reports whether the sections agree.
+func restoreRetained(s *State) bool {
+	s.keys.synced, s.keys.probeNext = s.NextID(KeyLane), s.NextID(KeyLane)
+	count := s.live.Len() + s.keys.ids.Len()
+	if s.keys.ids.Len() > 0 {
+		s.retainMore().AddSet(&s.keys.ids)
+	}
+	if h := s.history; h != nil {
+		for how := range h.byEnding {
+			s.retainMore().AddSet(&h.byEnding[how])
+		}
+		count += h.count
+	}
+	return s.Retained().Len() == count && (s.history == nil || s.history.count > 0)
 }
 
 func (s *State) restoreSection(tag uint64, d *field.Reader) error {
@@ -142,7 +173,7 @@ func (s *State) restoreSection(tag uint64, d *field.Reader) error {
 		}
 		return s.returns.withBit(int(bit)).Decode(d.Rest)
 	case tagReturnsExcept:
-		return s.restoreReturnsExcept(d)
+		return restoreReturnsExcept(s, d)
 	case tagReturnPairs:
 		for d.More() {
 			id := segment.MessageID(d.Number())
@@ -161,7 +192,7 @@ func (s *State) restoreSection(tag uint64, d *field.Reader) error {
 			s.Alarm.InheritedTTL = Limit{Value: int64(ttlPlusOne - 1), Set: true}
 		}
 	case tagPeriod, tagRecentPeriod, tagEnding:
-		return s.restoreHistory(tag, d)
+		return restoreHistory(s, tag, d)
 	case tagErased:
 		return s.erased.Decode(d.Rest)
 	case tagStream:
@@ -169,6 +200,20 @@ func (s *State) restoreSection(tag uint64, d *field.Reader) error {
 	case tagPosition:
 		next := segment.MessageID(d.Number())
 		s.asStream().positions[string(d.Rest)] = next
+	case tagPostponed:
+		var ids index.Set
+		until, since := Time(d.Number()), Time(d.Number())
+		err := ids.Decode(d.Rest)
+		s.postponed.add(&ids, until, since)
+		return err
+	case tagDelayed:
+		s.delayedBytes = max(0, int64(d.Number()))
+	case tagKeys:
+		return s.keys.ids.Decode(d.Rest)
+	case tagTentative:
+		s.tentative.keys = index.Run{First: segment.MessageID(d.Number()), Next: segment.MessageID(d.Number())}
+		s.tentative.bytes = max(0, int64(d.Number()))
+		return s.tentative.originals.Decode(d.Rest)
 	case tagCopied:
 		var target segment.LogID
 		copy(target[:], d.Bytes())
@@ -188,7 +233,7 @@ func (s *State) restoreSection(tag uint64, d *field.Reader) error {
 	return nil
 }
 
-func (s *State) restoreReturnsExcept(d *field.Reader) error {
+func restoreReturnsExcept(s *State, d *field.Reader) error {
 	bit, within := d.Number(), index.Run{First: segment.MessageID(d.Number()), Next: segment.MessageID(d.Number())}
 	var without index.Set
 	if err := without.Decode(d.Rest); err != nil || bit >= countBits {

@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/warrenmq/warren/index"
@@ -29,6 +30,14 @@ type State struct {
 	// staging is a lane of copies that replace their originals all at once, or zero.
 	staging segment.Lane
 
+	// delayedBytes is the part of bytes that is not due. It is an estimate once some of that has been cancelled.
+	delayedBytes int64
+	postponed    postponements
+	keys         keyState
+	tentative    tentative
+
+	// retained is nil while only the live messages are. Otherwise it has those, the history and the keys.
+	retained *index.Set
 	// history is nil while it is empty, and stream unless the log is a stream's.
 	history *history
 	stream  *stream
@@ -59,6 +68,8 @@ type Fate struct {
 	// Doomed says that it waits to be dead-lettered, for Reason.
 	Doomed bool
 	Reason Reason
+	// RetryAt, unless zero, is when its back-off ends.
+	RetryAt Time
 	// Left is set, and the rest is not, for one in the history. State.Departures gives it.
 	Left Departure
 }
@@ -81,6 +92,13 @@ func (s *State) applyPublish(r *segment.Record) (added index.Run, err error) {
 		return index.Run{}, err
 	}
 	run := index.Run{First: r.First, Next: r.First + segment.MessageID(r.Count)}
+	lane := r.First.Lane()
+	isStaged := s.staging != 0 && lane == s.staging
+	if lane == KeyLane && !isStaged {
+		s.addKeys(run)
+		return index.Run{}, nil
+	}
+	defer s.complete(r)
 	s.addLive(run)
 	if s.stream != nil {
 		s.stream.noteRecord(r, publish.BodyBytes)
@@ -91,8 +109,11 @@ func (s *State) applyPublish(r *segment.Record) (added index.Run, err error) {
 	if publish.Source != 0 {
 		s.sources.noteRecord(publish, r.Index)
 	}
-	if s.staging != 0 && r.First.Lane() == s.staging {
+	if isStaged {
 		return index.Run{}, nil
+	}
+	if lane == DelayLane {
+		s.delayedBytes = addBytes(s.delayedBytes, uint64(publish.BodyBytes))
 	}
 	s.bytes = addBytes(s.bytes, uint64(publish.BodyBytes))
 	return run, nil
@@ -105,22 +126,25 @@ func (s *State) Expect(run index.Run) {
 }
 
 func (s *State) addLive(run index.Run) {
-	if s.history != nil && run.First < s.NextID(run.First.Lane()) {
-		s.forget(new(s.history.retained.Part(run)), false) // No leader gives an ID out twice, but a snapshot must restore whatever the log has.
+	if s.retained != nil && run.First < s.NextID(run.First.Lane()) {
+		s.forget(new(s.retained.Part(run)), false) // No leader gives an ID out twice, but a snapshot must restore whatever the log has.
 	}
 	s.live.Add(run)
-	if s.history != nil {
-		s.history.retained.Add(run)
+	if s.retained != nil {
+		s.retained.Add(run)
 	}
 	s.spend(run.Next)
 }
 
 // Retained returns the messages whose bytes must stay. The caller must not change the set.
-func (s *State) Retained() *index.Set {
-	if s.history != nil {
-		return &s.history.retained
+func (s *State) Retained() *index.Set { return cmp.Or(s.retained, &s.live) }
+
+// retainMore returns the retained set, for the caller to add what is not live.
+func (s *State) retainMore() *index.Set {
+	if s.retained == nil {
+		s.retained = new(s.live.Clone())
 	}
-	return &s.live
+	return s.retained
 }
 
 // Unsettled returns the live ones among them.
@@ -144,7 +168,7 @@ func (s *State) Size() (messages uint64, bytes int64) { return s.live.Len(), s.b
 // Status is that of a queue with no machine, in which every live message counts as ready.
 func (s *State) Status() Status {
 	messages, bytes := s.Size()
-	status := Status{Ready: int(messages), ReadyBytes: bytes}
+	status := Status{Ready: int(messages), ReadyBytes: bytes, Keys: int(s.keys.ids.Len())}
 	if s.history != nil {
 		status.History, status.HistoryBytes = int(s.history.count), s.history.bytes
 	}
@@ -162,7 +186,7 @@ func (s *State) Returns(id segment.MessageID) uint32 { return s.returns.of(id) }
 
 // Fate describes a live message.
 func (s *State) Fate(id segment.MessageID) Fate {
-	fate := Fate{Delivered: id < s.lane(id.Lane()).mark, Returns: s.returns.of(id)}
+	fate := Fate{Delivered: id < s.lane(id.Lane()).mark, Returns: s.returns.of(id), RetryAt: s.postponed.dueOf(id)}
 	fate.Reason, fate.Doomed = s.doomed.reasonOf(id)
 	return fate
 }
@@ -184,14 +208,15 @@ func (s *State) IdleUntil(config *Config) Time {
 	if config.IsStream() {
 		return s.retainsUntil(config)
 	}
-	return min(s.retainsUntil(config), s.keepsLiveUntil(config))
+	return min(s.retainsUntil(config), liveUntil(s, config))
 }
 
-func (s *State) keepsLiveUntil(config *Config) Time {
+func liveUntil(s *State, config *Config) Time {
 	overflows := config.Overflow == DropHead && config.Exceeded(s.live.Len(), s.bytes)
 	expires := s.live.Len() > 0 && (s.expiring || config.InheritedTTL.Set || config.Scheduled)
+	waits := s.postponed.all.Len() > 0 || !config.Scheduled && s.live.CountWithin(delayLanes) > 0
 	switch {
-	case overflows || s.doomed.count() > 0 || s.staging != 0:
+	case overflows || waits || s.doomed.count() > 0 || s.staging != 0:
 		return 0
 	case !expires:
 		return Never
@@ -235,6 +260,7 @@ func (s *State) settle(ids *index.Set) {
 	s.doomed.remove(ids)
 	s.copied.forget(ids)
 	s.returns.forget(ids)
+	s.postponed.remove(ids)
 	if s.stream != nil {
 		s.stream.dropEmpty(&s.live)
 	}
@@ -243,6 +269,7 @@ func (s *State) settle(ids *index.Set) {
 func (s *State) doom(ids *index.Set, reason Reason) {
 	live := ids.Common(&s.live)
 	s.doomed.remove(&live)
+	s.postponed.remove(&live)
 	s.doomed[reason].AddSet(&live)
 }
 
@@ -256,6 +283,9 @@ func (s *State) resetEmptyTotals() {
 	}
 	if s.live.Len() == doomed {
 		s.bytes = 0
+	}
+	if s.delayedBytes > 0 && s.live.CountWithin(delayLanes) == 0 {
+		s.delayedBytes = 0
 	}
 	if s.live.Len() == 0 {
 		s.returns, s.expiring = nil, false

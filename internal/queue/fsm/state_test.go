@@ -25,8 +25,11 @@ func publishRecord(first segment.MessageID, count uint32, source, sequence uint6
 
 func drawEntry(t *rapid.T) segment.Record {
 	small := rapid.Uint64Range(0, 40)
-	first := segment.Lane(rapid.IntRange(0, 2).Draw(t, "lane")).Start() + segment.MessageID(small.Draw(t, "first"))
-	op := opcode(rapid.IntRange(0, int(opPosition)).Draw(t, "op"))
+	first := rapid.SampledFrom([]segment.Lane{0, 0, 1, 2, DelayLane}).Draw(t, "lane").Start() + segment.MessageID(small.Draw(t, "first"))
+	op := opcode(rapid.IntRange(0, int(lastOpcode)).Draw(t, "op"))
+	if op == 0 && small.Draw(t, "keys") < 10 {
+		first = KeyLane.Start() + segment.MessageID(small.Draw(t, "key"))
+	}
 	if op == 0 {
 		return publishRecord(first, 1+uint32(small.Draw(t, "count")), small.Draw(t, "source"), small.Draw(t, "sequence"))
 	}
@@ -198,7 +201,7 @@ func checkRoundTrip(t *testing.T, s *State) {
 }
 
 func FuzzCommand(f *testing.F) {
-	for op := range opPosition + 2 {
+	for op := range lastOpcode + 2 {
 		f.Add(index.AppendRun(command{op, 10, 1}.appendTo(nil), index.Run{First: 2, Next: 9}, 0))
 	}
 	f.Add(append([]byte{0x81, 0x02, 0, 0}, 0, 1)) // Opcode 257 is not opcode 1.
@@ -206,7 +209,7 @@ func FuzzCommand(f *testing.F) {
 		s := sampleState()
 		before := s.Snapshot()
 		err := s.applyCommand(raw)
-		if err == nil && (raw[0] == 0 || raw[0] > byte(opPosition)) {
+		if err == nil && (raw[0] == 0 || raw[0] > byte(lastOpcode)) {
 			t.Fatal("an unknown command was skipped")
 		}
 		if err != nil && !bytes.Equal(s.Snapshot(), before) {
@@ -221,6 +224,8 @@ func FuzzSnapshot(f *testing.F) {
 	f.Add(s.Snapshot())
 	_ = s.applyCommand(index.AppendRun(kept(10, EndAcked, 5000).appendTo(nil), index.One(7), 0))
 	_ = s.applyCommand(PositionCommand(Position{"reader", 3}, true))
+	_ = s.applyCommand(index.AppendRun(command{opPostpone, 9000, 8000}.appendTo(nil), index.One(8), 0))
+	_, _ = s.Apply(new(publishRecord(KeyLane.Start(), 3, 0, 0)))
 	f.Add(s.Snapshot())
 	f.Fuzz(func(t *testing.T, raw []byte) {
 		var s State

@@ -39,16 +39,15 @@ func overflows(c *contents) bool {
 func dropExcess(c *contents, out *Effects) (done bool) {
 	for overflows(c) {
 		run, retrying := c.retries.waiting.Seek(0)
-		most := uint64(RoundMessages)
 		if !retrying {
-			run, most, done = c.next(out)
-			if !done {
-				return false
-			}
+			run, retrying = c.backingOff.Seek(0)
+		}
+		if !retrying {
+			run, _ = c.highest()
 		}
 		head, known := c.headOf(run.First)
 		if !known {
-			out.inspect(run, min(most, excess(c)), Never)
+			out.inspect(run, min(RoundMessages, excess(c)), Never)
 			return false
 		}
 		c.kill(head.held(), Overflowed)

@@ -23,6 +23,8 @@ type world struct {
 	seen    map[string]int
 	// calm stops all faults, so that the queue can drain.
 	calm bool
+	// guessed says that the size of some waiting message was.
+	guessed bool
 	// clockWentBack says that some stamps may lie in the future.
 	clockWentBack bool
 
@@ -54,8 +56,13 @@ type tracked struct {
 	index           uint64
 	delivered, held bool
 	// acked says that a consumer has finished with it, and leftAt is when it entered the history.
-	acked              bool
-	leftAt             Time
+	acked  bool
+	leftAt Time
+	// notBefore is when its back-off ends, and isEarly says that an operator has ended its wait.
+	notBefore Time
+	isEarly   bool
+	// inFlight lasts from its first delivery under this leader until its end is recorded.
+	inFlight           bool
 	unreadable         bool
 	targets, arrivedAt []segment.LogID
 }
@@ -79,9 +86,12 @@ func newWorld(t *testing.T, seed uint64, seen map[string]int) *world {
 	case 1:
 		w.config.MaxPriority = 3
 	case 2:
-		w.config.FavoursUrgent, w.config.LooseLimit = true, true
+		w.config.FixedPriorities, w.config.LooseLimit = true, true
 	}
 	w.config.SingleActiveConsumer = w.chance(5)
+	if !w.config.Scheduled && w.chance(2) {
+		w.config.Keys = Keys{Group: message.KeySource{Header: "key"}, Concurrency: []int{0, 1, 1, 2}[w.random.IntN(4)]}
+	}
 	w.drawConfig()
 	w.restart()
 	return w
@@ -105,6 +115,7 @@ func (w *world) drawConfig() {
 	c.DeliveryLimit, c.CountsDeliveries = w.drawLimit(2, 2), w.chance(2)
 	c.DefaultLimit = c.DeliveryLimit.Set && w.chance(2)
 	c.DeadLetters, c.AtLeastOnce = w.chance(2), w.chance(2)
+	c.Backoff = Backoff{OnFailure: w.chance(3), OnNack: w.chance(3), Min: 100, Max: 1000, Multiplier: w.random.Int64N(3)}
 	c.Keep = Retention{Age: w.drawLimit(2, 20_000), Bytes: w.drawLimit(3, 2000)}
 }
 
@@ -119,8 +130,9 @@ func (w *world) restart() {
 		w.fail("%v", err)
 	}
 	w.machine, w.clients, w.gotten, w.later = New(&w.state, w.config), nil, client{}, nil
+	w.durableMarks[0] = max(w.durableMarks[0], w.state.lane(0).mark) // Recovery syncs what it has read.
 	for _, m := range w.messages {
-		m.held, m.arrivedAt = false, nil // A letter that was on its way may go again.
+		m.held, m.inFlight, m.arrivedAt = false, false, nil // A letter that was on its way may go again.
 	}
 	w.run(&Committed{w.committed}, &RoutesChanged{w.routesVersion}, &Resumed{w.lastIndex})
 }
@@ -178,6 +190,12 @@ func (w *world) step(events ...Event) {
 	if awaited := out.AwaitCommit; awaited != 0 {
 		w.later = append(w.later, func() { w.commit(awaited) })
 	}
+	if turn := out.AwaitRecorded; turn != 0 {
+		w.awaitRecorded(turn)
+	}
+	if job := out.Sort; job != nil {
+		w.later = append(w.later, func() { w.release(job) })
+	}
 	for _, c := range out.Unclaim {
 		w.clientOf(c).claimed--
 	}
@@ -187,7 +205,9 @@ func (w *world) step(events ...Event) {
 }
 
 // hasEstimates reports whether any message has been settled by a guess at its size.
-func (w *world) hasEstimates() bool { return w.exits[stats.Damaged]+w.exits[stats.Purged] > 0 }
+func (w *world) hasEstimates() bool {
+	return w.exits[stats.Damaged]+w.exits[stats.Purged] > 0 || w.guessed
+}
 
 func (w *world) commit(through uint64) {
 	w.committed = max(w.committed, through)
@@ -210,6 +230,8 @@ func (w *world) answer() []Event {
 			w.seen["claim"]++
 		}
 		return []Event{claimed}
+	case out.Survey.IDs != nil:
+		return w.survey(out.Survey)
 	case len(out.Offers) > 0:
 		return w.offer(out.Offers, out.Cutoff)
 	}
@@ -287,9 +309,10 @@ func (w *world) deliver(c *client, offer *Offer, id segment.MessageID, m *tracke
 	case w.config.SingleActiveConsumer && offer.Consumer != nil && !offer.Claimed && offer.Consumer != w.machine.dispatcher.consumers.active:
 		w.fail("a consumer that is not the active one gets a message")
 	}
-	if first, _ := w.machine.contents.ready.Seek(id.Lane().Start()); offer == &w.out.Offers[0] && offer.Run.First != first.First {
+	if first, _ := w.machine.contents.ready.Seek(id.Lane().Start()); offer == &w.out.Offers[0] && offer.Run.First != first.First && !w.config.Keys.Group.IsSet() {
 		w.fail("message %s passes %s", offer.Run.First, first.First)
 	}
+	w.checkTurn(id, m, offer)
 	if offer.Claimed {
 		c.claimed--
 	}
@@ -334,7 +357,7 @@ func (w *world) route(ids *index.Set) {
 
 func (w *world) letter(id segment.MessageID, m *tracked) RoutedLetter {
 	reason := w.state.Fate(id).Reason
-	if w.config.Scheduled && !w.clockWentBack && w.state.live.Contains(id) && w.config.Deadline(&m.Message) > w.now {
+	if w.config.Scheduled && !w.clockWentBack && !m.isEarly && w.state.live.Contains(id) && w.config.Deadline(&m.Message) > w.now {
 		w.fail("message %s leaves before it is due", id)
 	}
 	letter := RoutedLetter{Held: Held{ID: id, Size: len(m.Body)}, Reason: reason, Targets: m.targets}

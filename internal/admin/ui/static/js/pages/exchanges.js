@@ -6,7 +6,7 @@ import { formDialog } from '../widgets/dialog.js';
 import { checkbox, field, parseObject, row, select, textArea } from '../widgets/fields.js';
 import { listing, loadVHostListing } from '../widgets/listing.js';
 
-const types = ['direct', 'topic', 'fanout', 'headers', 'x-consistent-hash', 'x-delayed-message'];
+const types = ['direct', 'topic', 'fanout', 'headers', 'x-consistent-hash', 'x-delayed-message', 'x-local-random', 'x-message-deduplication'];
 
 /** @type {import('../widgets/table.js').Column[]} */
 const columns = [
