@@ -24,6 +24,7 @@ const (
 	namePrefix      = "warren-bench-"
 	defaultDuration = 10 * time.Second
 	maxBodyBytes    = 512 << 20
+	maxGroups       = 1 << 20
 	maxInFlight     = 1 << 24
 )
 
@@ -62,6 +63,11 @@ type Config struct {
 	Priorities int           `json:"priorities,omitempty"`    // Messages cycle through this many.
 	Expiration time.Duration `json:"expiration_ns,omitempty"` // A message that does expire counts as lost.
 	Delay      time.Duration `json:"delay_ns,omitempty"`      // The x-delay header; order is then not checked.
+
+	// Groups has messages cycle through this many keys, by which the queue orders them. Order is then checked for each key.
+	Groups int `json:"groups,omitempty"`
+	// Dedup gives each message a key of its own, which the queue remembers for this long.
+	Dedup time.Duration `json:"dedup_ns,omitempty"`
 
 	// Name tells one run's queues from another's. It defaults to a random one
 	// for a flow, and to "backlog" otherwise.
@@ -117,9 +123,11 @@ func (c *Config) validate() error {
 		within("the prefetch", c.Prefetch, 0, math.MaxUint16),
 		within("the body size", c.BodyBytes, minBody, maxBodyBytes),
 		within("priorities", c.Priorities, 0, math.MaxUint8+1),
+		within("groups", c.Groups, 0, maxGroups),
+		require(c.Groups == 0 || c.Priorities == 0, "a queue that orders by key has no priorities for those messages"),
 		within("the name's length", len(c.Name), 0, 200),
 		require(c.AckEvery >= 1 && (c.Prefetch == 0 || c.AckEvery <= c.Prefetch), "an ack must cover from one message to the prefetch"),
-		require(min(c.Rate, c.Burst) >= 0 && min(c.Duration, c.Expiration, c.Delay) >= 0, "rates, bursts and durations cannot be negative"),
+		require(min(c.Rate, c.Burst) >= 0 && min(c.Duration, c.Expiration, c.Delay, c.Dedup) >= 0, "rates, bursts and durations cannot be negative"),
 		require(c.StallTimeout > 0, "the stall timeout must be positive"),
 		require(max(c.FirstSequence, c.Messages) < 1<<(sequenceBits-1), "sequence numbers must be below 2^47"),
 		require(c.Mode != Drain || (c.Duration == 0 && c.Rate == 0), "a drain takes neither a duration nor a rate"),
@@ -171,5 +179,5 @@ func (c *Config) routes() int { return c.Queues / c.copies() }
 
 func (c *Config) streams() int { return max(c.Publishers, c.routes()) }
 
-// levels returns how many priorities there are; message n has priority n%levels.
-func (c *Config) levels() int { return max(c.Priorities, 1) }
+// levels returns how many priorities or groups there are; message n has number n%levels.
+func (c *Config) levels() int { return max(c.Priorities, c.Groups, 1) }

@@ -112,6 +112,9 @@ func (c *consumer) takeBatch(now time.Duration) error {
 		c.first = now
 	}
 	c.last = now
+	if c.config.Groups > 0 && c.unacked > 0 {
+		c.ack() // Their keys' next messages may be all that is left.
+	}
 	c.flushAcks()
 	c.tally.countConsumed(c.received - before)
 	return nil

@@ -36,6 +36,13 @@ func (c *Config) queueArguments() (arguments message.Table) {
 	if c.Priorities > 1 && c.QueueType != "quorum" { // RabbitMQ's quorum queues refuse it.
 		arguments = arguments.With("x-max-priority", message.Int32(int32(c.Priorities-1)))
 	}
+	if c.Groups > 0 {
+		arguments = arguments.With("x-group-header", message.String(groupHeader))
+	}
+	if c.Dedup > 0 {
+		arguments = arguments.With("x-message-deduplication", message.Bool(true)).
+			With("x-deduplicate-by", message.String("message_id")).With("x-cache-ttl", message.Int64(c.Dedup.Milliseconds()))
+	}
 	for name, text := range c.QueueArguments {
 		arguments = arguments.With(name, typedValue(text))
 	}

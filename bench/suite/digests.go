@@ -33,6 +33,8 @@ var digests = map[string]digest{
 		excerpt{scenario: "history", rows: "^With history, against", label: "A queue with `keep-acked`, against one without: 16 B; 1 KiB"},
 		excerpt{scenario: "history", rows: "^Replay", columns: "^16 B", label: "Replaying a million"},
 	),
+	"work":     tableOf("16 B, 1,000 in flight", excerpt{scenario: "work", table: "^Rate$"}),
+	"deepwork": tableOf("", excerpt{scenario: "deepwork"}),
 	"large": listOf(
 		excerpt{scenario: "throughput", table: "^Against the disk", rows: "^(64 KiB|1 MiB).*flight$", columns: "share", label: "Share of the disk's limit while consuming: 64 KiB; 1 MiB"},
 		excerpt{scenario: "large", rows: "^Fan-out", label: "1 MiB to 100 queues, written against the bodies once: one node; three"},

@@ -60,6 +60,8 @@ var scenarios = []scenario{
 	{"streams", "Streams on three nodes", streamsScenario},
 	{"deepstream", "A deep stream", deepStreamScenario},
 	{"history", "History and replay", historyScenario},
+	{"work", "Order by key and deduplication", workScenario},
+	{"deepwork", "Deep work queues", deepWorkScenario},
 	{"latency", "Latency at equal loads", latencyScenario},
 	{"scaling", "CPU as the cluster grows", scalingScenario},
 	{"backlog", "A deep backlog", backlogScenario},

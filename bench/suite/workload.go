@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/bench"
@@ -18,10 +19,13 @@ type workload struct {
 	publishers, queues, ackEvery int
 	consumers, prefetch          int
 	exchangeType                 string
-	idlePatterns                 int  // Bindings that no message matches.
-	publishOnly                  bool // The queue is drained and checked off the clock.
-	tls                          bool
-	stockClient                  bool
+	// groups and dedup are Warren's alone. A peer has a plain queue and plain messages in their place.
+	groups       int
+	dedup        time.Duration
+	idlePatterns int  // Bindings that no message matches.
+	publishOnly  bool // The queue is drained and checked off the clock.
+	tls          bool
+	stockClient  bool
 }
 
 // The workloads that several scenarios share.
@@ -111,6 +115,9 @@ func (s *session) declare(ctx context.Context, c *contestant, w workload) (bench
 	config.InFlight, config.ExchangeType, config.AckEvery = w.inFlight, w.exchangeType, cmp.Or(w.ackEvery, config.AckEvery)
 	config.Publishers, config.Queues = max(w.publishers, 1), max(w.queues, 1)
 	config.Consumers, config.Prefetch = max(w.consumers, 1), cmp.Or(w.prefetch, config.Prefetch)
+	if !c.peer {
+		config.Groups, config.Dedup = w.groups, w.dedup
+	}
 	config, err := place(ctx, config)
 	if config.Duration = s.runTime(); c.queues == nil {
 		c.queues = map[string]bench.Config{}

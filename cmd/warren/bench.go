@@ -76,6 +76,8 @@ func addBenchMessageFlags(flags *pflag.FlagSet, c *bench.Config) {
 	flags.Uint64Var(&c.Seed, "seed", c.Seed, "seed of the bodies")
 	flags.BoolVar(&c.Transient, "transient", false, "send transient instead of persistent messages")
 	flags.IntVar(&c.Priorities, "priorities", 0, "cycle messages through this many priorities")
+	flags.IntVar(&c.Groups, "groups", 0, "cycle messages through this many keys, and have the queue order by key")
+	flags.DurationVar(&c.Dedup, "dedup", 0, "give each message a key of its own, and have the queue remember it for this long")
 	flags.DurationVar(&c.Expiration, "expiration", 0, "each message's TTL; one that expires counts as lost")
 	flags.DurationVar(&c.Delay, "delay", 0, "each message's x-delay header; order is then not checked")
 }

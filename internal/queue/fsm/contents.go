@@ -124,6 +124,9 @@ func (c *contents) queuedBytes() int64 {
 // kill dead-letters or drops a message that no consumer holds.
 func (c *contents) kill(h Held, reason Reason) {
 	c.take(h.ID)
+	if c.gate != nil {
+		c.gate.pending.Remove(index.One(h.ID))
+	}
 	if c.config.DeadLetters {
 		c.dying.doomed[reason].addOne(h)
 		return

@@ -232,6 +232,9 @@ func (e *Lost) apply(m *Machine) {
 	}
 	c.ending(NotKept).addSet(&queued, share(c.queuedBytes()+c.state.delayedBytes, queued.Len(), c.queued()+c.delayed.Len()))
 	c.ready.RemoveSet(&queued)
+	if c.gate != nil {
+		c.gate.pending.RemoveSet(&queued) // A survey must not meet them again before their end is logged.
+	}
 	for _, waiting := range c.waiting() {
 		waiting.RemoveSet(&queued)
 	}

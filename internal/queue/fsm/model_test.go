@@ -194,7 +194,8 @@ func (w *world) end(c *client, count int, outcome Outcome) {
 	c.held = c.held[count:]
 	for _, h := range settled.Held {
 		w.messages[h.ID].held, w.messages[h.ID].acked = false, outcome == Ack
-		if w.config.Backoff.appliesTo(outcome) {
+		isSpent := w.config.DefaultLimit && int64(w.state.Returns(h.ID)) >= w.config.DeliveryLimit.Value
+		if w.config.Backoff.appliesTo(outcome) && !isSpent {
 			w.messages[h.ID].notBefore, w.messages[h.ID].isEarly = w.now+w.config.Backoff.delay(w.state.Returns(h.ID)), false
 		}
 	}

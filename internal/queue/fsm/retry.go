@@ -66,6 +66,9 @@ func (r *retries) release(now Time, c *contents, out *Effects) bool {
 	if _, more := r.waiting.Seek(r.cursor); !more {
 		r.cursor, r.ahead = 0, ready.Len()
 	}
+	if c.gate != nil {
+		r.ahead = 0 // The ready messages may be waiting for these, by their keys.
+	}
 	if now < r.notBefore {
 		out.wakeBy(r.notBefore)
 		return false
