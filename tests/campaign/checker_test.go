@@ -23,6 +23,9 @@ const (
 	stranded       breach = "deliveries were stranded"
 	misplaced      breach = "a stream's readers disagree, or met a gap"
 	forgotten      breach = "an acked message is not in its queue's history"
+	overlapping    breach = "a key had two messages in flight"
+	outOfTurn      breach = "a key's order was broken"
+	storedTwice    breach = "a deduplicating queue stored a message twice"
 	diverged       breach = "replicas differ"
 	split          breach = "the nodes' metadata differs"
 	unlinearizable breach = "metadata was not linearizable"
@@ -63,6 +66,7 @@ func (h *history) checkContents(found findings) {
 
 // checkOrder looks at each consumer's deliveries that are sure to be first ones, or at all if it is alone.
 // A nacked message has no place in the order, nor has one that the broker passed on.
+// In workQueues the keys take turns, or the publishers resend.
 func (h *history) checkOrder(found findings) {
 	type stream struct {
 		to        *consumer
@@ -72,6 +76,9 @@ func (h *history) checkOrder(found findings) {
 	for _, d := range h.deliveries {
 		p, once := h.publishes[d.id], delivery{id: d.id, to: d.to}
 		if p == nil || p.route.hops > 0 || p.confirmedAt.IsZero() || d.redelivered && !d.to.alone || seen[once] {
+			continue
+		}
+		if slices.Contains(workQueues, d.to.queue) {
 			continue
 		}
 		if d.redelivered && h.mayHaveForked(p.sentAt, d.at) {

@@ -124,8 +124,11 @@ func hoarding(_ context.Context, _ *rand.Rand, id messageID) verdict {
 func (r *run) take(ctx context.Context, rng *rand.Rand, c *consumer, d *amqp.Delivery, treat habit) {
 	id, intact := identify(d)
 	r.history.delivered(id, c, d.Redelivered, intact)
+	r.answer(d, id, c.queue, treat(ctx, rng, id))
+}
+
+func (r *run) answer(d *amqp.Delivery, id messageID, queue string, word verdict) {
 	var err error
-	word := treat(ctx, rng, id)
 	switch word {
 	case ack:
 		err = d.Ack(false)
@@ -133,7 +136,7 @@ func (r *run) take(ctx context.Context, rng *rand.Rand, c *consumer, d *amqp.Del
 		err = d.Nack(false, word == requeue)
 	}
 	if err == nil {
-		r.history.settled(id, c.queue, word)
+		r.history.settled(id, queue, word)
 	}
 }
 

@@ -104,10 +104,16 @@ type history struct {
 	served map[string]time.Time
 	// offsets has the message that a reader first saw at each offset of the stream.
 	offsets map[int64]messageID
+	// turns are the deliveries from orderedQueue, and attempts has the first that uniqueQueue delivered of each message.
+	turns    []turn
+	attempts map[messageID]int64
 }
 
 func newHistory() *history {
-	return &history{publishes: map[messageID]*publish{}, served: map[string]time.Time{}, offsets: map[int64]messageID{}}
+	return &history{
+		publishes: map[messageID]*publish{}, served: map[string]time.Time{},
+		offsets: map[int64]messageID{}, attempts: map[messageID]int64{},
+	}
 }
 
 func confirming(queue, node string) string { return "confirming to " + queue + " through " + node }

@@ -17,9 +17,10 @@ const repeatsPerFault = 2
 
 // The reasons for a drop that the workload asks for, as the API names them.
 const (
-	droppedRejected = "rejected"
-	droppedExpired  = "expired"
-	droppedAtLimit  = "delivery_limit"
+	droppedRejected  = "rejected"
+	droppedExpired   = "expired"
+	droppedAtLimit   = "delivery_limit"
+	droppedDuplicate = "duplicate"
 )
 
 // disturbance is a stretch of time in which a fault may repeat messages.
@@ -205,6 +206,9 @@ func (h *history) checkDuplicates(found findings, id messageID, e end, acks []ti
 // checkDropCounters compares what the broker says that a queue has dropped with what was asked of it.
 func checkDropCounters(found findings, queue string, counted map[string]int) {
 	for _, reason := range slices.Sorted(maps.Keys(counted)) {
+		if queue == uniqueQueue && reason == droppedDuplicate {
+			continue
+		}
 		if queue != lossyQueue || !slices.Contains([]string{droppedRejected, droppedExpired, droppedAtLimit}, reason) {
 			found.add(unasked, "%d from %s as %s", counted[reason], queue, reason)
 		}

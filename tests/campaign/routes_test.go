@@ -85,6 +85,9 @@ func (r *route) message(id messageID) amqp.Publishing {
 	if r == lossyRoute && id.isShortLived() {
 		message.Expiration = "0"
 	}
+	if r == orderedRoute {
+		message.Headers[keyHeader] = id.key()
+	}
 	return message
 }
 

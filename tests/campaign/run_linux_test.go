@@ -32,7 +32,7 @@ const (
 	localQueue     = "local"
 	// sparseQueue is a quorum queue whose only consumer is hoarding.
 	sparseQueue = "sparse"
-	// streamQueue is a stream. It comes with the forwarding routes, as does quorumQueue's history.
+	// streamQueue is a stream. It comes with the forwarding routes, as do workQueues and quorumQueue's history.
 	streamQueue = "stream"
 	// metadata stands for the metadata's group, among the queues' names.
 	metadata = ""
@@ -158,6 +158,7 @@ func (r *run) declareQueues() {
 	if r.forwards {
 		r.declareQueue(ctx, pick(r.rng, r.machines...), streamQueue, amqp.Table{"x-queue-type": "stream", "x-initial-cluster-size": r.copies})
 		r.declareForwarding(ctx)
+		r.declareWorkQueues(ctx)
 	}
 	if r.forwards && r.damaging && len(r.victims) > 1 {
 		r.growDelays()
@@ -175,7 +176,7 @@ func (r *run) declareQueue(ctx context.Context, m *machine, queue string, argume
 // allQueues returns the queues that the run has declared.
 func (r *run) allQueues() []string {
 	if r.forwards {
-		return slices.Concat(queues, forwardingQueues, []string{streamQueue})
+		return slices.Concat(queues, forwardingQueues, workQueues, []string{streamQueue})
 	}
 	return queues
 }
@@ -295,6 +296,9 @@ func (r *run) checkHistory() {
 		forgetful = []string{localQueue, convertedQueue}
 	}
 	r.tally.balance = r.history.checkMessages(r.found, forgetful...)
+	if !r.mayFork() {
+		r.history.checkTurns(r.found)
+	}
 	r.history.checkCountersAreExact(r.found, r.tally.balance, r.readDropCounters())
 }
 
@@ -309,6 +313,7 @@ func (r *run) suffer() (consumers *crowd) {
 	if r.forwards {
 		r.addForwardingPublishers(publishers)
 		r.addStreamClients(publishers)
+		r.addWorkClients(publishers)
 		r.startWorkers()
 		// The first messages are then out of the faults' reach, though they still wait for some of their targets.
 		r.wait(syncLag + time.Second)
