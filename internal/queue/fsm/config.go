@@ -110,8 +110,12 @@ func (c *Config) IsStream() bool { return c.SegmentBytes > 0 }
 // KeepsHistory reports whether the messages that leave the queue are kept.
 func (c *Config) KeepsHistory() bool { return c.Keep.IsSet() && !c.IsStream() }
 
-// With FixedPriorities, lane 0 has the default priority, and lanes 1 to 4 those below it.
-const defaultPriority, topFixedPriority = 4, 31
+// With FixedPriorities, lane 0 has the default priority, and those below it start at firstLowLane.
+// Lane 1 must outrank lane 0, as storage format 1 keeps all priorities from 5 up there.
+const (
+	defaultPriority, topFixedPriority = 4, 31
+	firstLowLane                      = topFixedPriority + 1
+)
 
 // Lane is where a message goes. One with a group has no priority, as that would break its key's order.
 func (c *Config) Lane(m *message.Message) segment.Lane {
@@ -127,9 +131,13 @@ func (c *Config) Lane(m *message.Message) segment.Lane {
 	case !m.HasPriority() || m.Priority == defaultPriority:
 		return 0
 	case m.Priority < defaultPriority:
-		return segment.Lane(m.Priority + 1)
+		return firstLowLane + segment.Lane(m.Priority)
 	}
 	return segment.Lane(min(m.Priority, topFixedPriority))
+}
+
+func (c *Config) isLowLane(lane segment.Lane) bool {
+	return c.FixedPriorities && lane >= firstLowLane && lane < firstLowLane+defaultPriority
 }
 
 // Rank orders the lanes as they are delivered: the highest first.
@@ -137,12 +145,10 @@ func (c *Config) Rank(lane segment.Lane) int {
 	switch {
 	case c.isDelayLane(lane):
 		return -int(lane)
-	case !c.FixedPriorities || lane > defaultPriority:
-		return int(lane)
-	case lane == 0:
-		return defaultPriority
+	case c.isLowLane(lane):
+		return int(lane) - firstLowLane - defaultPriority
 	}
-	return int(lane) - 1
+	return int(lane)
 }
 
 // splits reports whether some of a batch may belong in another lane than 0.

@@ -167,12 +167,13 @@ func (c *contents) flushTally(t *tally, as command, out *Effects) {
 // highest returns the first run of ready messages of the highest priority.
 func (c *contents) highest() (index.Run, bool) {
 	run, found := c.lastLane()
-	if c.config.FixedPriorities && run.First.Lane() != 0 && run.First.Lane() <= defaultPriority {
-		if first, _ := c.ready.Seek(0); first.First.Lane() == 0 {
-			return first, true
-		}
+	if !c.config.isLowLane(run.First.Lane()) {
+		return run, found
 	}
-	return run, found
+	for ahead, _ := c.ready.Seek(0); ahead.First.Lane() < firstLowLane; ahead, _ = c.ready.Seek(ahead.First.Lane().Limit()) {
+		run = ahead
+	}
+	return run, true
 }
 
 // lastLane returns the first run of ready messages in the lane with the highest number.

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/segment"
 )
 
@@ -211,4 +212,20 @@ func TestKeysCountOnlyWithTheirMessages(t *testing.T) {
 	expect("once those have failed", 8)
 	s.DoubtUnsynced()
 	expect("without what was not synced", 6)
+}
+
+func TestWhatFormat1StoredAsUrgentStaysAhead(t *testing.T) {
+	const normal, urgent segment.Lane = 0, 1
+	c := contents{config: Config{FixedPriorities: true}}
+	low, high := c.config.Lane(&message.Message{Priority: 3}), c.config.Lane(&message.Message{Priority: 5})
+	order := []segment.Lane{high, urgent, normal, low}
+	for _, lane := range order {
+		c.ready.Add(index.One(lane.Start()))
+	}
+	for i, lane := range order {
+		if run, _ := c.highest(); run.First.Lane() != lane || i > 0 && c.config.Rank(lane) >= c.config.Rank(order[i-1]) {
+			t.Errorf("lane %d came in the place of %d, whose rank is %d", run.First.Lane(), lane, c.config.Rank(lane))
+		}
+		c.ready.Remove(index.One(lane.Start()))
+	}
 }
