@@ -171,8 +171,10 @@ func readAtPace(ctx context.Context, conn *client.Conn, taken *atomic.Uint64) er
 			<-turns
 			err = conn.Write(wire.AppendAck(nil, client.Channel, tag, true))
 		}
-		if ctx.Err() != nil {
-			return nil
+		select {
+		case <-ctx.Done():
+			return nil // The end of the run closes the connection.
+		default:
 		}
 		if err != nil {
 			return err

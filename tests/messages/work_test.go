@@ -211,11 +211,11 @@ func TestABackOffEndsByItself(t *testing.T) {
 		s.queue("q", amqp.Table{"x-delayed-retry-min": 50, "x-delayed-retry-multiplier": 2}, "again")
 		deliveries := s.Subscribe("q", "", nil)
 		d := client.Receive(s.t, deliveries)
-		for _, wait := range []time.Duration{49, 99, 199} {
+		for _, wait := range []time.Duration{49 * time.Millisecond, 99 * time.Millisecond, 199 * time.Millisecond} {
 			returned := time.Now()
 			s.Must(d.Nack(false, true))
-			if d = client.Receive(s.t, deliveries); time.Since(returned) < wait*time.Millisecond {
-				s.t.Errorf("it came back after %v, and not %d ms", time.Since(returned), wait)
+			if d = client.Receive(s.t, deliveries); time.Since(returned) < wait {
+				s.t.Errorf("it came back after %v, and not %v", time.Since(returned), wait)
 			}
 		}
 	})

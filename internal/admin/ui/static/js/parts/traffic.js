@@ -5,10 +5,10 @@ import { chart, record } from '../widgets/chart.js';
 
 /** @typedef {{depths: import('../widgets/chart.js').Sample[], rates: import('../widgets/chart.js').Sample[]}} Traffic */
 
-/** @typedef {{messages_ready?: number, messages_unacknowledged?: number, messages_retrying?: number, messages_dlx?: number}} Depth */
+/** @typedef {{messages_ready?: number, messages_unacknowledged?: number, messages_retrying?: number, messages_delayed?: number, messages_dlx?: number}} Depth */
 
-/** @param {Depth} depth @returns {number} The messages that wait for a retry or a dead-letter target. */
-const waitingIn = (depth) => (depth.messages_retrying ?? 0) + (depth.messages_dlx ?? 0);
+/** @param {Depth} depth @returns {number} The messages that wait for a retry, their time or a dead-letter target. */
+const waitingIn = (depth) => (depth.messages_retrying ?? 0) + (depth.messages_delayed ?? 0) + (depth.messages_dlx ?? 0);
 
 /** @param {string} subject @param {Depth} totals @param {{message_stats?: object}} owner @returns {Traffic} */
 export const recordTraffic = (subject, totals, owner) => ({
