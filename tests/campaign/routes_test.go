@@ -58,6 +58,8 @@ func straightTo(queue string) *route {
 var (
 	everyTarget = []end{{roomyQueue}, {fullQueue}, {farQueue}}
 	lossyRoute  = straightTo(lossyQueue)
+	// delayedRoute has a hop, as a message that is due is copied within its queue.
+	delayedRoute = &route{name: "a queue's own delay", key: roomyQueue, ends: []end{{roomyQueue}}, hops: 1}
 
 	forwardingRoutes = []*route{
 		{name: "a chain of dead letters", exchange: waitQueue, key: everyKey, via: []string{workQueue}, ends: everyTarget, hops: 2},
@@ -68,6 +70,7 @@ var (
 		{name: governedQueue, key: governedQueue, ends: []end{{governedQueue, roomyQueue, farQueue}}, hops: 1},
 		straightTo(poisonedQueue),
 		lossyRoute,
+		delayedRoute,
 	}
 )
 
@@ -79,8 +82,12 @@ func (r *route) reaches(queue string) bool {
 func (r *route) message(id messageID) amqp.Publishing {
 	const delayStepMillis, delaySteps = 70, 13
 	message := id.content()
+	delay := 1 + id.number%delaySteps*delayStepMillis
 	if r.exchange == laterExchange {
-		message.Headers["x-delay"] = 1 + id.number%delaySteps*delayStepMillis
+		message.Headers["x-delay"] = delay
+	}
+	if r == delayedRoute {
+		message.Headers["x-opt-delivery-delay"] = delay
 	}
 	if r == lossyRoute && id.isShortLived() {
 		message.Expiration = "0"
