@@ -118,11 +118,13 @@ func (c *connection) handleOwnFrame(frame wire.Frame) error {
 	if err != nil {
 		return err
 	}
-	switch method.(type) {
+	switch method := method.(type) {
 	case *wire.ConnectionClose:
 		return errClosedByClient
 	case *wire.ConnectionUpdateSecret:
-		// The password was checked at login, and a deleted user is disconnected at once.
+		if err := c.session.Renew(method.NewSecret); err != nil {
+			return err
+		}
 		c.out.send(0, &wire.ConnectionUpdateSecretOk{})
 		return nil
 	case *wire.ConnectionBlocked, *wire.ConnectionUnblocked:

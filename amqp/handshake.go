@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net"
 	"runtime"
 	"slices"
 	"strings"
@@ -139,7 +140,8 @@ func (h handshake) authenticate(started *wire.ConnectionStartOk, from origin) (*
 	}
 	_, claimsRemote := started.ClientProperties.Get(broker.RemoteClientProperty)
 	credentials.Loopback = from.loopback && !claimsRemote
-	return s.broker.Users.Authenticate(credentials)
+	credentials.Address, _, _ = net.SplitHostPort(h.conn.transport.peer) // It stays empty if there is none.
+	return s.options.Logins.Authenticate(credentials)
 }
 
 // credentialsOf reads the response of a SASL mechanism.

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/internal/auth"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/certname"
 )
@@ -38,6 +39,8 @@ type Options struct {
 	InitialFrameMax uint32
 	// Mechanisms are among PLAIN, AMQPLAIN and EXTERNAL.
 	Mechanisms []string
+	// Logins is by default the broker's stored users.
+	Logins auth.Backend
 	// CertificateLogin is the name in a certificate that EXTERNAL takes for the user.
 	CertificateLogin certname.Rule
 	// Version is told to clients.
@@ -82,6 +85,9 @@ type Server struct {
 func NewServer(b *broker.Broker, options Options) *Server {
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	options.FrameMax = max(wire.MinFrameMax, min(cmp.Or(options.FrameMax, MaxFrameMax), MaxFrameMax))
+	if options.Logins == nil {
+		options.Logins = b.Users
+	}
 	return &Server{broker: b, options: options, connections: map[*connection]struct{}{}}
 }
 

@@ -1,9 +1,11 @@
 package admin
 
 import (
+	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
+	"strings"
 
 	"github.com/warrenmq/warren/internal/auth"
 )
@@ -12,7 +14,7 @@ import (
 func authenticate(c *call) error {
 	// The spelling differs from require's, as it does in RabbitMQ.
 	failed := &Error{http.StatusUnauthorized, "not_authorized", "Login failed"}
-	name, password, given := c.request.BasicAuth()
+	credentials, given := credentialsOf(c.request, !c.options.NoPasswords)
 	if !given {
 		// A script says X-Requested-With to keep the browser's own login dialog away.
 		if c.request.Header["X-Requested-With"] == nil {
@@ -20,13 +22,25 @@ func authenticate(c *call) error {
 		}
 		return failed
 	}
-	principal, err := c.broker.Users.Authenticate(auth.Credentials{User: name, Password: password, Loopback: isLocal(c.request)})
+	principal, err := c.options.Logins.Authenticate(credentials)
 	if err != nil {
 		c.options.Logger.Warn("HTTP login refused", "client", c.request.RemoteAddr, "error", err)
 		return failed
 	}
 	c.rights = rights{principal}
 	return require(c.rights.has(tagManagement) || c.rights.has(tagPolicymaker) || c.rights.has(tagMonitoring), "Not management user")
+}
+
+// credentialsOf takes a bearer token as the password of a user with no name.
+func credentialsOf(r *http.Request, takesPasswords bool) (c auth.Credentials, given bool) {
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		c.Password, given = token, true
+	} else if takesPasswords {
+		c.User, c.Password, given = r.BasicAuth()
+	}
+	c.Loopback = isLocal(r)
+	c.Address, _, _ = net.SplitHostPort(r.RemoteAddr) // It stays empty if there is none.
+	return c, given
 }
 
 // isLocal reports whether a request comes from this machine: not through a

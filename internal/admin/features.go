@@ -45,7 +45,7 @@ func enableFeatureFlag(c *call) error {
 func listNothing(c *call) error { return replyList(c, []struct{}{}, "") }
 
 func getAuthSettings(c *call) error {
-	return reply(c.response, http.StatusOK, map[string]bool{"oauth_enabled": false})
+	return reply(c.response, http.StatusOK, map[string]bool{"oauth_enabled": c.options.SignOn != nil})
 }
 
 func getVersion(c *call) error { return reply(c.response, http.StatusOK, rabbitMQVersion) }

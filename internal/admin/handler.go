@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/warrenmq/warren/internal/admin/ui"
+	"github.com/warrenmq/warren/internal/auth"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/stats"
@@ -39,6 +40,12 @@ type Options struct {
 	MaxConnections int
 	Certificates   func() []Certificate
 
+	// Logins is by default the broker's stored users. NoPasswords admits only bearer tokens.
+	Logins      auth.Backend
+	NoPasswords bool
+	// SignOn, unless nil, lets the web UI log in through an identity provider.
+	SignOn SignOn
+
 	// Headers are sent with every answer. A content security policy among them applies as well as Warren's own.
 	Headers map[string]string
 	// MaxBodyBytes lowers the routes' own limits, and SessionMinutes ends a login to the web UI. Zero does neither.
@@ -65,6 +72,9 @@ func NewHandler(b *broker.Broker, options Options) http.Handler {
 	if options.Stats == nil {
 		options.Stats = stats.NewCollector(stats.Options{Name: options.NodeName, Version: options.Version, Local: []stats.Reporter{b.Reporter}})
 	}
+	if options.Logins == nil {
+		options.Logins = b.Users
+	}
 	if options.Certificates == nil {
 		options.Certificates = func() []Certificate { return nil }
 	}
@@ -77,7 +87,8 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	for name, value := range h.options.Headers {
 		header.Set(name, value)
 	}
-	if !isGuarded(r.URL.EscapedPath()) {
+	open := openRoutes[r.Method+" "+r.URL.Path]
+	if open == nil && !isGuarded(r.URL.EscapedPath()) {
 		h.pages.ServeHTTP(w, r)
 		return
 	}
@@ -85,7 +96,11 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Add("Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'")
 	c := &call{handler: h, request: r, query: query{r.URL.Query()}, response: response{w}}
-	if err := c.serve(); err != nil {
+	serve := (*call).serve
+	if open != nil {
+		serve = open
+	}
+	if err := serve(c); err != nil {
 		c.fail(err)
 	}
 }

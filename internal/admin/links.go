@@ -126,7 +126,7 @@ func parameterOf(l *stats.Link) meta.Key {
 func (r rights) setByCaller(p *meta.Parameter) *meta.Parameter {
 	p.Stopped = false
 	if p.Component == meta.PolicyComponent && !r.has(tagAdministrator) {
-		p.User = r.principal.Name
+		p.User = r.author()
 	}
 	return p
 }

@@ -83,8 +83,7 @@ func inspectMessages(c *call, inspection broker.Inspection) (broker.Findings, er
 	default:
 		return broker.Findings{}, badRequest(fmt.Sprintf("kind is queue or exchange, not %.40q", kind))
 	}
-	inspection.User = c.rights.principal.Name
-	return c.broker.Inspector.Inspect(key, inspection)
+	return c.broker.Inspector.InspectAs(c.rights.principal, key, inspection)
 }
 
 func parseMessageID(text string) (segment.MessageID, error) {

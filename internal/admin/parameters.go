@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"github.com/warrenmq/warren/internal/auth"
 	"github.com/warrenmq/warren/internal/definitions"
 	"github.com/warrenmq/warren/internal/meta"
 )
@@ -30,7 +31,10 @@ func putValue(c *call, convert func(definitions.Parameter) (*meta.Parameter, err
 		return err
 	}
 	entry.VHost, entry.Component, entry.Name = definitions.Text(c.path.vhost), c.path.component, definitions.Text(c.path.name)
-	entry.User = definitions.Text(c.rights.principal.Name) // Never the body's, as a link has this user's permissions.
+	entry.User = definitions.Text(c.rights.author()) // Never the body's, as a link has this user's permissions.
+	if definitions.IsLink(entry.Component) && entry.User == auth.Nobody {
+		return require(false, "A link runs with its author's stored permissions, so only a stored user or an administrator may set one")
+	}
 	parameter, err := convert(entry)
 	if err != nil {
 		return validationFailed(err)

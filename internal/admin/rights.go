@@ -21,6 +21,18 @@ func (r rights) has(tag string) bool {
 	return r.principal.HasTag(tag) || r.principal.HasTag(tagAdministrator)
 }
 
+// author returns the user whose stored rights bound what this one sets up to run later. It is empty for the operator.
+// One from another backend must not pass for the stored user who has the same name.
+func (r rights) author() string {
+	switch {
+	case r.principal.IsStored():
+		return r.principal.Name
+	case r.has(tagAdministrator):
+		return ""
+	}
+	return auth.Nobody
+}
+
 func (r rights) mayUse(vhost string) bool {
 	return r.has(tagAdministrator) || r.principal.MayEnter(vhost)
 }

@@ -17,7 +17,8 @@ type Identity struct {
 }
 
 func whoami(c *call) error {
-	return reply(c.response, http.StatusOK, Identity{definitions.Text(c.rights.principal.Name), c.rights.principal.Grants.Tags(), true, c.options.SessionMinutes})
+	p := c.rights.principal
+	return reply(c.response, http.StatusOK, Identity{definitions.Text(p.Name), p.Tags(), p.IsStored(), c.options.SessionMinutes})
 }
 
 func listUsers(c *call) error {

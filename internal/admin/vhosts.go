@@ -73,6 +73,9 @@ func putVHost(c *call) error {
 	if !c.vhostMissing() {
 		return c.response.answerPut(define(c, vhost, func(present meta.Entity) { vhost.Protected = vhost.Protected || present.(*meta.VHost).Protected }))
 	}
+	if !c.rights.principal.IsStored() {
+		return c.response.answerPut(true, refusal(c.broker.Definitions.Define(vhost)))
+	}
 	creator := &meta.Permission{VHost: c.path.vhost, User: c.rights.principal.Name, Configure: ".*", Write: ".*", Read: ".*"}
 	return c.response.answerPut(true, refusal(c.broker.Definitions.Define(vhost, creator)))
 }

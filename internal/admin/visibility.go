@@ -60,7 +60,7 @@ func (v view) everyonesClients(parts stats.Parts) *stats.Snapshot {
 
 // describeParameter shows a link's passwords only to the user who defined it, and to administrators.
 func (r rights) describeParameter(p *meta.Parameter) definitions.Parameter {
-	if definitions.IsLink(p.Component) && p.User != r.principal.Name && !r.has(tagAdministrator) {
+	if definitions.IsLink(p.Component) && p.User != r.author() && !r.has(tagAdministrator) {
 		return redactedParameter(p)
 	}
 	return definitions.ParameterOf(p)

@@ -59,7 +59,7 @@ func TestAPrincipalFollowsItsUserAndNoSuccessor(t *testing.T) {
 		t.Error("it may enter with no permission")
 	}
 	d.PutPermission(granted)
-	if !p.May(Read, "/", "orders.new") || p.May(Read, "/", "other") || p.May(Write, "/", "orders") || p.May(Read, "elsewhere", "orders") {
+	if !p.May(Read, Resource{"queue", "/", "orders.new"}) || p.May(Read, Resource{"queue", "/", "other"}) || p.May(Write, Resource{"queue", "/", "orders"}) || p.May(Read, Resource{"queue", "elsewhere", "orders"}) {
 		t.Error("its rights are not those of its permission")
 	}
 	d.RemovePermission(granted)
@@ -73,11 +73,10 @@ func TestAPrincipalFollowsItsUserAndNoSuccessor(t *testing.T) {
 
 func TestAnExpiredPrincipalMayDoNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := Operator("/")
-		p.Expires = time.Now().Add(time.Minute)
+		p := NewPrincipal("", Operator("/").proof.Load().grants, time.Now().Add(time.Minute))
 		for _, want := range []bool{true, false} {
-			if p.MayEnter("/") != want || p.May(Write, "/", "x") != want || p.HasTag(ImpersonatorTag) != want {
-				t.Errorf("with %s left, want %t", time.Until(p.Expires), want)
+			if p.MayEnter("/") != want || p.May(Write, Resource{"queue", "/", "x"}) != want || p.HasTag(ImpersonatorTag) != want {
+				t.Errorf("with %s left, want %t", time.Until(p.Expires()), want)
 			}
 			time.Sleep(time.Minute)
 		}
@@ -98,9 +97,9 @@ func TestATopicPermissionTakesANameAsText(t *testing.T) {
 	d := NewDirectory(Options{})
 	d.PutUser(&meta.User{Name: "a.*"})
 	d.PutTopicPermission(&meta.TopicPermission{VHost: "/", User: "a.*", Exchange: "x", Write: "^{username}$"})
-	grants := d.Principal("a.*").Grants
-	p := grants.TopicPermission("/", "x")
-	if !p.Allows(Write, "a.*") || p.Allows(Write, "another") || grants.TopicPermission("/", "y") != nil || grants.Permission("/") != nil {
+	p := d.Principal("a.*")
+	allows := p.Topics("/", "x")
+	if !allows(Write, "a.*") || allows(Write, "another") || p.Topics("/", "y") != nil || p.MayEnter("/") {
 		t.Error("it does not cover just its own key on its own exchange")
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/warrenmq/warren/internal/meta"
 )
@@ -12,10 +13,12 @@ import (
 // Credentials are a client's claim to be a user.
 type Credentials struct {
 	User, Password string
-	// Certified says that a verified certificate names the user, so no password is needed.
+	// Certified says that a verified certificate or another backend names the user, so no password is needed.
 	Certified bool
 	// Loopback says that the client is on this machine, and not behind a proxy.
 	Loopback bool
+	// Address is its IP address, if that is known.
+	Address string
 }
 
 // Options restrict some logins to this machine.
@@ -50,18 +53,18 @@ func (d *Directory) find(name string) (a *account, exists bool) {
 	return a, exists
 }
 
-// Authenticate returns the principal that the credentials prove. The error is for the log, not the client.
+// Authenticate implements Backend.
 func (d *Directory) Authenticate(c Credentials) (*Principal, error) {
 	a, exists := d.find(c.User)
 	// The password is hashed for an unknown user too, so that the time tells nothing.
 	proven := c.Certified || passwordMatches(a.user.Load(), c.Password)
 	if !proven || !exists {
-		return nil, fmt.Errorf("user %q: invalid credentials", c.User)
+		return nil, fmt.Errorf("user %q: %w", c.User, ErrRefused)
 	}
 	if err := d.checkOrigin(c); err != nil {
 		return nil, err
 	}
-	return &Principal{Name: c.User, Grants: a}, nil
+	return NewPrincipal(c.User, a, time.Time{}), nil
 }
 
 func (d *Directory) checkOrigin(c Credentials) error {
@@ -81,7 +84,7 @@ func (d *Directory) checkOrigin(c Credentials) error {
 // earlier or through another node. That of an unknown user has no rights.
 func (d *Directory) Principal(name string) *Principal {
 	a, _ := d.find(name)
-	return &Principal{Name: name, Grants: a}
+	return NewPrincipal(name, a, time.Time{})
 }
 
 // Has reports whether a user exists.
@@ -166,16 +169,24 @@ func newAccount(u *meta.User) *account {
 
 func (a *account) Tags() []string { return a.user.Load().Tags }
 
-// Limit takes a negative one for none.
-func (a *account) Limit(name string) (int, bool) {
+// limit takes a negative one for none.
+func (a *account) limit(name string) (int, bool) {
 	limit, set := a.user.Load().Limits.Int(name)
 	return int(limit), set && limit >= 0
 }
 
-func (a *account) Permission(vhost string) *Permission { return a.permission(scope{vhost: vhost}) }
+func (a *account) MayEnter(vhost string) bool { return a.permission(scope{vhost: vhost}) != nil }
 
-func (a *account) TopicPermission(vhost, exchange string) *Permission {
-	return a.permission(topicScope(vhost, exchange))
+func (a *account) May(right Right, r Resource) bool {
+	granted := a.permission(scope{vhost: r.VHost})
+	return granted != nil && granted.Allows(right, r.Name)
+}
+
+func (a *account) Topics(vhost, exchange string) TopicRule {
+	if granted := a.permission(topicScope(vhost, exchange)); granted != nil {
+		return granted.Allows
+	}
+	return nil
 }
 
 func (a *account) permission(in scope) *Permission {
@@ -184,8 +195,14 @@ func (a *account) permission(in scope) *Permission {
 	return a.permissions[in]
 }
 
-// CheckUser refuses a user whose password hash or limits cannot be used.
+// Nobody is a name that no stored user has.
+const Nobody = "(not a stored user)"
+
+// CheckUser refuses a user whose name, password hash or limits cannot be used.
 func CheckUser(u *meta.User) error {
+	if u.Name == Nobody {
+		return fmt.Errorf("the name %q is reserved", Nobody)
+	}
 	if err := checkHash(u); err != nil {
 		return err
 	}

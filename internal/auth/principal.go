@@ -1,15 +1,17 @@
 // Package auth says who a client is, and what it may do.
 //
-//	Directory   the stored users and their permissions, which proves Credentials
+//	Chain       tries each Backend in turn, to prove Credentials
+//	Directory   the Backend of the stored users and their permissions
 //	Principal   a client's proven identity, which may expire
 //	Grants      a principal's tags, limits and permissions, wherever they come from
 //	Permission  a pattern of names for each Right
 //
-// All of them are safe for concurrent use. Their locks are held only to read or change a map.
+// The packages below it are the other backends. All is safe for concurrent use, and locks are held only to read or change a map.
 package auth
 
 import (
 	"slices"
+	"sync/atomic"
 	"time"
 )
 
@@ -26,58 +28,137 @@ const (
 	MaxChannels    = "max-channels"
 )
 
+// Resource is a queue or an exchange, as Kind says.
+type Resource struct{ Kind, VHost, Name string }
+
 // Grants are what an identity has been given. They may change at any time.
+// The first time that they are asked about something they may wait for another server.
 type Grants interface {
 	Tags() []string
-	// Limit returns MaxConnections or MaxChannels, if that is set.
-	Limit(name string) (int, bool)
-	// Permission is nil for a virtual host that may not be entered.
-	Permission(vhost string) *Permission
-	// TopicPermission is nil for an exchange on which every routing key may be used.
-	TopicPermission(vhost, exchange string) *Permission
+	MayEnter(vhost string) bool
+	May(Right, Resource) bool
+	// Topics is nil for an exchange on which every routing key may be used.
+	Topics(vhost, exchange string) TopicRule
 }
 
-// Principal is a client's proven identity. Its fields do not change.
+// TopicRule reports whether a routing key may be used on one exchange.
+type TopicRule func(right Right, key string) bool
+
+// Principal is a client's proven identity.
 type Principal struct {
 	// Name is empty for the broker's own work.
-	Name string
-	// Expires is when its proof runs out, or zero. From then on it may do nothing.
-	Expires time.Time
-	Grants  Grants
+	Name  string
+	proof atomic.Pointer[proof]
 }
 
-func (p *Principal) expired() bool { return !p.Expires.IsZero() && !time.Now().Before(p.Expires) }
+type proof struct {
+	grants  Grants
+	expires time.Time
+	// moreTags are from the backend that authenticated it, where another has the grants.
+	moreTags []string
+	// renewer is nil unless another secret can take this one's place.
+	renewer Backend
+}
+
+// NewPrincipal returns one that may do nothing from a time on, unless that is zero.
+func NewPrincipal(name string, grants Grants, expires time.Time) *Principal {
+	return principalWith(name, proof{grants: grants, expires: expires})
+}
+
+func principalWith(name string, proven proof) *Principal {
+	p := &Principal{Name: name}
+	p.proof.Store(&proven)
+	return p
+}
+
+// Expires returns when its proof runs out, or zero.
+func (p *Principal) Expires() time.Time { return p.proof.Load().expires }
+
+// Expired reports whether that has happened.
+func (p *Principal) Expired() bool {
+	expires := p.Expires()
+	return !expires.IsZero() && !time.Now().Before(expires)
+}
+
+// IsStored reports whether its permissions are those of the stored user with its name.
+func (p *Principal) IsStored() bool { return p.account() != nil }
+
+func (p *Principal) account() *account {
+	stored, _ := p.proof.Load().grants.(*account)
+	return stored
+}
+
+// Tags returns all that it was given.
+func (p *Principal) Tags() []string {
+	proven := p.proof.Load()
+	if len(proven.moreTags) == 0 {
+		return proven.grants.Tags()
+	}
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(proven.grants.Tags(), proven.moreTags))))
+}
 
 // HasTag reports whether it has a tag now.
-func (p *Principal) HasTag(tag string) bool {
-	return !p.expired() && slices.Contains(p.Grants.Tags(), tag)
+func (p *Principal) HasTag(tag string) bool { return !p.Expired() && slices.Contains(p.Tags(), tag) }
+
+// Limit returns MaxConnections or MaxChannels, if that is set. Only a stored user has any.
+func (p *Principal) Limit(name string) (int, bool) {
+	if stored := p.account(); stored != nil {
+		return stored.limit(name)
+	}
+	return 0, false
 }
 
 // MayEnter reports whether it may use a virtual host at all.
 func (p *Principal) MayEnter(vhost string) bool {
-	return !p.expired() && p.Grants.Permission(vhost) != nil
+	return !p.Expired() && p.proof.Load().grants.MayEnter(vhost)
 }
 
-// May reports whether it has a right to the queue or the exchange with a name.
-func (p *Principal) May(right Right, vhost, name string) bool {
-	granted := p.Grants.Permission(vhost)
-	return !p.expired() && granted != nil && granted.Allows(right, name)
+// May reports whether it has a right to a queue or an exchange.
+func (p *Principal) May(right Right, r Resource) bool {
+	return !p.Expired() && p.proof.Load().grants.May(right, r)
+}
+
+// Topics returns what limits its routing keys on a topic exchange, or nil.
+func (p *Principal) Topics(vhost, exchange string) TopicRule {
+	return p.proof.Load().grants.Topics(vhost, exchange)
 }
 
 // Operator returns a principal for the broker's own work, which may do anything in one virtual host.
-func Operator(vhost string) *Principal { return &Principal{Grants: operatorGrants{vhost}} }
+func Operator(vhost string) *Principal {
+	return Voucher{Impersonator: true}.Principal("", vhost)
+}
 
-type operatorGrants struct{ vhost string }
+// Voucher is a node's word to another that it has checked a user's rights for one request.
+type Voucher struct {
+	Impersonator bool
+	// LimitsTopics allows no routing key on a topic exchange but those in Keys.
+	LimitsTopics bool
+	Keys         []string
+}
 
-var everything = newPermission(".*", ".*", ".*")
+// Principal returns one that may do anything else in the virtual host.
+func (v Voucher) Principal(name, vhost string) *Principal {
+	return NewPrincipal(name, vouchedGrants{v, vhost}, time.Time{})
+}
 
-func (operatorGrants) Tags() []string                          { return []string{ImpersonatorTag} }
-func (operatorGrants) Limit(string) (int, bool)                { return 0, false }
-func (operatorGrants) TopicPermission(_, _ string) *Permission { return nil }
+type vouchedGrants struct {
+	Voucher
+	vhost string
+}
 
-func (g operatorGrants) Permission(vhost string) *Permission {
-	if vhost != g.vhost {
+func (g vouchedGrants) MayEnter(vhost string) bool   { return vhost == g.vhost }
+func (g vouchedGrants) May(_ Right, r Resource) bool { return r.VHost == g.vhost }
+
+func (g vouchedGrants) Tags() []string {
+	if g.Impersonator {
+		return []string{ImpersonatorTag}
+	}
+	return nil
+}
+
+func (g vouchedGrants) Topics(_, _ string) TopicRule {
+	if !g.LimitsTopics {
 		return nil
 	}
-	return everything
+	return func(_ Right, key string) bool { return slices.Contains(g.Keys, key) }
 }

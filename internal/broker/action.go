@@ -29,7 +29,7 @@ type actionRunner struct {
 
 // run borrows one page of messages after another from a queue, and acts on each.
 func (a *actionRunner) run(q *Queue, served *queue.Queue, call *Inspection) (found Findings, err error) {
-	user, err := accessOfUser(a.users, call.User, q.vhost)
+	user, err := accessOfUser(a.users, call, q.vhost)
 	if err != nil {
 		return found, err
 	}

@@ -155,7 +155,9 @@ func (a *applier) removeVHost(v *vhost) {
 // permissionChanged stops the consumers that a user may no longer have. Everything else is checked each time it is done.
 func (a *applier) permissionChanged(p *meta.Permission) {
 	a.tables.invalidate()
-	a.sessions.reviewSubscriptions(func(s *Session) bool { return s.principal.Name == p.User && s.vhost.name == p.VHost })
+	a.sessions.reviewSubscriptions(func(s *Session) bool {
+		return s.principal.IsStored() && s.principal.Name == p.User && s.vhost.name == p.VHost
+	})
 }
 
 func (a *applier) putParameter(p *meta.Parameter) {

@@ -33,6 +33,9 @@ func (s *Session) changeBinding(op meta.Op, binding *meta.Binding) error {
 	if err := s.check(auth.Read, source); err != nil {
 		return err
 	}
+	if err := s.checkBindingKey(s.broker.tables.exchange(s.vhost, source.name), binding.RoutingKey); err != nil {
+		return err
+	}
 	m := s.broker.metadata
 	var durable bool
 	err := m.submit(func() (changes []meta.Change, err error) {
@@ -51,10 +54,8 @@ func (s *Session) planBinding(op meta.Op, binding *meta.Binding) (changes []meta
 	store := s.broker.metadata.store
 	source, destination := endsOf(binding)
 	from := s.vhost.exchanges[source.name]
-	if from != nil {
-		if topics := s.topicPermission(from); topics != nil && !topics.Allows(auth.Read, binding.RoutingKey) {
-			return nil, false, s.topicRefusal(auth.Read, from, binding.RoutingKey)
-		}
+	if err = s.checkBindingKey(from, binding.RoutingKey); err != nil {
+		return nil, false, err
 	}
 	toQueue, toExchange := s.vhost.queues[destination.name], s.vhost.exchanges[destination.name]
 	hasDestination := toQueue != nil

@@ -89,7 +89,7 @@ func (b *Broker) assemble(store *meta.Store, logs *msglog.Store, stored []segmen
 		woken: make(chan struct{}, 1),
 	}
 	b.Definitions = newDefinitions(options, b.metadata, b.tables, b.reconciler)
-	b.Inspector = &Inspector{tables: b.tables, users: b.Users}
+	b.Inspector = &Inspector{tables: b.tables}
 	b.Reporter = &Reporter{
 		tables: b.tables, disk: b.disk, logs: logs, alarms: b.alarms, reconciler: b.reconciler, copies: b.copies, surveyed: make(chan struct{}),
 	}

@@ -44,8 +44,11 @@ func (b *Broker) Connect(p *auth.Principal, vhostName string, client Client) (*S
 	if v == nil {
 		return nil, errNoVHost(vhostName)
 	}
+	if !p.MayEnter(vhostName) {
+		return nil, Errorf(NotAdmitted, vhostRefused, vhostName, p.Name)
+	}
 	vhostLimit := v.limits.Load().MaxConnections
-	userLimit, userIsLimited := p.Grants.Limit(auth.MaxConnections)
+	userLimit, userIsLimited := p.Limit(auth.MaxConnections)
 	var elsewhere Usage
 	if vhostLimit >= 0 || userIsLimited {
 		elsewhere = b.cluster.Usage(vhostName, p.Name)
@@ -53,7 +56,7 @@ func (b *Broker) Connect(p *auth.Principal, vhostName string, client Client) (*S
 	s := b.newSession(p, v, client)
 	err := b.sessions.add(s, func(here Usage) error {
 		switch {
-		case !p.MayEnter(vhostName):
+		case p.IsStored() && !p.MayEnter(vhostName): // The user may have been deleted since.
 			return Errorf(NotAdmitted, vhostRefused, vhostName, p.Name)
 		case vhostLimit.IsReached(here.VHostConnections + elsewhere.VHostConnections):
 			return Errorf(NotAdmitted, vhostRefused+": connection limit (%d) is reached", vhostName, p.Name, vhostLimit)
@@ -65,8 +68,8 @@ func (b *Broker) Connect(p *auth.Principal, vhostName string, client Client) (*S
 	if err != nil {
 		return nil, err
 	}
-	if !p.Expires.IsZero() {
-		s.expiry = time.AfterFunc(time.Until(p.Expires), s.expire)
+	if expires := p.Expires(); !expires.IsZero() {
+		s.expiry = time.AfterFunc(time.Until(expires), s.expire)
 	}
 	return s, nil
 }

@@ -40,8 +40,9 @@ func (s *Session) DeclareExchange(d ExchangeDeclaration) error {
 		return err
 	}
 	var x *exchange
+	forbidden := s.checkForwarding(r, wanted.Arguments, "alternate-exchange")
 	err := b.metadata.submit(
-		func() ([]meta.Change, error) { return s.planExchange(r, wanted) },
+		func() ([]meta.Change, error) { return s.planExchange(r, wanted, forbidden) },
 		func() { x = s.vhost.exchanges[r.name] },
 	)
 	if err == nil && d.Durable {
@@ -63,12 +64,13 @@ func (s *Session) lookUpExchange(r resource) error {
 }
 
 // planExchange returns the change that creates an exchange, unless its name is taken. The caller holds the metadata's lock.
-func (s *Session) planExchange(r resource, wanted *meta.Exchange) ([]meta.Change, error) {
+// Forbidden, unless nil, is why the session may not create it.
+func (s *Session) planExchange(r resource, wanted *meta.Exchange, forbidden error) ([]meta.Change, error) {
 	if s.vhost.exchanges[r.name] != nil {
 		return nil, nil
 	}
 	placer, quotas := s.broker.Definitions.placer, s.broker.Definitions.quotas
-	err := cmp.Or(r.checkUnreserved(), quotas.checkExchange(r, 1), s.checkForwarding(r, wanted.Arguments, "alternate-exchange"))
+	err := cmp.Or(r.checkUnreserved(), quotas.checkExchange(r, 1), forbidden)
 	if err != nil {
 		return nil, err
 	}

@@ -127,8 +127,9 @@ func (s *Session) findOrCreateQueue(d QueueDeclaration, node string) (q *Queue, 
 		return nil, false, err
 	}
 	var defaultType string
+	forbidden := s.checkForwarding(r, wanted.Arguments, "x-dead-letter-exchange")
 	err = s.broker.metadata.submit(
-		func() ([]meta.Change, error) { return s.planQueue(wanted, node) },
+		func() ([]meta.Change, error) { return s.planQueue(wanted, node, forbidden) },
 		func() { q, defaultType = s.vhost.queues[wanted.Name], s.defaultQueueType() },
 	)
 	switch {
@@ -149,7 +150,8 @@ func (s *Session) defaultQueueType() string {
 }
 
 // planQueue returns the change that creates a queue, unless its name is taken. The caller holds the metadata's lock.
-func (s *Session) planQueue(wanted *meta.Queue, node string) ([]meta.Change, error) {
+// Forbidden, unless nil, is why the session may not create it.
+func (s *Session) planQueue(wanted *meta.Queue, node string, forbidden error) ([]meta.Change, error) {
 	if s.vhost.queues[wanted.Name] != nil {
 		return nil, nil
 	}
@@ -167,10 +169,7 @@ func (s *Session) planQueue(wanted *meta.Queue, node string) ([]meta.Change, err
 	if limit := s.vhost.limits.Load().MaxQueues; limit.IsReached(len(s.vhost.queues)) {
 		return nil, Errorf(Invalid, "cannot declare queue '%s': queue limit in vhost '%s' (%d) is reached", wanted.Name, wanted.VHost, limit)
 	}
-	if err = quotas.checkQueue(wanted.Name, 1); err != nil {
-		return nil, err
-	}
-	if err = s.checkForwarding(queueNamed(wanted.VHost, wanted.Name), wanted.Arguments, "x-dead-letter-exchange"); err != nil {
+	if err = cmp.Or(quotas.checkQueue(wanted.Name, 1), forbidden); err != nil {
 		return nil, err
 	}
 	placer.placeQueue(wanted, chosen)

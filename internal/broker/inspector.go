@@ -53,8 +53,9 @@ type Inspection struct {
 	// Census is how many of the deepest keys to find.
 	Census int
 	Action Action
-	// User is who the action is for.
-	User string
+	// User is who the action is for. Voucher has their rights, unless they are a stored user's.
+	User    string
+	Voucher *auth.Voucher
 }
 
 // Findings answer an Inspection.
@@ -75,14 +76,22 @@ type Findings struct {
 // names a queue, or an exchange for its delayed messages.
 type Inspector struct {
 	tables *tables
-	users  *auth.Directory
 }
 
-// Inspect makes a call. With a User, it needs that user's permission to read. Its error is an *Error.
+// Inspect makes a call for the broker's own work. Its error is an *Error.
 func (in *Inspector) Inspect(key meta.Key, call Inspection) (Findings, error) {
+	return in.InspectAs(nil, key, call)
+}
+
+// InspectAs is Inspect with a principal's permissions, unless that is nil.
+func (in *Inspector) InspectAs(p *auth.Principal, key meta.Key, call Inspection) (Findings, error) {
 	q, err := in.tables.messagesOf(key)
-	if err == nil && call.User != "" {
-		err = in.checkUser(&call, q)
+	if err == nil && p != nil {
+		call.User = p.Name
+		err = checkUser(access{p, q.vhost}, &call, q)
+	}
+	if err == nil && p != nil && !p.IsStored() {
+		call.Voucher, err = in.vouch(access{p, q.vhost}, &call.Action)
 	}
 	if err == nil {
 		err = call.checkFor(q)
@@ -115,17 +124,36 @@ func (call *Inspection) checkFor(q *Queue) error {
 	return nil
 }
 
-func (in *Inspector) checkUser(call *Inspection, q *Queue) error {
-	reader, err := accessOfUser(in.users, call.User, q.vhost)
-	if err != nil {
-		return err
+// vouch checks where an action leads, for a user whom the queue's node does not know.
+func (in *Inspector) vouch(user access, action *Action) (*auth.Voucher, error) {
+	voucher := &auth.Voucher{Impersonator: user.principal.HasTag(auth.ImpersonatorTag), LimitsTopics: true}
+	if action.Verb != Move && action.Verb != Return && action.Verb != Replay {
+		return voucher, nil
 	}
-	if err = reader.check(auth.Read, q.resource); err != nil {
+	through := ""
+	if action.Verb == Move && action.Queue == "" {
+		through = action.Exchange
+	}
+	if x := in.tables.exchange(user.vhost, through); x != nil {
+		allows := user.topicPermission(x)
+		voucher.LimitsTopics = allows != nil
+		if allows != nil && action.HasKey && allows(auth.Write, action.RoutingKey) {
+			voucher.Keys = []string{action.RoutingKey}
+		}
+	}
+	return voucher, user.check(auth.Write, exchangeNamed(user.vhost.name, through))
+}
+
+func checkUser(reader access, call *Inspection, q *Queue) error {
+	if !reader.principal.MayEnter(q.vhost.name) && !reader.principal.IsStored() {
+		return Errorf(AccessDenied, vhostRefused, q.vhost.name, reader.principal.Name)
+	}
+	if err := reader.check(auth.Read, q.resource); err != nil {
 		return err
 	}
 	// These cannot be undone, so they take the right to delete the queue.
 	if call.Action.Verb == Erase || call.Stream.Verb == StartAt {
-		if err = reader.check(auth.Configure, q.resource); err != nil {
+		if err := reader.check(auth.Configure, q.resource); err != nil {
 			return err
 		}
 	}

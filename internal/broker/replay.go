@@ -50,7 +50,7 @@ func (a *actionRunner) runOnHistory(q *Queue, served *queue.Queue, call *Inspect
 
 // findReplayTarget checks the user's right to publish to it, as a move does.
 func (a *actionRunner) findReplayTarget(q *Queue, call *Inspection) (*Queue, error) {
-	user, err := accessOfUser(a.users, call.User, q.vhost)
+	user, err := accessOfUser(a.users, call, q.vhost)
 	if err != nil {
 		return nil, err
 	}

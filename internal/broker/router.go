@@ -89,7 +89,7 @@ type router struct {
 	// exchange has been checked at this version of the tables. Topics, unless it is nil, limits the keys on it.
 	version  uint64
 	exchange *exchange
-	topics   *auth.Permission
+	topics   auth.TopicRule
 	// key is the one that the finder's route holds for, if keyKnown is set.
 	key      []byte
 	keyKnown bool
@@ -181,7 +181,7 @@ func (r *router) checkTopics(keys [][]byte) error {
 		return nil
 	}
 	for _, key := range keys {
-		if !r.topics.Allows(auth.Write, string(key)) {
+		if !r.topics(auth.Write, string(key)) {
 			return r.access.topicRefusal(auth.Write, r.exchange, string(key))
 		}
 	}

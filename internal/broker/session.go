@@ -43,6 +43,24 @@ func (s *Session) expire() {
 	s.client.Disconnect(Errorf(Disconnected, "credential expired"))
 }
 
+// Renew takes a new token in place of the one that the session logged in with, and follows its rights from now on.
+func (s *Session) Renew(secret string) error {
+	if s.expiry == nil {
+		return nil
+	}
+	if err := s.principal.Renew(secret); err != nil {
+		s.broker.options.Logger.Warn("a new secret was refused", "user", s.principal.Name, "reason", err)
+		return Errorf(NotAdmitted, "New secret was refused by one of the backends")
+	}
+	if !s.principal.MayEnter(s.vhost.name) {
+		return Errorf(NotAdmitted, vhostRefused, s.vhost.name, s.principal.Name)
+	}
+	s.expiry.Reset(time.Until(s.principal.Expires()))
+	s.broker.tables.invalidate()
+	s.broker.sessions.reviewSession(s)
+	return nil
+}
+
 // Evict notes that the session is ending through no fault of its client's.
 // The messages that it gives back from then on come no closer to a delivery limit.
 func (s *Session) Evict() { s.evicted.Store(true) }
@@ -58,7 +76,7 @@ func (s *Session) excuse(outcome queue.Outcome) queue.Outcome {
 // OpenChannel counts a channel against the limits of the principal and the node.
 func (s *Session) OpenChannel() error {
 	b, name := s.broker, s.principal.Name
-	limit, limited := s.principal.Grants.Limit(auth.MaxChannels)
+	limit, limited := s.principal.Limit(auth.MaxChannels)
 	var elsewhere Usage
 	if limited {
 		elsewhere = b.cluster.Usage(s.vhost.name, name)

@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/warrenmq/warren/internal/auth"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 )
@@ -15,8 +16,7 @@ import (
 func TestASessionEndsWhenItsPrincipalExpires(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n, client := startNode(t, durableQueue("q")), new(recordingClient)
-		principal := n.Users.Principal("u")
-		principal.Expires = time.Now().Add(time.Minute)
+		principal := auth.NewPrincipal("u", n.Users.Principal("u"), time.Now().Add(time.Minute))
 		s, err := n.Connect(principal, "/", client)
 		check(t, err)
 		defer s.Close()

@@ -123,9 +123,12 @@ func (r *sessionRegistry) removeExclusive(s *Session, q *Queue) {
 
 // addSubscription lists one, unless its permission was taken away while it began.
 func (r *sessionRegistry) addSubscription(sub *Subscription) error {
+	s := sub.session
+	if err := s.check(auth.Read, sub.queue.resource); err != nil {
+		return err
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	s := sub.session
 	if err := s.check(auth.Read, sub.queue.resource); err != nil {
 		return err
 	}

@@ -65,6 +65,9 @@ func (l *loader) apply(s *setting) {
 }
 
 func (s *setting) set(e entry) error {
+	if s.field.shape == byName {
+		return s.field.put(e.member, e.value)
+	}
 	if s.field.shape != bySwitches {
 		return s.field.set(e.value)
 	}

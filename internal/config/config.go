@@ -28,6 +28,7 @@ type Config struct {
 	Cluster  Cluster
 	Links    Links
 	Quotas   Quotas
+	Auth     Auth
 
 	Seed Seed
 	// Definitions, if it has a path, is loaded at boot in place of Seed.
@@ -114,7 +115,7 @@ func hostname() string {
 
 func defaults() *Config {
 	return &Config{
-		NodeName: "warren@" + hostname(), LogFormat: "text", Cluster: defaultCluster(), Listen: defaultListeners(),
+		NodeName: "warren@" + hostname(), LogFormat: "text", Cluster: defaultCluster(), Listen: defaultListeners(), Auth: defaultAuth(),
 		Seed: Seed{VHost: "/", User: "guest", Password: "guest", Tags: []string{"administrator"}, Configure: ".*", Write: ".*", Read: ".*"},
 		AMQP: AMQP{
 			Heartbeat: 60, ChannelMax: 2047, FrameMax: 128 << 10, MaxMessageBytes: 128 << 20, HandshakeTimeout: 10 * time.Second,

@@ -34,6 +34,7 @@ func (l *loader) derive() {
 	l.deriveListeners()
 	l.deriveProxies()
 	l.deriveMechanisms()
+	l.deriveAuth()
 	l.deriveAlarms()
 	l.deriveCluster()
 	l.deriveShovels()

@@ -29,6 +29,8 @@ func (c *Config) Describe() string {
 // isMoot reports whether a setting has no effect, or shows in another's value.
 func (c *Config) isMoot(key string) bool {
 	switch {
+	case strings.HasPrefix(key, "auth_"), strings.HasPrefix(key, "management.oauth_"):
+		return c.Auth.isMoot(key)
 	case strings.HasSuffix(key, ".relative"), strings.HasSuffix(key, ".ip"), strings.HasSuffix(key, ".port"):
 		return true
 	case slices.Contains([]string{discoveryKey, classicNodesKey, discoveryNameKey, interfaceKey, pauseKeyPrefix + "recover", "ranch_connection_max"}, key):

@@ -1,8 +1,11 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"slices"
+	"strconv"
 )
 
 // shape is how a file spells a setting.
@@ -12,6 +15,7 @@ const (
 	single     shape = iota // key = value
 	byValue                 // key.anything = member
 	bySwitches              // key.member = true
+	byName                  // key.member = value
 )
 
 // field is a part of a Config, read from text and shown as text.
@@ -20,6 +24,8 @@ type field struct {
 	// set replaces a single value, or adds a member to a list.
 	set  func(text string) error
 	show func() []string
+	// put takes the place of set where the shape is byName.
+	put func(member, text string) error
 	// clear empties a list.
 	clear func()
 }
@@ -70,6 +76,24 @@ func list[T comparable](target *[]T, parse parser[T]) field {
 			return members
 		},
 		clear: func() { *target = nil },
+	}
+}
+
+// named is a value for each member. Those of a list with commas are numbered from 1.
+func named(target map[string]string, parse parser[string]) field {
+	return field{
+		shape: byName,
+		put: func(member, text string) (err error) {
+			target[cmp.Or(member, strconv.Itoa(len(target)+1))], err = parse(text)
+			return err
+		},
+		show: func() (members []string) {
+			for _, member := range slices.Sorted(maps.Keys(target)) {
+				members = append(members, member+": "+target[member])
+			}
+			return members
+		},
+		clear: func() { clear(target) },
 	}
 }
 

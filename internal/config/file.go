@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -26,8 +27,14 @@ var (
 	closingQuotes    = map[rune]string{'"': `"`, '\'': "'", '“': "”", '‘': "’"}
 )
 
-// line is an assignment in a file. Its value still has any quotes and comment.
-type line struct{ place, key, raw string }
+// line is an assignment in a file. Its value still has any quotes and comment, unless it is a block.
+type line struct {
+	place, key, raw string
+	isBlock         bool
+}
+
+// blockQuote ends a key's line, and then stands alone after the lines of its value.
+const blockQuote = "'''"
 
 func readText(path string) (string, error) { return textfile.Read(path, maxFileBytes) }
 
@@ -45,8 +52,9 @@ func readValue(path string) (string, error) {
 
 // splitLines returns the assignments of a file, and an error for each other line.
 func splitLines(name, content string) (lines []line, problems []error) {
-	for i, whole := range lineEnd.Split(content, -1) {
-		whole = strings.TrimSpace(whole)
+	all := lineEnd.Split(content, -1)
+	for i := 0; i < len(all); i++ {
+		whole := strings.TrimSpace(all[i])
 		if whole == "" || whole[0] == '#' && !strings.ContainsRune(whole, 0) {
 			continue
 		}
@@ -62,8 +70,15 @@ func splitLines(name, content string) (lines []line, problems []error) {
 			return lines, append(problems, fmt.Errorf("%s: want key = value, as in rabbitmq.conf; Erlang terms and [sections] are not read", place))
 		case !assigns || !keySyntax.MatchString(key) || utf8.RuneCountInString(key) > maxKeyLength:
 			problems = append(problems, fmt.Errorf("%s: want key = value, or a comment that starts with #", place))
+		case strings.TrimSpace(raw) == blockQuote:
+			length := slices.IndexFunc(all[i+1:], func(text string) bool { return strings.TrimSpace(text) == blockQuote })
+			if length < 0 {
+				return lines, append(problems, fmt.Errorf("%s: no line with %s alone ends the value", place, blockQuote))
+			}
+			lines = append(lines, line{place, key, strings.TrimSpace(strings.Join(all[i+1:][:length], "\n")), true})
+			i += length + 1
 		default:
-			lines = append(lines, line{place, key, raw})
+			lines = append(lines, line{place: place, key: key, raw: raw})
 		}
 	}
 	return lines, problems

@@ -15,18 +15,17 @@ type guard struct {
 	harmless []string
 }
 
-var internalBackend = []string{"internal", "rabbit_auth_backend_internal"}
-
 var guards = slices.Concat([]guard{
-	{"auth_backends.*", internalBackend}, {"http_dispatch.auth_backends.*", internalBackend},
-	{"auth_ldap.*", nil}, {"auth_oauth2.*", nil}, {"auth_http.*", nil}, {"auth_cache.*", nil}, {"trust_store.*", nil},
+	{"http_dispatch.auth_backends.*", []string{"internal", "rabbit_auth_backend_internal"}}, {"trust_store.*", nil},
+	{"auth_oauth2.oauth_providers.*", nil}, {"auth_oauth2.default_oauth_provider", nil}, {"auth_oauth2.resource_servers.*", nil},
+	{"auth_oauth2.resource_server_type", nil}, {"auth_oauth2.discovery_endpoint_params.*", nil}, {"auth_oauth2.https.crl_check", []string{"false"}},
 	{"credential_validator.*", []string{"rabbit_credential_validator_accept_everything"}},
 	{"password_hashing_module", []string{"rabbit_password_hashing_sha256"}},
 	{"definitions.import_backend", []string{"local_filesystem", "local", "rabbit_definitions_import_local_filesystem"}},
 	{"definitions.https.url", nil},
-	{"management.oauth_*", []string{"false"}},
+	{"management.oauth_response_type", []string{"code"}}, {"management.oauth_initiated_logon_type", []string{"sp_initiated"}},
+	{"management.oauth_resource_servers.*", nil}, {"management.oauth_metadata_url", nil},
 	{"management.enable_uaa", []string{"false"}}, {"management.uaa_*", nil},
-	{"management.disable_basic_auth", []string{"false"}},
 	{"management.restrictions.*", []string{"false"}},
 	{"management.headers.content_type_options", []string{"nosniff"}},
 	{"management.listener.ssl", []string{"false"}},
@@ -38,7 +37,7 @@ var guards = slices.Concat([]guard{
 	{"deprecated_features.permit.transient_nonexcl_queues", []string{"true"}},
 	{groupSizeKey, []string{"3", "2", "1"}}, {targetSizeKey, []string{"3", "2", "1"}},
 	{"shovel.operating_mode", []string{"standard"}}, {predeclaredKey, []string{"false"}},
-}, tlsGuards("ssl_options."), tlsGuards("management.ssl."))
+}, tlsGuards("ssl_options."), tlsGuards("management.ssl."), tlsGuards("auth_ldap.ssl_options."), tlsGuards("auth_http.ssl_options."))
 
 const (
 	predeclaredKey = "shovel.topology.predeclared"
@@ -70,6 +69,8 @@ var inapplicable = slices.Concat(
 		reverse_dns_lookups runtime_parameters.limits.federation session_max_per_connection shovel.* socket_writer.* ssl_allow_poodle_attack
 		ssl_options stomp.* stream.* sysmon_handler.* tcp_listen_options* tracing.*
 		vhost_restart_strategy vm_memory_calculation_strategy vm_memory_high_watermark_paging_ratio web_mqtt.* web_stomp.*`),
+	keys("auth_", "cache.cache_module http.connection_timeout ldap.idle_timeout ldap.log oauth2.default_key oauth2.end_session_endpoint"),
+	keys("auth_oauth2.https.", clientTuning), keys("auth_ldap.ssl_options.", clientTuning), keys("auth_http.ssl_options.", clientTuning),
 	keys("definitions.", "hashing.algorithm tls.*"),
 	keys("log.", `
 		channel.* connection.* console console.color_esc_seqs.* console.formatter.* console.stdio console.use_colors
@@ -91,8 +92,9 @@ var setElsewhere = map[string]string{
 }
 
 const (
-	httpTuning = "backlog compress idle_timeout inactivity_timeout max_keepalive request_timeout shutdown_timeout"
-	tlsTuning  = `bypass_pem_cache client_renegotiation dh dhfile honor_cipher_order honor_ecc_order log_alert log_level
+	httpTuning   = "backlog compress idle_timeout inactivity_timeout max_keepalive request_timeout shutdown_timeout"
+	clientTuning = "depth fail_if_no_peer_cert hostname_verification versions.*"
+	tlsTuning    = `bypass_pem_cache client_renegotiation dh dhfile honor_cipher_order honor_ecc_order log_alert log_level
 		password reuse_sessions secure_renegotiate`
 )
 
@@ -111,6 +113,7 @@ func matches(pattern, key string) bool {
 
 // judgeForeign deals with a key that is no setting of Warren's. Its value may be a secret.
 func (l *loader) judgeForeign(line line) {
+	l.apiIsInternal = l.apiIsInternal || strings.HasPrefix(line.key, "http_dispatch.auth_backends.")
 	at := slices.IndexFunc(guards, func(g guard) bool { return matches(g.pattern, line.key) })
 	switch {
 	case at >= 0 && !l.isHarmless(line, guards[at]):

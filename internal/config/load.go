@@ -47,7 +47,9 @@ type loader struct {
 	shovels     map[string]shovelLines
 	// erlangFiles are those beside the configuration that Warren cannot read.
 	erlangFiles []string
-	problems    []error
+	// apiIsInternal says that a file keeps the API to the stored users.
+	apiIsInternal bool
+	problems      []error
 }
 
 // Load reads and checks the settings. Its error has a line for each mistake.
@@ -134,6 +136,9 @@ func (l *loader) read(name, content string) {
 }
 
 func (l *loader) valueOf(line line, secret bool) (string, error) {
+	if line.isBlock {
+		return line.raw, nil
+	}
 	value, err := unquote(line.raw, secret)
 	if err != nil {
 		return "", err

@@ -40,7 +40,7 @@ func (s *setting) fallbackVariable() string {
 type table []*setting
 
 func newTable(c *Config) table {
-	return slices.Concat(nodeSettings(c), listenerSettings(&c.Listen), accessSettings(c), protocolSettings(c), httpSettings(&c.HTTP),
+	return slices.Concat(nodeSettings(c), listenerSettings(&c.Listen), accessSettings(c), authSettings(&c.Auth), protocolSettings(c), httpSettings(&c.HTTP),
 		resourceSettings(&c.Broker), quotaSettings(&c.Quotas), clusterSettings(c), linkSettings(c), c.VHostDefaults.settings(),
 		tlsSettings("ssl_options.", &c.Listen.AMQPTLS), tlsSettings("management.ssl.", &c.Listen.HTTPTLS))
 }

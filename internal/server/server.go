@@ -52,7 +52,8 @@ type Server struct {
 func Start(ctx context.Context, c *config.Config, version string, logger *slog.Logger) (*Server, error) {
 	s := &Server{logger: logger}
 	links, err := linkOptions(&c.Links)
-	if err = errors.Join(err, vhostDefaults(c.VHostDefaults).check()); err != nil {
+	backends, loginErr := newLogins(&c.Auth, logger)
+	if err = errors.Join(err, loginErr, vhostDefaults(c.VHostDefaults).check()); err != nil {
 		return nil, err
 	}
 	services, err := servicesOf(c, logger)
@@ -79,11 +80,12 @@ func Start(ctx context.Context, c *config.Config, version string, logger *slog.L
 	for _, refused := range s.broker.Definitions.RefusedPatterns() {
 		logger.Error("a stored pattern matches nothing until it is set again", "reason", refused)
 	}
-	options := amqpOptions(&c.AMQP)
-	options.Logger, options.Version = logger, version
+	options, chain := amqpOptions(&c.AMQP), backends.chain(s.broker.Users)
+	options.Logger, options.Version, options.Logins = logger, version, chain
 	s.amqp = amqp.NewServer(s.broker, options)
 	api := apiOptions(c)
 	api.Version, api.Logger, api.NodeName = version, logger, name
+	api.Logins, api.SignOn, api.NoPasswords = chain, backends.signOn, c.Auth.NoHTTPPasswords
 	if s.cluster != nil {
 		api.Cluster, api.Replication = s.cluster.Admin(), s.cluster.ReplicaAdmin()
 	}
@@ -109,7 +111,8 @@ func Start(ctx context.Context, c *config.Config, version string, logger *slog.L
 func Check(c *config.Config) error {
 	_, tlsErr := servicesOf(c, slog.New(slog.DiscardHandler))
 	_, linkErr := linkOptions(&c.Links)
-	return errors.Join(tlsErr, linkErr, vhostDefaults(c.VHostDefaults).check(), checkCookie(c))
+	_, loginErr := newLogins(&c.Auth, slog.New(slog.DiscardHandler))
+	return errors.Join(tlsErr, linkErr, loginErr, vhostDefaults(c.VHostDefaults).check(), checkCookie(c))
 }
 
 func (s *Server) openBroker(ctx context.Context, c *config.Config, links link.Options) (b *broker.Broker, err error) {

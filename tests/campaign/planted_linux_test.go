@@ -55,8 +55,8 @@ var plantedRepeats = []plantedBug{
 		func (t queueTarget) ID() segment.LogID {`,
 	}}},
 	{"forgetting the targets that have a message", func(r *run) { r.kill(r.machines...) }, []patch{{
-		"internal/queue/fsm/machine.go", "doomed := state.allDoomed()",
-		`doomed := state.allDoomed(); if faulty.Planted("forgetting the targets that have a message") { clear(state.copied) }`,
+		"internal/queue/fsm/machine.go", "doomed := state.doomed.all()",
+		`doomed := state.doomed.all(); if faulty.Planted("forgetting the targets that have a message") { clear(state.copied) }`,
 	}}},
 }
 

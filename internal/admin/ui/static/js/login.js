@@ -2,6 +2,7 @@
 import { get } from './core/api.js';
 import { h } from './core/dom.js';
 import { authorization, forget, remember, session, watchExpiry } from './core/session.js';
+import { beginSignOn, loginOptions } from './core/sign-on.js';
 import { field } from './widgets/fields.js';
 
 /** @returns {Promise<string>} Why the stored login does not work, or "". */
@@ -18,17 +19,24 @@ async function identify() {
 
 /** Resolves once a user is logged in. @returns {Promise<void>} */
 export async function logIn() {
-  if (authorization() && !(await identify())) return;
-  const problem = h('p.problem', { role: 'alert' });
+  const refusal = authorization() ? await identify() : undefined;
+  if (refusal === '') return;
+  const offered = await loginOptions();
+  const problem = h('p.problem', { role: 'alert' }, offered.sign_on ? refusal : undefined);
+  const signOn = h('button', { type: 'button' }, 'Log in with single sign-on');
+  signOn.onclick = () => beginSignOn().catch((error) => {
+    problem.textContent = error.message;
+  });
   const form = h('form.card', {},
     h('img', { src: 'logo.svg', alt: '', width: 48, height: 48 }),
     h('h1', {}, 'Log in to Warren'),
-    field('Username', 'username', { required: true, autocomplete: 'username' }),
-    field('Password', 'password', { type: 'password', autocomplete: 'current-password' }),
+    offered.passwords && field('Username', 'username', { required: true, autocomplete: 'username' }),
+    offered.passwords && field('Password', 'password', { type: 'password', autocomplete: 'current-password' }),
     problem,
-    h('button.primary', {}, 'Log in'));
+    offered.passwords && h('button.primary', {}, 'Log in'),
+    offered.sign_on && signOn);
   document.body.replaceChildren(h('main.login', {}, form));
-  form.elements.username.focus();
+  form.elements[0].focus();
   await new Promise((resolve) => {
     form.onsubmit = async (event) => {
       event.preventDefault();

@@ -14,7 +14,15 @@ export const authorization = () => sessionStorage.getItem(storageKey);
 /** @param {string} name @param {string} password @returns {void} */
 export function remember(name, password) {
   const bytes = new TextEncoder().encode(`${name}:${password}`);
-  sessionStorage.setItem(storageKey, `Basic ${btoa(String.fromCharCode(...bytes))}`);
+  store(`Basic ${btoa(String.fromCharCode(...bytes))}`);
+}
+
+/** @param {string} token @returns {void} */
+export const rememberToken = (token) => store(`Bearer ${token}`);
+
+/** @param {string} header @returns {void} */
+function store(header) {
+  sessionStorage.setItem(storageKey, header);
   sessionStorage.setItem(startKey, Date.now());
 }
 

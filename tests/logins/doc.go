@@ -1,0 +1,2 @@
+// Package logins tests OAuth 2, LDAP and the HTTP backend on whole nodes.
+package logins
