@@ -36,6 +36,7 @@ type channel struct {
 
 func newChannel(c *connection, number uint16) *channel {
 	options, toBroker := &c.server.options, c.session.NewPublisher()
+	toBroker.Channel = number
 	ch := &channel{conn: c, number: number}
 	ch.out = channelOutput{shared: &c.out, number: number, frameMax: c.terms.frameMax, meter: toBroker.Meter()}
 	ch.declarer = declarer{session: c.session, out: &ch.out}

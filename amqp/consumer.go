@@ -92,6 +92,7 @@ func (c *consumer) Deliver(deliveries []queue.Delivery) {
 	if c.noAck {
 		event = stats.DeliverNoAck
 	}
+	c.set.session.TraceDeliveries(out.number, c.queue, deliveries...)
 	out.meter.Count(c.queue, event, len(deliveries))
 	out.meter.Count(c.queue, stats.Redeliver, redelivered)
 	if c.rank != nil {
@@ -128,6 +129,7 @@ func (c *consumer) deliverGet(d *queue.Delivery, left int) {
 	if c.noAck {
 		event = stats.GetNoAck
 	}
+	c.set.session.TraceDeliveries(out.number, c.queue, *d)
 	out.meter.Count(c.queue, event, 1)
 	if d.Redelivered {
 		out.meter.Count(c.queue, stats.Redeliver, 1)

@@ -65,6 +65,7 @@ func (s *consumerSet) consume(m *wire.BasicConsume, queueNamed func(string) (str
 		s.out.send(&wire.BasicConsumeOk{ConsumerTag: c.tag})
 	}
 	if c.subscription != nil {
+		c.announce("consumer.created")
 		c.subscription.Start(c.prefetch)
 	}
 	return nil
@@ -100,6 +101,7 @@ func (s *consumerSet) cancel(tag string) {
 	s.out.shared.locked(func() { delete(s.byTag, tag) })
 	if c.subscription != nil {
 		c.subscription.Cancel()
+		c.announce("consumer.deleted")
 	} else {
 		s.replies.StopReplies()
 	}

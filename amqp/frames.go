@@ -175,6 +175,7 @@ func (c *connection) openChannel(frame wire.Frame) error {
 	ch := newChannel(c, frame.Channel)
 	c.out.locked(func() { c.channels[ch.number] = ch })
 	c.server.churn.channelsOpened.Add(1)
+	c.announceChannel("channel.created", ch.number)
 	ch.out.send(&wire.ChannelOpenOk{})
 	return nil
 }
@@ -185,6 +186,7 @@ func (c *connection) removeChannel(ch *channel) {
 	c.server.churn.channelsClosed.Add(1)
 	c.last = nil
 	c.session.CloseChannel()
+	c.announceChannel("channel.closed", ch.number)
 }
 
 // markDirty has a channel flushed at the end of the present read.

@@ -141,7 +141,12 @@ func (h handshake) authenticate(started *wire.ConnectionStartOk, from origin) (*
 	_, claimsRemote := started.ClientProperties.Get(broker.RemoteClientProperty)
 	credentials.Loopback = from.loopback && !claimsRemote
 	credentials.Address, _, _ = net.SplitHostPort(h.conn.transport.peer) // It stays empty if there is none.
-	return s.options.Logins.Authenticate(credentials)
+	principal, err := s.options.Logins.Authenticate(credentials)
+	if err == nil {
+		credentials.User = principal.Name
+	}
+	s.announceLogin(h.conn.describe(started, credentials.User, ""), err)
+	return principal, err
 }
 
 // credentialsOf reads the response of a SASL mechanism.
@@ -202,9 +207,8 @@ func (h handshake) open(started *wire.ConnectionStartOk, principal *auth.Princip
 	if c.session, err = c.server.broker.Connect(principal, request.VirtualHost, c); err != nil {
 		return err
 	}
-	c.list(started, principal.Name, request.VirtualHost)
+	c.list(c.describe(started, principal.Name, request.VirtualHost))
 	c.out.send(0, &wire.ConnectionOpenOk{})
-	c.log().Debug("connection opened", "user", principal.Name, "vhost", request.VirtualHost)
 	return nil
 }
 

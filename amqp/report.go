@@ -23,7 +23,7 @@ import (
 type churn struct{ connectionsOpened, connectionsClosed, channelsOpened, channelsClosed atomic.Uint64 }
 
 // list shows observers a connection that has opened.
-func (c *connection) list(started *wire.ConnectionStartOk, user, vhost string) {
+func (c *connection) describe(started *wire.ConnectionStartOk, user, vhost string) *stats.Connection {
 	peer, _, _ := strings.Cut(c.transport.peer, " via ")
 	local := c.transport.raw.LocalAddr().String()
 	d := &stats.Connection{
@@ -36,12 +36,25 @@ func (c *connection) list(started *wire.ConnectionStartOk, user, vhost string) {
 	if secured, ok := c.transport.socket.(*tls.Conn); ok {
 		d.TLS = describeTLS(secured.ConnectionState())
 	}
+	return d
+}
+
+// list shows an open connection to operators.
+func (c *connection) list(d *stats.Connection) {
+	audit := c.log().With("user", d.User, "vhost", d.VHost, "connection_name", clientName(d))
+	audit.Info("logged in")
+	c.session.AuditAs(audit)
 	c.server.churn.connectionsOpened.Add(1)
 	c.transport.session.Store(c.session)
 	c.description.Store(d)
+	c.announce("connection.created")
 }
 
 func (c *connection) unlist() {
+	for number := range c.channels {
+		c.announceChannel("channel.closed", number)
+	}
+	c.announce("connection.closed")
 	c.description.Store(nil)
 	c.transport.session.Store(nil)
 	c.server.churn.connectionsClosed.Add(1)

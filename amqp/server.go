@@ -135,10 +135,26 @@ func (s *Server) start(c *connection, l *Listener) {
 }
 
 func (s *Server) checkRoom() error {
+	if errors.Is(s.broker.InService(), broker.ErrDrained) {
+		return broker.ErrDrained
+	}
 	if limit := s.options.MaxConnections; limit > 0 && s.occupied.Load() > int64(limit) {
 		return wire.Errorf(wire.NotAllowed, "connection refused: node connection limit (%d) is reached", limit)
 	}
 	return nil
+}
+
+// DisconnectAll tells every client why it is being disconnected, and returns how many are still there.
+func (s *Server) DisconnectAll(reason *broker.Error) (left int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for c := range s.connections {
+		if c.description.Load() != nil {
+			c.Disconnect(reason)
+			left++
+		}
+	}
+	return left
 }
 
 // Shutdown stops accepting, tells every client why it is being disconnected,

@@ -4,14 +4,24 @@ package main
 import (
 	"fmt"
 	"os"
+	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/warrenmq/warren/internal/cli"
+	"github.com/warrenmq/warren/internal/rabbitctl"
 )
 
 func main() {
-	if err := newRootCommand().Execute(); err != nil {
+	root := newRootCommand()
+	switch name := filepath.Base(os.Args[0]); {
+	case name == "rabbitmq-server":
+		root.SetArgs(append([]string{"serve"}, os.Args[1:]...))
+	case slices.Contains(rabbitctl.Programs, name):
+		os.Exit(rabbitctl.Run(name, os.Args[1:], rabbitctl.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}, cli.DialLocal))
+	}
+	if err := root.Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, "warren:", err)
 		os.Exit(cli.ExitCode(err))
 	}

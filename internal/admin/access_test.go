@@ -59,7 +59,7 @@ var grants = map[grant]string{
 	{own: "policymaker"}: `DELETE shovels/vhost/{vhost}/{name}, GET policies/{vhost}/{name}, PUT policies/{vhost}/{name}, DELETE policies/{vhost}/{name},
 		GET parameters/{component}/{vhost}, GET parameters/{component}/{vhost}/{name},
 		PUT parameters/{component}/{vhost}/{name}, DELETE parameters/{component}/{vhost}/{name}`,
-	{}: `GET /debug/pprof, GET backup, POST backup, PUT cluster-name, PUT feature-flags/{name}/enable, GET auth/hash_password/{name},
+	{}: `POST maintenance/drain, POST maintenance/revive, POST replicas/{vhost}/{name}/move, GET /debug/pprof, GET backup, POST backup, PUT cluster-name, PUT feature-flags/{name}/enable, GET auth/hash_password/{name},
 		DELETE connections/username/{user}, DELETE connections/{name},
 		DELETE cluster/nodes/{name}, POST cluster/nodes/{name}/forget, PUT cluster/nodes/{name}/type,
 		POST replicas/{vhost}/{name}/leader, POST replicas/{vhost}/{name}/recover, POST queues/{vhost}/{name}/actions,

@@ -13,6 +13,8 @@ import (
 // The routes are functions of a call, in one file for each kind of resource.
 type call struct {
 	*handler
+	// broker acts as the user, once they have logged in.
+	broker   *broker.Broker
 	request  *http.Request
 	query    query
 	response response
@@ -32,11 +34,12 @@ func (c *call) serve() error {
 	if err = authenticate(c); err != nil {
 		return err
 	}
+	c.broker = c.broker.As(c.rights.principal.Name)
 	if err = route.rule(c); err != nil {
 		return err
 	}
 	if err = route.serve(c); err == nil && route.method != http.MethodGet {
-		c.options.Logger.Info("changed through the API", "user", c.rights.principal.Name, "method", route.method, "path", c.request.URL.EscapedPath())
+		c.options.Logger.Info("changed through the API", "client", c.request.RemoteAddr, "user", c.rights.principal.Name, "method", route.method, "path", c.request.URL.EscapedPath())
 	}
 	return err
 }

@@ -49,8 +49,10 @@ func checkAliveness(c *call) error {
 // checkServing also checks the vhosts, which are up whenever their node serves.
 func checkServing(c *call) error { return c.response.answerCheck(healthOf(c.broker.Serving())) }
 
+func checkInService(c *call) error { return c.response.answerCheck(healthOf(c.broker.InService())) }
+
 func checkReady(c *call) error {
-	if err := c.broker.Serving(); err != nil {
+	if err := c.broker.InService(); err != nil {
 		return c.response.answerCheck(healthOf(err))
 	}
 	if !slices.ContainsFunc(ownNode(c).Listeners, func(l stats.Listener) bool { return strings.HasPrefix(l.Protocol, "amqp") }) {

@@ -9,8 +9,10 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net"
 	"net/http"
 	"net/url"
+	"path/filepath"
 	"strconv"
 	"strings"
 )
@@ -43,6 +45,21 @@ func NewClient(address, user, password string) (*Client, error) {
 	// Following a redirect would turn a PUT into a GET, and report success.
 	c.http.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	return c, nil
+}
+
+// ControlSocket is where the node with a data directory serves the API to that directory's owner.
+func ControlSocket(dataDir string) string { return filepath.Join(dataDir, "control", "api.sock") }
+
+// DialControl returns a client of that socket, or why it cannot be opened.
+func DialControl(dataDir string) (*Client, error) {
+	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", ControlSocket(dataDir))
+	}
+	socket, err := dial(context.Background(), "", "")
+	if err != nil {
+		return nil, err
+	}
+	return &Client{base: "http://localhost", http: http.Client{Transport: &http.Transport{DialContext: dial}}}, socket.Close()
 }
 
 // Address is the API's, without credentials.

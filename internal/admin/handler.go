@@ -33,6 +33,8 @@ type Options struct {
 	RestartLink func(context.Context, stats.LinkID) bool
 	// PrepareDiscard is link.Manager's. It may be nil.
 	PrepareDiscard func(meta.Key) func(context.Context) error
+	// Maintenance may be nil.
+	Maintenance Maintenance
 	// Metrics serves /metrics, and Profiles /debug/pprof/. Either may be nil.
 	Metrics, Profiles http.Handler
 
@@ -46,6 +48,8 @@ type Options struct {
 	// SignOn, unless nil, lets the web UI log in through an identity provider.
 	SignOn SignOn
 
+	// PathPrefix comes before every path but those of the probes.
+	PathPrefix string
 	// Headers are sent with every answer. A content security policy among them applies as well as Warren's own.
 	Headers map[string]string
 	// MaxBodyBytes lowers the routes' own limits, and SessionMinutes ends a login to the web UI. Zero does neither.
@@ -78,7 +82,8 @@ func NewHandler(b *broker.Broker, options Options) http.Handler {
 	if options.Certificates == nil {
 		options.Certificates = func() []Certificate { return nil }
 	}
-	return &handler{broker: b, options: options, pages: ui.Handler(), origins: http.NewCrossOriginProtection()}
+	h := &handler{broker: b, options: options, pages: ui.Handler(), origins: http.NewCrossOriginProtection()}
+	return WithProbes(b, withPrefix(options.PathPrefix, h))
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -95,7 +100,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	header.Set("Cache-Control", "no-store")
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Add("Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'")
-	c := &call{handler: h, request: r, query: query{r.URL.Query()}, response: response{w}}
+	c := &call{handler: h, broker: h.broker, request: r, query: query{r.URL.Query()}, response: response{w}}
 	serve := (*call).serve
 	if open != nil {
 		serve = open

@@ -42,6 +42,7 @@ func (n loneNode) SetType(name string, _ bool) error           { return n.refuse
 func (n loneNode) AddReplica(_ meta.Key, name string) error    { return n.refuse(name) }
 func (n loneNode) RemoveReplica(_ meta.Key, name string) error { return n.refuse(name) }
 func (n loneNode) MoveLeader(_ meta.Key, name string) error    { return n.refuse(name) }
+func (n loneNode) MoveQueue(_ meta.Key, name string) error     { return n.refuse(name) }
 func (n loneNode) RecoverQueue(_ meta.Key, name string) error  { return n.refuse(name) }
 
 func (n loneNode) refuse(name string) error {

@@ -20,6 +20,7 @@ type Replication interface {
 	RemoveReplica(key meta.Key, node string) error
 	Rebalance() (moved int, err error)
 	MoveLeader(key meta.Key, node string) error
+	MoveQueue(key meta.Key, node string) error
 	RecoverQueue(key meta.Key, node string) error
 }
 

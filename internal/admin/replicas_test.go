@@ -63,6 +63,10 @@ func (r *recordedReplication) MoveLeader(key meta.Key, node string) error {
 	return r.note("lead", shortKey(key), node)
 }
 
+func (r *recordedReplication) MoveQueue(key meta.Key, node string) error {
+	return r.note("move", shortKey(key), node)
+}
+
 func (r *recordedReplication) RecoverQueue(key meta.Key, node string) error {
 	return r.note("recover", shortKey(key), node)
 }

@@ -75,7 +75,7 @@ var routes = []route{
 	{"GET", "health/checks/port-listener/{name}", anyTag, checkPort},
 	{"GET", "health/checks/protocol-listener/{name}", anyTag, checkProtocols},
 	{"GET", "health/checks/virtual-hosts", anyTag, checkServing},
-	{"GET", "health/checks/is-in-service", anyTag, checkServing},
+	{"GET", "health/checks/is-in-service", anyTag, checkInService},
 	{"GET", "health/checks/ready-to-serve-clients", anyTag, checkReady},
 	{"GET", "health/checks/below-node-connection-limit", anyTag, checkConnectionLimit},
 	{"GET", "health/checks/metadata-store/initialized", anyTag, checkMetadata},
@@ -140,6 +140,9 @@ var routes = []route{
 	{"DELETE", "queues/quorum/{vhost}/{name}/replicas/delete", administrator, onChosenNode(Replication.RemoveReplica, "node")},
 	{"POST", "queues/quorum/replicas/on/{name}/grow", administrator, growQueues},
 	{"DELETE", "queues/quorum/replicas/on/{name}/shrink", administrator, shrinkQueues},
+	{"POST", "replicas/{vhost}/{name}/move", administrator, onChosenNode(Replication.MoveQueue, "node")},
+	{"POST", "maintenance/drain", administrator, drainNode},
+	{"POST", "maintenance/revive", administrator, reviveNode},
 	{"POST", "rebalance/queues", administrator, rebalanceQueues},
 
 	{"GET", "definitions", administrator, exportDefinitions},

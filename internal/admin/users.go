@@ -18,6 +18,8 @@ type Identity struct {
 
 func whoami(c *call) error {
 	p := c.rights.principal
+	// Each request has a password, so the one with which the web UI and other tools begin stands for their login.
+	c.options.Logger.Info("logged in to the API", "client", c.request.RemoteAddr, "user", p.Name)
 	return reply(c.response, http.StatusOK, Identity{definitions.Text(p.Name), p.Tags(), p.IsStored(), c.options.SessionMinutes})
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"reflect"
 
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/definitions"
@@ -39,7 +40,7 @@ func findVHosts(c *call) (rows []VHost) {
 			effective := *v
 			effective.DefaultQueueType = cmp.Or(v.DefaultQueueType, c.broker.Definitions.DefaultQueueType())
 			rows = append(rows, VHost{
-				VHost: definitions.VHostOf(&effective), Protected: v.Protected, ClusterState: states, Depth: depthOf(&s.Depth),
+				VHost: definitions.VHostOf(&effective), Protected: v.Protected, Tracing: c.broker.IsTracing(s.Name), ClusterState: states, Depth: depthOf(&s.Depth),
 				Traffic: trafficOf(s.ReceivedBytes, s.SentBytes), MessageStats: messageStatsOf(&s.Messages),
 			})
 		}
@@ -63,10 +64,24 @@ func startVHost(c *call) error {
 }
 
 // putVHost gives a new virtual host's creator every permission in it, as RabbitMQ does. It never lifts a protection.
+// Tracing is the part of a virtual host that is this node's alone, and is not stored.
+type Tracing struct {
+	On *bool `json:"tracing"`
+}
+
 func putVHost(c *call) error {
-	entry, err := readObject[definitions.VHost](c)
+	entry, err := readObject[struct {
+		definitions.VHost
+		Tracing
+	}](c)
 	if err != nil {
 		return err
+	}
+	if entry.On != nil {
+		defer c.broker.SetTracing(c.path.vhost, *entry.On)
+		if !c.vhostMissing() && reflect.ValueOf(entry.VHost).IsZero() {
+			return c.response.noContent() // A body with nothing else leaves the rest as it is.
+		}
 	}
 	entry.Name = definitions.Text(c.path.vhost)
 	vhost := entry.Entity()

@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"log/slog"
+
 	"github.com/warrenmq/warren/internal/auth"
 	"github.com/warrenmq/warren/internal/meta"
 )
@@ -38,12 +40,21 @@ func (s *Session) changeBinding(op meta.Op, binding *meta.Binding) error {
 	}
 	m := s.broker.metadata
 	var durable bool
-	err := m.submit(func() (changes []meta.Change, err error) {
+	var changes []meta.Change
+	err := m.submit(func() (_ []meta.Change, err error) {
 		changes, durable, err = s.planBinding(op, binding)
 		return changes, err
 	}, nil)
 	if err == nil && durable {
 		err = m.awaitDurable()
+	}
+	switch {
+	case err != nil || len(changes) == 0:
+	case op == meta.Declare:
+		s.announceChange(nil, binding)
+	default:
+		s.logDeletion("deleted a binding", destination, slog.String("source", source.name), slog.String("key", binding.RoutingKey))
+		s.announceChange(binding, nil)
 	}
 	return source.explain(err)
 }

@@ -63,6 +63,10 @@ func (b *Broker) boot() error {
 	b.life.start(newRejoiner(b.life, logs, b.tables, b.cluster, b.options.Logger).run)
 	b.janitor.wake() // After a crash the metadata is due a checkpoint.
 	b.shareClusterName()
+	if b.Events.Wanted() {
+		_ = b.Events.declareExchange(b.Definitions) // This is for the first clients. The next try logs any error.
+		b.life.start(func() { b.Events.keepExchange(b.life, b.Definitions, b.options.Logger) })
+	}
 	return nil
 }
 
@@ -78,7 +82,8 @@ func (b *Broker) assemble(store *meta.Store, logs *msglog.Store, stored []segmen
 	b.metadata = newMetadata(store, b.cluster, logger)
 	b.verifier = &routeVerifier{tables: b.tables, cluster: b.cluster, life: b.life}
 	b.alarms = newAlarms(options, b.life, b.disk, b.cluster, b.sessions)
-	b.deleter = newQueueDeleter(b.life, b.metadata, logger)
+	b.Events = &Events{vhost: options.EventVHost, node: options.NodeName, tables: b.tables, sender: newNoticeSender(b.life, b.tables, logger)}
+	b.deleter = newQueueDeleter(b.life, b.metadata, b.Events, logger)
 	b.copies = &localCopies{
 		disk: b.disk, logs: logs, reconciler: b.reconciler, deleter: b.deleter, logger: logger,
 		actions: &actionRunner{tables: b.tables, users: b.Users, verifier: b.verifier},
@@ -88,7 +93,7 @@ func (b *Broker) assemble(store *meta.Store, logs *msglog.Store, stored []segmen
 		life: b.life, metadata: b.metadata, copies: b.copies, reconciler: b.reconciler, deleter: b.deleter, logger: logger,
 		woken: make(chan struct{}, 1),
 	}
-	b.Definitions = newDefinitions(options, b.metadata, b.tables, b.reconciler)
+	b.Definitions = newDefinitions(options, b.metadata, b.tables, b.reconciler, b.Events)
 	b.Inspector = &Inspector{tables: b.tables}
 	b.Reporter = &Reporter{
 		tables: b.tables, disk: b.disk, logs: logs, alarms: b.alarms, reconciler: b.reconciler, copies: b.copies, surveyed: make(chan struct{}),
@@ -166,7 +171,7 @@ func (b *Broker) seed(store *meta.Store) error {
 	if err != nil || seeded {
 		return err
 	}
-	definitions := newDefinitions(&b.options, own, b.tables, b.reconciler)
+	definitions := newDefinitions(&b.options, own, b.tables, b.reconciler, new(Events))
 	return definitions.Define(append([]meta.Entity{id}, b.options.FirstBoot...)...)
 }
 

@@ -50,6 +50,8 @@ type Options struct {
 	QueueLocator string
 	// ClusterName applies until one is stored. A cluster's member stores it as it boots.
 	ClusterName string
+	// EventVHost, unless it is empty, has the event exchange. Events and traces name the node as NodeName.
+	EventVHost, NodeName string
 }
 
 // Broker is one node. It starts and stops the parts, and opens sessions on them.
@@ -58,6 +60,7 @@ type Broker struct {
 	Users       *auth.Directory
 	Inspector   *Inspector
 	Reporter    *Reporter
+	Events      *Events
 
 	options    Options
 	life       *lifetime
@@ -99,6 +102,13 @@ func Open(options Options) (*Broker, error) {
 	return b, nil
 }
 
+// As returns the same broker, whose events say that a user has made its changes to the definitions.
+func (b *Broker) As(user string) *Broker {
+	view, definitions := *b, *b.Definitions
+	view.Definitions, definitions.user = &definitions, user
+	return &view
+}
+
 // BeginStop tells the broker that its clients are about to be disconnected, so
 // that losing its consumers does not delete an auto-delete queue.
 func (b *Broker) BeginStop() { b.life.stopping.Store(true) }
@@ -130,6 +140,20 @@ func (b *Broker) Serving() error {
 		return errPaused
 	}
 	return nil
+}
+
+// ErrDrained is why a node that is in maintenance takes no clients.
+var ErrDrained = Errorf(Disconnected, "Node was put into maintenance mode")
+
+// SetDrained begins or ends maintenance.
+func (b *Broker) SetDrained(drained bool) { b.life.drained.Store(drained) }
+
+// InService is Serving that also fails during maintenance, when operators and links are still served.
+func (b *Broker) InService() error {
+	if b.life.drained.Load() {
+		return ErrDrained
+	}
+	return b.Serving()
 }
 
 // Alarm returns why publishers are blocked, in RabbitMQ's words, or nothing.

@@ -20,6 +20,14 @@ type NamedClient interface {
 	Name() string
 }
 
+// ClientName is that of the session's client, if it has one.
+func (s *Session) ClientName() string {
+	if named, hasName := s.client.(NamedClient); hasName {
+		return named.Name()
+	}
+	return ""
+}
+
 // noClient stands behind a session that has no connection.
 type noClient struct{}
 

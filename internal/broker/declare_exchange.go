@@ -40,9 +40,13 @@ func (s *Session) DeclareExchange(d ExchangeDeclaration) error {
 		return err
 	}
 	var x *exchange
+	var changes []meta.Change
 	forbidden := s.checkForwarding(r, wanted.Arguments, "alternate-exchange")
 	err := b.metadata.submit(
-		func() ([]meta.Change, error) { return s.planExchange(r, wanted, forbidden) },
+		func() (_ []meta.Change, err error) {
+			changes, err = s.planExchange(r, wanted, forbidden)
+			return changes, err
+		},
 		func() { x = s.vhost.exchanges[r.name] },
 	)
 	if err == nil && d.Durable {
@@ -50,6 +54,9 @@ func (s *Session) DeclareExchange(d ExchangeDeclaration) error {
 	}
 	if err != nil || x == nil {
 		return r.explain(err)
+	}
+	if len(changes) > 0 {
+		s.announceChange(nil, x.definition)
 	}
 	return checkEquivalentExchange(wanted, x.definition)
 }
@@ -90,7 +97,7 @@ func (s *Session) DeleteExchange(d ExchangeDeletion) error {
 	if err := s.check(auth.Configure, r); err != nil {
 		return err
 	}
-	var durable bool
+	var deleted *meta.Exchange
 	err := m.submit(func() ([]meta.Change, error) {
 		x := s.vhost.exchanges[r.name]
 		if x == nil {
@@ -99,11 +106,16 @@ func (s *Session) DeleteExchange(d ExchangeDeletion) error {
 		if d.IfUnused && m.store.HasBindings(x.definition.Key()) {
 			return nil, Errorf(Invalid, "%s in use", r)
 		}
-		durable = x.definition.Durable
+		deleted = x.definition
 		return deletionsOf(x.definition), nil
 	}, nil)
-	if err == nil && durable {
+	if err != nil || deleted == nil {
+		return r.explain(err)
+	}
+	if deleted.Durable {
 		m.syncDeletion()
 	}
-	return r.explain(err)
+	s.logDeletion("deleted an exchange", r)
+	s.announceChange(deleted, nil)
+	return nil
 }

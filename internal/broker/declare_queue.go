@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"errors"
+	"log/slog"
 	"strings"
 
 	"github.com/warrenmq/warren/internal/auth"
@@ -136,6 +137,7 @@ func (s *Session) findOrCreateQueue(d QueueDeclaration, node string) (q *Queue, 
 	case err != nil || q == nil:
 		return nil, false, r.explain(err)
 	case q.log == wanted.Log:
+		s.announceChange(nil, q.definition)
 		return q, true, nil
 	case !q.durable && !q.handle.Reachable():
 		return q, false, nil // It went with its node, and any declaration may take its name.
@@ -198,6 +200,10 @@ func (s *Session) DeleteQueue(d QueueDeletion) (int, error) {
 		return 0, err
 	}
 	count, err := q.handle.Delete(d.IfUnused, d.IfEmpty)
+	if err == nil {
+		s.logDeletion("deleted a queue", r, slog.Int("messages", count))
+		s.announceChange(q.definition, nil)
+	}
 	if !q.isGone(err) {
 		return count, b.tables.explain(q, err)
 	}

@@ -3,6 +3,7 @@ package broker
 import (
 	"errors"
 	"fmt"
+	"reflect"
 
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/pcre"
@@ -21,12 +22,15 @@ type Definitions struct {
 	reconciler *reconciler
 	placer     *placer
 	quotas     *quotaChecker
+	events     *Events
+	// user is who the events say has made the changes.
+	user string
 }
 
-func newDefinitions(options *Options, m *metadata, t *tables, r *reconciler) *Definitions {
+func newDefinitions(options *Options, m *metadata, t *tables, r *reconciler, events *Events) *Definitions {
 	state := &m.store.State
 	return &Definitions{
-		options: options, metadata: m, tables: t, reconciler: r,
+		options: options, metadata: m, tables: t, reconciler: r, events: events,
 		placer: &placer{cluster: m.cluster, state: state, tables: t, defaultLocator: options.QueueLocator},
 		quotas: &quotaChecker{limits: options.Quotas, state: state, tables: t},
 	}
@@ -89,8 +93,24 @@ func (d *Definitions) StartLink(key meta.Key) error {
 
 // submit syncs even if there is no change to make, as the call may repeat one whose sync failed.
 func (d *Definitions) submit(plan func() ([]meta.Change, error)) error {
-	if err := d.metadata.submit(plan, nil); err != nil {
+	var changes []meta.Change
+	var replaced []meta.Entity
+	err := d.metadata.submit(func() (_ []meta.Change, err error) {
+		changes, err = plan()
+		for i := 0; i < len(changes) && d.events.Wanted(); i++ {
+			replaced = append(replaced, d.metadata.store.Get(changes[i].Entity.Key()))
+		}
+		return changes, err
+	}, nil)
+	if err != nil {
 		return err
+	}
+	for i, before := range replaced {
+		if changes[i].Op == meta.Delete {
+			d.events.announceChange(d.user, before, nil)
+		} else if !reflect.DeepEqual(before, changes[i].Entity) && (before == nil || changes[i].Op == meta.Put) {
+			d.events.announceChange(d.user, before, changes[i].Entity)
+		}
 	}
 	if err := d.metadata.syncChanges(); err != nil {
 		return err

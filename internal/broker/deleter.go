@@ -20,13 +20,14 @@ const expiryRetry = time.Second
 type queueDeleter struct {
 	life     *lifetime
 	metadata *metadata
+	events   *Events
 	logger   *slog.Logger
 	// shut has the queues between the two steps, so that the janitor can repeat the second. The metadata's lock guards it.
 	shut map[*Queue]struct{}
 }
 
-func newQueueDeleter(life *lifetime, m *metadata, logger *slog.Logger) *queueDeleter {
-	return &queueDeleter{life: life, metadata: m, logger: logger, shut: map[*Queue]struct{}{}}
+func newQueueDeleter(life *lifetime, m *metadata, events *Events, logger *slog.Logger) *queueDeleter {
+	return &queueDeleter{life: life, metadata: m, events: events, logger: logger, shut: map[*Queue]struct{}{}}
 }
 
 // deleteOnRequest returns how many messages were ready, once the deletion is durable.
@@ -45,7 +46,7 @@ func (d *queueDeleter) autoDelete(q *Queue, served *queue.Queue) {
 		return
 	}
 	served.AwaitForwarding()
-	if _, err := d.delete(q, served, queue.Conditions{Unused: true}); isUnexpected(err) {
+	if err := d.deleteUnasked(q, served, queue.Conditions{Unused: true}); isUnexpected(err) {
 		d.logger.Warn("deleting an auto-delete queue failed", "queue", q.resource.String(), "error", err)
 	}
 }
@@ -66,9 +67,17 @@ func (d *queueDeleter) expire(q *Queue) {
 	}
 	q.expiry.deleting.Store(true)
 	defer q.expiry.deleting.Store(false)
-	if _, err := d.delete(q, served, queue.Conditions{Unused: true, NoDeadLetters: true}); isUnexpected(err) {
+	if err := d.deleteUnasked(q, served, queue.Conditions{Unused: true, NoDeadLetters: true}); isUnexpected(err) {
 		q.expiry.retry(expiryRetry) // It still has dead letters, or the cluster cannot delete it now.
 	}
+}
+
+func (d *queueDeleter) deleteUnasked(q *Queue, served *queue.Queue, only queue.Conditions) error {
+	_, err := d.delete(q, served, only)
+	if err == nil {
+		d.events.announceChange("", q.definition, nil)
+	}
+	return err
 }
 
 // isUnexpected reports whether deleting an unused queue failed, and not just because it is used, gone or elsewhere.

@@ -10,8 +10,10 @@ import (
 type lifetime struct {
 	// stopping is set before the clients are disconnected, and running ends after they have gone.
 	stopping atomic.Bool
-	running  context.Context
-	cancel   context.CancelFunc
+	// drained keeps clients away, while the node goes on working for the others.
+	drained atomic.Bool
+	running context.Context
+	cancel  context.CancelFunc
 
 	// mu keeps work from starting once running has ended.
 	mu   sync.Mutex

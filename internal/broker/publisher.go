@@ -9,6 +9,9 @@ import (
 // batch for each queue until Flush. One goroutine uses it, and
 // flushes, or calls KeepGathering, before it takes in more messages from their source.
 type Publisher struct {
+	// Channel is the number that traces give it.
+	Channel uint16
+
 	session *Session
 	meter   *Meter
 	router  router
@@ -82,6 +85,9 @@ func (p *Publisher) send(m *message.Message, r *route, from origin) (routed bool
 	b := p.session.broker
 	m.Mandatory = false // Only a delayed message is stored with that, and the route has it.
 	p.count(from.exchange, len(r.queues))
+	if p.session.vhost.tracing.Load() {
+		p.session.tracePublish(p.Channel, m, r.queues)
+	}
 	routed = p.sendReplies(m, r) || len(r.queues) > 0
 	if p.batcher.confirms() {
 		switch {

@@ -140,6 +140,7 @@ func (r *Reporter) reportNode(n *stats.Node) {
 	n.DiskFreeLimit = r.alarms.diskFreeLimit
 	n.DiskFree, _ = r.disk.FreeBytes() // If it cannot be read, it stays zero.
 	alarm := *r.alarms.own.Load()
+	n.Drained = r.alarms.life.drained.Load()
 	n.MemoryAlarm, n.DiskAlarm = strings.Contains(alarm, "memory"), strings.Contains(alarm, "disk")
 	n.Overtaken = r.copies.overtaken.Load()
 	churn := &r.tables.churn

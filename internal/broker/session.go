@@ -3,6 +3,7 @@ package broker
 import (
 	"bytes"
 	"errors"
+	"log/slog"
 	"sync/atomic"
 	"time"
 
@@ -25,6 +26,8 @@ type Session struct {
 	// expiry is nil unless the principal expires.
 	expiry   *time.Timer
 	holdings holdings
+	// audit is nil if its front end logs what it does.
+	audit *slog.Logger
 }
 
 // Close ends the session and deletes its exclusive queues. Its subscriptions have been cancelled.
@@ -34,6 +37,9 @@ func (s *Session) Close() {
 	}
 	exclusive := s.broker.sessions.remove(s)
 	s.broker.deleter.deleteExclusive(exclusive)
+	for _, q := range exclusive {
+		s.announceChange(q.definition, nil)
+	}
 }
 
 // expire stops what the session is doing on the strength of earlier checks, and has its client go.
@@ -131,6 +137,9 @@ func (s *Session) Purge(name string) (int, error) {
 		return 0, err
 	}
 	count, err := q.handle.Purge()
+	if err == nil {
+		s.logDeletion("purged a queue", q.resource, slog.Int("messages", count))
+	}
 	return count, s.broker.tables.explain(q, err)
 }
 

@@ -46,6 +46,7 @@ type vhost struct {
 
 	limits  atomic.Pointer[policy.VHostLimits]
 	deleted atomic.Bool
+	tracing atomic.Bool
 	traffic traffic
 }
 

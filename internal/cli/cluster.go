@@ -24,7 +24,7 @@ func newClusterCommand() *cobra.Command {
 		remoteCommand("set-type NODE disc|ram", "Make a running node a disc node or a RAM node", cobra.ExactArgs(2), func(r *remote, args []string) error {
 			return admin.Put(r.ctx, r.client, admin.NodeType{Type: args[1]}, "cluster", "nodes", args[0], "type")
 		}),
-		newRecoverCommand())
+		newDrainCommand(), newReviveCommand(), newRecoverCommand())
 	return cmd
 }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/config"
 	"github.com/warrenmq/warren/internal/textfile"
 )
 
@@ -56,7 +57,7 @@ func remoteCommand(use, short string, args cobra.PositionalArgs, run func(r *rem
 		return explainRefusal(run(r, args), args)
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&f.url, "url", "", "the management API (WARREN_URL, or else "+defaultAdminURL+")")
+	flags.StringVar(&f.url, "url", "", "the management API (WARREN_URL, or else this node's control socket or "+defaultAdminURL+")")
 	flags.StringVarP(&f.user, "user", "u", "", "who logs in (WARREN_USER, or else guest)")
 	flags.StringVar(&f.password, "password", "", "their password (WARREN_PASSWORD, or else guest)")
 	flags.BoolVar(&f.passwordStdin, "password-stdin", false, "read their password from the first line of standard input")
@@ -80,9 +81,24 @@ func (r *remote) connect(f remoteFlags) (err error) {
 			return err
 		}
 	}
-	r.client, err = admin.NewClient(cmp.Or(f.url, os.Getenv("WARREN_URL"), defaultAdminURL),
-		cmp.Or(f.user, os.Getenv("WARREN_USER")), cmp.Or(f.password, os.Getenv("WARREN_PASSWORD")))
+	address, user := cmp.Or(f.url, os.Getenv("WARREN_URL")), cmp.Or(f.user, os.Getenv("WARREN_USER"))
+	password := cmp.Or(f.password, os.Getenv("WARREN_PASSWORD"))
+	if address+user+password == "" {
+		if r.client, err = DialLocal(); err == nil {
+			return nil
+		}
+	}
+	r.client, err = admin.NewClient(cmp.Or(address, defaultAdminURL), user, password)
 	return err
+}
+
+// DialLocal returns a client of the node that this environment's settings describe, through its control socket.
+func DialLocal() (*admin.Client, error) {
+	settings, err := config.Load(config.Sources{Environment: os.Environ()})
+	if err != nil {
+		return nil, err
+	}
+	return admin.DialControl(settings.Broker.Dir)
 }
 
 // readPassword takes the next line of standard input.

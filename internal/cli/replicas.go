@@ -36,6 +36,7 @@ func replicaCommands() []*cobra.Command {
 			changeReplica(http.MethodDelete, "queues/quorum", "replicas/delete")),
 		queueCommand("move-leader NAME NODE", "Have another member serve a queue", cobra.ExactArgs(2),
 			changeReplica(http.MethodPost, "replicas", "leader")),
+		queueCommand("move NAME NODE", "Move a durable queue that has one copy to another node, while it serves", cobra.ExactArgs(2), moveQueue),
 		newGrowCommand(),
 		remoteCommand("shrink NODE", "Take all quorum queues' replicas off a node", cobra.ExactArgs(1), func(r *remote, args []string) error {
 			return resize(r, http.MethodDelete, args[0], "shrink", nil)

@@ -282,8 +282,7 @@ func balanceLeaders(groups []groupStatus) []string {
 		for i, from := range leaders {
 			to := from
 			for _, node := range slices.Sorted(maps.Keys(groups[i])) {
-				s := groups[i][node]
-				if couldLead := s.Intact && s.Member.Voter && s.Missing == 0 && !s.Unfit; couldLead && led[node] < led[to] {
+				if couldLead(groups[i][node]) && led[node] < led[to] {
 					to = node
 				}
 			}

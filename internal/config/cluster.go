@@ -51,6 +51,7 @@ type Cluster struct {
 	// These are how RabbitMQ finds its nodes, and where it listens for them.
 	discovery, discoveryName, boundTo string
 	classicNodes                      []string
+	firstOrdinal                      int
 }
 
 // IgnoresPartitions reports whether a node in a minority is to confirm by the bindings that it knows.
@@ -72,6 +73,7 @@ func clusterSettings(c *Config) table {
 		{key: classicNodesKey, field: list(&own.classicNodes, nonEmpty)},
 		{key: discoveryNameKey, field: scalar(&own.discoveryName, host)},
 		{key: sizeHintKey, field: scalar(&own.FoundingSize, integer[int](maxMembers))},
+		{key: ordinalKey, field: scalar(&own.firstOrdinal, integer[int](maxMembers))},
 		{key: interfaceKey, field: scalar(&own.boundTo, host)},
 		{key: "cookie_file", field: scalar(&own.CookieFile, nonEmpty), flag: "cookie-file", usage: "the `path` of the cluster's shared secret (default: cookie in the data directory)"},
 		{key: "cluster_formation.node_type", field: scalar(&own.NodeType, oneOf("disc", "disk", "ram")), flag: "node-type", usage: "the `type` that a new node joins as: disc or ram"},

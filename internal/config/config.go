@@ -52,6 +52,8 @@ type Broker struct {
 	Dir, ClusterName               string
 	DefaultQueueType, QueueLocator string
 	LoopbackUsers                  []string
+	// EventVHost has the event exchange, and is empty for none.
+	EventVHost string
 	// ConsumerTimeout and ScrubEvery are zero for never.
 	ConsumerTimeout, ScrubEvery, CompressAfter time.Duration
 	// These are in bytes.
@@ -79,6 +81,9 @@ type AMQP struct {
 type HTTP struct {
 	// These are the values of response headers.
 	ContentSecurityPolicy, StrictTransportSecurity, FrameOptions, XSSProtection string
+
+	// PathPrefix begins with a slash, and does not end in one.
+	PathPrefix string
 
 	MaxBodyBytes   int64
 	SessionMinutes int

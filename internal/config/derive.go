@@ -31,6 +31,7 @@ func (l *loader) derive() {
 		c.MaxConnections = min(c.maxSockets, cmp.Or(c.MaxConnections, c.maxSockets))
 	}
 	l.deriveSeed()
+	l.deriveImage()
 	l.deriveListeners()
 	l.deriveProxies()
 	l.deriveMechanisms()

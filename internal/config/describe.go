@@ -33,7 +33,7 @@ func (c *Config) isMoot(key string) bool {
 		return c.Auth.isMoot(key)
 	case strings.HasSuffix(key, ".relative"), strings.HasSuffix(key, ".ip"), strings.HasSuffix(key, ".port"):
 		return true
-	case slices.Contains([]string{discoveryKey, classicNodesKey, discoveryNameKey, interfaceKey, pauseKeyPrefix + "recover", "ranch_connection_max"}, key):
+	case slices.Contains([]string{discoveryKey, classicNodesKey, discoveryNameKey, ordinalKey, interfaceKey, pauseKeyPrefix + "recover", "ranch_connection_max"}, key):
 		return true
 	case strings.HasPrefix(key, "ssl_options."):
 		return len(c.Listen.AMQPS) == 0

@@ -31,6 +31,9 @@ var guards = slices.Concat([]guard{
 	{"management.listener.ssl", []string{"false"}},
 	{"management.listener.ssl_opts*", nil},
 
+	{"prometheus.ssl.*", nil}, {"prometheus.authentication.enabled", []string{"false"}},
+	{"event_exchange.protocol", []string{"amqp_0_9_1"}},
+
 	// These protect messages.
 	{"prevent_startup_if_node_was_reset", []string{"false"}},
 	{"queue_types.classic.enabled", []string{"true"}}, {"queue_types.quorum.enabled", []string{"true"}},
@@ -78,7 +81,7 @@ var inapplicable = slices.Concat(
 		summarize_process_state syslog* upgrade.*`),
 	keys("management.", `
 		cors.* db_cache_multiplier delegate_count disable_stats enable_queue_totals http_log_dir listener.server.*
-		path_prefix rates_mode require_auth_for_api_reference sample_retention_policies.*`),
+		rates_mode require_auth_for_api_reference sample_retention_policies.*`),
 	keys("management.tcp.", httpTuning), keys("management.ssl.", httpTuning),
 	keys("ssl_options.", tlsTuning), keys("management.ssl.", tlsTuning),
 )

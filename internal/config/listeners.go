@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net"
 	"net/netip"
+	"slices"
 )
 
 // Listeners is where a node takes clients.
@@ -13,10 +14,20 @@ type Listeners struct {
 	AMQPTLS, HTTPTLS         TLS
 	// TrustedProxies is empty unless the PROXY protocol is on.
 	TrustedProxies []netip.Prefix
+	Metrics        Metrics
 
 	// What derive turns into the fields above.
 	proxyProtocol bool
 	http, https   endpoint
+}
+
+// Metrics is the listener for Prometheus, which asks for no login.
+type Metrics struct {
+	Addresses []string
+	// ShowsNames lets it name queues and clients, and PerObject has it do that at /metrics too.
+	ShowsNames, PerObject bool
+
+	endpoint endpoint
 }
 
 // endpoint is an address as the management keys give it. Either half may be empty.
@@ -36,6 +47,10 @@ func listenerSettings(c *Listeners) table {
 		{key: "management.tcp.port", aliases: []string{"management.listener.port"}, field: scalar(&c.http.port, port)},
 		{key: "management.ssl.ip", field: scalar(&c.https.ip, host)},
 		{key: "management.ssl.port", field: scalar(&c.https.port, port)},
+		{key: "prometheus.tcp.listener", field: list(&c.Metrics.Addresses, address)},
+		{key: "prometheus.tcp.ip", field: scalar(&c.Metrics.endpoint.ip, host)},
+		{key: "prometheus.tcp.port", field: scalar(&c.Metrics.endpoint.port, port)},
+		{key: "prometheus.return_per_object_metrics", field: scalar(&c.Metrics.PerObject, boolean)},
 		{key: "proxy_protocol", field: scalar(&c.proxyProtocol, boolean)},
 		{key: "trusted_proxies", field: list(&c.TrustedProxies, network)},
 	}
@@ -44,6 +59,7 @@ func listenerSettings(c *Listeners) table {
 func (l *loader) deriveListeners() {
 	c, sourceOf := &l.config.Listen, l.table.sourceOf
 	l.deriveNodeAddress()
+	l.deriveMetrics()
 	if sourceOf("management.tcp.ip", "management.tcp.port") > sourceOf("listeners.http") {
 		c.HTTP = []string{net.JoinHostPort(c.http.ip, cmp.Or(c.http.port, "15672"))}
 	}
@@ -63,6 +79,16 @@ func (l *loader) deriveListeners() {
 		l.deriveTLS("management.ssl.", &c.HTTPTLS)
 	} else if c.HTTPTLS.CertFile != "" {
 		l.warn("management.ssl has no effect without management.ssl.port")
+	}
+}
+
+// deriveMetrics names no object on a listener that only the image has opened.
+func (l *loader) deriveMetrics() {
+	c, sourceOf := &l.config.Listen.Metrics, l.table.sourceOf
+	listed, halves := sourceOf("prometheus.tcp.listener"), sourceOf("prometheus.tcp.ip", "prometheus.tcp.port")
+	c.ShowsNames = max(listed, halves, sourceOf("prometheus.return_per_object_metrics")) >= fromFile
+	if halves > listed || listed == fromDefault && slices.Contains(l.plugins, MetricsPlugin) {
+		c.Addresses = []string{net.JoinHostPort(c.endpoint.ip, cmp.Or(c.endpoint.port, "15692"))}
 	}
 }
 

@@ -47,6 +47,8 @@ type loader struct {
 	shovels     map[string]shovelLines
 	// erlangFiles are those beside the configuration that Warren cannot read.
 	erlangFiles []string
+	// plugins are those of RabbitMQ's that are enabled.
+	plugins []string
 	// apiIsInternal says that a file keeps the API to the stored users.
 	apiIsInternal bool
 	problems      []error

@@ -44,6 +44,9 @@ func (l *loader) locate(named string) error {
 		l.warn(fmt.Sprintf("%s is ignored, as %s is named instead", mainFileVariable, path))
 	}
 	l.erlangFiles = l.companions(path, advancedFileVariable, "advanced.config", "rabbitmq.config")
+	if err = l.readPlugins(l.companions(path, pluginsFileVariable, "enabled_plugins")); err != nil {
+		return err
+	}
 	if path != "" {
 		if l.config.Files, err = filesAt(path); err != nil {
 			return err

@@ -55,6 +55,7 @@ func nodeSettings(c *Config) table {
 			field: scalar(&c.Definitions.Path, nonEmpty), flag: "load-definitions", usage: "the `path` of a definitions file, or a directory of them, to load at boot",
 		},
 		{key: "definitions.skip_if_unchanged", field: scalar(&c.Definitions.SkipUnchanged, boolean)},
+		{key: "event_exchange.vhost", field: scalar(&c.Broker.EventVHost, nonEmpty)},
 		{key: ignoreAdvancedKey, field: scalar(&c.ignoreAdvanced, boolean)},
 		{
 			key: "log.console.level", aliases: []string{"log.default.level"},
@@ -102,6 +103,7 @@ func protocolSettings(c *Config) table {
 
 func httpSettings(c *HTTP) table {
 	return table{
+		{key: "management.path_prefix", field: scalar(&c.PathPrefix, pathPrefix)},
 		{key: "management.csp.policy", field: scalar(&c.ContentSecurityPolicy, text)},
 		{key: "management.hsts.policy", field: scalar(&c.StrictTransportSecurity, text)},
 		{key: "management.headers.frame_options", field: scalar(&c.FrameOptions, text)},

@@ -7,6 +7,7 @@ import (
 	"math"
 	"net"
 	"net/netip"
+	"path"
 	"regexp"
 	"slices"
 	"strconv"
@@ -25,8 +26,9 @@ const (
 )
 
 var (
-	sizeSyntax = regexp.MustCompile(`(?i)^(?:\d+|\d+(?:\.\d+)? ?[kmgtp]i?)b?$`)
-	hostSyntax = regexp.MustCompile(`^[\w.-]*[a-zA-Z][\w.-]*$`)
+	sizeSyntax   = regexp.MustCompile(`(?i)^(?:\d+|\d+(?:\.\d+)? ?[kmgtp]i?)b?$`)
+	prefixSyntax = regexp.MustCompile(`^[\w/-]*$`)
+	hostSyntax   = regexp.MustCompile(`^[\w.-]*[a-zA-Z][\w.-]*$`)
 )
 
 func text(value string) (string, error) { return value, nil }
@@ -48,6 +50,13 @@ func password(value string) (string, error) {
 func pattern(value string) (string, error) {
 	_, err := pcre.Compile(value)
 	return value, err
+}
+
+func pathPrefix(value string) (string, error) {
+	if !prefixSyntax.MatchString(value) {
+		return "", errors.New("want a path of letters, digits, - and _, such as /rabbitmq")
+	}
+	return strings.TrimSuffix(path.Clean("/"+value), "/"), nil
 }
 
 func oneOf(choices ...string) parser[string] {

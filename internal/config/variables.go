@@ -30,7 +30,7 @@ var (
 	dataVariables = keys(rabbitPrefix, "MNESIA_BASE MNESIA_DIR QUORUM_DIR")
 	// flagVariables have flags for Erlang, among which any setting may be.
 	flagVariables    = keys(rabbitPrefix, "SERVER_ADDITIONAL_ERL_ARGS SERVER_ERL_ARGS SERVER_START_ARGS")
-	ignoredVariables = keys(rabbitPrefix, `DIST_PORT DISTRIBUTION_BUFFER_SIZE ENABLED_PLUGINS ENABLED_PLUGINS_FILE FEATURE_FLAGS FEATURE_FLAGS_FILE
+	ignoredVariables = keys(rabbitPrefix, `DIST_PORT DISTRIBUTION_BUFFER_SIZE FEATURE_FLAGS FEATURE_FLAGS_FILE
 		LOG LOGS LOG_BASE MAX_OPEN_FILES MOTD_FILE PID_FILE PLUGINS_DIR PLUGINS_EXPAND_DIR PRODUCT_NAME PRODUCT_VERSION STREAM_DIR USE_LONGNAME`)
 
 	settingFlag = regexp.MustCompile(`(?:^|\s)(-rabbit\w*|-conf\w*|-args_file|inet_dist_use_interface)\b`)
@@ -47,7 +47,7 @@ func listRetiredVariables() map[string]string {
 
 // DataDirVariable returns the data directory that the process's environment names, for the tools that read no file of settings.
 func DataDirVariable() string {
-	return cmp.Or(os.Getenv(variablePrefix+"DATA_DIR"), os.Getenv(fallbackPrefix+"DATA_DIR"))
+	return cmp.Or(os.Getenv(variablePrefix+"DATA_DIR"), dataDirIn(os.Getenv(homeVariable), os.Getenv(fallbackPrefix+"DATA_DIR")))
 }
 
 // takeVariables gives a setting the strongest of its variables, if that outranks what it has.
@@ -72,7 +72,7 @@ func (l *loader) takeVariables(s *setting) {
 
 // judgeVariables deals with those that are no setting of Warren's. Their values may be secrets.
 func (l *loader) judgeVariables() {
-	known := []string{fileVariable, fallbackFileVariable}
+	known := []string{fileVariable, fallbackFileVariable, homeVariable}
 	for _, s := range l.table {
 		known = append(known, s.variable(), s.fallbackVariable())
 	}

@@ -192,3 +192,20 @@ func join[T Value | Field](items []T, render func(T) string) string {
 
 // Fixed returns a value of a fixed-width kind from its bytes, as a big-endian number.
 func Fixed(kind Kind, bits uint64) Value { return Value{kind: kind, bits: bits} }
+
+// Strings returns an array of them.
+func Strings(texts []string) Value {
+	items := make([]Value, len(texts))
+	for i, text := range texts {
+		items[i] = String(text)
+	}
+	return Array(items...)
+}
+
+// Texts returns a table of strings, given each one's name and then its value.
+func Texts(pairs ...string) (t Table) {
+	for i := 1; i < len(pairs); i += 2 {
+		t = append(t, Field{Name: pairs[i-1], Value: String(pairs[i])})
+	}
+	return t
+}

@@ -34,17 +34,32 @@ type Options struct {
 	Storage Storage
 	// Cluster returns the cluster's name, which an operator may change, and its permanent ID.
 	Cluster func() (name, id string)
+	// HidesNames serves only sums, and PerObject has /metrics name each object too.
+	HidesNames, PerObject bool
 }
 
-// NewHandler serves /metrics, with sums, and /metrics/per-object, with a series for each queue, connection and channel.
+// NewHandler serves /metrics, with sums; /metrics/per-object, with a series for each queue, connection and channel; and /metrics/detailed.
 func NewHandler(options Options) http.Handler {
-	mux := http.NewServeMux()
-	for path, perObject := range map[string]bool{"/metrics": false, "/metrics/per-object": true} {
-		registry := prometheus.NewRegistry()
-		registry.MustRegister(&collector{options, perObject}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-		mux.Handle("GET "+path, promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes, ErrorHandling: promhttp.ContinueOnError}))
+	mux, named := http.NewServeMux(), registryOf(options, true)
+	serve := func(from prometheus.Gatherer) http.Handler {
+		return promhttp.HandlerFor(from, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes, ErrorHandling: promhttp.ContinueOnError})
 	}
+	mux.Handle("GET /metrics", serve(registryOf(options, options.PerObject)))
+	if options.HidesNames {
+		mux.HandleFunc("GET /metrics/", func(w http.ResponseWriter, _ *http.Request) {
+			http.Error(w, "This port has no login, so it names queues and clients only once a prometheus.* key is set.", http.StatusForbidden)
+		})
+		return mux
+	}
+	mux.Handle("GET /metrics/per-object", serve(named))
+	mux.Handle("GET /metrics/detailed", newDetailed(named))
 	return mux
+}
+
+func registryOf(options Options, perObject bool) *prometheus.Registry {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(&collector{options, perObject}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return registry
 }
 
 // Profiles serves /debug/pprof/, except the command line, which may have secrets in it.

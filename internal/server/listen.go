@@ -11,6 +11,9 @@ import (
 	"github.com/warrenmq/warren/internal/config"
 )
 
+// metricsProtocol is RabbitMQ's name for it.
+const metricsProtocol = "http/prometheus"
+
 // service is one protocol, and where it is served.
 type service struct {
 	protocol  string
@@ -37,7 +40,8 @@ func servicesOf(c *config.Config, logger *slog.Logger) (services []service, err 
 	}
 	return []service{
 		{protocol: "amqp", addresses: c.Listen.AMQP, option: "--amqp-listen"}, amqps,
-		{protocol: "http", addresses: c.Listen.HTTP, option: "--http-listen"}, https, clusterService(c),
+		{protocol: "http", addresses: c.Listen.HTTP, option: "--http-listen"}, https,
+		{protocol: metricsProtocol, addresses: c.Listen.Metrics.Addresses, option: "prometheus.tcp.port"}, clusterService(c),
 	}, err
 }
 

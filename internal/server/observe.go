@@ -3,17 +3,19 @@ package server
 import (
 	"encoding/json"
 	"net"
+	"net/http"
 	"net/netip"
 	"strings"
 
 	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/config"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/metrics"
 	"github.com/warrenmq/warren/internal/stats"
 )
 
-// observe gives the API the node's figures, metrics and profiles.
-func (s *Server) observe(api *admin.Options, listeners []listener) {
+// observe gives the API the node's figures, metrics and profiles. It returns the handler of the listener that has no login.
+func (s *Server) observe(api *admin.Options, listeners []listener, open *config.Metrics) http.Handler {
 	options := stats.Options{Name: api.NodeName, Version: api.Version, Local: []stats.Reporter{s.broker.Reporter, s.amqp, s.links}}
 	for _, l := range listeners {
 		options.Listeners = append(options.Listeners, describeListener(l.protocol, l.Addr()))
@@ -26,9 +28,12 @@ func (s *Server) observe(api *admin.Options, listeners []listener) {
 	}
 	api.Stats, api.Profiles = s.stats, metrics.Profiles()
 	api.Certificates = func() []admin.Certificate { return certificatesOf(listeners) }
-	api.Metrics = metrics.NewHandler(metrics.Options{Stats: s.stats, Storage: s.broker.Reporter, Cluster: func() (name, id string) {
+	figures := metrics.Options{Stats: s.stats, Storage: s.broker.Reporter, Cluster: func() (name, id string) {
 		return s.broker.ClusterName(), s.globalText("internal_cluster_id")
-	}})
+	}}
+	api.Metrics = metrics.NewHandler(figures)
+	figures.HidesNames, figures.PerObject = !open.ShowsNames, open.PerObject
+	return admin.WithProbes(s.broker, metrics.NewHandler(figures))
 }
 
 func certificatesOf(listeners []listener) (served []admin.Certificate) {

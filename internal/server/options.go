@@ -20,7 +20,7 @@ func brokerOptions(c *config.Config) broker.Options {
 	options := broker.Options{
 		Dir: b.Dir, ClusterName: b.ClusterName, DefaultQueueType: b.DefaultQueueType, QueueLocator: b.QueueLocator,
 		ConsumerTimeout: b.ConsumerTimeout, ScrubEvery: b.ScrubEvery, MemoryLimit: b.MemoryLimit, DiskFreeLimit: b.DiskFreeLimit,
-		Quotas: broker.Quotas(c.Quotas),
+		Quotas: broker.Quotas(c.Quotas), EventVHost: b.EventVHost,
 	}
 	options.Logins.LoopbackUsers = b.LoopbackUsers
 	options.Store.SegmentBytes = b.SegmentBytes
@@ -45,7 +45,10 @@ func apiOptions(c *config.Config) admin.Options {
 		"X-Frame-Options": c.HTTP.FrameOptions, "X-XSS-Protection": c.HTTP.XSSProtection,
 	}
 	maps.DeleteFunc(headers, func(_, value string) bool { return value == "" })
-	return admin.Options{MaxConnections: c.AMQP.MaxConnections, Headers: headers, MaxBodyBytes: c.HTTP.MaxBodyBytes, SessionMinutes: c.HTTP.SessionMinutes}
+	return admin.Options{
+		MaxConnections: c.AMQP.MaxConnections, Headers: headers, MaxBodyBytes: c.HTTP.MaxBodyBytes, SessionMinutes: c.HTTP.SessionMinutes,
+		PathPrefix: c.HTTP.PathPrefix,
+	}
 }
 
 // linkOptions checks the static shovels. Its error has a line for each mistake.

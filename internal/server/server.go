@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/http"
 	"sync"
 	"time"
@@ -39,8 +40,9 @@ type Server struct {
 	cluster *cluster.Node
 	amqp    *amqp.Server
 	links   *link.Manager
-	http    *http.Server
-	stats   *stats.Collector
+	// web has the API's server, and those of the metrics and the control socket.
+	web   []*http.Server
+	stats *stats.Collector
 
 	stopWatching context.CancelFunc
 	background   sync.WaitGroup
@@ -71,7 +73,7 @@ func Start(ctx context.Context, c *config.Config, version string, logger *slog.L
 		}
 	}
 	if err == nil {
-		s.broker, err = s.openBroker(ctx, c, links)
+		s.broker, err = s.openBroker(ctx, c, name, links)
 	}
 	if err != nil {
 		closeAll(s.listeners)
@@ -85,24 +87,26 @@ func Start(ctx context.Context, c *config.Config, version string, logger *slog.L
 	s.amqp = amqp.NewServer(s.broker, options)
 	api := apiOptions(c)
 	api.Version, api.Logger, api.NodeName = version, logger, name
+	api.Maintenance = s
 	api.Logins, api.SignOn, api.NoPasswords = chain, backends.signOn, c.Auth.NoHTTPPasswords
 	if s.cluster != nil {
 		api.Cluster, api.Replication = s.cluster.Admin(), s.cluster.ReplicaAdmin()
 	}
 	links.MaxMessageBytes = c.AMQP.MaxMessageBytes
 	s.startLinks(links, &api)
-	s.observe(&api, listeners)
-	s.http = &http.Server{
-		Handler:           admin.NewHandler(s.broker, api),
-		ReadHeaderTimeout: httpHeaderTimeout, ReadTimeout: httpBodyTimeout, WriteTimeout: httpBodyTimeout,
-		IdleTimeout: httpIdleTimeout, MaxHeaderBytes: httpHeaderBytes,
-		ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
-	}
-	s.watchCertificates(services)
+	openMetrics := s.observe(&api, listeners, &c.Listen.Metrics)
+	s.serveControl(c.Broker.Dir, api)
+	apiServer, metricsServer := s.newHTTPServer(admin.NewHandler(s.broker, api)), s.newHTTPServer(openMetrics)
+	s.startWatching(services)
 	for _, l := range s.listeners {
-		s.serve(l, c)
+		if l.protocol == metricsProtocol {
+			s.serveHTTP(metricsServer, l.Listener)
+		} else {
+			s.serve(l, c, apiServer)
+		}
 		s.announce("listening", slog.String("protocol", l.protocol), slog.String("address", l.Addr().String()))
 	}
+	s.announce("Server startup complete") // Testcontainers waits for RabbitMQ's words.
 	s.announce("ready", slog.String("node", name), slog.String("version", version))
 	return s, nil
 }
@@ -115,8 +119,9 @@ func Check(c *config.Config) error {
 	return errors.Join(tlsErr, linkErr, loginErr, vhostDefaults(c.VHostDefaults).check(), checkCookie(c))
 }
 
-func (s *Server) openBroker(ctx context.Context, c *config.Config, links link.Options) (b *broker.Broker, err error) {
+func (s *Server) openBroker(ctx context.Context, c *config.Config, name string, links link.Options) (b *broker.Broker, err error) {
 	options := brokerOptions(c)
+	options.NodeName = name
 	options.Logger, options.CheckParameter, options.VHostDefaults = s.logger, links.CheckParameter, vhostDefaults(c.VHostDefaults).entities
 	if s.cluster != nil {
 		options.Cluster = s.cluster
@@ -138,9 +143,10 @@ func (s *Server) openBroker(ctx context.Context, c *config.Config, links link.Op
 	return b, nil
 }
 
-func (s *Server) watchCertificates(services []service) {
+func (s *Server) startWatching(services []service) {
 	var ctx context.Context
 	ctx, s.stopWatching = context.WithCancel(context.Background())
+	s.background.Go(func() { s.stayDrained(ctx) })
 	for _, service := range services {
 		if service.certificates != nil {
 			s.background.Go(func() { service.certificates.watch(ctx) })
@@ -148,7 +154,7 @@ func (s *Server) watchCertificates(services []service) {
 	}
 }
 
-func (s *Server) serve(l listener, c *config.Config) {
+func (s *Server) serve(l listener, c *config.Config, api *http.Server) {
 	var secure *tls.Config
 	if l.certificates != nil {
 		secure = l.certificates.listenerConfig()
@@ -160,8 +166,23 @@ func (s *Server) serve(l listener, c *config.Config) {
 	if secure != nil {
 		l.Listener = tls.NewListener(l.Listener, secure)
 	}
+	s.serveHTTP(api, l.Listener)
+}
+
+func (s *Server) newHTTPServer(handler http.Handler) *http.Server {
+	server := &http.Server{
+		Handler:           handler,
+		ReadHeaderTimeout: httpHeaderTimeout, ReadTimeout: httpBodyTimeout, WriteTimeout: httpBodyTimeout,
+		IdleTimeout: httpIdleTimeout, MaxHeaderBytes: httpHeaderBytes,
+		ErrorLog: slog.NewLogLogger(s.logger.Handler(), slog.LevelWarn),
+	}
+	s.web = append(s.web, server)
+	return server
+}
+
+func (s *Server) serveHTTP(server *http.Server, l net.Listener) {
 	s.background.Go(func() {
-		if err := s.http.Serve(l.Listener); !errors.Is(err, http.ErrServerClosed) {
+		if err := server.Serve(l); !errors.Is(err, http.ErrServerClosed) {
 			s.logger.Error("the HTTP listener failed", "address", l.Addr().String(), "error", err)
 		}
 	})
@@ -182,8 +203,10 @@ func (s *Server) Stop() error {
 	s.amqp.Shutdown()
 	ctx, cancel := context.WithTimeout(context.Background(), httpStopTimeout)
 	defer cancel()
-	if s.http.Shutdown(ctx) != nil {
-		_ = s.http.Close() // It reports only on the listeners, which are closed already.
+	for _, server := range s.web {
+		if server.Shutdown(ctx) != nil {
+			_ = server.Close() // It reports only on the listeners, which are closed already.
+		}
 	}
 	s.background.Wait()
 	return s.broker.Close()

@@ -19,6 +19,8 @@ type Node struct {
 	MemoryUsed, MemoryLimit int64
 	DiskFree, DiskFreeLimit int64
 	MemoryAlarm, DiskAlarm  bool
+	// Drained says that it is in maintenance.
+	Drained bool
 	// DescriptorsUsed is zero where the system does not tell.
 	DescriptorsUsed, DescriptorsLimit int
 	// Sockets counts its clients' connections.

@@ -133,7 +133,8 @@ func TestAQueueOfTwoCopiesOutlastsTheRestoreOfOne(t *testing.T) {
 	restore()
 	startAll(c.b, c.c)
 	c.awaitCopies("young")
-	if slices.ContainsFunc(expectAll(t, c.b, "young", bodies), isRedelivered) {
+	// On a busy machine the other two may go on before they hear from it, and then its messages rejoin, flagged.
+	if slices.ContainsFunc(expectAll(t, c.b, "young", bodies), isRedelivered) && !strings.Contains(c.a.Log(), "they rejoin the end") {
 		t.Error("a first delivery is flagged")
 	}
 }

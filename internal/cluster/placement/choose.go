@@ -12,8 +12,10 @@ import (
 // choose returns the members that should have a copy of a log, and how many should. They are fewer while too few
 // are in contact. If there are too many holders, it keeps the preferred ones, in that order.
 func choose(layout *broker.Layout, members []*meta.Node, preferred []string, inContact func(node string) bool) (wanted []string, size int) {
+	// The node that a classic queue was moved to has no say once a policy mirrors it.
+	isPinned := layout.Quorum || layout.OfExchange || !layout.Wanted()
 	for _, m := range members {
-		if layout.All || slices.Contains(layout.Pinned, m.ID) || slices.Contains(layout.Names, m.Name) {
+		if layout.All || isPinned && slices.Contains(layout.Pinned, m.ID) || slices.Contains(layout.Names, m.Name) {
 			wanted = append(wanted, m.ID)
 		}
 	}

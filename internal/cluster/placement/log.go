@@ -120,9 +120,10 @@ func (l *Log) Delete(ifUnused, ifEmpty bool) (int, error) {
 // Plan implements replication.Placement.
 func (l *Log) Plan(preferred []string) replication.Plan {
 	layout := l.Layout()
+	isMoved := len(layout.Pinned) > 0 && !layout.Wanted() // An operator has asked for that, and it needs its messages.
 	plan := replication.Plan{
 		Holders: layout.Holders, Version: layout.Version, NeedsMajority: layout.Quorum,
-		Manual: layout.Manual, BatchSize: layout.BatchSize, Current: l.logs.metadata.Fresh(),
+		Manual: layout.Manual && !isMoved, BatchSize: layout.BatchSize, Current: l.logs.metadata.Fresh(),
 	}
 	plan.Wanted, plan.Size = choose(layout, l.logs.metadata.Members(), preferred, l.logs.peers.InContact)
 	return plan

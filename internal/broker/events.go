@@ -1,0 +1,104 @@
+package broker
+
+import (
+	"cmp"
+	"log/slog"
+	"time"
+
+	"github.com/warrenmq/warren/internal/message"
+	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/routing"
+)
+
+const (
+	eventExchange = "amq.rabbitmq.event"
+	// internalUser is RabbitMQ's name for the broker itself, in what it does unasked.
+	internalUser = "rmq-internal"
+)
+
+// Events publishes what happens on this node to the event exchange, with RabbitMQ's keys and headers.
+type Events struct {
+	// vhost has the exchange, and is empty if there is none.
+	vhost, node string
+	tables      *tables
+	sender      *noticeSender
+}
+
+// Wanted reports whether events are on. A caller need not gather their headers otherwise.
+func (e *Events) Wanted() bool { return e.vhost != "" }
+
+// Announce publishes an event that a user has caused, or the broker if the name is empty.
+func (e *Events) Announce(key, user string, headers message.Table) {
+	if !e.Wanted() {
+		return
+	}
+	v := e.tables.vhost(e.vhost)
+	if v == nil {
+		return
+	}
+	now := time.Now()
+	headers = headers.With("user_who_performed_action", message.String(cmp.Or(user, internalUser))).
+		With("timestamp_in_ms", message.Int64(now.UnixMilli())).With("node", message.String(e.node))
+	e.sender.post(v, eventExchange, key, &message.Properties{
+		Flags:   message.FlagHeaders | message.FlagDeliveryMode | message.FlagTimestamp,
+		Headers: message.AppendTable(nil, headers), DeliveryMode: message.Persistent, Timestamp: uint64(now.Unix()),
+	}, nil)
+}
+
+// announceChange tells of an entity that is new, has changed or has gone. Either side may be nil.
+func (e *Events) announceChange(user string, before, after meta.Entity) {
+	if !e.Wanted() {
+		return
+	}
+	for _, event := range eventsOf(before, after) {
+		e.Announce(event.key, user, event.headers)
+	}
+}
+
+// keepExchange declares the exchange, and again whenever its virtual host is made anew.
+func (e *Events) keepExchange(life *lifetime, d *Definitions, logger *slog.Logger) {
+	const retry = 5 * time.Second
+	for {
+		changed := d.Changed()
+		var again <-chan time.Time
+		if err := e.declareExchange(d); err != nil && !life.stopping.Load() {
+			logger.Warn("the event exchange could not be declared", "error", err)
+			changed, again = nil, time.After(retry)
+		}
+		select {
+		case <-changed:
+		case <-again:
+		case <-life.running.Done():
+			return
+		}
+	}
+}
+
+// declareExchange waits for its virtual host to exist, which the definitions of a boot may have yet to create.
+func (e *Events) declareExchange(d *Definitions) error {
+	if v := e.tables.vhost(e.vhost); v == nil || e.tables.exchange(v, eventExchange) != nil {
+		return nil
+	}
+	x := &meta.Exchange{VHost: e.vhost, Name: eventExchange, Type: routing.Topic, Durable: true, Internal: true}
+	return d.submit(func() ([]meta.Change, error) { return []meta.Change{{Op: meta.Declare, Entity: x}}, nil })
+}
+
+// AuditAs has the session's deletions and purges logged, with who its client is. It comes before the session is used.
+func (s *Session) AuditAs(logger *slog.Logger) { s.audit = logger }
+
+func (s *Session) logDeletion(what string, r resource, details ...slog.Attr) {
+	if s.audit != nil {
+		s.audit.LogAttrs(s.broker.life.running, slog.LevelInfo, what, append([]slog.Attr{slog.String(r.kind, r.name)}, details...)...)
+	}
+}
+
+func (s *Session) announceChange(before, after meta.Entity) {
+	s.broker.Events.announceChange(s.principal.Name, before, after)
+}
+
+// Announce publishes an event that the session's user has caused in its virtual host.
+func (s *Session) Announce(key string, headers func() message.Table) {
+	if events := s.broker.Events; events.Wanted() {
+		events.Announce(key, s.principal.Name, headers().With("vhost", message.String(s.vhost.name)))
+	}
+}
