@@ -36,11 +36,17 @@ func (s *patientStream) Write(src []byte) (int, error) {
 	return s.response.writer.Write(src)
 }
 
+func (c *call) scope(prefix string) backup.Scope {
+	return backup.Scope{VHost: c.query.Get(prefix + "vhost"), Queue: c.query.Get(prefix + "queue")}
+}
+
 func writeBackup(c *call) error {
 	stream := &patientStream{call: c}
-	summary, err := backup.Write(c.broker, c.options.Version, stream)
-	if err == nil {
-		c.options.Logger.Info("made a backup", "user", c.rights.principal.Name, "queues", summary.Queues, "messages", summary.Messages)
+	summary, err := backup.Write(c.broker, c.options.Version, stream, c.scope(""), c.query.Get("partial") == "true")
+	if _, invalid := errors.AsType[backup.InvalidError](err); invalid {
+		return badRequest(err.Error())
+	} else if err == nil {
+		c.options.Logger.Info("made a backup", "client", c.request.RemoteAddr, "user", c.rights.principal.Name, "queues", summary.Queues, "messages", summary.Messages)
 	} else if stream.written {
 		c.options.Logger.Error("a backup failed", "error", err)
 		return nil // It is too late for a status. The missing trailer tells the client.
@@ -49,8 +55,8 @@ func writeBackup(c *call) error {
 }
 
 func restoreBackup(c *call) error {
-	startLinks := c.query.Get("links") == "true"
-	summary, err := backup.Restore(c.broker, &patientStream{call: c}, startLinks, c.options.Logger)
+	options := backup.RestoreOptions{Scope: c.scope(""), As: c.scope("to_"), StartLinks: c.query.Get("links") == "true"}
+	summary, err := backup.Restore(c.broker, &patientStream{call: c}, options, c.options.Logger)
 	if _, invalid := errors.AsType[backup.InvalidError](err); invalid {
 		return badRequest(fmt.Sprintf("%v (%d messages were restored)", err, summary.Messages))
 	} else if err != nil {

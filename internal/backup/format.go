@@ -62,6 +62,8 @@ type Summary struct {
 	History uint64 `json:"history,omitempty"`
 	// Unreadable counts the messages that were left out because they were damaged.
 	Unreadable uint64 `json:"unreadable,omitempty"`
+	// Missing describes the queues that were left out because they were out of reach.
+	Missing []string `json:"missing,omitempty"`
 }
 
 func writeFrame(dst io.Writer, kind byte, content []byte) error {

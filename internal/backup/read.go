@@ -4,6 +4,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
@@ -95,6 +96,13 @@ func (r *reader) take(kind byte, content []byte) error {
 		r.Unreadable = d.Number()
 		if d.More() && r.History != d.Number() {
 			return invalid("the backup lacks some of the history that its trailer counts")
+		}
+		for d.More() {
+			key := readKey(d)
+			if key.Name == "" {
+				return invalid("the backup's list of missing queues is malformed")
+			}
+			r.Missing = append(r.Missing, broker.Describe(key))
 		}
 	}
 	return nil

@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -44,15 +45,27 @@ type overflow struct {
 	count uint64
 }
 
+// RestoreOptions say what a restore takes from a backup, and under which other names.
+type RestoreOptions struct {
+	Scope, As  Scope
+	StartLinks bool
+}
+
 // Restore imports a backup's definitions, and stores its messages. It changes
 // nothing if one of its queues has messages already, which it could repeat.
 //
 // Shovels and federation upstreams are restored stopped, as the brokers that they lead to
-// may still be serving the original. With startLinks they start, once all the messages are back.
-func Restore(b *broker.Broker, src io.Reader, startLinks bool, logger *slog.Logger) (Restored, error) {
+// may still be serving the original. With StartLinks they start, once all the messages are back.
+func Restore(b *broker.Broker, src io.Reader, options RestoreOptions, logger *slog.Logger) (Restored, error) {
 	r := &restorer{broker: b, logger: logger, hadHistory: map[meta.Key]bool{}}
-	summary, err := read(src, r)
-	result := Restored{Summary: summary, StoppedLinks: len(r.stopped)}
+	if err := options.Scope.checkName(options.As); err != nil {
+		return Restored{}, err
+	}
+	target := b.Definitions.Lookup(meta.VHostKey(cmp.Or(options.As.VHost, options.Scope.VHost)))
+	chosen := &selection{to: r, scope: options.Scope, as: options.As, keepsVHost: target != nil}
+	whole, err := read(src, chosen)
+	chosen.Unreadable, chosen.Missing = whole.Unreadable, whole.Missing
+	result := Restored{Summary: chosen.Summary, StoppedLinks: len(r.stopped)}
 	var full []string
 	for _, o := range r.overflows {
 		result.Messages -= o.count
@@ -61,7 +74,7 @@ func Restore(b *broker.Broker, src io.Reader, startLinks bool, logger *slog.Logg
 	if err == nil && len(full) > 0 {
 		err = invalid(strings.Join(full, "; ") + ": raise the limit, purge the queues and restore again")
 	}
-	if err != nil || !startLinks {
+	if err != nil || !options.StartLinks {
 		return result, err
 	}
 	for _, key := range r.stopped {

@@ -33,6 +33,8 @@ const (
 type writer struct {
 	broker *broker.Broker
 	token  uint64
+	// partial goes on without the queues that are out of reach as it begins.
+	partial bool
 	// streams has those of the queues that are. Their offsets are kept even if they are empty.
 	streams map[meta.Key]bool
 	out     io.Writer
@@ -43,18 +45,24 @@ type writer struct {
 	mu sync.Mutex
 	// pinned has the queues that are still to be read, with their sizes.
 	pinned map[meta.Key]uint64
+	// missing has those, as the trailer does.
+	missing []byte
 }
 
-// Write streams the definitions, and every message that the cluster's durable
+// Write streams the definitions, and every message that a scope's durable
 // queues and delaying exchanges hold at one moment. They go on serving meanwhile.
-func Write(b *broker.Broker, productVersion string, dst io.Writer) (Summary, error) {
-	w := &writer{broker: b, token: rand.Uint64() | 1, pinned: map[meta.Key]uint64{}, streams: map[meta.Key]bool{}}
+// If it may be partial, it leaves out those that are out of reach.
+func Write(b *broker.Broker, productVersion string, dst io.Writer, scope Scope, partial bool) (Summary, error) {
+	w := &writer{broker: b, partial: partial, token: rand.Uint64() | 1, pinned: map[meta.Key]uint64{}, streams: map[meta.Key]bool{}}
 	declared, err := json.Marshal(definitions.Export(b, "", productVersion))
+	if err = cmp.Or(err, scope.checkName(Scope{})); err == nil {
+		declared, err = scope.narrow(declared, Scope{}, true)
+	}
 	if err != nil {
 		return Summary{}, err
 	}
 	for _, entity := range b.Definitions.List(meta.KindExchange, meta.KindQueue) {
-		if _, durable := meta.DurableLog(entity); durable {
+		if _, durable := meta.DurableLog(entity); durable && scope.covers(entity.Key()) {
 			w.pinned[entity.Key()] = 0
 		}
 		if q, isQueue := entity.(*meta.Queue); isQueue && q.Type == policy.Stream {
@@ -112,6 +120,11 @@ func (w *writer) step(key meta.Key, step queue.PinStep) error {
 	found, err := w.inspect(key, broker.Inspection{PinStep: step})
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if err != nil && w.partial && (step == queue.BeginPin || step == queue.FixPin) {
+		delete(w.pinned, key)
+		w.missing, w.Missing = appendKey(w.missing, key), append(w.Missing, broker.Describe(key))
+		return nil
+	}
 	if _, listed := w.pinned[key]; step == queue.EndPin {
 		delete(w.pinned, key)
 	} else if listed && step == queue.FixPin {
@@ -152,7 +165,7 @@ func (w *writer) write(dst io.Writer, declared []byte) error {
 		err = w.writeQueue(keys[i])
 	}
 	if err == nil {
-		err = writeFrame(out, frameTrailer, field.AppendNumbers(nil, w.Queues, w.Messages, w.Unreadable, w.History))
+		err = writeFrame(out, frameTrailer, append(field.AppendNumbers(nil, w.Queues, w.Messages, w.Unreadable, w.History), w.missing...))
 	}
 	return errors.Join(err, out.Close())
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -21,10 +23,40 @@ import (
 func newBackupCommand() *cobra.Command {
 	restore := withLongTimeout(remoteCommand("restore FILE", "Check a backup, and restore it into queues that are empty or missing", cobra.ExactArgs(1), restoreBackup))
 	restore.Flags().Bool("links", false, "start its shovels and federation links, which are otherwise restored stopped")
-	return menu("backup", "Copy a running broker's definitions and messages, and restore them",
-		withLongTimeout(remoteCommand("create FILE", "Write a backup, and check it (- is standard output)", cobra.ExactArgs(1), createBackup)),
-		newVerifyBackupCommand(),
-		restore)
+	restore.Flags().String("to-vhost", "", "restore --vhost or --queue into the vhost with this `name`")
+	restore.Flags().String("to-queue", "", "restore --queue under this `name`")
+	create := withLongTimeout(remoteCommand("create FILE", "Write a backup, and check it (- is standard output)", cobra.ExactArgs(1), createBackup))
+	create.Flags().Bool("partial", false, "go on without the queues that are out of reach, and then exit with 2")
+	for _, cmd := range []*cobra.Command{create, restore} {
+		cmd.Flags().StringP("vhost", "p", "", "only the vhost with this `name`, without users and permissions")
+		cmd.Flags().String("queue", "", "only the queue with this `name`, in --vhost or else /, without bindings and policies")
+	}
+	return menu("backup", "Copy a running broker's definitions and messages, and restore them", create, newVerifyBackupCommand(), restore)
+}
+
+// backupQuery has the scope's flags, and some more.
+func backupQuery(r *remote, flags ...string) url.Values {
+	query := url.Values{}
+	for _, name := range append(flags, "vhost", "queue") {
+		query.Set(strings.ReplaceAll(name, "-", "_"), flagText(r.Command, name))
+	}
+	if query.Get("queue") != "" && query.Get("vhost") == "" {
+		query.Set("vhost", "/")
+	}
+	return query
+}
+
+// partialError says that a backup is intact, but lacks some queues.
+type partialError struct{}
+
+func (partialError) Error() string { return "the backup lacks queues that were out of reach" }
+func (partialError) ExitCode() int { return 2 }
+
+func checkWhole(s backup.Summary) error {
+	if len(s.Missing) > 0 {
+		return partialError{}
+	}
+	return nil
 }
 
 func describeBackup(verb string, s backup.Summary) string {
@@ -35,6 +67,9 @@ func describeBackup(verb string, s backup.Summary) string {
 	if s.Unreadable > 0 {
 		line += "; left out as damaged: " + repair.Count(s.Unreadable, "message")
 	}
+	if len(s.Missing) > 0 {
+		line += fmt.Sprintf("; left out as out of reach: %q", s.Missing)
+	}
 	return line
 }
 
@@ -44,7 +79,7 @@ func createBackup(r *remote, args []string) error {
 	defer stop()
 	var summary backup.Summary
 	download := func(file io.Writer) error {
-		stream, err := r.client.Stream(ctx, admin.Request{Method: http.MethodGet, Path: []string{"backup"}}, nil, nil)
+		stream, err := r.client.Stream(ctx, admin.Request{Method: http.MethodGet, Path: []string{"backup"}, Query: backupQuery(r, "partial")}, nil, nil)
 		if err != nil {
 			return explainRefusal(err, nil)
 		}
@@ -55,7 +90,7 @@ func createBackup(r *remote, args []string) error {
 		if err := replacePrivately(args[0], download); err != nil {
 			return fmt.Errorf("no backup was made: %w", err)
 		}
-		return printResult(r, summary, describeBackup("saved", summary))
+		return cmp.Or(printResult(r, summary, describeBackup("saved", summary)), checkWhole(summary))
 	}
 	if writesToTerminal(r.OutOrStdout()) {
 		return errors.New("a backup is not text: name a file, or redirect standard output")
@@ -63,7 +98,7 @@ func createBackup(r *remote, args []string) error {
 		return err
 	}
 	r.PrintErrln(describeBackup("saved", summary))
-	return nil
+	return checkWhole(summary)
 }
 
 func verifyBackup(label string, source io.Reader, size int64) (backup.Summary, error) {
@@ -101,7 +136,7 @@ func newVerifyBackupCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return printResult(r, summary, describeBackup("intact:", summary))
+		return cmp.Or(printResult(r, summary, describeBackup("intact:", summary)), checkWhole(summary))
 	}
 	r.Flags().BoolVar(&r.json, "json", false, "print JSON")
 	return r.Command
@@ -127,7 +162,7 @@ func restoreBackup(r *remote, args []string) error {
 	defer bar.Clear()
 	bar.Begin(size)
 	header := http.Header{"Content-Type": {"application/octet-stream"}, "Expect": {"100-continue"}}
-	request := admin.Request{Method: http.MethodPost, Path: []string{"backup"}, Query: url.Values{"links": {flagText(r.Command, "links")}}}
+	request := admin.Request{Method: http.MethodPost, Path: []string{"backup"}, Query: backupQuery(r, "links", "to-vhost", "to-queue")}
 	answer, err := r.client.Stream(r.ctx, request, header, io.TeeReader(io.NewSectionReader(file, 0, size), bar))
 	if err != nil {
 		return err

@@ -26,8 +26,8 @@ const (
 
 // BuiltInPlugins are those of RabbitMQ's whose work Warren does.
 var BuiltInPlugins = keys("rabbitmq_", `auth_backend_cache auth_backend_http auth_backend_ldap auth_backend_oauth2 auth_mechanism_ssl
-	consistent_hash_exchange delayed_message_exchange event_exchange federation federation_management management management_agent
-	message_deduplication peer_discovery_common peer_discovery_k8s prometheus shovel shovel_management web_dispatch`)
+	consistent_hash_exchange delayed_message_exchange event_exchange exchange_federation federation federation_common federation_management
+	management management_agent queue_federation message_deduplication peer_discovery_common peer_discovery_k8s prometheus shovel shovel_management web_dispatch`)
 
 var (
 	pluginList = regexp.MustCompile(`^\s*(\[[\w\s,']*\]\s*\.?)?\s*$`)

@@ -34,6 +34,8 @@ type Options struct {
 	Storage Storage
 	// Cluster returns the cluster's name, which an operator may change, and its permanent ID.
 	Cluster func() (name, id string)
+	// Unreachable counts the members that this node is not in contact with. It is nil for a node on its own.
+	Unreachable func() int
 	// HidesNames serves only sums, and PerObject has /metrics name each object too.
 	HidesNames, PerObject bool
 }
@@ -91,6 +93,7 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	name, id := c.Cluster()
 	s.identity(&snapshot.Nodes[0], name, id)
 	s.node(&snapshot.Nodes[0])
+	s.peers(c.Unreachable)
 	s.totals(&snapshot.Total)
 	s.objects(snapshot)
 	s.links(snapshot.Links)

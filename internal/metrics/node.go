@@ -59,6 +59,14 @@ func (s scrape) node(n *stats.Node) {
 	})
 }
 
+func (s scrape) peers(unreachable func() int) {
+	missing := 0
+	if unreachable != nil {
+		missing = unreachable()
+	}
+	s.send("rabbitmq_unreachable_cluster_peers_count", "Members that this node is not in contact with.", gauge, float64(missing), nil)
+}
+
 // events has each event's name among the global counters, and after "rabbitmq_channel_" or "rabbitmq_queue_".
 var events = [stats.Events]struct{ global, local, help string }{
 	stats.Publish:          {"received", "messages_published_total", "Messages published."},
@@ -74,6 +82,12 @@ var events = [stats.Events]struct{ global, local, help string }{
 	stats.Ack:              {"acknowledged", "messages_acked_total", "Deliveries acked."},
 }
 
+// deaths has the exits for each of RabbitMQ's reasons: dropped, and dead-lettered.
+var deaths = map[string][2]stats.Exit{
+	"rejected": {stats.Rejected, stats.DeadLetteredRejected}, "expired": {stats.Expired, stats.DeadLetteredExpired},
+	"maxlen": {stats.Overflowed, stats.DeadLetteredOverflowed}, "delivery_limit": {stats.DeliveryLimit, stats.DeadLetteredDeliveryLimit},
+}
+
 func (s scrape) totals(total *stats.VHost) {
 	global := func(name, help string, c stats.Counter) {
 		s.send("rabbitmq_global_messages_"+name+"_total", help, counter, count(c), prometheus.Labels{"protocol": "amqp091"})
@@ -82,6 +96,10 @@ func (s scrape) totals(total *stats.VHost) {
 		global(names.global, names.help, total.Messages[event])
 	}
 	global("delivered", "Messages delivered or fetched.", total.Messages.DeliverGet())
+	for reason, exits := range deaths {
+		name := "rabbitmq_global_messages_dead_lettered_" + reason + "_total"
+		s.send(name, "Messages that died for that reason, whether or not they were passed on.", counter, float64(total.Exits[exits[0]]+total.Exits[exits[1]]), nil)
+	}
 	global("routed", "Copies of published messages that went to queues.", total.Routed)
 }
 

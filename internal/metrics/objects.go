@@ -110,10 +110,15 @@ func (k kind[T]) counter(name, help string, total stats.Counter, of func(*T) sta
 }
 
 func (s scrape) objects(snapshot *stats.Snapshot) {
-	consumers := 0
+	consumers, publishers := 0, 0
 	for i := range snapshot.Channels {
 		consumers += snapshot.Channels[i].Consumers
+		if snapshot.Channels[i].Messages[stats.Publish].Count > 0 {
+			publishers++
+		}
 	}
+	s.send("rabbitmq_global_consumers", "Consumers on this node's channels.", gauge, float64(consumers), prometheus.Labels{"protocol": "amqp091"})
+	s.send("rabbitmq_global_publishers", "Channels that have published.", gauge, float64(publishers), prometheus.Labels{"protocol": "amqp091"})
 	s.figures([]figure{
 		{"rabbitmq_connections", "Open connections.", gauge, float64(len(snapshot.Connections))},
 		{"rabbitmq_channels", "Open channels.", gauge, float64(len(snapshot.Channels))},

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/warrenmq/warren/internal/config"
 	"github.com/warrenmq/warren/internal/definitions"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/policy"
@@ -42,7 +43,7 @@ func alike(a, b *entry) bool {
 
 func (p *Plan) compareUser(e *entry, to target) {
 	if e.PasswordHash == "" {
-		p.note(Different, "A user with no password can log in only by client certificate: Warren has no LDAP, OAuth 2 or HTTP backend.", e.String())
+		p.note(Different, "A user with no password can log in only by client certificate, or through a backend that you set up.", e.String())
 	}
 	if present := to.present[e.identity()]; present != nil && present.PasswordHash != e.PasswordHash {
 		p.note(Different, "Warren has this user already, who gets RabbitMQ's password and tags.", e.String())
@@ -107,14 +108,6 @@ func (p *Plan) compareExchange(e *entry) {
 	}
 }
 
-// coveredPlugins have their like in Warren, or do nothing by themselves.
-var coveredPlugins = []string{
-	"rabbitmq_management", "rabbitmq_management_agent", "rabbitmq_web_dispatch", "rabbitmq_prometheus", "rabbitmq_auth_mechanism_ssl",
-	"rabbitmq_consistent_hash_exchange", "rabbitmq_delayed_message_exchange", "rabbitmq_peer_discovery_common",
-	"rabbitmq_shovel", "rabbitmq_shovel_management", "rabbitmq_federation", "rabbitmq_federation_management",
-	"rabbitmq_federation_common", "rabbitmq_exchange_federation", "rabbitmq_queue_federation",
-}
-
 var coveredProtocols = []string{"amqp", "amqp/ssl", "clustering", "clustering/ssl", "http", "https", "http/prometheus", "https/prometheus"}
 
 // compareBrokers notes what RabbitMQ has that is not in its definitions.
@@ -126,7 +119,12 @@ func (p *Plan) compareBrokers(from source) {
 	for _, listener := range from.overview.Listeners {
 		protocols = append(protocols, listener.Protocol)
 	}
-	for _, plugin := range beyond(plugins, coveredPlugins) {
+	for _, plugin := range beyond(plugins, nil) {
+		if strings.HasPrefix(plugin, "rabbitmq_auth_backend_") && slices.Contains(config.BuiltInPlugins, plugin) {
+			p.note(Different, "Settings are not copied: give Warren the auth_* keys of these.", plugin)
+		}
+	}
+	for _, plugin := range beyond(plugins, config.BuiltInPlugins) {
 		p.note(LeftOut, "Warren has no plugins, and nothing built in does the work of these.", plugin)
 	}
 	for _, protocol := range beyond(protocols, coveredProtocols) {

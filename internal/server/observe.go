@@ -31,9 +31,21 @@ func (s *Server) observe(api *admin.Options, listeners []listener, open *config.
 	figures := metrics.Options{Stats: s.stats, Storage: s.broker.Reporter, Cluster: func() (name, id string) {
 		return s.broker.ClusterName(), s.globalText("internal_cluster_id")
 	}}
+	if s.cluster != nil {
+		figures.Unreachable = s.countUnreachable
+	}
 	api.Metrics = metrics.NewHandler(figures)
 	figures.HidesNames, figures.PerObject = !open.ShowsNames, open.PerObject
 	return admin.WithProbes(s.broker, metrics.NewHandler(figures))
+}
+
+func (s *Server) countUnreachable() (count int) {
+	for _, member := range s.cluster.Admin().Status().Members {
+		if !member.Running {
+			count++
+		}
+	}
+	return count
 }
 
 func certificatesOf(listeners []listener) (served []admin.Certificate) {

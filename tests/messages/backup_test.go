@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os/exec"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -102,7 +103,7 @@ func TestDamagedBackupsAreRefused(t *testing.T) {
 		flipped := bytes.Clone(raw)
 		flipped[at] ^= 0x10
 		// A few bits of the compression's header change nothing.
-		if got, err := backup.Verify(bytes.NewReader(flipped)); err == nil && got != want {
+		if got, err := backup.Verify(bytes.NewReader(flipped)); err == nil && !reflect.DeepEqual(got, want) {
 			t.Fatalf("a flip at %d gives %+v", at, got)
 		}
 	}
