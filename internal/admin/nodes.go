@@ -51,7 +51,7 @@ var builtInPlugins = []string{
 func describeNode(n *stats.Node) Node {
 	node := Node{
 		Name: n.Name, Type: "disc", Running: n.Running, MemoryAlarm: n.MemoryAlarm, DiskAlarm: n.DiskAlarm, BeingDrained: n.Drained, Version: n.Version,
-		Uptime: n.Uptime.Milliseconds(), PID: strconv.Itoa(n.PID), Processors: n.Processors, Goroutines: n.Goroutines,
+		Uptime: n.Uptime.Milliseconds(), PID: strconv.Itoa(n.Process.ID), Processors: n.Process.Processors, Goroutines: n.Process.Goroutines,
 		MemoryUsed: n.MemoryUsed, MemoryLimit: n.MemoryLimit, DiskFree: n.DiskFree, DiskFreeLimit: n.DiskFreeLimit,
 		DescriptorsUsed: n.DescriptorsUsed, DescriptorsLimit: n.DescriptorsLimit, SocketsUsed: n.Sockets, SocketsLimit: n.DescriptorsLimit,
 		Partitions: []string{}, RatesMode: "basic", ExchangeTypes: exchangeTypes, Plugins: builtInPlugins, Churn: churnOf(*n),

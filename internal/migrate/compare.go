@@ -119,7 +119,7 @@ func (p *Plan) compareBrokers(from source) {
 	for _, listener := range from.overview.Listeners {
 		protocols = append(protocols, listener.Protocol)
 	}
-	for _, plugin := range beyond(plugins, nil) {
+	for _, plugin := range beyond(slices.Clone(plugins), nil) {
 		if strings.HasPrefix(plugin, "rabbitmq_auth_backend_") && slices.Contains(config.BuiltInPlugins, plugin) {
 			p.note(Different, "Settings are not copied: give Warren the auth_* keys of these.", plugin)
 		}

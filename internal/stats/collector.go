@@ -60,7 +60,7 @@ func (c *Collector) Report(query Query) *Report {
 
 func (c *Collector) describeProcess(n *Node) {
 	n.Version, n.Listeners, n.Uptime = c.options.Version, slices.Clone(c.options.Listeners), time.Since(c.started)
-	n.PID, n.Processors, n.Goroutines = os.Getpid(), runtime.GOMAXPROCS(0), runtime.NumGoroutine()
+	n.Process = Process{os.Getpid(), runtime.GOMAXPROCS(0), runtime.NumGoroutine()}
 	n.DescriptorsLimit = vfs.DescriptorLimit()
 	if self, err := procfs.Self(); err == nil {
 		n.DescriptorsUsed, _ = self.FileDescriptorsLen() // If it cannot be read, it stays zero.

@@ -11,9 +11,7 @@ type Node struct {
 	Name, Version string
 	Running, RAM  bool
 	Uptime        time.Duration
-	PID           int
-	Processors    int
-	Goroutines    int
+	Process       Process
 	Listeners     []Listener
 	// Memory and disk are in bytes. A limit of zero is none.
 	MemoryUsed, MemoryLimit int64
@@ -29,6 +27,9 @@ type Node struct {
 	// Overtaken sums Stream.Overtaken over the readers that it has served.
 	Overtaken uint64
 }
+
+// Process is a node's.
+type Process struct{ ID, Processors, Goroutines int }
 
 // Churn counts what has come and gone since a node started.
 type Churn struct {
