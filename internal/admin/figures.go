@@ -2,6 +2,7 @@ package admin
 
 import (
 	"cmp"
+	"encoding/json"
 	"math"
 	"strconv"
 
@@ -12,11 +13,19 @@ import (
 // Rate is how fast a figure has lately changed, per second.
 type Rate struct {
 	Rate float64 `json:"rate"`
+	past *Samples
 }
 
 // MarshalJSON always writes a decimal point, as RabbitMQ does and typed readers expect.
 func (r Rate) MarshalJSON() ([]byte, error) {
-	return append(appendDecimal(append(make([]byte, 0, 24), `{"rate":`...), r.Rate), '}'), nil
+	out := appendDecimal(append(make([]byte, 0, 24), `{"rate":`...), r.Rate)
+	if r.past == nil {
+		return append(out, '}'), nil
+	}
+	samples, err := json.Marshal(r.past.Samples)
+	out = appendDecimal(append(out, `,"avg":`...), r.past.Average)
+	out = appendDecimal(append(out, `,"avg_rate":`...), r.past.AverageRate)
+	return append(append(append(out, `,"samples":`...), samples...), '}'), err
 }
 
 func appendDecimal(out []byte, value float64) []byte {
@@ -26,7 +35,7 @@ func appendDecimal(out []byte, value float64) []byte {
 	return strconv.AppendFloat(out, value, 'f', -1, 64)
 }
 
-func rateOf(perSecond float64) Rate { return Rate{math.Round(perSecond*10) / 10} }
+func rateOf(perSecond float64) Rate { return Rate{Rate: math.Round(perSecond*10) / 10} }
 
 func counted(c stats.Counter) (uint64, Rate) { return c.Count, rateOf(c.Rate) }
 

@@ -110,7 +110,8 @@ func listenersOf(nodes ...stats.Node) ([]Listener, []Context) {
 }
 
 func getOverview(c *call) error {
-	snapshot := c.view().snapshot(stats.Nodes | stats.VHosts)
+	wantsPast := c.query.wantsSamples() && c.rights.has(tagMonitoring)
+	snapshot := c.view().observe(stats.Query{Parts: stats.Nodes | stats.VHosts, Past: wantsPast})
 	total := snapshot.Total
 	if !c.rights.has(tagMonitoring) {
 		total = sumOf(snapshot.VHosts, c.rights.usable())
@@ -128,6 +129,11 @@ func getOverview(c *call) error {
 	if c.rights.has(tagMonitoring) {
 		overview.Churn = new(churnOf(snapshot.Nodes...))
 		overview.Listeners, overview.Contexts = listenersOf(snapshot.Nodes...)
+	}
+	if wantsPast {
+		if err := (sampled{&overview.QueueTotals, &overview.MessageStats, &snapshot.Past, stats.TotalPast}).addSamples(c.query); err != nil {
+			return err
+		}
 	}
 	return replyObject(c, overview, "")
 }

@@ -181,13 +181,18 @@ func listDetailedQueues(c *call) error {
 }
 
 func getQueue(c *call) error {
-	snapshot := c.view().observe(stats.Query{Parts: stats.Queues | stats.Consumers, VHost: c.path.vhost, Queue: c.path.name})
+	snapshot := c.view().observe(stats.Query{Parts: stats.Queues | stats.Consumers, VHost: c.path.vhost, Queue: c.path.name, Past: c.query.wantsSamples()})
 	found := queuesIn(snapshot, func(s *stats.Queue) bool { return s.Name == c.path.name })
 	if len(found) > 0 {
 		found[0].ConsumerDetails = rowsOf(snapshot.Consumers, func(s *stats.Consumer) bool { return s.Queue == c.path.name }, describeConsumer)
 	}
 	if len(found) > 0 && found[0].Stream != nil {
 		found[0].ReaderDetails = describeReaders(snapshot.Readers)
+	}
+	if len(found) > 0 && c.query.wantsSamples() {
+		if err := (sampled{&found[0].Depth, found[0].MessageStats, &snapshot.Past, stats.QueuePast}).addSamples(c.query); err != nil {
+			return err
+		}
 	}
 	return replyFirst(c, found, plainQueue(c))
 }

@@ -147,6 +147,7 @@ func (s *Server) startWatching(services []service) {
 	var ctx context.Context
 	ctx, s.stopWatching = context.WithCancel(context.Background())
 	s.background.Go(func() { s.stayDrained(ctx) })
+	s.background.Go(func() { s.stats.RecordPast(ctx) })
 	for _, service := range services {
 		if service.certificates != nil {
 			s.background.Go(func() { service.certificates.watch(ctx) })

@@ -31,6 +31,7 @@ type Collector struct {
 	options Options
 	started time.Time
 	sampler sampler
+	past    recorder
 }
 
 // NewCollector returns a collector. It starts nothing, and needs no closing.
@@ -47,6 +48,9 @@ func (c *Collector) Report(query Query) *Report {
 	began := time.Now()
 	for _, reporter := range c.options.Local {
 		reporter.Report(query, report)
+	}
+	if query.Past {
+		c.past.addTo(report, query)
 	}
 	if query.Raw {
 		return report

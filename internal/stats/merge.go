@@ -17,6 +17,7 @@ type gathered struct {
 // fill adds the figures to a snapshot that has what is declared.
 func (g *gathered) fill(s *Snapshot) {
 	for _, r := range g.reports {
+		s.Past.add(&r.Past)
 		s.Connections = join(s.Connections, r.Connections)
 		s.Channels = join(s.Channels, r.Channels)
 		s.Consumers = join(s.Consumers, r.Consumers)

@@ -51,6 +51,8 @@ type Placement struct {
 
 // Report is one node's share of a snapshot. It leaves out the queues and exchanges that it knows nothing of.
 type Report struct {
+	// Past is empty unless the query asks for it.
+	Past        Past
 	Node        Node
 	Connections []Connection
 	Channels    []Channel

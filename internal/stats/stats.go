@@ -49,6 +49,8 @@ type Query struct {
 	Queue string
 	// Local has this node's figures alone, and only the queues that it serves, with all their replicas.
 	Local bool
+	// Past asks for that of Queue, or else of the totals of all virtual hosts.
+	Past bool
 	// Raw does without rates and order.
 	Raw bool
 }
@@ -74,6 +76,7 @@ type Snapshot struct {
 	Queues    []Queue
 	Exchanges []Exchange
 	VHosts    []VHost
+	Past      Past
 	// Total is the sum of VHosts, and has the counters of deleted ones too. It has no name.
 	Total VHost
 }

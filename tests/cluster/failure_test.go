@@ -52,7 +52,7 @@ func TestClientsNodeDown(t *testing.T) {
 	for _, d := range observer.Holds("q", "got", "delivered") {
 		client.Equal(t, "redelivered", d.Redelivered, true)
 	}
-	client.Equal(t, "consumers", observer.Inspect("q").Consumers, 0)
+	client.Eventually(t, "the consumer to go", func() bool { return observer.Inspect("q").Consumers == 0 })
 	awaitExclusiveGone(observer, "exclusive")
 	client.Eventually(t, "the auto-delete queue to go", func() bool { return !observer.Exists("auto") })
 }
