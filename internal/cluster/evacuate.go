@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -46,43 +45,49 @@ type Evacuation struct {
 }
 
 // Evacuate hands over the queues that this node leads and, if asked, starts to move those that only it has. It can be repeated.
-func (a *ReplicaAdmin) Evacuate(moveQueues bool) (e Evacuation) {
+// The nodes with some names get none.
+func (a *ReplicaAdmin) Evacuate(moveQueues bool, spared []string) (e Evacuation) {
 	self := a.metadata.self
+	var takers []string
+	for _, m := range a.metadata.members() {
+		if m.ID != self && a.peers.InContact(m.ID) && !slices.Contains(spared, m.Name) {
+			takers = append(takers, m.ID)
+		}
+	}
 	var replicated []*placement.Log
 	for _, log := range a.logs.All() {
 		switch {
 		case !slices.Contains(log.Layout().Holders, self):
 		case !isSingle(log):
 			replicated = append(replicated, log)
-		case a.isMovingAway(log, self, moveQueues):
+		case a.isMovingAway(log, takers, moveQueues):
 			e.Pending++
 		default:
 			e.Left = append(e.Left, log.Label())
 		}
 	}
-	a.handOver(replicated, self, &e)
+	a.handOver(replicated, takers, &e)
 	slices.Sort(e.Left)
 	return e
 }
 
 // isMovingAway begins the move, if it may and there is somewhere to go.
-func (a *ReplicaAdmin) isMovingAway(log *placement.Log, self string, mayBegin bool) bool {
-	if wanted := log.Plan(nil).Wanted; len(wanted) == 1 && wanted[0] != self {
+func (a *ReplicaAdmin) isMovingAway(log *placement.Log, takers []string, mayBegin bool) bool {
+	if wanted := log.Plan(nil).Wanted; len(wanted) == 1 && wanted[0] != a.metadata.self {
 		return a.peers.InContact(wanted[0])
 	}
-	others := slices.DeleteFunc(slices.Clone(a.metadata.members()), func(m *meta.Node) bool { return m.ID == self || !a.peers.InContact(m.ID) })
-	if !mayBegin || len(others) == 0 {
+	if !mayBegin || len(takers) == 0 {
 		return false
 	}
-	to := slices.MinFunc(others, func(x, y *meta.Node) int {
-		return cmp.Compare(replication.Affinity(log.ID(), x.ID), replication.Affinity(log.ID(), y.ID))
+	to := slices.MinFunc(takers, func(x, y string) int {
+		return cmp.Compare(replication.Affinity(log.ID(), x), replication.Affinity(log.ID(), y))
 	})
-	return moveTo(log, to.ID) == nil
+	return moveTo(log, to) == nil
 }
 
 // handOver gives each group that this node leads to the member that leads the fewest.
-func (a *ReplicaAdmin) handOver(logs []*placement.Log, self string, e *Evacuation) {
-	groups, led := a.probeAll(logs), map[string]int{}
+func (a *ReplicaAdmin) handOver(logs []*placement.Log, takers []string, e *Evacuation) {
+	self, groups, led := a.metadata.self, a.probeAll(logs), map[string]int{}
 	for _, group := range groups {
 		led[replication.Leader(group)]++
 	}
@@ -92,7 +97,7 @@ func (a *ReplicaAdmin) handOver(logs []*placement.Log, self string, e *Evacuatio
 		if replication.Leader(group) != self {
 			continue
 		}
-		able := slices.DeleteFunc(slices.Sorted(maps.Keys(group)), func(node string) bool { return node == self || !couldLead(group[node]) })
+		able := slices.DeleteFunc(slices.Clone(takers), func(node string) bool { return !couldLead(group[node]) })
 		if len(able) == 0 {
 			e.Left = append(e.Left, logs[i].Label())
 			continue

@@ -72,12 +72,17 @@ func (l *loader) deriveImage() {
 		return
 	}
 	l.deriveClusterPort()
-	if cookie := firstThatExists(filepath.Join(home, ".erlang.cookie")); sourceOf("cookie_file") == fromDefault && l.environment[CookieVariable] == "" && !hasData(c.Broker.Dir) {
-		c.Cluster.CookieFile = cookie
+	if sourceOf("data_dir") < fromFile {
+		l.deriveVolume(home)
 	}
-	if sourceOf("data_dir") >= fromFile {
-		return
+	// A node that has made its own cookie keeps that.
+	if sourceOf("cookie_file") == fromDefault && l.environment[CookieVariable] == "" {
+		c.Cluster.CookieFile = firstThatExists(filepath.Join(c.Broker.Dir, "cookie"), filepath.Join(home, ".erlang.cookie"))
 	}
+}
+
+func (l *loader) deriveVolume(home string) {
+	c := l.config
 	c.Broker.Dir = dataDirIn(home, c.Broker.Dir)
 	if theirs, _ := filepath.Glob(filepath.Join(home, "mnesia", "*@*")); len(theirs) > 0 && !hasData(c.Broker.Dir) {
 		l.fail("%s has RabbitMQ's data, which Warren cannot open. Start RabbitMQ on it, and Warren on another volume, and then run: "+

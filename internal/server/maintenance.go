@@ -7,6 +7,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/cluster"
+	"github.com/warrenmq/warren/internal/stats"
 )
 
 // A drain looks how far it has got every drainInterval. After that the node gives up any queue that it is elected to lead, every drainedInterval.
@@ -17,7 +18,7 @@ func (s *Server) Drain(ctx context.Context, moveQueues bool) (left []string, err
 	s.broker.SetDrained(true)
 	for ticks := time.Tick(drainInterval); s.isDrained() && s.broker.Serving() == nil; {
 		clients := s.amqp.DisconnectAll(broker.ErrDrained)
-		if queues := s.evacuate(moveQueues); clients == 0 && queues.Pending == 0 {
+		if queues := s.evacuate(ctx, moveQueues); clients == 0 && queues.Pending == 0 {
 			return queues.Left, nil
 		}
 		select {
@@ -34,11 +35,17 @@ func (s *Server) Revive() { s.broker.SetDrained(false) }
 
 func (s *Server) isDrained() bool { return errors.Is(s.broker.InService(), broker.ErrDrained) }
 
-func (s *Server) evacuate(moveQueues bool) cluster.Evacuation {
+func (s *Server) evacuate(ctx context.Context, moveQueues bool) cluster.Evacuation {
 	if s.cluster == nil {
 		return cluster.Evacuation{}
 	}
-	return s.cluster.ReplicaAdmin().Evacuate(moveQueues)
+	var drained []string
+	for _, n := range s.stats.Snapshot(ctx, stats.Query{Parts: stats.Nodes, Raw: true}).Nodes {
+		if n.Drained {
+			drained = append(drained, n.Name)
+		}
+	}
+	return s.cluster.ReplicaAdmin().Evacuate(moveQueues, drained)
 }
 
 func (s *Server) stayDrained(ctx context.Context) {
@@ -49,7 +56,7 @@ func (s *Server) stayDrained(ctx context.Context) {
 			return
 		}
 		if s.isDrained() {
-			s.evacuate(false)
+			s.evacuate(ctx, false)
 		}
 	}
 }

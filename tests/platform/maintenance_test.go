@@ -47,6 +47,9 @@ func TestADrainedNodeHandsOverUnderLoad(t *testing.T) {
 	client.Equal(t, "the probes", []int{statusOf(a.HTTPURL() + "/livez"), statusOf(a.HTTPURL() + "/readyz")}, []int{http.StatusOK, http.StatusServiceUnavailable})
 	client.Equal(t, "being_drained", b.API().Get("/api/nodes/a")["being_drained"], any(true))
 	client.Equal(t, "it leads", nodeOf(b, "quorum") == "a", false)
+	warren(t, b, "cluster", "drain")
+	client.Equal(t, "the leader while two are drained", nodeOf(b, "quorum"), "c")
+	warren(t, b, "cluster", "revive")
 	warren(t, a, "cluster", "revive")
 	a.Dial()
 
