@@ -12,9 +12,10 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"path/filepath"
 	"strconv"
 	"strings"
+
+	"github.com/warrenmq/warren/internal/control"
 )
 
 const (
@@ -47,19 +48,18 @@ func NewClient(address, user, password string) (*Client, error) {
 	return c, nil
 }
 
-// ControlSocket is where the node with a data directory serves the API to that directory's owner.
-func ControlSocket(dataDir string) string { return filepath.Join(dataDir, "control", "api.sock") }
-
-// DialControl returns a client of that socket, or why it cannot be opened.
+// DialControl returns a client of the control socket of the node with a data directory, or why that cannot be opened.
 func DialControl(dataDir string) (*Client, error) {
-	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "unix", ControlSocket(dataDir))
-	}
-	socket, err := dial(context.Background(), "", "")
+	door, err := control.Find(dataDir)
 	if err != nil {
 		return nil, err
 	}
-	return &Client{base: "http://localhost", http: http.Client{Transport: &http.Transport{DialContext: dial}}}, socket.Close()
+	socket, err := door.Dial()
+	if err != nil {
+		return nil, err
+	}
+	transport := &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) { return door.Dial() }}
+	return &Client{base: "http://localhost", password: door.Key, http: http.Client{Transport: transport}}, socket.Close()
 }
 
 // Address is the API's, without credentials.

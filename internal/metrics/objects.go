@@ -1,6 +1,8 @@
 package metrics
 
 import (
+	"slices"
+
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/warrenmq/warren/internal/stats"
@@ -152,8 +154,10 @@ func (s scrape) clients(snapshot *stats.Snapshot) {
 }
 
 func (s scrape) queues(snapshot *stats.Snapshot) {
-	queues := kindOf(s, snapshot.Queues, func(q *stats.Queue) []string { return []string{q.VHost, q.Name} }, "vhost", "queue")
-	queues.gauges(queueGauges)
+	names := func(q *stats.Queue) []string { return []string{q.VHost, q.Name} }
+	kindOf(s, snapshot.Queues, names, "vhost", "queue").gauges(queueGauges)
+	// Each node counts what its own clients do, wherever the queue is.
+	queues := kindOf(s, slices.Concat(snapshot.Queues, snapshot.Elsewhere), names, "vhost", "queue")
 	queues.counter("rabbitmq_queue_messages_published_total", "Messages routed to the queue.", snapshot.Total.Routed,
 		func(q *stats.Queue) stats.Counter { return q.Messages[stats.Publish] })
 	for event := stats.Deliver; event < stats.Events; event++ {

@@ -88,6 +88,11 @@ func (g *gathered) fillQueues(s *Snapshot) {
 		}
 	}
 	if g.query.Local {
+		for _, q := range s.Queues {
+			if q.State == Down && q.Messages != (Messages{}) {
+				s.Elsewhere = append(s.Elsewhere, q)
+			}
+		}
 		s.Queues = slices.DeleteFunc(s.Queues, func(q Queue) bool { return q.State == Down })
 	}
 }

@@ -77,6 +77,8 @@ type Snapshot struct {
 	Exchanges []Exchange
 	VHosts    []VHost
 	Past      Past
+	// Elsewhere has the queues that a local snapshot leaves out, if this node's clients have used them.
+	Elsewhere []Queue
 	// Total is the sum of VHosts, and has the counters of deleted ones too. It has no name.
 	Total VHost
 }

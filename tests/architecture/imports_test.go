@@ -22,7 +22,7 @@ var layers = [][]string{
 	{"pager", "index", "segment"},
 	{
 		"internal/message", "internal/body", "parity", "internal/field", "internal/stats", "internal/wake", "internal/vfs",
-		"internal/config", "internal/pcre", "internal/textfile", "internal/certname",
+		"internal/config", "internal/pcre", "internal/textfile", "internal/certname", "internal/control",
 	},
 }
 

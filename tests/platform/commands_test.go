@@ -1,12 +1,15 @@
 package platform
 
 import (
+	"context"
+	"net"
+	"net/http"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 
+	"github.com/warrenmq/warren/internal/control"
 	"github.com/warrenmq/warren/tests/internal/client"
 	"github.com/warrenmq/warren/tests/internal/node"
 )
@@ -63,11 +66,19 @@ func TestRabbitMQsCommands(t *testing.T) {
 	if output, _ := beside(t, n, "rabbitmq-diagnostics", "check_port_connectivity"); !strings.Contains(output, "Successfully connected") {
 		t.Errorf("check_port_connectivity: %s", output)
 	}
-	info, err := os.Stat(filepath.Join(n.DataDir(), "control"))
-	if must(t, err); info.Mode().Perm() != 0o700 && runtime.GOOS != "windows" {
-		t.Errorf("the socket's directory is %v", info.Mode())
-	}
+	key := filepath.Join(n.DataDir(), "control.key")
+	info, err := os.Stat(key)
+	must(t, err)
+	client.Equal(t, "the key's mode", info.Mode().Perm(), 0o600)
+	door, err := control.Find(n.DataDir())
+	must(t, err)
+	keyless := http.Client{Transport: &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) { return door.Dial() }}}
+	response, err := keyless.Get("http://guest:guest@localhost/api/users")
+	must(t, err)
+	must(t, response.Body.Close())
+	client.Equal(t, "a request without the key", response.StatusCode, http.StatusUnauthorized)
 	n.Kill()
+	must(t, os.CopyFS(t.TempDir(), os.DirFS(n.DataDir()))) // That refuses any file which is not a plain one.
 	_, code := beside(t, n, "rabbitmq-diagnostics", "ping")
 	client.Equal(t, "a ping of a dead node", code, 69)
 	n.Restart()

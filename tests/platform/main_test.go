@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"runtime"
 	"testing"
 
 	"github.com/warrenmq/warren/tests/internal/client"
@@ -36,6 +37,9 @@ func outcome(t *testing.T, cmd *exec.Cmd) (string, int) {
 // beside runs the binary under a name, as an operator on the node does: with no address and no password.
 func beside(t *testing.T, n *node.Node, name string, args ...string) (string, int) {
 	t.Helper()
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux has the control socket")
+	}
 	return outcome(t, &exec.Cmd{Path: node.Binary(t), Args: append([]string{name}, args...), Env: []string{"WARREN_DATA_DIR=" + n.DataDir()}})
 }
 

@@ -66,6 +66,9 @@ func TestPrometheusScrapesThreeNodes(t *testing.T) {
 	c.Fill("q", "1", "2", "3")
 	must(t, c.Take("q").Reject(false))
 	expect("sum(up)", "3")
+	if _, body := fetch("http://" + members[1].Address(metricsProtocol) + "/metrics/per-object"); !strings.Contains(body, `rabbitmq_queue_get_ack_total{queue="q",vhost="/"} 1`) {
+		t.Error("the client's node does not count its use of a queue on another")
+	}
 	expect("sum(rabbitmq_queue_messages)", "2")
 	expect("sum(rabbitmq_global_messages_confirmed_total)", "3")
 	expect("sum(rabbitmq_global_publishers)", "1")
