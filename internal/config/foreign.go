@@ -72,7 +72,9 @@ var inapplicable = slices.Concat(
 		reverse_dns_lookups runtime_parameters.limits.federation session_max_per_connection shovel.* socket_writer.* ssl_allow_poodle_attack
 		ssl_options stomp.* stream.* sysmon_handler.* tcp_listen_options* tracing.*
 		vhost_restart_strategy vm_memory_calculation_strategy vm_memory_high_watermark_paging_ratio web_mqtt.* web_stomp.*`),
-	keys("auth_", "cache.cache_module http.connection_timeout ldap.idle_timeout ldap.log oauth2.default_key oauth2.end_session_endpoint"),
+	keys("auth_", `
+		cache.cache_module http.connection_timeout http.ssl_options ldap.idle_timeout ldap.log ldap.ssl_options
+		oauth2.default_key oauth2.end_session_endpoint`),
 	keys("auth_oauth2.https.", clientTuning), keys("auth_ldap.ssl_options.", clientTuning), keys("auth_http.ssl_options.", clientTuning),
 	keys("definitions.", "hashing.algorithm tls.*"),
 	keys("log.", `
@@ -96,7 +98,7 @@ var setElsewhere = map[string]string{
 
 const (
 	httpTuning   = "backlog compress idle_timeout inactivity_timeout max_keepalive request_timeout shutdown_timeout"
-	clientTuning = "depth fail_if_no_peer_cert hostname_verification versions.*"
+	clientTuning = tlsTuning + " depth fail_if_no_peer_cert hostname_verification versions.*"
 	tlsTuning    = `bypass_pem_cache client_renegotiation dh dhfile honor_cipher_order honor_ecc_order log_alert log_level
 		password reuse_sessions secure_renegotiate`
 )

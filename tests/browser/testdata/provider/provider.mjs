@@ -14,10 +14,10 @@ const provider = new Provider(`http://${address}`, {
     },
   },
 });
-// Its own pages fetch a font, which the tests' browser cannot reach.
+// Its own pages fetch a font, which the tests' browser cannot reach, and race with the test for the focus.
 provider.use(async (context, next) => {
   await next();
-  if (typeof context.body === 'string') context.body = context.body.replace(/@import url\([^)]*\);/, '');
+  if (typeof context.body === 'string') context.body = context.body.replace(/@import url\([^)]*\);|autofocus(="on")?/g, '');
 });
 const [host, port] = address.split(':');
 provider.listen(port, host);
