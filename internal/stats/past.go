@@ -15,6 +15,10 @@ const (
 	queueStep, QueuePast = time.Minute, time.Hour
 )
 
+// A look visits every queue. So that idle ones stay free, the totals' step is once
+// more as long for each queuesPerStep, and past maxQueuesWithPast only the totals are kept.
+const queuesPerStep, maxQueuesWithPast = 10_000, 20_000
+
 // Figure is one of those whose past is kept.
 type Figure int
 
@@ -100,10 +104,10 @@ func (s *timeline) note(now Figures, at time.Time, keep time.Duration) {
 // recorder keeps a node's past.
 type recorder struct {
 	mu sync.Mutex
-	// since is zero until its first look.
-	since  time.Time
-	total  timeline
-	queues map[Key]*timeline
+	// These are zero until its first look at each.
+	since, queuesSince time.Time
+	total              timeline
+	queues             map[Key]*timeline
 }
 
 func totalOf(report *Report) Figures {
@@ -126,13 +130,16 @@ func (q *QueueShare) figures() Figures {
 func (r *recorder) record(report *Report, at time.Time, hasQueues bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	isFirst := r.since.IsZero()
-	if isFirst {
-		r.since, r.total.last, r.queues = at, totalOf(report), map[Key]*timeline{}
+	if r.since.IsZero() {
+		r.since, r.total.last = at, totalOf(report)
 	}
 	r.total.note(totalOf(report), at, TotalPast)
 	if !hasQueues {
 		return
+	}
+	isFirst := r.queuesSince.IsZero()
+	if isFirst {
+		r.queuesSince, r.queues = at, map[Key]*timeline{}
 	}
 	now := make(map[Key]Figures, len(report.Queues))
 	for i := range report.Queues {
@@ -151,33 +158,54 @@ func (r *recorder) record(report *Report, at time.Time, hasQueues bool) {
 	}
 }
 
+func (r *recorder) forgetQueues() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.queuesSince, r.queues = time.Time{}, nil
+}
+
 // addTo gives a report the past of its query's queue, or else of its totals. The step that is under way is a change too.
 func (r *recorder) addTo(report *Report, query Query) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	kept, now := &r.total, totalOf(report)
+	kept, now, since := &r.total, totalOf(report), r.since
 	if query.Queue != "" {
 		kept, now = cmp.Or(r.queues[Key{query.VHost, query.Queue}], new(timeline)), Figures{}
+		since = r.queuesSince
 		if len(report.Queues) > 0 {
 			now = report.Queues[0].figures()
 		}
 	}
-	report.Past = Past{cmp.Or(r.since, time.Now()), append(slices.Clone(kept.changes), kept.changeTo(now, math.MaxUint32))}
+	report.Past = Past{cmp.Or(since, time.Now()), append(slices.Clone(kept.changes), kept.changeTo(now, math.MaxUint32))}
 }
 
 // RecordPast keeps the node's past until ctx ends. Its steps end at the same moments on every node.
 func (c *Collector) RecordPast(ctx context.Context) {
-	for at, hasQueues := time.Now(), true; ; hasQueues = at.Equal(at.Truncate(queueStep)) {
-		query := Query{Parts: VHosts, Local: true, Raw: true}
-		if hasQueues {
+	for at, isFirst := time.Now(), true; ; isFirst = false {
+		query, queues := Query{Parts: VHosts, Local: true, Raw: true}, c.countQueues()
+		if queues > maxQueuesWithPast {
+			c.past.forgetQueues()
+		} else if isFirst || at.Equal(at.Truncate(queueStep)) {
 			query.Parts |= Queues
 		}
-		c.past.record(c.Report(query), at, hasQueues)
-		at = time.Now().Truncate(totalStep).Add(totalStep)
+		c.past.record(c.Report(query), at, query.Parts.Has(Queues))
+		step := totalStep * time.Duration(1+queues/queuesPerStep)
+		at = time.Now().Truncate(step).Add(step)
 		select {
 		case <-time.After(time.Until(at)):
 		case <-ctx.Done():
 			return
 		}
 	}
+}
+
+func (c *Collector) countQueues() (count int) {
+	for _, reporter := range c.options.Local {
+		if catalog, ok := reporter.(Catalog); ok {
+			for _, v := range catalog.Declared(Query{Parts: VHosts}).VHosts {
+				count += v.Queues
+			}
+		}
+	}
+	return count
 }
