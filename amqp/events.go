@@ -23,9 +23,6 @@ func clientName(d *stats.Connection) string {
 
 // announceLogin takes a nil refusal for a success.
 func (s *Server) announceLogin(d *stats.Connection, refusal error) {
-	if !s.broker.Events.Wanted() {
-		return
-	}
 	key, headers := "user.authentication.success", message.Texts("name", d.User, "connection_name", d.Name, "connection_type", "network")
 	if refusal != nil {
 		key, headers = "user.authentication.failure", headers.With("error", message.String(refusal.Error()))

@@ -145,7 +145,9 @@ func (h handshake) authenticate(started *wire.ConnectionStartOk, from origin) (*
 	if err == nil {
 		credentials.User = principal.Name
 	}
-	s.announceLogin(h.conn.describe(started, credentials.User, ""), err)
+	if s.broker.Events.Wanted() {
+		s.announceLogin(h.conn.describe(started, credentials.User, ""), err)
+	}
 	return principal, err
 }
 

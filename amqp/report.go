@@ -162,7 +162,7 @@ func (c *connection) state() string {
 }
 
 func (ch *channel) name(of *stats.Connection) string {
-	return of.Name + " (" + strconv.Itoa(int(ch.number)) + ")"
+	return channelName(of.Name, ch.number)
 }
 
 func (ch *channel) describe(of *stats.Connection) stats.Channel {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os/exec"
 	"time"
+
+	"github.com/warrenmq/warren/bench"
 )
 
 const (
@@ -87,27 +89,33 @@ func measureFullRebuild(ctx context.Context, s *session, q *queue, column string
 	return srv.start(ctx)
 }
 
+// inAlternateOrder runs two queues, so that over the rounds neither always runs in the other's wake.
+func inAlternateOrder(round int, queues [2]*queue, run func(*queue) (*bench.Result, error)) (results [2]*bench.Result, err error) {
+	for turn := range queues {
+		i := (turn + round) % len(queues)
+		if results[i], err = run(queues[i]); err != nil {
+			return results, err
+		}
+	}
+	return results, nil
+}
+
 // comparePublishRates leaves the backlog as deep as it found it.
 func comparePublishRates(ctx context.Context, s *session, full *queue, round int, column string) error {
 	sample := s.scaled(rateSampleMessages)
 	empty := newQueue(full.server, "empty", full.config)
-	queues := [2]*queue{empty, full}
-	var rates [2]float64
-	for turn := range queues {
-		i := (turn + round) % len(queues) // Neither always runs in the other's wake.
-		result, err := queues[i].fill(ctx, sample)
-		if err != nil {
-			return err
-		}
-		rates[i] = result.PublishRate
+	results, err := inAlternateOrder(round, [2]*queue{empty, full}, func(q *queue) (*bench.Result, error) { return q.fill(ctx, sample) })
+	if err != nil {
+		return err
 	}
+	rates := [2]float64{results[0].PublishRate, results[1].PublishRate}
 	s.table.add("Publish to an empty queue", column, perSecond, rates[0])
 	s.table.add("Publish to the backlog", column, perSecond, rates[1])
 	s.table.add("Backlog's rate against the empty queue's", column, percent, 100*rates[1]/rates[0])
 	if _, err := empty.finish(ctx); err != nil {
 		return err
 	}
-	_, err := full.drain(ctx, sample)
+	_, err = full.drain(ctx, sample)
 	return err
 }
 

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/warrenmq/warren/bench"
 	"github.com/warrenmq/warren/internal/admin"
 )
 
@@ -34,16 +35,11 @@ func measureHistory(ctx context.Context, s *session, n *node, size workload, rou
 	plain := newQueue(n.server, "plain", config)
 	config.QueueArguments = map[string]string{"x-keep-acked": "1h"}
 	keeping := newQueue(n.server, "keeping", config)
-	queues := [2]*queue{plain, keeping}
-	var rates [2]float64
-	for turn := range queues {
-		i := (turn + round) % len(queues) // Neither always runs in the other's wake.
-		result, err := queues[i].flow(ctx, count)
-		if err != nil {
-			return err
-		}
-		rates[i] = result.ConsumeRate
+	results, err := inAlternateOrder(round, [2]*queue{plain, keeping}, func(q *queue) (*bench.Result, error) { return q.flow(ctx, count) })
+	if err != nil {
+		return err
 	}
+	rates := [2]float64{results[0].ConsumeRate, results[1].ConsumeRate}
 	s.table.add("Without history", size.name, perSecond, rates[0])
 	s.table.add("With history", size.name, perSecond, rates[1])
 	s.table.add("With history, against without", size.name, percent, 100*rates[1]/rates[0])

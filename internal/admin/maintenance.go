@@ -29,7 +29,7 @@ func drainNode(c *call) error {
 	if err := errors.Join(controller.SetReadDeadline(time.Time{}), controller.SetWriteDeadline(time.Time{})); err != nil {
 		return err
 	}
-	left, err := c.options.Maintenance.Drain(c.request.Context(), c.request.URL.Query().Get("move_queues") == "true")
+	left, err := c.options.Maintenance.Drain(c.request.Context(), c.query.Get("move_queues") == "true")
 	if err != nil {
 		return err
 	}

@@ -195,9 +195,7 @@ func shareOf(q *Queue, giveUp <-chan struct{}) (share stats.QueueShare, readers 
 	}
 	share.Stream.Overtaken = q.overtaken.Load()
 	if q.owner != nil {
-		if client, named := q.owner.client.(NamedClient); named {
-			share.Owner = client.Name()
-		}
+		share.Owner = q.owner.ClientName()
 	}
 	return share, readers
 }
