@@ -168,6 +168,9 @@ func (c *connection) Name() string {
 	return ""
 }
 
+// Protocol implements broker.NamedClient.
+func (*connection) Protocol() stats.Protocol { return stats.AMQP091 }
+
 // minBudgetBytes is a connection's budget if twice the largest message is less.
 const minBudgetBytes = 256 << 20
 

@@ -27,8 +27,8 @@ type consumer struct {
 	// offsets is nil unless the queue is a stream.
 	offsets *message.OffsetStamper
 	// The output's lock guards changes to these. The rank is nil unless the queue has a single active consumer.
-	prefetch int
-	rank     *stats.Claim
+	prefetch, unacked int
+	rank              *stats.Claim
 
 	// starved says that it is in the output's list.
 	starved atomic.Bool
@@ -140,6 +140,7 @@ func (c *consumer) deliverGet(d *queue.Delivery, left int) {
 func (c *consumer) deliverReply(m *message.Message) bool {
 	out := c.set.out
 	if out.shared.backlogged.Load() || m.Large != nil && m.Large.Err() != nil {
+		out.meter.CountDroppedReply()
 		return false
 	}
 	frames := out.shared.begin()

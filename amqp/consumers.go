@@ -114,14 +114,13 @@ func (s *consumerSet) cancelAll() {
 }
 
 func (s *consumerSet) get(queueName string, noAck bool) error {
-	found, err := s.session.Get(queueName, noAck, func(from *broker.Queue, d *queue.Delivery, left int) {
+	found, err := s.session.Get(queueName, noAck, s.out.meter, func(from *broker.Queue, d *queue.Delivery, left int) {
 		if c := s.getter; c == nil || c.queue != from || c.noAck != noAck {
 			s.getter = &consumer{set: s, noAck: noAck, queue: from}
 		}
 		s.getter.deliverGet(d, left)
 	})
 	if !found && err == nil {
-		s.out.meter.Count(nil, stats.GetEmpty, 1)
 		s.out.send(&wire.BasicGetEmpty{})
 	}
 	return err

@@ -39,6 +39,7 @@ func (u *deliveries) count() int { return u.list.Len() }
 func (u *deliveries) issue(c *consumer, d *queue.Delivery, deadline time.Duration) uint64 {
 	u.lastTag++
 	if !c.noAck {
+		c.unacked++
 		u.list.Add(&delivered{Tag: u.lastTag, Held: d.Held(), Holder: c, Deadline: deadline})
 	}
 	return u.lastTag
@@ -50,6 +51,7 @@ func (u *deliveries) take(dst []settlement, ack *acknowledgement) (_ []settlemen
 	if !ack.multiple {
 		d, known := u.list.Take(ack.tag)
 		if known {
+			d.Holder.unacked--
 			dst = append(dst, settlement{d, ack.outcome})
 		}
 		return dst, known
@@ -61,7 +63,10 @@ func (u *deliveries) take(dst []settlement, ack *acknowledgement) (_ []settlemen
 		return dst, false
 	}
 	ack.checked = true
-	u.list.TakeOldest(ack.tag, unacked.Batch-len(dst), func(d *delivered) { dst = append(dst, settlement{*d, ack.outcome}) })
+	u.list.TakeOldest(ack.tag, unacked.Batch-len(dst), func(d *delivered) {
+		d.Holder.unacked--
+		dst = append(dst, settlement{*d, ack.outcome})
+	})
 	return dst, true
 }
 
@@ -70,6 +75,7 @@ func (u *deliveries) restore(taken []settlement) {
 	back := make([]delivered, len(taken))
 	for i, s := range taken {
 		back[i] = s.delivered
+		s.Holder.unacked++
 	}
 	u.list.Restore(back)
 }

@@ -35,7 +35,7 @@ func (c *connection) announce(key string) {
 		d := c.description.Load()
 		return append(message.Texts("name", d.Name, "pid", d.Name, "user", d.User, "user_provided_name", clientName(d), "type", "network"), peerHeaders(d)...).
 			With("client_properties", message.Nested(d.ClientProperties.Table)).With("connected_at", message.Int64(d.ConnectedAt.UnixMilli())).
-			With("timeout", message.Int64(int64(d.Heartbeat))).With("frame_max", message.Int64(int64(d.FrameMax))).With("channel_max", message.Int64(int64(d.ChannelMax)))
+			With("timeout", message.Int64(int64(d.Terms.Heartbeat))).With("frame_max", message.Int64(int64(d.Terms.FrameMax))).With("channel_max", message.Int64(int64(d.Terms.ChannelMax)))
 	})
 }
 

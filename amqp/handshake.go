@@ -17,6 +17,7 @@ import (
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/certname"
 	"github.com/warrenmq/warren/internal/message"
+	"github.com/warrenmq/warren/internal/stats"
 )
 
 var errHandshakeTimeout = errors.New("the handshake took too long")
@@ -140,8 +141,9 @@ func (h handshake) authenticate(started *wire.ConnectionStartOk, from origin) (*
 	}
 	_, claimsRemote := started.ClientProperties.Get(broker.RemoteClientProperty)
 	credentials.Loopback = from.loopback && !claimsRemote
-	credentials.Address, _, _ = net.SplitHostPort(h.conn.transport.peer) // It stays empty if there is none.
+	credentials.Address, _, _ = net.SplitHostPort(h.conn.transport.client()) // It stays empty if there is none.
 	principal, err := s.options.Logins.Authenticate(credentials)
+	s.broker.CountLogin(stats.AMQP091, err == nil)
 	if err == nil {
 		credentials.User = principal.Name
 	}

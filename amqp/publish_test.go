@@ -31,7 +31,7 @@ func TestMessagesSurviveAnySplitOfTheirBytes(t *testing.T) {
 		}
 		for i, size := range sizes {
 			var got string
-			_, err := session.Get("q", true, func(_ *broker.Queue, d *queue.Delivery, _ int) {
+			_, err := session.Get("q", true, session.NewMeter(), func(_ *broker.Queue, d *queue.Delivery, _ int) {
 				m := d.Message
 				if err := m.Load(); err != nil {
 					t.Error(err)

@@ -21,8 +21,8 @@ type publisher struct {
 func (p *publisher) publish(m *message.Message) error {
 	mandatory := m.Mandatory
 	routed, err := p.toBroker.Publish(m)
-	if err == nil && !routed {
-		p.handleUnroutable(m, mandatory)
+	if err == nil && !routed && mandatory {
+		p.sendBack(m)
 	}
 	return err
 }
@@ -30,20 +30,15 @@ func (p *publisher) publish(m *message.Message) error {
 // publishDeferred publishes a message of a transaction that is being committed.
 func (p *publisher) publishDeferred(d *broker.Deferred) {
 	mandatory := d.Message.Mandatory
-	if !p.toBroker.Send(d) {
-		p.handleUnroutable(&d.Message, mandatory)
+	if routed := p.toBroker.Send(d); !routed && mandatory {
+		p.sendBack(&d.Message)
 	}
 }
 
 func (p *publisher) flush() { p.toBroker.Flush() }
 
-// handleUnroutable returns a message that has no queue to go to, or counts it as dropped.
-func (p *publisher) handleUnroutable(m *message.Message, mandatory bool) {
-	if !mandatory {
-		p.out.meter.Count(nil, stats.DropUnroutable, 1)
-		return
-	}
-	p.out.meter.Count(nil, stats.ReturnUnroutable, 1)
+// sendBack returns a mandatory message that has no queue to go to.
+func (p *publisher) sendBack(m *message.Message) {
 	returned := &wire.BasicReturn{ReplyCode: wire.NoRoute, ReplyText: "NO_ROUTE", Exchange: string(m.Exchange), RoutingKey: string(m.RoutingKey)}
 	frames := p.out.shared.begin()
 	defer p.out.shared.endReply(frames.size())
@@ -97,8 +92,6 @@ func (p *publisher) ackThrough(frames *outgoing, tag uint64) {
 	if tag <= p.confirmed {
 		return
 	}
-	count := tag - p.confirmed
-	p.out.meter.Count(nil, stats.Confirm, int(count))
-	frames.buffer = wire.AppendAck(frames.buffer, p.out.number, tag, count > 1)
+	frames.buffer = wire.AppendAck(frames.buffer, p.out.number, tag, tag-p.confirmed > 1)
 	p.confirmed = tag
 }

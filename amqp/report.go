@@ -22,14 +22,12 @@ import (
 // churn counts a server's connections and channels.
 type churn struct{ connectionsOpened, connectionsClosed, channelsOpened, channelsClosed atomic.Uint64 }
 
-// list shows observers a connection that has opened.
 func (c *connection) describe(started *wire.ConnectionStartOk, user, vhost string) *stats.Connection {
-	peer, _, _ := strings.Cut(c.transport.peer, " via ")
-	local := c.transport.raw.LocalAddr().String()
+	peer, local := c.transport.client(), c.transport.raw.LocalAddr().String()
 	d := &stats.Connection{
 		Name: peer + " -> " + local, VHost: vhost, User: user, Mechanism: started.Mechanism, ConnectedAt: time.Now(),
 		ClientProperties: stats.Table{Table: started.ClientProperties},
-		Heartbeat:        int(c.terms.heartbeat / time.Second), FrameMax: c.terms.frameMax, ChannelMax: c.terms.channelMax,
+		Terms:            stats.Terms{Heartbeat: int(c.terms.heartbeat / time.Second), FrameMax: c.terms.frameMax, ChannelMax: c.terms.channelMax},
 	}
 	d.Host, d.Port = splitAddress(local)
 	d.PeerHost, d.PeerPort = splitAddress(peer)
@@ -132,7 +130,7 @@ func (c *connection) report(described stats.Connection, query stats.Query, repor
 		}
 		described.Channels++
 		if query.Parts.Has(stats.Channels) {
-			report.Channels = append(report.Channels, ch.describe(&described))
+			report.Channels = append(report.Channels, ch.describe(&described, query))
 		}
 		if query.Parts.Has(stats.Consumers) {
 			ch.reportConsumers(&described, query, report)
@@ -146,6 +144,7 @@ func (c *connection) report(described stats.Connection, query stats.Query, repor
 	if query.Parts.Has(stats.Connections) {
 		described.ReceivedBytes.Count = c.transport.receivedBytes.Load()
 		described.SentBytes.Count = c.transport.sentBytes.Load()
+		described.Packets = stats.Packets{Received: c.transport.reads.Load(), Sent: c.transport.writes.Load()}
 		described.PendingBytes = c.out.waitingBytes
 		report.Connections = append(report.Connections, described)
 	}
@@ -165,7 +164,7 @@ func (ch *channel) name(of *stats.Connection) string {
 	return channelName(of.Name, ch.number)
 }
 
-func (ch *channel) describe(of *stats.Connection) stats.Channel {
+func (ch *channel) describe(of *stats.Connection, query stats.Query) stats.Channel {
 	described := stats.Channel{
 		Name: ch.name(of), Connection: of.Name, Number: int(ch.number), Node: of.Node, VHost: of.VHost, User: of.User,
 		PeerHost: of.PeerHost, PeerPort: of.PeerPort, State: stats.Running, Confirm: ch.publisher.confirming, Transactional: ch.tx != nil,
@@ -173,6 +172,9 @@ func (ch *channel) describe(of *stats.Connection) stats.Channel {
 		Unacked: ch.unacked.count(), Messages: ch.out.meter.Read(),
 	}
 	described.Unconfirmed = ch.publisher.unconfirmed(described.Messages[stats.Publish].Count)
+	if query.Parts.Has(stats.Flows) {
+		described.Flows = ch.out.meter.Flows()
+	}
 	if ch.tx != nil {
 		described.Uncommitted, described.AcksUncommitted = len(ch.tx.publishes), len(ch.tx.settlements)
 	}
@@ -187,7 +189,7 @@ func (ch *channel) reportConsumers(of *stats.Connection, query stats.Query, repo
 		described := stats.Consumer{
 			Tag: c.tag, VHost: of.VHost, Queue: c.queue.Name(), Channel: ch.name(of), Connection: of.Name, Node: of.Node, User: of.User,
 			ChannelNumber: int(ch.number), PeerHost: of.PeerHost, PeerPort: of.PeerPort, AckRequired: !c.noAck, Exclusive: c.exclusive,
-			Prefetch: c.prefetch, Activity: stats.Up, Timeout: c.timeout, Arguments: stats.Table{Table: c.arguments},
+			Prefetch: c.prefetch, Unacked: c.unacked, Activity: stats.Up, Timeout: c.timeout, Arguments: stats.Table{Table: c.arguments},
 		}
 		if c.rank != nil {
 			described.Activity, described.Claim = stats.Waiting, *c.rank

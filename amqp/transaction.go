@@ -33,7 +33,7 @@ type transaction struct {
 
 func newTransaction(p *publisher, s *settler, budget *byteBudget) *transaction {
 	tx := &transaction{publisher: p, settler: s, out: p.out.shared, budget: budget}
-	p.toBroker.Confirm(tx)
+	p.toBroker.Track(tx)
 	return tx
 }
 

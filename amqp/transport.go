@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -32,14 +33,26 @@ type transport struct {
 	// peer is the client's address and, if it comes through a proxy, " via " and that one's.
 	peer string
 
-	receivedBytes, sentBytes atomic.Uint64
+	receivedBytes, sentBytes, reads, writes atomic.Uint64
 	// session counts the bytes too, while it is open.
 	session atomic.Pointer[broker.Session]
 }
 
+// client is the client's own address.
+func (t *transport) client() string {
+	address, _, _ := strings.Cut(t.peer, " via ")
+	return address
+}
+
 func (t *transport) countBytes(received, sent int) {
-	t.receivedBytes.Add(uint64(received))
-	t.sentBytes.Add(uint64(sent))
+	if received > 0 {
+		t.reads.Add(1)
+		t.receivedBytes.Add(uint64(received))
+	}
+	if sent > 0 {
+		t.writes.Add(1)
+		t.sentBytes.Add(uint64(sent))
+	}
 	if session := t.session.Load(); session != nil {
 		session.CountBytes(received, sent)
 	}

@@ -250,6 +250,7 @@ type position struct {
 	floor, committed, last, lastTerm uint64
 	missing, missingAsOf             uint64
 	unsynchronised                   bool
+	segments                         int
 	// membership is the latest, and membershipIndex the entry that set it.
 	membership      Membership
 	membershipIndex uint64
@@ -262,7 +263,7 @@ func (s *LogState) position() position {
 	return position{
 		incarnation: s.incarnation,
 		floor:       s.floor(), committed: s.committed, last: s.last, lastTerm: s.terms.latest().value,
-		missing: s.missing, missingAsOf: s.missingAsOf, unsynchronised: s.unsynchronised,
+		missing: s.missing, missingAsOf: s.missingAsOf, unsynchronised: s.unsynchronised, segments: len(s.tail),
 		membership: latest.value, membershipIndex: latest.index,
 	}
 }

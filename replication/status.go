@@ -2,6 +2,7 @@ package replication
 
 import (
 	"cmp"
+	"time"
 )
 
 // Status is a replica's answer to a probe.
@@ -31,6 +32,15 @@ type Status struct {
 	Missing                    uint64
 	Unsynchronised, Rebuilding bool
 	CatchUp                    CatchUp
+	Upkeep                     Upkeep
+}
+
+// Upkeep is what only an observer asks of a replica.
+type Upkeep struct {
+	// Segments counts those that have entries after the floor.
+	Segments int
+	// CommitLatency is that of a recent entry, on a leader.
+	CommitLatency time.Duration
 }
 
 // CatchUp is how a replica's fetching of bodies is going.
@@ -107,10 +117,10 @@ func (r reporter) status() (s Status, replicated bool) {
 		Term: v.vote.Term, Last: at.last, LastTerm: at.lastTerm, Committed: at.committed, Floor: at.floor,
 		Leads: v.leader != nil, Follows: r.core.following.leader(), Campaigning: v.campaigning, Unfit: r.health.stopping.Load(),
 		Missing: at.missing, Unsynchronised: at.unsynchronised, Rebuilding: at.unsynchronised && v.vote.syncMode == syncRebuilding,
-		Doubts: v.vote.doubts, CatchUp: r.stats.read(at.missing),
+		Doubts: v.vote.doubts, CatchUp: r.stats.read(at.missing), Upkeep: Upkeep{Segments: at.segments},
 	}
 	if v.leader != nil {
-		s.LeaderEpoch = v.leader.epoch()
+		s.LeaderEpoch, s.Upkeep.CommitLatency = v.leader.epoch(), v.leader.commits.lastLatency()
 	}
 	return s, true
 }

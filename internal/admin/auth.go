@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/warrenmq/warren/internal/auth"
+	"github.com/warrenmq/warren/internal/stats"
 )
 
 // authenticate admits a user who has any of the four tags.
@@ -23,6 +24,7 @@ func authenticate(c *call) error {
 		return failed
 	}
 	principal, err := c.options.Logins.Authenticate(credentials)
+	c.broker.CountLogin(stats.HTTP, err == nil)
 	if err != nil {
 		c.options.Logger.Warn("HTTP login refused", "client", c.request.RemoteAddr, "error", err)
 		return failed

@@ -92,6 +92,7 @@ type Consumer struct {
 	AckRequired bool             `json:"ack_required"`
 	Exclusive   bool             `json:"exclusive"`
 	Prefetch    int              `json:"prefetch_count"`
+	Unacked     int              `json:"messages_unacknowledged"`
 	Active      bool             `json:"active"`
 	Activity    string           `json:"activity_status"`
 	// Timeout is in milliseconds.
@@ -118,7 +119,7 @@ func describeConsumer(s *stats.Consumer) Consumer {
 	return Consumer{
 		Tag: definitions.Text(s.Tag), Queue: QueueName{definitions.Text(s.Queue), definitions.Text(s.VHost)},
 		Channel:     ChannelName{Peer{s.Channel, s.PeerHost, s.PeerPort}, s.Connection, s.ChannelNumber, s.Node, definitions.Text(s.User)},
-		AckRequired: s.AckRequired, Exclusive: s.Exclusive, Prefetch: s.Prefetch, Active: s.Activity != stats.Waiting, Activity: s.Activity,
+		AckRequired: s.AckRequired, Exclusive: s.Exclusive, Prefetch: s.Prefetch, Unacked: s.Unacked, Active: s.Activity != stats.Waiting, Activity: s.Activity,
 		Timeout: s.Timeout.Milliseconds(), Arguments: definitions.Table(s.Arguments.Table),
 	}
 }

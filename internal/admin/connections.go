@@ -49,7 +49,7 @@ func describeConnection(s *stats.Connection) Connection {
 	return Connection{
 		Name: s.Name, VHost: definitions.Text(s.VHost), User: definitions.Text(s.User), Node: s.Node, State: s.State,
 		Type: "network", Protocol: "AMQP 0-9-1", Mechanism: s.Mechanism, Host: s.Host, Port: s.Port, PeerHost: s.PeerHost, PeerPort: s.PeerPort,
-		ConnectedAt: s.ConnectedAt.UnixMilli(), Heartbeat: s.Heartbeat, FrameMax: s.FrameMax, ChannelMax: s.ChannelMax, Channels: s.Channels,
+		ConnectedAt: s.ConnectedAt.UnixMilli(), Heartbeat: s.Terms.Heartbeat, FrameMax: s.Terms.FrameMax, ChannelMax: s.Terms.ChannelMax, Channels: s.Channels,
 		ClientProperties: definitions.Table(s.ClientProperties.Table), ProvidedName: definitions.Text(name),
 		TLS: s.TLS != nil, TLSProtocol: orNull(secure.Protocol), TLSCipher: orNull(secure.Cipher),
 		PeerSubject: orNull(secure.PeerSubject), PeerIssuer: orNull(secure.PeerIssuer), PeerValidity: orNull(secure.PeerValidity),

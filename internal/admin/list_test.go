@@ -11,7 +11,6 @@ import (
 	"github.com/warrenmq/warren/internal/auth"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/meta"
-	"github.com/warrenmq/warren/internal/stats"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
 )
 
@@ -63,14 +62,6 @@ func TestAQueueWithoutStatsHasItsPolicies(t *testing.T) {
 	)
 	for _, line := range []string{"GET queues?disable_stats=true", "GET queues/other/q?disable_stats=true&enable_queue_totals=true"} {
 		a.play("guest", step{line, "", 200, `"operator_policy":"cap","policy":"mirror"`}, step{line, "", 200, `"effective_policy_definition":{"`})
-	}
-}
-
-func TestConsumersHaveCapacityWhileNothingWaits(t *testing.T) {
-	for depth, want := range map[stats.Depth]float64{{}: 0, {Consumers: 1, Unacked: 5}: 1, {Consumers: 1, Ready: 1}: 0} {
-		if q := describeQueue(&stats.Queue{Depth: depth}); q.Capacity != want || q.Utilisation != want {
-			t.Errorf("%+v: got %v and %v", depth, q.Capacity, q.Utilisation)
-		}
 	}
 }
 

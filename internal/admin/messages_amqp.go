@@ -157,12 +157,15 @@ func getMessages(c *call) error {
 		return err
 	}
 	session, err := c.session()
-	got, size := []GotMessage{}, 0
+	if err != nil {
+		return err
+	}
+	got, size, meter := []GotMessage{}, 0, session.NewMeter()
 	held := map[*broker.Queue][]queue.Held{}
 	for found := true; found && err == nil && len(got) < count && size < maxGetBytes; {
 		var kept queue.Delivery
 		var left int
-		found, err = session.Get(c.path.name, false, func(from *broker.Queue, d *queue.Delivery, remaining int) {
+		found, err = session.Get(c.path.name, false, meter, func(from *broker.Queue, d *queue.Delivery, remaining int) {
 			kept, left = queue.Delivery{Message: d.Clone(), Redelivered: d.Redelivered}, remaining
 			held[from] = append(held[from], d.Held())
 		})
@@ -177,7 +180,7 @@ func getMessages(c *call) error {
 		outcome = queue.Release // Nobody will see them.
 	}
 	for from, deliveries := range held {
-		session.NewMeter().Count(from, stats.Get, len(deliveries))
+		meter.Count(from, stats.Get, len(deliveries))
 		session.Settle(from, deliveries, outcome)
 	}
 	if err != nil {

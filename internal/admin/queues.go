@@ -2,6 +2,7 @@ package admin
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/definitions"
@@ -53,7 +54,7 @@ type Queue struct {
 // Contents is what the node that serves a queue knows of it.
 type Contents struct {
 	Consumers int `json:"consumers"`
-	// Capacity and Utilisation are 1 if it has consumers and no message waits for them, and otherwise 0.
+	// Capacity and Utilisation are the share of the last seconds in which it had consumers and no message waited for them.
 	Capacity    float64 `json:"consumer_capacity"`
 	Utilisation float64 `json:"consumer_utilisation"`
 	Depth
@@ -65,16 +66,20 @@ type Contents struct {
 	History      int   `json:"messages_history"`
 	HistoryBytes int64 `json:"message_bytes_history"`
 	Keys         int   `json:"deduplication_keys"`
+	// These are of its oldest message, and are left out of lists. The first is in seconds, and the second in milliseconds.
+	HeadTimestamp uint64 `json:"head_message_timestamp,omitzero"`
+	HeadAge       *int64 `json:"head_message_age,omitzero"`
 }
 
-func contentsOf(depth *stats.Depth) *Contents {
+func contentsOf(depth *stats.Depth, service *stats.Service) *Contents {
 	c := &Contents{
+		Capacity: service.Utilisation, Utilisation: service.Utilisation, HeadTimestamp: service.HeadTimestamp,
 		Consumers: depth.Consumers, Depth: depthOf(depth),
 		Bytes: depth.TotalBytes(), ReadyBytes: depth.ReadyBytes, UnackedBytes: depth.UnackedBytes, ForwardingBytes: depth.ForwardingBytes,
 		History: depth.History, HistoryBytes: depth.HistoryBytes, Keys: depth.Keys,
 	}
-	if depth.Consumers > 0 && depth.Ready == 0 {
-		c.Capacity, c.Utilisation = 1, 1
+	if !service.HeadArrived.IsZero() {
+		c.HeadAge = new(max(0, time.Since(service.HeadArrived).Milliseconds()))
 	}
 	return c
 }
@@ -93,7 +98,7 @@ func describeQueue(s *stats.Queue) Queue {
 		q.State, q.IdleSince = stats.Running, s.IdleSince.Format("2006-01-02T15:04:05.000-07:00")
 	}
 	if s.State != stats.Down {
-		q.Contents = contentsOf(&s.Depth)
+		q.Contents = contentsOf(&s.Depth, &s.Service)
 	}
 	if s.Owner != "" {
 		q.Owner = peerOf(s.Owner)
@@ -181,7 +186,8 @@ func listDetailedQueues(c *call) error {
 }
 
 func getQueue(c *call) error {
-	snapshot := c.view().observe(stats.Query{Parts: stats.Queues | stats.Consumers, VHost: c.path.vhost, Queue: c.path.name, Past: c.query.wantsSamples()})
+	const parts = stats.Queues | stats.Consumers | stats.Flows | stats.Heads
+	snapshot := c.view().observe(stats.Query{Parts: parts, VHost: c.path.vhost, Queue: c.path.name, Past: c.query.wantsSamples()})
 	found := queuesIn(snapshot, func(s *stats.Queue) bool { return s.Name == c.path.name })
 	if len(found) > 0 {
 		found[0].ConsumerDetails = rowsOf(snapshot.Consumers, func(s *stats.Consumer) bool { return s.Queue == c.path.name }, describeConsumer)

@@ -21,15 +21,16 @@ type alarms struct {
 	disk                       *segment.Store
 	cluster                    Cluster
 	sessions                   *sessionRegistry
+	events                     *Events
 	logger                     *slog.Logger
 	// own is this node's reason to block publishers, and anywhere any node's. Each is empty if there is none.
 	own, anywhere atomic.Pointer[string]
 }
 
-func newAlarms(options *Options, life *lifetime, disk *segment.Store, cluster Cluster, sessions *sessionRegistry) *alarms {
+func newAlarms(options *Options, life *lifetime, disk *segment.Store, cluster Cluster, sessions *sessionRegistry, events *Events) *alarms {
 	a := &alarms{
 		memoryLimit: options.MemoryLimit, diskFreeLimit: options.DiskFreeLimit,
-		life: life, disk: disk, cluster: cluster, sessions: sessions, logger: options.Logger,
+		life: life, disk: disk, cluster: cluster, sessions: sessions, events: events, logger: options.Logger,
 	}
 	a.own.Store(new(string))
 	a.anywhere.Store(new(string))
@@ -45,7 +46,7 @@ func (a *alarms) watch() {
 func (a *alarms) check() {
 	// Other nodes are told only of this one's own, or they would keep each other's alarms going.
 	own := a.ownReason()
-	a.own.Store(&own)
+	a.events.announceAlarms(*a.own.Swap(&own), own)
 	if a.cluster.Paused() {
 		a.sessions.disconnect(errPaused, func(*Session) bool { return true })
 	}

@@ -239,6 +239,7 @@ func (a *applier) addExchange(definition *meta.Exchange) {
 func (a *applier) removeExchange(definition *meta.Exchange) {
 	v := a.tables.vhosts[definition.VHost]
 	x := v.exchanges[definition.Name]
+	x.deleted.Store(true)
 	if definition.Durable {
 		a.metadata.noteRemoval()
 	}

@@ -38,6 +38,9 @@ type batcher struct {
 	// doubts has those whose confirms wait for the verifier, which only a publisher's batcher has.
 	doubts   *doubts
 	verifier *routeVerifier
+	// A publisher's batcher counts each queue's copies in its meter, for the exchange that it is publishing to.
+	meter    *Meter
+	exchange *exchange
 }
 
 // queueBatch is the messages for one queue.
@@ -46,6 +49,9 @@ type queueBatch struct {
 	batch      segment.Batch
 	persistent bool
 	receipt    *receipt
+	// The last uncounted of its messages came from this exchange.
+	exchange  *exchange
+	uncounted int
 }
 
 var queueBatches = sync.Pool{New: func() any { return new(queueBatch) }}
@@ -128,12 +134,24 @@ func (b *batcher) append(q *Queue, m *message.Message, persistent bool) {
 	}
 	b.bytes += qb.batch.Size() - before
 	qb.persistent = qb.persistent || persistent
+	if qb.exchange != b.exchange {
+		b.countCopies(qb)
+		qb.exchange = b.exchange
+	}
+	qb.uncounted++
 	if b.confirms() {
 		b.receiptFor(qb).add(b.lastTag)
 	}
 	if qb.batch.Large() != nil {
 		b.send(qb) // It only points to the caller's body.
 	}
+}
+
+func (b *batcher) countCopies(qb *queueBatch) {
+	if qb.exchange != nil && !qb.queue.holdsDelayed() {
+		b.meter.countFlow(flowKey{qb.exchange, qb.queue}, stats.Publish, qb.uncounted)
+	}
+	qb.exchange, qb.uncounted = nil, 0
 }
 
 func (b *batcher) batchFor(q *Queue) *queueBatch {
@@ -217,6 +235,7 @@ func (b *batcher) handOver(qb *queueBatch) {
 	}
 	qb.batch.MustFit, qb.batch.LostIfRefused = b.mustFit, b.lostIfRefused
 	qb.batch.SkipsDedup = b.skipsDedup
+	b.countCopies(qb)
 	qb.publish()
 	qb.batch.Reset()
 	qb.persistent, qb.receipt = false, nil
@@ -224,7 +243,7 @@ func (b *batcher) handOver(qb *queueBatch) {
 
 func (qb *queueBatch) publish() {
 	q := qb.queue
-	q.events.Add(stats.Publish, qb.batch.Len())
+	q.counts.events.Add(stats.Publish, qb.batch.Len())
 	if qb.receipt == nil {
 		q.handle.Publish(&qb.batch, qb.persistent, nil)
 		return

@@ -41,6 +41,7 @@ func (s *Session) changeBinding(op meta.Op, binding *meta.Binding) error {
 	m := s.broker.metadata
 	var durable bool
 	var changes []meta.Change
+	dependants := s.broker.Events.dependantsOf(binding)
 	err := m.submit(func() (_ []meta.Change, err error) {
 		changes, durable, err = s.planBinding(op, binding)
 		return changes, err
@@ -51,10 +52,10 @@ func (s *Session) changeBinding(op meta.Op, binding *meta.Binding) error {
 	switch {
 	case err != nil || len(changes) == 0:
 	case op == meta.Declare:
-		s.announceChange(nil, binding)
+		s.announceCreation(binding)
 	default:
 		s.logDeletion("deleted a binding", destination, slog.String("source", source.name), slog.String("key", binding.RoutingKey))
-		s.announceChange(binding, nil)
+		s.announceDeletion(binding, dependants)
 	}
 	return source.explain(err)
 }

@@ -81,8 +81,8 @@ func (b *Broker) assemble(store *meta.Store, logs *msglog.Store, stored []segmen
 	b.replies = newReplyTable(b.cluster)
 	b.metadata = newMetadata(store, b.cluster, logger)
 	b.verifier = &routeVerifier{tables: b.tables, cluster: b.cluster, life: b.life}
-	b.alarms = newAlarms(options, b.life, b.disk, b.cluster, b.sessions)
-	b.Events = &Events{vhost: options.EventVHost, node: options.NodeName, tables: b.tables, sender: newNoticeSender(b.life, b.tables, logger)}
+	b.Events = &Events{vhost: options.EventVHost, node: options.NodeName, tables: b.tables, metadata: b.metadata, sender: newNoticeSender(b.life, b.tables, logger)}
+	b.alarms = newAlarms(options, b.life, b.disk, b.cluster, b.sessions, b.Events)
 	b.deleter = newQueueDeleter(b.life, b.metadata, b.Events, logger)
 	b.copies = &localCopies{
 		disk: b.disk, logs: logs, reconciler: b.reconciler, deleter: b.deleter, logger: logger,

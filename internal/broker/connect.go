@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/internal/auth"
+	"github.com/warrenmq/warren/internal/stats"
 )
 
 // Client is a connection as the broker sees it. Its methods neither block nor call the broker.
@@ -18,6 +19,7 @@ type Client interface {
 type NamedClient interface {
 	Client
 	Name() string
+	Protocol() stats.Protocol
 }
 
 // ClientName is that of the session's client, if it has one.

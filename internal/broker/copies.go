@@ -72,7 +72,7 @@ func (cs *localCopies) handleOf(c *localCopy) (QueueHandle, uint64) {
 func (cs *localCopies) newReaders(q *Queue) *stream.Readers {
 	return &stream.Readers{
 		Overtaken: func(messages uint64) {
-			q.overtaken.Add(messages)
+			q.counts.overtaken.Add(messages)
 			cs.overtaken.Add(messages)
 		},
 		Failed: func(err error) {

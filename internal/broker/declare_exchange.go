@@ -56,7 +56,7 @@ func (s *Session) DeclareExchange(d ExchangeDeclaration) error {
 		return r.explain(err)
 	}
 	if len(changes) > 0 {
-		s.announceChange(nil, x.definition)
+		s.announceCreation(x.definition)
 	}
 	return checkEquivalentExchange(wanted, x.definition)
 }
@@ -98,6 +98,7 @@ func (s *Session) DeleteExchange(d ExchangeDeletion) error {
 		return err
 	}
 	var deleted *meta.Exchange
+	dependants := s.broker.Events.dependantsOf(&meta.Exchange{VHost: r.vhost, Name: r.name})
 	err := m.submit(func() ([]meta.Change, error) {
 		x := s.vhost.exchanges[r.name]
 		if x == nil {
@@ -116,6 +117,6 @@ func (s *Session) DeleteExchange(d ExchangeDeletion) error {
 		m.syncDeletion()
 	}
 	s.logDeletion("deleted an exchange", r)
-	s.announceChange(deleted, nil)
+	s.announceDeletion(deleted, dependants)
 	return nil
 }

@@ -137,7 +137,7 @@ func (s *Session) findOrCreateQueue(d QueueDeclaration, node string) (q *Queue, 
 	case err != nil || q == nil:
 		return nil, false, r.explain(err)
 	case q.log == wanted.Log:
-		s.announceChange(nil, q.definition)
+		s.announceCreation(q.definition)
 		return q, true, nil
 	case !q.durable && !q.handle.Reachable():
 		return q, false, nil // It went with its node, and any declaration may take its name.
@@ -199,10 +199,11 @@ func (s *Session) DeleteQueue(d QueueDeletion) (int, error) {
 		b.cluster.AwaitApplied()
 		return 0, err
 	}
+	dependants := b.Events.dependantsOf(q.definition)
 	count, err := q.handle.Delete(d.IfUnused, d.IfEmpty)
 	if err == nil {
 		s.logDeletion("deleted a queue", r, slog.Int("messages", count))
-		s.announceChange(q.definition, nil)
+		s.announceDeletion(q.definition, dependants)
 	}
 	if !q.isGone(err) {
 		return count, b.tables.explain(q, err)

@@ -94,11 +94,14 @@ func (d *Definitions) StartLink(key meta.Key) error {
 // submit syncs even if there is no change to make, as the call may repeat one whose sync failed.
 func (d *Definitions) submit(plan func() ([]meta.Change, error)) error {
 	var changes []meta.Change
-	var replaced []meta.Entity
+	var replaced, dependants []meta.Entity
 	err := d.metadata.submit(func() (_ []meta.Change, err error) {
 		changes, err = plan()
 		for i := 0; i < len(changes) && d.events.Wanted(); i++ {
 			replaced = append(replaced, d.metadata.store.Get(changes[i].Entity.Key()))
+			if changes[i].Op == meta.Delete {
+				dependants = append(dependants, d.metadata.store.Dependants(changes[i].Entity.Key())...)
+			}
 		}
 		return changes, err
 	}, nil)
@@ -112,6 +115,7 @@ func (d *Definitions) submit(plan func() ([]meta.Change, error)) error {
 			d.events.announceChange(d.user, before, changes[i].Entity)
 		}
 	}
+	d.events.announceGone(d.user, dependants)
 	if err := d.metadata.syncChanges(); err != nil {
 		return err
 	}

@@ -73,9 +73,11 @@ func (d *queueDeleter) expire(q *Queue) {
 }
 
 func (d *queueDeleter) deleteUnasked(q *Queue, served *queue.Queue, only queue.Conditions) error {
+	dependants := d.events.dependantsOf(q.definition)
 	_, err := d.delete(q, served, only)
 	if err == nil {
 		d.events.announceChange("", q.definition, nil)
+		d.events.announceGone("", dependants)
 	}
 	return err
 }

@@ -3,6 +3,8 @@ package broker
 import (
 	"cmp"
 	"log/slog"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/warrenmq/warren/internal/message"
@@ -21,6 +23,7 @@ type Events struct {
 	// vhost has the exchange, and is empty if there is none.
 	vhost, node string
 	tables      *tables
+	metadata    *metadata
 	sender      *noticeSender
 }
 
@@ -52,6 +55,42 @@ func (e *Events) announceChange(user string, before, after meta.Entity) {
 	}
 	for _, event := range eventsOf(before, after) {
 		e.Announce(event.key, user, event.headers)
+	}
+}
+
+// dependantsOf returns what may go with an entity that is about to be deleted, if events are on. It takes the metadata's lock.
+func (e *Events) dependantsOf(entity meta.Entity) []meta.Entity {
+	if !e.Wanted() {
+		return nil
+	}
+	e.metadata.store.Lock()
+	defer e.metadata.store.Unlock()
+	return e.metadata.store.Dependants(entity.Key())
+}
+
+// announceGone tells of those among some dependants that have gone. It takes the metadata's lock.
+func (e *Events) announceGone(user string, dependants []meta.Entity) {
+	if len(dependants) == 0 {
+		return
+	}
+	store := e.metadata.store
+	store.Lock()
+	dependants = slices.DeleteFunc(dependants, func(entity meta.Entity) bool { return store.Get(entity.Key()) != nil })
+	store.Unlock()
+	for _, entity := range dependants {
+		e.announceChange(user, entity, nil)
+	}
+}
+
+// announceAlarms tells of each resource that has run low on this node, or no longer is.
+func (e *Events) announceAlarms(before, after string) {
+	for _, source := range []string{"memory", "disk"} {
+		switch was, is := strings.Contains(before, source), strings.Contains(after, source); {
+		case is && !was:
+			e.Announce("alarm.set", "", message.Texts("source", source))
+		case was && !is:
+			e.Announce("alarm.cleared", "", message.Texts("source", source))
+		}
 	}
 }
 
@@ -92,8 +131,13 @@ func (s *Session) logDeletion(what string, r resource, details ...slog.Attr) {
 	}
 }
 
-func (s *Session) announceChange(before, after meta.Entity) {
-	s.broker.Events.announceChange(s.principal.Name, before, after)
+func (s *Session) announceCreation(entity meta.Entity) {
+	s.broker.Events.announceChange(s.principal.Name, nil, entity)
+}
+
+func (s *Session) announceDeletion(entity meta.Entity, dependants []meta.Entity) {
+	s.broker.Events.announceChange(s.principal.Name, entity, nil)
+	s.broker.Events.announceGone(s.principal.Name, dependants)
 }
 
 // Announce publishes an event that the session's user has caused in its virtual host.

@@ -8,16 +8,12 @@ import (
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/policy"
+	"github.com/warrenmq/warren/internal/stats"
 )
 
 type event struct {
 	key     string
 	headers message.Table
-}
-
-// queueModules are the names that events give the types of queue.
-var queueModules = map[string]string{
-	policy.Classic: "rabbit_classic_queue", policy.Quorum: "rabbit_quorum_queue", policy.Stream: "rabbit_stream_queue",
 }
 
 // eventsOf describes a change. It leaves out passwords, and the values of parameters, which may have some.
@@ -28,7 +24,7 @@ func eventsOf(before, after meta.Entity) []event {
 	}
 	switch e := entity.(type) {
 	case *meta.Queue:
-		headers := message.Texts("vhost", e.VHost, "name", e.Name, "type", queueModules[e.Type])
+		headers := message.Texts("vhost", e.VHost, "name", e.Name, "type", stats.TypeNamed(e.Type).Module())
 		return []event{{"queue." + verb, withFlags(headers, e.Durable, e.AutoDelete, e.Arguments).With("exclusive", message.Bool(e.Owner != ""))}}
 	case *meta.Exchange:
 		headers := message.Texts("vhost", e.VHost, "name", e.Name, "type", e.Type)

@@ -20,7 +20,7 @@ type LinkPublisher struct {
 // NewLinkPublisher returns a publisher with the session's permissions.
 func (s *Session) NewLinkPublisher(report Confirmer) *LinkPublisher {
 	l := &LinkPublisher{publisher: s.NewPublisher()}
-	l.publisher.Confirm(report)
+	l.publisher.Track(report)
 	return l
 }
 
@@ -63,7 +63,7 @@ func (l *LinkPublisher) PublishToEach(m *message.Message, choose func(queues []u
 	case len(chosen) == 0:
 		p.batcher.takeTag()
 	}
-	p.count(from.exchange, len(chosen))
+	p.count(m, from.exchange, len(chosen))
 	if isLarge(m) && len(chosen) > 1 {
 		// If this fails, so does each queue's own try.
 		if shared, err := fileBody(r.queues[0].bodies, m, len(chosen)); err == nil {

@@ -34,7 +34,8 @@ func (o outlet) Count(exit stats.Exit, messages uint64) {
 	if exit == stats.QueueDeleted && q.expiry.deleting.Load() {
 		exit = stats.QueueExpired
 	}
-	q.exits.Add(exit, messages)
+	q.counts.exits.Add(exit, messages)
+	o.tables.traffic.countDeaths(q, exit, messages)
 	o.exitLog.count(q.vhost, q.resource, exit, messages)
 }
 
@@ -62,6 +63,12 @@ func (o outlet) Route(letters []queue.Letter) {
 	if o.metadata.awaitRemovals() != nil {
 		for i := range letters {
 			letters[i].Verdict = fsm.AskAgain
+		}
+	}
+	for i := range letters {
+		// Its exit will not say what it died of.
+		if letter := &letters[i]; letter.Verdict == fsm.Drop && (letter.Exit == stats.DeadLetterUnroutable || letter.Exit == stats.DeadLetterCycle) {
+			o.tables.traffic.countDeaths(o.from, letter.Reason.Dropped(), 1)
 		}
 	}
 }

@@ -20,25 +20,36 @@ type Publisher struct {
 	certainty Certainty
 	// uncounted has yet to reach the shared counters.
 	uncounted publishCounts
+	// confirms is nil unless the client asked for them.
+	confirms *confirmCounter
 }
 
 // publishCounts is what a publisher has sent to one exchange: the messages, their copies in queues, and those that had none.
 type publishCounts struct {
-	exchange                   *exchange
-	published, copies, dropped int
+	exchange                             *exchange
+	published, copies, dropped, returned int
+	sizes                                stats.Sizes
 }
 
 // NewPublisher returns a publisher with the session's permissions.
 func (s *Session) NewPublisher() *Publisher {
 	b := s.broker
-	return &Publisher{session: s, meter: s.NewMeter(), router: newRouter(b.tables, s.access), batcher: batcher{verifier: b.verifier}}
+	meter := s.NewMeter()
+	return &Publisher{session: s, meter: meter, router: newRouter(b.tables, s.access), batcher: batcher{verifier: b.verifier, meter: meter}}
 }
 
 // Meter is the one that counts its messages. Its channel may count other events in it.
 func (p *Publisher) Meter() *Meter { return p.meter }
 
-// Confirm has every later message's outcome reported. It is called at most once.
-func (p *Publisher) Confirm(report Confirmer) { p.batcher.confirmTo(report) }
+// Confirm has every later message's outcome reported, for a client that asked for that. Either it or Track is called, at most once.
+func (p *Publisher) Confirm(report Confirmer) {
+	p.shareCounts()
+	p.uncounted.exchange, p.confirms = nil, &confirmCounter{meter: p.meter, report: report}
+	p.batcher.confirmTo(p.confirms)
+}
+
+// Track is Confirm for a caller that needs the outcomes itself. They are not counted as confirms.
+func (p *Publisher) Track(report Confirmer) { p.batcher.confirmTo(report) }
 
 // Check reports the error that Publish would, and stores nothing.
 func (p *Publisher) Check(m *message.Message) error {
@@ -84,7 +95,7 @@ type origin struct {
 func (p *Publisher) send(m *message.Message, r *route, from origin) (routed bool) {
 	b := p.session.broker
 	m.Mandatory = false // Only a delayed message is stored with that, and the route has it.
-	p.count(from.exchange, len(r.queues))
+	p.count(m, from.exchange, len(r.queues))
 	if p.session.vhost.tracing.Load() {
 		p.session.tracePublish(p.Channel, m, r.queues)
 	}
@@ -104,7 +115,11 @@ func (p *Publisher) send(m *message.Message, r *route, from origin) (routed bool
 			p.batcher.holdNextConfirm(b.metadata.awaitRemovals)
 		}
 	}
-	if !routed && !r.mandatory {
+	switch {
+	case routed:
+	case r.mandatory:
+		p.uncounted.returned++
+	default:
 		p.uncounted.dropped++
 	}
 	p.batcher.add(m, r.queues, &r.storage)
@@ -151,25 +166,35 @@ func (p *Publisher) Await() {
 }
 
 // count notes a message and its copies.
-func (p *Publisher) count(x *exchange, copies int) {
+func (p *Publisher) count(m *message.Message, x *exchange, copies int) {
 	if p.uncounted.exchange != x {
 		p.shareCounts()
-		p.uncounted.exchange = x
+		p.uncounted.exchange, p.batcher.exchange = x, x
+		if p.confirms != nil {
+			p.confirms.beginStretch(p.batcher.lastTag+1, x)
+		}
 	}
+	p.uncounted.sizes.Note(m.BodySize())
 	p.uncounted.published++
 	p.uncounted.copies += copies
 }
 
 func (p *Publisher) shareCounts() {
-	c, v := p.uncounted, p.session.vhost
+	c, v, protocol := &p.uncounted, p.session.vhost, p.meter.protocol
 	if c.published == 0 {
 		return
 	}
-	p.uncounted = publishCounts{exchange: c.exchange}
-	p.meter.Count(nil, stats.Publish, c.published)
-	c.exchange.publishedIn.Add(uint64(c.published))
-	c.exchange.publishedOut.Add(uint64(c.copies))
+	defer func() { *c = publishCounts{exchange: c.exchange} }()
+	p.meter.countPublishes(c.exchange, stats.Publish, c.published)
+	p.meter.countPublishes(c.exchange, stats.ReturnUnroutable, c.returned)
+	p.meter.countPublishes(c.exchange, stats.DropUnroutable, c.dropped)
+	c.exchange.copies.Add(uint64(c.copies))
 	v.traffic.routed.Add(uint64(c.copies))
+	protocol.routed.Add(uint64(c.copies))
+	protocol.addSizes(&c.sizes)
+	if p.confirms != nil {
+		protocol.toConfirm.Add(uint64(c.published))
+	}
 	if c.dropped > 0 {
 		p.session.broker.exitLog.count(v, c.exchange.resource(), stats.Unroutable, uint64(c.dropped))
 	}

@@ -43,15 +43,22 @@ type Queue struct {
 
 	declaration declaration
 	expiry      expiryTimer
-	// events counts what this node's clients did with it, and exits what left it here other than by an ack.
-	events stats.Tally
-	exits  stats.ExitTally
-	// overtaken counts the messages of a stream that readers of this node's copy have missed.
-	overtaken atomic.Uint64
+	counts      queueCounts
 }
 
 // Name is the queue's own.
 func (q *Queue) Name() string { return q.resource.name }
+
+// kind is Volatile for a nil queue.
+func (q *Queue) kind() stats.QueueType {
+	switch {
+	case q == nil:
+		return stats.Volatile
+	case q.holdsDelayed():
+		return stats.Classic
+	}
+	return stats.TypeNamed(q.definition.Type)
+}
 
 // IsLocal reports whether this node serves it.
 func (q *Queue) IsLocal() bool {

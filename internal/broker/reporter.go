@@ -112,6 +112,9 @@ func (r *Reporter) Report(query stats.Query, report *stats.Report) {
 		r.reportQueues(query, report)
 	}
 	t := r.tables
+	if query.Local && query.Parts.Has(stats.Flows) {
+		report.Traffic = t.traffic.read()
+	}
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	if query.VHost == "" && query.Parts.Has(stats.VHosts) {
@@ -128,8 +131,8 @@ func (r *Reporter) Report(query stats.Query, report *stats.Report) {
 		}
 		if query.Parts.Has(stats.Exchanges) {
 			for name, x := range v.exchanges {
-				in, out := stats.Counter{Count: x.publishedIn.Load()}, stats.Counter{Count: x.publishedOut.Load()}
-				report.Exchanges = append(report.Exchanges, stats.Exchange{VHost: v.name, Name: name, PublishIn: in, PublishOut: out})
+				counts, copies := x.events.Read(), stats.Counter{Count: x.copies.Load()}
+				report.Exchanges = append(report.Exchanges, stats.Exchange{VHost: v.name, Name: name, PublishIn: counts[stats.Publish], PublishOut: copies, Messages: counts})
 			}
 		}
 	}
@@ -161,6 +164,7 @@ func (r *Reporter) reportQueues(query stats.Query, report *stats.Report) {
 	if query.Parts.Has(stats.Queues) {
 		report.Queues = make([]stats.QueueShare, 0, len(queues))
 	}
+	var reported []*Queue
 	for _, q := range queues {
 		share, readers := shareOf(q, patience.Done())
 		if share.Serves && query.Parts.Has(stats.VHosts) {
@@ -171,18 +175,40 @@ func (r *Reporter) reportQueues(query stats.Query, report *stats.Report) {
 			continue
 		}
 		report.Readers = append(report.Readers, readers...)
+		if query.Parts.Has(stats.Flows) {
+			share.Flows = q.counts.flowsInto(q.Name())
+		}
 		if known {
-			report.Queues = append(report.Queues, share)
+			reported, report.Queues = append(reported, q), append(report.Queues, share)
+		}
+	}
+	if query.Parts.Has(stats.Heads) {
+		addHeads(reported, report.Queues)
+	}
+}
+
+// addHeads leaves out those that it has no time to read. The queues come in no order, and remember their heads, so later reports catch up.
+func addHeads(queues []*Queue, shares []stats.QueueShare) {
+	patience, cancel := context.WithTimeout(context.Background(), reportPatience)
+	defer cancel()
+	for i, q := range queues {
+		c, share := q.copy.Load(), &shares[i]
+		if c == nil || !share.Serves || share.Total() == 0 {
+			continue
+		}
+		if head, found := c.slot.Current().Head(patience.Done()); found {
+			share.Service.HeadArrived, share.Service.HeadTimestamp = time.UnixMilli(head.Arrived), head.Timestamp
 		}
 	}
 }
 
 // shareOf returns what this node knows of a queue. Once giveUp has closed, a busy queue gives its last figures.
 func shareOf(q *Queue, giveUp <-chan struct{}) (share stats.QueueShare, readers []stats.Reader) {
-	share = stats.QueueShare{Key: stats.Key{VHost: q.vhost.name, Name: q.Name()}, Messages: q.events.Read(), Exits: q.exits.Read()}
+	share = stats.QueueShare{Key: stats.Key{VHost: q.vhost.name, Name: q.Name()}, Messages: q.counts.events.Read(), Exits: q.counts.exits.Read()}
 	if c := q.copy.Load(); c != nil {
 		own := c.slot.Current().Report(giveUp)
 		share.Serves, share.IdleSince = own.Serves, own.IdleSince
+		share.Service.Utilisation = own.Utilisation
 		share.Depth = stats.Depth{
 			Ready: own.Ready, Unacked: own.Unacked, Retrying: own.Retrying, Delayed: own.Delayed, Keys: own.Keys, Forwarding: own.Forwarding, Consumers: own.Consumers,
 			ReadyBytes: own.ReadyBytes, UnackedBytes: own.UnackedBytes, ForwardingBytes: own.ForwardingBytes,
@@ -193,7 +219,7 @@ func shareOf(q *Queue, giveUp <-chan struct{}) (share stats.QueueShare, readers 
 			readers = readersOf(share.Key, c.readers.Progress(), &own)
 		}
 	}
-	share.Stream.Overtaken = q.overtaken.Load()
+	share.Stream.Overtaken = q.counts.overtaken.Load()
 	if q.owner != nil {
 		share.Owner = q.owner.ClientName()
 	}

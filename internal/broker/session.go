@@ -9,6 +9,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/auth"
 	"github.com/warrenmq/warren/internal/message"
+	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/internal/stats"
 )
@@ -36,9 +37,13 @@ func (s *Session) Close() {
 		s.expiry.Stop()
 	}
 	exclusive := s.broker.sessions.remove(s)
+	dependants := make([][]meta.Entity, len(exclusive))
+	for i, q := range exclusive {
+		dependants[i] = s.broker.Events.dependantsOf(q.definition)
+	}
 	s.broker.deleter.deleteExclusive(exclusive)
-	for _, q := range exclusive {
-		s.announceChange(q.definition, nil)
+	for i, q := range exclusive {
+		s.announceDeletion(q.definition, dependants[i])
 	}
 }
 
@@ -143,8 +148,8 @@ func (s *Session) Purge(name string) (int, error) {
 	return count, s.broker.tables.explain(q, err)
 }
 
-// Get delivers one message, as queue.Queue.Get does. Unless noAck is set, Settle follows.
-func (s *Session) Get(name string, noAck bool, deliver func(from *Queue, d *queue.Delivery, left int)) (bool, error) {
+// Get delivers one message, as queue.Queue.Get does, or counts that there was none. Unless noAck is set, Settle follows.
+func (s *Session) Get(name string, noAck bool, meter *Meter, deliver func(from *Queue, d *queue.Delivery, left int)) (bool, error) {
 	q, err := s.findReadable(name)
 	if err == nil {
 		err = q.refuseForStream("basic.get")
@@ -154,7 +159,7 @@ func (s *Session) Get(name string, noAck bool, deliver func(from *Queue, d *queu
 	}
 	found, err := q.handle.Get(noAck, func(d *queue.Delivery, left int) { deliver(q, d, left) })
 	if !found && err == nil {
-		q.events.Add(stats.GetEmpty, 1)
+		meter.Count(q, stats.GetEmpty, 1)
 	}
 	return found, s.broker.tables.explain(q, err)
 }
@@ -186,7 +191,7 @@ func (s *Session) Probe() error {
 	}
 	publisher.Flush()
 	var returned bool
-	_, err = probe.Get(declared.Name, true, func(_ *Queue, d *queue.Delivery, _ int) { returned = bytes.Equal(d.Body, body) })
+	_, err = probe.Get(declared.Name, true, publisher.meter, func(_ *Queue, d *queue.Delivery, _ int) { returned = bytes.Equal(d.Body, body) })
 	if err == nil && !returned {
 		return errors.New("the test message did not come back")
 	}

@@ -20,6 +20,7 @@ type tables struct {
 	// version changes after anything that a cached route or permission depends on.
 	version atomic.Uint64
 	churn   queueChurn
+	traffic nodeTraffic
 
 	mu     sync.RWMutex
 	vhosts map[string]*vhost
@@ -57,8 +58,10 @@ type exchange struct {
 	policyName string
 	// delayed holds the messages that it is delaying, and is nil for other types.
 	delayed *Queue
+	deleted atomic.Bool
 	// These count what this node's clients sent to it, and the copies that queues got.
-	publishedIn, publishedOut atomic.Uint64
+	events stats.Tally
+	copies atomic.Uint64
 }
 
 func (x *exchange) resource() resource { return exchangeNamed(x.definition.VHost, x.definition.Name) }

@@ -150,10 +150,20 @@ func (o *Observer) Placements(ctx context.Context, query stats.Query) map[stats.
 			}
 		}
 		placements[stats.Key{VHost: p.VHost, Name: p.Name}] = stats.Placement{
-			First: members[p.Holders[0]].Name, Replicas: replicaStats(p.Holders, statuses, members),
+			First: members[p.Holders[0]].Name, Replicas: replicaStats(p.Holders, statuses, members), Own: raftStats(answers[o.metadata.self][i]),
 		}
 	}
 	return placements
+}
+
+// raftStats returns nil for a node that has no replica.
+func raftStats(s replication.Status) *stats.Raft {
+	if s.Term == 0 {
+		return nil
+	}
+	return &stats.Raft{
+		Term: s.Term, Last: s.Last, Committed: s.Committed, Checkpoint: s.Floor, Segments: s.Upkeep.Segments, CommitLatency: s.Upkeep.CommitLatency,
+	}
 }
 
 func replicaStats(holders []string, statuses groupStatus, members map[string]stats.Node) []stats.Replica {

@@ -153,6 +153,9 @@ func (m *Manager) end(r *runner, next *spec) {
 	delete(m.runners, r.spec.LinkID)
 	m.leaving[r.spec.LinkID] = r
 	r.stop()
+	if next == nil {
+		r.announce("removed", new(r.describe()))
+	}
 }
 
 // cleanUp follows a runner's last attempt, and lets its successor start.

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/stats"
 )
 
@@ -54,7 +55,22 @@ func (r *runner) setState(state string, edit func(*stats.Link)) {
 	edit(&r.status)
 	if r.status.State != state {
 		r.status.State, r.status.Since = state, time.Now()
+		r.announce("status", &r.status)
 	}
+}
+
+// announce publishes an event under RabbitMQ's keys. The verb is status or removed.
+func (r *runner) announce(verb string, status *stats.Link) {
+	key, headers := "shovel.worker.", message.Texts("vhost", status.VHost, "status", status.State, "reason", status.Error)
+	switch status.Kind {
+	case stats.FederatedExchange:
+		key, headers = "federation.link.", append(headers, message.Texts("type", "exchange", "exchange", status.Name, "upstream", status.Upstream)...)
+	case stats.FederatedQueue:
+		key, headers = "federation.link.", append(headers, message.Texts("type", "queue", "queue", status.Name, "upstream", status.Upstream)...)
+	default:
+		headers = headers.With("name", message.String(status.Name))
+	}
+	r.manager.Broker.Events.Announce(key+verb, "", headers)
 }
 
 func (r *runner) describe() stats.Link {

@@ -87,6 +87,30 @@ func (s *State) HasBindings(exchange Key) bool {
 	return n != nil && n.bindings > 0
 }
 
+// Dependants returns what may go when an entity does: all that depends on it, and each auto-delete exchange that would lose a binding.
+func (s *State) Dependants(key Key) (found []Entity) {
+	root := s.nodes[key.Kind][key]
+	if root == nil {
+		return nil
+	}
+	seen := map[*node]bool{root: true}
+	for waiting := []*node{root}; len(waiting) > 0; waiting = waiting[1:] {
+		next := slices.SortedFunc(maps.Keys(waiting[0].dependants), compareNodes)
+		if waiting[0].key.Kind == KindBinding {
+			if parents, _ := s.parents(waiting[0].entity); parents[0].entity.(*Exchange).AutoDelete {
+				next = append(next, parents[0])
+			}
+		}
+		for _, n := range next {
+			if !seen[n] {
+				seen[n] = true
+				waiting, found = append(waiting, n), append(found, n.entity)
+			}
+		}
+	}
+	return found
+}
+
 // List returns the entities of a kind, in order of key.
 func (s *State) List(kind Kind) []Entity {
 	nodes := s.sortedNodes(kind)

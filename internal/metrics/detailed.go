@@ -10,24 +10,39 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	dto "github.com/prometheus/client_model/go"
+
+	"github.com/warrenmq/warren/internal/stats"
 )
 
 // families are RabbitMQ's groups of metrics, with the names that Warren has of each, after "rabbitmq_".
 var families = map[string]string{
-	"queue_coarse_metrics": "queue_messages queue_messages_ready queue_messages_unacked",
-	"queue_consumer_count": "queue_consumers",
-	"queue_metrics":        "queue_consumers queue_messages_bytes queue_messages_ready_bytes queue_messages_unacked_bytes",
-	"queue_delivery_metrics": `queue_get_ack_total queue_get_total queue_get_empty_total queue_messages_acked_total
-		queue_messages_delivered_ack_total queue_messages_delivered_total queue_messages_redelivered_total`,
+	"queue_coarse_metrics": "queue_info queue_messages queue_messages_ready queue_messages_unacked",
+	"queue_consumer_count": "queue_info queue_consumers",
+	"queue_metrics": `queue_info queue_consumers queue_consumer_capacity queue_consumer_utilisation queue_head_message_timestamp
+		queue_messages_bytes queue_messages_ready_bytes queue_messages_unacked_bytes queue_messages_persistent queue_messages_persistent_bytes`,
+	"queue_delivery_metrics":    eventNames("queue_", stats.Deliver, stats.Events),
+	"queue_exchange_metrics":    "queue_exchange_messages_published_total",
+	"exchange_metrics":          eventNames("exchange_", stats.Publish, stats.Deliver),
 	"connection_coarse_metrics": "connection_incoming_bytes_total connection_outgoing_bytes_total",
-	"connection_metrics":        "connection_channels",
+	"connection_metrics":        "connection_channels connection_incoming_packets_total connection_outgoing_packets_total connection_pending_packets",
 	"connection_churn_metrics": `connections_opened_total connections_closed_total channels_opened_total channels_closed_total
 		queues_declared_total queues_created_total queues_deleted_total`,
 	"channel_metrics": `channel_consumers channel_messages_unacked channel_messages_unconfirmed channel_messages_uncommitted
 		channel_acks_uncommitted consumer_prefetch channel_prefetch`,
-	"exchange_metrics":    "exchange_messages_published_total",
-	"node_coarse_metrics": `process_open_fds process_open_tcp_sockets process_resident_memory_bytes disk_space_available_bytes`,
-	"node_metrics":        "process_max_fds resident_memory_limit_bytes disk_space_available_limit_bytes erlang_uptime_seconds",
+	"channel_exchange_metrics":       eventNames("channel_", stats.Publish, stats.Deliver),
+	"channel_queue_metrics":          eventNames("channel_", stats.Deliver, stats.Events),
+	"channel_queue_exchange_metrics": "queue_messages_published_total",
+	"auth_attempt_metrics":           "auth_attempts_total auth_attempts_succeeded_total auth_attempts_failed_total",
+	"ra_metrics":                     "raft_term raft_last_written_index raft_commit_index raft_last_applied raft_snapshot_index raft_num_segments raft_commit_latency_seconds",
+	"node_coarse_metrics":            `process_open_fds process_open_tcp_sockets process_resident_memory_bytes disk_space_available_bytes`,
+	"node_metrics":                   "process_max_fds resident_memory_limit_bytes disk_space_available_limit_bytes erlang_uptime_seconds",
+}
+
+func eventNames(prefix string, first, end stats.Event) (names string) {
+	for _, event := range events[first:end] {
+		names += " " + prefix + event.local
+	}
+	return names
 }
 
 // detailed serves the families and the virtual hosts that a request names, under the prefix rabbitmq_detailed_.
@@ -65,7 +80,7 @@ func (d detailed) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (d detailed) gather(names, vhosts []string) (chosen []*dto.MetricFamily, err error) {
 	all, err := d.from.Gather()
 	isElsewhere := func(label *dto.LabelPair) bool {
-		return label.GetName() == "vhost" && len(vhosts) > 0 && !slices.Contains(vhosts, label.GetValue())
+		return strings.HasSuffix(label.GetName(), "vhost") && len(vhosts) > 0 && !slices.Contains(vhosts, label.GetValue())
 	}
 	for _, metric := range all {
 		name, isRabbitMQs := strings.CutPrefix(metric.GetName(), "rabbitmq_")

@@ -84,7 +84,7 @@ func (*collector) Describe(chan<- *prometheus.Desc) {}
 
 // Collect implements prometheus.Collector.
 func (c *collector) Collect(out chan<- prometheus.Metric) {
-	parts := stats.Nodes | stats.Connections | stats.Channels | stats.Queues | stats.VHosts | stats.Links
+	parts := stats.Nodes | stats.Connections | stats.Channels | stats.Queues | stats.VHosts | stats.Links | stats.Heads | stats.Flows
 	if c.perObject {
 		parts |= stats.Exchanges
 	}
@@ -94,7 +94,7 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	s.identity(&snapshot.Nodes[0], name, id)
 	s.node(&snapshot.Nodes[0])
 	s.peers(c.Unreachable)
-	s.totals(&snapshot.Total)
+	s.traffic(snapshot)
 	s.objects(snapshot)
 	s.links(snapshot.Links)
 	s.storage(c.Storage)

@@ -16,7 +16,7 @@ import (
 type fixture struct{ stats.Source }
 
 func (fixture) Snapshot(context.Context, stats.Query) *stats.Snapshot {
-	return &stats.Snapshot{Nodes: []stats.Node{{Name: "n", DiskAlarm: true}}, Queues: []stats.Queue{
+	return &stats.Snapshot{Traffic: new(stats.Traffic), Nodes: []stats.Node{{Name: "n", DiskAlarm: true}}, Queues: []stats.Queue{
 		{VHost: "/", Name: "a\nb", Depth: stats.Depth{Ready: 2}, Replicas: []stats.Replica{{Node: "m", Lag: 4}}},
 		{VHost: "/", Name: "\xff", Depth: stats.Depth{Ready: 3, Unacked: 1}},
 	}, Links: []stats.Link{

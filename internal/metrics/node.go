@@ -32,7 +32,7 @@ func (s scrape) identity(n *stats.Node, cluster, id string) {
 		"rabbitmq_node": n.Name, "rabbitmq_cluster": cluster, "rabbitmq_cluster_permanent_id": id, "rabbitmq_endpoint": endpoint,
 	})
 	s.send("rabbitmq_build_info", "The product and its version.", gauge, 1, prometheus.Labels{
-		"product_name": "Warren", "product_version": n.Version, "go_version": runtime.Version(),
+		"rabbitmq_version": n.Version, "product_name": "Warren", "product_version": n.Version, "go_version": runtime.Version(),
 	})
 }
 
@@ -49,6 +49,7 @@ func (s scrape) node(n *stats.Node) {
 		{"warren_stream_messages_overtaken_total", "Messages that retention dropped before a reader got to them.", counter, float64(n.Overtaken)},
 		{"rabbitmq_alarms_memory_used_watermark", "1 during this node's memory alarm.", gauge, flag(n.MemoryAlarm)},
 		{"rabbitmq_alarms_free_disk_space_watermark", "1 during this node's disk alarm.", gauge, flag(n.DiskAlarm)},
+		{"rabbitmq_alarms_file_descriptor_limit", "1 while no file descriptor is left.", gauge, flag(n.DescriptorsLimit > 0 && n.DescriptorsUsed >= n.DescriptorsLimit)},
 		{"rabbitmq_connections_opened_total", "Connections opened.", counter, count(n.Churn.ConnectionsOpened)},
 		{"rabbitmq_connections_closed_total", "Connections closed or lost.", counter, count(n.Churn.ConnectionsClosed)},
 		{"rabbitmq_channels_opened_total", "Channels opened.", counter, count(n.Churn.ChannelsOpened)},
@@ -65,42 +66,6 @@ func (s scrape) peers(unreachable func() int) {
 		missing = unreachable()
 	}
 	s.send("rabbitmq_unreachable_cluster_peers_count", "Members that this node is not in contact with.", gauge, float64(missing), nil)
-}
-
-// events has each event's name among the global counters, and after "rabbitmq_channel_" or "rabbitmq_queue_".
-var events = [stats.Events]struct{ global, local, help string }{
-	stats.Publish:          {"received", "messages_published_total", "Messages published."},
-	stats.Confirm:          {"confirmed", "messages_confirmed_total", "Messages confirmed to publishers."},
-	stats.ReturnUnroutable: {"unroutable_returned", "messages_unroutable_returned_total", "Mandatory messages returned for want of a route."},
-	stats.DropUnroutable:   {"unroutable_dropped", "messages_unroutable_dropped_total", "Messages dropped for want of a route."},
-	stats.Deliver:          {"delivered_consume_manual_ack", "messages_delivered_ack_total", "Deliveries to consumers that ack."},
-	stats.DeliverNoAck:     {"delivered_consume_auto_ack", "messages_delivered_total", "Deliveries to consumers that do not ack."},
-	stats.Get:              {"delivered_get_manual_ack", "get_ack_total", "Messages fetched by basic.get, to be acked."},
-	stats.GetNoAck:         {"delivered_get_auto_ack", "get_total", "Messages fetched by basic.get with no ack."},
-	stats.GetEmpty:         {"get_empty", "get_empty_total", "Calls of basic.get that found no message."},
-	stats.Redeliver:        {"redelivered", "messages_redelivered_total", "Deliveries flagged as redelivered."},
-	stats.Ack:              {"acknowledged", "messages_acked_total", "Deliveries acked."},
-}
-
-// deaths has the exits for each of RabbitMQ's reasons: dropped, and dead-lettered.
-var deaths = map[string][2]stats.Exit{
-	"rejected": {stats.Rejected, stats.DeadLetteredRejected}, "expired": {stats.Expired, stats.DeadLetteredExpired},
-	"maxlen": {stats.Overflowed, stats.DeadLetteredOverflowed}, "delivery_limit": {stats.DeliveryLimit, stats.DeadLetteredDeliveryLimit},
-}
-
-func (s scrape) totals(total *stats.VHost) {
-	global := func(name, help string, c stats.Counter) {
-		s.send("rabbitmq_global_messages_"+name+"_total", help, counter, count(c), prometheus.Labels{"protocol": "amqp091"})
-	}
-	for event, names := range events {
-		global(names.global, names.help, total.Messages[event])
-	}
-	global("delivered", "Messages delivered or fetched.", total.Messages.DeliverGet())
-	for reason, exits := range deaths {
-		name := "rabbitmq_global_messages_dead_lettered_" + reason + "_total"
-		s.send(name, "Messages that died for that reason, whether or not they were passed on.", counter, float64(total.Exits[exits[0]]+total.Exits[exits[1]]), nil)
-	}
-	global("routed", "Copies of published messages that went to queues.", total.Routed)
 }
 
 func (s scrape) storage(storage Storage) {

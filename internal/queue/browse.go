@@ -75,11 +75,7 @@ type Page struct {
 
 // lanesInOrder returns the IDs of each lane that a set has, as they would be delivered: the highest first.
 func (query *Query) lanesInOrder(set *index.Set) (lanes []index.Run) {
-	for run, found := set.Seek(0); found; {
-		limit := run.First.Lane().Limit()
-		lanes = append(lanes, index.Run{First: run.First, Next: limit})
-		run, found = set.Seek(max(limit, limit+1)) // The last lane has none after it.
-	}
+	lanes = lanesOf(set)
 	slices.SortFunc(lanes, func(a, b index.Run) int {
 		return cmp.Compare(query.config.Rank(b.First.Lane()), query.config.Rank(a.First.Lane()))
 	})

@@ -27,8 +27,9 @@ type driver struct {
 	state   *fsm.State
 	machine *fsm.Machine
 
-	consumers map[*fsm.Consumer]*Consumer
-	versions  versions
+	consumers   map[*fsm.Consumer]*Consumer
+	versions    versions
+	utilisation utilisation
 	// continuing says that a goroutine is on its way to finish what a turn has left.
 	continuing bool
 	// failing keeps a disk that goes on failing from being logged at each try.

@@ -21,6 +21,7 @@ type Queue struct {
 	outlet  Outlet
 	created time.Time
 	cache   statusCache
+	heads   headCache
 
 	// The rest is guarded by the log's lock.
 	config fsm.Config
@@ -120,6 +121,9 @@ func (q *Queue) Cancel(c *Consumer) int {
 		q.driver.run(&fsm.Cancelled{Consumer: &c.inner})
 	}
 	delete(q.driver.consumers, &c.inner)
+	if len(q.driver.consumers) == 0 {
+		q.driver.utilisation = utilisation{}
+	}
 	return len(q.driver.consumers)
 }
 

@@ -62,6 +62,8 @@ type Report struct {
 	IdleSince time.Time
 	// Positions are those of a stream's named readers, where it is served.
 	Positions []fsm.Position
+	// Utilisation is the share of the last seconds in which its consumers kept up.
+	Utilisation float64
 }
 
 // statusCache lets observers do without a queue's lock while a slow disk holds it.
@@ -100,6 +102,7 @@ func (q *Queue) report() Report {
 		return Report{Status: stateOf(q.log).Status()}
 	}
 	report := Report{Status: q.currentStatus(), Positions: q.driver.state.Positions()}
+	report.Utilisation = q.driver.utilisation.at(time.Now().UnixMilli())
 	lastUsed, unused := q.log.LastUsed()
 	lastUsed = cmp.Or(lastUsed, q.created)
 	if unused && time.Since(lastUsed) >= idleAfter {

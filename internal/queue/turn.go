@@ -79,6 +79,9 @@ func (t *turn) runRounds(events []fsm.Event) {
 		t.beginRound()
 		t.step()
 	}
+	if len(d.consumers) > 0 {
+		d.utilisation.note(t.now, !d.machine.HasReady())
+	}
 	d.alarm.setBy(t.effects.WakeAt)
 	d.log.Reader().Expect(d.machine.NextToDeliver())
 }

@@ -94,7 +94,7 @@ func (r *running) send(name string, bodies ...string) {
 func (r *running) take(name string, limit int) (bodies []string) {
 	for found := true; found && len(bodies) < limit; {
 		var err error
-		found, err = r.session.Get(name, true, func(_ *broker.Queue, d *queue.Delivery, _ int) {
+		found, err = r.session.Get(name, true, r.session.NewMeter(), func(_ *broker.Queue, d *queue.Delivery, _ int) {
 			m := d.Message
 			must(r.t, m.Load())
 			bodies = append(bodies, string(m.Body))

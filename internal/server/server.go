@@ -87,7 +87,6 @@ func Start(ctx context.Context, c *config.Config, version string, logger *slog.L
 	s.amqp = amqp.NewServer(s.broker, options)
 	api := apiOptions(c)
 	api.Version, api.Logger, api.NodeName = version, logger, name
-	api.Maintenance = s
 	api.Logins, api.SignOn, api.NoPasswords = chain, backends.signOn, c.Auth.NoHTTPPasswords
 	if s.cluster != nil {
 		api.Cluster, api.Replication = s.cluster.Admin(), s.cluster.ReplicaAdmin()
@@ -95,9 +94,11 @@ func Start(ctx context.Context, c *config.Config, version string, logger *slog.L
 	links.MaxMessageBytes = c.AMQP.MaxMessageBytes
 	s.startLinks(links, &api)
 	openMetrics := s.observe(&api, listeners, &c.Listen.Metrics)
+	upkeep := &maintenance{broker: s.broker, clients: s.amqp, stats: s.stats, cluster: s.cluster}
+	api.Maintenance = upkeep
 	s.serveControl(c.Broker.Dir, api)
 	apiServer, metricsServer := s.newHTTPServer(admin.NewHandler(s.broker, api)), s.newHTTPServer(openMetrics)
-	s.startWatching(services)
+	s.startWatching(services, upkeep)
 	for _, l := range s.listeners {
 		if l.protocol == metricsProtocol {
 			s.serveHTTP(metricsServer, l.Listener)
@@ -143,10 +144,10 @@ func (s *Server) openBroker(ctx context.Context, c *config.Config, name string, 
 	return b, nil
 }
 
-func (s *Server) startWatching(services []service) {
+func (s *Server) startWatching(services []service, upkeep *maintenance) {
 	var ctx context.Context
 	ctx, s.stopWatching = context.WithCancel(context.Background())
-	s.background.Go(func() { s.stayDrained(ctx) })
+	s.background.Go(func() { upkeep.stayDrained(ctx) })
 	s.background.Go(func() { s.stats.RecordPast(ctx) })
 	for _, service := range services {
 		if service.certificates != nil {

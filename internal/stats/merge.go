@@ -18,6 +18,7 @@ type gathered struct {
 func (g *gathered) fill(s *Snapshot) {
 	for _, r := range g.reports {
 		s.Past.add(&r.Past)
+		s.Traffic = r.Traffic
 		s.Connections = join(s.Connections, r.Connections)
 		s.Channels = join(s.Channels, r.Channels)
 		s.Consumers = join(s.Consumers, r.Consumers)
@@ -69,7 +70,7 @@ func (g *gathered) fillQueues(s *Snapshot) {
 		placement := g.placements[key]
 		byKey[key] = q
 		q.State = Down // Unless a node reports that it serves it.
-		q.Replicas = placement.Replicas
+		q.Replicas, q.Raft = placement.Replicas, placement.Own
 		q.Node = cmp.Or(placement.First, g.members[q.Node].Name, g.reports[0].Node.Name)
 	}
 	for _, r := range g.reports {
@@ -89,7 +90,7 @@ func (g *gathered) fillQueues(s *Snapshot) {
 	}
 	if g.query.Local {
 		for _, q := range s.Queues {
-			if q.State == Down && q.Messages != (Messages{}) {
+			if q.State == Down && (q.Messages != Messages{} || q.Raft != nil) {
 				s.Elsewhere = append(s.Elsewhere, q)
 			}
 		}
@@ -102,11 +103,18 @@ func (q *Queue) addShare(node string, share *QueueShare) {
 	q.Messages.add(&share.Messages)
 	q.Exits.Add(&share.Exits)
 	q.Stream.Overtaken += share.Stream.Overtaken
+	for _, flow := range share.Flows {
+		if at := slices.IndexFunc(q.Flows, func(f Flow) bool { return f.Exchange == flow.Exchange }); at >= 0 {
+			q.Flows[at].Messages.add(&flow.Messages)
+		} else {
+			q.Flows = append(q.Flows, flow)
+		}
+	}
 	if !share.Serves {
 		return
 	}
 	q.Stream.First, q.Stream.Next, q.Stream.Segments = share.Stream.First, share.Stream.Next, share.Stream.Segments
-	q.Node, q.State = node, Running
+	q.Node, q.State, q.Service = node, Running, share.Service
 	q.Depth, q.IdleSince, q.Owner = share.Depth, share.IdleSince, share.Owner
 	if !q.IdleSince.IsZero() {
 		q.State = Idle
@@ -123,6 +131,7 @@ func (g *gathered) fillExchanges(s *Snapshot) {
 			if x := byKey[Key{share.VHost, share.Name}]; x != nil {
 				x.PublishIn.add(share.PublishIn)
 				x.PublishOut.add(share.PublishOut)
+				x.Messages.add(&share.Messages)
 			}
 		}
 	}

@@ -68,13 +68,20 @@ type Connection struct {
 	// TLS is nil for a plain connection.
 	TLS *TLS
 	// ClientProperties is shared, and must not be changed.
-	ClientProperties Table
-	// Heartbeat is in seconds.
-	Heartbeat, FrameMax, ChannelMax int
-	Channels                        int
-	ReceivedBytes, SentBytes        Counter
+	ClientProperties         Table
+	Terms                    Terms
+	Channels                 int
+	ReceivedBytes, SentBytes Counter
+	Packets                  Packets
 	// PendingBytes wait to be sent.
 	PendingBytes int
+}
+
+// Terms are what a connection's handshake has agreed on.
+type Terms struct {
+	Protocol Protocol
+	// Heartbeat is in seconds.
+	Heartbeat, FrameMax, ChannelMax int
 }
 
 // TLS describes a secure connection. The peer's fields are empty if it showed no certificate.
@@ -100,6 +107,7 @@ type Channel struct {
 	// Uncommitted and AcksUncommitted are in its open transaction.
 	Uncommitted, AcksUncommitted int
 	Messages                     Messages
+	Flows                        []Flow
 }
 
 // Consumer is a subscription. Node is its client's.
@@ -110,7 +118,7 @@ type Consumer struct {
 	PeerHost                        string
 	PeerPort                        int
 	AckRequired, Exclusive          bool
-	Prefetch                        int
+	Prefetch, Unacked               int
 	Activity                        string
 	Timeout                         time.Duration
 	Arguments                       Table
@@ -167,6 +175,11 @@ type Queue struct {
 	Depth     Depth
 	Messages  Messages
 	Exits     Exits
+	Service   Service
+	// Flows has what each exchange has sent it.
+	Flows []Flow
+	// Raft is that of the asking node's replica, or nil.
+	Raft *Raft
 	// Replicas includes the serving node. It is empty for a queue with one copy, unless that is a quorum queue.
 	Replicas []Replica
 	// These are a stream's.
@@ -202,6 +215,8 @@ type Exchange struct {
 	VHost, Name, Policy string
 	// PublishIn counts the messages that clients sent to it, and PublishOut the copies that queues got of them.
 	PublishIn, PublishOut Counter
+	// Messages has what became of the former.
+	Messages Messages `cbor:",omitzero"`
 }
 
 // VHost is the sums over a virtual host. Its counters include connections that have closed.

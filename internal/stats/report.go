@@ -47,6 +47,8 @@ type Placement struct {
 	// First names the first node that holds it.
 	First    string
 	Replicas []Replica
+	// Own is this node's replica, if it has one.
+	Own *Raft
 }
 
 // Report is one node's share of a snapshot. It leaves out the queues and exchanges that it knows nothing of.
@@ -63,6 +65,8 @@ type Report struct {
 	Exchanges   []Exchange
 	// VHosts is by name. The empty name has the counters of those that were deleted.
 	VHosts map[string]*VHost
+	// Traffic is nil unless a local query asks for Flows.
+	Traffic *Traffic
 }
 
 // VHost returns a virtual host's entry, which it adds if need be.
@@ -88,8 +92,10 @@ type QueueShare struct {
 	// Messages counts what the node's own clients did.
 	Messages Messages `cbor:",omitzero"`
 	// Exits counts what left while the node served it.
-	Exits  Exits  `cbor:",omitzero"`
-	Stream Stream `cbor:",omitzero"`
+	Exits   Exits   `cbor:",omitzero"`
+	Stream  Stream  `cbor:",omitzero"`
+	Service Service `cbor:",omitzero"`
+	Flows   []Flow  `cbor:",omitzero"`
 }
 
 // Tally counts events. Any goroutine may use it.

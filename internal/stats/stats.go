@@ -35,6 +35,10 @@ const (
 	// VHosts also fills Snapshot.Total.
 	VHosts
 	Links
+	// Flows adds those of the channels and the queues and, to a local snapshot, Snapshot.Traffic.
+	Flows
+	// Heads has each queue look at its oldest message, which may take a read.
+	Heads
 )
 
 // Has reports whether any of some parts is in the set.
@@ -77,8 +81,9 @@ type Snapshot struct {
 	Exchanges []Exchange
 	VHosts    []VHost
 	Past      Past
-	// Elsewhere has the queues that a local snapshot leaves out, if this node's clients have used them.
+	// Elsewhere has the queues that a local snapshot leaves out, if this node has a replica or its clients have used them.
 	Elsewhere []Queue
+	Traffic   *Traffic
 	// Total is the sum of VHosts, and has the counters of deleted ones too. It has no name.
 	Total VHost
 }

@@ -218,7 +218,7 @@ func TestKnownFaultPurgeOrDeleteWhileABodyIsBeingSent(t *testing.T) {
 		for _, m := range []message{{home: plain}, {home: temporary}, {home: plain, shared: true}, {home: temporary, streamed: true}} {
 			s.send(m, 2*segment.MaxRecordBytes)
 			s.publisher.Await()
-			_, err := s.session.Get(m.home, true, func(_ *broker.Queue, d *queue.Delivery, _ int) { sending = append(sending, d.Clone()) })
+			_, err := s.session.Get(m.home, true, s.session.NewMeter(), func(_ *broker.Queue, d *queue.Delivery, _ int) { sending = append(sending, d.Clone()) })
 			s.must(err)
 		}
 		s.confirm(plain, 10)

@@ -199,7 +199,7 @@ func (n *node) consume(name string, prefetch int) ([]delivery, error) {
 }
 
 func (n *node) get(name string) error {
-	_, err := n.session.Get(name, false, func(from *broker.Queue, d *queue.Delivery, _ int) {
+	_, err := n.session.Get(name, false, n.session.NewMeter(), func(from *broker.Queue, d *queue.Delivery, _ int) {
 		n.received(delivery{queue: name, from: from}, d)
 	})
 	return err

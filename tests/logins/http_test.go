@@ -2,11 +2,14 @@ package logins
 
 import (
 	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"sync/atomic"
 	"testing"
+
+	amqp "github.com/rabbitmq/amqp091-go"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -69,6 +72,21 @@ func TestAServiceDecides(t *testing.T) {
 		client.Equal(t, "a login while it is down", logsIn(n.URL(), "ann", servicePassword), false)
 		client.Eventually(t, "the log says why", func() bool { return strings.Contains(n.Log(), "does not answer") })
 		client.Equal(t, "the password is in the log", strings.Contains(n.Log(), "p%26ss") || strings.Contains(n.Log(), servicePassword), false)
+	}
+}
+
+func TestAServiceIsToldTheAddressBehindAProxy(t *testing.T) {
+	t.Parallel()
+	n := node.Start(t, node.Options{Config: startService(t).config() + "auth_backends.1 = http\nproxy_protocol = true\ntrusted_proxies.1 = 127.0.0.1"})
+	for address, admitted := range map[string]bool{"127.0.0.1": true, "192.0.2.1": false} {
+		_, err := amqp.DialConfig(as(n.URL(), "ann", servicePassword), amqp.Config{Dial: func(network, to string) (net.Conn, error) {
+			socket, err := net.Dial(network, to)
+			if err == nil {
+				_, err = fmt.Fprintf(socket, "PROXY TCP4 %s 127.0.0.1 1000 5672\r\n", address)
+			}
+			return socket, err
+		}})
+		client.Equal(t, "a login from "+address, err == nil, admitted)
 	}
 }
 

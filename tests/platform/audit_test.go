@@ -31,6 +31,7 @@ func work(t *testing.T, url string) {
 	_, err = ch.QueuePurge("q", false)
 	must(t, err)
 	must(t, ch.QueueUnbind("q", "k", "x", nil))
+	must(t, ch.QueueBind("q", "left", "amq.direct", false, nil))
 	_, err = ch.QueueDelete("q", false, false, false)
 	must(t, err)
 	must(t, ch.ExchangeDelete("x", false, false))
@@ -43,7 +44,12 @@ func administer(api client.API) {
 	api.Put("/api/users/u", client.Object{"password": "q", "tags": "monitoring"})
 	api.Put("/api/permissions/v/u", client.Object{"configure": "a", "write": "b", "read": "c"})
 	api.Put("/api/policies/v/p", client.Object{"pattern": "a", "definition": client.Object{"max-length": 1}})
-	for _, path := range []string{"policies/v/p", "permissions/v/u", "users/u", "vhosts/v"} {
+	api.Put("/api/permissions/v/guest", client.Object{"configure": ".*", "write": ".*", "read": ".*"})
+	api.Put("/api/parameters/shovel/v/s", client.Object{"value": client.Object{"src-uri": "amqp:///v", "src-queue": "a", "dest-uri": "amqp:///v", "dest-queue": "b"}})
+	client.Eventually(api.T, "the shovel runs", func() bool {
+		return slices.ContainsFunc(api.List("/api/shovels"), func(s client.Object) bool { return s["state"] == "running" })
+	})
+	for _, path := range []string{"parameters/shovel/v/s", "policies/v/p", "permissions/v/u", "users/u", "vhosts/v"} {
 		api.Delete("/api/" + path)
 	}
 }
@@ -65,6 +71,10 @@ var notices = []string{
 	"consumer.deleted consumer_tag=tag queue=q",
 	"binding.deleted source_name=x routing_key=k" + byGuest,
 	"queue.deleted name=q vhost=/" + byGuest,
+	"binding.deleted source_name=amq.direct routing_key=left",
+	"shovel.worker.status name=s vhost=v status=running",
+	"shovel.worker.removed name=s vhost=v",
+	"queue.deleted name=b vhost=v",
 	"exchange.deleted name=x" + byGuest,
 	"channel.closed" + byGuest,
 	"connection.closed user_provided_name=app",
@@ -125,7 +135,7 @@ func TestEventsAndTracesReachAnotherNodeOnce(t *testing.T) {
 		return statusOf(members[0].HTTPURL()+client.Path("exchanges", "/", "amq.rabbitmq.event")) == 200
 	})
 	seen := checkNotices(t, members[0].URL(), members[1].URL(), members[1].HTTPURL())
-	deletions := slices.DeleteFunc(seen, func(d amqp.Delivery) bool { return d.RoutingKey != "queue.deleted" })
+	deletions := slices.DeleteFunc(seen, func(d amqp.Delivery) bool { return !fits(&d, "queue.deleted name=q") })
 	client.Equal(t, "the queue's deletions", len(deletions), 1)
 }
 

@@ -165,25 +165,46 @@ func (p *podSpec) create(e *engine, ordinal int, config string) *container {
 	return c
 }
 
+// startPods starts the chart's pods in an order, each once the last one looks for its peers, and waits until they are one cluster.
+func startPods(t *testing.T, e *engine, order ...int) (spec podSpec, pods []*container) {
+	spec, config := renderChart(t)
+	for _, ordinal := range order {
+		pods = append(pods, spec.create(e, ordinal, config))
+	}
+	for _, pod := range pods {
+		pod.start()
+		pod.awaitLog("protocol=cluster")
+	}
+	for _, pod := range pods {
+		spec.awaitReady(t, pod)
+	}
+	return spec, pods
+}
+
+func (p *podSpec) awaitReady(t *testing.T, pod *container) {
+	client.Eventually(t, pod.hostname+" is ready", func() bool { return p.Liveness.passes(pod) && p.Readiness.passes(pod) })
+	pod.succeed("rabbitmqctl", "-t", "60", "await_online_nodes", "3")
+}
+
+func TestTheChartsPodsFormOneClusterInAnyOrder(t *testing.T) {
+	for name, order := range map[string][]int{"012": {0, 1, 2}, "021": {0, 2, 1}, "102": {1, 0, 2}, "120": {1, 2, 0}, "210": {2, 1, 0}} {
+		t.Run(name, func(t *testing.T) {
+			if e := isolate(t); e != nil {
+				startPods(t, e, order...)
+			}
+		})
+	}
+}
+
 func TestTheChartsPodsRestartInTurnUnderLoad(t *testing.T) {
 	e := isolate(t)
 	if e == nil {
 		return
 	}
-	spec, config := renderChart(t)
-	pods := []*container{spec.create(e, 2, config), spec.create(e, 0, config), spec.create(e, 1, config)}
+	spec, pods := startPods(t, e, 2, 0, 1)
 	var urls []string
 	for _, pod := range pods {
-		pod.start()
-		pod.awaitLog("protocol=cluster")
 		urls = append(urls, pod.url("admin:s3cret"))
-	}
-	awaitReady := func(pod *container) {
-		client.Eventually(t, pod.hostname+" is ready", func() bool { return spec.Liveness.passes(pod) && spec.Readiness.passes(pod) })
-		pod.succeed("rabbitmqctl", "-t", "60", "await_online_nodes", "3")
-	}
-	for _, pod := range pods {
-		awaitReady(pod)
 	}
 	client.Equal(t, "it knows the zones", strings.Contains(pods[0].succeed("warren", "cluster"), "zone-1"), true)
 	client.Dial(t, urls[0]).Declare("q", amqp.Table{"x-queue-type": "quorum"})
@@ -195,7 +216,7 @@ func TestTheChartsPodsRestartInTurnUnderLoad(t *testing.T) {
 		pod.stop()
 		traffic.awaitProgress()
 		pod.start()
-		awaitReady(pod)
+		spec.awaitReady(t, pod)
 		pod.succeed("rabbitmq-upgrade", "revive")
 	}
 	traffic.finish()

@@ -10,6 +10,6 @@ import (
 
 func TestRabbitMQHasTheSameEventsAndTraces(t *testing.T) {
 	t.Parallel()
-	r := rabbit.Start(t, rabbit.V4, rabbit.Options{Plugins: []string{"rabbitmq_event_exchange"}})
+	r := rabbit.Start(t, rabbit.V4, rabbit.Options{Plugins: []string{"rabbitmq_event_exchange", "rabbitmq_shovel_management"}})
 	checkNotices(t, r.URL(), r.URL(), r.HTTPURL())
 }
