@@ -98,8 +98,8 @@ func (k kind[T]) largest(name, help string, of func(*T) (float64, bool)) {
 		value, known := of(&k.objects[i])
 		if known && k.perObject {
 			k.out <- prometheus.MustNewConstMetric(description, gauge, value, k.values[i]...)
-		} else if known {
-			most = max(most, value)
+		} else if known && value > most {
+			most = value
 		}
 	}
 	if !k.perObject {

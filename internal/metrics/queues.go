@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -97,8 +98,11 @@ func service(queues kind[stats.Queue]) {
 	for _, name := range []string{"rabbitmq_queue_consumer_utilisation", "rabbitmq_queue_consumer_capacity"} {
 		queues.largest(name, help, func(q *stats.Queue) (float64, bool) { return q.Service.Utilisation, true })
 	}
-	queues.largest("rabbitmq_queue_head_message_timestamp", "The timestamp property of the oldest message, or 0 if the queue is empty.", func(q *stats.Queue) (float64, bool) {
-		return float64(q.Service.HeadTimestamp), q.Service.HeadTimestamp != 0 || q.Depth.Total() == 0
+	queues.largest("rabbitmq_queue_head_message_timestamp", "The timestamp property of the oldest message, or NaN if the queue is empty.", func(q *stats.Queue) (float64, bool) {
+		if q.Depth.Total() == 0 {
+			return math.NaN(), true
+		}
+		return float64(q.Service.HeadTimestamp), q.Service.HeadTimestamp != 0
 	})
 	queues.largest("warren_queue_head_message_age_seconds", "How long the oldest message has been in a queue that is no stream.", func(q *stats.Queue) (float64, bool) {
 		return time.Since(q.Service.HeadArrived).Seconds(), !q.Service.HeadArrived.IsZero() && !isStream(q)

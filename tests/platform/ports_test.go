@@ -33,7 +33,7 @@ func TestTheMetricsPortNamesQueuesOnlyIfAsked(t *testing.T) {
 	client.Eventually(t, "it names the queue", func() bool { return has("/metrics/per-object", "rabbitmq_"+series) })
 	client.Equal(t, "the family", has(coarse+"&vhost=%2F", "rabbitmq_detailed_"+series), true)
 	client.Equal(t, "other families and vhosts", has(coarse, "queue_consumers") || has(coarse+"&vhost=other", "orders"), false)
-	client.Equal(t, "an unknown family", has("/metrics/detailed?family=ra_metrics", "no family"), true)
+	client.Equal(t, "an unknown family", has("/metrics/detailed?family=vhost_status", "no family"), true)
 }
 
 func TestAPathPrefixMovesAllButTheProbes(t *testing.T) {

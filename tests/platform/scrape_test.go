@@ -3,6 +3,7 @@
 package platform
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
@@ -130,7 +131,7 @@ func differences(got, want map[string]float64) (found string) {
 		switch value, has := got[series]; {
 		case !has:
 			found += "\n" + series + " is missing"
-		case value != want[series] && !ofTheMachine.MatchString(series):
+		case cmp.Compare(value, want[series]) != 0 && !ofTheMachine.MatchString(series):
 			found += fmt.Sprintf("\n%s is %v, want %v", series, value, want[series])
 		}
 	}
