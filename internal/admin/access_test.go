@@ -23,7 +23,7 @@ const tagged = "management policymaker monitoring"
 
 // grants has every route. Apart from Warren's own, those of one link, and another user's limits, it is what RabbitMQ 4.2 allows.
 var grants = map[grant]string{
-	{own: tagged, other: tagged}: `GET whoami, GET overview, GET version, GET cluster-name, GET extensions, GET feature-flags,
+	{own: tagged, other: tagged}: `GET whoami, GET overview, GET attention, GET version, GET cluster-name, GET extensions, GET feature-flags,
 		GET deprecated-features, GET deprecated-features/used, GET auth, GET healthchecks/node,
 		GET health/checks/alarms, GET health/checks/local-alarms, GET health/checks/storage, GET health/checks/queues, GET health/checks/patterns, GET health/checks/certificate-expiration/{key}/{name},
 		GET health/checks/port-listener/{name}, GET health/checks/protocol-listener/{name}, GET health/checks/virtual-hosts,
@@ -39,7 +39,7 @@ var grants = map[grant]string{
 		GET connections/username/{user}, GET connections/{name}, GET connections/{name}/channels, GET channels/{name}`,
 	{own: tagged}: `GET policies/{vhost}, GET operator-policies/{vhost}, GET aliveness-test/{vhost},
 		GET vhosts/{vhost}/connections, GET vhosts/{vhost}/channels,
-		GET exchanges/{vhost}, GET exchanges/{vhost}/{name}, GET exchanges/{vhost}/{name}/bindings/source, GET exchanges/{vhost}/{name}/bindings/destination,
+		GET exchanges/{vhost}, GET exchanges/{vhost}/{name}, GET exchanges/{vhost}/{name}/route, GET exchanges/{vhost}/{name}/bindings/source, GET exchanges/{vhost}/{name}/bindings/destination,
 		GET queues/{vhost}, GET queues/{vhost}/{name}, GET queues/{vhost}/{name}/bindings, GET bindings/{vhost},
 		GET bindings/{vhost}/e/{source}/q/{name}, GET bindings/{vhost}/e/{source}/q/{name}/{key},
 		GET bindings/{vhost}/e/{source}/e/{name}, GET bindings/{vhost}/e/{source}/e/{name}/{key}`,
@@ -56,10 +56,10 @@ var grants = map[grant]string{
 	{own: "policymaker monitoring", other: "monitoring"}: `GET shovels/vhost/{vhost}/{name}, DELETE shovels/vhost/{vhost}/{name}/restart,
 		DELETE federation-links/vhost/{vhost}/{key}/{name}/restart, GET link-definitions/{component}/{vhost}`,
 	{own: "policymaker monitoring", other: "policymaker monitoring"}: `GET link-definitions/{component}`,
-	{own: "policymaker"}: `DELETE shovels/vhost/{vhost}/{name}, GET policies/{vhost}/{name}, PUT policies/{vhost}/{name}, DELETE policies/{vhost}/{name},
+	{own: "policymaker"}: `DELETE shovels/vhost/{vhost}/{name}, GET policies/{vhost}/{name}, GET policies/{vhost}/{name}/preview, PUT policies/{vhost}/{name}, DELETE policies/{vhost}/{name},
 		GET parameters/{component}/{vhost}, GET parameters/{component}/{vhost}/{name},
 		PUT parameters/{component}/{vhost}/{name}, DELETE parameters/{component}/{vhost}/{name}`,
-	{}: `POST maintenance/drain, POST maintenance/revive, POST replicas/{vhost}/{name}/move, GET /debug/pprof, GET backup, POST backup, PUT cluster-name, PUT feature-flags/{name}/enable, GET auth/hash_password/{name},
+	{}: `GET audit, GET operator-policies/{vhost}/{name}/preview, POST maintenance/drain, POST maintenance/revive, POST replicas/{vhost}/{name}/move, GET /debug/pprof, GET backup, POST backup, PUT cluster-name, PUT feature-flags/{name}/enable, GET auth/hash_password/{name},
 		DELETE connections/username/{user}, DELETE connections/{name},
 		DELETE cluster/nodes/{name}, POST cluster/nodes/{name}/forget, PUT cluster/nodes/{name}/type,
 		POST replicas/{vhost}/{name}/leader, POST replicas/{vhost}/{name}/recover, POST queues/{vhost}/{name}/actions,

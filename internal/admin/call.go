@@ -39,7 +39,7 @@ func (c *call) serve() error {
 		return err
 	}
 	if err = route.serve(c); err == nil && route.method != http.MethodGet {
-		c.options.Logger.Info("changed through the API", "client", c.request.RemoteAddr, "user", c.rights.principal.Name, "method", route.method, "path", c.request.URL.EscapedPath())
+		c.noteChange()
 	}
 	return err
 }

@@ -1,7 +1,9 @@
 package admin
 
 import (
+	"cmp"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"github.com/warrenmq/warren/internal/definitions"
@@ -27,8 +29,31 @@ type Channel struct {
 	Uncommitted     int              `json:"messages_uncommitted"`
 	AcksUncommitted int              `json:"acks_uncommitted"`
 	MessageStats    *MessageStats    `json:"message_stats,omitzero"`
-	// ConsumerDetails is left out of lists.
+	// The rest is left out of lists.
+	Flows           []Flow     `json:"flows,omitzero"`
 	ConsumerDetails []Consumer `json:"consumer_details,omitzero"`
+}
+
+// Flow counts a channel's publishes to an exchange, the copies that went from an exchange to a queue, or its deliveries from a queue.
+type Flow struct {
+	Exchange  *definitions.Text `json:"exchange,omitzero"`
+	Queue     definitions.Text  `json:"queue,omitempty"`
+	Published uint64            `json:"publish"`
+	Delivered uint64            `json:"deliver_get"`
+}
+
+func describeFlows(flows []stats.Flow) (described []Flow) {
+	slices.SortFunc(flows, func(a, b stats.Flow) int {
+		return cmp.Or(cmp.Compare(a.Exchange, b.Exchange), cmp.Compare(a.Queue, b.Queue))
+	})
+	for _, f := range flows {
+		one := Flow{Queue: definitions.Text(f.Queue), Published: f.Messages[stats.Publish].Count, Delivered: f.Messages.DeliverGet().Count}
+		if f.HasExchange {
+			one.Exchange = new(definitions.Text(f.Exchange))
+		}
+		described = append(described, one)
+	}
+	return described
 }
 
 // Peer names a connection, and its client's address.
@@ -53,7 +78,7 @@ func describeChannel(s *stats.Channel) Channel {
 		Name: s.Name, Number: s.Number, VHost: definitions.Text(s.VHost), User: definitions.Text(s.User), Node: s.Node, State: s.State,
 		Connection: Peer{s.Connection, s.PeerHost, s.PeerPort}, Confirm: s.Confirm, Transactional: s.Transactional,
 		Prefetch: s.Prefetch, GlobalPrefetch: s.GlobalPrefetch, Consumers: s.Consumers, Unacked: s.Unacked, Unconfirmed: s.Unconfirmed,
-		Uncommitted: s.Uncommitted, AcksUncommitted: s.AcksUncommitted, MessageStats: messageStatsOf(&s.Messages),
+		Flows: describeFlows(s.Flows), Uncommitted: s.Uncommitted, AcksUncommitted: s.AcksUncommitted, MessageStats: messageStatsOf(&s.Messages),
 	}
 }
 
@@ -73,7 +98,7 @@ func listChannelsOfConnection(c *call) error {
 }
 
 func getChannel(c *call) error {
-	snapshot := c.view().everyonesClients(stats.Channels | stats.Consumers)
+	snapshot := c.view().everyonesClients(stats.Channels | stats.Consumers | stats.Flows)
 	found := rowsOf(snapshot.Channels, func(s *stats.Channel) bool { return s.Name == c.path.name }, describeChannel)
 	if len(found) == 0 {
 		return errNotFound

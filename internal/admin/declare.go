@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -51,10 +52,10 @@ type declaration struct {
 	Internal looseBool `json:"internal"`
 }
 
-func readDeclaration(c *call) (*broker.Session, declaration, error) {
+func readDeclaration(c *call, present meta.Entity) (*broker.Session, declaration, error) {
 	session, err := c.session()
 	if err == nil {
-		err = checkName("a name", c.path.name)
+		err = cmp.Or(checkName("a name", c.path.name), c.checkVersion(present))
 	}
 	if err != nil {
 		return nil, declaration{}, err
@@ -65,7 +66,11 @@ func readDeclaration(c *call) (*broker.Session, declaration, error) {
 
 // changeExisting acts on something that must exist, and answers 204.
 func changeExisting(c *call, key meta.Key, act func(*broker.Session) error) error {
-	if c.broker.Definitions.Lookup(key) == nil {
+	present := c.broker.Definitions.Lookup(key)
+	if err := c.checkVersion(present); err != nil {
+		return err
+	}
+	if present == nil {
 		return errNotFound
 	}
 	session, err := c.session()

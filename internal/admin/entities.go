@@ -10,6 +10,7 @@ func replyWith[E meta.Entity, T any](c *call, key meta.Key, entry func(E) T) err
 	if c.broker.Definitions.AwaitApplied(); !found {
 		return errNotFound
 	}
+	c.response.writer.Header().Set("ETag", versionOf(entity))
 	return replyObject(c, entry(entity), "")
 }
 
@@ -41,12 +42,15 @@ func define(c *call, entity meta.Entity, adjust func(present meta.Entity)) (crea
 		if created = present == nil; !created && adjust != nil {
 			adjust(present)
 		}
-		return entity, nil
+		return entity, c.checkVersion(present)
 	})
 	return created, refusal(err)
 }
 
 func undefine(c *call, key meta.Key) error {
+	if err := c.checkVersion(c.broker.Definitions.Lookup(key)); err != nil {
+		return err
+	}
 	found, err := c.broker.Definitions.Undefine(key)
 	if err != nil {
 		return err

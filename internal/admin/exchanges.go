@@ -14,15 +14,17 @@ const plainExchange = "name,vhost,type,durable,auto_delete,internal,arguments,po
 
 // Exchange is a declared exchange, or a vhost's default one.
 type Exchange struct {
-	Name         definitions.Text  `json:"name"`
-	VHost        definitions.Text  `json:"vhost"`
-	Type         string            `json:"type"`
-	Durable      bool              `json:"durable"`
-	AutoDelete   bool              `json:"auto_delete"`
-	Internal     bool              `json:"internal"`
-	Arguments    definitions.Table `json:"arguments"`
-	Policy       definitions.Text  `json:"policy,omitempty"`
-	MessageStats *ExchangeStats    `json:"message_stats,omitzero"`
+	Name       definitions.Text  `json:"name"`
+	VHost      definitions.Text  `json:"vhost"`
+	Type       string            `json:"type"`
+	Durable    bool              `json:"durable"`
+	AutoDelete bool              `json:"auto_delete"`
+	Internal   bool              `json:"internal"`
+	Arguments  definitions.Table `json:"arguments"`
+	Policy     definitions.Text  `json:"policy,omitempty"`
+	// May is left out of lists.
+	May          *Rights        `json:"may,omitzero"`
+	MessageStats *ExchangeStats `json:"message_stats,omitzero"`
 }
 
 // ExchangeStats counts the messages sent to an exchange, and the copies that queues got.
@@ -74,15 +76,23 @@ func listExchanges(c *call) error {
 	return replyList(c, findExchanges(c), plainExchange)
 }
 
-func getExchange(c *call) error { return replyFirst(c, findExchanges(c), plainExchange) }
+func getExchange(c *call) error {
+	key := meta.ExchangeKey(c.path.vhost, c.path.exchange())
+	c.showVersion(key)
+	found := findExchanges(c)
+	if len(found) > 0 {
+		found[0].May = c.rights.on(key)
+	}
+	return replyFirst(c, found, plainExchange)
+}
 
 func putExchange(c *call) error {
-	session, body, err := readDeclaration(c)
+	present := c.broker.Definitions.Lookup(meta.ExchangeKey(c.path.vhost, c.path.name))
+	session, body, err := readDeclaration(c, present)
 	if err != nil {
 		return err
 	}
-	created := c.broker.Definitions.Lookup(meta.ExchangeKey(c.path.vhost, c.path.name)) == nil
-	return c.response.answerPut(created, session.DeclareExchange(broker.ExchangeDeclaration{
+	return c.response.answerPut(present == nil, session.DeclareExchange(broker.ExchangeDeclaration{
 		Name: c.path.exchange(), Type: cmp.Or(body.Type, "direct"), Durable: bool(body.Durable), AutoDelete: bool(body.AutoDelete),
 		Internal: bool(body.Internal), Arguments: message.Table(body.Arguments),
 	}))

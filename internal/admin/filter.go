@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
 	"strings"
@@ -21,14 +22,21 @@ func (l listing) filterByName(rows []reflect.Value) (kept []reflect.Value, err e
 	if err != nil {
 		return nil, badRequest("name: " + err.Error())
 	}
+	fields, err := splitPaths("name_in", cmp.Or(l.query.Get("name_in"), "name"))
+	if err != nil {
+		return nil, err
+	}
 	deadline := time.Now().Add(filterTimeout)
 	for _, row := range rows {
-		matched, err := match(sortKeyAt(row, "name").text)
-		if err != nil || time.Now().After(deadline) {
-			return nil, badRequest("name: " + pcre.ErrTimeout.Error())
-		}
-		if matched {
-			kept = append(kept, row)
+		for _, field := range fields {
+			matched, err := match(sortKeyAt(row, field...).text)
+			if err != nil || time.Now().After(deadline) {
+				return nil, badRequest("name: " + pcre.ErrTimeout.Error())
+			}
+			if matched {
+				kept = append(kept, row)
+				break
+			}
 		}
 	}
 	return kept, nil

@@ -136,6 +136,9 @@ func removeParameter(c *call, key meta.Key) error {
 	if c.query.Get("discard") != "true" || c.options.PrepareDiscard == nil {
 		return undefine(c, key)
 	}
+	if err := c.checkVersion(c.broker.Definitions.Lookup(key)); err != nil {
+		return err
+	}
 	discard := c.options.PrepareDiscard(key)
 	found, err := c.broker.Definitions.Undefine(key)
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 
 	"github.com/warrenmq/warren/internal/definitions"
+	"github.com/warrenmq/warren/internal/link"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/stats"
 )
@@ -33,6 +34,8 @@ type Shovel struct {
 	// Component and Value are the parameter's, with no password. Only the route of one shovel has them.
 	Component string          `json:"component,omitempty"`
 	Value     json.RawMessage `json:"value,omitempty"`
+	// SourceMessages is there too, if the source is a queue of this broker that the user may observe.
+	SourceMessages *int `json:"source_messages,omitzero"`
 }
 
 func describeShovel(l *stats.Link) Shovel {
@@ -70,10 +73,26 @@ func getShovel(c *call) error {
 	if found != nil {
 		shovel = describeShovel(found)
 	}
+	if found != nil {
+		shovel.SourceMessages = sourceDepth(c, found)
+	}
 	if defined {
 		shovel.Component, shovel.Value = definitions.Shovel, redactedParameter(parameter).Value
 	}
 	return replyObject(c, shovel, "")
+}
+
+// sourceDepth returns nil if it is unknown.
+func sourceDepth(c *call, l *stats.Link) *int {
+	vhost, name := l.Details[link.LocalSourceVHost], l.Details[link.LocalSourceQueue]
+	if name == "" || !c.rights.mayObserve(vhost) {
+		return nil
+	}
+	queues := c.view().observe(stats.Query{Parts: stats.Queues, VHost: vhost, Queue: name, Raw: true}).Queues
+	if len(queues) == 0 || queues[0].State == stats.Down {
+		return nil
+	}
+	return new(queues[0].Depth.Total())
 }
 
 func deleteShovel(c *call) error { return removeParameter(c, c.path.parameterKey(definitions.Shovel)) }

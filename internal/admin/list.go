@@ -27,6 +27,9 @@ type Page[T any] struct {
 	ItemCount     int `json:"item_count"`
 	FilteredCount int `json:"filtered_count"`
 	TotalCount    int `json:"total_count"`
+	// Sum is that of the field which the request names, over the FilteredCount rows that have it. Unsummed counts the others.
+	Sum      *float64 `json:"sum,omitzero"`
+	Unsummed int      `json:"unsummed_count,omitzero"`
 }
 
 // listing is how a request wants its rows: which of them, in what order, and with which columns.
@@ -63,6 +66,15 @@ func replyList[T any](c *call, rows []T, plain string) error {
 		page.Items = append(page.Items, encoded)
 	}
 	page.ItemCount = len(page.Items)
+	if field := c.query.Get("sum"); field != "" {
+		page.Sum = new(float64)
+		for _, row := range chosen {
+			if _, has := member(row, field); !has {
+				page.Unsummed++
+			}
+			*page.Sum += sortKeyAt(row, field).number
+		}
+	}
 	return reply(c.response, http.StatusOK, page)
 }
 

@@ -1,18 +1,18 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
 	"time"
+
+	"github.com/warrenmq/warren/internal/cluster"
 )
 
-// Maintenance takes this node out of service, and back.
-type Maintenance interface {
-	// Drain returns once the clients have gone and the others have taken what they can. It names the queues that the node still serves.
-	Drain(ctx context.Context, moveQueues bool) (left []string, err error)
-	Revive()
-}
+// Maintenance takes a node out of service, or back. A drain returns once the clients have gone
+// and the others have taken what they can. It names the queues that the node still serves.
+type Maintenance func(ctx context.Context, order cluster.MaintenanceOrder) (left []string, err error)
 
 // Drained is what a drain has left on a node.
 type Drained struct {
@@ -29,17 +29,20 @@ func drainNode(c *call) error {
 	if err := errors.Join(controller.SetReadDeadline(time.Time{}), controller.SetWriteDeadline(time.Time{})); err != nil {
 		return err
 	}
-	left, err := c.options.Maintenance.Drain(c.request.Context(), c.query.Get("move_queues") == "true")
+	order := cluster.MaintenanceOrder{Node: c.chosenNode(), Drain: true, MoveQueues: c.query.flag("move_queues")}
+	left, err := c.options.Maintenance(c.request.Context(), order)
 	if err != nil {
 		return err
 	}
-	return reply(c.response, http.StatusOK, Drained{c.options.NodeName, append([]string{}, left...)})
+	return reply(c.response, http.StatusOK, Drained{order.Node, append([]string{}, left...)})
 }
 
 func reviveNode(c *call) error {
 	if c.options.Maintenance == nil {
 		return errNotFound
 	}
-	c.options.Maintenance.Revive()
-	return c.response.noContent()
+	_, err := c.options.Maintenance(c.request.Context(), cluster.MaintenanceOrder{Node: c.chosenNode()})
+	return c.response.answerPut(false, err)
 }
+
+func (c *call) chosenNode() string { return cmp.Or(c.query.Get("node"), c.options.NodeName) }

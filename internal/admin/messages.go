@@ -59,10 +59,11 @@ type Message struct {
 	DueAt         int64            `json:"due_at,omitempty"`
 	Replayed      bool             `json:"replayed,omitempty"`
 	// One in the history left in the way that LeftAs names, at some time from LeftAfter to LeftAt.
-	LeftAs     string     `json:"left_as,omitempty"`
-	LeftAfter  int64      `json:"left_after,omitempty"`
-	LeftAt     int64      `json:"left_at,omitempty"`
-	Properties Properties `json:"properties"`
+	LeftAs      string      `json:"left_as,omitempty"`
+	LeftAfter   int64       `json:"left_after,omitempty"`
+	LeftAt      int64       `json:"left_at,omitempty"`
+	Properties  Properties  `json:"properties"`
+	HeaderTypes HeaderTypes `json:"header_types,omitempty"`
 	Payload
 }
 
@@ -74,14 +75,26 @@ type MessagePage struct {
 	Next     string    `json:"next"`
 }
 
-func inspectMessages(c *call, inspection broker.Inspection) (broker.Findings, error) {
-	key := meta.QueueKey(c.path.vhost, c.path.name)
+// holderKey names the path's queue, or with ?kind=exchange its exchange.
+func (c *call) holderKey() (meta.Key, error) {
 	switch kind := c.query.Get("kind"); kind {
 	case "", "queue":
+		return meta.QueueKey(c.path.vhost, c.path.name), nil
 	case "exchange":
-		key = meta.ExchangeKey(c.path.vhost, c.path.name)
+		return meta.ExchangeKey(c.path.vhost, c.path.name), nil
 	default:
-		return broker.Findings{}, badRequest(fmt.Sprintf("kind is queue or exchange, not %.40q", kind))
+		return meta.Key{}, badRequest(fmt.Sprintf("kind is queue or exchange, not %.40q", kind))
+	}
+}
+
+func inspectMessages(c *call, inspection broker.Inspection) (broker.Findings, error) {
+	key, err := c.holderKey()
+	if err != nil {
+		return broker.Findings{}, err
+	}
+	inspection.Precondition = func(holder meta.Entity) error {
+		c.response.writer.Header().Set("ETag", versionOf(holder))
+		return c.checkVersion(holder)
 	}
 	return c.broker.Inspector.InspectAs(c.rights.principal, key, inspection)
 }
@@ -96,6 +109,14 @@ func parseMessageID(text string) (segment.MessageID, error) {
 
 // startAt has a query go on from a cursor, unless that is empty.
 func startAt(query *queue.Query, cursor string) (err error) {
+	cursor, ends, _ := strings.Cut(cursor, "~")
+	for text := range strings.FieldsFuncSeq(ends, func(r rune) bool { return r == '~' }) {
+		end, err := parseMessageID(text)
+		if err != nil {
+			return err
+		}
+		query.Ends = append(query.Ends, end)
+	}
 	if id, due, isTimed := strings.Cut(cursor, "@"); isTimed && query.Waiting {
 		cursor = id
 		query.FromDue, _ = strconv.ParseInt(due, 10, 64) // What is no number is the start.
@@ -113,7 +134,11 @@ func nextOf(page queue.Page) string {
 	case page.NextDue != 0:
 		return fmt.Sprintf("%s@%d", page.Next, page.NextDue)
 	}
-	return page.Next.String()
+	cursor := page.Next.String()
+	for _, end := range page.Ends {
+		cursor += "~" + end.String()
+	}
+	return cursor
 }
 
 func readMessageQuery(values url.Values) (query queue.Query, err error) {
@@ -176,6 +201,7 @@ func describeMessage(e *queue.Entry, delayed bool) Message {
 		Properties: propertiesOf(e.Properties), Payload: payloadOf(e.Body, e.BodyBytes, false),
 		Replayed: e.Replayed, LeftAs: e.Left.How.String(), LeftAfter: e.Left.After, LeftAt: e.Left.By,
 	}
+	m.HeaderTypes = m.Properties.headerTypes()
 	switch {
 	case e.Left.How.IsKept():
 		m.State = "history"

@@ -31,6 +31,7 @@ const (
 type Publication struct {
 	RoutingKey      definitions.Text `json:"routing_key"`
 	Properties      Properties       `json:"properties"`
+	HeaderTypes     HeaderTypes      `json:"header_types,omitempty"`
 	Payload         string           `json:"payload"`
 	PayloadEncoding string           `json:"payload_encoding"`
 }
@@ -51,6 +52,7 @@ func (l *lastNack) Confirmed(_ uint64, nacks []broker.Nack) {
 
 func (p *Publication) message(exchange string) (*message.Message, error) {
 	body, err := decodePayload(p.Payload, p.PayloadEncoding)
+	err = cmp.Or(err, p.Properties.giveTypes(p.HeaderTypes))
 	properties, malformed := p.Properties.encode()
 	m := &message.Message{Time: time.Now().UnixMilli(), Exchange: []byte(exchange), RoutingKey: []byte(p.RoutingKey), Properties: properties, Body: body}
 	return m, cmp.Or(err, malformed, checkRoutingKey(string(p.RoutingKey)))

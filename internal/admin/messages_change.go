@@ -25,6 +25,7 @@ type MessageAction struct {
 	Payload         *string     `json:"payload,omitempty"`
 	PayloadEncoding string      `json:"payload_encoding,omitempty"`
 	Properties      *Properties `json:"properties,omitempty"`
+	HeaderTypes     HeaderTypes `json:"header_types,omitempty"`
 	Keep            bool        `json:"keep,omitempty"`
 }
 
@@ -37,14 +38,14 @@ type MessageOutcome struct {
 	Halted string `json:"halted,omitempty"`
 }
 
-func actOnMessages(plan func(*MessageAction) (broker.Action, error)) func(*call) error {
+func actOnMessages(plan func(*call, *MessageAction) (broker.Action, error)) func(*call) error {
 	return func(c *call) error {
 		asked, err := readObject[MessageAction](c)
 		if err != nil {
 			return err
 		}
 		var inspection broker.Inspection
-		if inspection.Action, err = plan(&asked); err == nil {
+		if inspection.Action, err = plan(c, &asked); err == nil {
 			err = asked.choose(&inspection)
 		}
 		if err != nil {
@@ -78,13 +79,17 @@ func chooseIDs(query *queue.Query, ids []string) error {
 	return nil
 }
 
-func removal(*MessageAction) (broker.Action, error) { return broker.Action{Verb: broker.Remove}, nil }
-func release(*MessageAction) (broker.Action, error) { return broker.Action{Verb: broker.Release}, nil }
-func homecoming(*MessageAction) (broker.Action, error) {
+func removal(*call, *MessageAction) (broker.Action, error) {
+	return broker.Action{Verb: broker.Remove}, nil
+}
+func release(*call, *MessageAction) (broker.Action, error) {
+	return broker.Action{Verb: broker.Release}, nil
+}
+func homecoming(*call, *MessageAction) (broker.Action, error) {
 	return broker.Action{Verb: broker.Return}, nil
 }
 
-func move(a *MessageAction) (broker.Action, error) {
+func move(_ *call, a *MessageAction) (broker.Action, error) {
 	action := broker.Action{Verb: broker.Move, Queue: string(a.Queue), HasKey: a.RoutingKey != nil}
 	if (a.Queue == "") == (a.Exchange == nil) {
 		return action, badRequest("Give either a queue or an exchange")
@@ -104,8 +109,12 @@ func checkRoutingKey(key string) error {
 	return nil
 }
 
-func edit(a *MessageAction) (broker.Action, error) {
-	action, err := move(a)
+// edit sends a message where a return would, unless the action says where.
+func edit(c *call, a *MessageAction) (broker.Action, error) {
+	action, err := homecoming(c, a)
+	if a.Queue != "" || a.Exchange != nil || a.RoutingKey != nil {
+		action, err = move(c, a)
+	}
 	if action.Keep = a.Keep; len(a.IDs) != 1 {
 		return action, badRequest("Give the id of one message")
 	}
@@ -113,7 +122,26 @@ func edit(a *MessageAction) (broker.Action, error) {
 		action.Body, err = decodePayload(*a.Payload, cmp.Or(a.PayloadEncoding, asString))
 	}
 	if action.HasProperties = a.Properties != nil; action.HasProperties && err == nil {
-		action.Properties, err = a.Properties.encode()
+		action.Properties, err = a.editedProperties(c)
 	}
 	return action, err
+}
+
+// editedProperties keep the bytes of every header that reads as it did.
+func (a *MessageAction) editedProperties(c *call) ([]byte, error) {
+	look := broker.Inspection{Query: queue.Query{Count: 1}}
+	if err := chooseIDs(&look.Query, a.IDs); err != nil {
+		return nil, err
+	}
+	found, err := inspectMessages(c, look)
+	if err != nil {
+		return nil, err
+	}
+	for i := range found.Entries {
+		a.Properties.keepUnedited(propertiesOf(found.Entries[i].Properties))
+	}
+	if err = a.Properties.giveTypes(a.HeaderTypes); err != nil {
+		return nil, err
+	}
+	return a.Properties.encode()
 }

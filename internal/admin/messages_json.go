@@ -5,6 +5,10 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/warrenmq/warren/internal/definitions"
@@ -29,11 +33,19 @@ type Properties struct {
 	ClusterID       *definitions.Text  `json:"cluster_id,omitempty"`
 }
 
-// UnmarshalJSON also takes the empty list that RabbitMQ gives for no properties.
+// UnmarshalJSON also takes the empty list that RabbitMQ gives for no properties. It refuses one that does not exist, which would be lost.
 func (p *Properties) UnmarshalJSON(data []byte) error {
 	type plain Properties
 	if string(data) == "[]" {
 		return nil
+	}
+	var given map[string]json.RawMessage
+	_ = json.Unmarshal(data, &given) // What is no object fails below.
+	known := fieldsOf(reflect.TypeFor[plain]())
+	for _, name := range slices.Sorted(maps.Keys(given)) {
+		if _, exists := known[name]; !exists {
+			return fmt.Errorf("there is no property %.40q. They are %s", name, strings.Join(slices.Sorted(maps.Keys(known)), ", "))
+		}
 	}
 	return json.Unmarshal(data, (*plain)(p))
 }

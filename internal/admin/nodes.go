@@ -36,7 +36,8 @@ type Node struct {
 	RatesMode     string         `json:"rates_mode"`
 	ExchangeTypes []ExchangeType `json:"exchange_types"`
 	Contexts      []Context      `json:"contexts"`
-	// BeingDrained is always false, as there is no maintenance mode.
+	// Damage counts what it has found damaged or lost since it started.
+	Damage       int      `json:"damage_findings"`
 	BeingDrained bool     `json:"being_drained"`
 	Plugins      []string `json:"enabled_plugins"`
 	Churn
@@ -50,7 +51,7 @@ var builtInPlugins = []string{
 
 func describeNode(n *stats.Node) Node {
 	node := Node{
-		Name: n.Name, Type: "disc", Running: n.Running, MemoryAlarm: n.MemoryAlarm, DiskAlarm: n.DiskAlarm, BeingDrained: n.Drained, Version: n.Version,
+		Name: n.Name, Type: "disc", Running: n.Running, MemoryAlarm: n.MemoryAlarm, DiskAlarm: n.DiskAlarm, BeingDrained: n.Drained, Damage: n.Damage, Version: n.Version,
 		Uptime: n.Uptime.Milliseconds(), PID: strconv.Itoa(n.Process.ID), Processors: n.Process.Processors, Goroutines: n.Process.Goroutines,
 		MemoryUsed: n.MemoryUsed, MemoryLimit: n.MemoryLimit, DiskFree: n.DiskFree, DiskFreeLimit: n.DiskFreeLimit,
 		DescriptorsUsed: n.DescriptorsUsed, DescriptorsLimit: n.DescriptorsLimit, SocketsUsed: n.Sockets, SocketsLimit: n.DescriptorsLimit,

@@ -51,6 +51,7 @@ func listTopicPermissions(c *call) error {
 }
 
 func getTopicPermissions(c *call) error {
+	c.showVersion((&meta.TopicPermission{VHost: c.path.vhost, User: c.path.user, Exchange: c.path.name}).Key())
 	if entries := findTopicPermissions(c); len(entries) > 0 {
 		return reply(c.response, http.StatusOK, entries)
 	}
@@ -65,7 +66,8 @@ func putTopicPermission(c *call) error {
 	}
 	permission, first := entry.Entity(), len(findTopicPermissions(c)) == 0
 	permission.VHost, permission.User = c.path.vhost, c.path.user
-	return c.response.answerPut(first, refusal(c.broker.Definitions.Define(permission)))
+	_, err = define(c, permission, nil)
+	return c.response.answerPut(first, err)
 }
 
 func deleteTopicPermissions(c *call) error {

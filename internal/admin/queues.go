@@ -47,7 +47,11 @@ type Queue struct {
 
 	ExclusiveConsumer *definitions.Text `json:"exclusive_consumer_tag"`
 	ActiveConsumer    *definitions.Text `json:"single_active_consumer_tag"`
-	// ConsumerDetails is left out of lists.
+	// Trouble is down, at_risk, unconsumed or growing, if it is any of those.
+	Trouble string `json:"trouble,omitempty"`
+	// The rest is left out of lists.
+	May             *Rights    `json:"may,omitzero"`
+	Incoming        []Flow     `json:"incoming,omitzero"`
 	ConsumerDetails []Consumer `json:"consumer_details,omitzero"`
 }
 
@@ -92,7 +96,7 @@ func describeQueue(s *stats.Queue) Queue {
 		Arguments: definitions.Table(declared.Arguments.With("x-queue-type", message.String(declared.Type))),
 		Policy:    orNull(policies.Name), OperatorPolicy: orNull(policies.OperatorName),
 		EffectivePolicy: definitions.Table(policies.Definition.Table),
-		MessageStats:    messageStatsOf(&s.Messages), Exits: exitsOf(&s.Exits),
+		MessageStats:    messageStatsOf(&s.Messages), Exits: exitsOf(&s.Exits), Trouble: troubleOf(s),
 	}
 	if s.State == stats.Idle {
 		q.State, q.IdleSince = stats.Running, s.IdleSince.Format("2006-01-02T15:04:05.000-07:00")
@@ -170,8 +174,14 @@ func listQueues(c *call) error {
 	if c.namesMissingVHost() {
 		return errNotFound
 	}
-	usable := c.rights.usable()
-	queues := queuesIn(c.view().snapshot(stats.Queues|stats.Consumers), func(s *stats.Queue) bool { return usable(s.VHost) })
+	usable, only, node := c.rights.usable(), c.query.Get("trouble"), c.query.Get("node")
+	has, known := troubles[only]
+	if only != "" && !known {
+		return badRequest("trouble is down, at_risk, unconsumed or growing")
+	}
+	queues := queuesIn(c.view().snapshot(stats.Queues|stats.Consumers), func(s *stats.Queue) bool {
+		return usable(s.VHost) && fits(node, s.Node) && (!known || has(s))
+	})
 	return replyList(c, queues, plainQueue(c))
 }
 
@@ -186,16 +196,19 @@ func listDetailedQueues(c *call) error {
 }
 
 func getQueue(c *call) error {
+	key := meta.QueueKey(c.path.vhost, c.path.name)
+	c.showVersion(key)
 	const parts = stats.Queues | stats.Consumers | stats.Flows | stats.Heads
 	snapshot := c.view().observe(stats.Query{Parts: parts, VHost: c.path.vhost, Queue: c.path.name, Past: c.query.wantsSamples()})
 	found := queuesIn(snapshot, func(s *stats.Queue) bool { return s.Name == c.path.name })
 	if len(found) > 0 {
+		found[0].May, found[0].Incoming = c.rights.on(key), describeFlows(snapshot.Queues[0].Flows)
 		found[0].ConsumerDetails = rowsOf(snapshot.Consumers, func(s *stats.Consumer) bool { return s.Queue == c.path.name }, describeConsumer)
 	}
 	if len(found) > 0 && found[0].Stream != nil {
 		found[0].ReaderDetails = describeReaders(snapshot.Readers)
 	}
-	if len(found) > 0 && c.query.wantsSamples() {
+	if len(found) > 0 && found[0].Contents != nil && c.query.wantsSamples() {
 		if err := (sampled{&found[0].Depth, found[0].MessageStats, &snapshot.Past, stats.QueuePast}).addSamples(c.query); err != nil {
 			return err
 		}
@@ -204,16 +217,16 @@ func getQueue(c *call) error {
 }
 
 func putQueue(c *call) error {
-	session, body, err := readDeclaration(c)
+	present := c.broker.Definitions.Lookup(meta.QueueKey(c.path.vhost, c.path.name))
+	session, body, err := readDeclaration(c, present)
 	if err != nil {
 		return err
 	}
 	if _, alone := c.options.Cluster.(loneNode); alone && !fits(body.Node, c.options.NodeName) {
 		return badRequest(fmt.Sprintf("Node %.255s could not be contacted", body.Node))
 	}
-	created := c.broker.Definitions.Lookup(meta.QueueKey(c.path.vhost, c.path.name)) == nil
 	wanted := broker.QueueDeclaration{Name: c.path.name, Durable: bool(body.Durable), AutoDelete: bool(body.AutoDelete), Arguments: message.Table(body.Arguments)}
-	return c.response.answerPut(created, session.DeclareQueueOn(wanted, body.Node))
+	return c.response.answerPut(present == nil, session.DeclareQueueOn(wanted, body.Node))
 }
 
 func deleteQueue(c *call) error {

@@ -50,14 +50,12 @@ func describeReplicas(r cluster.Replicas) Replicas {
 
 // replicatedKey returns the key of the path's queue, or with ?kind=exchange of its exchange.
 func replicatedKey(c *call) (key meta.Key, err error) {
+	if key, err = c.holderKey(); err != nil {
+		return key, err
+	}
 	missing := errQueueNotFound
-	switch kind := c.query.Get("kind"); kind {
-	case "", "queue":
-		key = meta.QueueKey(c.path.vhost, c.path.name)
-	case "exchange":
-		key, missing = meta.ExchangeKey(c.path.vhost, c.path.name), &Error{http.StatusNotFound, "not_found", "exchange_not_found"}
-	default:
-		return key, badRequest(fmt.Sprintf("kind is queue or exchange, not %.40q", kind))
+	if key.Kind == meta.KindExchange {
+		missing = &Error{http.StatusNotFound, "not_found", "exchange_not_found"}
 	}
 	entity := c.broker.Definitions.Lookup(key)
 	switch _, durable := meta.DurableLog(entity); {

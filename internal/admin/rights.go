@@ -4,6 +4,8 @@ import (
 	"net/http"
 
 	"github.com/warrenmq/warren/internal/auth"
+	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/meta"
 )
 
 const (
@@ -59,4 +61,17 @@ func require(allowed bool, reason string) error {
 		return nil
 	}
 	return &Error{http.StatusUnauthorized, "not_authorised", reason}
+}
+
+// Rights are the user's on a queue or an exchange. Publish is that to send a message straight to a queue.
+type Rights struct {
+	Configure bool `json:"configure"`
+	Write     bool `json:"write"`
+	Read      bool `json:"read"`
+	Publish   bool `json:"publish"`
+}
+
+func (r rights) on(key meta.Key) *Rights {
+	may := func(right auth.Right, key meta.Key) bool { return broker.CheckRight(r.principal, right, key) == nil }
+	return &Rights{may(auth.Configure, key), may(auth.Write, key), may(auth.Read, key), may(auth.Write, meta.ExchangeKey(key.VHost, ""))}
 }

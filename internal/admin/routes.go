@@ -53,6 +53,8 @@ var allRoutes = slices.Concat(routes, messageRoutes, linkRoutes)
 var routes = []route{
 	{"GET", "whoami", anyTag, whoami},
 	{"GET", "overview", anyTag, getOverview},
+	{"GET", "attention", anyTag, listConcerns},
+	{"GET", "audit", administrator, listAudit},
 	{"GET", "version", anyTag, getVersion},
 	{"GET", "cluster-name", anyTag, getClusterName},
 	{"PUT", "cluster-name", administrator, putClusterName},
@@ -101,6 +103,7 @@ var routes = []route{
 	{"GET", "exchanges/{vhost}/{name}", vhostMember, getExchange},
 	{"PUT", "exchanges/{vhost}/{name}", vhostMember, putExchange},
 	{"DELETE", "exchanges/{vhost}/{name}", vhostMember, deleteExchange},
+	{"GET", "exchanges/{vhost}/{name}/route", vhostMember, previewRoute},
 	{"GET", "exchanges/{vhost}/{name}/bindings/source", vhostMember, listBindingsFrom},
 	{"GET", "exchanges/{vhost}/{name}/bindings/destination", vhostMember, toExchange.list},
 
@@ -194,12 +197,14 @@ var routes = []route{
 	{"GET", "policies", anyTag, policies.list},
 	{"GET", "policies/{vhost}", vhostMember, policies.list},
 	{"GET", "policies/{vhost}/{name}", policymaker, policies.get},
+	{"GET", "policies/{vhost}/{name}/preview", policymaker, policies.preview},
 	{"PUT", "policies/{vhost}/{name}", policymaker, policies.put},
 	{"DELETE", "policies/{vhost}/{name}", policymaker, policies.delete},
 
 	{"GET", "operator-policies", anyTag, operatorPolicies.list},
 	{"GET", "operator-policies/{vhost}", vhostMember, operatorPolicies.list},
 	{"GET", "operator-policies/{vhost}/{name}", administrator, operatorPolicies.get},
+	{"GET", "operator-policies/{vhost}/{name}/preview", administrator, operatorPolicies.preview},
 	{"PUT", "operator-policies/{vhost}/{name}", administrator, operatorPolicies.put},
 	{"DELETE", "operator-policies/{vhost}/{name}", administrator, operatorPolicies.delete},
 

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"net/http"
+	"slices"
 
 	"github.com/warrenmq/warren/internal/definitions"
 	"github.com/warrenmq/warren/internal/meta"
@@ -51,10 +52,33 @@ func putUser(c *call) error {
 	if err != nil {
 		return badRequest(err.Error())
 	}
+	if !slices.Contains(user.Tags, tagAdministrator) {
+		if err = checkAnotherAdministrator(c); err != nil {
+			return err
+		}
+	}
 	return c.response.answerPut(define(c, user, func(present meta.Entity) { user.Limits = present.(*meta.User).Limits }))
 }
 
-func deleteUser(c *call) error { return undefine(c, meta.UserKey(c.path.user)) }
+func deleteUser(c *call) error {
+	if err := checkAnotherAdministrator(c); err != nil {
+		return err
+	}
+	return undefine(c, meta.UserKey(c.path.user))
+}
+
+// checkAnotherAdministrator keeps the last administrator from locking everybody out by a change to their own account.
+func checkAnotherAdministrator(c *call) error {
+	self := c.rights.principal
+	isAnother := func(entity meta.Entity) bool {
+		u := entity.(*meta.User)
+		return u.Name != self.Name && slices.Contains(u.Tags, tagAdministrator)
+	}
+	if !self.IsStored() || self.Name != c.path.user || slices.ContainsFunc(c.broker.Definitions.List(meta.KindUser), isAnother) {
+		return nil
+	}
+	return badRequest("You are the only administrator. Give another user that tag first.")
+}
 
 func deleteUsers(c *call) error {
 	body, err := readObject[struct {

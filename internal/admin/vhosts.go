@@ -20,6 +20,9 @@ type VHost struct {
 	definitions.VHost
 	Protected bool `json:"protected_from_deletion"`
 	Tracing   bool `json:"tracing"`
+	// InheritsType says that its default queue type is the node's, and not one of its own.
+	InheritsType bool         `json:"inherits_queue_type"`
+	Totals       ObjectTotals `json:"object_totals"`
 	// ClusterState is running or nodedown for each node.
 	ClusterState map[string]string `json:"cluster_state"`
 	Depth
@@ -40,7 +43,8 @@ func findVHosts(c *call) (rows []VHost) {
 			effective := *v
 			effective.DefaultQueueType = cmp.Or(v.DefaultQueueType, c.broker.Definitions.DefaultQueueType())
 			rows = append(rows, VHost{
-				VHost: definitions.VHostOf(&effective), Protected: v.Protected, Tracing: c.broker.IsTracing(s.Name), ClusterState: states, Depth: depthOf(&s.Depth),
+				VHost: definitions.VHostOf(&effective), Protected: v.Protected, InheritsType: v.DefaultQueueType == "",
+				Totals: ObjectTotals{s.Connections, s.Channels, s.Exchanges, s.Queues, s.Consumers}, Tracing: c.broker.IsTracing(s.Name), ClusterState: states, Depth: depthOf(&s.Depth),
 				Traffic: trafficOf(s.ReceivedBytes, s.SentBytes), MessageStats: messageStatsOf(&s.Messages),
 			})
 		}
@@ -50,7 +54,10 @@ func findVHosts(c *call) (rows []VHost) {
 
 func listVHosts(c *call) error { return replyList(c, findVHosts(c), plainVHost) }
 
-func getVHost(c *call) error { return replyFirst(c, findVHosts(c), plainVHost) }
+func getVHost(c *call) error {
+	c.showVersion(meta.VHostKey(c.path.vhost))
+	return replyFirst(c, findVHosts(c), plainVHost)
+}
 
 // startVHost has nothing to start, as a vhost runs on every node that does. It says whether this one does.
 func startVHost(c *call) error {
@@ -63,12 +70,12 @@ func startVHost(c *call) error {
 	return c.response.noContent()
 }
 
-// putVHost gives a new virtual host's creator every permission in it, as RabbitMQ does. It never lifts a protection.
 // Tracing is the part of a virtual host that is this node's alone, and is not stored.
 type Tracing struct {
 	On *bool `json:"tracing"`
 }
 
+// putVHost gives a new virtual host's creator every permission in it, as RabbitMQ does. It never lifts a protection.
 func putVHost(c *call) error {
 	entry, err := readObject[struct {
 		definitions.VHost
@@ -87,6 +94,9 @@ func putVHost(c *call) error {
 	vhost := entry.Entity()
 	if !c.vhostMissing() {
 		return c.response.answerPut(define(c, vhost, func(present meta.Entity) { vhost.Protected = vhost.Protected || present.(*meta.VHost).Protected }))
+	}
+	if err = c.checkVersion(nil); err != nil {
+		return err
 	}
 	if !c.rights.principal.IsStored() {
 		return c.response.answerPut(true, refusal(c.broker.Definitions.Define(vhost)))

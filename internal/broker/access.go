@@ -28,12 +28,12 @@ func accessOfUser(users *auth.Directory, call *Inspection, v *vhost) (access, er
 	return access{principal: users.Principal(name), vhost: v}, nil
 }
 
-// CheckRead refuses a principal that may not read a queue or an exchange, whether or not it exists.
-func CheckRead(p *auth.Principal, key meta.Key) error {
+// CheckRight refuses a principal that lacks a right on a queue or an exchange, whether or not it exists.
+func CheckRight(p *auth.Principal, needed auth.Right, key meta.Key) error {
 	if key.Kind == meta.KindExchange {
-		return checkRight(p, auth.Read, exchangeNamed(key.VHost, key.Name))
+		return checkRight(p, needed, exchangeNamed(key.VHost, key.Name))
 	}
-	return checkRight(p, auth.Read, queueNamed(key.VHost, key.Name))
+	return checkRight(p, needed, queueNamed(key.VHost, key.Name))
 }
 
 func checkRight(p *auth.Principal, needed auth.Right, r resource) error {

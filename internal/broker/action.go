@@ -49,7 +49,7 @@ func (a *actionRunner) run(q *Queue, served *queue.Queue, call *Inspection) (fou
 			return found, err
 		}
 		done, err := m.act(loan)
-		found.Next, found.More = loan.Next, loan.More
+		found.Next, found.More, found.Ends = loan.Next, loan.More, loan.Ends
 		found.Done += done
 		found.Skipped += len(loan.Entries) - done
 		if len(named) > 0 {
@@ -59,7 +59,7 @@ func (a *actionRunner) run(q *Queue, served *queue.Queue, call *Inspection) (fou
 		if err != nil || !loan.More || outOfTime {
 			return found, err
 		}
-		query.From, query.HasFrom = loan.Next, true
+		query.From, query.HasFrom, query.Ends = loan.Next, true, loan.Ends
 	}
 }
 

@@ -96,7 +96,8 @@ func (b *Broker) assemble(store *meta.Store, logs *msglog.Store, stored []segmen
 	b.Definitions = newDefinitions(options, b.metadata, b.tables, b.reconciler, b.Events)
 	b.Inspector = &Inspector{tables: b.tables}
 	b.Reporter = &Reporter{
-		tables: b.tables, disk: b.disk, logs: logs, alarms: b.alarms, reconciler: b.reconciler, copies: b.copies, surveyed: make(chan struct{}),
+		tables: b.tables, disk: b.disk, logs: logs, alarms: b.alarms, reconciler: b.reconciler, copies: b.copies,
+		audit: &b.Events.Audit, surveyed: make(chan struct{}),
 	}
 	return &applier{
 		life: b.life, metadata: b.metadata, cluster: b.cluster, tables: b.tables, users: b.Users, sessions: b.sessions,

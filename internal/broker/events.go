@@ -10,6 +10,7 @@ import (
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/routing"
+	"github.com/warrenmq/warren/internal/stats"
 )
 
 const (
@@ -25,6 +26,8 @@ type Events struct {
 	tables      *tables
 	metadata    *metadata
 	sender      *noticeSender
+	// Audit is kept whether or not events are on.
+	Audit stats.AuditTrail
 }
 
 // Wanted reports whether events are on. A caller need not gather their headers otherwise.
@@ -128,6 +131,7 @@ func (s *Session) AuditAs(logger *slog.Logger) { s.audit = logger }
 func (s *Session) logDeletion(what string, r resource, details ...slog.Attr) {
 	if s.audit != nil {
 		s.audit.LogAttrs(s.broker.life.running, slog.LevelInfo, what, append([]slog.Attr{slog.String(r.kind, r.name)}, details...)...)
+		s.broker.Events.Audit.Add(stats.AuditEntry{User: s.principal.Name, Client: s.ClientName(), Action: what, VHost: s.vhost.name, Object: r.name})
 	}
 }
 

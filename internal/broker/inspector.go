@@ -56,6 +56,8 @@ type Inspection struct {
 	// User is who the action is for. Voucher has their rights, unless they are a stored user's.
 	User    string
 	Voucher *auth.Voucher
+	// Precondition, if set, may refuse the declaration of the very queue that the call is about to go to.
+	Precondition func(meta.Entity) error `cbor:"-"`
 }
 
 // Findings answer an Inspection.
@@ -93,6 +95,9 @@ func (in *Inspector) InspectAs(p *auth.Principal, key meta.Key, call Inspection)
 	if err == nil && p != nil && !p.IsStored() {
 		call.Voucher, err = in.vouch(access{p, q.vhost}, &call.Action)
 	}
+	if err == nil && call.Precondition != nil {
+		err = call.Precondition(q.entity())
+	}
 	if err == nil {
 		err = call.checkFor(q)
 	}
@@ -116,7 +121,7 @@ func (call *Inspection) checkFor(q *Queue) error {
 		return Errorf(Invalid, "%s has no x-group-header", q.resource)
 	case verb == Replay && q.holdsDelayed():
 		return Errorf(Invalid, "%s has no history", q.resource)
-	case verb == Replay && q.IsStream() && cmp.Or(call.Action.Queue, q.Name()) == q.Name():
+	case verb == Replay && q.IsStream() && !call.Action.DryRun && cmp.Or(call.Action.Queue, q.Name()) == q.Name():
 		return Errorf(Invalid, "%s is a stream, whose messages can be replayed only to another queue", q.resource)
 	case verb != 0 && verb != Replay:
 		return q.refuseForStream("changing messages")

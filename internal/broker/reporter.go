@@ -26,6 +26,7 @@ type Reporter struct {
 	alarms     *alarms
 	reconciler *reconciler
 	copies     *localCopies
+	audit      *stats.AuditTrail
 	// surveyed closes once the queues found at boot know their depth.
 	surveyed chan struct{}
 }
@@ -111,6 +112,9 @@ func (r *Reporter) Report(query stats.Query, report *stats.Report) {
 	if query.Parts.Has(stats.Queues | stats.VHosts) {
 		r.reportQueues(query, report)
 	}
+	if query.Parts.Has(stats.Audit) {
+		report.Audit = r.audit.Recent()
+	}
 	t := r.tables
 	if query.Local && query.Parts.Has(stats.Flows) {
 		report.Traffic = t.traffic.read()
@@ -145,7 +149,7 @@ func (r *Reporter) reportNode(n *stats.Node) {
 	alarm := *r.alarms.own.Load()
 	n.Drained = r.alarms.life.drained.Load()
 	n.MemoryAlarm, n.DiskAlarm = strings.Contains(alarm, "memory"), strings.Contains(alarm, "disk")
-	n.Overtaken = r.copies.overtaken.Load()
+	n.Overtaken, n.Damage = r.copies.overtaken.Load(), len(r.Damage())
 	churn := &r.tables.churn
 	n.Churn.QueuesDeclared.Count = churn.declared.Load()
 	n.Churn.QueuesCreated.Count = churn.created.Load()

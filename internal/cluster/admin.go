@@ -82,9 +82,9 @@ func (a *Admin) Status() Status {
 	slices.SortFunc(status.Members, func(a, b Member) int { return strings.Compare(a.Name, b.Name) })
 	const changes = "declarations and all other changes to the metadata"
 	if !status.Majority {
-		status.Warning = fmt.Sprintf("this node reaches %d of %d disc nodes, so it refuses %s; existing queues in reach go on serving", up, total, changes)
+		status.Warning = fmt.Sprintf("this node reaches %d of %d disc nodes, so it refuses %s; only the queues that have one copy, or a majority of their replicas, in reach go on serving", up, total, changes)
 	} else if status.Survives == 0 {
-		status.Warning = fmt.Sprintf("with %d of %d disc nodes running, the failure of one would stop %s; existing queues on the others would go on serving", up, total, changes)
+		status.Warning = fmt.Sprintf("with %d of %d disc nodes running, the failure of one would stop %s, and every queue that needs that node", up, total, changes)
 	}
 	return status
 }

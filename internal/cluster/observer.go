@@ -35,12 +35,14 @@ type Observer struct {
 	peers     *mesh.Peers
 	logs      *placement.Logs
 	collector atomic.Pointer[stats.Collector]
+	obey      atomic.Pointer[func(MaintenanceOrder) ([]string, error)]
 }
 
 // Share lets the other nodes ask a collector. Until then they list this one as not running.
 func (o *Observer) Share(c *stats.Collector) { o.collector.Store(c) }
 
 func (o *Observer) register(mux *mesh.Mux) {
+	maintenanceCall.Handle(mux, o.handleOrder)
 	handleWithCollector(o, mux, reportCall, (*stats.Collector).Report)
 	handleWithCollector(o, mux, restartLinkCall, (*stats.Collector).RestartOwnLink)
 	handleWithCollector(o, mux, closeConnectionCall, func(c *stats.Collector, r closeConnection) bool { return c.CloseOwn(r.Name, r.Reason) })

@@ -88,6 +88,8 @@ func (r *Replicas) assess(voters int) {
 	running, synchronised := countVoters(r.Members)
 	r.Survives = max(0, min(running-(voters/2+1), synchronised-1))
 	switch {
+	case voters == 1 && running == 0:
+		r.Note = "its only copy is on a node that is down"
 	case 2*running <= voters:
 		r.Note = fmt.Sprintf("%d of its %d voters are running, and it needs a majority", running, voters)
 	case synchronised == 0 && r.Leader == "":

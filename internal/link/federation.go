@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/warrenmq/warren/internal/auth"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
@@ -147,7 +148,7 @@ func (c chosenUpstream) checkAuthors(b *broker.Broker, authors []string, source 
 			if isAdministrator(b, author) {
 				continue
 			}
-			if err := broker.CheckRead(b.Users.Principal(author), source); err != nil {
+			if err := broker.CheckRight(b.Users.Principal(author), auth.Read, source); err != nil {
 				return asRemote(err)
 			}
 		}

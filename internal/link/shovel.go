@@ -85,6 +85,9 @@ type shovel struct {
 	place      Place
 }
 
+// These keys of a shovel's details name the queue that it consumes, if that is on this broker.
+const LocalSourceVHost, LocalSourceQueue = "local_source_vhost", "local_source_queue"
+
 func (s *shovel) spec(b *broker.Broker) spec {
 	described := spec{LinkID: s.id, owner: ownerOf(b, ""), fault: s.invalid, run: s.run}
 	if p := s.parameter; p != nil {
@@ -105,6 +108,10 @@ func (s *shovel) spec(b *broker.Broker) spec {
 	if s.source.exchange != nil {
 		s.bufferName = s.nameBuffer(b, described.unnamedVHost())
 		described.buffer = &buffer{id: s.bufferName, uris: s.source.uris, name: func(Conn) string { return s.bufferName }, detach: s.detachBuffer}
+	}
+	if from := s.source.uris[0]; from.Local {
+		described.Details[LocalSourceVHost] = cmp.Or(from.VHost, described.unnamedVHost())
+		described.Details[LocalSourceQueue] = cmp.Or(s.bufferName, described.Details["src_queue"])
 	}
 	return described
 }

@@ -1,8 +1,10 @@
 package message
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math/bits"
+	"strings"
 
 	"github.com/warrenmq/warren/internal/field"
 )
@@ -153,4 +155,18 @@ func (p *Properties) stringField(flag uint16) *[]byte {
 		return &p.AppID
 	}
 	return &p.ClusterID
+}
+
+// HasNumberLike reports whether some text is part of a number or a boolean in encoded properties, as those are shown. A search of the bytes misses them.
+func HasNumberLike(raw, text []byte) bool {
+	var p Properties
+	couldBe := len(bytes.Trim(text, "0123456789-+.e")) == 0 || string(text) == "true" || string(text) == "false"
+	if !couldBe || p.Parse(raw) != nil {
+		return false
+	}
+	headers, _ := DecodeTable(p.Headers) // Parsing checked them.
+	if p.Has(FlagTimestamp) {
+		headers = append(headers, Field{Value: Timestamp(p.Timestamp)})
+	}
+	return strings.Contains(Nested(headers).String(), string(text))
 }

@@ -209,3 +209,43 @@ func Texts(pairs ...string) (t Table) {
 	}
 	return t
 }
+
+// As returns the same value as the type with a name, if that can hold it. A float is the nearest of its width.
+func (v Value) As(typeName string) (converted Value, fits bool) {
+	if v.TypeName() == typeName {
+		return v, true
+	}
+	whole, isWhole := v.AsInt()
+	if seconds, isTime := v.AsTimestamp(); isTime {
+		whole, isWhole = int64(seconds), seconds <= math.MaxInt64
+	}
+	number, isNumber := v.AsFloat()
+	if isWhole {
+		number, isNumber = float64(whole), int64(float64(whole)) == whole
+	}
+	_, isText := v.AsString()
+	switch kind := kindNamed(typeName); kind {
+	case KindString, KindBytes:
+		return Value{kind: kind, contents: v.contents}, isText
+	case KindFloat32:
+		return Fixed(kind, uint64(math.Float32bits(float32(number)))), isNumber && math.Abs(number) <= math.MaxFloat32
+	case KindFloat64:
+		return Float64(number), isNumber
+	case KindTimestamp:
+		return Timestamp(uint64(whole)), isWhole && whole >= 0
+	default:
+		converted = Fixed(kind, uint64(whole)&(math.MaxUint64>>(64-8*max(kinds[kind].width, 0))))
+		again, isInt := converted.AsInt()
+		return converted, isWhole && isInt && again == whole
+	}
+}
+
+// kindNamed returns zero for an unknown name.
+func kindNamed(name string) Kind {
+	for kind := len(kinds) - 1; kind > 0; kind-- { // Of the two letters for a long, RabbitMQ's is the later.
+		if kinds[kind].name == name {
+			return Kind(kind)
+		}
+	}
+	return 0
+}

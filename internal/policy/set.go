@@ -30,6 +30,9 @@ func setsOf(state *meta.State) map[string]*Set {
 	return sets
 }
 
+// Clone returns a set that can be changed apart from this one.
+func (s *Set) Clone() *Set { return &Set{slices.Clone(s.ordinary), slices.Clone(s.operator)} }
+
 func (s *Set) listFor(p *meta.Parameter) *[]*policy {
 	if p.Component == meta.OperatorPolicyComponent {
 		return &s.operator

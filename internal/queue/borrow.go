@@ -30,6 +30,16 @@ func (q *Queue) Borrow(query Query) (*Loan, error) {
 	}
 	d := q.driver
 	wanted := among(new(d.machine.Queued()), query.IDs)
+	if query.Ends == nil {
+		for _, lane := range lanesOf(&wanted) {
+			query.Ends = append(query.Ends, d.state.NextID(lane.First.Lane()))
+		}
+	}
+	var earlier index.Set
+	for _, end := range query.Ends {
+		earlier.Add(index.Run{First: end.Lane().Start(), Next: end})
+	}
+	wanted = wanted.Common(&earlier)
 	loan := &Loan{q: q}
 	query.MaxBody, query.config = -1, new(q.config)
 	var err error
@@ -37,6 +47,7 @@ func (q *Queue) Borrow(query Query) (*Loan, error) {
 	if err = cmp.Or(err, d.writer.AwaitVisible(), q.log.Stopped()); err != nil {
 		return nil, err
 	}
+	loan.Ends = query.Ends
 	// Some may have been delivered while the lock was released.
 	loan.Entries = slices.DeleteFunc(loan.Entries, func(e Entry) bool {
 		place, _ := d.machine.Describe(e.ID)

@@ -48,6 +48,8 @@ type Query struct {
 	Waiting bool
 	FromDue fsm.Time
 
+	// Ends is that of the last Loan, if this query goes on from one.
+	Ends []segment.MessageID
 	// config orders the lanes.
 	config *fsm.Config
 }
@@ -71,6 +73,8 @@ type Page struct {
 	Next    segment.MessageID
 	NextDue fsm.Time
 	More    bool
+	// Ends is set in a Loan. It has where each lane ended when its series of loans began, and the series goes no further.
+	Ends []segment.MessageID
 }
 
 // lanesInOrder returns the IDs of each lane that a set has, as they would be delivered: the highest first.
@@ -144,6 +148,9 @@ func (query *Query) matches(m *message.Message) (bool, error) {
 		return false, nil
 	}
 	if bytes.Contains(m.RoutingKey, query.Search) || bytes.Contains(m.Body, query.Search) || bytes.Contains(m.Properties, query.Search) {
+		return true, nil
+	}
+	if message.HasNumberLike(m.Properties, query.Search) {
 		return true, nil
 	}
 	if m.Large == nil {

@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/warrenmq/warren/internal/message"
+	"github.com/warrenmq/warren/internal/meta"
 )
 
 const (
@@ -27,6 +28,8 @@ type Route struct {
 	Delay int64
 	// ByKeyAlone says that any message with the same key and no CC or BCC goes the same way, until the table changes.
 	ByKeyAlone bool
+	// Trace, if the caller sets it, is added to.
+	Trace *Trace
 
 	message *message.Parsed
 	found   []*destination
@@ -38,6 +41,13 @@ type Route struct {
 	// matchedLists has the first binding of each list in matched, if there are several keys.
 	matchedLists map[*binding]struct{}
 	topicNodes   [2][]*topicNode
+}
+
+// Trace is how a message got its route.
+type Trace struct {
+	Bindings []*meta.Binding
+	// Alternates names the exchanges that it reached because another had no binding for it.
+	Alternates []string
 }
 
 // Route fills in the route of a message that is published to an exchange.
@@ -82,6 +92,9 @@ func (t *Table) routeByBindings(r *Route, x *Exchange) {
 		x.matcher.match(r, key)
 	}
 	for _, b := range r.matched {
+		if r.Trace != nil {
+			r.Trace.Bindings = append(r.Trace.Bindings, b.Binding)
+		}
 		if b.queue != nil {
 			r.found = append(r.found, b.queue)
 		} else {
@@ -93,6 +106,9 @@ func (t *Table) routeByBindings(r *Route, x *Exchange) {
 	}
 	if alternate := t.exchanges[x.Alternate]; alternate != nil {
 		r.reach(alternate)
+		if r.Trace != nil {
+			r.Trace.Alternates = append(r.Trace.Alternates, x.Alternate)
+		}
 	}
 }
 

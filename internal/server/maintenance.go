@@ -11,8 +11,9 @@ import (
 	"github.com/warrenmq/warren/internal/stats"
 )
 
-// maintenance drains and revives the node, and implements admin.Maintenance.
+// maintenance drains and revives the node.
 type maintenance struct {
+	name    string
 	broker  *broker.Broker
 	clients *amqp.Server
 	stats   stats.Source
@@ -23,8 +24,22 @@ type maintenance struct {
 // A drain looks how far it has got every drainInterval. After that the node gives up any queue that it is elected to lead, every drainedInterval.
 const drainInterval, drainedInterval = 100 * time.Millisecond, 2 * time.Second
 
-// Drain lasts until Revive, or until the node stops.
-func (m *maintenance) Drain(ctx context.Context, moveQueues bool) (left []string, err error) {
+// obey is an admin.Maintenance.
+func (m *maintenance) obey(ctx context.Context, order cluster.MaintenanceOrder) (left []string, err error) {
+	switch {
+	case order.Node != m.name && m.cluster == nil:
+		return nil, cluster.ErrNoSuchNode
+	case order.Node != m.name:
+		return m.cluster.Observer().PassOn(ctx, order)
+	case order.Drain:
+		return m.drain(ctx, order.MoveQueues)
+	}
+	m.broker.SetDrained(false)
+	return nil, nil
+}
+
+// drain lasts until the node is revived, or stops.
+func (m *maintenance) drain(ctx context.Context, moveQueues bool) (left []string, err error) {
 	m.broker.SetDrained(true)
 	for ticks := time.Tick(drainInterval); m.isDrained() && m.broker.Serving() == nil; {
 		clients := m.clients.DisconnectAll(broker.ErrDrained)
@@ -39,8 +54,6 @@ func (m *maintenance) Drain(ctx context.Context, moveQueues bool) (left []string
 	}
 	return nil, &cluster.RefusedError{Reason: "the node was revived, or has stopped serving"}
 }
-
-func (m *maintenance) Revive() { m.broker.SetDrained(false) }
 
 func (m *maintenance) isDrained() bool { return errors.Is(m.broker.InService(), broker.ErrDrained) }
 
@@ -57,7 +70,11 @@ func (m *maintenance) evacuate(ctx context.Context, moveQueues bool) cluster.Eva
 	return m.cluster.ReplicaAdmin().Evacuate(moveQueues, drained)
 }
 
-func (m *maintenance) stayDrained(ctx context.Context) {
+// watch takes other nodes' orders, and keeps a drained node from leading.
+func (m *maintenance) watch(ctx context.Context) {
+	if m.cluster != nil {
+		m.cluster.Observer().ObeyWith(func(order cluster.MaintenanceOrder) ([]string, error) { return m.obey(ctx, order) })
+	}
 	for ticks := time.Tick(drainedInterval); ; {
 		select {
 		case <-ticks:

@@ -94,8 +94,8 @@ func Start(ctx context.Context, c *config.Config, version string, logger *slog.L
 	links.MaxMessageBytes = c.AMQP.MaxMessageBytes
 	s.startLinks(links, &api)
 	openMetrics := s.observe(&api, listeners, &c.Listen.Metrics)
-	upkeep := &maintenance{broker: s.broker, clients: s.amqp, stats: s.stats, cluster: s.cluster}
-	api.Maintenance = upkeep
+	upkeep := &maintenance{name: name, broker: s.broker, clients: s.amqp, stats: s.stats, cluster: s.cluster}
+	api.Maintenance = upkeep.obey
 	s.serveControl(c.Broker.Dir, api)
 	apiServer, metricsServer := s.newHTTPServer(admin.NewHandler(s.broker, api)), s.newHTTPServer(openMetrics)
 	s.startWatching(services, upkeep)
@@ -147,7 +147,7 @@ func (s *Server) openBroker(ctx context.Context, c *config.Config, name string, 
 func (s *Server) startWatching(services []service, upkeep *maintenance) {
 	var ctx context.Context
 	ctx, s.stopWatching = context.WithCancel(context.Background())
-	s.background.Go(func() { upkeep.stayDrained(ctx) })
+	s.background.Go(func() { upkeep.watch(ctx) })
 	s.background.Go(func() { s.stats.RecordPast(ctx) })
 	for _, service := range services {
 		if service.certificates != nil {

@@ -19,6 +19,10 @@ func (g *gathered) fill(s *Snapshot) {
 	for _, r := range g.reports {
 		s.Past.add(&r.Past)
 		s.Traffic = r.Traffic
+		for _, entry := range r.Audit {
+			entry.Node = r.Node.Name
+			s.Audit = append(s.Audit, entry)
+		}
 		s.Connections = join(s.Connections, r.Connections)
 		s.Channels = join(s.Channels, r.Channels)
 		s.Consumers = join(s.Consumers, r.Consumers)
@@ -213,6 +217,7 @@ func (c Claim) beats(other Claim) bool {
 }
 
 func (s *Snapshot) sort() {
+	slices.SortFunc(s.Audit, func(a, b AuditEntry) int { return b.At.Compare(a.At) })
 	sortBy(s.Nodes, func(n *Node) order { return order{name: n.Name} })
 	sortBy(s.Connections, func(c *Connection) order { return order{vhost: c.VHost, name: c.Name} })
 	sortBy(s.Channels, func(c *Channel) order { return order{vhost: c.VHost, name: c.Connection, number: c.Number} })

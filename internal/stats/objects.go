@@ -26,6 +26,8 @@ type Node struct {
 	Churn   Churn
 	// Overtaken sums Stream.Overtaken over the readers that it has served.
 	Overtaken uint64
+	// Damage counts its findings of damaged or lost data.
+	Damage int
 }
 
 // Process is a node's.

@@ -145,7 +145,7 @@ func (s *sampler) addRates(began time.Time, query Query, r *Report) (resample bo
 }
 
 // queuesElsewhere keeps a queue's history apart while another node serves it, as its depth is not this node's.
-const queuesElsewhere = Heads << 1
+const queuesElsewhere = Audit << 1
 
 // rate sets the rates of one object, whose messages and depth may be nil.
 func (s *sampler) rate(part Parts, key Key, messages *Messages, depth *Depth, others ...*Counter) {

@@ -67,6 +67,7 @@ type Report struct {
 	VHosts map[string]*VHost
 	// Traffic is nil unless a local query asks for Flows.
 	Traffic *Traffic
+	Audit   []AuditEntry
 }
 
 // VHost returns a virtual host's entry, which it adds if need be.

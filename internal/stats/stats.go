@@ -39,6 +39,7 @@ const (
 	Flows
 	// Heads has each queue look at its oldest message, which may take a read.
 	Heads
+	Audit
 )
 
 // Has reports whether any of some parts is in the set.
@@ -84,6 +85,8 @@ type Snapshot struct {
 	// Elsewhere has the queues that a local snapshot leaves out, if this node has a replica or its clients have used them.
 	Elsewhere []Queue
 	Traffic   *Traffic
+	// Audit has the latest first.
+	Audit []AuditEntry
 	// Total is the sum of VHosts, and has the counters of deleted ones too. It has no name.
 	Total VHost
 }

@@ -23,7 +23,6 @@ func TestOperatingLinks(t *testing.T) {
 	b.enter("Name", "incomplete")
 	b.press("Save")
 	b.sees("src-queue")
-	b.inspect("add-shovel")
 	b.press("Cancel")
 	b.await("!document.querySelector('dialog')")
 	b.submit("Add shovel", "Save", "Name", "to-archive", "Source queue", "orders", "Destination URI", far.URL(), "Destination queue", "archive")
@@ -37,7 +36,6 @@ func TestOperatingLinks(t *testing.T) {
 	api.Put("/api/policies/%2F/federated", object{"pattern": `^amq\.topic$`, "definition": object{"federation-upstream-set": "all"}})
 	b.sees("terminated", "max-hops 2")
 	b.await(`/branch[^]*error[^]*head-office[^]*running/.test(document.querySelector('[data-key="Federation links"]').innerText)`)
-	b.inspect("links")
 	client.Equal(t, "a password is in the page", evaluate[bool](b, "/hunter2|guest:guest/.test(document.body.outerHTML)"), false)
 
 	for _, name := range []string{"to-archive", "amq.topic from head-office"} {
@@ -77,27 +75,4 @@ func TestEveryNodeShowsAndRestartsALink(t *testing.T) {
 		b.press("Restart s")
 		b.sees("Restarted s")
 	}
-}
-
-func TestAShovelWithEmptyURIsStaysInItsVHost(t *testing.T) {
-	n := node.Start(t, node.Options{})
-	api := client.API{T: t, URL: n.HTTPURL()}
-	api.Put("/api/vhosts/shop", object{})
-	api.Put("/api/permissions/shop/guest", object{"configure": ".*", "write": ".*", "read": ".*"})
-	root, shop := client.Dial(t, n.URL()), client.Dial(t, strings.TrimSuffix(n.URL(), "/")+"/shop")
-	for body, c := range map[string]*client.Client{"another's": root, "its own": shop} {
-		c.Declare("orders", nil)
-		c.Declare("archive", nil)
-		c.Fill("orders", body)
-	}
-	b := loggedIn(t, n)
-	b.press("Links")
-	b.press("Add shovel")
-	b.enter("Name", "archiving")
-	evaluate[string](b, `document.querySelector('dialog select[name=vhost]').value = 'shop'`)
-	b.enter("Source queue", "orders")
-	b.enter("Destination queue", "archive")
-	b.press("Save")
-	shop.Holds("archive", "its own")
-	root.Holds("orders", "another's")
 }

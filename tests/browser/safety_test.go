@@ -41,7 +41,7 @@ func TestNamesAndBodiesStayText(t *testing.T) {
 		b.sees(markup)
 		client.Equal(t, "elements made", evaluate[int](b, "document.querySelectorAll('#made, body script').length"), 0)
 	}
-	for _, page := range []string{"queues", about("queue", markup), "exchanges", about("exchange", markup), "links", "policies", "users", "vhosts", about("messages", markup)} {
+	for _, page := range []string{"queues", about("queue", markup), "exchanges", about("exchange", markup), "links", "policies", "users", "vhosts", "audit", about("messages", markup)} {
 		b.visit(page)
 		staysText()
 	}

@@ -18,7 +18,7 @@ import (
 )
 
 func startProvider(t *testing.T, address string, n *node.Node) {
-	provider := exec.CommandContext(t.Context(), "node", "testdata/provider/provider.mjs", address, "http://"+n.Address("http"))
+	provider := exec.CommandContext(t.Context(), "node", "testdata/provider.mjs", address, "http://"+n.Address("http"))
 	if err := provider.Start(); err != nil {
 		t.Fatal(err)
 	}

@@ -95,13 +95,6 @@ func (b *tab) await(script string) {
 	b.t.Fatalf("never true: %s\nthe page says:\n%.2000s", script, evaluate[string](b, scope+`.innerText.replace(/\s+/g, ' ')`))
 }
 
-func (b *tab) sees(texts ...string) {
-	b.t.Helper()
-	for _, text := range texts {
-		b.await(scope + ".innerText.includes(" + quote(text) + ")")
-	}
-}
-
 func (b *tab) awaitRows(n int) {
 	b.t.Helper()
 	b.await(fmt.Sprint("document.querySelectorAll('tbody tr').length === ", n))
@@ -133,16 +126,68 @@ func (b *tab) enter(name, text string) {
 	b.do(chromedp.KeyEvent(text))
 }
 
-// submit opens a dialog, fills in pairs of label and text, confirms, and waits for it to close.
-func (b *tab) submit(opener, confirm string, fields ...string) {
+// choose picks the option of a list whose text begins so.
+func (b *tab) choose(name, option string) {
+	b.t.Helper()
+	b.focus(name)
+	evaluate[chromedp.Void](b, `{ const list = document.activeElement;
+		list.value = [...list.options].find((o) => o.text.startsWith(`+quote(option)+`)).value;
+		for (const type of ['input', 'change']) list.dispatchEvent(new Event(type, { bubbles: true })) }`)
+}
+
+// value is what a control holds.
+func (b *tab) value(name string) string {
+	b.t.Helper()
+	b.focus(name)
+	return evaluate[string](b, "document.activeElement.value")
+}
+
+// set adds one of a form's known settings, and types its value.
+func (b *tab) set(label, text string) {
+	b.t.Helper()
+	b.choose("Setting to add", label)
+	b.press("Add setting")
+	b.do(chromedp.KeyEvent(text))
+}
+
+// open opens a dialog, and fills in pairs of label and text.
+func (b *tab) open(opener string, fields ...string) {
 	b.t.Helper()
 	b.press(opener)
 	b.await("document.querySelector('dialog[open] form')")
 	for i := 0; i < len(fields); i += 2 {
 		b.enter(fields[i], fields[i+1])
 	}
-	b.press(confirm)
+}
+
+// confirm presses a dialog's button, and waits for it to close.
+func (b *tab) confirm(name string) {
+	b.t.Helper()
+	b.press(name)
 	b.await("!document.querySelector('dialog')")
+}
+
+// refused presses a dialog's button, sees why that fails, and cancels.
+func (b *tab) refused(name, reason string) {
+	b.t.Helper()
+	b.press(name)
+	b.await("document.querySelector('dialog .problem').textContent.includes(" + quote(reason) + ")")
+	b.confirm("Cancel")
+}
+
+// sees waits for a text, whatever space or lines lie between its words.
+func (b *tab) sees(texts ...string) {
+	b.t.Helper()
+	for _, text := range texts {
+		b.await(scope + `.innerText.replace(/\s+/g, ' ').includes(` + quote(text) + ")")
+	}
+}
+
+// submit opens a dialog, fills in pairs of label and text, confirms, and waits for it to close.
+func (b *tab) submit(opener, confirm string, fields ...string) {
+	b.t.Helper()
+	b.open(opener, fields...)
+	b.confirm(confirm)
 }
 
 func (b *tab) logIn(user, password string) {
@@ -167,6 +212,8 @@ func (b *tab) visit(page string) {
 	b.await("document.querySelector('main h1')")
 }
 
-func about(page, name string) string {
-	return page + "?" + url.Values{"vhost": {"/"}, "name": {name}}.Encode()
+func about(page, name string) string { return aboutIn("/", page, name) }
+
+func aboutIn(vhost, page, name string) string {
+	return page + "?" + url.Values{"vhost": {vhost}, "name": {name}}.Encode()
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/tests/internal/client"
@@ -38,6 +39,11 @@ func openShop(members []*node.Member) {
 		members[i].Dial().Declare(name, amqp.Table{"x-queue-type": "quorum"})
 		c.Bind(name, "shop", name+".#")
 	}
+	members[2].Dial().Declare("thumbnails", nil)
+	c.Declare("events", amqp.Table{"x-queue-type": "stream"})
+	c.Bind("events", "shop", "order.#")
+	c.Must(c.Qos(10, 0, false))
+	c.Subscribe("events", "analytics", amqp.Table{"x-stream-offset": "first"})
 	for i := range 30_000 {
 		c.Must(c.Publish("shop", "order.created", false, false, order(i)))
 	}
@@ -47,14 +53,15 @@ func openShop(members []*node.Member) {
 	}
 	api.Put("/api/policies/%2F/orders-mirrored", object{"pattern": `^orders\.created`, "apply-to": "queues", "definition": object{"ha-mode": "all", "ha-sync-batch-size": 200}})
 	api.Put("/api/operator-policies/%2F/cap", object{"pattern": `^emails\.`, "apply-to": "queues", "definition": object{"max-length": 1000000}})
+	api.Put("/api/parameters/shovel/%2F/reindex", object{"value": object{"src-uri": "amqp://", "src-queue": "search.index", "dest-uri": "amqp://", "dest-exchange": "amq.fanout"}})
 	api.Put("/api/vhosts/staging", object{"description": "Release candidates", "default_queue_type": "quorum"})
 	api.Put("/api/users/checkout", object{"password": "p", "tags": ""})
 	api.Put("/api/users/dashboards", object{"password": "p", "tags": "monitoring"})
 	api.Put("/api/permissions/%2F/checkout", object{"configure": "", "write": "^shop$", "read": `^orders\.`})
 }
 
-// trade publishes in waves to a queue whose consumer works at a steady pace, until the test ends.
-func trade(t *testing.T, m *node.Member, queue string, perTick int) {
+// trade publishes in waves to a queue whose consumer works at a steady pace, until the test ends. It names the consumer's connection.
+func trade(t *testing.T, m *node.Member, queue string, perTick int) (connection string) {
 	publisher, consumer := m.Dial(), m.Dial()
 	consumer.Must(consumer.Qos(200, 0, false))
 	deliveries := consumer.Subscribe(queue, "worker-1", nil)
@@ -76,86 +83,124 @@ func trade(t *testing.T, m *node.Member, queue string, perTick int) {
 			}
 		}
 	})
+	return consumer.Conn.LocalAddr().String() + " -> " + m.Address("amqp")
 }
 
-// inspect checks what every page must get right, in both themes.
+// viewports are a desktop's and a phone's.
+var viewports = map[string][2]int64{"desktop": {1360, 860}, "phone": {390, 844}}
+
+// faults are what no page may have, at any width.
+var faults = map[string]string{
+	"an error":           `document.querySelector('[data-key=failure]')`,
+	"a missing value":    `/undefined|NaN|\[object/.test(document.body.innerText)`,
+	"sideways scrolling": `[document.documentElement, ...document.querySelectorAll('.scroll, dialog')].some((e) => e.scrollWidth > e.clientWidth)`,
+	"a clipped control": `[...document.querySelectorAll('main :is(button, input, select, .button), dialog :is(button, input, select)')].some((e) =>
+		e.getBoundingClientRect().right > (e.closest('.card, dialog') ?? document.body).getBoundingClientRect().right + 1)`,
+}
+
+const axeFindings = `axe.run(document, { resultTypes: ['violations'] }).then(({ violations }) => {
+	globalThis.findings = violations.filter((v) => ['serious', 'critical'].includes(v.impact)).map((v) => v.id + ': ' + v.nodes[0].html + v.nodes[0].failureSummary) })`
+
+// inspect checks what every page must get right, in both themes and at both widths.
 func (b *tab) inspect(name string) {
 	b.t.Helper()
-	for _, theme := range []string{"dark", "light"} {
-		evaluate[chromedp.Void](b, "document.documentElement.dataset.theme = "+quote(theme))
-		if screenshots == "" {
-			continue
-		}
-		image, err := chromedp.Run(b.ctx, chromedp.CaptureScreenshot())
-		if err == nil {
-			err = os.WriteFile(filepath.Join(screenshots, name+"-"+theme+".png"), image, 0o644)
-		}
+	if !evaluate[bool](b, "'axe' in globalThis") {
+		source, err := os.ReadFile("testdata/node_modules/axe-core/axe.min.js")
 		if err != nil {
 			b.t.Fatal(err)
 		}
+		evaluate[chromedp.Void](b, string(source)+"; undefined")
 	}
-	for fault, script := range map[string]string{
-		"an error":              `document.querySelector('[data-key=failure]')`,
-		"a missing value":       `/undefined|NaN|\[object/.test(document.body.innerText)`,
-		"sideways scrolling":    `[document.documentElement, ...document.querySelectorAll('.scroll')].some((e) => e.scrollWidth > e.clientWidth)`,
-		"an unlabelled control": `[...document.querySelectorAll('input, select, textarea')].some((e) => !e.ariaLabel && !e.labels.length)`,
-	} {
-		if evaluate[bool](b, "Boolean("+script+")") {
-			b.t.Errorf("%s has %s", name, fault)
+	for _, look := range [][2]string{{"phone", "dark"}, {"phone", "light"}, {"desktop", "dark"}, {"desktop", "light"}} {
+		size, title := viewports[look[0]], name+"-"+look[0]+"-"+look[1]
+		b.do(chromedp.EmulateViewport(size[0], size[1]))
+		evaluate[chromedp.Void](b, "document.documentElement.dataset.theme = "+quote(look[1]))
+		for fault, script := range faults {
+			if evaluate[bool](b, "Boolean("+script+")") {
+				b.t.Errorf("%s has %s", title, fault)
+			}
 		}
+		b.saveScreenshot(title)
+		// Between them, two of the looks have each layout and each set of colours.
+		if (look[0] == "phone") == (look[1] == "dark") {
+			evaluate[chromedp.Void](b, "globalThis.findings = undefined; void "+axeFindings)
+			b.await("globalThis.findings")
+			client.Equal(b.t, "what axe-core finds in "+title, evaluate[[]string](b, "findings"), []string{})
+		}
+	}
+}
+
+func (b *tab) saveScreenshot(title string) {
+	if screenshots == "" {
+		return
+	}
+	capture := chromedp.FullScreenshot(100)
+	if evaluate[bool](b, "Boolean(document.querySelector('dialog'))") {
+		capture = chromedp.CaptureScreenshot()
+	}
+	image, err := chromedp.Run(b.ctx, capture)
+	if err == nil {
+		err = os.WriteFile(filepath.Join(screenshots, title+".png"), image, 0o644)
+	}
+	if err != nil {
+		b.t.Fatal(err)
+	}
+}
+
+// tour inspects every page.
+func (b *tab) tour(prefix, connection string) {
+	for _, stop := range [][2]string{
+		{"overview", "overview"}, {"node", "node?name=warren-3"}, {"queues", "queues"}, {"queue", about("queue", "payments.capture")},
+		{"stream", about("queue", "events")}, {"single", about("queue", "thumbnails")}, {"messages", about("messages", "orders.dead")},
+		{"delayed", about("messages", "reminders") + "&kind=exchange"}, {"exchanges", "exchanges"}, {"exchange", about("exchange", "shop")},
+		{"connections", "connections"}, {"connection", about("connection", connection)}, {"channels", "channels"}, {"channel", about("channel", connection+" (1)")},
+		{"links", "links"}, {"policies", "policies"}, {"users", "users"}, {"vhosts", "vhosts"}, {"definitions", "definitions"}, {"audit", "audit"},
+	} {
+		b.visit(stop[1])
+		if stop[0] == "exchange" {
+			b.enter("Routing key to try", "order.created"+kb.Enter)
+			b.sees("It would reach")
+		}
+		b.inspect(prefix + stop[0])
 	}
 }
 
 func TestEveryPage(t *testing.T) {
 	members := formCluster(t, 60_000)
 	openShop(members)
-	trade(t, members[0], "payments.capture", 60)
+	connection := trade(t, members[0], "payments.capture", 60)
 	trade(t, members[1], "emails.outbound", 25)
 	b := loggedIn(t, members[0].Node)
-	awaitHistory := func(samples int) {
-		for seen := 0; screenshots != "" && seen <= samples; seen++ {
-			b.await(fmt.Sprint("document.querySelector('polyline').points.length > ", seen))
+	for seen := 0; screenshots != "" && seen <= 20; seen++ {
+		b.await(fmt.Sprint("document.querySelector('polyline').points.length > ", seen))
+	}
+	b.tour("", connection)
+	for _, dialog := range [][]string{
+		{"purge", about("queue", "orders.created"), "Purge"}, {"publish", about("queue", "orders.created"), "Publish", "Add header"},
+		{"declare", "queues", "Declare queue", "Add setting"}, {"columns", "queues", "Columns"}, {"policy", "policies", "Edit orders-mirrored"},
+		{"shovel", "links", "Add shovel"}, {"user", "users", "Edit dashboards"}, {"drain", "node?name=warren-2", "Drain"},
+		{"message", about("messages", "orders.dead"), "View message 3"}, {"republish", about("messages", "orders.dead"), "View message 3", "Edit and republish"},
+	} {
+		b.visit(dialog[1])
+		for _, button := range dialog[2:] {
+			b.press(button)
+			b.await("document.querySelector('dialog[open]')")
 		}
+		b.inspect("dialog-" + dialog[0])
+		b.do(chromedp.KeyEvent(kb.Escape))
+		b.visit("definitions")
 	}
-	awaitHistory(14)
-	b.inspect("overview")
-	for _, page := range []string{"queues", "exchanges", "connections", "channels"} {
-		b.visit(page)
-		b.await(`/[1-9][\d.]*( \w+)?\/s/.test(document.querySelector('tbody').innerText)`)
-		b.inspect(page)
-	}
-	for _, page := range []string{"policies", "users", "vhosts"} {
-		b.visit(page)
-		b.inspect(page)
-	}
-	b.visit(about("exchange", "shop"))
-	awaitHistory(2)
-	b.inspect("exchange")
-	b.visit(about("queue", "payments.capture"))
-	awaitHistory(3)
-	b.inspect("queue")
-	b.visit(about("queue", "orders.created"))
-	b.press("Sync")
-	b.sees(" left")
-	b.inspect("sync")
-	b.visit(about("messages", "reminders") + "&kind=exchange")
-	b.inspect("delayed")
-	b.visit(about("messages", "orders.dead"))
-	b.tick("Select message 3")
-	b.inspect("messages")
-	b.press("View message 3")
-	b.sees("Properties")
-	b.inspect("message")
-	b.press("Edit and republish")
-	b.inspect("republish")
-	b.press("Cancel")
+	members[2].Kill()
+	b.visit("overview")
+	b.sees("1 node is down", "1 queue is down")
+	b.tour("down-", connection)
 	b.press("Log out")
 	b.sees("Log in to Warren")
 	b.inspect("login")
 }
 
-// BenchmarkQueueList times from following a link to the list of 10,000 queues until its rows are laid out.
-func BenchmarkQueueList(bench *testing.B) {
+// BenchmarkPages times from following a link until its page is laid out, with 10,000 queues.
+func BenchmarkPages(bench *testing.B) {
 	n := node.Start(bench, node.Options{})
 	var queues []object
 	for i := range 10_000 {
@@ -163,12 +208,15 @@ func BenchmarkQueueList(bench *testing.B) {
 	}
 	client.API{T: bench, URL: n.HTTPURL()}.Succeed("POST", "/api/definitions", object{"queues": queues})
 	b := loggedIn(bench, n)
-	for name, query := range map[string]string{"first": "", "middle": "page=100", "filtered": "filter=queue-7", "sorted": "sort=messages_ready"} {
+	for name, query := range map[string]string{
+		"first": "queues?", "middle": "queues?page=100", "filtered": "queues?filter=queue-7", "sorted": "queues?sort=messages_ready",
+		"overview": "overview?", "queue": about("queue", "queue-7"), "vhosts": "vhosts?",
+	} {
 		bench.Run(name, func(bench *testing.B) {
 			b := &tab{bench, b.ctx, b.origin}
 			for i := 0; bench.Loop(); i++ {
-				b.visit(fmt.Sprint("queues?", query, "&visit=", i))
-				b.sees("10,000 queues")
+				b.visit(fmt.Sprint(query, "&visit=", i))
+				evaluate[int](b, "document.body.offsetHeight")
 			}
 		})
 	}

@@ -19,6 +19,10 @@ async function identify() {
 
 /** Resolves once a user is logged in. @returns {Promise<void>} */
 export async function logIn() {
+  if (!JSON.rawJSON) {
+    document.body.replaceChildren(h('main.login', {}, h('p', {}, 'This browser would round large numbers. Use Chrome 123, Firefox 135, Safari 18.4, or a later one.')));
+    throw new Error('JSON.rawJSON is missing');
+  }
   const refusal = authorization() ? await identify() : undefined;
   if (refusal === '') return;
   const offered = await loginOptions();

@@ -10,10 +10,10 @@ export const count = (n) => (Number.isFinite(n) ? whole.format(n) : '–');
 export const compact = (n) => short.format(n);
 
 /** @param {number} n @param {string} noun @returns {string} */
-export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? '' : 's'}`;
+export const plural = (n, noun) => `${count(n)} ${n === 1 ? noun : `${noun.replace(/(?<=[^aeo])y$/, 'ie')}s`}`;
 
 /** @param {number} [n] @returns {string} */
-export const rate = (n = 0) => `${n > 0 && n < 10 ? n.toFixed(1) : count(n)}/s`;
+export const rate = (n) => (Number.isFinite(n) ? `${n > 0 && n < 10 ? n.toFixed(1) : count(n)}/s` : '–');
 
 /** @param {number} [n] @returns {string} */
 export function bytes(n) {
@@ -39,5 +39,14 @@ export const time = (millis) => (millis ? new Date(millis).toLocaleString('sv') 
 /** @param {object} [value] @returns {string} */
 export const json = (value = {}) => JSON.stringify(value, null, 2);
 
-/** Reads one of the API's message rates. @param {{message_stats?: object}} owner @param {string} name @returns {number} */
-export const rateOf = (owner, name) => owner.message_stats?.[`${name}_details`]?.rate ?? 0;
+/** Reads one of the API's message rates. A queue that is down has none. @param {{message_stats?: object, state?: string}} owner @param {string} name @returns {number | undefined} */
+export const rateOf = (owner, name) => (owner.state === 'down' ? undefined : owner.message_stats?.[`${name}_details`]?.rate ?? 0);
+
+/** @param {boolean} holds @returns {string} */
+export const yesNo = (holds) => (holds ? 'yes' : 'no');
+
+/** @type {Record<string, string>} */
+const exitWords = { maxlen: 'over the length limit', delivery_limit: 'over the delivery limit' };
+
+/** Why a message left its queue. @param {string} reason @returns {string} */
+export const exitReason = (reason) => (Object.hasOwn(exitWords, reason) ? exitWords[reason] : reason.replaceAll('_', ' '));

@@ -10,6 +10,7 @@ import { logOut, may } from './session.js';
  * @property {object} state The page's own, until the visit ends.
  * @property {(changes: import('./api.js').Query) => Promise<void>} update Changes parameters, and loads.
  * @property {() => void} redraw Renders again without loading.
+ * @property {boolean} [ended] The user has gone to another page.
  *
  * @typedef {object} Page
  * @property {string} title
@@ -17,16 +18,23 @@ import { logOut, may } from './session.js';
  * @property {string} [icon] SVG path data. A page with an icon is in the navigation.
  * @property {string | string[]} [tag] The user tag that it needs, or those of which it needs one.
  * @property {boolean} [still] It does not refresh by itself.
+ * @property {boolean} [showsOutages] It needs no banner above it for those.
  * @property {(view: View) => Promise<object>} load
  * @property {(data: object, view: View) => import('./dom.js').Content} render
  *
- * @typedef {{page: Page, name: string, main: HTMLElement, view: View, data?: object, error?: Error, loads: number, timer?: number}} Visit
+ * @typedef {{page: Page, name: string, main: HTMLElement, view: View, data?: object, outage?: import('./dom.js').Content, error?: Error, loads: number, timer?: number}} Visit
  */
 
 const refreshMillis = 2000;
 
 /** @type {Visit} */
 let visit;
+
+/** @type {() => Promise<import('./dom.js').Content>} */
+let loadOutage;
+
+/** The parameters that each page last had. @type {Map<string, Record<string, string>>} */
+const lastQueries = new Map();
 
 /** @param {string} page @param {import('./api.js').Query} query @returns {string} */
 export const href = (page, query = {}) => `#/${page}${queryString(query)}`;
@@ -37,17 +45,23 @@ export function go(page, query) {
   dispatchEvent(new Event('hashchange')); // At once, so that the page left behind loads no more.
 }
 
-/** Loads and draws the current page. An answer that a later request overtook is dropped. @returns {Promise<void>} */
-export async function refresh() {
+/** Goes to a list as it was left, with its filter and order. @param {string} page @returns {void} */
+export const goBackTo = (page) => go(page, lastQueries.get(page));
+
+/** Loads and draws the current page. An answer that a later request overtook is dropped. @param {boolean} unasked @returns {Promise<void>} */
+export async function refresh(unasked = false) {
   const mine = visit;
   const load = ++mine.loads;
   clearTimeout(mine.timer);
-  const outcome = await mine.page.load(mine.view).then((data) => ({ data, error: undefined }), (error) => ({ error }));
+  const [outcome, outage] = await Promise.all([
+    mine.page.load(mine.view).then((data) => ({ data, error: undefined }), (error) => ({ error })),
+    !mine.page.showsOutages && loadOutage().catch(() => undefined), // The page's own failure says why.
+  ]);
   if (mine !== visit || load !== mine.loads) return;
   if (outcome.error instanceof APIError && outcome.error.status === 401) checkLogin();
-  Object.assign(mine, outcome);
-  if (!mine.page.still) mine.timer = setTimeout(() => document.hidden || refresh(), refreshMillis);
-  draw();
+  Object.assign(mine, outcome, { outage });
+  if (!mine.page.still) mine.timer = setTimeout(() => document.hidden || refresh(true), refreshMillis);
+  draw(unasked);
 }
 
 /** A 401 also means a missing permission, so only whoami tells that the login has ended. @returns {void} */
@@ -55,13 +69,14 @@ function checkLogin() {
   get('whoami').catch((error) => error.status === 401 && logOut());
 }
 
-/** @returns {void} */
-function draw() {
-  const { page, main, view, data, error } = visit;
+/** @param {boolean} unasked @returns {void} */
+function draw(unasked = false) {
+  const { page, main, view, data, outage, error } = visit;
   const stale = data ? ' What is shown may be out of date.' : '';
   patch(main, h('main', {},
     error && h('p.banner.bad', { role: 'alert', 'data-key': 'failure' }, h('strong', {}, error.message), stale),
-    data && page.render(data, view)));
+    outage,
+    data && page.render(data, view)), unasked);
   main.removeAttribute('aria-busy');
 }
 
@@ -72,13 +87,16 @@ function update(changes) {
   return refresh();
 }
 
-/** @param {Record<string, Page>} pages The first is the default. @param {HTMLElement} main @param {(section: string) => void} onSection @returns {void} */
-export function startRouter(pages, main, onSection) {
+/** @param {Record<string, Page>} pages The first is the default. @param {HTMLElement} main @param {(section: string) => void} onSection @param {typeof loadOutage} outage @returns {void} */
+export function startRouter(pages, main, onSection, outage) {
+  loadOutage = outage;
   const open = () => {
     const [, wanted, search] = /^#?\/?([^?]*)(.*)$/.exec(location.hash);
     const name = Object.hasOwn(pages, wanted) && may(pages[wanted].tag) ? wanted : Object.keys(pages)[0];
     const query = Object.fromEntries(new URLSearchParams(search));
     clearTimeout(visit?.timer);
+    if (visit) visit.view.ended = true;
+    lastQueries.set(name, query);
     visit = { page: pages[name], name, main, loads: 0, view: { query, state: {}, update, redraw: draw } };
     document.title = [query.name, visit.page.title, 'Warren'].filter(Boolean).join(' · ');
     document.querySelectorAll('dialog').forEach((dialog) => dialog.close());

@@ -1,10 +1,12 @@
 // The list of exchanges.
-import { path, send } from '../core/api.js';
+import { only, path, send } from '../core/api.js';
 import { plural, rate, rateOf } from '../core/format.js';
+import { exchangeArguments } from '../parts/known-keys.js';
 import { badge, button, heading, link, muted, pairs } from '../widgets/basics.js';
 import { formDialog } from '../widgets/dialog.js';
-import { checkbox, field, parseObject, row, select, textArea } from '../widgets/fields.js';
+import { checkbox, field, row, select } from '../widgets/fields.js';
 import { listing, loadVHostListing } from '../widgets/listing.js';
+import { settingsEditor } from '../widgets/settings.js';
 
 const types = ['direct', 'topic', 'fanout', 'headers', 'x-consistent-hash', 'x-delayed-message', 'x-local-random', 'x-message-deduplication'];
 
@@ -21,20 +23,21 @@ const columns = [
 
 /** @param {string[]} vhosts @param {string} [vhost] @returns {void} */
 function declare(vhosts, vhost) {
+  const settings = settingsEditor('Arguments', exchangeArguments);
   formDialog({
     title: 'Declare an exchange', action: 'Declare',
     content: [
       field('Name', 'name', { required: true }),
       row(select('Virtual host', 'vhost', vhosts, vhost), select('Type', 'type', types)),
       row(checkbox('Durable', 'durable', true), checkbox('Auto-delete', 'auto_delete'), checkbox('Internal', 'internal')),
-      textArea('Arguments (JSON)', 'arguments', '', { rows: 3, placeholder: '{"alternate-exchange": "unrouted", "x-delayed-type": "topic"}' }),
+      settings.element,
     ],
     submit: async (values) => {
       await send('PUT', path`exchanges/${values.vhost}/${values.name}`, {
         type: values.type, durable: Boolean(values.durable), auto_delete: Boolean(values.auto_delete), internal: Boolean(values.internal),
-        arguments: parseObject('Arguments', values.arguments),
-      });
-      return `Declared ${values.name}.`;
+        arguments: settings.read(),
+      }, only());
+      return `Declared ${values.name} in ${values.vhost}.`;
     },
   });
 }

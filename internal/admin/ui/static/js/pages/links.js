@@ -1,22 +1,17 @@
 // Shovels, federation links, and the upstreams that those lead to.
 import { get, path, send } from '../core/api.js';
-import { h } from '../core/dom.js';
 import { count, rate } from '../core/format.js';
 import { refresh } from '../core/router.js';
 import { may } from '../core/session.js';
-import { addShovel, addUpstream } from '../parts/link-forms.js';
-import { badge, banner, button, card, code, heading, link, muted, pairs, rowButton, status } from '../widgets/basics.js';
-import { confirmRemoval } from '../widgets/dialog.js';
+import { addShovel, addUpstream, deleteShovel, deleteUpstream } from '../parts/link-forms.js';
+import { badge, banner, button, card, code, heading, link, muted, nodeLink, pairs, rowButton, status, twoLines } from '../widgets/basics.js';
 import { table } from '../widgets/table.js';
 import { toast } from '../widgets/toast.js';
 
 /** @typedef {import('../core/dom.js').Content} Content */
 /** @typedef {{vhost: string, name: string, value: object}} Definition */
 
-const tones = { running: 'good', starting: 'info', blocked: 'warn', terminated: 'bad', error: 'bad' };
-
-/** @param {Content} first @param {Content} second @returns {Content} */
-const twoLines = (first, second) => [first, second && h('div.muted', {}, second)];
+const tones = { running: 'good', starting: 'info', blocked: 'warn', terminated: 'bad', error: 'bad', unknown: 'bad' };
 
 /** @param {string} state @param {{last_error?: string}} report @returns {Content} */
 const stateOf = (state, { last_error: error }) =>
@@ -24,9 +19,9 @@ const stateOf = (state, { last_error: error }) =>
 
 /** @type {import('../widgets/table.js').Column[]} */
 const figures = [
-  { label: 'Node', cell: (l) => muted(l.node) },
+  { label: 'Node', cell: (l) => nodeLink(l.node) },
   { label: 'Forwarded', style: 'number', cell: (l) => count(l.forwarded) },
-  { label: 'Rate', style: 'number', cell: (l) => rate(l.forwarded_details.rate) },
+  { label: 'Rate', style: 'number', cell: (l) => rate(l.forwarded_details?.rate) },
 ];
 
 /** @param {string} name @param {string} route @returns {HTMLElement} */
@@ -36,12 +31,8 @@ const restartButton = (name, route) => rowButton('Restart', name, async () => {
   await refresh();
 });
 
-/** @param {string} noun @param {string} component @param {{vhost: string, name: string}} subject @param {string} warning @returns {Content} */
-const deleteButton = (noun, component, { vhost, name }, warning) => may('policymaker') &&
-  rowButton('Delete', name, () => confirmRemoval({ subject: `${noun} ${name}`, warning, route: path`parameters/${component}/${vhost}/${name}` }));
-
 /** @param {{vhost: string, name: string}} shovel @returns {Content} */
-const deleteShovelButton = (shovel) => deleteButton('shovel', 'shovel', shovel, 'What it has not moved stays in its source queue.');
+const deleteShovelButton = (shovel) => may('policymaker') && rowButton('Delete', shovel.name, () => deleteShovel(shovel));
 
 /** @param {object} shovel @param {'src' | 'dest'} end @returns {Content} */
 function endOf(shovel, end) {
@@ -56,7 +47,7 @@ const shovelColumns = [
   { label: 'To', style: 'address', cell: (s) => endOf(s, 'dest') },
   { label: 'State', style: 'name', cell: (s) => stateOf(s.state, s) },
   ...figures,
-  { label: '', style: 'tools', cell: (s) => [restartButton(s.name, path`shovels/vhost/${s.vhost}/${s.name}/restart`), s.type === 'dynamic' && deleteShovelButton(s)] },
+  { label: '', style: 'tools', cell: (s) => [s.node && restartButton(s.name, path`shovels/vhost/${s.vhost}/${s.name}/restart`), s.type === 'dynamic' && deleteShovelButton(s)] },
 ];
 
 /** @type {import('../widgets/table.js').Column[]} */
@@ -68,19 +59,26 @@ const federationColumns = [
   { label: '', style: 'tools', cell: (l) => restartButton(`${l.name} from ${l.upstream}`, path`federation-links/vhost/${l.vhost}/${l.id}/${l.node}/restart`) },
 ];
 
-/** @param {Definition[]} rows @param {(row: Definition) => Content} tools @returns {HTMLElement} */
-const definitionTable = (rows, tools) => table([
+/** @param {Definition[]} rows @param {(row: Definition) => Content} tools @param {string} empty @returns {HTMLElement} */
+const definitionTable = (rows, tools, empty) => table([
   { label: 'Name', style: 'name', cell: (d) => d.name },
   { label: 'Vhost', cell: (d) => muted(d.vhost) },
   { label: 'Definition', style: 'name', cell: (d) => pairs(d.value) },
   { label: '', style: 'tools', cell: tools },
-], rows, { key: (d) => [d.vhost, d.name], empty: 'None.' });
+], rows, { key: (d) => [d.vhost, d.name], empty });
+
+/** @param {Definition} shovel One that no node reports. @returns {object} */
+const unreported = ({ vhost, name, value }) => ({
+  vhost, name, type: 'dynamic', state: 'unknown', last_error: 'No node in reach runs it.',
+  src_queue: value['src-queue'], src_exchange: value['src-exchange'], dest_queue: value['dest-queue'], dest_exchange: value['dest-exchange'],
+});
 
 /** A policymaker may not read states, and sees the shovels' definitions in their place. @returns {Promise<object>} */
 async function load() {
-  const routes = may('monitoring') ? ['shovels', 'federation-links'] : ['link-definitions/shovel'];
-  const [upstreams, shovels, federation] = await Promise.all(['link-definitions/federation-upstream', ...routes].map((route) => get(route)));
-  return { upstreams, shovels, federation };
+  const states = may('monitoring') ? ['shovels', 'federation-links'] : [];
+  const [upstreams, defined, running, federation] = await Promise.all(['link-definitions/federation-upstream', 'link-definitions/shovel', ...states].map((route) => get(route)));
+  const isReported = (d) => running.some((s) => s.type === 'dynamic' && s.vhost === d.vhost && s.name === d.name);
+  return { upstreams, federation, shovels: running ? [...defined.filter((d) => !isReported(d)).map(unreported), ...running] : defined };
 }
 
 /** @type {import('../core/router.js').Page} */
@@ -93,10 +91,10 @@ export const links = {
     heading('Links', ['Shovels move messages between brokers. A policy with ', code('federation-upstream'), ' federates what it matches.']),
     !federation && banner('States and rates need the monitoring tag.', 'info'),
     card('Shovels',
-      federation ? table(shovelColumns, shovels, { key: (s) => [s.type, s.vhost, s.name], empty: 'None.' }) : definitionTable(shovels, deleteShovelButton),
+      federation ? table(shovelColumns, shovels, { key: (s) => [s.type, s.vhost, s.name], empty: 'No shovels.' }) : definitionTable(shovels, deleteShovelButton, 'No shovels.'),
       may('policymaker') && button('Add shovel', addShovel)),
-    federation && card('Federation links', table(federationColumns, federation, { key: (l) => l.id, empty: 'None.' })),
-    card('Upstreams', definitionTable(upstreams, (u) => deleteButton('upstream', 'federation-upstream', u, 'Its links stop.')),
+    federation && card('Federation links', table(federationColumns, federation, { key: (l) => l.id, empty: upstreams.length > 0 ? 'No node in reach runs one.' : 'No federation links.' })),
+    card('Upstreams', definitionTable(upstreams, (u) => may('policymaker') && rowButton('Delete', u.name, () => deleteUpstream(u)), 'No upstreams.'),
       may('policymaker') && button('Add upstream', addUpstream)),
   ],
 };

@@ -1,38 +1,73 @@
-// The message browser: looks inside a queue, or a delaying exchange, without consuming.
-import { get, path } from '../core/api.js';
+// The message browser: looks inside a queue, its history, a stream or a delaying exchange, without consuming.
+import { get, path, read } from '../core/api.js';
 import { h } from '../core/dom.js';
-import { bytes, count, plural, time } from '../core/format.js';
+import { bytes, count, exitReason, plural, time } from '../core/format.js';
 import { refresh } from '../core/router.js';
-import { deleteMessages, moveMessages, returnMessages } from '../parts/message-actions.js';
+import { lastDeath } from '../parts/message-actions.js';
+import { actionsOnAll, searchBar, selectionBar, tabs } from '../parts/message-toolbar.js';
 import { viewMessage } from '../parts/message-view.js';
 import { badge, button, code, heading, link, muted, rowButton } from '../widgets/basics.js';
 import { table } from '../widgets/table.js';
 
 /** @typedef {import('../core/router.js').View} View */
-/** @typedef {{messages: import('../parts/message-view.js').Message[], total: number, scanned: number, next: string}} MessagePage */
+/**
+ * @typedef {object} Browsed
+ * @property {object} holder The queue or the exchange.
+ * @property {import('../parts/message-actions.js').Source} source
+ * @property {import('../parts/message-view.js').Message[]} messages
+ * @property {number} total
+ * @property {number} scanned
+ * @property {string} next
+ * @property {boolean} [searching]
+ * @property {string} [failure] Why the search stopped.
+ */
 
 const pageSize = 50;
 const previewBytes = 240;
-/** After this long a search shows what it has, and the user chooses whether it goes on. */
-const searchMillis = 3000;
 
-/** @param {View} view @returns {Promise<MessagePage>} */
-async function load({ query: { vhost, name, kind, search, offset, cursor }, state }) {
-  const deadline = Date.now() + searchMillis;
-  const found = { messages: [], total: 0, scanned: 0, next: cursor };
-  do {
-    const page = await get(path`messages/${vhost}/${name}`, {
-      kind, search, cursor: found.next, offset: found.next ? undefined : offset, count: pageSize - found.messages.length, truncate: previewBytes,
-    });
-    Object.assign(found, page, { messages: [...found.messages, ...page.messages], scanned: found.scanned + page.scanned });
-  } while (search && found.next && found.messages.length < pageSize && Date.now() < deadline);
-  state.chosen = new Set(found.messages.map((m) => m.id).filter((id) => state.chosen?.has(id)));
-  state.trail ??= [];
-  return found;
+/** Adds the next part of the page. @param {Browsed} browsed @param {Record<string, string>} query @returns {Promise<void>} */
+async function readOn(browsed, { vhost, name, kind, show, search, since, offset }) {
+  const { value: part, version } = await read(path`messages/${vhost}/${name}`, {
+    kind, search, since, history: show === 'history' || undefined, waiting: Boolean(kind) || show === 'waiting' || undefined,
+    cursor: browsed.next, offset: browsed.next ? undefined : offset, count: pageSize - browsed.messages.length, truncate: previewBytes,
+  });
+  browsed.source.version ??= version;
+  Object.assign(browsed, part, { messages: [...browsed.messages, ...part.messages], scanned: browsed.scanned + part.scanned });
+  browsed.searching = Boolean((search || since) && browsed.next) && browsed.messages.length < pageSize && !browsed.stopped;
 }
 
-/** @param {MessagePage} page @param {View} view @returns {import('../widgets/table.js').Column[]} */
-function columns({ messages }, { query, state: { chosen }, redraw }) {
+/** Goes on until the page is full or the queue ends, and draws each step. @param {Browsed} browsed @param {View} view @returns {Promise<void>} */
+async function searchOn(browsed, view) {
+  const query = { ...view.query };
+  while (browsed.searching && view.state.browsed === browsed && !view.ended) {
+    await readOn(browsed, query).catch((error) => Object.assign(browsed, { searching: false, failure: error.message }));
+    view.redraw();
+  }
+}
+
+/** @param {View} view @returns {Promise<Browsed>} */
+async function load(view) {
+  const { query, state } = view;
+  const { vhost, name, kind } = query;
+  const browsed = { source: { vhost, name, kind }, messages: [], scanned: 0, next: query.cursor };
+  const [holder] = await Promise.all([get(path`${kind ? 'exchanges' : 'queues'}/${vhost}/${name}`), readOn(browsed, query)]);
+  browsed.holder = holder;
+  browsed.source.isStream = holder.type === 'stream';
+  // The IDs of a queue that has been declared anew are other messages'.
+  if (state.browsed?.source.version !== browsed.source.version) Object.assign(state, { chosen: new Set(), trail: [] });
+  state.browsed = browsed;
+  searchOn(browsed, view);
+  return browsed;
+}
+
+/** @param {import('../parts/message-view.js').Message} m @param {boolean} ofExchange @returns {HTMLElement} */
+function stateOf(m, ofExchange) {
+  if (m.left_as) return badge(exitReason(m.left_as), m.left_as === 'acked' ? '' : 'warn');
+  return badge(ofExchange && m.state === 'ready' ? 'delayed' : m.state, m.state === 'ready' ? '' : 'info');
+}
+
+/** @param {Browsed} browsed @param {View} view @returns {import('../widgets/table.js').Column[]} */
+function columns({ messages, source, holder }, { query, state: { chosen }, redraw }) {
   const picker = (label, ids) => h('input', {
     type: 'checkbox', 'aria-label': label, checked: ids.every((id) => chosen.has(id)),
     onchange: ({ target }) => {
@@ -40,52 +75,50 @@ function columns({ messages }, { query, state: { chosen }, redraw }) {
       redraw();
     },
   });
-  const death = (m) => m.properties.headers?.['x-death']?.[0]?.reason;
+  const diedIn = ({ queue, reason }) => queue && [link('queue', source.vhost, queue), ' ', badge(exitReason(reason), 'warn')];
+  const isEditable = (m) => !source.isStream && !['history', 'unacked'].includes(m.state) && holder.may.read;
+  const inDueOrder = query.kind || query.show === 'waiting';
   return [
     { label: picker('Select this page', messages.map((m) => m.id)), style: 'pick', cell: (m) => picker(`Select message ${m.position + 1}`, [m.id]) },
-    { label: '#', style: 'number', cell: (m) => muted(count(m.position + 1)) },
+    source.isStream ? { label: 'Offset', style: 'number', cell: (m) => m.id.split(':')[1] } : { label: '#', style: 'number', cell: (m) => muted(count(m.position + 1)) },
     { label: 'Routing key', style: 'name', cell: (m) => m.routing_key },
     { label: 'Payload', style: 'preview', cell: (m) => [m.payload_encoding === 'base64' && badge('base64'), code(m.payload)] },
-    { label: 'State', cell: (m) => [badge(query.kind ? 'delayed' : m.state, m.state === 'ready' ? '' : 'info'), death(m) && badge(death(m), 'warn')] },
+    !source.isStream && { label: query.show === 'history' ? 'Left as' : 'State', cell: (m) => stateOf(m, Boolean(query.kind)) },
+    messages.some((m) => lastDeath(m).queue) && { label: 'Died in', cell: (m) => diedIn(lastDeath(m)) },
     { label: 'Size', style: 'number', cell: (m) => bytes(m.payload_bytes) },
-    { label: query.kind ? 'Due' : 'Arrived', cell: (m) => muted(time(query.kind ? m.due_at : m.arrived_at)) },
-    { label: '', style: 'tools', cell: (m) => rowButton('View', `message ${m.position + 1}`, () => viewMessage(query, m)) },
+    { label: inDueOrder ? 'Due' : 'Arrived', cell: (m) => muted(time(inDueOrder ? m.due_at : m.arrived_at)) },
+    { label: '', style: 'tools', cell: (m) => rowButton('View', `message ${m.position + 1}`, () => viewMessage(source, m, isEditable(m))) },
   ];
 }
 
-/** @param {MessagePage} page @param {View} view @returns {HTMLElement} */
-function toolbar({ total }, { query, state, update }) {
-  const restart = (changes) => (event) => {
-    event.preventDefault();
-    state.trail = [];
-    update({ cursor: '', offset: '', search: '', ...changes(event.target.elements[0].value) });
-  };
-  // "All" is not offered during a search, where it would seem to mean the matches.
-  const all = state.chosen.size === 0 && !query.search;
-  const action = (verb, act, style) => button(all ? `${verb} all` : verb, () => act(query, all ? { all } : { ids: [...state.chosen] }), style,
-    { 'data-key': verb, disabled: all ? total === 0 : state.chosen.size === 0 });
-  return h('div.toolbar', {},
-    h('form', { role: 'search', onsubmit: restart((search) => ({ search })) },
-      h('input', { type: 'search', 'aria-label': 'Search messages', placeholder: 'Search body, properties, key  ( / )', value: query.search }), h('button', {}, 'Search')),
-    h('form', { onsubmit: restart((position) => ({ offset: position - 1 })) },
-      h('input', { type: 'number', 'aria-label': 'Position', placeholder: 'Position', min: 1, required: true }), h('button', {}, 'Jump')),
-    h('div.actions', {},
-      state.chosen.size > 0 && muted(`${state.chosen.size} selected`),
-      action('Move', moveMessages), !query.kind && action('Return', returnMessages), action('Delete', deleteMessages, 'danger')));
-}
-
-/** @param {MessagePage} page @param {View} view @returns {HTMLElement} */
-function pager({ messages, total, scanned, next }, { query: { search, cursor = '', offset = '' }, state: { trail }, update }) {
+/** @param {Browsed} browsed @param {View} view @returns {HTMLElement} */
+function pager(browsed, { query: { search, since, cursor = '', offset = '' }, state: { trail }, update, redraw }) {
+  const { messages, total, scanned, next, searching, failure } = browsed;
   const first = messages[0]?.position ?? total;
-  const back = () => update(trail.pop() ?? { cursor: '', offset: search ? '' : Math.max(first - pageSize, 0) });
+  const back = () => update(trail.pop() ?? { cursor: '', offset: Number(offset) ? Math.max(first - pageSize, 0) : '' });
   const forward = () => {
     trail.push({ cursor, offset });
     return update({ cursor: next, offset: '' });
   };
+  const stop = () => {
+    Object.assign(browsed, { stopped: true, searching: false });
+    redraw();
+  };
   return h('div.pager', {},
-    muted(search ? `${count(messages.length)} found in ${count(scanned)} searched` : `${count(messages.length)} shown of ${count(total)}`),
+    h('span.meter', { role: 'status' },
+      searching && h('progress', { value: scanned, max: total, 'aria-label': 'Searched' }),
+      muted(search ? `${count(messages.length)} found in ${count(scanned)} searched, of ${count(total)}` : `${count(messages.length)} shown of ${count(total)}`),
+      failure && h('span.problem', {}, failure)),
+    searching && button('Stop', stop),
     button('Previous', back, '', { disabled: !cursor && !Number(offset) }),
-    button(search ? 'Search on' : 'Next', forward, '', { disabled: !next }));
+    button((search || since) && messages.length < pageSize ? 'Search on' : 'Next', forward, '', { disabled: !next || searching }));
+}
+
+/** @param {Browsed} browsed @param {Record<string, string>} query @returns {string} */
+function whyEmpty({ searching, next }, { search, since, show }) {
+  if (searching) return 'Searching…';
+  if (search || since) return next ? 'No message matches so far. The search has not reached the end.' : 'No message matches.';
+  return show === 'history' ? 'No history. The policy key keep-acked turns it on.' : 'No messages here.';
 }
 
 /** @type {import('../core/router.js').Page} */
@@ -94,14 +127,16 @@ export const messages = {
   section: ({ kind }) => (kind ? 'exchanges' : 'queues'),
   still: true,
   load,
-  render(page, view) {
-    const { vhost, name, kind, search } = view.query;
+  render(browsed, view) {
+    const { vhost, name, kind } = view.query;
     return [
       heading(kind ? 'Delayed messages' : 'Messages',
-        [`${plural(page.total, 'message')} in `, link(kind ? 'exchange' : 'queue', vhost, name), '. Looking consumes nothing.'], button('Refresh', refresh)),
-      h('section.card', {}, toolbar(page, view),
-        table(columns(page, view), page.messages, { key: (m) => m.id, empty: search ? 'No message matches.' : 'No messages here.' }),
-        pager(page, view)),
+        [`${plural(browsed.total, 'message')} of `, link(kind ? 'exchange' : 'queue', vhost, name), ` in virtual host ${vhost}. Looking consumes nothing.`],
+        button('Refresh', () => refresh()), actionsOnAll(browsed, view)),
+      tabs(browsed, view),
+      h('section.card', {}, searchBar(view), selectionBar(browsed, view),
+        table(columns(browsed, view), browsed.messages, { key: (m) => m.id, empty: whyEmpty(browsed, view.query) }),
+        pager(browsed, view)),
     ];
   },
 };

@@ -1,69 +1,76 @@
-// The cluster at a glance.
+// The cluster at a glance, beginning with what needs attention.
 import { get } from '../core/api.js';
 import { h } from '../core/dom.js';
-import { bytes, count, duration, plural } from '../core/format.js';
+import { bytes, count, duration, exitReason, plural } from '../core/format.js';
+import { href } from '../core/router.js';
 import { may } from '../core/session.js';
-import { recordTraffic, trafficCharts } from '../parts/traffic.js';
-import { badge, banner, card, heading, muted, status, tiles } from '../widgets/basics.js';
+import { attentionCard } from '../parts/attention.js';
+import { keptOfTotals, pastQuery, recordTraffic, trafficCharts } from '../parts/traffic.js';
+import { badge, banner, card, facts, heading, meter, muted, nodeLink, tiles } from '../widgets/basics.js';
 import { table } from '../widgets/table.js';
+import { nodeState } from './node.js';
 
 /** @typedef {{clustered: boolean, leader: string, majority: boolean, survives: number, warning?: string, members: object[]}} Cluster */
 
-/** @param {string} name @returns {Promise<string>} Why a health check fails, or "". */
-const failure = (name) => get(`health/checks/${name}`).then(() => '', (error) => (error.status === 503 ? error.message : Promise.reject(error)));
-
-/** @param {Cluster | false} cluster @param {{alarm: string, damage: string, down: string}} failures @returns {import('../core/dom.js').Content} */
-const alarms = (cluster, { alarm, damage, down }) => [
-  alarm && banner(`Publishers are blocked: ${alarm}.`, 'bad'),
-  damage && banner(`Storage: ${damage}.`, 'bad'),
-  down && banner(`Queues are down, and in no total: ${down}.`, 'bad'),
-  cluster && [
-    cluster.clustered && !cluster.majority && banner('This node does not reach a majority of the cluster.', 'bad'),
-    cluster.members.filter((m) => !m.running).map((m) => banner(`Node ${m.name} is down.`, 'bad')),
-    cluster.warning && banner(cluster.warning, 'warn'),
-  ],
-];
+/** @param {Cluster} cluster @returns {import('../core/dom.js').Content} */
+function resilience({ clustered, majority, survives }) {
+  if (!majority) return clustered && badge('no majority', 'bad');
+  return clustered && (survives > 0 ? badge(`the metadata survives ${plural(survives, 'failure')}`, 'good') : badge('the metadata survives no failure', 'warn'));
+}
 
 /** @param {Cluster} cluster @param {object[]} nodes @returns {HTMLElement} */
 function nodesCard(cluster, nodes) {
-  const memory = (n) => n.mem_limit > 0 && h('span.meter', {},
-    h('progress', { value: n.mem_used, max: n.mem_limit, 'aria-label': `Memory of ${n.name}` }), bytes(n.mem_used), muted(`of ${bytes(n.mem_limit)}`));
-  const state = (n) => (n.running ? status(n.alarm || 'Running', n.alarm ? 'bad' : 'good') : status('Down', 'bad'));
+  const ifRunning = (cell) => (n) => (n.running ? cell(n) : muted('unknown'));
   const columns = [
-    { label: 'Node', style: 'name', cell: (n) => [h('strong', {}, n.name), n.zone && muted(` ${n.zone}`)] },
-    { label: 'State', cell: state },
+    { label: 'Node', style: 'name', cell: (n) => [nodeLink(n.name), n.zone && muted(` ${n.zone}`)] },
+    { label: 'State', cell: nodeState },
     { label: 'Type', cell: (n) => [badge(n.type), cluster.clustered && n.name === cluster.leader && badge('leader', 'info')] },
-    { label: 'Memory', cell: memory },
-    { label: 'Free disk', style: 'number', cell: (n) => bytes(n.disk_free) },
-    { label: 'Queues', style: 'number', cell: (n) => count(n.queues) },
-    { label: 'Uptime', style: 'number', cell: (n) => duration(n.uptime / 1000) },
+    { label: 'Memory', cell: ifRunning((n) => meter(`Memory of ${n.name}`, n.mem_used, n.mem_limit, bytes)) },
+    { label: 'Free disk', style: 'number', cell: ifRunning((n) => bytes(n.disk_free)) },
+    { label: 'Connections', style: 'number', cell: ifRunning((n) => count(n.sockets_used)) },
+    { label: 'Uptime', style: 'number', cell: ifRunning((n) => duration(n.uptime / 1000)) },
   ];
-  const rows = cluster.members.map((member) => ({ ...nodes.find((n) => n.name === member.name), ...member }));
-  return card('Nodes', table(columns, rows, { key: (n) => n.name, empty: 'No nodes.' }),
-    cluster.clustered && badge(`survives ${plural(cluster.survives, 'failure')}`, cluster.survives > 0 ? 'good' : 'warn'));
+  const rows = cluster.members.map((member) => ({ ...member, ...nodes.find((n) => n.name === member.name) }));
+  return card('Nodes', table(columns, rows, { key: (n) => n.name, empty: 'No nodes.' }), resilience(cluster));
 }
+
+/** A total that lacks what is out of reach is only a least value. @param {object} summary @param {import('../parts/attention.js').Concern[]} concerns @returns {HTMLElement} */
+function totals({ object_totals: objects, queue_totals: depth }, concerns) {
+  const lacks = (kind) => concerns.some((concern) => concern.kind === kind);
+  const total = (n, page, isPartial) => h('a', { href: href(page) }, isPartial && muted('at least '), count(n));
+  return tiles({
+    Messages: total(depth.messages, 'queues', lacks('down')),
+    Queues: total(objects.queues, 'queues'),
+    Exchanges: total(objects.exchanges, 'exchanges'),
+    Connections: total(objects.connections, 'connections', lacks('node_down')),
+    Channels: total(objects.channels, 'channels', lacks('node_down')),
+    Consumers: total(objects.consumers, 'channels', lacks('down')),
+  });
+}
+
+/** @param {Record<string, number>} dropped @returns {import('../core/dom.js').Content} */
+const droppedCard = (dropped) => Object.keys(dropped).length > 0 &&
+  card('Dropped since the nodes started', facts(Object.fromEntries(Object.entries(dropped).map(([reason, n]) => [exitReason(reason), count(n)]))));
 
 /** @type {import('../core/router.js').Page} */
 export const overview = {
   title: 'Overview',
   icon: 'M3 12h4l3-8 4 16 3-8h4',
-  async load() {
+  showsOutages: true,
+  async load(view) {
     const monitors = may('monitoring');
-    const [summary, cluster, nodes, alarm, damage, down] = await Promise.all([
-      get('overview'), monitors && get('cluster'), monitors && get('nodes'), failure('alarms'), failure('storage'), failure('queues')]);
-    return { summary, cluster, nodes, failures: { alarm, damage, down }, traffic: recordTraffic('cluster', summary.queue_totals ?? {}, summary) };
+    const [summary, concerns, cluster, nodes] = await Promise.all([
+      get('overview', pastQuery(view, keptOfTotals)), get('attention'), monitors && get('cluster'), monitors && get('nodes')]);
+    return { summary, concerns, cluster, nodes, traffic: recordTraffic('cluster', summary.queue_totals, summary, view, keptOfTotals) };
   },
-  render({ summary, cluster, nodes, failures, traffic }) {
-    const totals = summary.object_totals ?? {};
-    return [
-      heading('Overview', [summary.cluster_name !== summary.node && summary.cluster_name, `Warren ${summary.product_version}`, `seen from ${summary.node}`].filter(Boolean).join(' · ')),
-      alarms(cluster, failures),
-      tiles({
-        Messages: count(summary.queue_totals?.messages), Queues: count(totals.queues), Exchanges: count(totals.exchanges),
-        Connections: count(totals.connections), Channels: count(totals.channels), Consumers: count(totals.consumers),
-      }),
-      trafficCharts(traffic),
-      cluster && nodesCard(cluster, nodes),
-    ];
-  },
+  render: ({ summary, concerns, cluster, nodes, traffic }, view) => [
+    heading('Overview', [summary.cluster_name !== summary.node && summary.cluster_name, `Warren ${summary.product_version}`, `seen from ${summary.node}`].filter(Boolean).join(' · ')),
+    cluster?.clustered && !cluster.majority && banner([h('strong', {}, 'No majority:'), `${cluster.warning}.`], 'bad'),
+    attentionCard(concerns),
+    totals(summary, concerns),
+    concerns.some(({ kind }) => kind === 'node_down' || kind === 'down') && h('p.muted', {}, 'The charts leave out what is down, in the past too.'),
+    trafficCharts(traffic, view),
+    cluster && nodesCard(cluster, nodes),
+    droppedCard(summary.messages_dropped),
+  ],
 };

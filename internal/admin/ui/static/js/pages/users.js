@@ -1,72 +1,73 @@
 // Users and their permissions.
-import { get, path, send, vhostNames } from '../core/api.js';
-import { plural } from '../core/format.js';
+import { get, only, path, read, send } from '../core/api.js';
+import { h } from '../core/dom.js';
+import { count, plural } from '../core/format.js';
 import { remember, session } from '../core/session.js';
-import { badge, button, card, code, heading, muted, rowButton } from '../widgets/basics.js';
+import { describeLimits, editLimits } from '../parts/limits.js';
+import { permissionsCard, topicPermissions, vhostPermissions } from '../parts/permissions.js';
+import { badge, button, card, heading, muted, rowButton } from '../widgets/basics.js';
 import { confirmRemoval, formDialog } from '../widgets/dialog.js';
-import { field, row, select } from '../widgets/fields.js';
+import { checkbox, field, group } from '../widgets/fields.js';
 import { table } from '../widgets/table.js';
 
-/** @typedef {{name: string, tags: string[], password_hash: string, hashing_algorithm: string}} User */
-/** @typedef {{user: string, vhost: string, configure: string, write: string, read: string}} Permission */
+/** @typedef {{name: string, tags: string[], password_hash: string, hashing_algorithm: string, limits: object}} User */
 
-const rights = ['Configure', 'Write', 'Read'];
+const knownTags = ['management', 'policymaker', 'monitoring', 'administrator', 'impersonator'];
 
-/** @param {User} [user] The one to change. @returns {void} */
-function editUser(user) {
+/** @param {string} [name] That of the user to change. @returns {Promise<void>} */
+async function editUser(name) {
+  const { value: present, version } = name ? await read(path`users/${name}`) : {};
+  const tags = [...new Set([...knownTags, ...present?.tags ?? []])];
   formDialog({
-    title: user ? 'Edit user' : 'Add user', action: 'Save',
+    title: present ? 'Edit user' : 'Add user', action: 'Save',
     content: [
-      field('Name', 'name', { value: user?.name, readonly: Boolean(user), required: true }),
-      field('Password', 'password', { type: 'password', autocomplete: 'new-password', required: !user, placeholder: user && 'Empty keeps the present one' }),
-      field('Tags, with commas between', 'tags', { value: user?.tags.join(', '), placeholder: 'management, policymaker, monitoring, administrator' }),
+      field('Name', 'name', { value: name, readonly: Boolean(present), required: true }),
+      field('Password', 'password', { type: 'password', autocomplete: 'new-password', required: !present, placeholder: present && 'Empty keeps the present one' }),
+      group('Tags', h('div.checks', {}, tags.map((tag, index) => checkbox(tag, `tag${index}`, present?.tags.includes(tag))))),
     ],
-    submit: async ({ name, password, tags }) => {
-      const secret = password ? { password } : { password_hash: user.password_hash, hashing_algorithm: user.hashing_algorithm };
-      await send('PUT', path`users/${name}`, { ...secret, tags: tags.split(',').map((tag) => tag.trim()).filter(Boolean) });
-      if (password && name === session.user.name) remember(name, password);
-      return `Saved ${name}.`;
+    submit: async (values) => {
+      const secret = values.password ? { password: values.password } : { password_hash: present.password_hash, hashing_algorithm: present.hashing_algorithm };
+      await send('PUT', path`users/${name ?? values.name}`, { ...secret, tags: tags.filter((_, index) => values[`tag${index}`]) }, only(version));
+      if (values.password && name === session.user.name) remember(name, values.password);
+      return `Saved ${values.name}.`;
     },
   });
 }
 
-/** @param {string[]} names The users to choose from. @param {Permission} [present] @returns {Promise<void>} */
-async function editPermission(names, present) {
-  formDialog({
-    title: 'Set permissions', action: 'Save',
-    content: [
-      row(select('User', 'user', names), select('Virtual host', 'vhost', present ? [present.vhost] : await vhostNames())),
-      rights.map((right) => field(`${right} (a regular expression)`, right.toLowerCase(), { value: present?.[right.toLowerCase()] ?? '.*' })),
-    ],
-    submit: async ({ user, vhost, ...patterns }) => {
-      await send('PUT', path`permissions/${vhost}/${user}`, patterns);
-      return `Saved the permissions of ${user} in ${vhost}.`;
+/** @param {string} name @returns {Promise<void>} */
+async function deleteUser(name) {
+  const route = path`users/${name}`;
+  const [{ version }, connections, permissions, shovels, upstreams] = await Promise.all([
+    read(route), get(path`connections/username/${name}`, { columns: 'name' }), get(`${route}/permissions`),
+    get('link-definitions/shovel'), get('link-definitions/federation-upstream')]);
+  const listed = (links) => {
+    const own = links.filter((l) => l.user === name);
+    return own.length > 0 && `${count(own.length)}: ${own.slice(0, 12).map((l) => `${l.name} in ${l.vhost}`).join(', ')}`;
+  };
+  confirmRemoval({
+    subject: `user ${name}`, route, version,
+    hits: {
+      'Connections that close': count(connections.length), 'Permissions that go': count(permissions.length),
+      'Shovels that stop': listed(shovels), 'Upstreams whose links stop': listed(upstreams),
     },
+    warning: 'A link runs with the permissions of the user who set it, and stops until another sets it again.',
   });
 }
-
-/** @param {User} user @returns {void} */
-const deleteUser = ({ name }) => confirmRemoval({ subject: `user ${name}`, warning: "The user's connections are closed.", route: path`users/${name}` });
-
-/** @param {Permission} permission @returns {void} */
-const revoke = ({ user, vhost }) => confirmRemoval({
-  action: 'Revoke', subject: `the access of ${user} to ${vhost}`, warning: 'The user can no longer connect to it.', route: path`permissions/${vhost}/${user}`,
-});
 
 /** @type {import('../widgets/table.js').Column[]} */
-const userColumns = [
+const columns = [
   { label: 'Name', style: 'name', cell: (u) => u.name },
-  { label: 'Tags', cell: (u) => u.tags.map((tag) => badge(tag, tag === 'administrator' ? 'info' : '')) },
+  { label: 'Tags', style: 'name', cell: (u) => u.tags.map((tag) => badge(tag, tag === 'administrator' ? 'info' : '')) },
   { label: 'Password', cell: (u) => muted(u.password_hash ? 'set' : 'none') },
-  { label: '', style: 'tools', cell: (u) => [rowButton('Edit', u.name, () => editUser(u)), rowButton('Delete', u.name, () => deleteUser(u))] },
-];
-
-/** @type {import('../widgets/table.js').Column[]} */
-const permissionColumns = [
-  { label: 'User', style: 'name', cell: (p) => p.user },
-  { label: 'Vhost', style: 'name', cell: (p) => p.vhost },
-  ...rights.map((label) => ({ label, style: 'name', cell: (p) => (p[label.toLowerCase()] ? code(p[label.toLowerCase()]) : muted('nothing')) })),
-  { label: '', style: 'tools', cell: (p) => [rowButton('Edit', `${p.user} in ${p.vhost}`, () => editPermission([p.user], p)), rowButton('Revoke', `${p.user} in ${p.vhost}`, () => revoke(p))] },
+  { label: 'Limits', cell: (u) => describeLimits(u.limits) },
+  {
+    label: '', style: 'tools',
+    cell: (u) => [
+      rowButton('Edit', u.name, () => editUser(u.name)),
+      rowButton('Limits', `of ${u.name}`, () => editLimits(u.name, path`user-limits/${u.name}`, ['connections', 'channels'], u.limits)),
+      rowButton('Delete', u.name, () => deleteUser(u.name)),
+    ],
+  },
 ];
 
 /** @type {import('../core/router.js').Page} */
@@ -74,11 +75,11 @@ export const users = {
   title: 'Users',
   tag: 'administrator',
   icon: 'M8 8a4 4 0 1 0 8 0 4 4 0 0 0-8 0M4 21c0-4 4-6 8-6s8 2 8 6',
-  load: () => Promise.all([get('users'), get('permissions')]),
-  render: ([accounts, permissions]) => [
+  load: () => Promise.all([get('users'), get('permissions'), get('topic-permissions')]),
+  render: ([accounts, inVHosts, onTopics]) => [
     heading('Users', plural(accounts.length, 'user'), button('Add user', () => editUser(), 'primary')),
-    card('Accounts', table(userColumns, accounts, { key: (u) => u.name, empty: 'No users.' })),
-    card('Permissions', table(permissionColumns, permissions, { key: (p) => [p.user, p.vhost], empty: 'No permissions.' }),
-      button('Set permissions', () => editPermission(accounts.map((u) => u.name)))),
+    card('Accounts', table(columns, accounts, { key: (u) => u.name, empty: 'No users.' })),
+    permissionsCard(vhostPermissions, inVHosts, accounts.map((u) => u.name)),
+    permissionsCard(topicPermissions, onTopics, accounts.map((u) => u.name)),
   ],
 };

@@ -1,36 +1,42 @@
 // One stored message, in full.
-import { get, path } from '../core/api.js';
+import { path, read } from '../core/api.js';
 import { h } from '../core/dom.js';
-import { bytes, count, json, time } from '../core/format.js';
-import { button, code, facts } from '../widgets/basics.js';
+import { bytes, count, exitReason, json, time } from '../core/format.js';
+import { badge, button, code, download, facts } from '../widgets/basics.js';
 import { showDialog } from '../widgets/dialog.js';
+import { typeLabel } from './headers.js';
 import { republishMessage } from './message-actions.js';
 
 /**
- * @typedef {{id: string, position: number, state: string, exchange: string, routing_key: string, delivery_count: number,
- *   arrived_at: number, due_at?: number, properties: object, payload: string, payload_encoding: string, payload_bytes: number}} Message
+ * @typedef {{id: string, position: number, state: string, exchange: string, routing_key: string, delivery_count: number, arrived_at: number, due_at?: number,
+ *   left_as?: string, left_at?: number, properties: object, header_types?: Record<string, string>, payload: string, payload_encoding: string, payload_bytes: number}} Message
  */
 
 /** More text than this makes a browser crawl. */
 const mostCharacters = 1 << 20;
 
 /** @param {Message} message @returns {void} */
-function download({ id, payload, payload_encoding: encoding }) {
+function save({ id, payload, payload_encoding: encoding }) {
   const content = encoding === 'base64' ? Uint8Array.from(atob(payload), (c) => c.charCodeAt(0)) : payload;
-  const url = URL.createObjectURL(new Blob([content], { type: 'application/octet-stream' }));
-  h('a', { href: url, download: `message-${id}.bin` }).click();
-  URL.revokeObjectURL(url);
+  download(`message-${id}.bin`, new Blob([content], { type: 'application/octet-stream' }));
 }
 
-/** @param {import('./message-actions.js').Source} source @param {Message} listed Its row in a page. @returns {Promise<void>} */
-export async function viewMessage(source, { id, position }) {
-  /** @type {Message} */
-  const message = await get(path`messages/${source.vhost}/${source.name}`, { id, kind: source.kind });
+/** @param {Message} message @returns {import('../core/dom.js').Content} */
+function propertiesOf({ properties: { headers = {}, ...others }, header_types: types }) {
+  const shown = (value) => (typeof value === 'string' ? value : JSON.stringify(value));
+  const typed = Object.entries(headers).map(([name, value]) => [name, [badge(typeLabel(types[name])), code(shown(value))]]);
+  return [
+    typed.length > 0 && [h('h3', {}, 'Headers'), facts(Object.fromEntries(typed))],
+    h('h3', {}, 'Properties'),
+    h('pre', { tabindex: 0 }, json(others)),
+  ];
+}
+
+/** @param {import('./message-actions.js').Source} source @param {Message} listed Its row in a page. @param {boolean} editable @returns {Promise<void>} */
+export async function viewMessage(source, { id, position, state }, editable) {
+  const { value: message, version } = await read(path`messages/${source.vhost}/${source.name}`, { id, kind: source.kind, history: state === 'history' || undefined });
+  if (version !== source.version) throw new Error('The queue has been deleted and declared again. Refresh the page.');
   const whole = message.payload.length <= mostCharacters;
-  const edit = () => {
-    dialog.close();
-    republishMessage(source, message);
-  };
   const dialog = showDialog(`Message ${count(position + 1)}`, [
     facts({
       ID: code(id),
@@ -40,14 +46,14 @@ export async function viewMessage(source, { id, position }) {
       Deliveries: count(message.delivery_count),
       Arrived: time(message.arrived_at),
       Due: message.due_at > 0 && time(message.due_at),
+      Left: message.left_as && `${exitReason(message.left_as)}, by ${time(message.left_at)}`,
     }),
     h('h3', {}, `Payload, ${bytes(message.payload_bytes)}`, message.payload_encoding === 'base64' && ', as base64', !whole && ' (its start)'),
     h('pre', { tabindex: 0 }, message.payload.slice(0, mostCharacters)),
-    h('h3', {}, 'Properties'),
-    h('pre', { tabindex: 0 }, json(message.properties)),
+    propertiesOf(message),
     h('footer', {},
-      button('Download', () => download(message)),
-      whole && button('Edit and republish', edit),
+      button('Download', () => save(message)),
+      whole && editable && button('Edit and republish', () => republishMessage(source, message)),
       button('Close', () => dialog.close(), 'primary', { autofocus: true })),
   ], 'wide');
 }

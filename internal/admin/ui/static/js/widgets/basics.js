@@ -1,14 +1,24 @@
 // The small pieces that pages are made of.
 import { h } from '../core/dom.js';
 import { href } from '../core/router.js';
+import { may } from '../core/session.js';
 import { toast } from './toast.js';
 
 /** @typedef {import('../core/dom.js').Content} Content */
 /** @typedef {'' | 'good' | 'warn' | 'bad' | 'info'} Tone */
 
-/** A failure of the action is shown. @param {string} label @param {() => unknown} act @param {string} style @param {import('../core/dom.js').Attributes} attributes @returns {HTMLElement} */
+/** The buttons whose actions are under way. @type {WeakSet<Element>} */
+const busy = new WeakSet();
+
+/** A failure of the action is shown, and a click while it is under way is ignored. @param {string} label @param {() => unknown} act @param {string} style @param {import('../core/dom.js').Attributes} attributes @returns {HTMLElement} */
 export function button(label, act, style = '', attributes = {}) {
-  const onclick = () => Promise.resolve().then(act).catch((error) => toast(error.message, 'bad'));
+  /** @param {MouseEvent} event @returns {Promise<void>} */
+  const onclick = async ({ currentTarget: pressed }) => {
+    if (busy.has(pressed)) return;
+    busy.add(pressed);
+    await Promise.resolve().then(act).catch((error) => toast(error.message, 'bad'));
+    busy.delete(pressed);
+  };
   return h(`button.${style}`, { type: 'button', 'data-key': label, onclick, ...attributes }, label);
 }
 
@@ -33,6 +43,26 @@ export const banner = (text, tone) => h(`p.banner.${tone}`, { role: 'alert' }, t
 /** @param {'queue' | 'exchange'} page @param {string} vhost @param {string} name @returns {HTMLElement} */
 export const link = (page, vhost, name) => h('a', { href: href(page, { vhost, name: name || 'amq.default' }) }, name || '(default exchange)');
 
+/** @param {'connection' | 'channel'} page @param {string} name @param {Content} text @returns {HTMLElement} */
+export const clientLink = (page, name, text = name) => h('a', { href: href(page, { name }) }, text);
+
+/** @param {string} name @returns {Content} */
+export const nodeLink = (name) => (name && may('monitoring') ? h('a', { href: href('node', { name }) }, name) : name);
+
+/** @param {Content} first @param {Content} second @returns {HTMLElement} */
+export const twoLines = (first, second) => h('div', {}, h('div', {}, first), second && h('div.muted', {}, second));
+
+/** @param {string} label @param {number} used @param {number} limit @param {(n: number) => string} format @returns {Content} */
+export const meter = (label, used, limit, format) =>
+  h('span.meter', {}, limit > 0 && h('progress', { value: used, max: limit, 'aria-label': label }), format(used), limit > 0 && muted(`of ${format(limit)}`));
+
+/** Has the browser save a file. @param {string} name @param {Blob} content @returns {void} */
+export function download(name, content) {
+  const url = URL.createObjectURL(content);
+  h('a', { href: url, download: name }).click();
+  URL.revokeObjectURL(url);
+}
+
 /** @param {string} title @param {Content} subtitle @param {...Content} actions @returns {HTMLElement} */
 export const heading = (title, subtitle, ...actions) =>
   h('header.heading', {}, h('div', {}, h('h1', {}, title), h('p.subtitle', {}, subtitle)), h('div.actions', {}, actions));
@@ -41,9 +71,9 @@ export const heading = (title, subtitle, ...actions) =>
 export const card = (title, content, ...actions) =>
   h('section.card', { 'data-key': title }, h('header', {}, h('h2', {}, title), h('div.actions', {}, actions)), content);
 
-/** @param {Record<string, string>} figures By label. @returns {HTMLElement} */
+/** @param {Record<string, Content>} figures By label. Empty ones are left out. @returns {HTMLElement} */
 export const tiles = (figures) =>
-  h('dl.tiles', {}, Object.entries(figures).map(([label, figure]) => h('div.card', {}, h('dt', {}, label), h('dd', {}, figure))));
+  h('dl.tiles', {}, Object.entries(figures).map(([label, figure]) => figure && h('div.card', {}, h('dt', {}, label), h('dd', {}, figure))));
 
 /** @param {Record<string, Content>} values By label. Empty ones are left out. @returns {HTMLElement} */
 export const facts = (values) =>

@@ -1,25 +1,44 @@
-// Line charts of figures that the page has seen. The server keeps no history.
+// Line charts. A stretch of which nothing is known stays empty.
+import { nodeTime } from '../core/api.js';
 import { h, svg } from '../core/dom.js';
 import { compact, duration } from '../core/format.js';
 import { card } from './basics.js';
 
 /** @typedef {{at: number, values: Record<string, number>}} Sample */
+/** @typedef {Sample[][]} Stretches Runs of samples, oldest first. No line joins one run to the next. */
 
 const keptMillis = 10 * 60_000;
 const shortestMillis = 20_000;
+/** Samples that are further apart than this were not taken by one visit. */
+const gapMillis = 5000;
 const side = 100;
 
-/** @type {Map<string, Sample[]>} */
-const histories = new Map();
+/** @type {Map<string, Stretches>} */
+const seen = new Map();
 
-/** Adds a sample, and returns the history. @param {string} subject @param {Record<string, number>} values By series. @returns {Sample[]} */
+/** Adds a sample to what this tab has seen of a subject, and returns that. @param {string} subject @param {Record<string, number>} values By series. @returns {Stretches} */
 export function record(subject, values) {
-  const at = Date.now();
-  histories.set(subject, [...histories.get(subject) ?? [], { at, values }].filter((sample) => at - sample.at <= keptMillis));
-  for (const [other, samples] of histories) {
-    if (at - samples.at(-1).at > keptMillis) histories.delete(other);
+  const at = nodeTime();
+  const stretches = (seen.get(subject) ?? []).map((run) => run.filter((sample) => at - sample.at <= keptMillis)).filter((run) => run.length > 0);
+  if (stretches.length === 0 || at - stretches.at(-1).at(-1).at > gapMillis) stretches.push([]);
+  stretches.at(-1).push({ at, values });
+  seen.set(subject, stretches);
+  for (const [other, runs] of seen) {
+    if (at - runs.at(-1).at(-1).at > keptMillis) seen.delete(other);
   }
-  return histories.get(subject);
+  return stretches;
+}
+
+/** Fills the gaps in what the tab has seen with the node's coarser history. @param {Stretches} stretches @param {Sample[]} past @param {number} since @param {number} stepMillis The history's. @returns {Stretches} */
+export function withPast(stretches, past, since, stepMillis) {
+  const wasSeen = ({ at }) => stretches.some((run) => run[0].at <= at && at <= run.at(-1).at);
+  const all = [...past.filter((sample) => !wasSeen(sample)), ...stretches.flat()];
+  const joined = [];
+  for (const sample of all.filter(({ at }) => at >= since).toSorted((a, b) => a.at - b.at)) {
+    if (joined.length === 0 || sample.at - joined.at(-1).at(-1).at > stepMillis + gapMillis) joined.push([]);
+    joined.at(-1).push(sample);
+  }
+  return joined;
 }
 
 /** The least top of an axis that holds peak in four round steps. @param {number} peak @returns {number} */
@@ -31,16 +50,17 @@ function axisTop(peak) {
 
 /** @param {number[][]} points @param {number} index @returns {SVGElement} */
 const line = (points, index) => svg('g', { class: `series${index}` },
-  index === 0 && svg('polygon', { points: [[points[0][0], side], ...points, [side, side]].join(' ') }),
-  svg('polyline', { points: [...points, points.at(-1)].join(' ') }));
+  index === 0 && svg('polygon', { points: [[points[0][0], side], ...points, [points.at(-1)[0], side]].join(' ') }),
+  svg('polyline', { class: points.length === 1 && 'alone', points: [...points, points.at(-1)].join(' ') }));
 
-/** @param {string} title @param {Sample[]} samples @param {(n: number) => string} format @returns {HTMLElement} */
-export function chart(title, samples, format) {
+/** @param {string} title @param {Stretches} stretches @param {(n: number) => string} format @param {import('../core/dom.js').Content} [tools] @returns {HTMLElement} */
+export function chart(title, stretches, format, tools) {
+  const samples = stretches.flat();
   const latest = samples.at(-1);
   const names = Object.keys(latest.values);
   const span = Math.max(latest.at - samples[0].at, shortestMillis);
   const top = axisTop(Math.max(...samples.flatMap((sample) => Object.values(sample.values))));
-  const points = (name) => samples.map(({ at, values }) => [side * (1 - (latest.at - at) / span), side * (1 - values[name] / top)]);
+  const points = (run, name) => run.map(({ at, values }) => [side * (1 - (latest.at - at) / span), side * (1 - values[name] / top)]);
   const levels = [0, 1, 2, 3, 4].map((step) => step / 4);
   return card(title, [
     h('dl.legend', {}, names.map((name, index) => h(`div.series${index}`, {}, h('dt', {}, name), h('dd', {}, format(latest.values[name]))))),
@@ -48,7 +68,7 @@ export function chart(title, samples, format) {
       h('div.levels', {}, levels.map((level) => h('span', {}, compact(top * (1 - level))))),
       svg('svg', { viewBox: `0 0 ${side} ${side}`, preserveAspectRatio: 'none' },
         levels.map((level) => svg('line', { x2: side, y1: side * level, y2: side * level })),
-        names.map((name, index) => line(points(name), index))),
+        names.map((name, index) => stretches.map((run) => line(points(run, name), index)))),
       h('div.times', {}, [1, 0.5].map((share) => h('span', {}, `${duration(span * share / 1000)} ago`)), h('span', {}, 'now'))),
-  ]);
+  ], tools);
 }

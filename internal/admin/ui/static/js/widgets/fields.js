@@ -1,5 +1,6 @@
 // Labelled form controls.
 import { h } from '../core/dom.js';
+import { rowButton } from './basics.js';
 
 /** @typedef {import('../core/dom.js').Attributes} Attributes */
 /** @typedef {string | [value: string, label: string]} Choice */
@@ -7,7 +8,7 @@ import { h } from '../core/dom.js';
 /** @param {string} label @param {HTMLElement} control @returns {HTMLElement} */
 const labelled = (label, control) => h('label.field', {}, h('span', {}, label), control);
 
-/** @param {string} label @param {string} name @param {Attributes} attributes @returns {HTMLElement} */
+/** The attribute data-blame is the key by which the API's refusals name it. @param {string} label @param {string} name @param {Attributes} attributes @returns {HTMLElement} */
 export const field = (label, name, attributes = {}) =>
   labelled(label, h('input', { name, autocomplete: 'off', spellcheck: 'false', ...attributes }));
 
@@ -30,14 +31,20 @@ export const checkbox = (label, name, checked = false) => h('label.check', {}, h
 /** @param {...import('../core/dom.js').Content} fields @returns {HTMLElement} */
 export const row = (...fields) => h('div.row', {}, fields);
 
-/** Reads a field that holds a JSON object, or nothing. @param {string} label @param {string} text @returns {object} */
-export function parseObject(label, text) {
-  let value;
-  try {
-    value = JSON.parse(text.trim() || '{}');
-  } catch (error) {
-    throw new Error(`${label}: ${error.message}`);
-  }
-  if (typeof value !== 'object' || value === null || Array.isArray(value)) throw new Error(`${label}: expected a JSON object, in braces.`);
-  return value;
+/** @param {string} legend @param {...import('../core/dom.js').Content} fields @returns {HTMLElement} */
+export const group = (legend, ...fields) => h('fieldset', {}, h('legend', {}, legend), fields);
+
+/** @param {import('../core/dom.js').Content} text @returns {HTMLElement} */
+export const hint = (text) => h('p.muted', {}, text);
+
+/** A row that its own button takes out of a form. @param {string} subject @param {...import('../core/dom.js').Content} fields @returns {HTMLElement} */
+export function removableRow(subject, ...fields) {
+  const remove = () => {
+    const form = element.closest('form');
+    element.parentElement.parentElement.querySelector('.adder button').focus();
+    element.remove();
+    form.dispatchEvent(new Event('input'));
+  };
+  const element = row(fields, rowButton('Remove', subject, remove));
+  return element;
 }
