@@ -29,6 +29,7 @@ func TestHeadersComeBackFromJSONAsTheyWere(t *testing.T) {
 
 func TestAHeaderMustFitItsType(t *testing.T) {
 	a := newAPI(t, broker.Options{})
+	a.furnish("/", "")
 	for headers, status := range map[string]int{
 		`255}}, "header_types": {"h": "unsignedbyte"`: http.StatusOK, `256}}, "header_types": {"h": "unsignedbyte"`: http.StatusBadRequest,
 		`-128}}, "header_types": {"h": "byte"`: http.StatusOK, `-1}}, "header_types": {"h": "timestamp"`: http.StatusBadRequest,
@@ -36,6 +37,6 @@ func TestAHeaderMustFitItsType(t *testing.T) {
 		`1}}, "header_types": {"h": "table"`: http.StatusBadRequest, `1}}, "header_types": {"h": "nonsense"`: http.StatusBadRequest,
 	} {
 		body := `{"routing_key": "", "payload": "", "payload_encoding": "string", "properties": {"headers": {"h": ` + headers + `}}`
-		a.expect(request("guest", "POST exchanges/%2F/amq.direct/publish", body), status, "")
+		a.expect(request("administrator", "POST exchanges/%2F/amq.direct/publish", body), status, "")
 	}
 }

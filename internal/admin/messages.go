@@ -92,11 +92,11 @@ func inspectMessages(c *call, inspection broker.Inspection) (broker.Findings, er
 	if err != nil {
 		return broker.Findings{}, err
 	}
-	inspection.Precondition = func(holder meta.Entity) error {
+	precondition := func(holder meta.Entity) error {
 		c.response.writer.Header().Set("ETag", versionOf(holder))
 		return c.checkVersion(holder)
 	}
-	return c.broker.Inspector.InspectAs(c.rights.principal, key, inspection)
+	return c.broker.Inspector.InspectAs(c.rights.principal, key, inspection, precondition)
 }
 
 func parseMessageID(text string) (segment.MessageID, error) {

@@ -83,7 +83,7 @@ func TestExchangesAndBindings(t *testing.T) {
 		step{"PUT exchanges/%2F/x", `{"type": "fanout"}`, 400, "inequivalent arg 'type'"},
 		step{"PUT exchanges/%2F/y", `{"type": "odd"}`, 400, "exchange type 'odd'"},
 		step{"PUT exchanges/%2F/y", ``, 201, ""},
-		step{"GET exchanges/%2F/y", ``, 200, `{"name":"y","vhost":"/","type":"direct","durable":false,"auto_delete":false,"internal":false,"arguments":{}}`},
+		step{"GET exchanges/%2F/y", ``, 200, `{"name":"y","vhost":"/","type":"direct","durable":false,"auto_delete":false,"internal":false,"arguments":{},"may"`},
 		step{"GET exchanges/%2F/amq.default", ``, 200, `{"name":"","vhost":"/","type":"direct","durable":true`},
 		step{"PUT exchanges/%2F/amq.default", ``, 401, "Access refused."},
 		step{"DELETE exchanges/%2F/amq.default", ``, 401, "Access refused."},

@@ -56,8 +56,6 @@ type Inspection struct {
 	// User is who the action is for. Voucher has their rights, unless they are a stored user's.
 	User    string
 	Voucher *auth.Voucher
-	// Precondition, if set, may refuse the declaration of the very queue that the call is about to go to.
-	Precondition func(meta.Entity) error `cbor:"-"`
 }
 
 // Findings answer an Inspection.
@@ -82,11 +80,12 @@ type Inspector struct {
 
 // Inspect makes a call for the broker's own work. Its error is an *Error.
 func (in *Inspector) Inspect(key meta.Key, call Inspection) (Findings, error) {
-	return in.InspectAs(nil, key, call)
+	return in.InspectAs(nil, key, call, nil)
 }
 
 // InspectAs is Inspect with a principal's permissions, unless that is nil.
-func (in *Inspector) InspectAs(p *auth.Principal, key meta.Key, call Inspection) (Findings, error) {
+// A precondition, if there is one, may refuse the declaration of the very queue that the call is about to go to.
+func (in *Inspector) InspectAs(p *auth.Principal, key meta.Key, call Inspection, precondition func(meta.Entity) error) (Findings, error) {
 	q, err := in.tables.messagesOf(key)
 	if err == nil && p != nil {
 		call.User = p.Name
@@ -95,8 +94,8 @@ func (in *Inspector) InspectAs(p *auth.Principal, key meta.Key, call Inspection)
 	if err == nil && p != nil && !p.IsStored() {
 		call.Voucher, err = in.vouch(access{p, q.vhost}, &call.Action)
 	}
-	if err == nil && call.Precondition != nil {
-		err = call.Precondition(q.entity())
+	if err == nil && precondition != nil {
+		err = precondition(q.entity())
 	}
 	if err == nil {
 		err = call.checkFor(q)
