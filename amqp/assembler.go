@@ -8,13 +8,14 @@ import (
 	"github.com/warrenmq/warren/internal/body"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/message"
+	"github.com/warrenmq/warren/internal/socket"
 )
 
 // assembler puts a published message together from its method, its header and its
 // body frames. The message points into the read buffer, unless it has to outlast that.
 type assembler struct {
 	maxBodyBytes int64
-	budget       *byteBudget
+	budget       *socket.Budget
 	broker       *broker.Broker
 
 	// awaiting is the type of the next frame, or zero between messages.
@@ -138,7 +139,7 @@ func (a *assembler) addToLarge(part []byte) error {
 }
 
 func (a *assembler) charge(bytes int64) error {
-	err := a.budget.take(bytes)
+	err := a.budget.Take(bytes)
 	if err == nil {
 		a.charged += bytes
 	}
@@ -146,7 +147,7 @@ func (a *assembler) charge(bytes int64) error {
 }
 
 func (a *assembler) refund() {
-	a.budget.giveBack(a.charged)
+	a.budget.GiveBack(a.charged)
 	a.charged = 0
 }
 

@@ -35,19 +35,19 @@ type channel struct {
 }
 
 func newChannel(c *connection, number uint16) *channel {
-	options, toBroker := &c.server.options, c.session.NewPublisher()
+	options, toBroker := c.options, c.client.Session.NewPublisher()
 	toBroker.Channel = number
 	ch := &channel{conn: c, number: number}
-	ch.out = channelOutput{shared: &c.out, number: number, frameMax: c.terms.frameMax, meter: toBroker.Meter()}
-	ch.declarer = declarer{session: c.session, out: &ch.out}
-	ch.assembler = assembler{maxBodyBytes: options.MaxMessageBytes, budget: &c.budget, broker: c.server.broker}
+	ch.out = channelOutput{shared: &c.client.Out, number: number, frameMax: c.terms.frameMax, meter: toBroker.Meter()}
+	ch.declarer = declarer{session: c.client.Session, out: &ch.out}
+	ch.assembler = assembler{maxBodyBytes: c.client.Server.Options.MaxMessageBytes, budget: &c.client.Budget, broker: c.client.Server.Broker}
 	ch.publisher = publisher{toBroker: toBroker, out: &ch.out}
-	ch.unacked.onTimer = func() { c.mailbox.post(ch.checkTimeouts) }
+	ch.unacked.onTimer = func() { c.client.Mailbox.Post(ch.checkTimeouts) }
 	ch.consumers = consumerSet{
-		session: c.session, replies: toBroker, terms: &c.terms, mailbox: &c.mailbox, out: &ch.out, unacked: &ch.unacked,
+		conn: c.client, replies: toBroker, terms: &c.terms, out: &ch.out, unacked: &ch.unacked,
 		limit: options.MaxConsumersPerChannel, prefetch: int(options.DefaultPrefetch),
 	}
-	ch.settler = settler{session: c.session, out: &ch.out, unacked: &ch.unacked, consumers: &ch.consumers}
+	ch.settler = settler{session: c.client.Session, out: &ch.out, unacked: &ch.unacked, consumers: &ch.consumers}
 	return ch
 }
 
@@ -77,7 +77,7 @@ func (ch *channel) handle(frame wire.Frame) error {
 		return err
 	}
 	c.flush()
-	if err = c.awaitReplies(); err != nil {
+	if err = c.client.AwaitReplies(); err != nil {
 		return err
 	}
 	if ch.closing {
@@ -89,7 +89,7 @@ func (ch *channel) handle(frame wire.Frame) error {
 
 func (ch *channel) beginPublish(payload []byte) error {
 	c := ch.conn
-	if reason := c.server.broker.Alarm(); reason != "" {
+	if reason := c.client.Server.Broker.Alarm(); reason != "" {
 		if err := c.awaitAlarm(reason); err != nil || ch.closing {
 			return err
 		}
@@ -198,7 +198,7 @@ func errUnexpected(method wire.Method) error {
 }
 
 func (ch *channel) get(m *wire.BasicGet) error {
-	if ch.conn.isAborted() {
+	if ch.conn.client.IsAborted() {
 		return net.ErrClosed // The answer would be discarded, and a no-ack message with it.
 	}
 	name, err := ch.declarer.queueNamed(m.Queue)
@@ -221,8 +221,8 @@ func (ch *channel) selectTransactions() error {
 		return wire.Errorf(wire.PreconditionFailed, "cannot switch from confirm to tx mode")
 	}
 	if ch.tx == nil {
-		tx := newTransaction(&ch.publisher, &ch.settler, &ch.conn.budget)
-		ch.conn.out.locked(func() { ch.tx = tx })
+		tx := newTransaction(&ch.publisher, &ch.settler, &ch.conn.client.Budget)
+		ch.out.shared.Locked(func() { ch.tx = tx })
 	}
 	return nil
 }
@@ -233,7 +233,7 @@ func (ch *channel) commit() error {
 	if ch.tx == nil {
 		return errNotTransactional
 	}
-	return ch.tx.commit(ch.conn.log)
+	return ch.tx.commit(ch.conn.client.Log)
 }
 
 func (ch *channel) rollBack() error {
@@ -247,7 +247,7 @@ func (ch *channel) rollBack() error {
 // checkTimeouts closes the channel if it has held a delivery for too long.
 func (ch *channel) checkTimeouts() error {
 	var passed time.Duration
-	ch.conn.out.locked(func() { passed = ch.unacked.findOverdue() })
+	ch.out.shared.Locked(func() { passed = ch.unacked.findOverdue() })
 	if passed != 0 {
 		ch.fail(wire.Errorf(wire.PreconditionFailed, "delivery acknowledgement on channel %d timed out. Timeout value used: %d ms. "+
 			"This timeout value can be configured, see consumers doc guide to learn more", ch.number, passed.Milliseconds()), 0)
@@ -261,7 +261,7 @@ func (ch *channel) fail(reason *wire.Error, method wire.MethodID) {
 		return
 	}
 	ch.closing = true
-	ch.conn.log().Info("closing a channel", "channel", ch.number, "reason", reason.Text)
+	ch.conn.client.Log().Info("closing a channel", "channel", ch.number, "reason", reason.Text)
 	ch.flush() // What came before the error stands.
 	ch.release()
 	ch.out.send(&wire.ChannelClose{ReplyCode: reason.Code, ReplyText: reason.Text, ClassID: method.Class(), MethodID: method.Method()})
@@ -288,6 +288,6 @@ func (ch *channel) release() {
 	if ch.tx != nil {
 		ch.tx.reset()
 	}
-	ch.conn.out.locked(func() { ch.out.released = true })
+	ch.out.shared.Locked(func() { ch.out.released = true })
 	ch.settler.requeueAll(func() {})
 }

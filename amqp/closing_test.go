@@ -70,7 +70,7 @@ func TestWritesAfterTheEndAreDiscardedForABoundedTime(t *testing.T) {
 
 func TestAClosedConnectionLeavesRoomAtOnce(t *testing.T) {
 	withRig(t, func(r *rig) {
-		r.server.options.MaxConnections = 1
+		r.server.Options.MaxConnections = 1
 		endings["the client closes"](r)
 		r.dial(0)
 	})

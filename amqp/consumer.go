@@ -8,6 +8,7 @@ import (
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/socket"
 	"github.com/warrenmq/warren/internal/stats"
 )
 
@@ -30,8 +31,7 @@ type consumer struct {
 	prefetch, unacked int
 	rank              *stats.Claim
 
-	// starved says that it is in the output's list.
-	starved atomic.Bool
+	room socket.Waiter
 	// acking says that the connection's goroutine is passing on its acks, and sends what it gets meanwhile.
 	acking atomic.Bool
 	// settling gathers its part of the deliveries that are being settled.
@@ -41,7 +41,7 @@ type consumer struct {
 // Ready asks the channel's credit, and then the connection's socket.
 func (c *consumer) Ready() bool {
 	hasCredit := c.noAck || c.set.credit.HasRoom()
-	return hasCredit && c.set.out.shared.hasRoom(c)
+	return hasCredit && c.set.out.shared.HasRoom(&c.room)
 }
 
 func (c *consumer) Take() bool { return c.noAck || c.set.credit.Take() }
@@ -57,7 +57,7 @@ func (c *consumer) Claim(count int) {
 	default:
 		// Another consumer may have been refused the credit that this one had reserved.
 		if wasUsedUp := set.credit.Return(-count); wasUsedUp {
-			set.mailbox.post(func() error {
+			set.conn.Mailbox.Post(func() error {
 				set.wakeAll()
 				return nil
 			})
@@ -67,11 +67,11 @@ func (c *consumer) Claim(count int) {
 
 func (c *consumer) Deliver(deliveries []queue.Delivery) {
 	out, unacked := c.set.out, c.set.unacked
-	frames := out.shared.begin()
+	frames := out.shared.Begin()
 	if c.acking.Load() {
-		defer out.shared.endQuietly()
+		defer out.shared.EndQuietly()
 	} else {
-		defer out.shared.end()
+		defer out.shared.End()
 	}
 	deadline := unacked.deadlineFor(c)
 	redelivered := 0
@@ -81,7 +81,7 @@ func (c *consumer) Deliver(deliveries []queue.Delivery) {
 			redelivered++
 		}
 		tag := unacked.issue(c, d, deadline)
-		frames.buffer = wire.AppendDeliver(frames.buffer, out.number, c.tag, tag, d.Redelivered, d.Exchange, d.RoutingKey)
+		frames.Buffer = wire.AppendDeliver(frames.Buffer, out.number, c.tag, tag, d.Redelivered, d.Exchange, d.RoutingKey)
 		properties := propertiesOf(d)
 		if c.offsets != nil {
 			properties = c.offsets.Stamp(properties, uint64(d.ID))
@@ -92,7 +92,7 @@ func (c *consumer) Deliver(deliveries []queue.Delivery) {
 	if c.noAck {
 		event = stats.DeliverNoAck
 	}
-	c.set.session.TraceDeliveries(out.number, c.queue, deliveries...)
+	c.set.conn.Session.TraceDeliveries(out.number, c.queue, deliveries...)
 	out.meter.Count(c.queue, event, len(deliveries))
 	out.meter.Count(c.queue, stats.Redeliver, redelivered)
 	if c.rank != nil {
@@ -102,7 +102,7 @@ func (c *consumer) Deliver(deliveries []queue.Delivery) {
 
 func (c *consumer) Cancelled() {
 	set := c.set
-	set.mailbox.post(func() error {
+	set.conn.Mailbox.Post(func() error {
 		if set.byTag[c.tag] != c {
 			return nil // The client has cancelled it meanwhile.
 		}
@@ -117,11 +117,11 @@ func (c *consumer) Cancelled() {
 // deliverGet answers a basic.get.
 func (c *consumer) deliverGet(d *queue.Delivery, left int) {
 	out, unacked := c.set.out, c.set.unacked
-	frames := out.shared.begin()
-	defer out.shared.endReply(frames.size())
+	frames := out.shared.Begin()
+	defer out.shared.EndReply(frames.Size())
 	c.timeout = c.queue.ConsumerTimeout()
 	tag := unacked.issue(c, d, unacked.deadlineFor(c))
-	frames.buffer = wire.AppendMethod(frames.buffer, out.number, &wire.BasicGetOk{
+	frames.Buffer = wire.AppendMethod(frames.Buffer, out.number, &wire.BasicGetOk{
 		DeliveryTag: tag, Redelivered: d.Redelivered, Exchange: string(d.Exchange), RoutingKey: string(d.RoutingKey), MessageCount: uint32(left),
 	})
 	out.appendContent(frames, propertiesOf(d), &d.Message)
@@ -129,7 +129,7 @@ func (c *consumer) deliverGet(d *queue.Delivery, left int) {
 	if c.noAck {
 		event = stats.GetNoAck
 	}
-	c.set.session.TraceDeliveries(out.number, c.queue, *d)
+	c.set.conn.Session.TraceDeliveries(out.number, c.queue, *d)
 	out.meter.Count(c.queue, event, 1)
 	if d.Redelivered {
 		out.meter.Count(c.queue, stats.Redeliver, 1)
@@ -139,14 +139,14 @@ func (c *consumer) deliverGet(d *queue.Delivery, left int) {
 // deliverReply is a broker.ReplySink. It drops a reply to a client that has stopped reading, as there is no queue to keep it in.
 func (c *consumer) deliverReply(m *message.Message) bool {
 	out := c.set.out
-	if out.shared.backlogged.Load() || m.Large != nil && m.Large.Err() != nil {
+	if out.shared.IsBacklogged() || m.Large != nil && m.Large.Err() != nil {
 		out.meter.CountDroppedReply()
 		return false
 	}
-	frames := out.shared.begin()
-	defer out.shared.endReply(frames.size())
+	frames := out.shared.Begin()
+	defer out.shared.EndReply(frames.Size())
 	tag := c.set.unacked.issue(c, nil, 0)
-	frames.buffer = wire.AppendDeliver(frames.buffer, out.number, c.tag, tag, false, m.Exchange, m.RoutingKey)
+	frames.Buffer = wire.AppendDeliver(frames.Buffer, out.number, c.tag, tag, false, m.Exchange, m.RoutingKey)
 	out.appendContent(frames, m.Properties, m)
 	out.meter.Count(nil, stats.DeliverNoAck, 1)
 	return true

@@ -8,16 +8,16 @@ import (
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/internal/routing"
+	"github.com/warrenmq/warren/internal/socket"
 	"github.com/warrenmq/warren/internal/stats"
 )
 
 // consumerSet is a channel's consumers, and the credit that they have.
 type consumerSet struct {
-	session *broker.Session
+	conn *socket.Conn
 	// replies is the channel's publisher, whose direct replies one consumer may take.
 	replies *broker.Publisher
 	terms   *terms
-	mailbox *mailbox
 	out     *channelOutput
 	unacked *deliveries
 	// limit is how many there may be, or zero.
@@ -54,7 +54,7 @@ func (s *consumerSet) consume(m *wire.BasicConsume, queueNamed func(string) (str
 	if err != nil {
 		return err
 	}
-	s.out.shared.locked(func() {
+	s.out.shared.Locked(func() {
 		if s.byTag == nil {
 			s.byTag = map[string]*consumer{}
 		}
@@ -65,7 +65,7 @@ func (s *consumerSet) consume(m *wire.BasicConsume, queueNamed func(string) (str
 		s.out.send(&wire.BasicConsumeOk{ConsumerTag: c.tag})
 	}
 	if c.subscription != nil {
-		c.announce("consumer.created")
+		s.conn.AnnounceConsumer("consumer.created", c.describe)
 		c.subscription.Start(c.prefetch)
 	}
 	return nil
@@ -75,11 +75,12 @@ func (s *consumerSet) subscribe(c *consumer, queueName, ownTag string) error {
 	request := broker.SubscribeRequest{
 		Queue: queueName, NoAck: c.noAck, Exclusive: c.exclusive, Arguments: c.arguments, Tag: ownTag, Prefetch: s.prefetch,
 	}
-	subscription, err := s.session.Subscribe(request, c)
+	subscription, err := s.conn.Session.Subscribe(request, c)
 	if err != nil {
 		return err
 	}
-	s.out.shared.locked(func() {
+	s.out.shared.Locked(func() {
+		c.room.Wake = subscription.Wake
 		c.subscription, c.queue = subscription, subscription.Queue()
 		c.timeout, c.prefetch = subscription.Timeout(), s.prefetch
 		if c.queue.IsStream() {
@@ -98,10 +99,10 @@ func (s *consumerSet) cancel(tag string) {
 	if c == nil {
 		return
 	}
-	s.out.shared.locked(func() { delete(s.byTag, tag) })
+	s.out.shared.Locked(func() { delete(s.byTag, tag) })
 	if c.subscription != nil {
 		c.subscription.Cancel()
-		c.announce("consumer.deleted")
+		s.conn.AnnounceConsumer("consumer.deleted", c.describe)
 	} else {
 		s.replies.StopReplies()
 	}
@@ -114,7 +115,7 @@ func (s *consumerSet) cancelAll() {
 }
 
 func (s *consumerSet) get(queueName string, noAck bool) error {
-	found, err := s.session.Get(queueName, noAck, s.out.meter, func(from *broker.Queue, d *queue.Delivery, left int) {
+	found, err := s.conn.Session.Get(queueName, noAck, s.out.meter, func(from *broker.Queue, d *queue.Delivery, left int) {
 		if c := s.getter; c == nil || c.queue != from || c.noAck != noAck {
 			s.getter = &consumer{set: s, noAck: noAck, queue: from}
 		}
@@ -134,12 +135,12 @@ func (s *consumerSet) setPrefetch(m *wire.BasicQos) error {
 	if m.Global {
 		s.credit.SetLimit(int(m.PrefetchCount))
 	} else {
-		s.out.shared.locked(func() { s.prefetch = int(m.PrefetchCount) })
+		s.out.shared.Locked(func() { s.prefetch = int(m.PrefetchCount) })
 		s.credit.SetLimit(0) // RabbitMQ lifts the global limit here too.
 	}
 	for _, c := range s.byTag {
 		if s.terms.livePrefetch {
-			s.out.shared.locked(func() { c.prefetch = s.prefetch })
+			s.out.shared.Locked(func() { c.prefetch = s.prefetch })
 		}
 		if c.subscription != nil {
 			c.subscription.Start(c.prefetch)

@@ -1,14 +1,8 @@
 // Package amqp serves AMQP 0-9-1. It turns frames into a broker.Session's requests,
 // and the broker's answers and deliveries back into frames.
 //
-//	Server       accepts connections, and reports on them
-//	connection   reads frames, and passes each to its channel
-//	  transport    the socket, with any PROXY header and TLS
+//	connection   reads frames from a socket.Conn, and passes each to its channel
 //	  handshake    the login, and the limits that both sides agree on
-//	  input        the read buffer
-//	  output       what is waiting to be written
-//	  mailbox      work that other goroutines have for the connection's own
-//	  heartbeat    sends heartbeats, and notices a silent client, on the server's ticks
 //	channel      passes each method to the part that has the job
 //	  declarer     queues, exchanges and bindings
 //	  assembler    puts a published message together from its frames
@@ -18,13 +12,5 @@
 //	  settler      acks, nacks and rejects
 //	  transaction  what waits for a commit
 //
-// One goroutine per connection reads, and owns its channels' state. It parses
-// all the frames of a read before it hands their publishes and acks on, as
-// batches. Anything else that must touch that state posts to its mailbox.
-//
-// Queues and the syncer append frames to the connection's output, under its
-// lock, and a writer goroutine exists only while there is something to send.
-//
-// Lock order: the server's, the heartbeat's, the output's, the mailbox's. The last two
-// are also taken under the broker's and the queues' locks, so neither is held across a call to those.
+// A connection parses all the frames of a read before it hands their publishes and acks on, as batches.
 package amqp

@@ -1,9 +1,6 @@
 package amqp
 
 import (
-	"errors"
-	"net"
-	"os"
 	"time"
 
 	"github.com/warrenmq/warren/amqp/exception"
@@ -25,25 +22,22 @@ func (c *connection) readFrames() error {
 	}
 }
 
-// gatherPatience bounds the wait for bytes that a client seems to be sending.
-const gatherPatience = time.Millisecond
-
 func (c *connection) flushAndRead() error {
+	c.method = 0
 	if c.keepsGathering() {
-		defer time.AfterFunc(gatherPatience, func() { c.mailbox.post(func() error { return nil }) }).Stop()
-	} else {
-		c.flush()
+		return c.client.ReadBriefly()
 	}
-	if err := c.awaitReplies(); err != nil {
+	c.flush()
+	if err := c.client.AwaitReplies(); err != nil {
 		return err
 	}
-	return c.read()
+	return c.client.Read()
 }
 
 // keepsGathering reports whether the publishes so far are to share their batches with those of the next read.
 // That pays while the client sends a burst, and spreads its messages over many queues.
 func (c *connection) keepsGathering() bool {
-	if !c.in.streaming || len(c.dirty) != 1 || c.out.backlogged.Load() {
+	if !c.client.In.IsStreaming() || len(c.dirty) != 1 || c.client.Out.IsBacklogged() {
 		return false
 	}
 	ch := c.dirty[0]
@@ -51,36 +45,14 @@ func (c *connection) keepsGathering() bool {
 		return false
 	}
 	ch.assembler.detach()
-	// A client whose window is full sends no more until it has its confirms.
-	return len(c.in.unread()) > 0 || c.transport.hasArrivals()
-}
-
-// read does the mailbox's work, and waits for more bytes. It returns nil with none if more work comes first.
-func (c *connection) read() error {
-	if c.mailbox.hasWork.Load() {
-		c.method = 0
-		if err := c.mailbox.run(); err != nil {
-			return err
-		}
-	}
-	seen := &c.heartbeat.activity
-	seen.beginWait()
-	before := len(c.in.unread())
-	err := c.in.fill(c.transport.socket)
-	c.transport.countBytes(len(c.in.unread())-before, 0)
-	if errors.Is(err, os.ErrDeadlineExceeded) {
-		seen.cancelWait()
-		return nil
-	}
-	seen.endWait()
-	return err
+	return c.client.IsInBurst()
 }
 
 // nextFrame takes a frame from the buffer, if that has a whole one. It lasts until the next read.
 func (c *connection) nextFrame() (frame wire.Frame, found bool, err error) {
 	// Like RabbitMQ, tolerate clients that leave the frame's own bytes out of frame_max.
-	frame, size, err := wire.ParseFrame(c.in.unread(), c.terms.frameMax+wire.FrameOverhead)
-	c.in.skip(size)
+	frame, size, err := wire.ParseFrame(c.client.In.Unread(), c.terms.frameMax+wire.FrameOverhead)
+	c.client.In.Skip(size)
 	return frame, size > 0, err
 }
 
@@ -122,10 +94,10 @@ func (c *connection) handleOwnFrame(frame wire.Frame) error {
 	case *wire.ConnectionClose:
 		return errClosedByClient
 	case *wire.ConnectionUpdateSecret:
-		if err := c.session.Renew(method.NewSecret); err != nil {
+		if err := c.client.Session.Renew(method.NewSecret); err != nil {
 			return err
 		}
-		c.out.send(0, &wire.ConnectionUpdateSecretOk{})
+		c.send(&wire.ConnectionUpdateSecretOk{})
 		return nil
 	case *wire.ConnectionBlocked, *wire.ConnectionUnblocked:
 		return nil
@@ -169,24 +141,20 @@ func (c *connection) openChannel(frame wire.Frame) error {
 	if limit := c.terms.channelMax; len(c.channels) >= limit {
 		return wire.Errorf(wire.NotAllowed, "number of channels opened (%d) has reached the negotiated channel_max (%d)", len(c.channels), limit)
 	}
-	if err = c.session.OpenChannel(); err != nil {
+	if err = c.client.OpenChannel(frame.Channel); err != nil {
 		return err
 	}
 	ch := newChannel(c, frame.Channel)
-	c.out.locked(func() { c.channels[ch.number] = ch })
-	c.server.churn.channelsOpened.Add(1)
-	c.announceChannel("channel.created", ch.number)
+	c.client.Out.Locked(func() { c.channels[ch.number] = ch })
 	ch.out.send(&wire.ChannelOpenOk{})
 	return nil
 }
 
 // removeChannel frees the number of a channel that has been released.
 func (c *connection) removeChannel(ch *channel) {
-	c.out.locked(func() { delete(c.channels, ch.number) })
-	c.server.churn.channelsClosed.Add(1)
+	c.client.Out.Locked(func() { delete(c.channels, ch.number) })
 	c.last = nil
-	c.session.CloseChannel()
-	c.announceChannel("channel.closed", ch.number)
+	c.client.CloseChannel(ch.number)
 }
 
 // markDirty has a channel flushed at the end of the present read.
@@ -211,56 +179,17 @@ func (c *connection) flush() {
 	c.dirty = c.dirty[:0]
 }
 
-// awaitReplies reads no more from a client that is far behind in reading its answers. That counts as
-// waiting for the client, which is dead if it reads nothing for two heartbeats. It fails
-// if the connection ends meanwhile, as the requests behind would take messages that nobody gets.
-func (c *connection) awaitReplies() error {
-	if !c.out.backlogged.Load() {
-		return nil
-	}
-	c.heartbeat.activity.beginWait()
-	c.out.awaitReplies()
-	c.heartbeat.activity.endWait()
-	return c.runMailboxInFrame()
-}
-
-// runMailboxInFrame does the mailbox's work while a frame in the read buffer is half handled.
-func (c *connection) runMailboxInFrame() error {
-	if c.isAborted() {
-		return net.ErrClosed
-	}
-	c.in.pinned = true
-	err := c.mailbox.run()
-	c.in.pinned = false
-	if err != nil {
-		c.method = 0 // The frame is not the cause.
-	}
-	return err
-}
-
-// awaitAlarm blocks a publisher, reading nothing from it, until the alarm clears.
+// awaitAlarm blocks a publisher until the alarm clears.
 func (c *connection) awaitAlarm(reason string) error {
 	c.flush()
-	c.blocked.Store(true)
-	defer c.blocked.Store(false)
 	if c.terms.wantsBlocked {
-		c.out.send(0, &wire.ConnectionBlocked{Reason: reason})
+		c.send(&wire.ConnectionBlocked{Reason: reason})
 	}
-	// The client's close would wait behind its unread publishes, but writing to a dead client fails.
-	probe := time.NewTicker(time.Second)
-	defer probe.Stop()
-	for c.server.broker.Alarm() != "" {
-		select {
-		case <-probe.C:
-			c.out.sendHeartbeat()
-		case <-c.mailbox.signal:
-		}
-		if err := c.runMailboxInFrame(); err != nil {
-			return err
-		}
+	if err := c.client.AwaitAlarm(); err != nil {
+		return err
 	}
 	if c.terms.wantsBlocked {
-		c.out.send(0, &wire.ConnectionUnblocked{})
+		c.send(&wire.ConnectionUnblocked{})
 	}
 	c.now = time.Now().UnixMilli()
 	return nil

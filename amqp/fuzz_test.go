@@ -14,6 +14,7 @@ import (
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/socket"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
 )
 
@@ -21,6 +22,12 @@ import (
 type scriptedSocket struct {
 	net.Conn
 	script io.Reader
+	closed chan struct{}
+}
+
+func (s scriptedSocket) Close() error {
+	close(s.closed)
+	return nil
 }
 
 func (s scriptedSocket) Read(dst []byte) (int, error) { return s.script.Read(dst) }
@@ -64,15 +71,17 @@ func play(t *testing.T, frames []byte, wrap func(io.Reader) io.Reader) (*broker.
 	}
 	t.Cleanup(func() { _ = b.Close() })
 	var log lockedLog
-	options := DefaultOptions()
+	options := socket.DefaultOptions()
 	options.Logger = slog.New(slog.NewTextHandler(&log, nil))
 	script := bytes.Join([][]byte{
 		[]byte(wire.ProtocolHeader),
 		methods(0, &wire.ConnectionStartOk{Mechanism: "PLAIN", Response: "\x00u\x00p"}, &wire.ConnectionTuneOk{}, &wire.ConnectionOpen{VirtualHost: "/"}),
 		methods(1, &wire.ChannelOpen{}), frames,
 	}, nil)
-	socket, _ := net.Pipe()
-	newConnection(NewServer(b, options), scriptedSocket{socket, wrap(bytes.NewReader(script))}).serve(new(Listener))
+	pipe, _ := net.Pipe()
+	played := scriptedSocket{pipe, wrap(bytes.NewReader(script)), make(chan struct{})}
+	socket.NewServer(b, options).Adopt(played, &socket.Listener{Greet: Greeter(DefaultOptions())})
+	<-played.closed
 	log.Lock()
 	defer log.Unlock()
 	return b, log.String()

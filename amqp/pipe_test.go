@@ -7,12 +7,14 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+	"weak"
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/auth"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/socket"
 	"github.com/warrenmq/warren/internal/vfs/simfs"
 )
 
@@ -21,10 +23,19 @@ import (
 type rig struct {
 	*testing.T
 	disk   *simfs.FS
-	server *Server
+	server *socket.Server
+	// handlers has a pointer to each client's, which does not keep it in memory.
+	handlers []weak.Pointer[connection]
 }
 
 const rigDiskFreeLimit = 1 << 30
+
+// These are the bounds that docs/architecture.md gives.
+const (
+	congestedBytes = 256 << 10
+	maxReplyBytes  = 16 << 20
+	closeTimeout   = 3 * time.Second
+)
 
 func withRig(t *testing.T, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
@@ -39,7 +50,7 @@ func withRig(t *testing.T, test func(*rig)) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		r := &rig{t, disk, NewServer(b, DefaultOptions())}
+		r := &rig{T: t, disk: disk, server: socket.NewServer(b, socket.DefaultOptions())}
 		defer func() {
 			r.server.Shutdown()
 			if err := b.Close(); err != nil {
@@ -53,7 +64,7 @@ func withRig(t *testing.T, test func(*rig)) {
 func (r *rig) ready(queue string) int {
 	r.Helper()
 	synctest.Wait()
-	session, err := r.server.broker.Connect(r.server.broker.Users.Principal("u"), "/", absentClient{})
+	session, err := r.server.Broker.Connect(r.server.Broker.Users.Principal("u"), "/", absentClient{})
 	if err != nil {
 		r.Fatal(err)
 	}
@@ -67,10 +78,9 @@ func (r *rig) ready(queue string) int {
 
 // post runs work on each connection's own goroutine.
 func (r *rig) post(work func(*connection)) {
-	r.server.mu.Lock()
-	defer r.server.mu.Unlock()
-	for c := range r.server.connections {
-		c.mailbox.post(func() error {
+	for _, handler := range r.handlers {
+		c := handler.Value()
+		c.client.Mailbox.Post(func() error {
 			work(c)
 			return nil
 		})
@@ -87,7 +97,13 @@ type pipeClient struct {
 func (r *rig) connect() *pipeClient {
 	near, far := net.Pipe()
 	_ = near.SetDeadline(time.Now().Add(time.Hour))
-	r.server.start(newConnection(r.server, far), new(Listener))
+	r.server.Adopt(far, &socket.Listener{Greet: func(client *socket.Conn) (socket.Handler, error) {
+		handler, err := Greeter(DefaultOptions())(client)
+		if c, is := handler.(*connection); is {
+			r.handlers = append(r.handlers, weak.Make(c))
+		}
+		return handler, err
+	}})
 	return &pipeClient{rig: r, socket: near}
 }
 

@@ -4,6 +4,7 @@ import (
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/message"
+	"github.com/warrenmq/warren/internal/socket"
 	"github.com/warrenmq/warren/internal/stats"
 )
 
@@ -40,9 +41,9 @@ func (p *publisher) flush() { p.toBroker.Flush() }
 // sendBack returns a mandatory message that has no queue to go to.
 func (p *publisher) sendBack(m *message.Message) {
 	returned := &wire.BasicReturn{ReplyCode: wire.NoRoute, ReplyText: "NO_ROUTE", Exchange: string(m.Exchange), RoutingKey: string(m.RoutingKey)}
-	frames := p.out.shared.begin()
-	defer p.out.shared.endReply(frames.size())
-	frames.buffer = wire.AppendMethod(frames.buffer, p.out.number, returned)
+	frames := p.out.shared.Begin()
+	defer p.out.shared.EndReply(frames.Size())
+	frames.Buffer = wire.AppendMethod(frames.Buffer, p.out.number, returned)
 	p.out.appendContent(frames, m.Properties, m)
 }
 
@@ -50,7 +51,7 @@ func (p *publisher) selectConfirms() {
 	if p.confirming {
 		return
 	}
-	p.out.shared.locked(func() {
+	p.out.shared.Locked(func() {
 		p.confirming = true
 		p.publishedBefore = p.out.meter.Read()[stats.Publish].Count
 	})
@@ -75,23 +76,23 @@ func (p *publisher) unconfirmed(published uint64) int {
 
 // Confirmed sends a nack for each refused message, and one cumulative ack for each stretch between them.
 func (p *publisher) Confirmed(through uint64, nacks []broker.Nack) {
-	frames := p.out.shared.begin()
-	defer p.out.shared.endReply(frames.size())
+	frames := p.out.shared.Begin()
+	defer p.out.shared.EndReply(frames.Size())
 	if p.out.released {
 		return
 	}
 	for _, nack := range nacks {
 		p.ackThrough(frames, nack.Tag-1)
-		frames.buffer = wire.AppendMethod(frames.buffer, p.out.number, &wire.BasicNack{DeliveryTag: nack.Tag})
+		frames.Buffer = wire.AppendMethod(frames.Buffer, p.out.number, &wire.BasicNack{DeliveryTag: nack.Tag})
 		p.confirmed = nack.Tag
 	}
 	p.ackThrough(frames, through)
 }
 
-func (p *publisher) ackThrough(frames *outgoing, tag uint64) {
+func (p *publisher) ackThrough(frames *socket.Outgoing, tag uint64) {
 	if tag <= p.confirmed {
 		return
 	}
-	frames.buffer = wire.AppendAck(frames.buffer, p.out.number, tag, tag-p.confirmed > 1)
+	frames.Buffer = wire.AppendAck(frames.Buffer, p.out.number, tag, tag-p.confirmed > 1)
 	p.confirmed = tag
 }

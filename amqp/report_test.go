@@ -12,7 +12,7 @@ import (
 
 func (r *rig) snapshot() *stats.Snapshot {
 	synctest.Wait()
-	collector := stats.NewCollector(stats.Options{Local: []stats.Reporter{r.server.broker.Reporter, r.server}})
+	collector := stats.NewCollector(stats.Options{Local: []stats.Reporter{r.server.Broker.Reporter, r.server}})
 	return collector.Snapshot(r.Context(), stats.Query{Parts: stats.Nodes | stats.Connections | stats.Channels | stats.Queues})
 }
 

@@ -75,7 +75,7 @@ func (s *settler) hasPending() bool { return len(s.pending) > 0 }
 // until the next call. It stops at one with an unknown tag, and returns that too.
 func (s *settler) takePending() (taken []settlement, unknown *acknowledgement) {
 	taken, done := s.scratch[:0], 0
-	s.out.shared.locked(func() {
+	s.out.shared.Locked(func() {
 		for ; done < len(s.pending) && len(taken) < unacked.Batch; done++ {
 			ack := &s.pending[done]
 			var known bool
@@ -100,7 +100,7 @@ func (s *settler) takePending() (taken []settlement, unknown *acknowledgement) {
 // requeueAll requeues every unacked delivery. It calls begin once it has fixed which those are.
 func (s *settler) requeueAll(begin func()) {
 	s.pending = append(s.pending[:0], acknowledgement{multiple: true, outcome: queue.Requeue})
-	s.out.shared.locked(s.unacked.stopTimer)
+	s.out.shared.Locked(s.unacked.stopTimer)
 	taken, _ := s.takePending()
 	begin()
 	s.settle(taken)
@@ -163,7 +163,7 @@ func (s *settler) settleSubscribed(c *consumer, outcome queue.Outcome) {
 	c.acking.Store(true)
 	c.subscription.Settle(c.settling, outcome)
 	c.acking.Store(false)
-	s.out.shared.sendNow()
+	s.out.shared.SendNow()
 }
 
 // recover requeues every unacked delivery.

@@ -10,6 +10,7 @@ import (
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/socket"
 )
 
 var errPartialCommit = wire.Errorf(wire.PreconditionFailed, "partial tx completion")
@@ -19,8 +20,8 @@ var errPartialCommit = wire.Errorf(wire.PreconditionFailed, "partial tx completi
 type transaction struct {
 	publisher *publisher
 	settler   *settler
-	out       *output
-	budget    *byteBudget
+	out       *socket.Output
+	budget    *socket.Budget
 
 	// The two lists are changed under the output's lock.
 	publishes   []*broker.Deferred
@@ -31,7 +32,7 @@ type transaction struct {
 	failed bool
 }
 
-func newTransaction(p *publisher, s *settler, budget *byteBudget) *transaction {
+func newTransaction(p *publisher, s *settler, budget *socket.Budget) *transaction {
 	tx := &transaction{publisher: p, settler: s, out: p.out.shared, budget: budget}
 	p.toBroker.Track(tx)
 	return tx
@@ -49,17 +50,17 @@ func (tx *transaction) addPublish(m *message.Message) error {
 		return err
 	}
 	size := int64(deferred.Size())
-	if err = tx.budget.take(size); err != nil {
+	if err = tx.budget.Take(size); err != nil {
 		deferred.Release()
 		return err
 	}
 	tx.bytes += size
-	tx.out.locked(func() { tx.publishes = append(tx.publishes, deferred) })
+	tx.out.Locked(func() { tx.publishes = append(tx.publishes, deferred) })
 	return nil
 }
 
 func (tx *transaction) addSettlements(settlements []settlement) {
-	tx.out.locked(func() { tx.settlements = append(tx.settlements, settlements...) })
+	tx.out.Locked(func() { tx.settlements = append(tx.settlements, settlements...) })
 }
 
 // commit settles nothing unless all the publishes are safe.
@@ -76,7 +77,7 @@ func (tx *transaction) commit(log func() *slog.Logger) error {
 	}
 	settlements := tx.settlements
 	tx.settler.settle(settlements)
-	tx.out.locked(func() { tx.settlements = nil })
+	tx.out.Locked(func() { tx.settlements = nil })
 	if err := awaitDurable(settlements); err != nil {
 		log().Warn("a transaction's acks are not durable", "channel", tx.publisher.out.number, "error", err)
 		return errPartialCommit
@@ -101,12 +102,12 @@ func awaitDurable(settlements []settlement) error {
 
 // reset forgets all that has not been committed. What it acked is unacked again, not requeued.
 func (tx *transaction) reset() {
-	tx.budget.giveBack(tx.bytes)
+	tx.budget.GiveBack(tx.bytes)
 	tx.bytes = 0
 	for _, deferred := range tx.publishes {
 		deferred.Release()
 	}
-	tx.out.locked(func() {
+	tx.out.Locked(func() {
 		tx.settler.unacked.restore(tx.settlements)
 		tx.publishes, tx.settlements = nil, nil
 	})

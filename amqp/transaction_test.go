@@ -6,6 +6,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/socket"
 )
 
 // Counted twice, a message of the largest size would fit in no transaction.
@@ -13,7 +14,7 @@ func TestTransactionCountsABodyOfSeveralFramesOnce(t *testing.T) {
 	const size = 100 << 10
 	withRig(t, func(r *rig) {
 		c := r.dial(0)
-		r.post(func(c *connection) { c.budget.used = 2*c.server.options.MaxMessageBytes - size*3/2 })
+		r.post(func(c *connection) { _ = c.client.Budget.Take(2*r.server.Options.MaxMessageBytes - size*3/2) })
 		synctest.Wait()
 		for range 2 {
 			c.write(methods(1, &wire.TxSelect{}), publishFrames(1, "q", make([]byte, size)), methods(1, &wire.TxCommit{}))
@@ -43,7 +44,7 @@ func TestCommittedAckSurvivesAPowerCut(t *testing.T) {
 			if err != nil {
 				r.Fatal(err)
 			}
-			if ready := (&rig{T: r.T, server: NewServer(b, DefaultOptions())}).ready("q"); ready != 0 {
+			if ready := (&rig{T: r.T, server: socket.NewServer(b, socket.DefaultOptions())}).ready("q"); ready != 0 {
 				r.Errorf("%d messages came back", ready)
 			}
 			if err = b.Close(); err != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
+	"github.com/warrenmq/warren/internal/socket"
 	"github.com/warrenmq/warren/internal/stats"
 )
 
@@ -43,8 +44,8 @@ func newYard(t *testing.T, static ...StaticShovel) *yard {
 	t.Cleanup(func() { y.must(y.broker.Close()) })
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	y.must(err)
-	server := amqp.NewServer(y.broker, amqp.DefaultOptions())
-	server.Serve(amqp.Listener{Listener: listener})
+	server := socket.NewServer(y.broker, socket.DefaultOptions())
+	server.Serve(socket.Listener{Listener: listener, Greet: amqp.Greeter(amqp.DefaultOptions())})
 	t.Cleanup(server.Shutdown)
 	y.uri = "amqp://u:s3cret@" + listener.Addr().String()
 	connection, err := client.Dial(y.uri)

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"time"
 
-	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/cluster"
+	"github.com/warrenmq/warren/internal/socket"
 	"github.com/warrenmq/warren/internal/stats"
 )
 
@@ -15,7 +15,7 @@ import (
 type maintenance struct {
 	name    string
 	broker  *broker.Broker
-	clients *amqp.Server
+	clients *socket.Server
 	stats   stats.Source
 	// cluster is nil for a node on its own.
 	cluster *cluster.Node

@@ -16,7 +16,7 @@ import (
 
 // observe gives the API the node's figures, metrics and profiles. It returns the handler of the listener that has no login.
 func (s *Server) observe(api *admin.Options, listeners []listener, open *config.Metrics) http.Handler {
-	options := stats.Options{Name: api.NodeName, Version: api.Version, Local: []stats.Reporter{s.broker.Reporter, s.amqp, s.links}}
+	options := stats.Options{Name: api.NodeName, Version: api.Version, Local: []stats.Reporter{s.broker.Reporter, s.clients, s.links}}
 	for _, l := range listeners {
 		options.Listeners = append(options.Listeners, describeListener(l.protocol, l.Addr()))
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/config"
 	"github.com/warrenmq/warren/internal/link"
+	"github.com/warrenmq/warren/internal/socket"
 )
 
 // This file turns settings into each component's options.
@@ -31,11 +32,17 @@ func brokerOptions(c *config.Config) broker.Options {
 	return options
 }
 
+func clientOptions(c *config.AMQP) socket.Options {
+	return socket.Options{
+		MaxMessageBytes: c.MaxMessageBytes, MaxConnections: c.MaxConnections,
+		HandshakeTimeout: c.HandshakeTimeout, TLSHandshakeTimeout: c.TLSHandshakeTimeout, Mechanisms: c.Mechanisms, CertificateLogin: c.CertificateLogin,
+	}
+}
+
 func amqpOptions(c *config.AMQP) amqp.Options {
 	return amqp.Options{
 		Heartbeat: c.Heartbeat, ChannelMax: c.ChannelMax, DefaultPrefetch: c.DefaultPrefetch, FrameMax: c.FrameMax, InitialFrameMax: c.InitialFrameMax,
-		MaxMessageBytes: c.MaxMessageBytes, MaxConnections: c.MaxConnections, MaxConsumersPerChannel: c.MaxConsumersPerChannel,
-		HandshakeTimeout: c.HandshakeTimeout, TLSHandshakeTimeout: c.TLSHandshakeTimeout, Mechanisms: c.Mechanisms, CertificateLogin: c.CertificateLogin,
+		MaxConsumersPerChannel: c.MaxConsumersPerChannel,
 	}
 }
 

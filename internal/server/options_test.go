@@ -12,6 +12,7 @@ import (
 	"github.com/warrenmq/warren/internal/cluster"
 	"github.com/warrenmq/warren/internal/config"
 	"github.com/warrenmq/warren/internal/policy"
+	"github.com/warrenmq/warren/internal/socket"
 	"github.com/warrenmq/warren/pager"
 )
 
@@ -33,10 +34,11 @@ func TestConfigImportsNoComponent(t *testing.T) {
 func TestConfigAgreesWithTheComponents(t *testing.T) {
 	c, err := config.Load(config.Sources{})
 	must(t, err)
-	protocol := amqp.DefaultOptions()
+	protocol := socket.DefaultOptions()
 	protocol.CertificateLogin = c.AMQP.CertificateLogin
 	for what, pair := range map[string][2]any{
-		"AMQP's limits":     {amqpOptions(&c.AMQP), protocol},
+		"AMQP's limits":     {amqpOptions(&c.AMQP), amqp.DefaultOptions()},
+		"clients' limits":   {clientOptions(&c.AMQP), protocol},
 		"the least frame":   {config.MinFrameMax, wire.MinFrameMax},
 		"the largest frame": {config.MaxFrameMax, amqp.MaxFrameMax},
 		"the tick":          {c.Cluster.TickTime, cluster.DefaultTickTime},

@@ -19,6 +19,7 @@ import (
 	"github.com/warrenmq/warren/internal/config"
 	"github.com/warrenmq/warren/internal/definitions"
 	"github.com/warrenmq/warren/internal/link"
+	"github.com/warrenmq/warren/internal/socket"
 	"github.com/warrenmq/warren/internal/stats"
 	"github.com/warrenmq/warren/internal/vfs"
 )
@@ -38,7 +39,7 @@ type Server struct {
 	broker    *broker.Broker
 	// cluster is nil for a node on its own.
 	cluster *cluster.Node
-	amqp    *amqp.Server
+	clients *socket.Server
 	links   *link.Manager
 	// web has the API's server, and those of the metrics and the control socket.
 	web   []*http.Server
@@ -82,9 +83,9 @@ func Start(ctx context.Context, c *config.Config, version string, logger *slog.L
 	for _, refused := range s.broker.Definitions.RefusedPatterns() {
 		logger.Error("a stored pattern matches nothing until it is set again", "reason", refused)
 	}
-	options, chain := amqpOptions(&c.AMQP), backends.chain(s.broker.Users)
+	options, chain := clientOptions(&c.AMQP), backends.chain(s.broker.Users)
 	options.Logger, options.Version, options.Logins = logger, version, chain
-	s.amqp = amqp.NewServer(s.broker, options)
+	s.clients = socket.NewServer(s.broker, options)
 	api := apiOptions(c)
 	api.Version, api.Logger, api.NodeName = version, logger, name
 	api.Logins, api.SignOn, api.NoPasswords = chain, backends.signOn, c.Auth.NoHTTPPasswords
@@ -94,7 +95,7 @@ func Start(ctx context.Context, c *config.Config, version string, logger *slog.L
 	links.MaxMessageBytes = c.AMQP.MaxMessageBytes
 	s.startLinks(links, &api)
 	openMetrics := s.observe(&api, listeners, &c.Listen.Metrics)
-	upkeep := &maintenance{name: name, broker: s.broker, clients: s.amqp, stats: s.stats, cluster: s.cluster}
+	upkeep := &maintenance{name: name, broker: s.broker, clients: s.clients, stats: s.stats, cluster: s.cluster}
 	api.Maintenance = upkeep.obey
 	s.serveControl(c.Broker.Dir, api)
 	apiServer, metricsServer := s.newHTTPServer(admin.NewHandler(s.broker, api)), s.newHTTPServer(openMetrics)
@@ -162,7 +163,7 @@ func (s *Server) serve(l listener, c *config.Config, api *http.Server) {
 		secure = l.certificates.listenerConfig()
 	}
 	if l.protocol == "amqp" || l.protocol == "amqps" {
-		s.amqp.Serve(amqp.Listener{Listener: l.Listener, TLS: secure, Proxies: c.Listen.TrustedProxies})
+		s.clients.Serve(socket.Listener{Listener: l.Listener, Greet: amqp.Greeter(amqpOptions(&c.AMQP)), TLS: secure, Proxies: c.Listen.TrustedProxies})
 		return
 	}
 	if secure != nil {
@@ -202,7 +203,7 @@ func (s *Server) Stop() error {
 	s.stopWatching()
 	s.broker.BeginStop()
 	s.links.Close()
-	s.amqp.Shutdown()
+	s.clients.Shutdown()
 	ctx, cancel := context.WithTimeout(context.Background(), httpStopTimeout)
 	defer cancel()
 	for _, server := range s.web {

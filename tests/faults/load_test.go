@@ -12,6 +12,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/internal/broker"
+	"github.com/warrenmq/warren/internal/socket"
 )
 
 // Real clients publish and consume over loopback while the power is cut. Each
@@ -47,8 +48,8 @@ func (n *node) serveUntilCut(confirms int) error {
 	if err != nil {
 		return errors.Join(err, b.Close())
 	}
-	server := amqp.NewServer(b, amqp.DefaultOptions())
-	server.Serve(amqp.Listener{Listener: listener})
+	server := socket.NewServer(b, socket.DefaultOptions())
+	server.Serve(socket.Listener{Listener: listener, Greet: amqp.Greeter(amqp.DefaultOptions())})
 
 	confirmed, failed, cut := make(chan struct{}), make(chan error, 6), make(chan struct{})
 	var clients sync.WaitGroup

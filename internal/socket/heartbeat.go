@@ -1,6 +1,7 @@
-package amqp
+package socket
 
 import (
+	"cmp"
 	"errors"
 	"sync"
 	"sync/atomic"
@@ -36,19 +37,17 @@ type heartbeat struct {
 	mu      sync.Mutex
 	onTick  func(clientDead, heartbeatDue bool)
 	stopped bool
-	// interval is the one that was agreed, or zero. Period is the time between ticks.
-	interval, period      time.Duration
-	seenReads, seenWrites uint64
+	// The first two are the silences that call for a heartbeat and that mean death, or zero. Period is the time between ticks.
+	sendAfter, deadAfter, period time.Duration
+	seenReads, seenWrites        uint64
 	// These say for how long the client has sent nothing, and the broker.
 	clientSilent, brokerSilent time.Duration
 }
 
 // start has onTick called regularly, until stop returns. Other connections' ticks wait for it, so it must not block.
-func (h *heartbeat) start(ticks *ticks, interval time.Duration, onTick func(clientDead, heartbeatDue bool)) {
-	h.interval, h.period, h.onTick = interval, longestTick, onTick
-	if interval > 0 {
-		h.period = min(interval/2, longestTick)
-	}
+func (h *heartbeat) start(ticks *ticks, sendAfter, deadAfter time.Duration, onTick func(clientDead, heartbeatDue bool)) {
+	h.sendAfter, h.deadAfter, h.onTick = sendAfter, deadAfter, onTick
+	h.period = min(cmp.Or(sendAfter, longestTick), cmp.Or(deadAfter/4, longestTick), longestTick)
 	ticks.join(h)
 }
 
@@ -72,10 +71,9 @@ func (h *heartbeat) advance() (clientDead, heartbeatDue bool) {
 	}
 	h.seenReads, h.seenWrites = reads, writes
 	switch {
-	case h.interval == 0:
-	case h.clientSilent >= 2*h.interval:
+	case h.deadAfter > 0 && h.clientSilent >= h.deadAfter:
 		return true, false
-	case h.brokerSilent >= h.interval/2:
+	case h.sendAfter > 0 && h.brokerSilent >= h.sendAfter:
 		h.seenWrites++ // The heartbeat's own write must not put off the next.
 		h.brokerSilent = 0
 		return false, true

@@ -1,4 +1,4 @@
-package amqp
+package socket
 
 import (
 	"cmp"
@@ -11,34 +11,22 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/auth"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/certname"
 )
 
-// MaxFrameMax is the largest frame size that a server offers. A content header
-// is one frame, and must fit in a log record.
-const MaxFrameMax = 192 << 10
-
-// Options are a server's limits. DefaultOptions has RabbitMQ's.
+// Options are the limits and the ways to log in that hold for every protocol.
 type Options struct {
-	// ChannelMax, FrameMax and Heartbeat (in seconds) are offered to each client.
-	ChannelMax uint16
-	FrameMax   uint32
-	Heartbeat  uint16
 	// MaxMessageBytes bounds a body.
 	MaxMessageBytes int64
-	// MaxConnections and MaxConsumersPerChannel are unlimited if zero.
-	MaxConnections, MaxConsumersPerChannel int
-	// DefaultPrefetch applies to consumers until a channel's first basic.qos.
-	DefaultPrefetch uint16
+	// MaxConnections is unlimited if zero.
+	MaxConnections int
 	// TLSHandshakeTimeout, unless it is zero, bounds that part of HandshakeTimeout.
 	HandshakeTimeout, TLSHandshakeTimeout time.Duration
-	// InitialFrameMax, unless it is zero, replaces FrameMax until a client has logged in.
-	InitialFrameMax uint32
-	// Mechanisms are among PLAIN, AMQPLAIN and EXTERNAL.
+	// Mechanisms are among PLAIN, AMQPLAIN, EXTERNAL and ANONYMOUS, which stands for the Anonymous user and password.
 	Mechanisms []string
+	Anonymous  auth.Credentials
 	// Logins is by default the broker's stored users.
 	Logins auth.Backend
 	// CertificateLogin is the name in a certificate that EXTERNAL takes for the user.
@@ -48,27 +36,28 @@ type Options struct {
 	Logger  *slog.Logger
 }
 
-// DefaultOptions returns the limits that a server has unless told otherwise.
+// DefaultOptions returns those that a server has unless told otherwise.
 func DefaultOptions() Options {
-	return Options{
-		ChannelMax: 2047, FrameMax: 128 << 10, Heartbeat: 60, MaxMessageBytes: 128 << 20,
-		HandshakeTimeout: 10 * time.Second, Mechanisms: []string{"PLAIN", "AMQPLAIN"},
-	}
+	return Options{MaxMessageBytes: 128 << 20, HandshakeTimeout: 10 * time.Second, Mechanisms: []string{"PLAIN", "AMQPLAIN"}}
 }
+
+// Greeter returns the handler for a new connection. It may read the first bytes to choose one.
+type Greeter func(*Conn) (Handler, error)
 
 // Listener is a socket to serve.
 type Listener struct {
 	net.Listener
+	Greet Greeter
 	// TLS is nil for plain connections.
 	TLS *tls.Config
 	// Proxies are the peers that start each connection with a PROXY header. No others may.
 	Proxies []netip.Prefix
 }
 
-// Server serves a broker to AMQP clients.
+// Server has a broker's clients, of whichever protocol.
 type Server struct {
-	broker  *broker.Broker
-	options Options
+	Broker  *broker.Broker
+	Options Options
 	churn   churn
 	ticks   ticks
 	// occupied counts the connections that are opening or open. Those that are closing leave room for others.
@@ -76,7 +65,7 @@ type Server struct {
 
 	mu          sync.Mutex
 	listeners   []net.Listener
-	connections map[*connection]struct{}
+	connections map[*Conn]struct{}
 	stopping    bool
 	running     sync.WaitGroup
 }
@@ -84,11 +73,10 @@ type Server struct {
 // NewServer returns a server with no listeners yet.
 func NewServer(b *broker.Broker, options Options) *Server {
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
-	options.FrameMax = max(wire.MinFrameMax, min(cmp.Or(options.FrameMax, MaxFrameMax), MaxFrameMax))
 	if options.Logins == nil {
 		options.Logins = b.Users
 	}
-	return &Server{broker: b, options: options, connections: map[*connection]struct{}{}}
+	return &Server{Broker: b, Options: options, connections: map[*Conn]struct{}{}}
 }
 
 // Serve starts to accept connections, until Shutdown closes the listener.
@@ -109,20 +97,22 @@ func (s *Server) accept(l *Listener) {
 		if err != nil {
 			// Most likely the descriptors have run out, which passes as others disconnect.
 			pause = min(max(2*pause, 5*time.Millisecond), time.Second)
-			s.options.Logger.Warn("accepting a connection failed", "error", err)
+			s.Options.Logger.Warn("accepting a connection failed", "error", err)
 			time.Sleep(pause)
 			continue
 		}
 		pause = 0
-		s.start(newConnection(s, socket), l)
+		s.Adopt(socket, l)
 	}
 }
 
-func (s *Server) start(c *connection, l *Listener) {
+// Adopt serves a connection as if a listener had accepted it.
+func (s *Server) Adopt(socket net.Conn, l *Listener) {
+	c := newConn(s, socket)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.stopping {
-		c.abort(broker.ErrStopping)
+		c.Abort(broker.ErrStopping)
 		return
 	}
 	s.connections[c] = struct{}{}
@@ -135,11 +125,11 @@ func (s *Server) start(c *connection, l *Listener) {
 }
 
 func (s *Server) checkRoom() error {
-	if errors.Is(s.broker.InService(), broker.ErrDrained) {
+	if errors.Is(s.Broker.InService(), broker.ErrDrained) {
 		return broker.ErrDrained
 	}
-	if limit := s.options.MaxConnections; limit > 0 && s.occupied.Load() > int64(limit) {
-		return wire.Errorf(wire.NotAllowed, "connection refused: node connection limit (%d) is reached", limit)
+	if limit := s.Options.MaxConnections; limit > 0 && s.occupied.Load() > int64(limit) {
+		return broker.Errorf(broker.NotAdmitted, "connection refused: node connection limit (%d) is reached", limit)
 	}
 	return nil
 }
@@ -160,7 +150,7 @@ func (s *Server) DisconnectAll(reason *broker.Error) (left int) {
 // Shutdown stops accepting, tells every client why it is being disconnected,
 // and returns once all have gone. Messages already read are still confirmed.
 func (s *Server) Shutdown() {
-	s.broker.BeginStop()
+	s.Broker.BeginStop()
 	s.mu.Lock()
 	s.stopping = true
 	for _, l := range s.listeners {

@@ -1,6 +1,6 @@
 //go:build !unix
 
-package amqp
+package socket
 
 // tryWrite leaves all to the writer's goroutine, as this system has no write that never waits.
 func (*transport) tryWrite([]byte) (written int) { return 0 }

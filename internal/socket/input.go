@@ -1,4 +1,4 @@
-package amqp
+package socket
 
 import (
 	"io"
@@ -14,8 +14,8 @@ const (
 
 var largeInputs = sync.Pool{New: func() any { return new([largeInputBytes]byte) }}
 
-// input is a read buffer that is small while the connection is quiet.
-type input struct {
+// Input is a read buffer that is small while the connection is quiet.
+type Input struct {
 	small      [smallInputBytes]byte
 	large      *[largeInputBytes]byte
 	start, end int
@@ -27,21 +27,22 @@ type input struct {
 	grown atomic.Bool
 }
 
-func (in *input) buffer() []byte {
+func (in *Input) buffer() []byte {
 	if in.large != nil {
 		return in.large[:]
 	}
 	return in.small[:]
 }
 
-// unread returns the bytes not yet parsed. They stay in place until fill or shrink.
-func (in *input) unread() []byte { return in.buffer()[in.start:in.end] }
+// Unread returns the bytes not yet parsed. They stay in place until fill or shrink.
+func (in *Input) Unread() []byte { return in.buffer()[in.start:in.end] }
 
-func (in *input) skip(n int) { in.start += n }
+// Skip drops bytes that have been parsed.
+func (in *Input) Skip(n int) { in.start += n }
 
 // fill reads once more, into the large buffer if the last read filled the small one.
-func (in *input) fill(src io.Reader) error {
-	unread := in.unread()
+func (in *Input) fill(src io.Reader) error {
+	unread := in.Unread()
 	if in.large == nil && in.end == smallInputBytes {
 		in.large = largeInputs.Get().(*[largeInputBytes]byte)
 		in.grown.Store(true)
@@ -58,8 +59,8 @@ func (in *input) fill(src io.Reader) error {
 }
 
 // shrink gives up the large buffer, if what is unread fits in the small one.
-func (in *input) shrink() {
-	unread := in.unread()
+func (in *Input) shrink() {
+	unread := in.Unread()
 	if in.large == nil || in.pinned || len(unread) >= smallInputBytes {
 		return
 	}

@@ -1,4 +1,4 @@
-package amqp
+package socket
 
 import (
 	"maps"

@@ -1,4 +1,4 @@
-package amqp
+package socket
 
 import (
 	"net"
@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// mailbox carries work to a connection's goroutine.
-type mailbox struct {
+// Mailbox carries work to a connection's goroutine.
+type Mailbox struct {
 	// socket has its read interrupted by new work.
 	socket net.Conn
 	// signal wakes the goroutine while an alarm blocks it.
@@ -20,20 +20,20 @@ type mailbox struct {
 	closed bool
 }
 
-func (m *mailbox) init(socket net.Conn) {
+func (m *Mailbox) init(socket net.Conn) {
 	m.socket = socket
 	m.signal = make(chan struct{}, 1)
 }
 
-func (m *mailbox) wake() {
+func (m *Mailbox) wake() {
 	select {
 	case m.signal <- struct{}{}:
 	default:
 	}
 }
 
-// post has work run between two frames. An error from it closes the connection.
-func (m *mailbox) post(work func() error) {
+// Post has work run between two frames. An error from it closes the connection.
+func (m *Mailbox) Post(work func() error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.closed {
@@ -46,7 +46,7 @@ func (m *mailbox) post(work func() error) {
 }
 
 // run does the work that has been posted, up to the first that fails.
-func (m *mailbox) run() error {
+func (m *Mailbox) run() error {
 	for _, work := range m.take() {
 		if err := work(); err != nil {
 			return err
@@ -55,7 +55,7 @@ func (m *mailbox) run() error {
 	return nil
 }
 
-func (m *mailbox) take() []func() error {
+func (m *Mailbox) take() []func() error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	work := m.work
@@ -65,7 +65,7 @@ func (m *mailbox) take() []func() error {
 	return work
 }
 
-func (m *mailbox) close() {
+func (m *Mailbox) close() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.closed = true
