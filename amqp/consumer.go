@@ -82,7 +82,7 @@ func (c *consumer) Deliver(deliveries []queue.Delivery) {
 		}
 		tag := unacked.issue(c, d, deadline)
 		frames.Buffer = wire.AppendDeliver(frames.Buffer, out.number, c.tag, tag, d.Redelivered, d.Exchange, d.RoutingKey)
-		properties := propertiesOf(d)
+		properties := c.set.propertiesOf(d)
 		if c.offsets != nil {
 			properties = c.offsets.Stamp(properties, uint64(d.ID))
 		}
@@ -124,7 +124,7 @@ func (c *consumer) deliverGet(d *queue.Delivery, left int) {
 	frames.Buffer = wire.AppendMethod(frames.Buffer, out.number, &wire.BasicGetOk{
 		DeliveryTag: tag, Redelivered: d.Redelivered, Exchange: string(d.Exchange), RoutingKey: string(d.RoutingKey), MessageCount: uint32(left),
 	})
-	out.appendContent(frames, propertiesOf(d), &d.Message)
+	out.appendContent(frames, c.set.propertiesOf(d), &d.Message)
 	event := stats.Get
 	if c.noAck {
 		event = stats.GetNoAck
@@ -147,23 +147,31 @@ func (c *consumer) deliverReply(m *message.Message) bool {
 	defer out.shared.EndReply(frames.Size())
 	tag := c.set.unacked.issue(c, nil, 0)
 	frames.Buffer = wire.AppendDeliver(frames.Buffer, out.number, c.tag, tag, false, m.Exchange, m.RoutingKey)
-	out.appendContent(frames, m.Properties, m)
+	out.appendContent(frames, m.AMQP091(), m)
 	out.meter.Count(nil, stats.DeliverNoAck, 1)
 	return true
 }
 
 // propertiesOf returns the properties that a consumer gets: those that were stored, with a count of the message's returns and the mark of a replay.
-func propertiesOf(d *queue.Delivery) []byte {
+func (s *consumerSet) propertiesOf(d *queue.Delivery) []byte {
+	properties := d.Properties
+	if d.Format != message.FormatAMQP091 {
+		if s.converter == nil {
+			s.converter = new(message.Converter)
+		}
+		properties = s.converter.Properties(&d.Message)
+	}
 	if d.Returns == 0 && !d.Replayed {
-		return d.Properties
+		return properties
 	}
-	var properties message.Properties
-	if properties.Parse(d.Properties) != nil {
-		return d.Properties
-	}
-	return message.EditHeaders(properties, func(headers message.Table) message.Table {
+	return withMarks(properties, d)
+}
+
+func withMarks(properties []byte, d *queue.Delivery) []byte {
+	marked := message.Message{Properties: properties}
+	marked.EditHeaders(func(headers message.Table) message.Table {
 		if d.Replayed {
-			headers = headers.With("x-replayed", message.Bool(true))
+			headers = headers.With(message.ReplayedHeader, message.Bool(true))
 		}
 		if d.Returns > 0 {
 			returns := message.Int64(int64(d.Returns))
@@ -171,4 +179,5 @@ func propertiesOf(d *queue.Delivery) []byte {
 		}
 		return headers
 	})
+	return marked.Properties
 }

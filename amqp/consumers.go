@@ -30,6 +30,8 @@ type consumerSet struct {
 	credit broker.SharedCredit
 	// getter stands for the last basic.get, and for the next if that is like it.
 	getter *consumer
+	// converter is nil until a message of another protocol comes. The output's lock guards it.
+	converter *message.Converter
 }
 
 // consume starts a consumer. It looks the queue's name up through queueNamed.

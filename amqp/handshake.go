@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"runtime"
 	"strings"
 	"time"
 
@@ -81,13 +80,7 @@ func (h handshake) greeting() *wire.ConnectionStart {
 	}
 	return &wire.ConnectionStart{
 		VersionMinor: 9, Mechanisms: strings.Join(s.Options.Mechanisms, " "), Locales: "en_US",
-		ServerProperties: message.Table{
-			{Name: "capabilities", Value: message.Nested(offered)},
-			{Name: "cluster_name", Value: message.String(s.Broker.ClusterName())},
-			{Name: "platform", Value: message.String(runtime.Version())},
-			{Name: "product", Value: message.String("Warren")},
-			{Name: "version", Value: message.String(s.Options.Version)},
-		},
+		ServerProperties: s.Properties().With("capabilities", message.Nested(offered)).Sorted(),
 	}
 }
 

@@ -31,6 +31,8 @@ type Batch struct {
 	LostIfRefused bool
 	// SkipsDedup marks messages that have been in a queue before, and so are not repeats of themselves. It is not stored.
 	SkipsDedup bool
+	// Producer is not stored in the record either.
+	Producer Producer
 
 	raw   []byte
 	count int

@@ -13,6 +13,7 @@ const (
 	transferMustFit       = 1 << 7
 	transferLostIfRefused = 1 << 6
 	transferSkipsDedup    = 1 << 5
+	transferProducer      = 1 << 4
 )
 
 // AppendTo encodes the batch for another node: its flags, the size of its large body, its
@@ -28,7 +29,10 @@ func (b *Batch) AppendTo(dst []byte) []byte {
 	if b.SkipsDedup {
 		flags |= transferSkipsDedup
 	}
-	dst = binary.AppendUvarint(append(dst, flags), b.largeBytes())
+	if b.Producer.Name != "" {
+		flags |= transferProducer
+	}
+	dst = binary.AppendUvarint(b.Producer.appendTo(append(dst, flags)), b.largeBytes())
 	dst = field.AppendBytes(dst, b.messages())
 	// A piece that cannot be read leaves the body short, which Decode refuses.
 	_ = b.eachChunk(0, func(chunk Record) error {
@@ -50,7 +54,7 @@ func (b *Batch) largeBytes() uint64 {
 // EncodedSize is how much AppendTo appends.
 func (b *Batch) EncodedSize() int {
 	sizes := field.AppendNumbers(nil, b.largeBytes(), uint64(len(b.messages())))
-	return 1 + len(sizes) + len(b.messages()) + b.spilledBytes()
+	return 1 + len(b.Producer.appendTo(nil)) + len(sizes) + len(b.messages()) + b.spilledBytes()
 }
 
 // Decode replaces the batch with one that AppendTo encoded, and checks every message. A spilled
@@ -69,6 +73,9 @@ func (b *Batch) decode(encoded []byte) error {
 		return ErrCorrupt
 	}
 	r := field.Reader{Rest: encoded[1:]}
+	if encoded[0]&transferProducer != 0 {
+		b.Producer = readProducer(&r)
+	}
 	largeBytes, messages := int64(r.Number()), r.Bytes()
 	if r.Err() != nil || len(messages) > MaxRecordBytes-batchPrefixBytes {
 		return ErrCorrupt
@@ -95,6 +102,9 @@ func (b *Batch) decode(encoded []byte) error {
 	}
 	if walk.err != nil {
 		return walk.err
+	}
+	if encoded[0]&transferProducer != 0 && (b.Producer.Name == "" || len(b.Producer.Marks) != b.count) {
+		return ErrCorrupt
 	}
 	b.previous.Time = walk.Time
 	return b.decodeLarge(body.Reference{Size: largeBytes}, walk.Body, r.Rest)

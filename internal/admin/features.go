@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/internal/auth"
+	"github.com/warrenmq/warren/internal/broker"
 )
 
 // FeatureFlag is one of RabbitMQ's flags whose feature Warren has. None can be off.
@@ -48,7 +49,7 @@ func getAuthSettings(c *call) error {
 	return reply(c.response, http.StatusOK, map[string]bool{"oauth_enabled": c.options.SignOn != nil})
 }
 
-func getVersion(c *call) error { return reply(c.response, http.StatusOK, rabbitMQVersion) }
+func getVersion(c *call) error { return reply(c.response, http.StatusOK, broker.RabbitMQVersion) }
 
 func hashPassword(c *call) error {
 	hash, err := auth.HashPassword("", c.path.name)

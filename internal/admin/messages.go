@@ -11,6 +11,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/definitions"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/internal/queue/fsm"
@@ -58,6 +59,8 @@ type Message struct {
 	ArrivedAt     int64            `json:"arrived_at"`
 	DueAt         int64            `json:"due_at,omitempty"`
 	Replayed      bool             `json:"replayed,omitempty"`
+	// Protocol is the one that it came by, unless that is AMQP 0-9-1. Its properties are shown as that would have them.
+	Protocol string `json:"protocol,omitempty"`
 	// One in the history left in the way that LeftAs names, at some time from LeftAfter to LeftAt.
 	LeftAs      string      `json:"left_as,omitempty"`
 	LeftAfter   int64       `json:"left_after,omitempty"`
@@ -66,6 +69,8 @@ type Message struct {
 	HeaderTypes HeaderTypes `json:"header_types,omitempty"`
 	Payload
 }
+
+var protocolNames = map[message.Format]string{message.FormatAMQP10: "AMQP 1.0", message.FormatStream: "stream", message.FormatOpaque: "stream"}
 
 // MessagePage is part of a queue. Next is the cursor for the rest, or empty.
 type MessagePage struct {
@@ -198,8 +203,8 @@ func describeMessage(e *queue.Entry, delayed bool) Message {
 	m := Message{
 		ID: e.ID.String(), Position: e.Position, State: "ready", Exchange: definitions.Text(e.Exchange), RoutingKey: definitions.Text(e.RoutingKey),
 		Redelivered: e.Delivered && e.Place != fsm.Unacked || e.Returns > 0, DeliveryCount: e.Returns, ArrivedAt: e.Time,
-		Properties: propertiesOf(e.Properties), Payload: payloadOf(e.Body, e.BodyBytes, false),
-		Replayed: e.Replayed, LeftAs: e.Left.How.String(), LeftAfter: e.Left.After, LeftAt: e.Left.By,
+		Properties: propertiesOf(e.AMQP091()), Payload: payloadOf(e.Body, e.BodyBytes, false),
+		Protocol: protocolNames[e.Format], Replayed: e.Replayed, LeftAs: e.Left.How.String(), LeftAfter: e.Left.After, LeftAt: e.Left.By,
 	}
 	m.HeaderTypes = m.Properties.headerTypes()
 	switch {

@@ -144,7 +144,7 @@ func (r *GetRequest) describe(d *queue.Delivery, left, truncate int) (m GotMessa
 		shown, err = d.Large.Prefix(int64(truncate))
 	}
 	return GotMessage{
-		d.Redelivered, definitions.Text(d.Exchange), definitions.Text(d.RoutingKey), left, listIfEmpty{propertiesOf(d.Properties)},
+		d.Redelivered, definitions.Text(d.Exchange), definitions.Text(d.RoutingKey), left, listIfEmpty{propertiesOf(d.AMQP091())},
 		payloadOf(shown, d.BodySize(), r.Encoding == asBase64),
 	}, err
 }

@@ -138,7 +138,7 @@ func (a *MessageAction) editedProperties(c *call) ([]byte, error) {
 		return nil, err
 	}
 	for i := range found.Entries {
-		a.Properties.keepUnedited(propertiesOf(found.Entries[i].Properties))
+		a.Properties.keepUnedited(propertiesOf(found.Entries[i].AMQP091()))
 	}
 	if err = a.Properties.giveTypes(a.HeaderTypes); err != nil {
 		return nil, err

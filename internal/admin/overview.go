@@ -7,13 +7,11 @@ import (
 	"runtime"
 	"strconv"
 
+	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/definitions"
 	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/stats"
 )
-
-// rabbitMQVersion is the version whose API this is. Tools choose their routes by it.
-const rabbitMQVersion = "4.2.0"
 
 // Overview is the cluster at a glance. Its sums cover the vhosts that the user may observe.
 type Overview struct {
@@ -119,7 +117,7 @@ func getOverview(c *call) error {
 		total.Connections, total.Channels = len(own.Connections), len(own.Channels)
 	}
 	overview := Overview{
-		ManagementVersion: rabbitMQVersion, RabbitMQVersion: rabbitMQVersion, ProductName: "Warren", ProductVersion: c.options.Version,
+		ManagementVersion: broker.RabbitMQVersion, RabbitMQVersion: broker.RabbitMQVersion, ProductName: "Warren", ProductVersion: c.options.Version,
 		ErlangVersion: runtime.Version(), ErlangFullVersion: runtime.Version() + " " + runtime.GOOS + "/" + runtime.GOARCH,
 		ClusterName: definitions.Text(c.broker.ClusterName()), Node: c.options.NodeName, RatesMode: "basic", DefaultQueueType: c.broker.Definitions.DefaultQueueType(),
 		ExchangeTypes: exchangeTypes, MessageStats: *cmp.Or(messageStatsOf(&total.Messages), new(MessageStats)), QueueTotals: depthOf(&total.Depth),

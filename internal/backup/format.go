@@ -16,6 +16,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/klauspost/compress/zstd"
+
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/meta"
@@ -126,14 +127,21 @@ const (
 	isMandatory
 	isReplayed
 	hasDue
+	hasHidden
 )
+
+// The rest of the flags, from this bit up, is the message's format tag.
+const formatShift = 8
 
 func appendMessage(dst []byte, m *message.Message) []byte {
 	flags := hasTTL*field.Flag(m.HasTTL) | hasFinalTTL*field.Flag(!m.InheritsTTL) | isMandatory*field.Flag(m.Mandatory) |
-		isReplayed*field.Flag(m.Replayed) | hasDue*field.Flag(m.DueAt != 0)
+		isReplayed*field.Flag(m.Replayed) | hasDue*field.Flag(m.DueAt != 0) | hasHidden*field.Flag(len(m.Hidden) > 0) | uint64(m.Format)<<formatShift
 	dst = field.AppendNumbers(dst, uint64(m.Time), flags)
 	if m.DueAt != 0 {
 		dst = field.AppendNumbers(dst, uint64(m.DueAt))
+	}
+	if len(m.Hidden) > 0 {
+		dst = field.AppendBytes(dst, m.Hidden)
 	}
 	dst = field.AppendNumbers(dst, uint64(m.TTL), uint64(m.Priority))
 	return field.AppendBytes(dst, m.Exchange, m.RoutingKey, m.Properties, m.Body)
@@ -148,7 +156,12 @@ func readMessage(d *field.Reader) (m message.Message, valid bool) {
 	if flags&hasDue != 0 {
 		due = max(int64(d.Number()), 0)
 	}
+	var hidden []byte
+	if flags&hasHidden != 0 {
+		hidden = d.Bytes()
+	}
 	m = message.Message{
+		Format: message.Format(min(flags>>formatShift, math.MaxUint8)), Hidden: hidden,
 		Time: arrived, DueAt: due, TTL: int64(d.Number()), Priority: uint8(d.Number()),
 		HasTTL: flags&hasTTL != 0, InheritsTTL: flags&hasFinalTTL == 0, Mandatory: flags&isMandatory != 0, Replayed: flags&isReplayed != 0,
 		Exchange: d.Bytes(), RoutingKey: d.Bytes(), Properties: d.Bytes(), Body: d.Bytes(),

@@ -128,17 +128,14 @@ func (b *Body) Piece(number int, into *Buffer) ([]byte, error) {
 }
 
 // All yields the pieces in order, and stops after an error. Each lasts until the next step.
-func (b *Body) All() iter.Seq2[[]byte, error] { return b.Range(0, b.Pieces()) }
-
-// Range is All for the pieces from first to before end.
-func (b *Body) Range(first, end int) iter.Seq2[[]byte, error] {
+func (b *Body) All() iter.Seq2[[]byte, error] {
 	return func(yield func([]byte, error) bool) {
 		var buffer *Buffer
 		if !b.InMemory() {
 			buffer = NewBuffer()
 			defer buffer.Free()
 		}
-		for number := first; number < end; number++ {
+		for number := range b.Pieces() {
 			piece, err := b.Piece(number, buffer)
 			if !yield(piece, err) || err != nil {
 				return

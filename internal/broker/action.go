@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 	"sync"
@@ -25,6 +26,7 @@ type actionRunner struct {
 	tables   *tables
 	users    *auth.Directory
 	verifier *routeVerifier
+	nodeName string
 }
 
 // run borrows one page of messages after another from a queue, and acts on each.
@@ -181,11 +183,11 @@ func (m *mover) prepare(letter *queue.Letter) ([]*Queue, error) {
 func (m *mover) edit(moved *message.Message) {
 	moved.Time = time.Now().UnixMilli()
 	moved.RecentDeaths, moved.Mandatory = 0, false
-	if m.action.HasBody {
-		moved.Body = m.action.Body
+	if m.action.HasProperties && !bytes.Equal(m.action.Properties, moved.AMQP091()) {
+		moved.Format, moved.Properties = message.FormatAMQP091, m.action.Properties
 	}
-	if m.action.HasProperties {
-		moved.Properties = m.action.Properties
+	if m.action.HasBody {
+		moved.SetBody(m.action.Body)
 	}
 	if m.action.HasKey {
 		moved.RoutingKey = []byte(m.action.RoutingKey)

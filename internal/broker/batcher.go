@@ -41,6 +41,8 @@ type batcher struct {
 	// A publisher's batcher counts each queue's copies in its meter, for the exchange that it is publishing to.
 	meter    *Meter
 	exchange *exchange
+	// marker is nil unless the messages are a named producer's.
+	marker *marker
 }
 
 // queueBatch is the messages for one queue.
@@ -131,6 +133,9 @@ func (b *batcher) append(q *Queue, m *message.Message, persistent bool) {
 		b.send(qb)
 		before = 0
 		qb.batch.Add(m) // Its envelope has been checked, so an empty batch takes it.
+	}
+	if b.marker != nil {
+		b.marker.note(&qb.batch.Producer)
 	}
 	b.bytes += qb.batch.Size() - before
 	qb.persistent = qb.persistent || persistent

@@ -86,7 +86,7 @@ func (b *Broker) assemble(store *meta.Store, logs *msglog.Store, stored []segmen
 	b.deleter = newQueueDeleter(b.life, b.metadata, b.Events, logger)
 	b.copies = &localCopies{
 		disk: b.disk, logs: logs, reconciler: b.reconciler, deleter: b.deleter, logger: logger,
-		actions: &actionRunner{tables: b.tables, users: b.Users, verifier: b.verifier},
+		actions: &actionRunner{tables: b.tables, users: b.Users, verifier: b.verifier, nodeName: b.options.NodeName},
 	}
 	b.copies.init(stored)
 	b.janitor = &janitor{

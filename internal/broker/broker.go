@@ -15,6 +15,9 @@ import (
 	"github.com/warrenmq/warren/segment"
 )
 
+// RabbitMQVersion is the release whose behaviour clients and tools may expect.
+const RabbitMQVersion = "4.2.0"
+
 // closingParallelism is how many logs are sealed at once.
 const closingParallelism = 32
 

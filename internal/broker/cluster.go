@@ -78,6 +78,7 @@ type QueueHandle interface {
 	Start(c *queue.Consumer, prefetch int)
 	Unsubscribe(c *queue.Consumer)
 	Settle(c *queue.Consumer, held []queue.Held, outcome queue.Outcome)
+	Annotate(held queue.Held, annotations []byte)
 	// Commit returns once the settlements of these deliveries are durable.
 	Commit(held []queue.Held) error
 	Wake()

@@ -119,10 +119,18 @@ func (l *localQueue) Settle(c *queue.Consumer, held []queue.Held, outcome queue.
 	l.use().Settle(c, held, outcome)
 }
 
+func (l *localQueue) Annotate(held queue.Held, annotations []byte) {
+	l.use().Annotate(held, annotations)
+}
+
 func (l *localQueue) Inspect(call Inspection) (found Findings, err error) {
 	switch served := l.use(); {
 	case call.PinStep != 0:
 		found.Total, err = served.Pin(call.Query.Pin, call.PinStep)
+	case call.Whereabouts:
+		found.Leader = l.actions.nodeName
+	case call.Stream.Verb == AwaitTurn:
+		found.Done, err = awaitTurn(l.copy.readers, served, call.Stream.Member)
 	case call.Stream.Verb != 0:
 		found, err = call.Stream.run(served)
 	case call.Shed != 0:

@@ -6,9 +6,6 @@ import (
 	"github.com/warrenmq/warren/internal/message"
 )
 
-// deathHeader is a message's history: one entry for each queue and reason, the latest first.
-const deathHeader = "x-death"
-
 // death is one dead-lettering of a message.
 type death struct {
 	queue, reason, exchange, expiration string
@@ -17,7 +14,7 @@ type death struct {
 }
 
 func deathsIn(headers message.Table) []message.Value {
-	value, _ := headers.Get(deathHeader)
+	value, _ := headers.Get(message.DeathHeader)
 	history, _ := value.AsArray()
 	return history
 }
@@ -55,7 +52,7 @@ func (d *death) addTo(earlier []message.Value, recent uint16) (history []message
 
 // setHeaders returns headers with a history, and with those that name the first death and the last.
 func (d *death) setHeaders(headers message.Table, history []message.Value) message.Table {
-	headers = headers.With(deathHeader, message.Array(history...))
+	headers = headers.With(message.DeathHeader, message.Array(history...))
 	for _, part := range []struct{ name, value string }{{"reason", d.reason}, {"queue", d.queue}, {"exchange", d.exchange}} {
 		if _, known := headers.Get("x-first-death-" + part.name); !known {
 			headers = headers.With("x-first-death-"+part.name, message.String(part.value))
@@ -105,7 +102,7 @@ func isCycle(history []message.Value, target string) bool {
 // undoDeath gives a dead letter the exchange and key that it last died with, and
 // returns that queue's name. It is empty for a message that has never died.
 func undoDeath(m *message.Message, headers []byte) string {
-	value, _ := message.FindField(headers, deathHeader)
+	value, _ := message.FindField(headers, message.DeathHeader)
 	history, _ := value.AsArray()
 	if len(history) == 0 {
 		return ""

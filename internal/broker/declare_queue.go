@@ -19,8 +19,8 @@ const maxDeclareAttempts = 20
 
 // QueueDeclaration asks for a queue.
 type QueueDeclaration struct {
-	// Name is chosen by the broker if it is empty.
-	Name string
+	// Name is chosen by the broker if it is empty. It then starts with Prefix, or else with "amq.gen-".
+	Name, Prefix string
 	// Passive only looks for the queue, and ignores the fields below.
 	Passive                        bool
 	Durable, Exclusive, AutoDelete bool
@@ -31,8 +31,8 @@ type QueueDeclaration struct {
 type QueueInfo struct {
 	Name                string
 	Messages, Consumers int
-	// IsStream is known only to this broker's own sessions.
-	IsStream bool
+	// These are known only to this broker's own sessions. Created says that this declaration made it.
+	IsStream, Created bool
 }
 
 // QueueDeletion asks that a queue be deleted.
@@ -101,11 +101,13 @@ func (s *Session) declareQueue(d QueueDeclaration, node string) (QueueInfo, erro
 			return QueueInfo{}, q.resource.explain(err)
 		}
 		status, err := q.handle.Status()
+		info := infoOf(q, status)
+		info.Created = created
 		if created && errors.Is(err, queue.ErrDeleted) {
-			return infoOf(q, status), nil // Another client has deleted it already, and that stands.
+			return info, nil // Another client has deleted it already, and that stands.
 		}
 		if !q.isGone(err) {
-			return infoOf(q, status), b.tables.explain(q, err)
+			return info, b.tables.explain(q, err)
 		}
 		if err = b.deleter.undeclareGone(q); err != nil {
 			return QueueInfo{}, q.resource.explain(err)
@@ -118,7 +120,7 @@ func (s *Session) declareQueue(d QueueDeclaration, node string) (QueueInfo, erro
 func (s *Session) findOrCreateQueue(d QueueDeclaration, node string) (q *Queue, created bool, err error) {
 	wanted := &meta.Queue{VHost: s.vhost.name, Name: d.Name, Durable: d.Durable, AutoDelete: d.AutoDelete, Arguments: d.Arguments}
 	if wanted.Name == "" {
-		wanted.Name = GenerateName("amq.gen-")
+		wanted.Name = GenerateName(cmp.Or(d.Prefix, "amq.gen-"))
 	}
 	if d.Exclusive {
 		wanted.Owner = s.id

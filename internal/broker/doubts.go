@@ -32,6 +32,7 @@ type doubtfulRun struct {
 // keptRoute is what it takes to route a message again, and where it went.
 type keptRoute struct {
 	exchange        string
+	format          message.Format
 	key, properties []byte
 	queues          []*Queue
 	bytes           int64
@@ -56,7 +57,7 @@ func (d *doubts) add(tag, version uint64, m *message.Message, r *route, reserve 
 	switch {
 	case reserve(size):
 		run.kept = &keptRoute{
-			exchange: string(m.Exchange), key: bytes.Clone(m.RoutingKey), properties: bytes.Clone(properties),
+			exchange: string(m.Exchange), format: m.Format, key: bytes.Clone(m.RoutingKey), properties: bytes.Clone(properties),
 			queues: slices.Clone(r.queues), bytes: size,
 		}
 	case last != nil && last.kept == nil:
@@ -104,7 +105,7 @@ func (run *doubtfulRun) agreesWith(f *routeFinder) bool {
 		return true
 	}
 	kept := run.kept
-	if kept == nil || f.parsed.Read(&message.Message{RoutingKey: kept.key, Properties: kept.properties}) != nil {
+	if kept == nil || f.parsed.Read(&message.Message{Format: kept.format, RoutingKey: kept.key, Properties: kept.properties}) != nil {
 		return false
 	}
 	from := f.tables.exchange(f.vhost, kept.exchange)

@@ -52,7 +52,9 @@ type Inspection struct {
 	Departed []queue.Entry
 	// Census is how many of the deepest keys to find.
 	Census int
-	Action Action
+	// Whereabouts asks only which node answers.
+	Whereabouts bool
+	Action      Action
 	// User is who the action is for. Voucher has their rights, unless they are a stored user's.
 	User    string
 	Voucher *auth.Voucher
@@ -67,7 +69,11 @@ type Findings struct {
 	// These answer a StreamCall.
 	Offset    segment.MessageID
 	Positions []fsm.Position
-	Census    queue.Census
+	First     segment.MessageID
+	Mark      segment.Mark
+	// Leader is the name of the node that has answered Whereabouts.
+	Leader string
+	Census queue.Census
 	// Refusal is the rule that stopped an action.
 	Refusal *Error
 }
@@ -210,11 +216,10 @@ func checkStored(m *message.Message) error {
 	if m.EnvelopeBytes() > segment.MaxEnvelopeBytes {
 		return segment.ErrEnvelopeTooLarge
 	}
-	var properties message.Properties
-	if err := properties.Parse(m.Properties); err != nil {
+	if err := m.Check(); err != nil {
 		return invalid(err)
 	}
-	m.FilterHash = properties.FilterHash()
+	m.FindFilterHash()
 	return nil
 }
 

@@ -131,7 +131,7 @@ func (lr *letterRouter) routeDue(letter *queue.Letter) {
 		letter.Verdict = fsm.AwaitRoute
 		return
 	}
-	_, hasDied := message.FindField(lr.finder.parsed.Properties.Headers, "x-death")
+	_, hasDied := message.FindField(lr.finder.parsed.Properties.Headers, message.DeathHeader)
 	letter.DueAt, letter.IsNew = dueAt, !hasDied
 	lr.finder.findByName(lr.from.delaying.Name, true)
 	lr.address(letter)
@@ -155,16 +155,14 @@ func (lr *letterRouter) markDue(m *message.Message) bool {
 	if lr.from.deduplicates() {
 		return true
 	}
-	m.Properties = message.EditHeaders(parsed.Properties, func(headers message.Table) message.Table {
-		return headers.Without(message.BCCHeader).With(routing.DelayHeader, message.Int64(-delay))
+	m.EditHeaders(func(headers message.Table) message.Table {
+		return headers.With(routing.DelayHeader, message.Int64(-delay))
 	})
 	if m.EnvelopeBytes() > segment.MaxEnvelopeBytes {
 		// The header has grown, as its publisher sent a narrower number.
-		m.Properties = message.EditHeaders(parsed.Properties, func(headers message.Table) message.Table {
-			return headers.Without(message.BCCHeader).Without(routing.DelayHeader)
-		})
+		m.EditHeaders(func(headers message.Table) message.Table { return headers.Without(routing.DelayHeader) })
 	}
-	return parsed.Properties.Parse(m.Properties) == nil
+	return parsed.Properties.Parse(m.AMQP091()) == nil
 }
 
 // routeDead routes a dead letter.
@@ -231,9 +229,9 @@ func (lr *letterRouter) recordDeath(letter *queue.Letter) (history []message.Val
 	}
 	if parsed.Properties.Has(message.FlagExpiration) {
 		event.expiration = string(parsed.Properties.Expiration)
-		parsed.Properties.Flags &^= message.FlagExpiration
+		m.DropExpiration()
 	}
-	m.Properties = message.EditHeaders(parsed.Properties, func(headers message.Table) message.Table {
+	m.EditHeaders(func(headers message.Table) message.Table {
 		history, m.RecentDeaths = event.addTo(deathsIn(headers), m.RecentDeaths)
 		headers = event.setHeaders(headers, history)
 		if keys, present := message.FindField(hidden, message.BCCHeader); present && !to.ReplacesKey {

@@ -33,8 +33,18 @@ type publishCounts struct {
 
 // NewPublisher returns a publisher with the session's permissions.
 func (s *Session) NewPublisher() *Publisher {
+	return newPublisher(s, s.NewMeter())
+}
+
+// Sibling returns a new publisher on the same channel, whose confirms wait for none of this one's.
+func (p *Publisher) Sibling() *Publisher {
+	sibling := newPublisher(p.session, p.meter)
+	sibling.Channel = p.Channel
+	return sibling
+}
+
+func newPublisher(s *Session, meter *Meter) *Publisher {
 	b := s.broker
-	meter := s.NewMeter()
 	return &Publisher{session: s, meter: meter, router: newRouter(b.tables, s.access), batcher: batcher{verifier: b.verifier, meter: meter}}
 }
 
@@ -212,6 +222,9 @@ func (p *Publisher) ListenForReplies(sink ReplySink, noAck bool) error {
 	p.router.replyTo = p.session.broker.replies.add(p.session.vhost.name, sink)
 	return nil
 }
+
+// ReplyQueue is the name by which replies reach the sink.
+func (p *Publisher) ReplyQueue() string { return p.router.replyTo }
 
 // StopReplies ends ListenForReplies. The sink is not called after it.
 func (p *Publisher) StopReplies() {

@@ -75,6 +75,15 @@ func (q *Queue) ConsumerTimeout() time.Duration { return q.settings.Load().Consu
 // HasSingleActiveConsumer reports whether it serves one consumer at a time.
 func (q *Queue) HasSingleActiveConsumer() bool { return q.settings.Load().Queue.SingleActiveConsumer }
 
+// LimitsRetries reports whether a user has asked for a back-off or a delivery limit.
+func (q *Queue) LimitsRetries() bool {
+	config := &q.settings.Load().Queue
+	return config.Backoff.IsSet() || config.DeliveryLimit.Set && !config.DefaultLimit
+}
+
+// Removed closes once the queue has been deleted.
+func (q *Queue) Removed() <-chan struct{} { return q.declaration.removed }
+
 // IsStream reports whether it is a stream, whose deliveries have their offsets for IDs.
 func (q *Queue) IsStream() bool { return !q.holdsDelayed() && q.definition.Type == policy.Stream }
 

@@ -117,6 +117,9 @@ func (r *router) prepare(m *message.Message) (*route, error) {
 		return nil, Errorf(Invalid, "message properties take %d bytes, and the limit is %d", size, segment.MaxEnvelopeBytes)
 	}
 	parsed, found := &r.finder.parsed, &r.finder.route
+	if size := parsed.ConvertedBytes(); m.Format != message.FormatAMQP091 && size > message.MaxSectionBytes {
+		return nil, Errorf(Invalid, "message properties take %d bytes in AMQP 0-9-1, and the limit is %d", size, message.MaxSectionBytes)
+	}
 	found.persistent, found.mandatory, found.delayedProperties = parsed.Persistent(), m.Mandatory, m.Properties
 	parsed.HideBCC(m)
 	return found, nil
@@ -194,7 +197,7 @@ func (r *router) checkSender(m *message.Message) error {
 	if properties.Has(message.FlagUserID) && string(properties.UserID) != p.Name && !p.HasTag(auth.ImpersonatorTag) {
 		return Errorf(Invalid, "user_id property set to '%s' but authenticated user was '%s'", properties.UserID, p.Name)
 	}
-	if string(properties.ReplyTo) != routing.ReplyQueue {
+	if string(properties.ReplyTo) != routing.ReplyQueue || m.Format != message.FormatAMQP091 {
 		return nil
 	}
 	if r.replyTo == "" {

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/warrenmq/warren/index"
+	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/policy"
 	"github.com/warrenmq/warren/internal/queue"
 	"github.com/warrenmq/warren/internal/queue/fsm"
@@ -26,14 +28,22 @@ const (
 	// StartAt gives an empty stream's first message an offset, and SkipTo any stream's next one.
 	StartAt
 	SkipTo
+	// FindPosition finds a reader's Offset, and FindMark a named producer's Mark.
+	FindPosition
+	FindMark
+	// FindOffsets finds the First message's offset, and the next one's.
+	FindOffsets
+	// AwaitTurn takes a Member's report, and counts that as Done if it is to read.
+	AwaitTurn
 )
 
 // StreamCall is a call to a stream's leader.
 type StreamCall struct {
 	Verb  StreamVerb
 	Start stream.Start
-	// Position has a reader's name, and any offset.
+	// Position has a reader's or a producer's name, and any offset.
 	Position fsm.Position
+	Member   stream.Report
 }
 
 func (c *StreamCall) run(leader *queue.Queue) (found Findings, err error) {
@@ -51,10 +61,26 @@ func (c *StreamCall) run(leader *queue.Queue) (found Findings, err error) {
 		if found.Offset, err = stream.Locate(leader, stream.Start{Kind: stream.AtNext}, ""); err == nil {
 			found.Positions, err = s.Positions()
 		}
+	case FindPosition:
+		found.Offset, _, err = s.Position(c.Position.Name)
+	case FindMark:
+		found.Mark, err = s.LastMark(c.Position.Name)
+	case FindOffsets:
+		var offsets index.Run
+		offsets, err = s.Offsets()
+		found.First, found.Offset = offsets.First, offsets.Next
 	case StartAt, SkipTo:
 		err = s.SkipTo(c.Position.Next, c.Verb == StartAt)
 	}
 	return found, err
+}
+
+// awaitTurn first makes sure that this node leads, as a deposed leader must not prolong a turn.
+func awaitTurn(readers *stream.Readers, leader *queue.Queue, r stream.Report) (holds int, err error) {
+	if _, err = leader.Stream().Offsets(); err != nil {
+		return 0, err
+	}
+	return int(field.Flag(readers.Groups.Await(leader.LeaderEpoch(), r))), nil
 }
 
 // streamHandle is a stream as this node's clients reach it, and implements stream.Stream.
@@ -73,6 +99,9 @@ func (h streamHandle) subscribe(request *SubscribeRequest, sink queue.Sink) (fee
 		return nil, Errorf(Invalid, "consumer prefetch count is not set for stream %s", r)
 	case request.NoAck:
 		return nil, Errorf(Unsupported, "automatic acknowledgement not supported by stream %s", r)
+	}
+	if request.Start != nil {
+		reader.Start = *request.Start
 	}
 	reader.Name = cmp.Or(reader.Name, unnamedReader)
 	return stream.Subscribe(h, reader, sink)

@@ -7,6 +7,7 @@ import (
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/policy"
 	"github.com/warrenmq/warren/internal/queue"
+	"github.com/warrenmq/warren/internal/stream"
 )
 
 // SubscribeRequest asks for a queue's messages as they come.
@@ -21,6 +22,8 @@ type SubscribeRequest struct {
 	Tag string
 	// Prefetch is the one that it is going to start with.
 	Prefetch int
+	// Start, if set, is where a stream's reader begins, whatever the arguments say.
+	Start *stream.Start
 }
 
 // feed is how a subscription gets its messages: as a queue's consumer, or as a stream's reader.
@@ -29,6 +32,7 @@ type feed interface {
 	Wake()
 	Settle(held []queue.Held, outcome queue.Outcome)
 	Cancel()
+	IsAtEnd() bool
 }
 
 type queueFeed struct {
@@ -39,6 +43,11 @@ type queueFeed struct {
 func (f queueFeed) Start(prefetch int) { f.handle.Start(f.consumer, prefetch) }
 func (f queueFeed) Wake()              { f.handle.Wake() }
 func (f queueFeed) Cancel()            { f.handle.Unsubscribe(f.consumer) }
+func (f queueFeed) IsAtEnd() bool {
+	status, err := f.handle.Status()
+	return err == nil && status.Ready == 0
+}
+
 func (f queueFeed) Settle(held []queue.Held, outcome queue.Outcome) {
 	f.handle.Settle(f.consumer, held, outcome)
 }
@@ -114,6 +123,16 @@ func (sub *Subscription) Settle(held []queue.Held, outcome queue.Outcome) {
 	}
 	sub.feed.Settle(held, sub.session.excuse(outcome))
 }
+
+// Annotate adds an AMQP 1.0 map to a delivery that is about to be given back or rejected.
+func (sub *Subscription) Annotate(held queue.Held, annotations []byte) {
+	if !sub.queue.IsStream() {
+		sub.queue.handle.Annotate(held, annotations)
+	}
+}
+
+// IsAtEnd asks the queue's node whether it has nothing more to deliver now.
+func (sub *Subscription) IsAtEnd() bool { return sub.feed.IsAtEnd() }
 
 // Cancel removes the consumer, and with the last one an auto-delete queue. It returns after the last delivery.
 func (sub *Subscription) Cancel() {

@@ -46,7 +46,7 @@ func (s *Session) tracePublish(channel uint16, m *message.Message, to []*Queue) 
 
 func (s *Session) trace(key string, channel uint16, m *message.Message, own message.Field) {
 	var original message.Properties
-	if string(m.Exchange) == traceExchange || s.broker.Alarm() != "" || original.Parse(m.Properties) != nil {
+	if string(m.Exchange) == traceExchange || s.broker.Alarm() != "" || original.Parse(m.AMQP091()) != nil {
 		return
 	}
 	events := s.broker.Events

@@ -64,7 +64,7 @@ func bindingTo(queue, exchange, key string) *meta.Binding {
 }
 
 func addressed(exchange, key string, headers ...message.Field) *message.Message {
-	properties := message.EditHeaders(message.Properties{}, func(message.Table) message.Table { return headers })
+	properties := new(message.Properties{Flags: message.FlagHeaders, Headers: message.AppendTable(nil, headers)}).Append(nil)
 	return &message.Message{Exchange: []byte(exchange), RoutingKey: []byte(key), Properties: properties}
 }
 

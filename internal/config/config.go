@@ -24,6 +24,7 @@ type Config struct {
 	Broker   Broker
 	AMQP     AMQP
 	HTTP     HTTP
+	Stream   Stream
 	Listen   Listeners
 	Cluster  Cluster
 	Links    Links
@@ -73,6 +74,11 @@ type AMQP struct {
 	HandshakeTimeout, TLSHandshakeTimeout  time.Duration
 	Mechanisms                             []string
 	CertificateLogin                       certname.Rule
+
+	// AnonymousUser is whom the mechanism ANONYMOUS logs in as, with AnonymousPassword.
+	AnonymousUser, AnonymousPassword string
+	// MaxSessions and MaxLinks are AMQP 1.0's, for each connection and each session.
+	MaxSessions, MaxLinks int
 
 	maxSockets int
 }
@@ -124,13 +130,15 @@ func defaults() *Config {
 		Seed: Seed{VHost: "/", User: "guest", Password: "guest", Tags: []string{"administrator"}, Configure: ".*", Write: ".*", Read: ".*"},
 		AMQP: AMQP{
 			Heartbeat: 60, ChannelMax: 2047, FrameMax: 128 << 10, MaxMessageBytes: 128 << 20, HandshakeTimeout: 10 * time.Second,
-			Mechanisms: []string{"PLAIN", "AMQPLAIN"}, CertificateLogin: certname.Rule{From: "distinguished_name", Type: "dns"},
+			AnonymousUser: "guest", AnonymousPassword: "guest", MaxSessions: 64, MaxLinks: 256,
+			Mechanisms: []string{"PLAIN", "AMQPLAIN", "ANONYMOUS"}, CertificateLogin: certname.Rule{From: "distinguished_name", Type: "dns"},
 		},
 		Broker: Broker{
 			Dir: "warren-data", LoopbackUsers: []string{"guest"}, DefaultQueueType: "classic",
 			ConsumerTimeout: 30 * time.Minute, ScrubEvery: 24 * time.Hour, CompressAfter: 30 * time.Second,
 			DiskFreeLimit: 50_000_000, PagerBudget: 64 << 20, SegmentBytes: 16 << 20, memoryRatio: 0.6,
 		},
+		Stream:        Stream{FrameMax: 1 << 20, Heartbeat: 60},
 		Quotas:        Quotas{Parameters: map[string]int{}},
 		VHostDefaults: VHostDefaults{Users: map[string]*DefaultUser{}, Limits: map[string]*DefaultLimits{}, Policies: map[string]*DefaultPolicy{}},
 	}

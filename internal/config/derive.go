@@ -15,9 +15,9 @@ const (
 )
 
 var (
-	mechanisms = []string{"PLAIN", "AMQPLAIN", "EXTERNAL"}
+	mechanisms = []string{"PLAIN", "AMQPLAIN", "EXTERNAL", "ANONYMOUS"}
 	// absentMechanisms are RabbitMQ's others. Not to offer them lets no one more in.
-	absentMechanisms = []string{"ANONYMOUS", "RABBIT-CR-DEMO"}
+	absentMechanisms = []string{"RABBIT-CR-DEMO"}
 )
 
 // derive settles what depends on more than one setting.
@@ -26,6 +26,9 @@ func (l *loader) derive() {
 	if c.FrameMax > MaxFrameMax {
 		l.warn(fmt.Sprintf("frame_max is lowered to %d, the most that Warren offers", MaxFrameMax))
 		c.FrameMax = MaxFrameMax
+	}
+	if c.MaxSessions == 0 || c.MaxLinks == 0 {
+		l.fail("session_max_per_connection and link_max_per_session are at least 1")
 	}
 	if c.maxSockets > 0 {
 		c.MaxConnections = min(c.maxSockets, cmp.Or(c.MaxConnections, c.maxSockets))
@@ -59,8 +62,11 @@ func (l *loader) deriveMechanisms() {
 			*offered = slices.Delete(*offered, at, at+1)
 		}
 	}
+	if l.config.AMQP.AnonymousUser == "none" {
+		*offered = slices.DeleteFunc(*offered, func(name string) bool { return name == "ANONYMOUS" })
+	}
 	if len(*offered) == 0 {
-		l.fail("auth_mechanisms: want at least one of PLAIN, AMQPLAIN and EXTERNAL")
+		l.fail("auth_mechanisms: want at least one of PLAIN, AMQPLAIN, EXTERNAL and ANONYMOUS")
 	}
 }
 

@@ -59,17 +59,17 @@ func tlsGuards(prefix string) []guard {
 // Warren lacks, sets up a listener that it does not open, or asks for what it does anyway.
 var inapplicable = slices.Concat(
 	keys("", `
-		anonymous_login_user anonymous_login_pass aws.* background_gc_enabled background_gc_target_interval
+		aws.* background_gc_enabled background_gc_target_interval
 		channel_tick_interval classic_queue.* cluster_formation.* cluster_keepalive_interval
 		cluster_tags.* collect_statistics
 		collect_statistics_interval credentials_obfuscation.* default_worker_pool_size delegate_count
 		deprecated_features.* distributed_cookie distribution.* erlang.* event_exchange.* exchange_types.* federation.*
 		hipe_compile incoming_message_interceptors.* lazy_queue_explicit_gc_run_operation_threshold
-		link_max_per_session management_agent.* memory_monitor_interval message_interceptors.*
+		management_agent.* memory_monitor_interval message_interceptors.*
 		message_store_shutdown_timeout metadata_store.* mirroring_sync_batch_size mnesia_table_loading_retry_limit
 		mnesia_table_loading_retry_timeout motd_file mqtt.* amqp1_0.* node_tags.* nodename num_acceptors.*
 		product.* prometheus.* queue_index_embed_msgs_below queue_types.stream.enabled quorum_queue.* raft.*
-		reverse_dns_lookups runtime_parameters.limits.federation session_max_per_connection shovel.* socket_writer.* ssl_allow_poodle_attack
+		reverse_dns_lookups runtime_parameters.limits.federation shovel.* socket_writer.* ssl_allow_poodle_attack
 		ssl_options stomp.* stream.* sysmon_handler.* tcp_listen_options* tracing.*
 		vhost_restart_strategy vm_memory_calculation_strategy vm_memory_high_watermark_paging_ratio web_mqtt.* web_stomp.*`),
 	keys("auth_", `

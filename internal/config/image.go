@@ -21,13 +21,14 @@ const (
 	pluginsFileVariable = "RABBITMQ_ENABLED_PLUGINS_FILE"
 
 	// The plugins that turn something on.
-	EventPlugin, MetricsPlugin = "rabbitmq_event_exchange", "rabbitmq_prometheus"
+	EventPlugin, MetricsPlugin, StreamPlugin = "rabbitmq_event_exchange", "rabbitmq_prometheus", "rabbitmq_stream"
 )
 
 // BuiltInPlugins are those of RabbitMQ's whose work Warren does.
-var BuiltInPlugins = keys("rabbitmq_", `auth_backend_cache auth_backend_http auth_backend_ldap auth_backend_oauth2 auth_mechanism_ssl
+var BuiltInPlugins = keys("rabbitmq_", `amqp1_0 auth_backend_cache auth_backend_http auth_backend_ldap auth_backend_oauth2 auth_mechanism_ssl
 	consistent_hash_exchange delayed_message_exchange event_exchange exchange_federation federation federation_common federation_management
-	management management_agent queue_federation message_deduplication peer_discovery_common peer_discovery_k8s prometheus shovel shovel_management web_dispatch`)
+	management management_agent queue_federation message_deduplication peer_discovery_common peer_discovery_k8s prometheus shovel shovel_management
+	stream stream_management web_dispatch`)
 
 var (
 	pluginList = regexp.MustCompile(`^\s*(\[[\w\s,']*\]\s*\.?)?\s*$`)

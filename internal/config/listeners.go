@@ -60,6 +60,7 @@ func (l *loader) deriveListeners() {
 	c, sourceOf := &l.config.Listen, l.table.sourceOf
 	l.deriveNodeAddress()
 	l.deriveMetrics()
+	l.deriveStream()
 	if sourceOf("management.tcp.ip", "management.tcp.port") > sourceOf("listeners.http") {
 		c.HTTP = []string{net.JoinHostPort(c.http.ip, cmp.Or(c.http.port, "15672"))}
 	}
@@ -70,7 +71,7 @@ func (l *loader) deriveListeners() {
 	if len(c.HTTPS) > 0 && sourceOf("listeners.http", "management.tcp.ip", "management.tcp.port") < fromFile {
 		c.HTTP = nil
 	}
-	if len(c.AMQPS) > 0 {
+	if len(c.AMQPS) > 0 || len(l.config.Stream.TLS.Addresses) > 0 {
 		l.deriveTLS("ssl_options.", &c.AMQPTLS)
 	} else if c.AMQPTLS.CertFile != "" {
 		l.warn("ssl_options has no effect without listeners.ssl")

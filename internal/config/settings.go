@@ -40,7 +40,8 @@ func (s *setting) fallbackVariable() string {
 type table []*setting
 
 func newTable(c *Config) table {
-	return slices.Concat(nodeSettings(c), listenerSettings(&c.Listen), accessSettings(c), authSettings(&c.Auth), protocolSettings(c), httpSettings(&c.HTTP),
+	return slices.Concat(nodeSettings(c), listenerSettings(&c.Listen), accessSettings(c), authSettings(&c.Auth), protocolSettings(c), streamSettings(&c.Stream),
+		httpSettings(&c.HTTP),
 		resourceSettings(&c.Broker), quotaSettings(&c.Quotas), clusterSettings(c), linkSettings(c), c.VHostDefaults.settings(),
 		tlsSettings("ssl_options.", &c.Listen.AMQPTLS), tlsSettings("management.ssl.", &c.Listen.HTTPTLS))
 }
@@ -77,6 +78,8 @@ func accessSettings(c *Config) table {
 		{key: "default_permissions.read", field: scalar(&c.Seed.Read, pattern)},
 		{key: "loopback_users", field: switches(&c.Broker.LoopbackUsers), sticky: true},
 		{key: "auth_mechanisms", field: list(&c.AMQP.Mechanisms, oneOf(slices.Concat(mechanisms, absentMechanisms)...))},
+		{key: "anonymous_login_user", field: scalar(&c.AMQP.AnonymousUser, nonEmpty)},
+		{key: "anonymous_login_pass", field: scalar(&c.AMQP.AnonymousPassword, password), secret: true},
 		{key: "ssl_cert_login_from", field: scalar(&c.AMQP.CertificateLogin.From, certificateLogin)},
 		{key: "ssl_cert_login_san_type", field: scalar(&c.AMQP.CertificateLogin.Type, oneOf("dns", "email", "uri", "ip", "other_name"))},
 		{key: "ssl_cert_login_san_index", field: scalar(&c.AMQP.CertificateLogin.Index, integer[int](math.MaxInt32))},
@@ -89,6 +92,8 @@ func protocolSettings(c *Config) table {
 		{key: "frame_max", field: scalar(&c.AMQP.FrameMax, frameMax)},
 		{key: "initial_frame_max", field: scalar(&c.AMQP.InitialFrameMax, frameMax)},
 		{key: "channel_max", field: scalar(&c.AMQP.ChannelMax, integer[uint16](math.MaxUint16))},
+		{key: "session_max_per_connection", field: scalar(&c.AMQP.MaxSessions, integer[int](math.MaxUint16+1))},
+		{key: "link_max_per_session", field: scalar(&c.AMQP.MaxLinks, integer[int](math.MaxInt32))},
 		{key: "connection_max", field: scalar(&c.AMQP.MaxConnections, unlimitedOr(integer[int](math.MaxInt32)))},
 		{key: "ranch_connection_max", field: quotaField(&c.AMQP.maxSockets)},
 		{key: "consumer_max_per_channel", field: scalar(&c.AMQP.MaxConsumersPerChannel, unlimitedOr(integer[int](math.MaxInt32)))},

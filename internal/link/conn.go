@@ -101,9 +101,7 @@ type parcel struct {
 
 // returns is how often a quorum queue has had the message back.
 func (p *parcel) returns() int64 {
-	var properties message.Properties
-	_ = properties.Parse(p.Properties) // The fields beside a header that is too deep can still be found.
-	value, _ := message.FindField(properties.Headers, "x-delivery-count")
+	value, _ := message.FindField(p.View().Headers, "x-delivery-count")
 	count, _ := value.AsInt()
 	return count
 }

@@ -177,9 +177,10 @@ func isOwnVHost(c Conn, vhost string) bool {
 }
 
 // vouch removes a user-id that only the upstream has checked, unless it is trusted.
-func (u *upstream) vouch(p *message.Properties) {
-	if !u.trustUserID {
+func (u *upstream) vouch(m *message.Message, p message.Properties) {
+	if !u.trustUserID && p.Has(message.FlagUserID) {
 		p.Flags &^= message.FlagUserID
+		m.Properties = p.Append(nil)
 	}
 }
 

@@ -127,14 +127,15 @@ func (l *exchangeLink) rewriter(from Conn, there routing.Site) func(*message.Mes
 	return func(m *message.Message, redelivered bool) bool {
 		var p message.Properties
 		m.Exchange = exchange
+		m.ToAMQP091()
 		if p.Parse(m.Properties) != nil {
 			return true // The destination refuses it with the reason, and it stays upstream.
 		}
 		if !l.here.Admits(p.Headers, l.maxHops) {
 			return false
 		}
-		l.vouch(&p)
-		m.Properties = message.EditHeaders(p, func(headers message.Table) message.Table {
+		l.vouch(m, p)
+		m.EditHeaders(func(headers message.Table) message.Table {
 			return withStep(headers, routing.ReceivedFromHeader, steps[redelivered], trailOf(headers, routing.ReceivedFromHeader))
 		})
 		return true

@@ -154,9 +154,10 @@ func (l *queueLink) rewriter(from Conn) func(*message.Message, bool) bool {
 	origin, name := stepFrom(from, "queue", l.queue), []byte(l.downstream.Name)
 	return func(m *message.Message, redelivered bool) bool {
 		var p message.Properties
+		m.ToAMQP091()
 		if p.Parse(m.Properties) == nil { // Otherwise the destination refuses it with the reason.
-			l.vouch(&p)
-			m.Properties = message.EditHeaders(p, func(headers message.Table) message.Table {
+			l.vouch(m, p)
+			m.EditHeaders(func(headers message.Table) message.Table {
 				return noteVisit(keepAddress(headers, m), origin, redelivered)
 			})
 		}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/warrenmq/warren/internal/amqptype"
 	"github.com/warrenmq/warren/internal/body"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/message"
@@ -116,12 +117,20 @@ func (c *localConsumer) Deliver(deliveries []queue.Delivery) {
 		s.lastTag++
 		parcels[i] = &parcel{Message: d.Clone(), redelivered: d.Redelivered, consumer: c.id, tag: s.lastTag}
 		if c.Queue().IsStream() {
-			parcels[i].Properties = bytes.Clone(c.offsets.Stamp(d.Properties, uint64(d.ID)))
+			c.stampOffset(&parcels[i].Message, uint64(d.ID))
 		}
 		s.unacked[s.lastTag] = localDelivery{c, d.Held(), d.BodySize(), parcels[i].Large}
 		s.heldBytes += d.BodySize()
 	}
 	s.inbox.deliver(parcels)
+}
+
+func (c *localConsumer) stampOffset(m *message.Message, offset uint64) {
+	if m.Format == message.FormatAMQP091 {
+		m.Properties = bytes.Clone(c.offsets.Stamp(m.Properties, offset))
+	} else {
+		m.Annotate(message.Table{{Name: message.OffsetHeader, Value: message.Int64(int64(offset))}}.AMQP10(amqptype.Symbol))
+	}
 }
 
 func (s *localSource) ack(parcels []*parcel, _ bool) {

@@ -28,7 +28,7 @@ func (p *Place) arguments(given message.Table) message.Table {
 // noteDelivered reads the offsets of new parcels, before they are rewritten.
 func (p *Place) noteDelivered(parcels []*parcel) {
 	for _, one := range parcels {
-		one.offset, one.hasOffset = message.OffsetIn(one.Properties)
+		one.offset, one.hasOffset = one.Offset()
 		if one.hasOffset && !p.known {
 			p.next, p.known = one.offset, true
 		}

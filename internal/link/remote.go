@@ -33,6 +33,9 @@ func dialRemote(ctx context.Context, uri URI, name string, by owner) (Conn, erro
 	if uri.Local {
 		return nil, errors.New("the URI names no host")
 	}
+	if uri.amqp10 != nil {
+		return dialAMQP10(ctx, uri, name, by)
+	}
 	config, err := uri.clientConfig()
 	if err != nil {
 		return nil, fmt.Errorf("connecting to %s: %w", uri, err)
@@ -48,6 +51,8 @@ func dialRemote(ctx context.Context, uri URI, name string, by owner) (Conn, erro
 	return &remoteConn{Conn: client, uri: uri}, nil
 }
 
+var errGuestOverLoopback = wire.Errorf(wire.AccessRefused, "login refused: only an administrator's link may log in as '%s' over loopback", defaultUser)
+
 // waiveLoopback keeps a link from the rights of a client on this machine, where its owner need not be.
 //
 // No look at the address could tell: a name, a proxy or a forwarded port may lead to any node's
@@ -58,7 +63,7 @@ func waiveLoopback(config *amqpclient.Config) {
 	isGuest := config.User == defaultUser
 	config.BeforeLogin = func(c *amqpclient.Conn) error {
 		if isGuest && c.IsLoopback() && !c.HasCapability(broker.LinksCapability) {
-			return wire.Errorf(wire.AccessRefused, "login refused: only an administrator's link may log in as '%s' over loopback", defaultUser)
+			return errGuestOverLoopback
 		}
 		return nil
 	}

@@ -109,11 +109,12 @@ func (s *remoteSink) confirmed(confirms []amqpclient.Confirm[*parcel]) {
 // send fails only if the channel or ctx has ended. Handled says that the parcel has an answer, or is among the channel's unconfirmed.
 func (s *remoteSink) send(ctx context.Context, p *parcel) (handled bool, err error) {
 	var properties message.Properties
-	malformed := properties.Parse(p.Properties)
-	if s.refuseFatal(p, malformed) {
+	encoded := p.AMQP091()
+	malformed := properties.Parse(encoded)
+	if s.refuseFatal(p, encoded, malformed) {
 		return true, nil
 	}
-	outgoing := amqpclient.Message{Exchange: p.Exchange, RoutingKey: p.RoutingKey, Properties: p.Properties, Body: p.Body}
+	outgoing := amqpclient.Message{Exchange: p.Exchange, RoutingKey: p.RoutingKey, Properties: encoded, Body: p.Body}
 	isSuspect := p.suspicion != nil && !p.suspicion.cleared
 	if malformed == nil && !isSuspect && s.proven.covers(&outgoing, &properties) {
 		err = s.channel.Publish(ctx, p, outgoing)
@@ -135,8 +136,8 @@ func (s *remoteSink) send(ctx context.Context, p *parcel) (handled bool, err err
 }
 
 // refuseFatal answers for a parcel for which the broker would close the whole connection, and reports whether it has.
-func (s *remoteSink) refuseFatal(p *parcel, malformed error) bool {
-	refusal := s.conn.CheckSize(p.Properties)
+func (s *remoteSink) refuseFatal(p *parcel, properties []byte, malformed error) bool {
+	refusal := s.conn.CheckSize(properties)
 	if malformed != nil && s.isWarren {
 		refusal = wire.Errorf(wire.FrameError, "%v", malformed) // As the broker would, so that the message is blamed.
 	}

@@ -14,8 +14,9 @@ const (
 	defaultShovelDelay    = 5 * time.Second
 	maxShovelDelay        = 24 * time.Hour
 
-	protocolAMQP  = "amqp091"
-	protocolLocal = "local"
+	protocolAMQP   = "amqp091"
+	protocolAMQP10 = "amqp10"
+	protocolLocal  = "local"
 )
 
 // What src-delete-after can be, besides a count.
@@ -35,6 +36,8 @@ type shovelDefinition struct {
 
 	addForwardHeaders, addTimestamp bool
 	properties                      []func(*message.Properties)
+	// annotations are for an amqp10 destination.
+	annotations message.Table
 }
 
 // shovelEnd is a source or a destination.
@@ -70,7 +73,13 @@ func (l Limits) parseShovel(definition message.Table, administrator bool) (*shov
 	if d.deleteAfter >= 0 && d.ackMode == "no-ack" {
 		keys.fail(deleteKey, "a count cannot go with the ack-mode no-ack")
 	}
-	if d.source.queue == "" && d.source.exchange == nil && !keys.failed("src-queue", "src-exchange") {
+	if d.deleteAfter == deleteQueueLength && d.source.protocol == protocolAMQP10 {
+		keys.fail(deleteKey, "an amqp10 source does not tell its length")
+	}
+	if d.destination.protocol == protocolAMQP10 {
+		d.annotations = keys.annotations()
+	}
+	if d.source.queue == "" && d.source.exchange == nil && !keys.failed("src-queue", "src-exchange", "src-address") {
 		keys.fail("src-queue", "it or src-exchange is required")
 	}
 	// RabbitMQ marks its plugins' own shovels with these, and exports them.
@@ -84,7 +93,7 @@ func (l Limits) parseShovel(definition message.Table, administrator bool) (*shov
 
 func (l Limits) parseShovelEnd(keys *shovelKeys, prefix string, administrator bool) shovelEnd {
 	end := shovelEnd{
-		protocol: keys.protocol(prefix + "protocol"),
+		protocol: keys.choice(prefix+"protocol", protocolAMQP, protocolAMQP10, protocolLocal),
 		exchange: keys.name(prefix + "exchange"), key: keys.name(prefix + "exchange-key"),
 		queueArguments: keys.arguments(prefix + "queue-args"), predeclared: keys.boolean(prefix + "predeclared"),
 	}
@@ -111,6 +120,9 @@ func (l Limits) parseShovelEnd(keys *shovelKeys, prefix string, administrator bo
 	if end.uris, err = l.parseURIs(uriKey, texts, administrator); err != nil {
 		keys.problems = append(keys.problems, &KeyError{uriKey, err})
 	}
+	if end.protocol == protocolAMQP10 {
+		parseAMQP10End(keys, prefix, &end, texts)
+	}
 	return end
 }
 
@@ -128,13 +140,30 @@ func withoutHost(text string) string {
 	return "amqp://" + credentials + "/" + url.PathEscape(uri.VHost)
 }
 
-func (k *shovelKeys) protocol(key string) string {
-	if value, _ := k.given.Get(key); value.Equal(message.String("amqp10")) {
-		k.fail(key, "Warren does not speak AMQP 1.0 (amqp10): want amqp091 or local")
-		k.foreign = true
-		return ""
+// parseAMQP10End takes the end's address for its queue.
+func parseAMQP10End(keys *shovelKeys, prefix string, end *shovelEnd, uriTexts []string) {
+	if end.queue != "" || end.exchange != nil {
+		keys.fail(prefix+"protocol", "amqp10 takes "+prefix+"address, and no queue or exchange")
 	}
-	return k.choice(key, protocolAMQP, protocolLocal)
+	if end.queue = textOrEmpty(keys.name(prefix + "address")); end.queue == "" && !keys.failed(prefix+"address") {
+		keys.fail(prefix+"address", "it is required")
+	}
+	for i := range end.uris {
+		var err error
+		if end.uris[i].amqp10, err = asAMQP10(end.uris[i], uriTexts[i]); err != nil {
+			keys.fail(prefix+"uri", err.Error())
+		}
+	}
+}
+
+// annotations reads those that a shovel adds for an amqp10 destination. As RabbitMQ 4.2's, it leaves the bare message alone.
+func (k *shovelKeys) annotations() message.Table {
+	for _, key := range []string{"dest-properties", "dest-application-properties"} {
+		if len(k.table(key)) > 0 {
+			k.fail(key, "a shovel does not change an AMQP 1.0 message's own sections: use dest-message-annotations")
+		}
+	}
+	return k.table("dest-message-annotations")
 }
 
 // reconnectDelay is negative for RabbitMQ's 0, which means not to reconnect.

@@ -44,8 +44,6 @@ type shovelKeys struct {
 	given    message.Table
 	known    []string
 	problems KeyErrors
-	// foreign is set for another protocol's definition, whose keys are not worth listing.
-	foreign bool
 }
 
 func (k *shovelKeys) fail(key, problem string) {
@@ -174,9 +172,6 @@ func (k *shovelKeys) arguments(key string) message.Table {
 
 // finish returns the mistakes, among them any key that nothing has asked for.
 func (k *shovelKeys) finish() KeyErrors {
-	if k.foreign {
-		return slices.DeleteFunc(k.problems, func(e *KeyError) bool { return !strings.HasSuffix(e.Key, "-protocol") })
-	}
 	var unknown KeyErrors
 	for _, field := range k.given {
 		if !slices.Contains(k.known, field.Name) && len(unknown) < maxUnknownKeys {

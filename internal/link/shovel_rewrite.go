@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/warrenmq/warren/internal/amqptype"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/stats"
 )
@@ -20,8 +21,6 @@ func (d *shovelDefinition) rewriter(hop message.Value) func(*message.Message, bo
 		to.exchange, to.key = new(string), &to.queue
 	}
 	exchange, key := []byte(textOrEmpty(to.exchange)), []byte(textOrEmpty(to.key))
-	addsHeaders := d.addForwardHeaders || d.addTimestamp
-	var properties message.Properties
 	return func(m *message.Message, _ bool) bool {
 		if to.exchange != nil {
 			m.Exchange = exchange
@@ -29,23 +28,31 @@ func (d *shovelDefinition) rewriter(hop message.Value) func(*message.Message, bo
 		if to.key != nil {
 			m.RoutingKey = key
 		}
-		if !addsHeaders && len(d.properties) == 0 || properties.Parse(m.Properties) != nil {
-			return true
+		if len(d.properties) > 0 {
+			d.overwriteProperties(m)
 		}
-		for _, set := range d.properties {
-			set(&properties)
+		if to.protocol == protocolAMQP10 {
+			d.annotate(m, hop)
+		} else if d.addForwardHeaders || d.addTimestamp {
+			m.EditHeaders(func(headers message.Table) message.Table { return d.withHeaders(headers, hop) })
 		}
-		if addsHeaders {
-			properties.Flags |= message.FlagHeaders
-			properties.Headers = d.withHeaders(properties.Headers, hop)
-		}
-		m.Properties = properties.Append(make([]byte, 0, len(m.Properties)+len(properties.Headers)))
 		return true
 	}
 }
 
-func (d *shovelDefinition) withHeaders(encoded []byte, hop message.Value) []byte {
-	headers, _ := message.DecodeTable(encoded) // Parsing the properties checked them.
+// overwriteProperties makes it an AMQP 0-9-1 message, as they are that protocol's.
+func (d *shovelDefinition) overwriteProperties(m *message.Message) {
+	var properties message.Properties
+	if m.ToAMQP091(); properties.Parse(m.Properties) != nil {
+		return
+	}
+	for _, set := range d.properties {
+		set(&properties)
+	}
+	m.Properties = properties.Append(nil)
+}
+
+func (d *shovelDefinition) withHeaders(headers message.Table, hop message.Value) message.Table {
 	if d.addForwardHeaders {
 		present, has := headers.Get(shovelledHeader)
 		earlier, isList := present.AsArray()
@@ -57,7 +64,24 @@ func (d *shovelDefinition) withHeaders(encoded []byte, hop message.Value) []byte
 	if d.addTimestamp {
 		headers = headers.With(timestampHeader, message.Int64(time.Now().Unix()))
 	}
-	return message.AppendTable(nil, headers)
+	return headers
+}
+
+// annotate gives an amqp10 destination what RabbitMQ's shovel does in place of those headers.
+func (d *shovelDefinition) annotate(m *message.Message, hop message.Value) {
+	added := d.annotations
+	if entry, _ := hop.AsTable(); d.addForwardHeaders {
+		for _, name := range []string{"shovelled-by", "shovel-type", "shovel-name"} {
+			value, _ := entry.Get(name)
+			added = added.With("x-opt-"+name, value)
+		}
+	}
+	if d.addTimestamp {
+		added = added.With("x-opt-shovelled-timestamp", message.Int64(time.Now().UnixMilli()))
+	}
+	if len(added) > 0 {
+		m.Annotate(added.AMQP10(amqptype.Symbol))
+	}
 }
 
 // hop returns the shovel's entry in x-shovelled, with RabbitMQ's fields in RabbitMQ's order.
@@ -83,7 +107,9 @@ func (s *shovel) hop(clusterName string, from, to URI) message.Value {
 
 // describeEnds gives the keys that say where messages come from and go to.
 func (d *shovelDefinition) describeEnds(add func(key, text string)) {
-	if from := d.source; from.queue != "" {
+	if from := d.source; from.protocol == protocolAMQP10 {
+		add("src-address", from.queue)
+	} else if from.queue != "" {
 		add("src-queue", from.queue)
 	} else {
 		add("src-exchange", *from.exchange)
@@ -96,7 +122,9 @@ func (d *shovelDefinition) describeEnds(add func(key, text string)) {
 	if to.key != nil {
 		add("dest-exchange-key", *to.key)
 	}
-	if to.queue != "" {
+	if to.protocol == protocolAMQP10 {
+		add("dest-address", to.queue)
+	} else if to.queue != "" {
 		add("dest-queue", to.queue)
 	}
 }

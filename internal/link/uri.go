@@ -41,6 +41,8 @@ type URI struct {
 	frameMax   uint32
 	timeout    time.Duration
 	tls        *tlsOptions
+	// amqp10 is set for a shovel's end that speaks AMQP 1.0.
+	amqp10 *amqp10Options
 }
 
 // ParseURI reads an AMQP URI. Its errors quote none of it.

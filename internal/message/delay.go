@@ -7,6 +7,8 @@ import (
 	"strconv"
 )
 
+const millisPerSecond = 1000
+
 // The headers by which a publisher delays a message. The first wins.
 const (
 	delayPrefix         = "x-opt-delivery-"
@@ -28,6 +30,11 @@ func (p *Parsed) ReadDelay(m *Message) error {
 		}
 	}
 	millis, valid := millisecondsIn(value)
+	if _, isTime := value.AsTimestamp(); isTime && m.Format != FormatAMQP091 {
+		if exact, isAnnotation := m.Sections().Annotations.Get(header).AsInt(); isAnnotation {
+			millis = exact // The header has only its seconds.
+		}
+	}
 	if !valid {
 		return fmt.Errorf("header '%s' is %.40q of type %s, and must be a number of milliseconds", header, value, value.TypeName())
 	}
@@ -39,9 +46,8 @@ func (p *Parsed) ReadDelay(m *Message) error {
 
 // millisecondsIn takes the forms in which clients send a large number.
 func millisecondsIn(v Value) (millis int64, valid bool) {
-	const perSecond = 1000
 	if seconds, isTime := v.AsTimestamp(); isTime {
-		return int64(min(seconds, math.MaxInt64/perSecond)) * perSecond, true
+		return int64(min(seconds, math.MaxInt64/millisPerSecond)) * millisPerSecond, true
 	}
 	if digits, isText := v.AsString(); isText {
 		millis, err := strconv.ParseInt(digits, 10, 64)

@@ -5,26 +5,45 @@ import (
 	"slices"
 
 	"github.com/cespare/xxhash/v2"
+
+	"github.com/warrenmq/warren/internal/field"
 )
 
 // filterHeader has the value by which a stream's readers pick messages.
 const filterHeader = "x-stream-filter-value"
 
-func (p *Properties) filterValue() (string, bool) {
-	value, _ := FindField(p.Headers, filterHeader)
+func filterValueIn(table []byte) (string, bool) {
+	value, _ := FindField(table, filterHeader)
 	return value.AsString()
 }
 
-// FilterHash is what a message with these properties has in its envelope.
-func (p *Properties) FilterHash() uint16 {
-	if len(p.Headers) == 0 {
+func filterHashIn(table []byte) uint16 {
+	if len(table) == 0 {
 		return 0
 	}
-	value, present := p.filterValue()
+	value, present := filterValueIn(table)
 	if !present {
 		return 0
 	}
 	return hashOfFilterValue(value)
+}
+
+// filterTable returns the table that has a message's filter value, if it has one.
+func (m *Message) filterTable() []byte {
+	if _, _, isHidden := findEncoded(m.Hidden, filterHeader); isHidden {
+		return m.Hidden
+	}
+	return m.View().Headers
+}
+
+// FindFilterHash sets FilterHash on a message from another store.
+func (m *Message) FindFilterHash() { m.FilterHash = filterHashIn(m.filterTable()) }
+
+// SetFilterValue gives a message one that is not among its properties. It reuses the space of the last.
+func (m *Message) SetFilterValue(value []byte) {
+	m.Hidden = field.AppendShortString(m.Hidden[:0], filterHeader)
+	m.Hidden = field.AppendLongString(append(m.Hidden, byte(KindString)), value)
+	m.FilterHash = hashOfFilterValue(string(value))
 }
 
 // hashOfFilterValue is stored, and is never zero.
@@ -88,8 +107,6 @@ func (m *Matcher) Matches(stored *Message) bool {
 	if stored.FilterHash == 0 {
 		return true
 	}
-	var properties Properties
-	_ = properties.Parse(stored.Properties) // They were parsed for the hash.
-	value, _ := properties.filterValue()
+	value, _ := filterValueIn(stored.filterTable())
 	return m.values[value]
 }

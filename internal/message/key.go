@@ -10,10 +10,12 @@ import (
 // MaxKeyBytes bounds a key by which a client's messages are ordered or deduplicated.
 const MaxKeyBytes = 1 << 10
 
-// KeySource says where messages have a key: in a header, or in their message_id. The zero value is nowhere.
+// KeySource says where messages have a key: in a header, their message_id or their group-id. The zero value is nowhere.
 type KeySource struct {
 	Header    string
 	MessageID bool
+	// GroupID is app_id in AMQP 0-9-1, as RabbitMQ converts it.
+	GroupID bool
 }
 
 // IsSet reports whether it is anywhere.
@@ -24,8 +26,10 @@ func (s KeySource) Key(m *Message) (key []byte, found bool) {
 	if !s.IsSet() {
 		return nil, false
 	}
-	var properties Properties
-	_ = properties.Parse(m.Properties) // The fields beside a header that is too deep can still be found.
+	if s.GroupID && m.Format != FormatAMQP091 {
+		return FieldAt(m.Sections().Properties, PropertyGroupID).AsText()
+	}
+	properties := m.View()
 	key, found, _ = s.read(&properties)
 	return key, found
 }
@@ -46,8 +50,15 @@ func (s KeySource) Check(properties *Properties) error {
 }
 
 func (s KeySource) read(properties *Properties) (key []byte, found bool, err error) {
-	if !s.IsSet() || s.MessageID {
-		return properties.MessageID, s.MessageID && len(properties.MessageID) > 0, nil
+	switch {
+	case !s.IsSet():
+		return nil, false, nil
+	case s.GroupID:
+		return properties.AppID, len(properties.AppID) > 0, nil
+	case s.MessageID && len(properties.MessageID) > 0:
+		return properties.MessageID, true, nil
+	case s.MessageID:
+		s.Header = messageIDHeader // That is where a binary or long one is.
 	}
 	kind, contents, found := findEncoded(properties.Headers, s.Header)
 	switch {

@@ -5,7 +5,8 @@
 // A message's properties stay as the bytes that its publisher sent, and its
 // [Format] says how to read them. What the broker decides by (the time, the
 // priority, the route) is copied into the envelope once, on arrival, so a queue
-// reads neither the properties nor the body.
+// reads neither the properties nor the body. It is converted only for a consumer of
+// another protocol, by a [Converter] or an [Encoder]. Its body is the same for all.
 //
 // No input causes a panic, and only Load waits for a disk.
 package message
@@ -16,17 +17,30 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/warrenmq/warren/internal/amqptype"
 	"github.com/warrenmq/warren/internal/body"
 )
 
 // Format says how a message's properties and body are encoded. It is stored with the message.
 type Format uint8
 
-// FormatAMQP091 has properties that [Properties.Parse] reads, and an opaque body.
-const FormatAMQP091 Format = 0
+// The formats.
+const (
+	// FormatAMQP091 has properties that [Properties.Parse] reads, and an opaque body.
+	FormatAMQP091 Format = iota
+	// FormatAMQP10 has properties that [SectionsOf] reads.
+	FormatAMQP10
+	// FormatStream is FormatAMQP10 that came over the stream protocol, whose readers get it unchanged.
+	FormatStream
+	// FormatOpaque came over the stream protocol and is no AMQP 1.0 message. It has no properties.
+	FormatOpaque
+)
 
 // Known reports whether this release can read the format.
-func (f Format) Known() bool { return f == FormatAMQP091 }
+func (f Format) Known() bool { return f <= FormatOpaque }
+
+// ReplayedHeader marks a delivery of a message that is Replayed.
+const ReplayedHeader = "x-replayed"
 
 // ErrUnknownFormat reports a stored message that only a newer release can read. It is not damage.
 var ErrUnknownFormat = errors.New("a message is in a format that only a newer release reads")
@@ -61,7 +75,8 @@ type Message struct {
 	Format Format
 
 	Exchange, RoutingKey []byte
-	// Hidden is the contents of a table with its BCC header, which consumers do not see but which routes its dead letters.
+	// Hidden is the contents of a table that consumers do not see: its BCC header, which routes
+	// its dead letters, or the filter value that the stream protocol sent beside it.
 	Hidden     []byte
 	Properties []byte
 	// Body is nil if Large is set.
@@ -103,7 +118,34 @@ const groupAndDueBytes = 20
 
 // HasPriority reports whether its publisher gave it one, be that zero.
 func (m *Message) HasPriority() bool {
-	return m.Priority != 0 || len(m.Properties) >= propertyFlagsBytes && binary.BigEndian.Uint16(m.Properties)&FlagPriority != 0
+	switch {
+	case m.Priority != 0:
+		return true
+	case m.Format == FormatAMQP091:
+		return len(m.Properties) >= propertyFlagsBytes && binary.BigEndian.Uint16(m.Properties)&FlagPriority != 0
+	}
+	code, rest := splitSection(m.Properties)
+	header, _, _ := amqptype.Split(rest) // It is nil if there is none.
+	return code == sectionHeader && !FieldAt(header, HeaderPriority).IsNull()
+}
+
+// Check refuses a message from another store whose properties cannot be read.
+func (m *Message) Check() error {
+	if _, err := DecodeTable(m.Hidden); err != nil {
+		return err
+	}
+	switch m.Format {
+	case FormatAMQP091:
+		return new(Properties).Parse(m.Properties)
+	case FormatAMQP10, FormatStream:
+		if err := checkSections(m.Properties, m.BodySize()); err != nil {
+			return &MalformedError{Part: "properties", Cause: err}
+		}
+	case FormatOpaque:
+	default:
+		return ErrUnknownFormat
+	}
+	return nil
 }
 
 // Clone returns a copy that shares no bytes with m. It has a hold on any large body, which the caller releases.

@@ -47,10 +47,8 @@ func (s *OffsetStamper) prepare(p Properties) {
 	s.numberAt = propertyFlagsBytes + before + tableLengthBytes + len(s.headers) - numberBytes
 }
 
-// OffsetIn returns the offset that a stream has given a delivery with these properties.
-func OffsetIn(properties []byte) (offset int64, found bool) {
-	var parsed Properties
-	_ = parsed.Parse(properties) // The fields beside a header that is too deep can still be found.
-	value, _ := FindField(parsed.Headers, OffsetHeader)
+// Offset returns the one that a stream has given a delivery.
+func (m *Message) Offset() (offset int64, found bool) {
+	value, _ := FindField(m.View().Headers, OffsetHeader)
 	return value.AsInt()
 }

@@ -15,9 +15,10 @@ func TestStampedPropertiesDifferOnlyInTheOffset(t *testing.T) {
 		{Flags: FlagContentEncoding | FlagHeaders, ContentEncoding: []byte("br"), Headers: old},
 	} {
 		for _, offset := range []int64{0, 1, 1 << 40} {
-			want := EditHeaders(given, func(headers Table) Table { return headers.Without(OffsetHeader).With(OffsetHeader, Int64(offset)) })
-			got := stamper.Stamp(given.Append(nil), uint64(offset))
-			if read, found := OffsetIn(got); !bytes.Equal(got, want) || !found || read != offset {
+			edited := Message{Properties: given.Append(nil)}
+			edited.EditHeaders(func(headers Table) Table { return headers.Without(OffsetHeader).With(OffsetHeader, Int64(offset)) })
+			got, want := stamper.Stamp(given.Append(nil), uint64(offset)), edited.Properties
+			if read, found := new(Message{Properties: got}).Offset(); !bytes.Equal(got, want) || !found || read != offset {
 				t.Errorf("at offset %d: got %x, want %x", offset, got, want)
 			}
 		}
@@ -29,7 +30,7 @@ func FuzzOffsetStamper(f *testing.F) {
 	f.Add(new(Properties{Flags: FlagHeaders, Headers: AppendTable(nil, Table{{OffsetHeader, Int64(1)}, {OffsetHeader, Bool(true)}})}).Append(nil))
 	f.Fuzz(func(t *testing.T, properties []byte) {
 		got := new(OffsetStamper).Stamp(properties, 77)
-		if offset, _ := OffsetIn(got); offset != 77 && new(Properties).Parse(properties) == nil {
+		if offset, _ := new(Message{Properties: got}).Offset(); offset != 77 && new(Properties).Parse(properties) == nil {
 			t.Fatalf("%x became %x", properties, got)
 		}
 	})
@@ -38,7 +39,7 @@ func FuzzOffsetStamper(f *testing.F) {
 func TestAFilterIsExactThoughHashesCollide(t *testing.T) {
 	labelled := func(value string) *Message {
 		p := Properties{Flags: FlagHeaders, Headers: AppendTable(nil, Table{{filterHeader, String(value)}})}
-		return &Message{Properties: p.Append(nil), FilterHash: p.FilterHash()}
+		return &Message{Properties: p.Append(nil), FilterHash: filterHashIn(p.Headers)}
 	}
 	twin := "0"
 	for i := 0; hashOfFilterValue(twin) != hashOfFilterValue("red"); i++ {

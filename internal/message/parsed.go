@@ -20,24 +20,25 @@ const (
 type Parsed struct {
 	Properties Properties
 	// Keys has the routing key, and then those of the CC and BCC headers.
-	Keys   [][]byte
-	hasBCC bool
+	Keys      [][]byte
+	hasBCC    bool
+	converter Converter
 }
 
 // Read parses a message that is being published, and fills in the part of its
 // envelope that comes from its properties. Bytes that do not decode give a
 // *MalformedError, and any other error is for a value that is not allowed.
 func (p *Parsed) Read(m *Message) (err error) {
-	if m.Format != FormatAMQP091 {
+	if !m.Format.Known() {
 		return ErrUnknownFormat
 	}
-	if err = p.Properties.Parse(m.Properties); err != nil {
+	if err = p.Properties.Parse(p.converter.Properties(m)); err != nil {
 		return err
 	}
 	m.Priority = p.Properties.Priority
 	m.TTL, m.HasTTL, m.InheritsTTL = 0, p.Properties.Has(FlagExpiration), false
 	m.KeyReplaced, m.Hidden, m.Group, m.DueAt = false, nil, 0, 0
-	m.FilterHash = p.Properties.FilterHash()
+	m.FilterHash = filterHashIn(p.Properties.Headers)
 	if m.HasTTL {
 		if m.TTL, err = parseExpiration(p.Properties.Expiration); err != nil {
 			return err
@@ -45,10 +46,10 @@ func (p *Parsed) Read(m *Message) (err error) {
 	}
 	p.Keys = append(p.Keys[:0], m.RoutingKey)
 	p.hasBCC = false
-	if len(p.Properties.Headers) == 0 {
+	if len(p.Properties.Headers) == 0 || m.Format != FormatAMQP091 && !p.converter.hasCC {
 		return nil
 	}
-	if _, err = p.addKeys(ccHeader); err != nil {
+	if _, err = p.addKeys(ccHeader); err != nil || m.Format != FormatAMQP091 {
 		return err
 	}
 	p.hasBCC, err = p.addKeys(BCCHeader)
@@ -57,6 +58,9 @@ func (p *Parsed) Read(m *Message) (err error) {
 
 // Persistent reports whether the publisher asked that the message survive a restart.
 func (p *Parsed) Persistent() bool { return p.Properties.DeliveryMode == Persistent }
+
+// ConvertedBytes is the size of the properties that an AMQP 0-9-1 consumer would get, if the message that was read has another format.
+func (p *Parsed) ConvertedBytes() int { return len(p.converter.converted) }
 
 // Release lets go of the message's bytes.
 func (p *Parsed) Release() {
@@ -71,7 +75,7 @@ func (p *Parsed) HideBCC(m *Message) {
 	}
 	keys, _ := FindField(p.Properties.Headers, BCCHeader)
 	m.Hidden = AppendTable(nil, Table{{Name: BCCHeader, Value: keys}})
-	m.Properties = EditHeaders(p.Properties, func(headers Table) Table { return headers.Without(BCCHeader) })
+	m.EditHeaders(func(headers Table) Table { return headers.Without(BCCHeader) })
 }
 
 // addKeys takes the routing keys that a header lists. Its error is in RabbitMQ's words.
@@ -109,12 +113,4 @@ func parseExpiration(digits []byte) (int64, error) {
 		problem = "{leftover_string," + strconv.Quote(string(leftover)) + "}"
 	}
 	return 0, fmt.Errorf("invalid expiration '%s': %s", digits, problem)
-}
-
-// EditHeaders encodes parsed properties with their headers changed.
-func EditHeaders(p Properties, edit func(Table) Table) []byte {
-	headers, _ := DecodeTable(p.Headers) // Parsing the properties checked them.
-	p.Flags |= FlagHeaders
-	p.Headers = AppendTable(nil, edit(headers))
-	return p.Append(nil)
 }

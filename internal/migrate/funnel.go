@@ -45,7 +45,8 @@ func redirect(funnel string, userIDToHeader bool) func(*message.Message, bool) b
 			if hideUser {
 				properties.Flags &^= message.FlagUserID
 			}
-			m.Properties = message.EditHeaders(properties, func(headers message.Table) message.Table {
+			m.Properties = properties.Append(nil)
+			m.EditHeaders(func(headers message.Table) message.Table {
 				if hideUser {
 					headers = headers.With(userIDHeader, message.String(string(properties.UserID)))
 				}

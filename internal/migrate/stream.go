@@ -35,17 +35,14 @@ func (t *turn) copyStream(ctx context.Context, pump *link.Pump) error {
 	pump.Arguments = message.Table{{Name: message.OffsetHeader, Value: message.Int64(next)}}
 	redirect := pump.Rewrite
 	pump.Rewrite = func(m *message.Message, redelivered bool) bool {
-		offset, _ := message.OffsetIn(m.Properties)
+		offset, _ := m.Offset()
 		if !resumes {
 			resumes = true
 			t.startAt(ctx, offset)
 		}
-		var properties message.Properties
-		if properties.Parse(m.Properties) == nil {
-			m.Properties = message.EditHeaders(properties, func(headers message.Table) message.Table {
-				return headers.Without(message.OffsetHeader).With(originHeader, message.Int64(offset))
-			})
-		}
+		m.EditHeaders(func(headers message.Table) message.Table {
+			return headers.Without(message.OffsetHeader).With(originHeader, message.Int64(offset))
+		})
 		return redirect(m, redelivered)
 	}
 	return nil

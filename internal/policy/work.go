@@ -21,6 +21,7 @@ const maxConcurrency = math.MaxUint16
 // workArguments are the settings of a work queue. Each is a policy's key too, without its "x-".
 var workArguments = []argument{
 	{"x-group-header", headerName},
+	{"x-group-by", oneOf("\"it is header or group-id\"", "header", "group-id")},
 	{"x-group-concurrency", atMost(maxConcurrency)},
 	{"x-message-deduplication", anyBool},
 	{"x-deduplicate-by", oneOf("\"it is header or message_id\"", "header", "message_id")},
@@ -64,6 +65,7 @@ func contradiction(given message.Table, prefix string) (name, problem string) {
 		return present
 	}
 	by, _ := given.Text(prefix + "deduplicate-by")
+	groupBy, _ := given.Text(prefix + "group-by")
 	retryType, _ := given.Text(prefix + "delayed-retry-type")
 	least, _ := given.Int(prefix + "delayed-retry-min")
 	most, _ := given.Int(prefix + "delayed-retry-max")
@@ -72,7 +74,9 @@ func contradiction(given message.Table, prefix string) (name, problem string) {
 		holds               bool
 		key, problem, other string
 	}{
-		{has("group-concurrency") && !has("group-header"), "group-concurrency", "it needs", "group-header"},
+		{has("group-concurrency") && !has("group-header") && groupBy != "group-id", "group-concurrency", "it needs", "group-header"},
+		{groupBy == "header" && !has("group-header"), "group-by", "it needs", "group-header"},
+		{groupBy == "group-id" && has("group-header"), "group-by", "it contradicts", "group-header"},
 		{has("deduplicate-by") && !dedups, "deduplicate-by", "it needs", "message-deduplication"},
 		{by == "message_id" && has("deduplication-header"), "deduplicate-by", "it contradicts", "deduplication-header"},
 		{retryType != "" && retryType != "disabled" && least == 0, "delayed-retry-type", "it needs", "delayed-retry-min"},
@@ -87,7 +91,12 @@ func contradiction(given message.Table, prefix string) (name, problem string) {
 }
 
 func keysOf(from sources) (keys fsm.Keys) {
-	if keys.Group.Header, _ = from.text("group-header"); keys.Group.IsSet() {
+	keys.Group.Header, _ = from.text("group-header")
+	_, namesHeader := from.arguments.Get("x-group-header")
+	if by, _ := from.text("group-by"); by == "group-id" && !namesHeader {
+		keys.Group = message.KeySource{GroupID: true}
+	}
+	if keys.Group.IsSet() {
 		keys.Concurrency = int(min(max(from.number("group-concurrency", 1), 0), maxConcurrency))
 	}
 	dedups, isOwn := from.arguments.Bool("x-message-deduplication")

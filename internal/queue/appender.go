@@ -62,6 +62,7 @@ func (a *appender) appendByLane(batch *segment.Batch, lanes []segment.Lane, dige
 	})
 	for _, p := range parts {
 		p.batch.Source, p.batch.Sequence = batch.Source, batch.Sequence+uint64(p.lane)
+		p.batch.Producer = batch.Producer
 		if err == nil && !a.driver.state.IsResend(p.batch.Publish) {
 			spent, err = a.append(p.batch, p.lane, p.digests)
 		}
@@ -73,6 +74,9 @@ func (a *appender) appendByLane(batch *segment.Batch, lanes []segment.Lane, dige
 
 // appendWithKeys appends a record of messages after their keys, if they have any. If that fails, nothing tentative stays.
 func (d *driver) appendWithKeys(batch *segment.Batch, lane segment.Lane, digests []dedup.Digest) (run, spent index.Run, err error) {
+	if batch.Producer.Name != "" {
+		appendMark(d.writer, &batch.Producer)
+	}
 	var keys keyRecord
 	if digests != nil {
 		keys, spent, err = d.appendKeys(batch, d.state.NextID(lane), digests)

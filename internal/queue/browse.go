@@ -150,7 +150,7 @@ func (query *Query) matches(m *message.Message) (bool, error) {
 	if bytes.Contains(m.RoutingKey, query.Search) || bytes.Contains(m.Body, query.Search) || bytes.Contains(m.Properties, query.Search) {
 		return true, nil
 	}
-	if message.HasNumberLike(m.Properties, query.Search) {
+	if message.HasNumberLike(m.AMQP091(), query.Search) {
 		return true, nil
 	}
 	if m.Large == nil {

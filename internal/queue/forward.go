@@ -90,6 +90,7 @@ func (d *driver) route(p *parcel, unreadable index.Run, readErr error) {
 	}
 	for i := range p.letters {
 		p.letters[i].Reason = d.state.Fate(p.heads[i].ID).Reason
+		applyAnnotations(d.state, p.heads[i].ID, &p.letters[i].Message)
 	}
 	// Another leader would not know of a death that is not committed.
 	if d.writer.AwaitVisible() == nil {

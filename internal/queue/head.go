@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/index"
-	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/msglog"
 	"github.com/warrenmq/warren/internal/queue/fsm"
 	"github.com/warrenmq/warren/segment"
@@ -120,9 +119,7 @@ func oldestOf(scanner *msglog.Scanner, ids []segment.MessageID) (oldest Head, er
 			return oldest, err
 		}
 		if m != nil && (oldest.Arrived == 0 || max(m.Time, m.DueAt) < oldest.Arrived) {
-			var properties message.Properties
-			_ = properties.Parse(m.Properties) // The fields beside a header that is too deep can still be found.
-			oldest = Head{max(m.Time, m.DueAt), properties.Timestamp}
+			oldest = Head{max(m.Time, m.DueAt), m.View().Timestamp}
 		}
 	}
 	return oldest, nil

@@ -27,6 +27,8 @@ type Queue struct {
 	config fsm.Config
 	alarm  alarm
 	keys   keyKeeper
+	// warnedAt is when the log last said that there is no room for annotations.
+	warnedAt time.Time
 	// These are what the seal said of a stored queue that is not open yet.
 	surveyed          *Status
 	surveyedPositions []fsm.Position
@@ -79,6 +81,11 @@ func (q *Queue) publish(batch *segment.Batch, persistent bool, receipt Receipt) 
 	var digests []dedup.Digest
 	if q.config.Keys.Dedup.IsSet() {
 		if digests, published.Repeats, err = q.findRepeats(batch); err != nil {
+			return false, err
+		}
+	}
+	if batch.Producer.Name != "" {
+		if published.Repeats, err = findProduced(q.driver.state, &batch.Producer); err != nil {
 			return false, err
 		}
 	}

@@ -207,6 +207,7 @@ func (r *round) deliver(offer *fsm.Offer, cutoff fsm.Time) bool {
 		delivery.Message, delivery.ID, delivery.Redelivered = *m, id, offer.Redelivered || m.Rejoined || m.Replayed
 		if offer.Redelivered {
 			delivery.Returns = d.state.Returns(id)
+			applyAnnotations(d.state, id, &delivery.Message)
 		}
 		offer.Taken++
 		offer.Bytes += int64(m.BodySize())

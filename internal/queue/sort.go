@@ -38,6 +38,7 @@ type packedMessage struct {
 	ends [6]uint32
 	// large is its body's place among the sorter's, from 1, or else zero.
 	large                          uint32
+	format                         message.Format
 	priority                       uint8
 	hasTTL, mandatory, keyReplaced bool
 }
@@ -74,7 +75,7 @@ func (s *sorter) read(d *driver, ids *index.Set, config *fsm.Config) {
 		}
 		packed := packedMessage{
 			id: id, arrived: m.Time, ttl: m.TTL, dueAt: m.DueAt, due: config.DueAt(m), group: m.Group,
-			priority: m.Priority, hasTTL: m.HasTTL, mandatory: m.Mandatory, keyReplaced: m.KeyReplaced,
+			format: m.Format, priority: m.Priority, hasTTL: m.HasTTL, mandatory: m.Mandatory, keyReplaced: m.KeyReplaced,
 		}
 		if m.Large != nil {
 			packed.large = uint32(len(s.large))
@@ -118,7 +119,7 @@ func (s *sorter) unpack(p *packedMessage) message.Message {
 	}
 	return message.Message{
 		Time: p.arrived, TTL: p.ttl, HasTTL: p.hasTTL, DueAt: p.dueAt, Group: p.group,
-		Priority: p.priority, Mandatory: p.mandatory, KeyReplaced: p.keyReplaced,
+		Format: p.format, Priority: p.priority, Mandatory: p.mandatory, KeyReplaced: p.keyReplaced,
 		Exchange: field(0), RoutingKey: field(1), Hidden: field(2), Properties: field(3), Body: field(4), Large: large,
 	}
 }

@@ -29,15 +29,18 @@ type Content struct {
 	Mandatory bool `json:"mandatory,omitempty"`
 	Replayed  bool `json:"replayed,omitempty"`
 	// DueAt is set for a message that its queue is delaying.
-	DueAt      int64  `json:"due_at,omitempty"`
-	Properties []byte `json:"properties"`
-	Body       []byte `json:"body"`
+	DueAt int64 `json:"due_at,omitempty"`
+	// Format is the tag that says how to read the properties. Hidden has any BCC header or filter value.
+	Format     message.Format `json:"format,omitempty"`
+	Hidden     []byte         `json:"hidden,omitempty"`
+	Properties []byte         `json:"properties"`
+	Body       []byte         `json:"body"`
 }
 
 func contentOf(m *message.Message) Content {
 	c := Content{
 		Exchange: Text(m.Exchange), RoutingKey: Text(m.RoutingKey), Time: m.Time, FinalTTL: !m.InheritsTTL,
-		Mandatory: m.Mandatory, Replayed: m.Replayed, DueAt: m.DueAt, Properties: m.Properties, Body: m.Body,
+		Mandatory: m.Mandatory, Replayed: m.Replayed, DueAt: m.DueAt, Format: m.Format, Hidden: m.Hidden, Properties: m.Properties, Body: m.Body,
 	}
 	if m.HasTTL {
 		c.TTL = new(m.TTL)

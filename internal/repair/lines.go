@@ -132,19 +132,26 @@ func (l *line) readPlace(one *imported) error {
 
 func (c *Content) message() (message.Message, error) {
 	m := message.Message{Time: c.Time, Exchange: []byte(c.Exchange), RoutingKey: []byte(c.RoutingKey), Properties: c.Properties, Body: c.Body}
+	m.Format, m.Hidden = c.Format, c.Hidden
 	if m.Time == 0 {
 		m.Time = time.Now().UnixMilli()
 	}
 	properties := message.Properties{Flags: message.FlagDeliveryMode, DeliveryMode: message.Persistent}
-	if len(m.Properties) == 0 {
+	if len(m.Properties) == 0 && m.Format == message.FormatAMQP091 {
 		m.Properties = properties.Append(nil)
 	}
 	if m.EnvelopeBytes() > segment.MaxEnvelopeBytes {
 		return m, segment.ErrEnvelopeTooLarge
 	}
-	if err := new(message.Parsed).Read(&m); err != nil {
+	err := m.Check()
+	if err == nil {
+		err = new(message.Parsed).Read(&m)
+	}
+	if err != nil && (m.Format != message.FormatStream || m.Check() != nil) { // A stream's producer may send what no route could take.
 		return m, fmt.Errorf("properties: %w", err)
 	}
+	m.Hidden = c.Hidden
+	m.FindFilterHash()
 	if c.TTL != nil {
 		m.TTL, m.HasTTL = *c.TTL, true
 	}

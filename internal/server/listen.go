@@ -22,6 +22,8 @@ type service struct {
 	option string
 	// certificates is nil without TLS.
 	certificates *certificates
+	// advertised is for the stream protocol.
+	advertised config.StreamListener
 }
 
 type listener struct {
@@ -35,11 +37,16 @@ func servicesOf(c *config.Config, logger *slog.Logger) (services []service, err 
 	if len(amqps.addresses) > 0 {
 		amqps.certificates, err = loadCertificates(c.Listen.AMQPTLS, logger)
 	}
+	streamTLS := service{protocol: streamTLSProtocol, addresses: c.Stream.TLS.Addresses, option: "stream.listeners.ssl", advertised: c.Stream.TLS}
+	if err == nil && len(streamTLS.addresses) > 0 {
+		streamTLS.certificates, err = loadCertificates(c.Listen.AMQPTLS, logger)
+	}
 	if err == nil && len(https.addresses) > 0 {
 		https.certificates, err = loadCertificates(c.Listen.HTTPTLS, logger)
 	}
 	return []service{
 		{protocol: "amqp", addresses: c.Listen.AMQP, option: "--amqp-listen"}, amqps,
+		{protocol: streamProtocol, addresses: c.Stream.Plain.Addresses, option: "--stream-listen", advertised: c.Stream.Plain}, streamTLS,
 		{protocol: "http", addresses: c.Listen.HTTP, option: "--http-listen"}, https,
 		{protocol: metricsProtocol, addresses: c.Listen.Metrics.Addresses, option: "prometheus.tcp.port"}, clusterService(c),
 	}, err

@@ -2,9 +2,7 @@ package server
 
 import (
 	"encoding/json"
-	"net"
 	"net/http"
-	"net/netip"
 	"strings"
 
 	"github.com/warrenmq/warren/internal/admin"
@@ -18,7 +16,7 @@ import (
 func (s *Server) observe(api *admin.Options, listeners []listener, open *config.Metrics) http.Handler {
 	options := stats.Options{Name: api.NodeName, Version: api.Version, Local: []stats.Reporter{s.broker.Reporter, s.clients, s.links}}
 	for _, l := range listeners {
-		options.Listeners = append(options.Listeners, describeListener(l.protocol, l.Addr()))
+		options.Listeners = append(options.Listeners, l.describe(api.NodeName))
 	}
 	if s.cluster != nil {
 		options.Cluster = s.cluster.Observer()
@@ -56,11 +54,6 @@ func certificatesOf(listeners []listener) (served []admin.Certificate) {
 		}
 	}
 	return served
-}
-
-func describeListener(protocol string, address net.Addr) stats.Listener {
-	parsed, _ := netip.ParseAddrPort(address.String()) // Every listener is TCP.
-	return stats.Listener{Protocol: protocol, Host: parsed.Addr().String(), Port: int(parsed.Port())}
 }
 
 // globalText is a global parameter's value, if that is text.

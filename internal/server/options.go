@@ -1,17 +1,21 @@
 package server
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
+	"time"
 
 	"github.com/warrenmq/warren/amqp"
+	v1 "github.com/warrenmq/warren/amqp/v1"
 	"github.com/warrenmq/warren/internal/admin"
 	"github.com/warrenmq/warren/internal/auth"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/config"
 	"github.com/warrenmq/warren/internal/link"
 	"github.com/warrenmq/warren/internal/socket"
+	"github.com/warrenmq/warren/internal/streamproto"
 )
 
 // This file turns settings into each component's options.
@@ -34,7 +38,7 @@ func brokerOptions(c *config.Config) broker.Options {
 
 func clientOptions(c *config.AMQP) socket.Options {
 	return socket.Options{
-		MaxMessageBytes: c.MaxMessageBytes, MaxConnections: c.MaxConnections,
+		MaxMessageBytes: c.MaxMessageBytes, MaxConnections: c.MaxConnections, Anonymous: auth.Credentials{User: c.AnonymousUser, Password: c.AnonymousPassword},
 		HandshakeTimeout: c.HandshakeTimeout, TLSHandshakeTimeout: c.TLSHandshakeTimeout, Mechanisms: c.Mechanisms, CertificateLogin: c.CertificateLogin,
 	}
 }
@@ -44,6 +48,17 @@ func amqpOptions(c *config.AMQP) amqp.Options {
 		Heartbeat: c.Heartbeat, ChannelMax: c.ChannelMax, DefaultPrefetch: c.DefaultPrefetch, FrameMax: c.FrameMax, InitialFrameMax: c.InitialFrameMax,
 		MaxConsumersPerChannel: c.MaxConsumersPerChannel,
 	}
+}
+
+func amqp1Options(c *config.Config) v1.Options {
+	return v1.Options{
+		MaxFrameBytes: int(cmp.Or(c.AMQP.FrameMax, config.MaxFrameMax)), Heartbeat: time.Duration(c.AMQP.Heartbeat) * time.Second,
+		MaxSessions: c.AMQP.MaxSessions, MaxLinks: c.AMQP.MaxLinks, DefaultVHost: c.Seed.VHost,
+	}
+}
+
+func streamOptions(c *config.Stream) streamproto.Options {
+	return streamproto.Options{MaxFrameBytes: c.FrameMax, Heartbeat: c.Heartbeat}
 }
 
 func apiOptions(c *config.Config) admin.Options {

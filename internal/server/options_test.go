@@ -8,11 +8,13 @@ import (
 	"testing"
 
 	"github.com/warrenmq/warren/amqp"
+	v1 "github.com/warrenmq/warren/amqp/v1"
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/internal/cluster"
 	"github.com/warrenmq/warren/internal/config"
 	"github.com/warrenmq/warren/internal/policy"
 	"github.com/warrenmq/warren/internal/socket"
+	"github.com/warrenmq/warren/internal/streamproto"
 	"github.com/warrenmq/warren/pager"
 )
 
@@ -22,7 +24,7 @@ func TestConfigImportsNoComponent(t *testing.T) {
 	for path := range strings.FieldsSeq(string(out)) {
 		own, isOwn := strings.CutPrefix(path, "github.com/warrenmq/warren/")
 		shared := []string{
-			"internal/body", "internal/certname", "internal/config", "internal/field", "internal/message", "internal/pcre", "internal/textfile", "internal/vfs", "parity",
+			"internal/amqptype", "internal/body", "internal/certname", "internal/config", "internal/field", "internal/message", "internal/pcre", "internal/textfile", "internal/vfs", "parity",
 		}
 		if isOwn && !slices.Contains(shared, own) {
 			t.Errorf("config imports %s", own)
@@ -37,14 +39,16 @@ func TestConfigAgreesWithTheComponents(t *testing.T) {
 	protocol := socket.DefaultOptions()
 	protocol.CertificateLogin = c.AMQP.CertificateLogin
 	for what, pair := range map[string][2]any{
-		"AMQP's limits":     {amqpOptions(&c.AMQP), amqp.DefaultOptions()},
-		"clients' limits":   {clientOptions(&c.AMQP), protocol},
-		"the least frame":   {config.MinFrameMax, wire.MinFrameMax},
-		"the largest frame": {config.MaxFrameMax, amqp.MaxFrameMax},
-		"the tick":          {c.Cluster.TickTime, cluster.DefaultTickTime},
-		"the least tick":    {config.MinTickTime, cluster.MinTickTime},
-		"the pager":         {c.Broker.PagerBudget, int64(pager.DefaultBudget)},
-		"the locators":      {slices.Sorted(slices.Values(config.QueueLocators)), slices.Sorted(slices.Values(policy.Locators))},
+		"AMQP's limits":         {amqpOptions(&c.AMQP), amqp.DefaultOptions()},
+		"AMQP 1.0's limits":     {amqp1Options(c), v1.DefaultOptions()},
+		"the stream protocol's": {streamOptions(&c.Stream), streamproto.DefaultOptions()},
+		"clients' limits":       {clientOptions(&c.AMQP), protocol},
+		"the least frame":       {config.MinFrameMax, wire.MinFrameMax},
+		"the largest frame":     {config.MaxFrameMax, amqp.MaxFrameMax},
+		"the tick":              {c.Cluster.TickTime, cluster.DefaultTickTime},
+		"the least tick":        {config.MinTickTime, cluster.MinTickTime},
+		"the pager":             {c.Broker.PagerBudget, int64(pager.DefaultBudget)},
+		"the locators":          {slices.Sorted(slices.Values(config.QueueLocators)), slices.Sorted(slices.Values(policy.Locators))},
 	} {
 		if !reflect.DeepEqual(pair[0], pair[1]) {
 			t.Errorf("%s: config has %v, and the component %v", what, pair[0], pair[1])

@@ -1,4 +1,4 @@
-// Package server runs a node: a broker, with its AMQP and HTTP listeners.
+// Package server runs a node: a broker, with its listeners for clients and for HTTP.
 package server
 
 import (
@@ -9,10 +9,10 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/netip"
 	"sync"
 	"time"
 
-	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/internal/admin"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/cluster"
@@ -104,7 +104,7 @@ func Start(ctx context.Context, c *config.Config, version string, logger *slog.L
 		if l.protocol == metricsProtocol {
 			s.serveHTTP(metricsServer, l.Listener)
 		} else {
-			s.serve(l, c, apiServer)
+			s.serve(l, s.greeterFor(l, c, name), c.Listen.TrustedProxies, apiServer)
 		}
 		s.announce("listening", slog.String("protocol", l.protocol), slog.String("address", l.Addr().String()))
 	}
@@ -157,13 +157,13 @@ func (s *Server) startWatching(services []service, upkeep *maintenance) {
 	}
 }
 
-func (s *Server) serve(l listener, c *config.Config, api *http.Server) {
+func (s *Server) serve(l listener, greet socket.Greeter, proxies []netip.Prefix, api *http.Server) {
 	var secure *tls.Config
 	if l.certificates != nil {
 		secure = l.certificates.listenerConfig()
 	}
-	if l.protocol == "amqp" || l.protocol == "amqps" {
-		s.clients.Serve(socket.Listener{Listener: l.Listener, Greet: amqp.Greeter(amqpOptions(&c.AMQP)), TLS: secure, Proxies: c.Listen.TrustedProxies})
+	if greet != nil {
+		s.clients.Serve(socket.Listener{Listener: l.Listener, Greet: greet, TLS: secure, Proxies: proxies})
 		return
 	}
 	if secure != nil {

@@ -33,12 +33,11 @@ type Framing struct {
 	Tail       []byte
 }
 
-// largeContent is some pieces of a body, which are read and framed one at a time, as the socket takes them.
+// largeContent is a body, whose pieces are read and framed one at a time, as the socket takes them.
 type largeContent struct {
 	// at is where in the buffer its frames belong.
-	at         int
-	body       *body.Body
-	first, end int
+	at   int
+	body *body.Body
 	Framing
 }
 
@@ -49,13 +48,8 @@ func (o *Outgoing) Size() int { return len(o.Buffer) + o.largeBytes }
 
 // AppendLarge adds a large body, and holds it until it is written.
 func (o *Outgoing) AppendLarge(large *body.Body, framing Framing) {
-	o.AppendPieces(large, 0, large.Pieces(), framing)
-}
-
-// AppendPieces is AppendLarge for the pieces from first to before end.
-func (o *Outgoing) AppendPieces(large *body.Body, first, end int, framing Framing) {
-	o.larges = append(o.larges, largeContent{len(o.Buffer), large.Hold(), first, end, framing})
-	o.largeBytes += int(min(large.Size, int64(end)*body.PieceBytes) - int64(first)*body.PieceBytes)
+	o.larges = append(o.larges, largeContent{len(o.Buffer), large.Hold(), framing})
+	o.largeBytes += int(large.Size)
 }
 
 // writeTo writes it all, and calls progressed after each step.
@@ -88,8 +82,8 @@ func writeInSteps(socket net.Conn, frames []byte, progressed func()) error {
 func (l *largeContent) writeTo(socket net.Conn, progressed func()) error {
 	var heads []byte
 	var parts net.Buffers
-	left := l.body.Size - int64(l.first)*body.PieceBytes
-	for piece, err := range l.body.Range(l.first, l.end) {
+	left := l.body.Size
+	for piece, err := range l.body.All() {
 		if err != nil {
 			return fmt.Errorf("reading a body that is half sent: %w", err)
 		}

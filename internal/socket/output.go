@@ -147,6 +147,9 @@ func (o *Output) Send(frame []byte) {
 	frames.Buffer = append(frames.Buffer, frame...)
 }
 
+// IsCongested reports whether deliveries wait for the client to read.
+func (o *Output) IsCongested() bool { return o.congested.Load() }
+
 // IsBacklogged reports whether the client is far behind in reading its answers.
 func (o *Output) IsBacklogged() bool { return o.backlogged.Load() }
 

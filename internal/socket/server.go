@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/warrenmq/warren/internal/auth"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/certname"
+	"github.com/warrenmq/warren/internal/message"
 )
 
 // Options are the limits and the ways to log in that hold for every protocol.
@@ -38,7 +40,10 @@ type Options struct {
 
 // DefaultOptions returns those that a server has unless told otherwise.
 func DefaultOptions() Options {
-	return Options{MaxMessageBytes: 128 << 20, HandshakeTimeout: 10 * time.Second, Mechanisms: []string{"PLAIN", "AMQPLAIN"}}
+	return Options{
+		MaxMessageBytes: 128 << 20, HandshakeTimeout: 10 * time.Second,
+		Mechanisms: []string{"PLAIN", "AMQPLAIN", "ANONYMOUS"}, Anonymous: auth.Credentials{User: "guest", Password: "guest"},
+	}
 }
 
 // Greeter returns the handler for a new connection. It may read the first bytes to choose one.
@@ -161,4 +166,14 @@ func (s *Server) Shutdown() {
 	}
 	s.mu.Unlock()
 	s.running.Wait()
+}
+
+// Properties are what every protocol tells a client of the broker.
+func (s *Server) Properties() message.Table {
+	return message.Texts("cluster_name", s.Broker.ClusterName(), "platform", runtime.Version(), "product", "Warren", "version", s.Options.Version)
+}
+
+// CompatibleProperties is for a protocol whose clients turn their features on by RabbitMQ's version.
+func (s *Server) CompatibleProperties() message.Table {
+	return s.Properties().With("version", message.String(broker.RabbitMQVersion)).With("product_version", message.String(s.Options.Version))
 }

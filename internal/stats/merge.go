@@ -194,7 +194,7 @@ func markSingleActive(consumers []Consumer) {
 	active := map[Key]*Consumer{}
 	for i := range consumers {
 		c := &consumers[i]
-		if c.Activity != Waiting {
+		if c.Activity != Waiting || c.Claim == (Claim{}) { // A stream's reader knows whether it has its turn.
 			continue
 		}
 		key := Key{c.VHost, c.Queue}

@@ -42,9 +42,12 @@ type Churn struct {
 
 // Listener is a port that a node serves.
 type Listener struct {
-	// Protocol is amqp, amqps, http, https or cluster.
+	// Protocol is amqp, amqps, stream, stream/ssl, http, https or cluster.
 	Protocol, Host string
 	Port           int
+	// These are what it tells clients of the stream protocol.
+	AdvertisedHost string
+	AdvertisedPort int
 }
 
 // The states of connections, channels and queues.
@@ -77,6 +80,24 @@ type Connection struct {
 	Packets                  Packets
 	// PendingBytes wait to be sent.
 	PendingBytes int
+	Attachments  []Attachment
+}
+
+// Attachment is an AMQP 1.0 link, or a publisher or a subscription of the stream protocol.
+type Attachment struct {
+	// Channel is a link's session, and Handle the client's number for it.
+	Channel, Handle int
+	// Address is a link's source or target, or a stream's name.
+	Name, Address string
+	Publishes     bool
+	// Settled says that its messages get no outcome, and Waiting that it is a reader whose turn has not come.
+	Settled, Waiting bool
+	Credit           int
+	// Unsettled and Refused are among its Messages.
+	Messages, Unsettled, Refused uint64
+	// Offset is that of a reader's last message.
+	Offset     uint64
+	Properties Table
 }
 
 // Terms are what a connection's handshake has agreed on.

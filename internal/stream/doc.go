@@ -5,6 +5,8 @@
 //	Readers       the readers of one copy, leader or not
 //	reader        a goroutine that goes through one copy's committed messages
 //	bookmark      a named reader's position, on its way to the leader
+//	Groups        on the leader, which of some readers with one name has the turn
+//	Member        one such reader's end of that
 //
 // A subscription uses its own node's copy if that has every message, and otherwise the
 // leader's. When that copy stops, it goes on from the same offset on another, so its client notices nothing.

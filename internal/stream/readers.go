@@ -13,6 +13,9 @@ type Readers struct {
 	Overtaken func(messages uint64)
 	Failed    func(error)
 
+	// Groups is for the copy that leads.
+	Groups Groups
+
 	mu sync.RWMutex
 	// byToken has them by tokens of the type that a queue gives its consumers.
 	byToken map[*queue.Consumer]*reader

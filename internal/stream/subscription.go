@@ -2,6 +2,7 @@ package stream
 
 import (
 	"errors"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -34,6 +35,9 @@ type Stream interface {
 	Locate(start Start, name string) (segment.MessageID, error)
 	StorePosition(name string, next segment.MessageID) error
 }
+
+// Unlimited is the prefetch of a reader whose sink alone paces it. That may be given a whole round once it is ready, and settles nothing.
+const Unlimited = math.MaxInt
 
 // Request is what a reader asks for.
 type Request struct {
@@ -112,6 +116,14 @@ func (s *Subscription) Wake() {
 	if a := s.attached.Load(); a != nil {
 		a.copy.Start(a.token, 0)
 	}
+}
+
+// IsAtEnd asks the leader whether the reader has been given the last message.
+func (s *Subscription) IsAtEnd() bool {
+	end, err := s.stream.Locate(Start{Kind: AtNext}, "")
+	s.delivering.Lock()
+	defer s.delivering.Unlock()
+	return err == nil && s.options.From >= end
 }
 
 // Settle ends deliveries. None comes again, but what is given back after Cancel still lies ahead of a stored position.
@@ -273,7 +285,7 @@ func (a *attachment) Take() bool {
 	return true
 }
 
-func (*attachment) Shared() bool { return true }
+func (a *attachment) Shared() bool { return a.subscription.prefetch.Load() != Unlimited }
 
 func (a *attachment) Claim(count int) {
 	s := a.subscription

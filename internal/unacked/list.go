@@ -108,6 +108,34 @@ func (l *List[Holder]) Contains(tag uint64) bool {
 	return found
 }
 
+// Get returns a delivery that has yet to be taken.
+func (l *List[Holder]) Get(tag uint64) (d Delivery[Holder], found bool) {
+	page, place, found := l.find(tag)
+	if found {
+		d = l.pages[page].entries[place]
+	}
+	return d, found
+}
+
+// TakeRange removes at most so many deliveries, from one tag through another, and shows each to visit first.
+func (l *List[Holder]) TakeRange(first, last uint64, most int, visit func(*Delivery[Holder])) {
+	at, place, _ := l.find(first)
+	for len(l.pages) > 0 && first <= l.pages[len(l.pages)-1].lastTag && first <= last && most > 0 {
+		p := l.use(at)
+		for ; place < len(p.entries) && p.entries[place].Tag <= last && most > 0; place++ {
+			if d := &p.entries[place]; !d.isTaken() {
+				visit(d)
+				p.drop(place)
+				l.count--
+				most--
+			}
+		}
+		first = p.lastTag + 1
+		l.removeIfEmpty(at)
+		at, place, _ = l.find(first)
+	}
+}
+
 // Take removes one delivery.
 func (l *List[Holder]) Take(tag uint64) (d Delivery[Holder], found bool) {
 	page, place, found := l.find(tag)
@@ -156,26 +184,25 @@ func (l *List[Holder]) Restore(taken []Delivery[Holder]) {
 	slices.SortFunc(taken, func(a, b Delivery[Holder]) int { return cmp.Compare(a.Tag, b.Tag) })
 	var merged List[Holder]
 	for _, d := range taken {
-		l.moveTo(&merged, d.Tag, func(Holder) bool { return true })
+		l.TakeOldest(d.Tag, math.MaxInt, merged.Add)
 		merged.Add(&d)
 	}
-	l.moveTo(&merged, math.MaxUint64, func(Holder) bool { return true })
+	l.TakeOldest(math.MaxUint64, math.MaxInt, merged.Add)
 	*l = merged
 }
 
-// Forget removes all of one holder's deliveries.
-func (l *List[Holder]) Forget(holder Holder) {
+// Forget removes all of one holder's deliveries, and returns them.
+func (l *List[Holder]) Forget(holder Holder) (removed List[Holder]) {
 	var kept List[Holder]
-	l.moveTo(&kept, math.MaxUint64, func(h Holder) bool { return h != holder })
-	*l = kept
-}
-
-func (l *List[Holder]) moveTo(other *List[Holder], through uint64, keep func(Holder) bool) {
-	l.TakeOldest(through, math.MaxInt, func(d *Delivery[Holder]) {
-		if keep(d.Holder) {
-			other.Add(d)
+	l.TakeOldest(math.MaxUint64, math.MaxInt, func(d *Delivery[Holder]) {
+		if d.Holder == holder {
+			removed.Add(d)
+		} else {
+			kept.Add(d)
 		}
 	})
+	*l = kept
+	return removed
 }
 
 // Overdue returns a delivery whose deadline has come. If there is none, next is when to ask again, or zero.

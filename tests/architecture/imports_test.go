@@ -12,7 +12,7 @@ import (
 // layers is the diagram in docs/architecture.md, from the top. Each path stands for the packages below it too.
 var layers = [][]string{
 	{"cmd", "bench", "internal/cli", "internal/rabbitctl", "internal/migrate", "internal/server"},
-	{"amqp", "internal/socket", "internal/admin", "internal/link", "internal/amqpclient", "internal/metrics", "internal/backup", "internal/definitions", "internal/repair"},
+	{"amqp", "internal/socket", "internal/streamproto", "internal/admin", "internal/link", "internal/amqpclient", "internal/metrics", "internal/backup", "internal/definitions", "internal/repair"},
 	{"internal/cluster"},
 	{"internal/broker"},
 	{"internal/unacked", "internal/routing", "internal/auth", "internal/policy"},
@@ -21,7 +21,7 @@ var layers = [][]string{
 	{"replication", "internal/bodytransfer", "internal/mesh", "internal/statelog"},
 	{"pager", "index", "segment"},
 	{
-		"internal/message", "internal/body", "parity", "internal/field", "internal/stats", "internal/wake", "internal/vfs",
+		"internal/message", "internal/amqptype", "internal/body", "parity", "internal/field", "internal/stats", "internal/wake", "internal/vfs",
 		"internal/config", "internal/pcre", "internal/textfile", "internal/certname", "internal/control",
 	},
 }
@@ -56,7 +56,7 @@ func TestTheQueuesMachineIsPure(t *testing.T) {
 		"fmt":     regexp.MustCompile(`^(Errorf|Sprintf)$`),
 		"message": regexp.MustCompile(`^(Message|KeySource)$`),
 		"index":   regexp.MustCompile(`^(Set|Run|One|AppendRun|MaxPieceBytes)$`),
-		"segment": regexp.MustCompile(`^(Batch|Record|Message|MessageID|Publish|Lane|LogID|MaxPayloadBytes|MaxEnvelopeBytes|FramingBytes|Flag\w+|Kind\w+)$`),
+		"segment": regexp.MustCompile(`^(Batch|Record|Mark|Message|MessageID|Publish|Lane|LogID|MaxPayloadBytes|MaxEnvelopeBytes|FramingBytes|Flag\w+|Kind\w+)$`),
 		"stats":   regexp.MustCompile(`^(Exit|Damaged|Expired|Overflowed|Purged|Moved|Duplicate|Rejected|DeliveryLimit|DeadLetter\w+)$`),
 	}
 	for _, imported := range fsm.Imports {

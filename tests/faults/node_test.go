@@ -249,14 +249,14 @@ func (n *node) send(m message, size int) *message {
 	}
 	if m.properties = properties.Append(nil); m.home == delaying {
 		out.Exchange = []byte(delaying)
-		m.properties = envelope.EditHeaders(properties, func(headers envelope.Table) envelope.Table {
-			return headers.With("x-delay", envelope.Int64(1+n.rng.Int64N(400)))
-		})
+		properties.Flags |= envelope.FlagHeaders
+		properties.Headers = envelope.AppendTable(nil, envelope.Table{}.With("x-delay", envelope.Int64(1+n.rng.Int64N(400))))
+		m.properties = properties.Append(nil)
 	}
 	if m.shared {
-		m.properties = envelope.EditHeaders(properties, func(headers envelope.Table) envelope.Table {
-			return headers.With("CC", envelope.Array(envelope.String(mirror)))
-		})
+		properties.Flags |= envelope.FlagHeaders
+		properties.Headers = envelope.AppendTable(nil, envelope.Table{}.With("CC", envelope.Array(envelope.String(mirror))))
+		m.properties = properties.Append(nil)
 	}
 	sent := n.add(m, size)
 	out.Properties, out.Body = sent.properties, sent.body

@@ -58,6 +58,13 @@ func (q *Queue) Settle(token *queue.Consumer, held []queue.Held, outcome queue.O
 	r.Settle(tokenOnRoute, held, outcome)
 }
 
+// Annotate implements broker.QueueHandle. It passes over a delivery of an earlier leader.
+func (q *Queue) Annotate(held queue.Held, annotations []byte) {
+	if r, _ := q.router.last(); r != nil && !r.isFromAnother(held) {
+		r.Annotate(held, annotations)
+	}
+}
+
 func (r *route) isFromAnother(held queue.Held) bool { return held.Route != r.number }
 
 // Commit implements broker.QueueHandle. It fails for a delivery from an earlier leader, as the next one delivers it again.

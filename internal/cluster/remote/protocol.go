@@ -35,6 +35,8 @@ var (
 	publishCall = method("queue.publish")
 	// An outcome, and then runs of delivery tags: the first, and a count.
 	settleCall = method("queue.settle")
+	// A delivery tag, and annotations.
+	annotateCall = method("queue.annotate")
 	// A target and no-ack. The reply is empty, or has the count of messages left and a delivery.
 	getCall = method("queue.get")
 	// A virtual host, a direct reply-to address and a message.
@@ -121,11 +123,14 @@ func readTarget(r *field.Reader) (t target) {
 }
 
 func appendMessage(dst []byte, m *message.Message) []byte {
+	dst = field.AppendNumbers(dst, uint64(m.Format), uint64(m.Time))
 	return field.AppendBytes(dst, m.Exchange, m.RoutingKey, m.Properties, m.Body)
 }
 
 func readMessage(r *field.Reader) message.Message {
-	return message.Message{Exchange: r.Bytes(), RoutingKey: r.Bytes(), Properties: r.Bytes(), Body: r.Bytes()}
+	return message.Message{
+		Format: message.Format(r.Number()), Time: int64(r.Number()), Exchange: r.Bytes(), RoutingKey: r.Bytes(), Properties: r.Bytes(), Body: r.Bytes(),
+	}
 }
 
 // appendDelivery sends a delivery under a tag, which the client's node uses as its ID. In place of a large body it sends where to pull that.

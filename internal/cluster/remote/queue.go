@@ -207,6 +207,15 @@ func (q *Queue) Settle(_ *queue.Consumer, held []queue.Held, outcome queue.Outco
 	_, _ = client.Call(context.Background(), settleCall, request) // A link that fails requeues them.
 }
 
+// Annotate implements broker.QueueHandle.
+func (q *Queue) Annotate(held queue.Held, annotations []byte) {
+	if client := q.client(); client != nil {
+		client.stream.Send(annotateCall, func(dst []byte) []byte {
+			return field.AppendBytes(field.AppendNumbers(dst, uint64(held.ID)), annotations)
+		})
+	}
+}
+
 func appendSettlement(dst []byte, held []queue.Held, outcome queue.Outcome) []byte {
 	dst = field.AppendNumbers(dst, uint64(outcome))
 	for len(held) > 0 {

@@ -1,12 +1,14 @@
 package remote
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"sync"
 
+	"github.com/warrenmq/warren/internal/amqptype"
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/mesh"
@@ -58,6 +60,7 @@ func (s *server) mux() *mesh.Mux {
 	mux := new(mesh.Mux)
 	mux.HandleInOrder(publishCall, s.publish)
 	mux.HandleInOrder(settleCall, s.settle)
+	mux.HandleInOrder(annotateCall, s.annotate)
 	mux.HandleInOrder(getCall, s.get)
 	mux.HandleInOrder(replyCall, s.reply)
 	mux.Handle(stageCall, s.lender.stage)
@@ -193,6 +196,16 @@ func (s *server) settle(request mesh.Request) error {
 	settle(s.unsettled.takeRuns(&r), outcome)
 	request.Reply(nil, nil)
 	return r.Err()
+}
+
+func (s *server) annotate(request mesh.Request) error {
+	r := field.Reader{Rest: request.Body}
+	message, held := s.unsettled.get(r.Number())
+	annotations, _, err := amqptype.Check(r.Bytes())
+	if held && err == nil {
+		message.Holder.local.Annotate(message.Held, annotations)
+	}
+	return cmp.Or(r.Err(), err)
 }
 
 func (s *server) get(request mesh.Request) error {

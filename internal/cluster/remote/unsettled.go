@@ -49,6 +49,12 @@ func (u *unsettled) add(h *holder, deliveries []queue.Delivery) (firstTag uint64
 	return firstTag
 }
 
+func (u *unsettled) get(tag uint64) (heldMessage, bool) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return u.list.Get(tag)
+}
+
 // takeRuns reads runs of tags, and takes out their messages. A run ends at a tag that is not held.
 func (u *unsettled) takeRuns(r *field.Reader) (taken []heldMessage) {
 	u.mu.Lock()

@@ -48,7 +48,12 @@ const (
 	// opCancel says that no record of messages follows an opReplace, or some keys.
 	opCancel opcode = 16
 
-	lastOpcode = opCancel
+	// opProduce has a producer's name in place of the set. The next record of messages gives it the mark in the two numbers.
+	opProduce opcode = 17
+	// opAnnotate has annotations in place of the set, for the message in the first number.
+	opAnnotate opcode = 18
+
+	lastOpcode = opAnnotate
 )
 
 const endingBits = 4
@@ -99,7 +104,7 @@ func (c command) appendTo(dst []byte) []byte {
 	return field.AppendNumbers(append(dst, byte(c.op)), c.first, c.second)
 }
 
-// decodeCommand returns a command and any reader's name, and adds its messages to a set.
+// decodeCommand returns a command and any text that it has, and adds its messages to a set.
 func decodeCommand(raw []byte, ids *index.Set) (c command, name string, err error) {
 	if len(raw) == 0 {
 		return command{}, "", errMalformedCommand
@@ -114,7 +119,7 @@ func decodeCommand(raw []byte, ids *index.Set) (c command, name string, err erro
 		return c, "", fmt.Errorf("unknown reason %d for a dead letter", c.second)
 	case c.op == opSettle && how >= endings:
 		return c, "", fmt.Errorf("unknown ending %d of a message", how)
-	case d.Err() == nil && c.op == opPosition:
+	case d.Err() == nil && (c.op == opPosition || c.op == opProduce || c.op == opAnnotate):
 		return c, string(d.Rest), nil
 	case d.Err() != nil || ids.Decode(d.Rest) != nil:
 		return c, "", errMalformedCommand
@@ -139,7 +144,7 @@ func (s *State) applyCommand(raw []byte) error {
 		s.settle(ids)
 		s.bytes = subtractBytes(s.bytes, c.first)
 	case opDoom:
-		s.copied.forget(ids) // Those were a move's, and a dead letter is another message.
+		s.sparse.copied.forget(ids) // Those were a move's, and a dead letter is another message.
 		s.doom(ids, Reason(c.second))
 		s.bytes = subtractBytes(s.bytes, c.first)
 		s.doomedBytes = addBytes(s.doomedBytes, c.first)
@@ -152,7 +157,7 @@ func (s *State) applyCommand(raw []byte) error {
 		s.doomedBytes = subtractBytes(s.doomedBytes, c.first)
 		s.bytes = addBytes(s.bytes, c.first)
 	case opCopied:
-		s.copied.note(c.target(), ids.Common(&s.live))
+		s.sparse.copied.note(c.target(), ids.Common(&s.live))
 	case opReturn:
 		s.countReturn(ids)
 	case opMark:
@@ -175,6 +180,12 @@ func (s *State) applyCommand(raw []byte) error {
 	case opCancel:
 		s.forget(new(s.keys.ids.Part(s.tentative.keys)), false)
 		s.tentative = tentative{}
+	case opProduce:
+		s.tentative.producer, s.tentative.mark = name, segment.Mark{ID: c.first, Part: uint32(c.second)}
+	case opAnnotate:
+		if id := segment.MessageID(c.first); s.live.Contains(id) {
+			s.sparse.annotate(id, name)
+		}
 	case opSegmentSize:
 		s.asStream().segmentBytes = addBytes(0, c.first)
 	case opSkip:

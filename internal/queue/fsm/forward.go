@@ -158,14 +158,14 @@ func (f *filing) file(position int, letter *RoutedLetter) {
 		o.routesVersion = 0
 	}
 	for _, target := range letter.Targets {
-		if !state.copied.has(target, letter.ID) {
+		if !state.sparse.copied.has(target, letter.ID) {
 			f.owe(target, position, letter)
 			waits = true
 		}
 	}
 	switch {
 	case waits || o.isSending(letter.ID):
-	case state.copied.hasAnywhere(letter.ID):
+	case state.sparse.copied.hasAnywhere(letter.ID):
 		f.ended.addOne(letter.Held)
 		countForwarded(letter.Reason, &f.contents.config, f.out)
 	case letter.Verdict == Keep:
@@ -276,7 +276,7 @@ func (f *forwarder) collectAnswers(now Time, c *contents, out *Effects) {
 			continue
 		}
 		ended.addOne(letter.Held)
-		if stored.Contains(letter.ID) || c.state.copied.hasAnywhere(letter.ID) {
+		if stored.Contains(letter.ID) || c.state.sparse.copied.hasAnywhere(letter.ID) {
 			countForwarded(letter.Reason, &c.config, out)
 		}
 	}

@@ -32,9 +32,14 @@ type tentative struct {
 	// originals are the delayed messages that they are copies of, with their bodies' size.
 	originals index.Set
 	bytes     int64
+	// producer, unless it is empty, has sent them, and mark is the last one's.
+	producer string
+	mark     segment.Mark
 }
 
-func (t *tentative) isEmpty() bool { return t.keys.Len() == 0 && t.originals.Len() == 0 }
+func (t *tentative) isEmpty() bool {
+	return t.keys.Len() == 0 && t.originals.Len() == 0 && t.producer == ""
+}
 
 func (t *tentative) addCancellation(cs *Commands) {
 	if !t.isEmpty() {
@@ -80,6 +85,10 @@ func (s *State) complete(r *segment.Record) {
 	}
 	t := s.tentative
 	s.tentative = tentative{}
+	if t.producer != "" {
+		s.asStream().producers.put(t.producer, producer{t.mark, r.Index})
+		return
+	}
 	s.depart(&t.originals, NotKept, 0, 0)
 	s.settle(&t.originals)
 	s.bytes, s.delayedBytes = subtractBytes(s.bytes, uint64(t.bytes)), subtractBytes(s.delayedBytes, uint64(t.bytes))
@@ -87,7 +96,11 @@ func (s *State) complete(r *segment.Record) {
 }
 
 // DoubtUnsynced forgets the keys whose messages may never reach the disk, so that a publisher's second try is not dropped.
+// A stream forgets all its producers, for the same reason.
 func (s *State) DoubtUnsynced() {
+	if s.stream != nil {
+		clear(s.stream.producers)
+	}
 	s.forget(new(s.keys.ids.Part(index.Run{First: s.keys.synced, Next: KeyLane.Limit()})), false)
 }
 

@@ -35,6 +35,10 @@ const (
 	tagDelayed       = 35
 	tagKeys          = 36
 	tagTentative     = 37
+	tagProducer      = 38
+	// tagNextProducer is a tentative one.
+	tagNextProducer = 39
+	tagAnnotations  = 40
 )
 
 // Snapshot encodes the state.
@@ -72,8 +76,8 @@ func (s *State) Snapshot() (raw []byte) {
 			set(tagDoomed+uint64(reason), nil, &s.doomed[reason])
 		}
 	}
-	for _, target := range slices.SortedFunc(maps.Keys(s.copied), segment.LogID.Compare) {
-		set(tagCopied, field.AppendBytes(nil, target[:]), s.copied[target])
+	for _, target := range slices.SortedFunc(maps.Keys(s.sparse.copied), segment.LogID.Compare) {
+		set(tagCopied, field.AppendBytes(nil, target[:]), s.sparse.copied[target])
 	}
 	if s.history != nil {
 		raw = s.history.appendSections(raw)
@@ -96,6 +100,12 @@ func (s *State) Snapshot() (raw []byte) {
 	}
 	if t := &s.tentative; !t.isEmpty() {
 		set(tagTentative, field.AppendNumbers(nil, uint64(t.keys.First), uint64(t.keys.Next), uint64(t.bytes)), &t.originals)
+	}
+	if t := &s.tentative; t.producer != "" {
+		raw = appendProducer(raw, tagNextProducer, t.producer, producer{mark: t.mark})
+	}
+	for _, id := range slices.Sorted(maps.Keys(s.sparse.annotations)) {
+		raw = field.AppendSection(raw, tagAnnotations, append(field.AppendNumbers(nil, uint64(id)), s.sparse.annotations[id]...))
 	}
 	var ttlPlusOne uint64
 	if ttl := s.Alarm.InheritedTTL; ttl.Set {
@@ -200,6 +210,14 @@ func (s *State) restoreSection(tag uint64, d *field.Reader) error {
 	case tagPosition:
 		next := segment.MessageID(d.Number())
 		s.asStream().positions[string(d.Rest)] = next
+	case tagProducer:
+		s.asStream().producers.put(readProducer(d))
+	case tagNextProducer:
+		name, next := readProducer(d)
+		s.tentative.producer, s.tentative.mark = name, next.mark
+	case tagAnnotations:
+		id := segment.MessageID(d.Number())
+		s.sparse.annotate(id, string(d.Rest))
 	case tagPostponed:
 		var ids index.Set
 		until, since := Time(d.Number()), Time(d.Number())
@@ -219,7 +237,7 @@ func (s *State) restoreSection(tag uint64, d *field.Reader) error {
 		copy(target[:], d.Bytes())
 		var taken index.Set
 		err := taken.Decode(d.Rest)
-		s.copied.note(target, taken.Common(&s.live))
+		s.sparse.copied.note(target, taken.Common(&s.live))
 		return err
 	default:
 		if tag < tagDoomed || tag >= tagDoomed+uint64(reasons) {

@@ -20,7 +20,7 @@ type State struct {
 	// doomed messages wait to be dead-lettered or, in a scheduled queue, are due.
 	doomed      doomedSets
 	doomedBytes int64
-	copied      copies
+	sparse      sparse
 	lanes       map[segment.Lane]laneState
 	// returns counts how often a message came back, in a queue that counts.
 	returns counts
@@ -197,7 +197,7 @@ func (s *State) IsResend(publish segment.Publish) bool { return s.sources.has(pu
 // CopiesOf returns, by target, those of some messages that it has taken.
 func (s *State) CopiesOf(ids *index.Set) map[segment.LogID]*index.Set {
 	copies := map[segment.LogID]*index.Set{}
-	for target, taken := range s.copied {
+	for target, taken := range s.sparse.copied {
 		copies[target] = new(ids.Common(taken))
 	}
 	return copies
@@ -258,7 +258,7 @@ func (s *State) spend(next segment.MessageID) {
 func (s *State) settle(ids *index.Set) {
 	s.live.RemoveSet(ids)
 	s.doomed.remove(ids)
-	s.copied.forget(ids)
+	s.sparse.forget(ids)
 	s.returns.forget(ids)
 	s.postponed.remove(ids)
 	if s.stream != nil {

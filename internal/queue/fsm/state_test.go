@@ -179,7 +179,7 @@ func TestLongCommandIsSplit(t *testing.T) {
 			t.Fatalf("command %d has %d bytes: %v", i, len(commands.At(i)), err)
 		}
 	}
-	if copied := s.copied[segment.LogID{1, 15: 2}]; commands.Len() != 4 || s.bytes != 600 || copied.Len() != 50_000 {
+	if copied := s.sparse.copied[segment.LogID{1, 15: 2}]; commands.Len() != 4 || s.bytes != 600 || copied.Len() != 50_000 {
 		t.Errorf("%d commands left %d bytes and %d copies", commands.Len(), s.bytes, copied.Len())
 	}
 }

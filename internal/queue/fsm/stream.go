@@ -22,6 +22,7 @@ type stream struct {
 	size     int64
 	// positions has the next message of each named reader.
 	positions map[string]segment.MessageID
+	producers producers
 }
 
 type streamSegment struct {
@@ -86,7 +87,7 @@ func (s *stream) dueAt(keep *Retention) Time {
 
 func (s *State) asStream() *stream {
 	if s.stream == nil {
-		s.stream = &stream{positions: map[string]segment.MessageID{}}
+		s.stream = &stream{positions: map[string]segment.MessageID{}, producers: producers{}}
 	}
 	return s.stream
 }
@@ -134,6 +135,9 @@ func (s *stream) appendSections(raw []byte) []byte {
 	raw = field.AppendSection(raw, tagStream, content)
 	for _, name := range slices.Sorted(maps.Keys(s.positions)) {
 		raw = field.AppendSection(raw, tagPosition, append(field.AppendNumbers(nil, uint64(s.positions[name])), name...))
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.producers)) {
+		raw = appendProducer(raw, tagProducer, name, s.producers[name])
 	}
 	return raw
 }

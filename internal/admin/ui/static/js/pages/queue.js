@@ -118,7 +118,7 @@ export const queue = {
       q.exclusive && badge('exclusive'), q.auto_delete && badge('auto-delete')], actions(q)),
     traffic ? [diagnosis(q), figures(q), trafficCharts(traffic, view)] : banner('No node in reach serves this queue, so its depth is unknown.', 'bad'),
     traffic && (q.type === 'stream' ? readersCard(q) : consumersCard(q.consumer_details, 'channel', q.consumers)),
-    traffic && q.arguments['x-group-header'] && q.may.read && keysCard(q, view),
+    traffic && (q.arguments['x-group-header'] || q.arguments['x-group-by']) && q.may.read && keysCard(q, view),
     replicas && replicasCard(replicas, q),
     h('div.columns', {}, details(q), bindingsCard('Bindings', bindings.filter((b) => b.source), q.may.write && !q.exclusive && { vhost: q.vhost, destination: q.name })),
   ],

@@ -16,7 +16,7 @@ function cause(q) {
     return `Its consumers hold ${plural(q.messages_unacknowledged, 'message')}, all that their prefetch allows, and ack none.`;
   }
   if (rateOf(q, 'redeliver') > delivered / 2) return 'Most deliveries are of messages that consumers have given back.';
-  if (q.arguments['x-group-header'] && !active.every(isFull)) return 'Its consumers have room, but the messages wait for earlier ones with the same key.';
+  if ((q.arguments['x-group-header'] || q.arguments['x-group-by']) && !active.every(isFull)) return 'Its consumers have room, but the messages wait for earlier ones with the same key.';
   return `It gets ${rate(published)}, and its ${plural(q.consumers, 'consumer')} ${q.consumers === 1 ? 'takes' : 'take'} ${rate(delivered)}.`;
 }
 

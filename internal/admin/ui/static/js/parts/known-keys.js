@@ -56,6 +56,7 @@ export const queueArguments = [
   ['delayed-retry-min', 'First wait before a retry', 'millis'],
   ['delayed-retry-max', 'Longest wait before a retry', 'millis'],
   ['group-header', 'Order by the key in header', 'text'],
+  ['group-by', 'Order by', ['header', 'group-id']],
   ['group-concurrency', 'Messages of one key at once', 'count'],
   ['message-deduplication', 'Deduplicate', 'flag'],
   ['cache-ttl', 'Remember duplicates for', 'millis'],
