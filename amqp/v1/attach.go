@@ -37,28 +37,30 @@ func (s *session) attach(fields amqptype.Value) error {
 		return frame.Errorf(frame.FramingError, "link handle value (%d) exceeds maximum link handle value (%d)", asked.Handle, s.handleMax)
 	case old != nil && !old.isReleased():
 		return frame.Errorf(frame.HandleInUse, "link handle %d is in use", asked.Handle)
-	case asked.Resumes:
-		return frame.Errorf(frame.NotImplemented, "Link recovery not supported")
-	case asked.SettlesSecond && asked.SenderMode != frame.Settled:
-		return frame.Errorf(frame.NotImplemented, "rcv-settle-mode second not supported")
-	}
-	if code, _ := frame.Composite(asked.Target); code == frame.CodeCoordinator {
-		return frame.Errorf(frame.NotImplemented, "Transactions not supported")
 	}
 	s.conn.flush()
 	a := attachment{session: s, link: &link{handle: asked.Handle, name: asked.Name}, asked: asked}
 	a.answer = frame.Attach{
 		Name: asked.Name, Handle: asked.Handle, Receives: !asked.Receives, SenderMode: asked.SenderMode, Source: asked.Source, Target: asked.Target,
 	}
-	if asked.Receives {
-		err = a.attachSender()
-	} else {
-		err = a.attachReceiver()
-	}
-	if err != nil {
+	if err = a.open(); err != nil {
 		a.refuse(explain(err))
 	}
 	return nil
+}
+
+func (a *attachment) open() error {
+	switch target, _ := frame.Composite(a.asked.Target); {
+	case target == frame.CodeCoordinator:
+		return frame.Errorf(frame.NotImplemented, "Transactions not supported")
+	case a.asked.Resumes:
+		return frame.Errorf(frame.NotImplemented, "Link recovery not supported")
+	case a.asked.SettlesSecond && a.asked.SenderMode != frame.Settled:
+		return frame.Errorf(frame.NotImplemented, "rcv-settle-mode second not supported")
+	case a.asked.Receives:
+		return a.attachSender()
+	}
+	return a.attachReceiver()
 }
 
 // accept lists the link, and sends the answer.

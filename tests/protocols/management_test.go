@@ -51,13 +51,18 @@ func topology(b *target) {
 
 func requestsAndReplies(b *target) {
 	queue := b.declare("classic", nil)
+	// The requester drops a reply that comes before its Publish has returned.
+	awaited := make(chan bool)
 	responder := ok(b.official().NewResponder(b.ctx, rmq.ResponderOptions{RequestQueue: queue, Handler: func(_ context.Context, m *amqp.Message) (*amqp.Message, error) {
+		<-awaited
 		return amqp.NewMessage(bytes.ToUpper(m.GetData())), nil
 	}}))(b)
 	defer responder.Close(b.ctx) //nolint:errcheck // The check is over.
 	for _, isDirect := range []bool{true, false} {
 		requester := ok(b.official().NewRequester(b.ctx, &rmq.RequesterOptions{RequestQueueName: queue, DirectReplyTo: isDirect}))(b)
-		reply := client.Receive(b, ok(requester.Publish(b.ctx, requester.Message([]byte("ping"))))(b))
+		replies := ok(requester.Publish(b.ctx, requester.Message([]byte("ping"))))(b)
+		awaited <- true
+		reply := client.Receive(b, replies)
 		client.Equal(b, "the reply", string(reply.GetData()), "PING")
 		b.must(requester.Close(b.ctx))
 	}

@@ -4,8 +4,10 @@ package protocols
 
 import (
 	"fmt"
+	"maps"
 	"net"
 	"net/url"
+	"slices"
 	"testing"
 
 	"github.com/warrenmq/warren/tests/internal/node"
@@ -25,4 +27,17 @@ func startRabbit(t *testing.T) endpoints {
 func TestAgainstRabbitMQ(t *testing.T) {
 	theirs := startRabbit(t)
 	t.Run("the same checks", func(t *testing.T) { runChecks(t, theirs, theirs, allChecks...) })
+	t.Run("the same conversions", func(t *testing.T) {
+		ours := endpointsOf(node.Start(t, withStreams))
+		want, got := convertAll(newTarget(t, theirs, theirs)), convertAll(newTarget(t, ours, ours))
+		for _, name := range slices.Sorted(maps.Keys(want)) {
+			if got[name] != want[name] {
+				t.Errorf("%s:\n  Warren %s\nRabbitMQ %s", name, got[name], want[name])
+			}
+		}
+	})
+	t.Run("shovels", func(t *testing.T) { shovelBetween(newTarget(t, endpointsOf(node.Start(t, withStreams)), theirs)) })
+	for name, on := range map[string]endpoints{"RabbitMQ": theirs, "Warren": endpointsOf(startCluster(t)[1].Node)} {
+		t.Run("scripts on "+name, func(t *testing.T) { runScripts(t, on) })
+	}
 }

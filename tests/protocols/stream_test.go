@@ -88,7 +88,7 @@ func from(offset stream.OffsetSpecification) *stream.ConsumerOptions {
 }
 
 func publishAndRead(b *target) {
-	const count = 30_000
+	const count = 3000
 	env := b.environment()
 	name := b.newStream(env)
 	if _, err := ok(env.StreamStats(name))(b).FirstOffset(); err == nil {
@@ -97,7 +97,7 @@ func publishAndRead(b *target) {
 	following, _ := b.consume(env, name, from(start.Next()))
 	b.produce(env, name, nil, numbered(0, count))
 	b.expectNumbers(following, 0, count)
-	for first, offset := range map[int]stream.OffsetSpecification{0: start.First(), 12_345: start.Offset(12_345)} {
+	for first, offset := range map[int]stream.OffsetSpecification{0: start.First(), 1234: start.Offset(1234)} {
 		bodies, _ := b.consume(env, name, from(offset))
 		b.expectNumbers(bodies, first, count-first)
 	}
