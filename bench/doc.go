@@ -1,4 +1,5 @@
-// Package bench is a load generator for any AMQP 0-9-1 broker.
+// Package bench is a load generator for any AMQP 0-9-1 broker, with simpler
+// ones for AMQP 1.0 and the stream protocol.
 //
 // It is meant to cost far less than the broker that it shares a machine with.
 // Frames are encoded once, written and parsed many to a system call, and nothing

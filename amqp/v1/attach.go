@@ -106,6 +106,9 @@ func (a *attachment) attachReceiver() (err error) {
 	a.link.receiver, a.answer.MaxMessageBytes = r, uint64(a.session.conn.client.Server.Options.MaxMessageBytes)
 	a.accept()
 	r.flush()
+	if client := a.session.conn.client; a.link.address != managementAddress && client.Server.Broker.Alarm() != "" {
+		client.SetBlocked(true)
+	}
 	return nil
 }
 

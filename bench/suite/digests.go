@@ -25,6 +25,7 @@ var digests = map[string]digest{
 	}),
 	"backlog-peers": tableOf("1,000,000 queued", excerpt{scenario: "backlog", table: "peers$", rows: "^(Anonymous|First)"}),
 	"holes":         tableOf("", excerpt{scenario: "holes"}),
+	"protocols":     tableOf("Three replicas", excerpt{scenario: "protocols", table: "^Rate$"}),
 	"streams":       tableOf("Three replicas", excerpt{scenario: "streams", table: "^Rate$"}),
 	"history": listOf(
 		excerpt{scenario: "deepstream", rows: "^Anonymous memory, peak while filling|^First delivery", label: "A stream of 100 million: anonymous memory; first delivery after kill -9"},

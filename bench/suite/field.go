@@ -24,7 +24,9 @@ type contestant struct {
 	url      string // Queues are declared through it.
 	tlsURL   string // Empty if there is none.
 	nodeURLs []string
-	pids     []int // Empty if it is foreign.
+	// streamAddresses are the same nodes', if they have any.
+	streamAddresses []string
+	pids            []int // Empty if it is foreign.
 	// locate, if not nil, says where the clients of a declared queue connect.
 	locate func(ctx context.Context, queue string) (string, error)
 
@@ -48,6 +50,7 @@ func warrenOn(srv *server) *contestant {
 func warrenAcross(all nodes) *contestant {
 	return &contestant{
 		column: ownColumn, queueType: "quorum", url: all[0].url(), nodeURLs: all.urls(), pids: all.pids(), servers: all.servers(), cluster: all,
+		streamAddresses: mapNodes(all, func(n *node) string { return n.streamAddress }),
 		locate: func(ctx context.Context, queue string) (string, error) {
 			leader, _, err := all.roles(ctx, queue, clusterNodes)
 			if err != nil {

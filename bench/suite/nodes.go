@@ -19,7 +19,7 @@ import (
 
 const (
 	clusterNodes = 3
-	nodePorts    = 3
+	nodePorts    = 4
 	memoryPoll   = 10 * time.Millisecond
 )
 
@@ -28,6 +28,7 @@ type node struct {
 	*server
 	name           string
 	clusterAddress string
+	streamAddress  string
 	api            *admin.Client
 }
 
@@ -58,7 +59,7 @@ func (b *testbed) withNodes(ctx context.Context, size int, flags []string, work 
 	}
 	starts, starting := errgroup.WithContext(ctx)
 	for _, n := range all {
-		n.flags = append([]string{"--node-name", n.name, "--cluster-listen", n.clusterAddress,
+		n.flags = append([]string{"--node-name", n.name, "--cluster-listen", n.clusterAddress, "--stream-listen", n.streamAddress,
 			"--join", strings.Join(addresses, ","), "--cookie-file", filepath.Join(root, "cookie")}, flags...)
 		defer n.kill()
 		starts.Go(func() error { return n.start(starting) })
@@ -78,7 +79,7 @@ func (b *testbed) newNode(root, name string, ports []client.Endpoint) (*node, er
 	clients, peers, operators := ports[0], ports[1], ports[2]
 	api, apiErr := admin.NewClient("http://"+operators.Address, "", "")
 	srv := &server{executable: b.executable, endpoint: clients, httpAddress: operators.Address, root: filepath.Join(root, name)}
-	return &node{server: srv, name: name, clusterAddress: peers.Address, api: api}, errors.Join(apiErr, os.Mkdir(srv.root, 0o700))
+	return &node{server: srv, name: name, clusterAddress: peers.Address, streamAddress: ports[3].Address, api: api}, errors.Join(apiErr, os.Mkdir(srv.root, 0o700))
 }
 
 func mapNodes[T any](all nodes, of func(*node) T) (values []T) {

@@ -120,13 +120,14 @@ func (p peers) among(kinds ...kind) []kind {
 type rabbitSetup struct {
 	nodes      int
 	management bool
+	streams    bool
 	plugins    []string
 	identity   *identity // If not nil, the node also listens for TLS.
 }
 
 // withRabbits runs work with a new RabbitMQ for each kind, which it then removes.
 func (b *testbed) withRabbits(ctx context.Context, kinds []kind, setup rabbitSetup, work func([]*contestant) error) (err error) {
-	const portsPerNode = 3
+	const portsPerNode = 4
 	root, err := os.MkdirTemp(b.dir, "warren-bench-")
 	if err != nil {
 		return err
@@ -162,6 +163,10 @@ func (setup rabbitSetup) options(c *contestant, nextAddress func() string) rabbi
 		addresses := rabbitmq.Addresses{AMQP: nextAddress(), Distribution: nextAddress()}
 		if setup.management {
 			addresses.HTTP = nextAddress()
+		}
+		if setup.streams {
+			addresses.Stream = nextAddress()
+			c.streamAddresses = append(c.streamAddresses, addresses.Stream)
 		}
 		options.Nodes = append(options.Nodes, addresses)
 	}

@@ -58,6 +58,7 @@ var scenarios = []scenario{
 	{"shapes", "Other shapes of load", shapesScenario},
 	{"replicated", "Three replicas", replicatedScenario},
 	{"streams", "Streams on three nodes", streamsScenario},
+	{"protocols", "AMQP 1.0 and the stream protocol", protocolsScenario},
 	{"deepstream", "A deep stream", deepStreamScenario},
 	{"history", "History and replay", historyScenario},
 	{"work", "Order by key and deduplication", workScenario},

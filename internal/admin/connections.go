@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"errors"
+	"slices"
 
 	"github.com/warrenmq/warren/internal/definitions"
 	"github.com/warrenmq/warren/internal/stats"
@@ -10,7 +11,10 @@ import (
 
 const plainConnection = "name,vhost,user,node"
 
-// Connection is an open AMQP connection.
+// wireNames are RabbitMQ's.
+var wireNames = [stats.Protocols]string{stats.AMQP091: "AMQP 0-9-1", stats.AMQP10: "AMQP 1-0", stats.StreamProtocol: "stream"}
+
+// Connection is a client's open connection.
 type Connection struct {
 	Name      string           `json:"name"`
 	VHost     definitions.Text `json:"vhost"`
@@ -32,6 +36,7 @@ type Connection struct {
 	Channels         int               `json:"channels"`
 	ClientProperties definitions.Table `json:"client_properties"`
 	ProvidedName     definitions.Text  `json:"user_provided_name,omitempty"`
+	ContainerID      definitions.Text  `json:"container_id,omitempty"`
 	TLS              bool              `json:"ssl"`
 	TLSProtocol      *definitions.Text `json:"ssl_protocol"`
 	TLSCipher        *definitions.Text `json:"ssl_cipher"`
@@ -45,12 +50,14 @@ type Connection struct {
 func describeConnection(s *stats.Connection) Connection {
 	provided, _ := s.ClientProperties.Get("connection_name")
 	name, _ := provided.AsString()
+	given, _ := s.ClientProperties.Get("container_id")
+	container, _ := given.AsString()
 	secure := cmp.Or(s.TLS, new(stats.TLS))
 	return Connection{
 		Name: s.Name, VHost: definitions.Text(s.VHost), User: definitions.Text(s.User), Node: s.Node, State: s.State,
-		Type: "network", Protocol: "AMQP 0-9-1", Mechanism: s.Mechanism, Host: s.Host, Port: s.Port, PeerHost: s.PeerHost, PeerPort: s.PeerPort,
+		Type: "network", Protocol: wireNames[s.Terms.Protocol], Mechanism: s.Mechanism, Host: s.Host, Port: s.Port, PeerHost: s.PeerHost, PeerPort: s.PeerPort,
 		ConnectedAt: s.ConnectedAt.UnixMilli(), Heartbeat: s.Terms.Heartbeat, FrameMax: s.Terms.FrameMax, ChannelMax: s.Terms.ChannelMax, Channels: s.Channels,
-		ClientProperties: definitions.Table(s.ClientProperties.Table), ProvidedName: definitions.Text(name),
+		ClientProperties: definitions.Table(s.ClientProperties.Table), ProvidedName: definitions.Text(name), ContainerID: definitions.Text(container),
 		TLS: s.TLS != nil, TLSProtocol: orNull(secure.Protocol), TLSCipher: orNull(secure.Cipher),
 		PeerSubject: orNull(secure.PeerSubject), PeerIssuer: orNull(secure.PeerIssuer), PeerValidity: orNull(secure.PeerValidity),
 		PendingBytes: s.PendingBytes, Traffic: trafficOf(s.ReceivedBytes, s.SentBytes),
@@ -71,12 +78,13 @@ func listConnections(c *call) error {
 }
 
 // findConnection returns the path's, if it is the user's own or the user has a tag.
-func findConnection(c *call, tag string) (Connection, error) {
-	found := c.path.connectionsIn(c.view().everyonesClients(stats.Connections))
-	if len(found) == 0 {
-		return Connection{}, errNotFound
+func findConnection(c *call, tag string) (*stats.Connection, error) {
+	all := c.view().everyonesClients(stats.Connections).Connections
+	at := slices.IndexFunc(all, func(s stats.Connection) bool { return s.Name == c.path.name })
+	if at < 0 {
+		return nil, errNotFound
 	}
-	return found[0], c.rights.requireSelfOr(tag, string(found[0].User))
+	return &all[at], c.rights.requireSelfOr(tag, all[at].User)
 }
 
 func getConnection(c *call) error {
@@ -84,7 +92,7 @@ func getConnection(c *call) error {
 	if err != nil {
 		return err
 	}
-	return replyObject(c, connection, plainConnection)
+	return replyObject(c, describeConnection(connection), plainConnection)
 }
 
 func closingReason(c *call) string {

@@ -84,10 +84,12 @@ type Context struct {
 // protocolName returns RabbitMQ's name for one of Warren's protocols, or for an alias.
 func protocolName(name string) string {
 	switch name {
-	case "amqp091", "amqp0-9-1", "amqp0_9_1":
+	case "amqp091", "amqp0-9-1", "amqp0_9_1", "amqp10", "amqp1.0", "amqp1_0", "amqp1-0":
 		return "amqp"
 	case "amqps":
 		return "amqp/ssl"
+	case "streams":
+		return "stream"
 	case "cluster":
 		return "clustering"
 	}

@@ -111,7 +111,7 @@ func TestValues(t *testing.T) {
 		`loopback_users.a\.b = true`:                                                 "loopback_users = guest, a.b",
 		"auth_mechanisms.1 = RABBIT-CR-DEMO\nauth_mechanisms.2 = EXTERNAL":           "auth_mechanisms = EXTERNAL",
 		"auth_backends.1 = internal\nssl_options.crl_check = false":                  "auth_mechanisms = PLAIN, AMQPLAIN, ANONYMOUS",
-		"anonymous_login_user = none":                                                "auth_mechanisms = PLAIN, AMQPLAIN\n",
+		"anonymous_login_user = none":                                                "auth_mechanisms = PLAIN, AMQPLAIN",
 		"default_permissions.configure = ^a#b$ # why":                                "default_permissions.configure = ^a#b$",
 		"default_permissions.configure =":                                            `default_permissions.configure = ""`,
 		"management.load_definitions = C:\\new\\d.json":                              `load_definitions = C:\new\d.json`,

@@ -78,6 +78,17 @@ func (e *Encoder) Entry(m *Message) Encoded {
 	return e.Encode(m, Stamp{}, 0)
 }
 
+// AppendEntry appends what Entry returns, with the message's body.
+func (e *Encoder) AppendEntry(dst []byte, m *Message) []byte {
+	if m.Format != FormatStream || len(e.Sections(m).layout) != len(loneData) {
+		return e.Entry(m).Append(dst, m.Body)
+	}
+	// Nearly every message of a stream is so: its properties end with the constructor of its one data section.
+	last := len(m.Properties) - 1
+	dst = amqptype.AppendSize(append(dst, m.Properties[:last]...), amqptype.KindBinary, len(m.Body), amqptype.IsLong(m.Properties[last]))
+	return append(dst, m.Body...)
+}
+
 // appendHead ends with the offset's eight bytes, if there is one.
 func appendHead(dst []byte, s *Sections, m *Message, stamp Stamp) []byte {
 	var header [headerFields]amqptype.Value

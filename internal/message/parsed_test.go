@@ -38,7 +38,7 @@ func TestReadRefusesABadExpiration(t *testing.T) {
 }
 
 func TestReadRefusesAnUnknownFormat(t *testing.T) {
-	err := new(Parsed).Read(&Message{Format: 1, Properties: new(Properties).Append(nil)})
+	err := new(Parsed).Read(&Message{Format: FormatOpaque + 1, Properties: new(Properties).Append(nil)})
 	if !errors.Is(err, ErrUnknownFormat) {
 		t.Fatalf("got %v", err)
 	}

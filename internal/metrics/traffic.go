@@ -81,18 +81,26 @@ func (s scrape) deliveries(counts *stats.ProtocolTraffic, protocol stats.Protoco
 
 func (s scrape) clientsOf(snapshot *stats.Snapshot, protocol stats.Protocol, labels prometheus.Labels) {
 	speaks := map[string]bool{}
-	for i := range snapshot.Connections {
-		speaks[snapshot.Connections[i].Name] = snapshot.Connections[i].Terms.Protocol == protocol
-	}
 	var consumers, publishers float64
+	for i := range snapshot.Connections {
+		c := &snapshot.Connections[i]
+		if c.Terms.Protocol != protocol {
+			continue
+		}
+		speaks[c.Name] = protocol == stats.AMQP091 // Only its clients are known by their channels.
+		for _, a := range c.Attachments {
+			consumers += flag(!a.Publishes)
+			publishers += flag(a.Publishes)
+		}
+	}
 	for i := range snapshot.Channels {
 		if c := &snapshot.Channels[i]; speaks[c.Connection] {
 			consumers += float64(c.Consumers)
 			publishers += flag(c.Messages[stats.Publish].Count > 0)
 		}
 	}
-	s.send("rabbitmq_global_consumers", "Consumers on this node's channels.", gauge, consumers, labels)
-	s.send("rabbitmq_global_publishers", "Channels that have published.", gauge, publishers, labels)
+	s.send("rabbitmq_global_consumers", "Consumers on this node's connections.", gauge, consumers, labels)
+	s.send("rabbitmq_global_publishers", "Channels that have published, sending links, or stream publishers.", gauge, publishers, labels)
 }
 
 const deathHelp = "Messages that died for that reason, whether or not they were passed on."

@@ -28,6 +28,7 @@ type Options struct {
 type Addresses struct {
 	AMQP, Distribution string
 	HTTP               string // If not empty, the management plugin is on.
+	Stream             string // If not empty, the stream plugin is on.
 }
 
 // Cluster is running nodes and their epmd.
@@ -137,6 +138,10 @@ func (n *Node) writeFiles(o Options, first *Node) error {
 	if n.HTTP != "" {
 		config = append(config, "management.tcp.ip = 127.0.0.1", "management.tcp.port = "+port(n.HTTP))
 		plugins = append([]string{"rabbitmq_management"}, plugins...)
+	}
+	if n.Stream != "" {
+		config = append(config, "stream.listeners.tcp.1 = "+n.Stream)
+		plugins = append([]string{"rabbitmq_stream"}, plugins...)
 	}
 	if n != first {
 		config = append(config, "cluster_formation.peer_discovery_backend = classic_config",

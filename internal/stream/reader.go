@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// These bound what a round reads before it hands its deliveries over.
-	roundBytes, roundMessages = 256 << 10, 2048
+	// These bound what a round reads before it hands its deliveries over. A connection has room for two, so one is read while the other is sent.
+	roundBytes, roundMessages = 160 << 10, 2048
 	// restAfter is how long a reader waits before it gives up its buffers.
 	restAfter = 2 * time.Second
 )

@@ -47,11 +47,16 @@ func Dial(address, user, password string, events Events) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
+	return Open(socket, user, password, events)
+}
+
+// Open is Dial on a socket that is connected.
+func Open(socket net.Conn, user, password string, events Events) (*Conn, error) {
 	c := &Conn{socket: socket, events: events, responses: make(chan wire.Reader, 1)}
 	c.ctx, c.end = context.WithCancelCause(context.Background())
 	go func() { c.Abort(c.read()) }()
 	login := "\x00" + user + "\x00" + password
-	_, err = c.Call(wire.PeerProperties, wire.Fields{}.Pairs("product", "Warren"))
+	_, err := c.Call(wire.PeerProperties, wire.Fields{}.Pairs("product", "Warren"))
 	if err == nil {
 		_, err = c.Call(wire.SASLHandshake, nil)
 	}
@@ -182,6 +187,8 @@ func (c *Conn) handle(r *wire.Reader) error {
 	case wire.Close:
 		r.U32()
 		return wire.Errorf(r.U16(), "the broker has closed the connection: %s", r.Text())
+	case wire.ConsumerUpdate: // A single active consumer starts from the first message.
+		c.Send(key|wire.Response, wire.Fields{}.U32(r.U32()).U16(wire.OK).U16(wire.AtFirst))
 	case wire.Tune, wire.Heartbeat, wire.Credit | wire.Response:
 	default:
 		r.U32()

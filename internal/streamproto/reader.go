@@ -80,10 +80,14 @@ func (r *reader) Deliver(deliveries []queue.Delivery) {
 	c.client.Session.TraceDeliveries(0, from, deliveries...)
 	c.toBroker.Meter().Count(from, stats.DeliverNoAck, len(deliveries))
 	for len(deliveries) > 0 {
+		if sent := r.sendAtOnce(deliveries); sent > 0 {
+			deliveries = deliveries[sent:]
+			continue
+		}
 		next := chunks.Get().(*chunk)
-		next.Chunk = wire.Chunk{Subscription: r.subscription.id, FirstOffset: uint64(deliveries[0].ID)}
+		next.Chunk = r.headFor(deliveries)
 		if deliveries[0].Large == nil {
-			r.fill(next, deliveries)
+			next.entries = r.fill(next.entries, &next.Chunk, deliveries)
 		} else if err := r.fillLarge(next, &deliveries[0].Message); err != nil {
 			c.client.Abort(fmt.Errorf("reading a large message: %w", err)) // Going on would leave it out.
 			return
@@ -96,19 +100,46 @@ func (r *reader) Deliver(deliveries []queue.Delivery) {
 	}
 }
 
-// fill takes messages up to a gap in their offsets, such as a filter leaves, or a large one.
-func (r *reader) fill(c *chunk, deliveries []queue.Delivery) {
+func (r *reader) headFor(deliveries []queue.Delivery) wire.Chunk {
+	return wire.Chunk{Subscription: r.subscription.id, FirstOffset: uint64(deliveries[0].ID)}
+}
+
+// sendAtOnce makes a chunk in the output itself, which saves a copy. It returns how many messages that took: none if it would have to wait.
+func (r *reader) sendAtOnce(deliveries []queue.Delivery) int {
+	frames := r.out().Begin()
+	defer r.out().End()
+	if deliveries[0].Large != nil || len(r.waiting) > 0 || r.subscription.credit.Load() <= 0 {
+		return 0
+	}
+	head, at := r.headFor(deliveries), len(frames.Buffer)
+	frames.Buffer = r.fill(head.AppendHead(frames.Buffer), &head, deliveries)
+	head.AppendHead(frames.Buffer[:at]) // It now has its size and its checksum.
+	r.charge(&head)
+	return int(head.Count)
+}
+
+// fill appends messages up to a gap in their offsets, such as a filter leaves, or a large one, and completes their head.
+func (r *reader) fill(dst []byte, head *wire.Chunk, deliveries []queue.Delivery) []byte {
+	start := len(dst)
 	for i := range deliveries[:min(len(deliveries), math.MaxUint16)] {
 		d := &deliveries[i]
-		if uint64(d.ID) != c.FirstOffset+uint64(i) || d.Large != nil {
+		if uint64(d.ID) != head.FirstOffset+uint64(i) || d.Large != nil {
 			break
 		}
-		at := len(c.entries)
-		c.entries = r.encoder.Entry(&d.Message).Append(append(c.entries, 0, 0, 0, 0), d.Body)
-		binary.BigEndian.PutUint32(c.entries[at:], uint32(len(c.entries)-at-wire.SizeBytes))
-		c.Count, c.Time = c.Count+1, d.Time
+		at := len(dst)
+		dst = r.encoder.AppendEntry(append(dst, 0, 0, 0, 0), &d.Message)
+		binary.BigEndian.PutUint32(dst[at:], uint32(len(dst)-at-wire.SizeBytes))
+		head.Count, head.Time = head.Count+1, d.Time
 	}
-	c.CRC, c.Size = crc32.ChecksumIEEE(c.entries), uint32(len(c.entries))
+	head.CRC, head.Size = crc32.ChecksumIEEE(dst[start:]), uint32(len(dst)-start)
+	return dst
+}
+
+// charge uses a unit of credit. The caller holds the output's lock.
+func (r *reader) charge(sent *wire.Chunk) {
+	s := r.subscription
+	s.credit.Add(-1)
+	s.messages, s.offset = s.messages+uint64(sent.Count), sent.FirstOffset+uint64(sent.Count)-1
 }
 
 // fillLarge reads the body once for its checksum, which goes ahead of it.
@@ -148,8 +179,7 @@ func (r *reader) sendWaiting(frames *socket.Outgoing) {
 	s, sent := r.subscription, 0
 	for ; sent < len(r.waiting) && s.credit.Load() > 0; sent++ {
 		c := r.waiting[sent]
-		s.credit.Add(-1)
-		s.messages, s.offset = s.messages+uint64(c.Count), c.FirstOffset+uint64(c.Count)-1
+		r.charge(&c.Chunk)
 		c.appendTo(frames)
 		c.recycle()
 	}

@@ -57,13 +57,23 @@ func upTo(rng *rand.Rand, d time.Duration) time.Duration { return time.Duration(
 
 func pick[T any](rng *rand.Rand, from ...T) T { return from[rng.IntN(len(from))] }
 
+var errOverdue = errors.New("overdue")
+
+// outlast returns a context that goes on after ctx for as long as an answer may take, and then ends with errOverdue.
+func (r *run) outlast(ctx context.Context) (lasting context.Context, hangUp func()) {
+	lasting, end := context.WithCancelCause(r.t.Context())
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(r.recovery, func() { end(errOverdue) }) })
+	return lasting, func() {
+		stop()
+		end(nil)
+	}
+}
+
 // publish sends bursts, each message by one of the routes, until ctx ends, and then waits for the answers that are due.
 func (r *run) publish(ctx context.Context, rng *rand.Rand, m *machine, routes ...*route) {
 	const window, longestBurst = 256, 10
-	lasting, hangUp := context.WithCancelCause(r.t.Context())
-	defer hangUp(nil)
-	overdue := errors.New("overdue")
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(r.recovery, func() { hangUp(overdue) }) })()
+	lasting, hangUp := r.outlast(ctx)
+	defer hangUp()
 	channel, err := m.channel(lasting)
 	if err != nil || channel.Confirm(false) != nil {
 		return
@@ -72,7 +82,7 @@ func (r *run) publish(ctx context.Context, rng *rand.Rand, m *machine, routes ..
 	for stop, due := ctx.Done(), time.After(0); stop != nil || waiting > 0; {
 		select {
 		case answer, open := <-answers:
-			if !open && errors.Is(context.Cause(lasting), overdue) {
+			if !open && errors.Is(context.Cause(lasting), errOverdue) {
 				r.find(unanswered, "%d by %s through %s", waiting, routes[0].name, m)
 			}
 			if waiting--; !open {

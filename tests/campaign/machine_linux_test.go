@@ -33,9 +33,9 @@ const settings = "segment_size = 64KiB\ncompress_after = 2s\nscrub_interval = 3s
 // machine is a node with its disk and its clock. Its clients may dial and call from any goroutine.
 type machine struct {
 	*node.Member
-	t                        *testing.T
-	amqpAddress, httpAddress string
-	http                     *http.Client
+	t                                       *testing.T
+	amqpAddress, streamAddress, httpAddress string
+	http                                    *http.Client
 
 	orders     faulty.Orders
 	ordersFile string
@@ -48,14 +48,14 @@ type machine struct {
 
 func newMachine(t *testing.T, member *node.Member, binary string, seed uint64) *machine {
 	m := &machine{
-		Member: member, t: t, amqpAddress: node.ReserveAddress(t), httpAddress: node.ReserveAddress(t),
+		Member: member, t: t, amqpAddress: node.ReserveAddress(t), streamAddress: node.ReserveAddress(t), httpAddress: node.ReserveAddress(t),
 		orders: faulty.Orders{DataDir: member.DataDir(), Seed: seed}, ordersFile: member.DataDir() + ".orders",
 	}
 	m.http = &http.Client{Transport: &http.Transport{DialContext: m.dial}}
 	t.Cleanup(m.http.CloseIdleConnections)
 	m.Options.Binary, m.Options.Config = binary, settings
 	m.Options.Env = []string{faulty.OrdersVariable + "=" + m.ordersFile}
-	m.Options.Flags = []string{"--amqp-listen", m.amqpAddress, "--http-listen", m.httpAddress, "--log-level", "debug"}
+	m.Options.Flags = []string{"--amqp-listen", m.amqpAddress, "--stream-listen", m.streamAddress, "--http-listen", m.httpAddress, "--log-level", "debug"}
 	m.mend()
 	return m
 }
@@ -141,17 +141,19 @@ func (m *machine) dial(ctx context.Context, network, address string) (conn net.C
 	return conn, err
 }
 
-// connect opens a connection that lasts no longer than ctx, and ends with no goodbye.
+// dialFor opens a socket that lasts no longer than ctx, and ends with no goodbye.
+func (m *machine) dialFor(ctx context.Context, address string) (net.Conn, error) {
+	conn, err := m.dial(ctx, "tcp", address)
+	if err == nil {
+		context.AfterFunc(ctx, func() { _ = conn.Close() })
+	}
+	return conn, err
+}
+
 func (m *machine) connect(ctx context.Context) (*amqp.Connection, error) {
 	return amqp.DialConfig("amqp://guest:guest@"+m.amqpAddress+"/", amqp.Config{
 		Heartbeat: 2 * time.Second,
-		Dial: func(network, address string) (net.Conn, error) {
-			conn, err := m.dial(ctx, network, address)
-			if err == nil {
-				context.AfterFunc(ctx, func() { _ = conn.Close() })
-			}
-			return conn, err
-		},
+		Dial:      func(_, address string) (net.Conn, error) { return m.dialFor(ctx, address) },
 	})
 }
 

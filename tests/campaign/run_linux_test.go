@@ -246,6 +246,9 @@ func (r *run) startPublishers() *crowd {
 		}
 		publishers.add(r.rng, func(ctx context.Context, rng *rand.Rand) { r.changeMetadata(ctx, rng, m) })
 	}
+	for _, queue := range queues {
+		publishers.add(r.rng, func(ctx context.Context, rng *rand.Rand) { r.publish10(ctx, rng, pick(rng, r.machines...), queue) })
+	}
 	return publishers
 }
 
@@ -257,6 +260,7 @@ func (r *run) startConsumers() *crowd {
 	for _, queue := range queues[:len(queues)-1] {
 		poller := pick(r.rng, r.machines...)
 		consumers.add(r.rng, func(ctx context.Context, rng *rand.Rand) { r.poll(ctx, rng, poller, queue) })
+		consumers.add(r.rng, func(ctx context.Context, rng *rand.Rand) { r.consume10(ctx, rng, pick(rng, r.machines...), queue) })
 		for _, m := range r.some(1 + r.rng.IntN(len(r.machines))) {
 			prefetch := pick(r.rng, 5, 30, 200)
 			consumers.add(r.rng, func(ctx context.Context, rng *rand.Rand) {

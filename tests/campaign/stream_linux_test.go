@@ -10,20 +10,36 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
 	"github.com/warrenmq/warren/tests/internal/client"
 )
 
-// addStreamClients gives each node a publisher, and a reader that goes back a little whenever it connects.
+// addStreamClients gives each node a publisher and a reader of AMQP 0-9-1, and the cluster one of each for the other protocols.
 func (r *run) addStreamClients(clients *crowd) {
-	const rereads = 200
-	for _, m := range r.machines {
-		clients.add(r.rng, func(ctx context.Context, rng *rand.Rand) { r.publish(ctx, rng, m, straightTo(streamQueue)) })
+	addReader := func(read func(ctx context.Context, rng *rand.Rand, next *int64)) {
+		const rereads = 200
 		var next int64
 		clients.add(r.rng, func(ctx context.Context, rng *rand.Rand) {
-			next = max(0, next-rng.Int64N(rereads))
-			r.readStream(ctx, m, &next, func(d *amqp.Delivery) { _ = d.Ack(false) }) // If that fails, the deliveries end.
+			next = max(0, next-rng.Int64N(rereads)) // It goes back a little whenever it connects.
+			read(ctx, rng, &next)
 		})
 	}
+	for _, m := range r.machines {
+		clients.add(r.rng, func(ctx context.Context, rng *rand.Rand) { r.publish(ctx, rng, m, straightTo(streamQueue)) })
+		addReader(func(ctx context.Context, _ *rand.Rand, next *int64) {
+			r.readStream(ctx, m, next, func(d *amqp.Delivery) { _ = d.Ack(false) }) // If that fails, the deliveries end.
+		})
+	}
+	clients.add(r.rng, func(ctx context.Context, rng *rand.Rand) {
+		r.publish10(ctx, rng, pick(rng, r.machines...), streamQueue)
+	})
+	clients.add(r.rng, (&producer{run: r, last: messageID{publisher: r.history.newPublisher()}}).produce)
+	addReader(func(ctx context.Context, rng *rand.Rand, next *int64) {
+		r.readStream10(ctx, pick(rng, r.machines...), next)
+	})
+	addReader(func(ctx context.Context, rng *rand.Rand, next *int64) {
+		r.readChunks(ctx, pick(rng, r.machines...), next)
+	})
 }
 
 // addLastReader goes through the stream once, and its acks are those that the ledger counts.
@@ -36,7 +52,6 @@ func (r *run) addLastReader(consumers *crowd) {
 	})
 }
 
-// readStream checks each delivery's offset against the one before, and against what every other reader has seen there.
 func (r *run) readStream(ctx context.Context, m *machine, next *int64, take func(*amqp.Delivery)) {
 	channel, err := m.channel(ctx)
 	if err != nil || channel.Qos(50, 0, false) != nil {
@@ -47,17 +62,22 @@ func (r *run) readStream(ctx context.Context, m *machine, next *int64, take func
 		return
 	}
 	for d := range deliveries {
-		id, intact := identify(&d)
-		offset, _ := d.Headers["x-stream-offset"].(int64)
-		if first := r.history.sawAt(offset, id); (first != id || offset != *next) && !r.mayFork() {
-			r.find(misplaced, "on %s, %v came at offset %d when %d was due; it first had %v", m, id, offset, *next, first)
-		}
-		if !intact {
-			r.find(altered, "%v, at offset %d on %s", id, offset, m)
-		}
-		*next = offset + 1
+		r.checkPlace(m, &d, next)
 		take(&d)
 	}
+}
+
+// checkPlace checks a delivery's offset against the one before, and against what every other reader has seen there.
+func (r *run) checkPlace(m *machine, d *amqp.Delivery, next *int64) {
+	id, intact := identify(d)
+	offset, _ := d.Headers["x-stream-offset"].(int64)
+	if first := r.history.sawAt(offset, id); (first != id || offset != *next) && !r.mayFork() {
+		r.find(misplaced, "on %s, %v came at offset %d when %d was due; it first had %v", m, id, offset, *next, first)
+	}
+	if !intact {
+		r.find(altered, "%v, at offset %d on %s", id, offset, m)
+	}
+	*next = offset + 1
 }
 
 // mayFork reports whether the run has a fault that takes a node back in time, which may give one offset to two messages.
