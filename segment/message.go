@@ -216,6 +216,10 @@ func (m *Messages) Next() bool {
 func (m *Messages) Err() error { return m.err }
 
 func (m *Messages) number() uint64 {
+	if rest := m.rest; len(rest) > 0 && rest[0] < 0x80 { // Most take one byte.
+		m.rest = rest[1:]
+		return uint64(rest[0])
+	}
 	value, size := binary.Uvarint(m.rest)
 	if size <= 0 {
 		m.err = ErrCorrupt

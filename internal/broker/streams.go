@@ -103,7 +103,7 @@ func (h streamHandle) subscribe(request *SubscribeRequest, sink queue.Sink) (fee
 	if request.Start != nil {
 		reader.Start = *request.Start
 	}
-	reader.Name = cmp.Or(reader.Name, unnamedReader)
+	reader.Name, reader.Bulk = cmp.Or(reader.Name, unnamedReader), request.Bulk
 	return stream.Subscribe(h, reader, sink)
 }
 

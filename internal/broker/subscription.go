@@ -24,6 +24,8 @@ type SubscribeRequest struct {
 	Prefetch int
 	// Start, if set, is where a stream's reader begins, whatever the arguments say.
 	Start *stream.Start
+	// Bulk has a stream's reader take large rounds.
+	Bulk bool
 }
 
 // feed is how a subscription gets its messages: as a queue's consumer, or as a stream's reader.

@@ -109,6 +109,8 @@ type StreamOptions struct {
 	// Resumes says that From was in the stream, so a reader that finds it gone has missed messages.
 	Resumes bool
 	Filter  message.Filter
+	// Bulk asks for large rounds. Only this node's copy hears of it.
+	Bulk bool
 }
 
 // Consumer is a subscription to a queue.

@@ -11,7 +11,7 @@ import (
 
 const (
 	// keptOutputBytes bounds the buffers that are reused.
-	keptOutputBytes = 1 << 20
+	keptOutputBytes = 4 << 20
 	// writeStepBytes is how much a slow client must read to be seen reading.
 	writeStepBytes = 1 << 20
 )

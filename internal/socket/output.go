@@ -9,6 +9,8 @@ import (
 const (
 	// Queues deliver nothing more to a connection with congestedBytes waiting.
 	congestedBytes = 256 << 10
+	// bulkBytes takes its place while the connection has a bulk reader.
+	bulkBytes = 2 << 20
 	// sendNowBytes is where a write takes longer than waking a thread for it.
 	sendNowBytes = 16 << 10
 	// A client that leaves maxReplyBytes of answers unread is not read from either.
@@ -28,11 +30,11 @@ type Output struct {
 	mu       sync.Mutex
 	progress sync.Cond
 	// pending is being added to, and writing is what the writer has taken. Either may be nil.
-	pending, writing *Outgoing
-	waitingBytes     int
-	writerRunning    bool
-	closed           bool
-	interrupted      bool
+	pending, writing          *Outgoing
+	waitingBytes, bulkReaders int
+	writerRunning             bool
+	closed                    bool
+	interrupted               bool
 	// heartbeat is the protocol's frame for that.
 	heartbeat []byte
 	// starved has the consumers that were told that there is no room, the longest-waiting first.
@@ -136,9 +138,12 @@ func (o *Output) measure() {
 		}
 	}
 	o.waitingBytes = size
-	o.congested.Store(size >= congestedBytes || o.closed)
+	o.congested.Store(size >= congestedBytes && (o.bulkReaders == 0 || size >= bulkBytes) || o.closed)
 	o.backlogged.Store(replies >= maxReplyBytes)
 }
+
+// CountBulkReaders adds to their number, or takes from it.
+func (o *Output) CountBulkReaders(change int) { o.Locked(func() { o.bulkReaders += change }) }
 
 // Send writes a reply that is already encoded.
 func (o *Output) Send(frame []byte) {

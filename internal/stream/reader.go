@@ -2,6 +2,7 @@ package stream
 
 import (
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,6 +18,8 @@ import (
 const (
 	// These bound what a round reads before it hands its deliveries over. A connection has room for two, so one is read while the other is sent.
 	roundBytes, roundMessages = 160 << 10, 2048
+	// bulkFactor is how many times more bytes a bulk reader's round has.
+	bulkFactor = 6
 	// restAfter is how long a reader waits before it gives up its buffers.
 	restAfter = 2 * time.Second
 )
@@ -32,6 +35,7 @@ type reader struct {
 	view   queue.View
 	sink   queue.Sink
 	filter *message.Matcher
+	bulk   bool
 	// overtaken hears of the messages that retention drops before the reader gets to them.
 	overtaken func(messages uint64)
 
@@ -139,8 +143,11 @@ func (r *reader) round(pages *pager.Reader) (progressed bool, err error) {
 // deliver hands over what the sink has room for of a run, and returns the offset at which it stopped.
 func (r *reader) deliver(pages *pager.Reader, run index.Run) (next segment.MessageID, err error) {
 	list := deliveryLists.Get().(*[]queue.Delivery)
-	deliveries, bytes := *list, 0
-	for next = run.First; next < run.Next && len(deliveries) < roundMessages && bytes < roundBytes && !pages.Laden(); next++ {
+	deliveries, bytes, mostBytes, mostMessages := *list, 0, roundBytes, roundMessages
+	if r.bulk {
+		mostBytes, mostMessages = bulkFactor*roundBytes, 2*roundMessages
+	}
+	for next = run.First; next < run.Next && len(deliveries) < mostMessages && bytes < mostBytes && !pages.Laden(); next++ {
 		var m *message.Message
 		if m, err = r.read(pages, next); err != nil {
 			break
@@ -151,7 +158,11 @@ func (r *reader) deliver(pages *pager.Reader, run index.Run) (next segment.Messa
 		if !r.sink.Take() {
 			break
 		}
-		deliveries = append(deliveries, queue.Delivery{Message: *m, ID: next, Redelivered: m.Rejoined})
+		// The list's spare room is zero, and filling it in place saves a copy of a large struct.
+		deliveries = slices.Grow(deliveries, 1)[:len(deliveries)+1]
+		d := &deliveries[len(deliveries)-1]
+		d.Message = *m
+		d.ID, d.Redelivered = next, m.Rejoined
 		bytes += m.BodySize() + len(m.Properties)
 	}
 	if len(deliveries) > 0 {

@@ -28,7 +28,7 @@ func (rs *Readers) Add(from queue.Stream, options *queue.StreamOptions, sink que
 		return nil, err
 	}
 	r := &reader{
-		name: options.Name, view: view, sink: sink, filter: options.Filter.Compile(), overtaken: rs.Overtaken, resumes: options.Resumes,
+		name: options.Name, view: view, sink: sink, filter: options.Filter.Compile(), overtaken: rs.Overtaken, resumes: options.Resumes, bulk: options.Bulk,
 		woken: make(chan struct{}, 1), stop: make(chan struct{}), done: make(chan struct{}),
 	}
 	r.next.Store(uint64(options.From))

@@ -46,6 +46,8 @@ type Request struct {
 	Tracked bool
 	Start   Start
 	Filter  message.Filter
+	// Bulk trades some megabytes for speed.
+	Bulk bool
 }
 
 // Subscription is a client's reader. Each delivery uses a unit of its credit, which any settlement gives back.
@@ -75,7 +77,7 @@ type Subscription struct {
 func Subscribe(stream Stream, request Request, sink queue.Sink) (*Subscription, error) {
 	s := &Subscription{stream: stream, sink: sink, cancelled: make(chan struct{})}
 	s.shared, _ = sink.(queue.SharedSink)
-	s.options = queue.StreamOptions{Name: request.Name, From: request.Start.offset(), Filter: request.Filter}
+	s.options = queue.StreamOptions{Name: request.Name, From: request.Start.offset(), Filter: request.Filter, Bulk: request.Bulk}
 	if err := s.locate(&request); err != nil {
 		return nil, err
 	}

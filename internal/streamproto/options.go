@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/warrenmq/warren/internal/broker"
 	"github.com/warrenmq/warren/internal/socket"
 	"github.com/warrenmq/warren/internal/streamproto/wire"
@@ -17,6 +19,8 @@ type Options struct {
 	Endpoints func() map[string]Endpoint
 	NodeName  string
 	Own       Endpoint
+
+	bulkPlaces *semaphore.Weighted
 }
 
 // Endpoint is the address that a node gives clients for itself.
@@ -30,6 +34,7 @@ func DefaultOptions() Options { return Options{MaxFrameBytes: 1 << 20, Heartbeat
 
 // Greeter serves the clients of a listener.
 func Greeter(options Options) socket.Greeter {
+	options.bulkPlaces = semaphore.NewWeighted(maxBulkReaders)
 	return func(client *socket.Conn) (socket.Handler, error) {
 		return &connection{client: client, options: &options, maxFrameBytes: maxHandshakeBytes}, nil
 	}

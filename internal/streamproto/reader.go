@@ -25,6 +25,7 @@ type reader struct {
 	source       *broker.Subscription
 	waiter       socket.Waiter
 	encoder      message.Encoder
+	isBulk       bool
 	// waiting has the chunks that a round made beyond the credit. The output's lock guards it.
 	waiting []*chunk
 }
@@ -43,6 +44,9 @@ type bodyPart struct {
 	offset, size int64
 }
 
+// maxBulkReaders bounds a listener's readers that have chunks of a megabyte, and several waiting. So many keep the cores busy anyway.
+const maxBulkReaders = 8
+
 var chunks = sync.Pool{New: func() any { return new(chunk) }}
 
 func newReader(s *subscription, start stream.Start) (r *reader, err error) {
@@ -57,12 +61,23 @@ func newReader(s *subscription, start stream.Start) (r *reader, err error) {
 		request.Arguments = message.Table{}.With("x-stream-filter", message.Strings(filters)).
 			With("x-stream-match-unfiltered", message.Bool(s.property("match-unfiltered") == "true"))
 	}
-	r = &reader{subscription: s}
+	r = &reader{subscription: s, isBulk: s.conn.options.bulkPlaces.TryAcquire(1)}
+	if request.Bulk = r.isBulk; r.isBulk {
+		r.out().CountBulkReaders(1)
+	}
 	if r.source, err = s.conn.client.Session.Subscribe(request, r); err != nil {
+		r.endBulk()
 		return nil, err
 	}
 	r.waiter.Wake = r.source.Wake
 	return r, nil
+}
+
+func (r *reader) endBulk() {
+	if r.isBulk {
+		r.out().CountBulkReaders(-1)
+		r.subscription.conn.options.bulkPlaces.Release(1)
+	}
 }
 
 func (r *reader) start() { r.source.Start(stream.Unlimited) }
@@ -207,6 +222,7 @@ func (c *chunk) recycle() {
 // close returns after the last delivery.
 func (r *reader) close() {
 	r.source.Cancel()
+	r.endBulk()
 	r.out().Locked(func() {
 		for _, c := range r.waiting {
 			c.recycle()
