@@ -25,7 +25,7 @@ ENV WARREN_FALLBACK_CONFIG=/etc/warren:/etc/rabbitmq \
     WARREN_FALLBACK_HTTP_LISTEN=15672 \
     WARREN_FALLBACK_PROMETHEUS_TCP_LISTENER=15692 \
     WARREN_RABBITMQ_HOME=/var/lib/rabbitmq
-EXPOSE 5672 15672 15692 25672
+EXPOSE 5552 5672 15672 15692 25672
 # The probe needs no login, and an alarm is no reason to restart a broker.
 HEALTHCHECK --interval=10s --timeout=5s --start-period=60s CMD ["warren", "serve", "--probe"]
 ENTRYPOINT ["docker-entrypoint.sh"]

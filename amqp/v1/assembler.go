@@ -122,7 +122,10 @@ func (a *assembler) finishLarge() error {
 func (a *assembler) extend(first *body.Body, more []byte) *body.Body {
 	defer first.Release()
 	longer := a.client.Server.Broker.NewBody(first.Size + int64(len(more)))
-	for piece := range first.All() {
+	for piece, err := range first.All() {
+		if err != nil {
+			break
+		}
 		longer.Add(piece)
 	}
 	longer.Add(more)

@@ -1,4 +1,4 @@
-// Command warren is a message broker for AMQP 0-9-1 clients, and its tools.
+// Command warren is a message broker that replaces RabbitMQ, and its tools.
 package main
 
 import (
@@ -29,7 +29,7 @@ func main() {
 
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
-		Use: "warren", Short: "A message broker that replaces RabbitMQ for AMQP 0-9-1 clients", Version: currentBuild().Version,
+		Use: "warren", Short: "A message broker that replaces RabbitMQ", Version: currentBuild().Version,
 		SilenceUsage: true, SilenceErrors: true,
 	}
 	root.AddCommand(newServeCommand(), newDevClusterCommand(), newStoreCommand(), newBenchCommand(), newVersionCommand())

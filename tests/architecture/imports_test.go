@@ -12,7 +12,7 @@ import (
 // layers is the diagram in docs/architecture.md, from the top. Each path stands for the packages below it too.
 var layers = [][]string{
 	{"cmd", "bench", "internal/cli", "internal/rabbitctl", "internal/migrate", "internal/server"},
-	{"amqp", "internal/socket", "internal/streamproto", "internal/admin", "internal/link", "internal/amqpclient", "internal/metrics", "internal/backup", "internal/definitions", "internal/repair"},
+	{"amqp", "internal/socket", "internal/streamproto", "internal/admin", "internal/link", "internal/amqpclient", "internal/streamclient", "internal/metrics", "internal/backup", "internal/definitions", "internal/repair"},
 	{"internal/cluster"},
 	{"internal/broker"},
 	{"internal/unacked", "internal/routing", "internal/auth", "internal/policy"},

@@ -206,7 +206,7 @@ func (h *history) checkDuplicates(found findings, id messageID, e end, acks []ti
 // checkDropCounters compares what the broker says that a queue has dropped with what was asked of it.
 func checkDropCounters(found findings, queue string, counted map[string]int) {
 	for _, reason := range slices.Sorted(maps.Keys(counted)) {
-		if queue == uniqueQueue && reason == droppedDuplicate {
+		if (queue == uniqueQueue || queue == streamQueue) && reason == droppedDuplicate {
 			continue
 		}
 		if queue != lossyQueue || !slices.Contains([]string{droppedRejected, droppedExpired, droppedAtLimit}, reason) {

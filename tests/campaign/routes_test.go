@@ -33,6 +33,8 @@ const (
 	lossyQueue = "lossy"
 	// lossyLimit is its delivery limit.
 	lossyLimit = 5
+	// streamQueue is a stream. It comes with the forwarding routes, as do workQueues and quorumQueue's history.
+	streamQueue = "stream"
 )
 
 // route is one way for a message to enter the broker, and all that must come of it.

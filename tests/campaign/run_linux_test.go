@@ -32,8 +32,6 @@ const (
 	localQueue     = "local"
 	// sparseQueue is a quorum queue whose only consumer is hoarding.
 	sparseQueue = "sparse"
-	// streamQueue is a stream. It comes with the forwarding routes, as do workQueues and quorumQueue's history.
-	streamQueue = "stream"
 	// metadata stands for the metadata's group, among the queues' names.
 	metadata = ""
 

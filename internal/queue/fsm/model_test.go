@@ -333,7 +333,7 @@ func (w *world) checkRest() {
 		w.fail("%d messages are over the limit", c.queued())
 	}
 	w.checkWaits()
-	if due := w.state.retainsUntil(&w.config); w.wakeAt > max(due, w.now+forgetPauseMillis) {
+	if due := retainsUntil(&w.state, &w.config); w.wakeAt > max(due, w.now+forgetPauseMillis) {
 		w.fail("some history is due to go at %d, but it sleeps until %d", due, w.wakeAt)
 	}
 	for id := range c.ready.IDs() {

@@ -28,7 +28,7 @@ func (r *Retention) expiryOf(since Time) Time {
 }
 
 // retainsUntil is when a retention next calls for something to go.
-func (s *State) retainsUntil(config *Config) Time {
+func retainsUntil(s *State, config *Config) Time {
 	switch {
 	case s.stream != nil:
 		return s.stream.dueAt(&config.Keep)
@@ -67,7 +67,7 @@ type retainer struct {
 // advance is the last part of a step.
 func (r *retainer) advance(now Time, c *contents, out *Effects) {
 	state := c.state
-	due := state.retainsUntil(&c.config)
+	due := retainsUntil(state, &c.config)
 	switch {
 	case due > now:
 		out.wakeBy(due)

@@ -62,7 +62,7 @@ func (s *State) Snapshot() (raw []byte) {
 	for bit := range s.returns {
 		with := &s.returns[bit]
 		hull := with.Hull()
-		if without, isShorter := s.liveWithout(with, hull); isShorter {
+		if without, isShorter := liveWithout(&s.live, with, hull); isShorter {
 			set(tagReturnsExcept, field.AppendNumbers(nil, uint64(bit), uint64(hull.First), uint64(hull.Next)), &without)
 		} else if with.Len() > 0 {
 			set(tagReturns, field.AppendNumbers(nil, uint64(bit)), with)
@@ -116,12 +116,12 @@ func (s *State) Snapshot() (raw []byte) {
 }
 
 // liveWithout returns the live messages within a run that a set lacks, if they are the fewer and so describe it.
-func (s *State) liveWithout(with *index.Set, within index.Run) (without index.Set, isShorter bool) {
-	live := s.live.CountWithin(within)
+func liveWithout(all, with *index.Set, within index.Run) (without index.Set, isShorter bool) {
+	live := all.CountWithin(within)
 	if 2*with.Len() <= live {
 		return without, false
 	}
-	without = s.live.Part(within)
+	without = all.Part(within)
 	without.RemoveSet(with)
 	return without, without.Len()+with.Len() == live
 }

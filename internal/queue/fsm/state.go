@@ -206,9 +206,9 @@ func (s *State) CopiesOf(ids *index.Set) map[segment.LogID]*index.Set {
 // IdleUntil says until when a queue with this state and no clients has nothing to do.
 func (s *State) IdleUntil(config *Config) Time {
 	if config.IsStream() {
-		return s.retainsUntil(config)
+		return retainsUntil(s, config)
 	}
-	return min(s.retainsUntil(config), liveUntil(s, config))
+	return min(retainsUntil(s, config), liveUntil(s, config))
 }
 
 func liveUntil(s *State, config *Config) Time {
