@@ -44,7 +44,7 @@ func (r *run) publish10(ctx context.Context, rng *rand.Rand, m *machine, queue s
 	}
 	sender, err := session.NewSender(lasting, "/queues/"+queue, nil)
 	id, way := messageID{publisher: r.history.newPublisher()}, straightTo(queue)
-	for err == nil && rest(ctx, upTo(rng, 300*time.Millisecond)) {
+	for err == nil && rest(ctx, upTo(rng, 500*time.Millisecond)) {
 		receipts := map[messageID]amqp10.SendReceipt{}
 		for range 1 + rng.IntN(10) {
 			id.number++

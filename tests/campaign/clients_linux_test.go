@@ -102,7 +102,7 @@ func (r *run) publish(ctx context.Context, rng *rand.Rand, m *machine, routes ..
 					break
 				}
 			}
-			due = time.After(upTo(rng, time.Duration(len(r.machines))*120*time.Millisecond))
+			due = time.After(upTo(rng, time.Duration(len(r.machines))*180*time.Millisecond))
 		}
 	}
 }

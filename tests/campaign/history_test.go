@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
@@ -28,8 +29,10 @@ func (id messageID) content() amqp.Publishing {
 		// One in eight of these has a file of its own, as does any large one that goes to several queues.
 		body = make([]byte, rng.IntN(largeBytes)+rng.IntN(8)/7*inlineBytes)
 	}
-	for i := range body {
-		body[i] = 'a' + byte(rng.Uint32()%8) // Few letters, so that it is worth compressing.
+	for word := range slices.Chunk(body, 16) {
+		for i, bits := 0, rng.Uint64(); i < len(word); i, bits = i+1, bits>>4 {
+			word[i] = 'a' + byte(bits%8) // Few letters, so that it is worth compressing.
+		}
 	}
 	return amqp.Publishing{MessageId: id.String(), DeliveryMode: amqp.Persistent, Headers: amqp.Table{"check": rng.Int64()}, Body: body}
 }

@@ -54,7 +54,7 @@ func newMachine(t *testing.T, member *node.Member, binary string, seed uint64) *
 	m.http = &http.Client{Transport: &http.Transport{DialContext: m.dial}}
 	t.Cleanup(m.http.CloseIdleConnections)
 	m.Options.Binary, m.Options.Config = binary, settings
-	m.Options.Env = []string{faulty.OrdersVariable + "=" + m.ordersFile}
+	m.Options.Env = []string{faulty.OrdersVariable + "=" + m.ordersFile, "GOGC=300"} // Many nodes share the cores.
 	m.Options.Flags = []string{"--amqp-listen", m.amqpAddress, "--stream-listen", m.streamAddress, "--http-listen", m.httpAddress, "--log-level", "debug"}
 	m.mend()
 	return m
