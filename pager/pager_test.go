@@ -240,7 +240,7 @@ func TestAnUnknownFormatIsRefusedAndNotLost(t *testing.T) {
 	for i, size := range []int{bodyBytes, 2 * segment.MaxRecordBytes} {
 		id := f.large + 1 + segment.MessageID(i)
 		var batch segment.Batch
-		batch.Add(&message.Message{Format: 1, Body: make([]byte, size)})
+		batch.Add(&message.Message{Format: message.FormatOpaque + 1, Body: make([]byte, size)})
 		check(t, f.log.AppendBatch(&batch, id))
 		if _, err := r.Read(id); !errors.Is(err, message.ErrUnknownFormat) {
 			t.Errorf("reading %d bytes in an unknown format gave %v", size, err)

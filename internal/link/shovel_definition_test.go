@@ -77,7 +77,7 @@ var badShovels = map[string]string{
 	`"src-consumer-args":{"x-priority":"high"}`:        "src-consumer-args: ",
 	`"publish-properties":{"expiration":"soon"}`:       "publish-properties: expiration: want",
 	`"dest-publish-properties":{"delivery-mode":2}`:    `dest-publish-properties: unknown key "delivery-mode" (did you mean delivery_mode?)`,
-	`"dest-protocol":"amqp10","dest-address":"/queue"`: "dest-uri: an amqp10 URI needs a host",
+	`"dest-protocol":"amqp10","dest-address":"/queue"`: "dest-protocol: amqp10 takes dest-address, and no queue or exchange; dest-uri: an amqp10 URI needs a host",
 	`"src_queue":"q"`:                                  `unknown key "src_queue" (did you mean src-queue?)`,
 	`"amqp://u:s3cret@far":1`:                          "unknown key",
 }
