@@ -4,6 +4,7 @@ import (
 	"io"
 	"net"
 	"slices"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -21,6 +22,8 @@ import (
 // rig is a server on a simulated disk and clock. Its sockets have no buffers,
 // so synctest.Wait returns exactly when back-pressure has stopped everything.
 type rig struct {
+	// greeting guards handlers while clients connect.
+	greeting sync.Mutex
 	*testing.T
 	disk   *simfs.FS
 	server *socket.Server
@@ -100,6 +103,8 @@ func (r *rig) connect() *pipeClient {
 	r.server.Adopt(far, &socket.Listener{Greet: func(client *socket.Conn) (socket.Handler, error) {
 		handler, err := Greeter(DefaultOptions())(client)
 		if c, is := handler.(*connection); is {
+			r.greeting.Lock()
+			defer r.greeting.Unlock()
 			r.handlers = append(r.handlers, weak.Make(c))
 		}
 		return handler, err
