@@ -146,6 +146,7 @@ func TestMembersChangeAndAnotherNodeDrains(t *testing.T) {
 	s.sees("Virtual host shop", "Copies that are left 2")
 	s.confirm("Remove")
 	members("warren-1", "warren-2")
+	s.sees("survives no failure")
 	s.submit("Add member", "Add")
 	members("warren-1", "warren-2", "warren-3")
 	s.sees("survives 1 failure")

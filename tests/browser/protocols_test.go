@@ -35,7 +35,7 @@ func TestLinksAndStreamClients(t *testing.T) {
 	b.visit("connections")
 	b.press(names["AMQP 1-0"])
 	b.sees("Links", "<b>sender</b> 0 Sends to /queues/events", "Sessions")
-	b.visit(about("queue", "events"))
+	b.visit("connections")
 	b.press(names["stream"])
 	b.sees("Publishers", "events billing 0 0 0", "events none Active")
 	b.open("Close")

@@ -56,7 +56,7 @@ var plantedRepeats = []plantedBug{
 	}}},
 	{"forgetting the targets that have a message", func(r *run) { r.kill(r.machines...) }, []patch{{
 		"internal/queue/fsm/machine.go", "doomed := state.doomed.all()",
-		`doomed := state.doomed.all(); if faulty.Planted("forgetting the targets that have a message") { clear(state.copied) }`,
+		`doomed := state.doomed.all(); if faulty.Planted("forgetting the targets that have a message") { clear(state.sparse.copied) }`,
 	}}},
 }
 

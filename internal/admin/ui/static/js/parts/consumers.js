@@ -14,15 +14,12 @@ function stateOf(c) {
   return isFull(c) ? status('Full', 'warn') : status('Active', 'good');
 }
 
-/** A consumer of the stream protocol has a connection, and no channel. @param {object} c @returns {HTMLElement} */
-const placeOf = ({ consumer_tag: tag, channel_details: of }) => (of.number === 0 && tag.startsWith('stream.subid-') ? clientLink('connection', of.connection_name) : clientLink('channel', of.name));
-
 /** @param {object[]} consumers @param {'channel' | 'queue'} other The end to name. @param {number} [total] How many there are, with other users'. @returns {HTMLElement} */
 export function consumersCard(consumers, other, total = consumers.length) {
   const columns = [
     { label: 'Tag', style: 'name', cell: (c) => code(c.consumer_tag) },
     other === 'channel'
-      ? { label: 'Channel', style: 'address', cell: placeOf }
+      ? { label: 'Channel', style: 'address', cell: (c) => clientLink('channel', c.channel_details.name) }
       : { label: 'Queue', style: 'name', cell: (c) => link('queue', c.queue.vhost, c.queue.name) },
     other === 'channel' && { label: 'User', cell: (c) => c.channel_details.user },
     { label: 'State', cell: stateOf },
