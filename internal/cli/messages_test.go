@@ -148,7 +148,7 @@ func TestMigrateCommand(t *testing.T) {
 	startNode(t)
 	withLogin := strings.Replace(rabbit.URL, "//", "//boss:secret@", 1)
 	runSteps(t,
-		step{"migrate --dry-run " + withLogin, 0, `Would copy from RabbitMQ 4.2.5: queues 2, vhosts 1. DIFFERENT: A stream is read over AMQP 0-9-1 only. A drain copies its messages, but not the offsets that readers have stored. queue 's\x1b'`},
+		step{"migrate --dry-run " + withLogin, 0, `Would copy from RabbitMQ 4.2.5: queues 2, vhosts 1. DIFFERENT: A drain copies a stream's messages, but not its readers' stored offsets or its producers' last IDs. queue 's\x1b'`},
 		step{"queues show q", 1, "not found"},
 	)
 	if code, out := runAdmin("", []string{"migrate", withLogin, "--from-user", "other"}); code != 1 || strings.Contains(out, "secret") || !strings.Contains(out, "administrator") {

@@ -83,7 +83,7 @@ func (p *Plan) compareMirroring(e *entry, to target) {
 
 func (p *Plan) compareQueue(e *entry, from source, to target) {
 	if e.queueType() == policy.Stream {
-		p.note(Different, "A stream is read over AMQP 0-9-1 only. A drain copies its messages, but not the offsets that readers have stored.", e.String())
+		p.note(Different, "A drain copies a stream's messages, but not its readers' stored offsets or its producers' last IDs.", e.String())
 	}
 	if e.queueType() != policy.Quorum {
 		return
@@ -108,7 +108,7 @@ func (p *Plan) compareExchange(e *entry) {
 	}
 }
 
-var coveredProtocols = []string{"amqp", "amqp/ssl", "clustering", "clustering/ssl", "http", "https", "http/prometheus", "https/prometheus"}
+var coveredProtocols = []string{"amqp", "amqp/ssl", "clustering", "clustering/ssl", "http", "https", "http/prometheus", "https/prometheus", "stream", "stream/ssl"}
 
 // compareBrokers notes what RabbitMQ has that is not in its definitions.
 func (p *Plan) compareBrokers(from source) {
@@ -127,8 +127,13 @@ func (p *Plan) compareBrokers(from source) {
 	for _, plugin := range beyond(plugins, config.BuiltInPlugins) {
 		p.note(LeftOut, "Warren has no plugins, and nothing built in does the work of these.", plugin)
 	}
+	for _, protocol := range beyond(slices.Clone(protocols), nil) {
+		if strings.HasPrefix(protocol, "stream") {
+			p.note(Different, "Settings are not copied: give Warren the stream.listeners.* keys for these.", protocol)
+		}
+	}
 	for _, protocol := range beyond(protocols, coveredProtocols) {
-		p.note(LeftOut, "RabbitMQ listens for these protocols, and Warren's clients must speak AMQP 0-9-1.", protocol)
+		p.note(LeftOut, "RabbitMQ listens for these protocols, which Warren does not speak.", protocol)
 	}
 	for _, q := range from.queues {
 		if q.Messages > 0 {
