@@ -86,7 +86,7 @@ func TestSurveyReportsEachDifference(t *testing.T) {
 	plan, err := Survey(t.Context(), mockRabbit(t, rabbitAnswers), warren, Options{})
 	must(t, err)
 	want := map[string]string{
-		"A stream is read":       "[queue 'stream' in vhost 'v']",
+		"copies a stream":        "[queue 'stream' in vhost 'v']",
 		"that the broker named":  "[queue 'amq.gen-1' in vhost 'v']",
 		"own identity":           "[global_parameter 'cluster_name']",
 		"for themselves":         "[queue 'federation: x -> far' in vhost 'v']",
