@@ -106,9 +106,7 @@ func (a *attachment) attachReceiver() (err error) {
 	a.link.receiver, a.answer.MaxMessageBytes = r, uint64(a.session.conn.client.Server.Options.MaxMessageBytes)
 	a.accept()
 	r.flush()
-	if client := a.session.conn.client; a.link.address != managementAddress && client.Server.Broker.Alarm() != "" {
-		client.SetBlocked(true)
-	}
+	a.session.conn.noteBlocked()
 	return nil
 }
 

@@ -141,13 +141,20 @@ func (c *connection) send(channel uint16, performative amqptype.Value) {
 
 // AlarmChanged closes or opens every session's window. Outcomes and credit still get through.
 func (c *connection) AlarmChanged() error {
-	isBlocked := false
 	for _, s := range c.sessions {
 		s.sendFlow()
-		isBlocked = isBlocked || s.hasPublisher()
 	}
-	c.client.SetBlocked(isBlocked && c.client.Server.Broker.Alarm() != "")
+	c.noteBlocked()
 	return nil
+}
+
+// noteBlocked shows operators whether an alarm is holding one of its links back.
+func (c *connection) noteBlocked() {
+	hasAlarm, isBlocked := c.client.Server.Broker.Alarm() != "", false
+	for _, s := range c.sessions {
+		isBlocked = isBlocked || hasAlarm && s.hasPublisher()
+	}
+	c.client.SetBlocked(isBlocked)
 }
 
 func (c *connection) Release(cause error) {
