@@ -120,7 +120,7 @@ func (a answer) differences(want answer) (found []string) {
 			expected = absent
 		}
 		if a.kinds[field] != expected || kind == absent {
-			found = append(found, fmt.Sprintf("%s is %s in Warren, and %s in RabbitMQ", field, a.kinds[field], kind))
+			found = append(found, fmt.Sprintf("%s is %s in Warren, where %s is expected; in RabbitMQ it is %s", field, a.kinds[field], expected, kind))
 		}
 	}
 	return found

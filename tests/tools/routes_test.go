@@ -47,10 +47,7 @@ const (
 )
 
 // knownGaps are the fields that Warren does not measure. docs/compatibility.md lists them.
-var knownGaps = []string{
-	"proc_total", "run_queue", "memory", "messages_persistent",
-	"messages_details.samples.sample", "messages_details.samples.timestamp", "messages_details.avg",
-}
+var knownGaps = []string{"proc_total", "run_queue", "memory", "messages_persistent"}
 
 var comparisons = []comparison{
 	{"GET overview", overviewFields},
