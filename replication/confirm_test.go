@@ -60,6 +60,25 @@ func TestConfirmAndDeliveryWaitForAFollowersSync(t *testing.T) {
 	c.eventually("the second delivery", func() bool { return len(deliveries.take()) > 0 })
 }
 
+// Of the appends that carry a large body, only the last is answered after a sync.
+func TestFollowerThatLosesAppendsBeforeTheirSyncIsSentThemAgain(t *testing.T) {
+	t.Parallel()
+	c := start(t, setup{segmentBytes: 64 << 20})
+	a, b, _ := c.abc()
+	c.converge()
+	releaseThird := c.holdCalls(func(k call) bool { return k.to == "c" && k.kind == replication.CallAppend })
+	waiting, release := b.holdSyncs()
+	r := a.send(batchOf("large", 4<<20))
+	c.eventually("the follower to sync", waiting)
+	r.expectNoAnswer()
+	b.powerCut()
+	release()
+	b.reboot()
+	check(t, r.await())
+	releaseThird()
+	c.expect("large")
+}
+
 func TestMinorityDoesNotHoldConfirms(t *testing.T) {
 	t.Parallel()
 	for name, hinder := range map[string]func(*node) (undo func()){

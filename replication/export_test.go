@@ -53,7 +53,7 @@ func (m *Manager) SendEntries(id segment.LogID, to string, previous, last uint64
 	follower, _ := l.state.Membership().Find(to)
 	previousTerm, _ := l.state.termAt(previous)
 	request := leaderHeader{self.Incarnation, follower.Incarnation, l.term}.appendTo(field.AppendBytes(nil, id[:]))
-	request = field.AppendNumbers(request, previous, previousTerm, previous)
+	request = field.AppendNumbers(request, previous, previousTerm, previous, field.Flag(false))
 	if previous < last {
 		_, err = l.state.read(previous+1, cursor{}, func(r *segment.Record) bool {
 			request = appendEntry(request, r)

@@ -19,7 +19,7 @@ type follower struct {
 	forks *forkFinder
 }
 
-// handleAppend accepts entries only once they are synced.
+// handleAppend accepts entries only once they are synced, unless the leader will wait for that with its next append.
 func (f follower) handleAppend(from string, r *field.Reader) ([]byte, error) {
 	f.stats.receivedBytes.Add(uint64(len(r.Rest)))
 	request, err := readAppend(r)
@@ -33,9 +33,12 @@ func (f follower) handleAppend(from string, r *field.Reader) ([]byte, error) {
 	defer incoming.Release()
 	last := request.lastIndex()
 	state, response, err := f.append(from, &request)
-	if err == nil && response.Accepted {
-		err = state.awaitSync(last)
-		if err == nil {
+	switch {
+	case err != nil || !response.Accepted:
+	case request.continues:
+		state.startSync()
+	default:
+		if err = state.awaitSync(last); err == nil {
 			state.commit(min(request.commit, last))
 		}
 	}

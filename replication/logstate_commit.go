@@ -77,6 +77,15 @@ func (s *LogState) awaitSync(index uint64) error {
 	return err
 }
 
+// startSync is awaitSync for all that has been appended, without the wait.
+func (s *LogState) startSync() {
+	s.log.AfterSync(segment.WaiterFunc(func(err error) {
+		if err != nil {
+			s.Close()
+		}
+	}))
+}
+
 // Err is ErrMoved once the state is closed. Nothing more is appended under it then.
 func (s *LogState) Err() error {
 	s.mu.Lock()

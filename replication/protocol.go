@@ -78,7 +78,9 @@ func readLeaderHeader(r *field.Reader) leaderHeader {
 type appendRequest struct {
 	leaderHeader
 	prevIndex, prevTerm, commit uint64
-	entries                     []segment.Record
+	// continues says that another append follows at once, so this one's answer need not wait for the disk.
+	continues bool
+	entries   []segment.Record
 }
 
 func (a *appendRequest) lastIndex() uint64 { return a.prevIndex + uint64(len(a.entries)) }
@@ -90,7 +92,7 @@ func appendEntry(dst []byte, r *segment.Record) []byte {
 
 // readAppend returns a request whose payloads alias the input.
 func readAppend(r *field.Reader) (appendRequest, error) {
-	a := appendRequest{leaderHeader: readLeaderHeader(r), prevIndex: r.Number(), prevTerm: r.Number(), commit: r.Number()}
+	a := appendRequest{leaderHeader: readLeaderHeader(r), prevIndex: r.Number(), prevTerm: r.Number(), commit: r.Number(), continues: r.Flag()}
 	for r.More() {
 		entry := segment.Record{
 			Kind: segment.Kind(r.Number()), Flags: segment.Flags(r.Number()), Count: uint32(r.Number()), Term: r.Number(),

@@ -29,9 +29,12 @@ type sender struct {
 	vote   *replicaVote
 	header leaderHeader
 	to     Member
+	// written is the last entry that the follower has taken from this request, and may not have synced.
+	written uint64
 }
 
 // appendEntries returns once the follower has synced the request's entries, or has refused them.
+// If they take several appends, only the last waits for the follower's disk, which so works while the others travel.
 func (s *sender) appendEntries(request *raftcore.AppendRequest) (response raftcore.AppendResponse, err error) {
 	last := request.LastIndex()
 	response.Accepted = true
@@ -43,8 +46,8 @@ func (s *sender) appendEntries(request *raftcore.AppendRequest) (response raftco
 		return response, nil
 	}
 	for previous := request.PrevIndex; previous < last; {
-		if acked := s.leader.followers.get(s.to).acked; acked > previous {
-			previous = acked
+		if taken := max(s.leader.followers.get(s.to).acked, s.written); taken > previous {
+			previous = taken
 			continue
 		}
 		response, err = s.sendEntries(previous, last)
@@ -86,12 +89,20 @@ func (s *sender) sendEntries(previous, last uint64) (raftcore.AppendResponse, er
 		s.leader.followers.update(s.to, func(f *followerProgress) { f.next = next })
 	}
 	commit := min(state.position().committed, through)
-	response, err := s.exchange(appendCall, through, func(dst []byte) []byte {
+	continues := through < last
+	response, err := s.exchange(appendCall, func(dst []byte) []byte {
 		dst = s.header.appendTo(dst)
-		dst = field.AppendNumbers(dst, previous, previousTerm, commit)
+		dst = field.AppendNumbers(dst, previous, previousTerm, commit, field.Flag(continues))
 		return append(dst, *buffer...)
 	})
-	if !errors.Is(err, bodytransfer.ErrUnavailable) {
+	switch {
+	case err == nil && response.Accepted && continues:
+		s.written = through
+		return response, nil
+	case err == nil:
+		s.record(response, through)
+		return response, nil
+	case !errors.Is(err, bodytransfer.ErrUnavailable):
 		return response, err
 	}
 	if !state.awaitCommitted(through, callTimeout) {
@@ -159,22 +170,27 @@ func (s *sender) sendCheckpoint(checkpoint []byte, index uint64) (raftcore.Appen
 	request.lastTerm, _ = s.leader.state.termAt(index)
 	// A checkpoint has no bodies, so the follower lacks some until it says otherwise.
 	followers.update(s.to, func(f *followerProgress) { f.status.Missing = max(f.status.Missing, 1) })
-	return s.exchange(installCall, index, request.appendTo)
+	response, err := s.exchange(installCall, request.appendTo)
+	if err == nil {
+		s.record(response, index)
+	}
+	return response, err
 }
 
-// exchange repeats a call, which brings the follower up to an index, until it is answered. It fails only
+// exchange repeats a call until it is answered. It fails only
 // if the leadership or the follower's membership ends, as raftcore.Transport asks.
-func (s *sender) exchange(method mesh.Method, through uint64, encode mesh.Encoder) (raftcore.AppendResponse, error) {
+func (s *sender) exchange(method mesh.Method, encode mesh.Encoder) (raftcore.AppendResponse, error) {
 	e, pause := s.leader.env, retryInterval/32
 	for s.ctx.Err() == nil && s.leader.state.Membership().has(s.to) {
 		if !e.peers.contactChanged.Await(s.ctx, time.Second, func() bool { return e.peers.inContact(s.to.Node) }) {
 			continue
 		}
 		response, err := s.call(method, encode)
-		if err == nil {
-			return response, s.record(response, through)
+		if err == nil && response.Term > s.leader.term {
+			s.leader.state.Close()
+			return response, ErrMoved
 		}
-		if errors.Is(err, bodytransfer.ErrUnavailable) {
+		if err == nil || errors.Is(err, bodytransfer.ErrUnavailable) {
 			return response, err
 		}
 		s.leader.followers.doubt(s.to) // It may have lost its log.
@@ -196,16 +212,12 @@ func (s *sender) call(method mesh.Method, encode mesh.Encoder) (raftcore.AppendR
 	return decodeResponse(reply)
 }
 
-func (s *sender) record(response raftcore.AppendResponse, through uint64) error {
-	switch {
-	case response.Term > s.leader.term:
-		s.leader.state.Close()
-		return ErrMoved
-	case response.Accepted:
+// record notes the answer to a call that has the follower sync up to an index.
+func (s *sender) record(response raftcore.AppendResponse, through uint64) {
+	if response.Accepted {
 		s.leader.followers.accepted(s.to, through)
-	default:
+	} else {
 		s.leader.followers.refused(s.to, response.LastIndex)
 	}
 	s.leader.env.changed.Raise()
-	return nil
 }
