@@ -85,20 +85,31 @@ func (o *Output) EndQuietly() {
 	o.measure()
 }
 
+// EndAndSend is End for a caller that has time to write much itself, as far as the socket takes it without waiting.
+// The bytes are still in its core's cache, and no other thread has to wake.
+func (o *Output) EndAndSend() {
+	defer o.mu.Unlock()
+	if o.writerRunning {
+		o.startWriter()
+	} else {
+		o.writeWithoutWaiting(bulkBytes)
+	}
+}
+
 // SendNow writes what is pending on the caller's goroutine, as far as the socket takes it without
 // waiting. That saves waking another thread, which is much of the time for a consumer with a prefetch of 1.
 func (o *Output) SendNow() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.pending != nil && !o.writerRunning {
-		o.writeWithoutWaiting()
+		o.writeWithoutWaiting(sendNowBytes)
 	}
 }
 
 // writeWithoutWaiting is called with the lock held, something pending and no writer, which it starts for what is left.
-func (o *Output) writeWithoutWaiting() {
+func (o *Output) writeWithoutWaiting(mostBytes int) {
 	frames := o.pending
-	if !o.closed && len(frames.larges) == 0 && len(frames.Buffer) <= sendNowBytes && len(o.starved) == 0 {
+	if !o.closed && len(frames.larges) == 0 && len(frames.Buffer) <= mostBytes && len(o.starved) == 0 {
 		written := o.transport.tryWrite(frames.Buffer)
 		o.transport.countBytes(0, written)
 		o.activity.writes.Add(1)
@@ -173,7 +184,7 @@ func (o *Output) writeHeartbeat() {
 	if !o.writerRunning {
 		frames := o.appendable()
 		frames.Buffer = append(frames.Buffer, o.heartbeat...)
-		o.writeWithoutWaiting()
+		o.writeWithoutWaiting(sendNowBytes)
 	}
 }
 

@@ -122,7 +122,7 @@ func (r *reader) headFor(deliveries []queue.Delivery) wire.Chunk {
 // sendAtOnce makes a chunk in the output itself, which saves a copy. It returns how many messages that took: none if it would have to wait.
 func (r *reader) sendAtOnce(deliveries []queue.Delivery) int {
 	frames := r.out().Begin()
-	defer r.out().End()
+	defer r.out().EndAndSend()
 	if deliveries[0].Large != nil || len(r.waiting) > 0 || r.subscription.credit.Load() <= 0 {
 		return 0
 	}
