@@ -63,7 +63,13 @@ func warrenAcross(all nodes) *contestant {
 
 // withClusters runs work with a cluster of Warren's, and one for each of the kinds that was asked for.
 func (b *testbed) withClusters(ctx context.Context, kinds []kind, work func(field) error) error {
-	return b.withRabbits(ctx, b.peers.among(kinds...), rabbitSetup{nodes: clusterNodes, management: true}, func(rabbits []*contestant) error {
+	return b.withClustersAs(ctx, kinds, rabbitSetup{}, work)
+}
+
+// withClustersAs is withClusters for peers that need more than their nodes and their API.
+func (b *testbed) withClustersAs(ctx context.Context, kinds []kind, setup rabbitSetup, work func(field) error) error {
+	setup.nodes, setup.management = clusterNodes, true
+	return b.withRabbits(ctx, b.peers.among(kinds...), setup, func(rabbits []*contestant) error {
 		return b.withCluster(ctx, nil, func(own nodes) error { return work(append(field{warrenAcross(own)}, rabbits...)) })
 	})
 }

@@ -8,6 +8,8 @@ import (
 	"os"
 	"slices"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 const (
@@ -104,6 +106,31 @@ func (p *probeFile) coldRead() (time.Duration, error) {
 	}
 	took := time.Since(started)
 	return took, errors.Join(dropPageCache(p.dir), p.rewrite())
+}
+
+// syncedAppends has each of some threads grow a file of its own, and returns how many batches one of them syncs in a second.
+func syncedAppends(dir string, threads, batchBytes int, over time.Duration) (float64, error) {
+	batch, rates := make([]byte, batchBytes), make([]float64, threads)
+	_, _ = rand.Read(batch) // It cannot fail.
+	var group errgroup.Group
+	for i := range rates {
+		group.Go(func() error {
+			file, err := os.CreateTemp(dir, "warren-bench-")
+			if err != nil {
+				return err
+			}
+			batches, err := repeat(over, func() error {
+				_, err := file.Write(batch)
+				return errors.Join(err, syncData(file))
+			})
+			rates[i] = batches.perSecond
+			return errors.Join(err, file.Close(), os.Remove(file.Name()))
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return 0, err
+	}
+	return slices.Min(rates), nil
 }
 
 func loopbackCopies(over time.Duration) (timing, error) {
