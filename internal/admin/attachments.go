@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"slices"
+	"sync"
 
 	"github.com/warrenmq/warren/internal/definitions"
 	"github.com/warrenmq/warren/internal/stats"
@@ -90,10 +91,12 @@ type StreamPublisher struct {
 // StreamConsumer is a subscription of the stream protocol.
 type StreamConsumer struct {
 	StreamClient
-	ID         int               `json:"subscription_id"`
-	Credits    int               `json:"credits"`
-	Consumed   uint64            `json:"consumed"`
-	Offset     uint64            `json:"offset"`
+	ID       int    `json:"subscription_id"`
+	Credits  int    `json:"credits"`
+	Consumed uint64 `json:"consumed"`
+	Offset   uint64 `json:"offset"`
+	// Lag counts the stream's messages after that offset. As on RabbitMQ, it is zero until the first has been sent.
+	Lag        uint64            `json:"offset_lag"`
 	Active     bool              `json:"active"`
 	Properties definitions.Table `json:"properties"`
 }
@@ -144,7 +147,26 @@ func listStreamPublishers(c *call) error {
 }
 
 func listStreamConsumers(c *call) error {
+	ends := sync.OnceValue(func() map[QueueName]uint64 { return streamEnds(c) })
 	return listStreamClients(c, false, func(of StreamClient, a *stats.Attachment) StreamConsumer {
-		return StreamConsumer{of, a.Handle, a.Credit, a.Messages, a.Offset, !a.Waiting, definitions.Table(a.Properties.Table)}
+		consumer := StreamConsumer{
+			StreamClient: of, ID: a.Handle, Credits: a.Credit, Consumed: a.Messages, Offset: a.Offset,
+			Active: !a.Waiting, Properties: definitions.Table(a.Properties.Table),
+		}
+		if next := a.Offset + 1; a.Messages > 0 {
+			consumer.Lag = max(ends()[of.Queue], next) - next
+		}
+		return consumer
 	})
+}
+
+// streamEnds returns the offset that each stream's next message will have.
+func streamEnds(c *call) map[QueueName]uint64 {
+	ends := map[QueueName]uint64{}
+	for _, q := range c.view().snapshot(stats.Queues).Queues {
+		if q.Stream.Next > 0 {
+			ends[QueueName{definitions.Text(q.Name), definitions.Text(q.VHost)}] = q.Stream.Next
+		}
+	}
+	return ends
 }

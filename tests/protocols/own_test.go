@@ -2,6 +2,7 @@ package protocols
 
 import (
 	"bytes"
+	"math"
 	"net/http"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	amqp "github.com/Azure/go-amqp"
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
+	"github.com/warrenmq/warren/internal/streamproto/wire"
 	"github.com/warrenmq/warren/tests/internal/client"
 )
 
@@ -122,7 +124,15 @@ func showsInTheAPI(b *target) {
 	own := connections[slices.IndexFunc(connections, func(c client.Object) bool { return c["container_id"] == queue })]
 	shows(client.Path("connections", own["name"].(string), "sessions"), `"target_address":"/queues/`+queue, `"source_address":"/queues/`+queue)
 	shows(client.Path("stream", "publishers", "/", stream), `"reference":"named","published":1,"confirmed":1`)
-	shows(client.Path("stream", "consumers", "/"), stream, `"consumed":1`)
+	shows(client.Path("stream", "consumers", "/"), stream, `"consumed":1,"offset":0,"offset_lag":0`)
+	idle := b.rawStream()
+	ok(idle.Call(wire.Subscribe, wire.Fields{}.U8(0).Text(stream).U16(wire.AtFirst).U16(1)))(b)
+	client.Receive(b, idle.messages)
+	idle.Send(wire.Credit, wire.Fields{}.U8(0).U16(math.MaxUint16)) // That is -1, and takes back what the client gave.
+	ok(idle.Call(wire.StreamStats, wire.Fields{}.Text(stream)))(b)
+	raw.Publish(2, data("y"))
+	raw.Flush()
+	shows(client.Path("stream", "consumers", "/"), `"consumed":1,"offset":0,"offset_lag":1`, `"consumed":2,"offset":1,"offset_lag":0`)
 	for _, series := range []string{`publishers{protocol="amqp10"}`, `consumers{protocol="amqp10"}`, `publishers{protocol="stream"}`, `consumers{protocol="stream"}`} {
 		client.Eventually(b, series, func() bool {
 			metrics := string(b.api().Succeed(http.MethodGet, "/metrics", nil))

@@ -27,7 +27,7 @@ const publisherColumns = [
 const consumerColumns = [
   stream, { label: 'Name', style: 'name', cell: (c) => c.properties.name || muted('none') },
   { label: 'State', cell: (c) => (c.active ? status('Active', 'good') : status('Waiting', '')) },
-  figure('Consumed', 'consumed'), figure('Offset', 'offset'), figure('Credit', 'credits'),
+  figure('Consumed', 'consumed'), figure('Offset', 'offset'), figure('Lag', 'offset_lag'), figure('Credit', 'credits'),
 ];
 
 /** @typedef {{links?: object[], publishers?: object[], consumers?: object[]}} Attachments */
