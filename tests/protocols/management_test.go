@@ -8,12 +8,13 @@ import (
 	"slices"
 
 	amqp "github.com/Azure/go-amqp"
+	amqp091 "github.com/rabbitmq/amqp091-go"
 	rmq "github.com/rabbitmq/rabbitmq-amqp-go-client/pkg/rabbitmqamqp"
 
 	"github.com/warrenmq/warren/tests/internal/client"
 )
 
-var managementChecks = checks{"topology": topology, "requests and replies": requestsAndReplies, "the official client on a stream": officialStream}
+var managementChecks = checks{"topology": topology, "requests and replies": requestsAndReplies, "direct replies cross protocols": directRepliesCrossProtocols, "the official client on a stream": officialStream}
 
 func (b *target) official() *rmq.AmqpConnection {
 	b.Helper()
@@ -81,4 +82,28 @@ func officialStream(b *target) {
 		consumer := ok(conn.NewConsumer(b.ctx, name, &rmq.StreamConsumerOptions{Offset: &rmq.OffsetFirst{}, StreamFilterOptions: filter}))(b)
 		client.Equal(b, "the first to pass", string(ok(consumer.Receive(b.ctx))(b).Message().GetData()), "green")
 	}
+}
+
+func directRepliesCrossProtocols(b *target) {
+	queue, old, s := b.declare("classic", nil), b.old(), b.session(nil)
+	replies := ok(old.Consume("amq.rabbitmq.reply-to", "", true, false, false, false, nil))(b)
+	old.Send("", queue, amqp091.Publishing{ReplyTo: "amq.rabbitmq.reply-to", Body: []byte("ping")})
+	receiver := b.receiver(s, queue, nil)
+	request, reply := b.expect(receiver, "ping")[0], texts("pong")[0]
+	b.must(receiver.AcceptMessage(b.ctx, request))
+	b.must(receiver.Close(b.ctx))
+	reply.Properties = &amqp.MessageProperties{To: request.Properties.ReplyTo}
+	client.Equal[amqp.DeliveryState](b, "the outcome", b.send(ok(s.NewSender(b.ctx, "", nil))(b), reply), &amqp.StateAccepted{})
+	old.Expect(replies, "pong")
+
+	direct := ok(s.NewReceiver(b.ctx, "", &amqp.ReceiverOptions{
+		DynamicAddress: true, SourceCapabilities: []string{"rabbitmq:volatile-queue"}, SourceExpiryPolicy: amqp.ExpiryPolicyLinkDetach,
+		RequestedSenderSettleMode: amqp.SenderSettleModeSettled.Ptr(),
+	}))(b)
+	request = texts("ping")[0]
+	request.Properties = &amqp.MessageProperties{ReplyTo: new(direct.Address())}
+	b.fill(s, queue, request)
+	asked := old.Expect(old.Subscribe(queue, "responder", nil), "ping")[0]
+	old.Send("", asked.ReplyTo, amqp091.Publishing{Body: []byte("pong")})
+	b.expect(direct, "pong")
 }
