@@ -1,7 +1,6 @@
 package socket
 
 import (
-	"slices"
 	"sync"
 	"sync/atomic"
 )
@@ -113,7 +112,7 @@ func (o *Output) writeWithoutWaiting(mostBytes int) {
 		written := o.transport.tryWrite(frames.Buffer)
 		o.transport.countBytes(0, written)
 		o.activity.writes.Add(1)
-		frames.Buffer = slices.Delete(frames.Buffer, 0, written)
+		frames.Buffer = append(frames.Buffer[:0], frames.Buffer[written:]...)
 		frames.replyBytes = min(frames.replyBytes, len(frames.Buffer))
 		o.measure()
 	}
