@@ -46,7 +46,7 @@ var badInput = map[string][]byte{
 	"has 2130706432 bytes":            {0x7f, 0, 0, 0},
 	"unknown":                         wire.Append(nil, 999, nil),
 	"cut short":                       wire.Append(nil, wire.Publish, fields{}.U8(0).U32(1<<31).U64(1)),
-	"more than the 6 bytes":           gzipped(1, 6, make([]byte, 64<<20)),
+	"more than the 6 bytes":           gzipped(1, 6, make([]byte, 1<<20)),
 	"at most 33554432":                gzipped(1, 1<<30, oneMessage),
 	"does not have the 2 messages of": gzipped(2, 6, oneMessage),
 }
