@@ -70,6 +70,20 @@ func (m *modelled) takeThrough(limit uint64) {
 	}
 }
 
+func (m *modelled) takeRange(first, last uint64, most int) {
+	var got, want []Delivery[int]
+	for _, tag := range slices.Sorted(maps.Keys(m.plain)) {
+		if first <= tag && tag <= last && len(want) < most {
+			want = append(want, m.plain[tag])
+			delete(m.plain, tag)
+		}
+	}
+	m.list.TakeRange(first, last, most, func(d *Delivery[int]) { got = append(got, *d) })
+	if !slices.Equal(got, want) {
+		m.t.Fatalf("from %d to %d it took %d deliveries, want %d", first, last, len(got), len(want))
+	}
+}
+
 func (m *modelled) checkDeadlines() {
 	var first time.Duration
 	for _, d := range m.plain {
@@ -89,6 +103,9 @@ func TestListAgainstAMap(t *testing.T) {
 		for range 4 {
 			m.add(m.rng.IntN(2 * maxOpenPages * pageDeliveries))
 			m.takeAtRandom(2000)
+			first := m.rng.Uint64N(m.lastTag)
+			m.takeRange(first, first+m.rng.Uint64N(3*pageDeliveries), 2*pageDeliveries)
+			m.takeRange(first, math.MaxUint64, m.rng.IntN(pageDeliveries))
 			m.checkDeadlines()
 			taken := m.takeAtRandom(500)
 			m.list.Restore(taken)

@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"strconv"
 	"testing"
 
 	"github.com/warrenmq/warren/index"
@@ -86,5 +87,34 @@ func TestAStreamOfTinySegmentsHasASmallState(t *testing.T) {
 	d.has(index.Run{Next: 3 * maxStreamSegments})
 	if got := d.state.Status().Segments; got != maxStreamSegments {
 		t.Errorf("it has %d segments", got)
+	}
+}
+
+func TestAStreamForgetsTheProducerThatHasBeenQuietForLongest(t *testing.T) {
+	var state State
+	var entries uint64
+	produce := func(name string, id uint64) {
+		if err := state.applyCommand(ProduceCommand(name, segment.Mark{ID: id})); err != nil {
+			t.Fatal(err)
+		}
+		r := publishRecord(state.NextID(0), 1, 0, 0)
+		entries++
+		r.Index = entries
+		if _, err := state.Apply(&r); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for n := range MaxProducers {
+		produce(strconv.Itoa(n), 1)
+	}
+	produce("0", 2)
+	if err := state.Restore(state.Snapshot()); err != nil {
+		t.Fatal(err)
+	}
+	produce("one more", 3)
+	for name, want := range map[string]uint64{"0": 2, "1": 0, "2": 1, "one more": 3} {
+		if got := state.LastMark(name).ID; got != want {
+			t.Errorf("the last ID of %q is %d, want %d", name, got, want)
+		}
 	}
 }
