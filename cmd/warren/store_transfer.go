@@ -16,7 +16,7 @@ import (
 func namesFile(args []string) bool { return len(args) == 1 && args[0] != "-" }
 
 func (t *storeTool) exportCommand() *cobra.Command {
-	return t.command("export [FILE]", "Write live messages as JSON lines, to a new file or standard output", 1, func(cmd *cobra.Command, args []string) error {
+	return t.command("export [FILE]", "Write live messages and history as JSON lines, to a new file or standard output", 1, func(cmd *cobra.Command, args []string) error {
 		summary, done, err := cmd.ErrOrStderr(), repair.Transfer{}, error(nil)
 		if namesFile(args) {
 			summary = cmd.OutOrStdout()

@@ -142,7 +142,7 @@ func (l *leader) planRemoval(r *request) ([]meta.Change, error) {
 		}
 	})
 	if onlyCopies > 0 && !r.Force {
-		return nil, refuse("node %q has %d durable queues, which would go with it: delete them first, or force it", leaving.Name, onlyCopies)
+		return nil, refuse("node %q has durable queues (%d), which would go with it: delete them first, or force it", leaving.Name, onlyCopies)
 	}
 	return []meta.Change{{Op: meta.Delete, Entity: leaving}, {Op: meta.Put, Entity: &meta.Departed{ID: leaving.ID}}}, nil
 }

@@ -27,7 +27,7 @@ func TestNodesLeaveDownToTheLast(t *testing.T) {
 	members := byRole(three(t))
 	leader, follower := members[0], members[2]
 	stock(follower, "q", "m")
-	isRefused(t, leader, "DELETE", nodePath(follower.Name), nil, "1 durable queues")
+	isRefused(t, leader, "DELETE", nodePath(follower.Name), nil, "has durable queues (1)")
 	leaves(t, follower, members[1], "?force=true")
 	node.AwaitCluster(members[:2]...)
 	client.Equal(t, "its queue is listed", isListed(leader, "q"), false)
