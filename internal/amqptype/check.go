@@ -12,15 +12,16 @@ import (
 const (
 	// MaxDepth is how deep lists, maps and arrays may nest, the outermost included.
 	MaxDepth = 64
-	// maxEmptyElements bounds an array whose elements take no bytes, such as one of nulls.
-	maxEmptyElements = 255
+	// maxEmptyElements bounds an array whose elements take no bytes, such as one of nulls, and maxEmptyInAll those of all a value's arrays.
+	maxEmptyElements, maxEmptyInAll = 255, 1024
 )
 
 var (
 	// ErrTruncated reports bytes that end within a value.
-	ErrTruncated = errors.New("a value is cut short")
-	errTooDeep   = fmt.Errorf("values are nested more than %d deep", MaxDepth)
-	errCount     = errors.New("a list, a map or an array does not have the items that it counts")
+	ErrTruncated    = errors.New("a value is cut short")
+	errTooDeep      = fmt.Errorf("values are nested more than %d deep", MaxDepth)
+	errCount        = errors.New("a list, a map or an array does not have the items that it counts")
+	errTooManyEmpty = fmt.Errorf("arrays have more than %d elements that take no bytes", maxEmptyInAll)
 )
 
 // Measure reads the start of a value that is not described. It returns where the contents begin and end, which may be beyond src.
@@ -99,7 +100,7 @@ func Split(src []byte) (v Value, rest []byte, err error) {
 func Check(src []byte) (v Value, rest []byte, err error) {
 	code, rest, err := splitConstructor(src)
 	if err == nil {
-		rest, err = checkContents(code, rest, 1)
+		rest, err = new(checker).checkContents(code, rest, 1)
 	}
 	if err != nil {
 		return nil, nil, err
@@ -107,7 +108,10 @@ func Check(src []byte) (v Value, rest []byte, err error) {
 	return src[:len(src)-len(rest)], rest, nil
 }
 
-func checkContents(code byte, src []byte, depth int) (rest []byte, err error) {
+// checker counts the elements so far that take no bytes. Whoever converts the value has work and memory for each.
+type checker struct{ empty uint64 }
+
+func (c *checker) checkContents(code byte, src []byte, depth int) (rest []byte, err error) {
 	contents, rest, err := splitContents(code, src)
 	kind := kinds[code]
 	switch {
@@ -120,7 +124,7 @@ func checkContents(code byte, src []byte, depth int) (rest []byte, err error) {
 	if !counted || kind == KindMap && count%2 != 0 {
 		return nil, errCount
 	}
-	return rest, checkItems(items, count, kind == KindArray, depth+1)
+	return rest, c.checkItems(items, count, kind == KindArray, depth+1)
 }
 
 func splitCount(code byte, contents []byte) (count uint64, items []byte, found bool) {
@@ -132,7 +136,7 @@ func splitCount(code byte, contents []byte) (count uint64, items []byte, found b
 }
 
 // checkItems takes one constructor for all of an array's items, and one for each of a list's or a map's.
-func checkItems(items []byte, count uint64, isArray bool, depth int) (err error) {
+func (c *checker) checkItems(items []byte, count uint64, isArray bool, depth int) (err error) {
 	var code byte
 	if isArray && len(items) > 0 {
 		code, items, err = splitConstructor(items)
@@ -140,12 +144,17 @@ func checkItems(items []byte, count uint64, isArray bool, depth int) (err error)
 	if count > max(uint64(len(items)), maxEmptyElements) {
 		return errCount
 	}
+	if isArray && len(items) == 0 {
+		if c.empty += count; c.empty > maxEmptyInAll {
+			return errTooManyEmpty
+		}
+	}
 	for ; err == nil && count > 0; count-- {
 		if !isArray {
 			code, items, err = splitConstructor(items)
 		}
 		if err == nil {
-			items, err = checkContents(code, items, depth)
+			items, err = c.checkContents(code, items, depth)
 		}
 	}
 	if err == nil && len(items) > 0 {

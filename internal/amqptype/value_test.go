@@ -3,6 +3,7 @@ package amqptype
 import (
 	"bytes"
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -48,6 +49,16 @@ func TestLimits(t *testing.T) {
 	}{{deepest, nil}, {List(deepest), errTooDeep}, {manyNulls, errCount}, {Value("\xc1\x02\x01\x40"), errCount}} {
 		if _, _, err := Check(c.v); !errors.Is(err, c.want) {
 			t.Errorf("case %d: got %v, want %v", i, err, c.want)
+		}
+	}
+}
+
+// An array of 255 zeros takes four bytes, and 2 KiB once it is converted.
+func TestElementsThatTakeNoBytesAreBoundedInAll(t *testing.T) {
+	zeros := Value("\xe0\x02\xff\x44")
+	for arrays, want := range map[int]error{4: nil, 1000: errTooManyEmpty} {
+		if _, _, err := Check(List(slices.Repeat([]Value{zeros}, arrays)...)); !errors.Is(err, want) {
+			t.Errorf("%d arrays: got %v, want %v", arrays, err, want)
 		}
 	}
 }
