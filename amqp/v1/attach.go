@@ -19,6 +19,9 @@ const (
 	volatileQueue  = "rabbitmq:volatile-queue"
 )
 
+// maxLinkNameBytes has room for a name that includes an address.
+const maxLinkNameBytes = 4 << 10
+
 var outcomeNames = []string{"amqp:accepted:list", "amqp:rejected:list", "amqp:released:list", "amqp:modified:list"}
 
 // attachment is one attach, while it is being answered.
@@ -33,6 +36,8 @@ func (s *session) attach(fields amqptype.Value) error {
 	switch old := s.links[asked.Handle]; {
 	case err != nil:
 		return err
+	case len(asked.Name) > maxLinkNameBytes:
+		return frame.Errorf(frame.InvalidField, "a link's name has at most %d bytes", maxLinkNameBytes)
 	case asked.Handle > s.handleMax:
 		return frame.Errorf(frame.FramingError, "link handle value (%d) exceeds maximum link handle value (%d)", asked.Handle, s.handleMax)
 	case old != nil && !old.isReleased():
@@ -76,6 +81,7 @@ func (a *attachment) refuse(reason *frame.Error) {
 	s := a.session
 	s.conn.client.Log().Info("refusing a link", "channel", s.channel, "link", a.link.name, "reason", reason.Description)
 	s.releaseLink(a.link)
+	a.link.address = "" // It may fill a frame, and the link stays until the client's detach.
 	if a.asked.Receives {
 		a.answer.Source = nil
 	} else {

@@ -31,6 +31,8 @@ type connection struct {
 	// now is when that read returned, in Unix milliseconds.
 	now      int64
 	splitter message.Splitter
+	// waitingReplyBytes counts the responses and direct replies that wait on all its links. The output's lock guards it.
+	waitingReplyBytes int
 }
 
 func (c *connection) Run() error {

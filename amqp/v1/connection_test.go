@@ -2,11 +2,13 @@ package v1
 
 import (
 	"bytes"
+	"net"
 	"slices"
 	"testing"
 
 	"github.com/warrenmq/warren/amqp/v1/frame"
 	"github.com/warrenmq/warren/internal/amqptype"
+	"github.com/warrenmq/warren/internal/socket"
 	"github.com/warrenmq/warren/internal/socket/sockettest"
 )
 
@@ -19,10 +21,7 @@ func frames(performatives ...amqptype.Value) (encoded []byte) {
 
 // play logs in, begins a session, sends some frames and closes. It returns what it was sent.
 func play(t *testing.T, sent []byte) []byte {
-	login := amqptype.Composite(frame.CodeSASLInit, amqptype.Symbol("PLAIN"), amqptype.Binary(sockettest.Login))
-	open, begin := frame.Open{Container: "c", MaxFrameBytes: 4096}, frame.Begin{IncomingWindow: 100, HandleMax: 1000}
-	script := slices.Concat([]byte(frame.SASLHeader), frames(login), []byte(frame.AMQPHeader), frames(open.Encode(), begin.Encode()),
-		sent, frames(amqptype.Composite(frame.CodeClose)))
+	script := slices.Concat(greeting(100), sent, frames(amqptype.Composite(frame.CodeClose)))
 	return sockettest.Play(t, Greeter(DefaultOptions()), bytes.NewReader(script)).Answers
 }
 
@@ -70,6 +69,7 @@ func badInput() map[string]struct {
 		"a transfer before an attach": {transfer(frame.Transfer{}, data), frame.UnattachedHandle},
 		"a handle in use":             {sending(attach(0, false, "/exchanges/amq.direct")), "amqp:session:handle-in-use"},
 		"a handle past the limit":     {attach(256, false, "/queues/q"), "handle"},
+		"a range that runs backwards": {frames(new(frame.Disposition{OfReceiver: true, First: 5, Last: 3, Settled: true, State: accepted}).Encode()), "before its first"},
 		"sections out of order":       {sending(transfer(frame.Transfer{}, annotated(amqptype.Uint(1)), amqptype.Composite(0x70), data)), "out of order"},
 		"no body":                     {sending(transfer(frame.Transfer{}, amqptype.Composite(0x70))), "no body"},
 		"a body that is cut short":    {sending(transfer(frame.Transfer{}, data[:len(data)-1])), "cut short"},
@@ -93,5 +93,28 @@ func FuzzConnection(f *testing.F) {
 	modified := frame.Disposition{OfReceiver: true, Last: 1, Settled: true, State: amqptype.Composite(frame.Modified, amqptype.Bool(true))}
 	f.Add(slices.Concat(attach(0, false, "/queues/q"), attach(1, true, "/queues/q"), transfer(frame.Transfer{More: true}, data[:3]), transfer(frame.Transfer{}, data[3:]),
 		frames(flow.Encode(), modified.Encode(), new(frame.Detach{Handle: 1, Closed: true}).Encode(), amqptype.Composite(frame.CodeEnd))))
-	f.Fuzz(func(t *testing.T, sent []byte) { play(t, sent) })
+	f.Add(slices.Concat(managementLinks("m", 0), transfer(frame.Transfer{}, request("1", "GET", "/queues/q"), amqptype.Numbered(0x77, nil)), frames(flow.Encode())))
+
+	// Opening a broker takes far longer than playing an input, so many share one.
+	const inputsPerBroker = 200
+	var server *socket.Server
+	var log panicLog
+	closeServer := func() {
+		if server != nil {
+			_ = server.Broker.Close()
+		}
+	}
+	f.Cleanup(closeServer)
+	hello, inputs := greeting(100), 0
+	f.Fuzz(func(t *testing.T, sent []byte) {
+		if log.report = t.Error; inputs%inputsPerBroker == 0 {
+			closeServer()
+			server = openServer(t, &log)
+		}
+		inputs++
+		pipe, _ := net.Pipe()
+		played := scriptedSocket{pipe, bytes.NewReader(slices.Concat(hello, sent)), make(chan struct{})}
+		server.Adopt(played, &socket.Listener{Greet: Greeter(DefaultOptions())})
+		<-played.closed
+	})
 }

@@ -2,6 +2,7 @@ package v1
 
 import (
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/warrenmq/warren/amqp/v1/filter"
@@ -27,8 +28,12 @@ type consumer struct {
 	queue        *broker.Queue
 	arguments    message.Table
 	tests        []filter.Test
-	waiter       socket.Waiter
-	cancelled    bool
+	// tested reads messages for the tests.
+	tested message.Encoder
+	// filtering says that some messages are being tested, which a drain waits for.
+	filtering atomic.Bool
+	waiter    socket.Waiter
+	cancelled bool
 	// settling gathers its part of the deliveries that are being settled.
 	settling []queue.Held
 
@@ -98,30 +103,44 @@ func (c *consumer) Claim(count int) {
 
 func (c *consumer) Deliver(deliveries []queue.Delivery) {
 	s, session, isStream := c.sender, c.sender.session, c.queue.IsStream()
+	seen := len(deliveries)
+	deliveries = c.passing(deliveries)
 	frames := session.out().Begin()
 	defer session.out().End()
-	var delivered, redelivered int
+	c.filtering.Store(false)
+	s.room.Add(int64(seen - len(deliveries)))
+	var redelivered int
 	for i := range deliveries {
 		d := &deliveries[i]
-		if len(c.tests) > 0 && !filter.All(c.tests, session.encoder.Sections(&d.Message)) {
-			s.room.Add(1)
-			continue
-		}
 		stamp := message.Stamp{Redelivered: d.Redelivered, Replayed: d.Replayed, Returns: d.Returns, HasOffset: isStream}
 		s.send(frames, session.encoder.Encode(&d.Message, stamp, uint64(d.ID)), &d.Message, d.Held())
-		delivered, redelivered = delivered+1, redelivered+int(field.Flag(d.Redelivered))
+		redelivered += int(field.Flag(d.Redelivered))
 	}
-	c.seen += uint64(len(deliveries))
+	c.seen += uint64(seen)
 	event, meter := stats.Deliver, session.toBroker.Meter()
 	if s.settled {
 		event = stats.DeliverNoAck
 	}
 	session.conn.client.Session.TraceDeliveries(session.channel, c.queue, deliveries...)
-	meter.Count(c.queue, event, delivered)
+	meter.Count(c.queue, event, len(deliveries))
 	meter.Count(c.queue, stats.Redeliver, redelivered)
 	if c.rank != nil {
 		c.rank.LastDelivery = time.Now().UnixNano()
 	}
+}
+
+// passing runs without the output's lock, for which queues wait, as a filter may be slow.
+func (c *consumer) passing(deliveries []queue.Delivery) (passed []queue.Delivery) {
+	if len(c.tests) == 0 {
+		return deliveries
+	}
+	c.filtering.Store(true)
+	for i := range deliveries {
+		if filter.All(c.tests, c.tested.Sections(&deliveries[i].Message)) {
+			passed = append(passed, deliveries[i])
+		}
+	}
+	return passed
 }
 
 func (c *consumer) Cancelled() {
@@ -207,7 +226,7 @@ func (c *consumer) tryDrain(last *drainState) (done, isHeldUp bool) {
 	s := c.sender
 	frames := s.session.out().Begin()
 	defer s.session.out().End()
-	isHeldUp = s.credit > 0 && (len(s.waiting) > 0 || s.session.window.Load() <= 0 || s.session.out().IsCongested()) || s.session.halfSent == s
+	isHeldUp = s.credit > 0 && (len(s.waiting) > 0 || s.session.window.Load() <= 0 || s.session.out().IsCongested() || c.filtering.Load()) || s.session.halfSent == s
 	isNews := s.flows != last.flows
 	if isNews || isHeldUp || c.seen != last.seen {
 		last.flows, last.seen, last.quietSince = s.flows, c.seen, time.Now()

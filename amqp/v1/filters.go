@@ -41,7 +41,7 @@ func readFilters(filters amqptype.Value) (*selection, error) {
 			descriptor = name // Old clients leave it out.
 		}
 		isKnown, err := wanted.add(descriptor, value)
-		if err == nil && len(known) > 2*maxFilters {
+		if err == nil && isKnown && len(known) == 2*maxFilters {
 			err = fmt.Errorf("a link has at most %d", maxFilters)
 		}
 		if err != nil {

@@ -29,7 +29,7 @@ func (m *manager) take(request *message.Message, id uint32, settled bool) error 
 	if pair == nil {
 		return frame.Errorf(frame.PreconditionFailed, "no link named %.100q is attached to receive the response", name)
 	}
-	if request.Large != nil {
+	if request.BodySize() > body.PieceBytes {
 		return frame.Errorf(frame.MessageSizeExceeded, "a request has at most %d bytes", body.PieceBytes)
 	}
 	s.conn.flush() // The request sees the effects of all that came before it.
@@ -38,8 +38,8 @@ func (m *manager) take(request *message.Message, id uint32, settled bool) error 
 
 	frames := s.out().Begin()
 	defer s.out().EndReply(frames.Size())
-	if len(pair.waiting) >= maxWaitingReplies {
-		return frame.Errorf(frame.ResourceLimitExceeded, "%d responses wait for the link's credit", maxWaitingReplies)
+	if pair.hasTooManyReplies() {
+		return frame.Errorf(frame.ResourceLimitExceeded, "%d responses wait for the link's credit, and %d bytes on the connection", len(pair.waiting), s.conn.waitingReplyBytes)
 	}
 	pair.room.Add(-1)
 	pair.send(frames, message.Encoded{}, &message.Message{Body: response}, queue.Held{})

@@ -126,6 +126,7 @@ func (p *publisher) refuse(id uint32, settled bool, reason error) error {
 func (p *publisher) flush() {
 	// The runs go first, so that the outcomes can be sent by whoever learns of them.
 	frames := p.receiver.session.out().Begin()
+	before := frames.Size()
 	for _, run := range p.staged {
 		if !p.confirms() {
 			p.confirmed += uint64(run.count)
@@ -133,7 +134,7 @@ func (p *publisher) flush() {
 	}
 	p.runs, p.staged = append(p.runs, p.staged...), p.staged[:0]
 	p.answer(frames)
-	p.receiver.session.out().End()
+	p.receiver.session.out().EndReply(before)
 	p.toBroker.Flush()
 }
 

@@ -108,7 +108,7 @@ func (r *receiver) check(t *frame.Transfer) error {
 func (r *receiver) flush() {
 	r.taker.flush()
 	frames := r.session.out().Begin()
-	defer r.session.out().End()
+	defer r.session.out().EndReply(frames.Size())
 	if r.messages > 0 {
 		r.credit = uint32(min(max(creditBytes/(r.bytes/r.messages+1), minCredit), maxCredit))
 		r.total += uint64(r.messages)

@@ -47,6 +47,8 @@ type waitingMessage struct {
 	// begun says that it has its delivery ID.
 	begun bool
 	id    uint32
+	// replyBytes is its share of the connection's waitingReplyBytes.
+	replyBytes int
 }
 
 // part is some bytes, or else a stretch of a large body with a hold on that.
@@ -68,7 +70,12 @@ func (s *sender) send(frames *socket.Outgoing, encoded message.Encoded, m *messa
 		session.failLater(s.link, frame.Errorf(frame.MessageSizeExceeded, "message size (%d bytes) > maximum message size (%d bytes)", size, s.maxBytes))
 	}
 	if len(s.waiting) > 0 || !s.canBegin() || size > session.conn.maxPayloadBytes || m.Large != nil {
-		s.waiting = append(s.waiting, waitingMessage{held: held, parts: partsOf(encoded, m, size)})
+		waiting := waitingMessage{held: held, parts: partsOf(encoded, m, size)}
+		if s.consumer == nil {
+			waiting.replyBytes = size
+			session.conn.waitingReplyBytes += size
+		}
+		s.waiting = append(s.waiting, waiting)
 		s.sendWaiting(frames)
 		return
 	}
@@ -126,6 +133,7 @@ func (s *sender) sendWaiting(frames *socket.Outgoing) {
 			m.parts = m.parts[1:]
 		}
 		if len(m.parts) == 0 {
+			session.conn.waitingReplyBytes -= m.replyBytes
 			*m, session.halfSent = waitingMessage{}, nil
 			s.waiting = s.waiting[1:]
 		}
@@ -161,14 +169,14 @@ func (s *sender) sendPart(frames *socket.Outgoing, m *waitingMessage) (done bool
 	return p.size == 0
 }
 
-// takeFlow is called on the connection's goroutine, under the output's lock.
-func (s *sender) takeFlow(frames *socket.Outgoing, f *frame.Flow) {
+// takeFlow is called on the connection's goroutine, under the output's lock. It returns what resume does.
+func (s *sender) takeFlow(frames *socket.Outgoing, f *frame.Flow) (deliveredBytes int) {
 	if f.HasCredit {
 		s.setCredit(frame.Left(f.Credit, f.DeliveryCount, s.count))
 	}
 	s.flows++
 	s.drain = f.Drain
-	s.resume(frames)
+	deliveredBytes = s.resume(frames)
 	switch {
 	case s.drain && (s.consumer == nil || s.credit == 0):
 		s.finishDrain(frames)
@@ -177,6 +185,7 @@ func (s *sender) takeFlow(frames *socket.Outgoing, f *frame.Flow) {
 	case f.Echo:
 		s.session.appendFlow(frames, s.link.handle, s.count, s.credit, false)
 	}
+	return deliveredBytes
 }
 
 func (s *sender) setCredit(credit uint32) {
@@ -193,12 +202,18 @@ func (s *sender) finishDrain(frames *socket.Outgoing) {
 }
 
 // resume follows new credit or a wider window. The queue is woken at the end of the read.
-func (s *sender) resume(frames *socket.Outgoing) {
+// It returns how much it has sent of a queue's messages, which do not count as replies.
+func (s *sender) resume(frames *socket.Outgoing) (deliveredBytes int) {
+	before := frames.Size()
 	s.sendWaiting(frames)
 	if !s.dirty {
 		s.dirty = true
 		s.session.conn.senders = append(s.session.conn.senders, s)
 	}
+	if s.consumer == nil {
+		return 0
+	}
+	return frames.Size() - before
 }
 
 func (s *sender) wake() {
@@ -213,7 +228,7 @@ func (s *sender) deliverReply(m *message.Message) bool {
 	out, meter := s.session.out(), s.session.toBroker.Meter()
 	frames := out.Begin()
 	defer out.EndReply(frames.Size())
-	if s.room.Load() <= 0 || len(s.waiting) >= maxWaitingReplies || out.IsBacklogged() || m.Large != nil && m.Large.Err() != nil {
+	if s.room.Load() <= 0 || s.hasTooManyReplies() || out.IsBacklogged() || m.Large != nil && m.Large.Err() != nil {
 		meter.CountDroppedReply()
 		return false
 	}
@@ -223,8 +238,12 @@ func (s *sender) deliverReply(m *message.Message) bool {
 	return true
 }
 
-// maxWaitingReplies bounds the replies that wait for a client's window or credit.
-const maxWaitingReplies = 256
+// These bound the replies that wait for a client's window or credit: on a link, and on a connection.
+const maxWaitingReplies, maxWaitingReplyBytes = 256, 16 << 20
+
+func (s *sender) hasTooManyReplies() bool {
+	return len(s.waiting) >= maxWaitingReplies || s.session.conn.waitingReplyBytes >= maxWaitingReplyBytes
+}
 
 // stop returns after the last delivery.
 func (s *sender) stop() {
@@ -247,6 +266,7 @@ func (s *sender) release() {
 			if !m.begun {
 				unsent = append(unsent, m.held)
 			}
+			s.session.conn.waitingReplyBytes -= m.replyBytes
 			for _, p := range m.parts {
 				p.large.Release()
 			}

@@ -171,13 +171,14 @@ func (s *session) flow(fields amqptype.Value) error {
 		s.sendFlow()
 	}
 	frames := s.out().Begin()
-	defer s.out().End()
+	notReplies := frames.Size()
+	defer func() { s.out().EndReply(notReplies) }()
 	wasShut := s.window.Swap(int64(frame.Left(f.IncomingWindow, f.NextIncomingID, s.nextOutgoing))) <= 0
 	if s.halfSent != nil {
-		s.halfSent.resume(frames)
+		notReplies += s.halfSent.resume(frames)
 	}
 	if l.sender != nil {
-		l.sender.takeFlow(frames, &f)
+		notReplies += l.sender.takeFlow(frames, &f)
 	}
 	if l.receiver != nil {
 		l.receiver.takeFlow(frames, &f)
@@ -185,7 +186,7 @@ func (s *session) flow(fields amqptype.Value) error {
 	if wasShut {
 		for _, other := range s.links {
 			if other.sender != nil {
-				other.sender.resume(frames)
+				notReplies += other.sender.resume(frames)
 			}
 		}
 	}

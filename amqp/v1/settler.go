@@ -62,6 +62,9 @@ func (s *settler) add(fields amqptype.Value) error {
 	if err != nil || !d.OfReceiver {
 		return err // The broker has settled all that it answers.
 	}
+	if int32(d.Last-d.First) < 0 {
+		return frame.Errorf(frame.InvalidField, "a disposition's last delivery (%d) comes before its first (%d)", d.Last, d.First)
+	}
 	v, isFinal, err := verdictOf(&d)
 	if !isFinal {
 		return err
