@@ -145,10 +145,13 @@ func (c *Converter) convertProperties(p *Properties, list amqptype.Value) {
 	readFields(list, fields[:])
 	c.convertID(p, FlagMessageID, messageIDHeader, fields[PropertyMessageID])
 	c.convertID(p, FlagCorrelationID, correlationIDHeader, fields[PropertyCorrelationID])
+	if user, isText := fields[PropertyUserID].AsText(); isText {
+		p.setText(FlagUserID, user[:min(len(user), maxShortText)]) // Left out, a long one would pass the check of its sender.
+	}
 	for _, plain := range [...]struct {
 		flag  uint16
 		place int
-	}{{FlagUserID, PropertyUserID}, {FlagContentType, PropertyContentType}, {FlagContentEncoding, PropertyContentEncoding}, {FlagAppID, PropertyGroupID}} {
+	}{{FlagContentType, PropertyContentType}, {FlagContentEncoding, PropertyContentEncoding}, {FlagAppID, PropertyGroupID}} {
 		if text, isText := fields[plain.place].AsText(); isText {
 			p.setText(plain.flag, text)
 		}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/warrenmq/warren/internal/socket/sockettest"
@@ -68,4 +69,14 @@ func FuzzConnection(f *testing.F) {
 		call(wire.CreateSuperStream, fields{}.Text("x").U32(1).Text("x-0").U32(1).Text("0").Pairs("max-age", "1h")), call(wire.Route, fields{}.Text("0").Text("x")),
 		call(wire.Partitions, fields{}.Text("x")), call(wire.DeleteSuperStream, fields{}.Text("x")), call(wire.DeleteStream, fields{}.Text("s"))))
 	f.Fuzz(func(t *testing.T, sent []byte) { play(t, sent) })
+}
+
+func TestASubscriptionsPropertiesAreBounded(t *testing.T) {
+	value := strings.Repeat("v", 30_000)
+	for want, pairs := range map[uint16][]string{wire.OK: {"a", value, "b", value}, wire.PreconditionFailed: {"a", value, "b", value, "c", value}} {
+		answers := play(t, call(wire.Subscribe, fields{}.U8(0).Text("s").U16(wire.AtFirst).U16(1).Pairs(pairs...)))
+		if !bytes.Contains(answers, call(wire.Subscribe|wire.Response, fields{}.U16(want))) {
+			t.Errorf("%d properties were not answered with the code %d", len(pairs)/2, want)
+		}
+	}
 }

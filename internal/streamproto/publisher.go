@@ -69,12 +69,13 @@ func (p *publisher) expect(id uint64, messages int) {
 func (p *publisher) flush() {
 	out := &p.conn.client.Out
 	frames := out.Begin()
+	before := frames.Size()
 	for _, run := range p.staged {
 		p.entries += run.count
 	}
 	p.runs, p.staged, p.dirty = append(p.runs, p.staged...), p.staged[:0], false
 	p.answer(frames)
-	out.End()
+	out.EndReply(before)
 	p.producer.Flush()
 }
 

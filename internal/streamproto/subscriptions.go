@@ -17,8 +17,12 @@ import (
 	"github.com/warrenmq/warren/internal/streamproto/wire"
 )
 
-// stepDownPatience is how long a consumer that loses its turn has to store its offset, before another starts.
-const stepDownPatience = 3 * time.Second
+const (
+	// stepDownPatience is how long a consumer that loses its turn has to store its offset, before another starts.
+	stepDownPatience = 3 * time.Second
+	// maxPropertyBytes bounds what a subscription keeps of its request, which is mostly filter values.
+	maxPropertyBytes = 64 << 10
+)
 
 // subscriptions is a connection's.
 type subscriptions struct {
@@ -77,6 +81,9 @@ func subscribe(c *connection, r *request) (wire.Fields, error) {
 	var startErr, err error
 	s.start, _, startErr = readStart(r)
 	s.credit.Store(int64(r.U16()))
+	if len(r.Rest) > maxPropertyBytes {
+		return nil, wire.Errorf(wire.PreconditionFailed, "a subscription's properties have at most %d bytes", maxPropertyBytes)
+	}
 	s.properties = message.Texts(r.Pairs()...)
 	s.stream, err = c.topology.Stream(streamName, auth.Read)
 	ss := &c.subscriptions

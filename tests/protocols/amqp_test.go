@@ -194,9 +194,11 @@ func refusals(b *target) {
 	b.refused(err, amqp.ErrCondResourceLocked)
 	_, err = b.session(nil).NewReceiver(b.ctx, "/queues/"+b.declare("classic", nil), &amqp.ReceiverOptions{SettlementMode: amqp.ReceiverSettleModeSecond.Ptr()})
 	b.refused(err, amqp.ErrCondNotImplemented)
-	forger := ok(b.session(nil).NewSender(b.ctx, "/exchanges/amq.fanout", nil))(b)
-	if forger.Send(b.ctx, &amqp.Message{Properties: &amqp.MessageProperties{UserID: []byte("another")}, Value: 1}, nil) == nil {
-		b.Error("a message was taken with another's user-id")
+	for _, user := range []string{"another", strings.Repeat("long", 100)} {
+		forger := ok(b.session(nil).NewSender(b.ctx, "/exchanges/amq.fanout", nil))(b)
+		if forger.Send(b.ctx, &amqp.Message{Properties: &amqp.MessageProperties{UserID: []byte(user)}, Value: 1}, nil) == nil {
+			b.Errorf("a message was taken with the user-id %.10q", user)
+		}
 	}
 }
 
