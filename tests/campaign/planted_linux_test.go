@@ -92,7 +92,12 @@ func TestCheckerCatchesPlantedBugs(t *testing.T) {
 		t.Run(bug.name, func(t *testing.T) { bug.catch(t, lost) })
 	}
 	for _, bug := range plantedRepeats {
-		t.Run(bug.name, func(t *testing.T) { bug.catch(t, duplicated) })
+		t.Run(bug.name, func(t *testing.T) {
+			if *runs == 1 {
+				t.Skip("it takes minutes, so it waits for a campaign of several -runs")
+			}
+			bug.catch(t, duplicated)
+		})
 	}
 }
 

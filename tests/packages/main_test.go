@@ -109,6 +109,9 @@ func TestGoInstallFromAFreshClone(t *testing.T) {
 	clone, bin := filepath.Join(t.TempDir(), "warren"), t.TempDir()
 	run(t, "git", "clone", "--quiet", checkout, clone)
 	t.Setenv("GOBIN", bin)
+	// With the package's settings, the two builds share a cache.
+	t.Setenv("GOFLAGS", os.Getenv("GOFLAGS")+" -trimpath")
+	t.Setenv("CGO_ENABLED", "0")
 	run(t, "go", "install", "-C", clone, "./cmd/warren")
 	must(t, os.RemoveAll(clone))
 	serve(t, t.TempDir(), nil, filepath.Join(bin, "warren"), "serve").checkService()
