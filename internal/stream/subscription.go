@@ -280,7 +280,7 @@ func (a *attachment) Ready() bool {
 
 func (a *attachment) Take() bool {
 	s := a.subscription
-	if s.used.Add(1) > s.prefetch.Load() {
+	if prefetch := s.prefetch.Load(); prefetch != Unlimited && s.used.Add(1) > prefetch {
 		s.used.Add(-1)
 		return false
 	}
