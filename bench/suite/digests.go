@@ -28,7 +28,7 @@ var digests = map[string]digest{
 	"protocols":     tableOf("Three replicas", excerpt{scenario: "protocols", table: "^Rate$"}),
 	"streams":       tableOf("Three replicas", excerpt{scenario: "streams", table: "^Rate$"}),
 	"history": listOf(
-		excerpt{scenario: "protocols", table: "^Against the disk", rows: "1 KiB", columns: "share", label: "Publishing 1 KiB over the stream protocol, as above: its share of the disk's limit for three growing files"},
+		excerpt{scenario: "protocols", table: "^Against the disk", rows: "1 KiB", columns: "share", label: "Stream protocol, three replicas, 1 KiB: share of the disk's limit"},
 		excerpt{scenario: "deepstream", rows: "^Anonymous memory, peak while filling|^First delivery", label: "A stream of 100 million: anonymous memory; first delivery after kill -9"},
 		excerpt{scenario: "deepstream", rows: "^Slowest seek", label: "The slowest of 20 seeks to a time, after that"},
 		excerpt{scenario: "deepstream", rows: "readers", label: "100 readers at 1,000 a second: their total; the publisher's rate against none; anonymous memory"},
