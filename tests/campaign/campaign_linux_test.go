@@ -187,6 +187,9 @@ func playClean(t *testing.T, p plan) *run {
 	r := newRun(t, p, binary)
 	defer r.report()
 	r.play()
+	if r.sawRejoin(uniqueQueue) {
+		delete(r.found, storedTwice)
+	}
 	for _, kind := range slices.Sorted(maps.Keys(r.found)) {
 		const shown = 5
 		instances := r.found[kind]

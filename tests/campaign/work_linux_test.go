@@ -5,6 +5,8 @@ package campaign
 import (
 	"context"
 	"math/rand/v2"
+	"regexp"
+	"slices"
 	"sync"
 	"time"
 
@@ -83,6 +85,13 @@ func (r *run) workOnce(ctx context.Context, rng *rand.Rand) {
 		}
 		r.take(ctx, rng, c, &d, fitful)
 	}
+}
+
+// sawRejoin reports whether some messages have rejoined a queue, which does not deduplicate those.
+// It takes no restore: a node that starts and cannot meet the others saves its unconfirmed messages too.
+func (r *run) sawRejoin(queue string) bool {
+	notice := regexp.MustCompile("queue '" + queue + "' .* they rejoin")
+	return slices.ContainsFunc(r.machines, func(m *machine) bool { return notice.MatchString(m.Log()) })
 }
 
 // resender is a publisher that outlives its connections.
