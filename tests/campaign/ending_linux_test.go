@@ -160,13 +160,17 @@ func (r *run) drain() {
 	}
 	// The API's figures may be a moment old, so a message is lost only if they stay at zero without it.
 	const certainty = 2 * time.Second
-	busyAt := time.Now()
+	busyAt, lastOwed := time.Now(), ""
 	err := r.within(patience, func() error {
 		if err := r.allAreDrained(); err != nil {
 			busyAt = time.Now()
 			return err
 		}
-		if owed := r.history.owed(everywhere); len(owed) > 0 && time.Since(busyAt) < certainty {
+		owed := r.history.owed(everywhere)
+		if now := fmt.Sprint(owed); now != lastOwed {
+			busyAt, lastOwed = time.Now(), now // A stream is never empty, so only this shows that its reader is still at work.
+		}
+		if len(owed) > 0 && time.Since(busyAt) < certainty {
 			return fmt.Errorf("messages are owed: %v", owed)
 		}
 		return nil

@@ -297,6 +297,9 @@ func (r *run) checkHistory() {
 	if r.writesFailed {
 		forgetful = []string{localQueue, convertedQueue}
 	}
+	if r.sawRejoin(streamQueue) {
+		forgetful = append(forgetful, streamQueue) // A named producer's second try may follow the copy that rejoined.
+	}
 	r.tally.balance = r.history.checkMessages(r.found, forgetful...)
 	if !r.mayFork() {
 		r.history.checkTurns(r.found)
