@@ -2,7 +2,7 @@ package v1
 
 import (
 	"bytes"
-	"net"
+	"io"
 	"slices"
 	"testing"
 
@@ -109,12 +109,9 @@ func FuzzConnection(f *testing.F) {
 	f.Fuzz(func(t *testing.T, sent []byte) {
 		if log.report = t.Error; inputs%inputsPerBroker == 0 {
 			closeServer()
-			server = openServer(t, &log)
+			server = sockettest.OpenServer(t, &log)
 		}
 		inputs++
-		pipe, _ := net.Pipe()
-		played := scriptedSocket{pipe, bytes.NewReader(slices.Concat(hello, sent)), make(chan struct{})}
-		server.Adopt(played, &socket.Listener{Greet: Greeter(DefaultOptions())})
-		<-played.closed
+		sockettest.PlayTo(server, Greeter(DefaultOptions()), bytes.NewReader(slices.Concat(hello, sent)), io.Discard)
 	})
 }

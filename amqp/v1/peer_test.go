@@ -2,8 +2,6 @@ package v1
 
 import (
 	"bufio"
-	"io"
-	"log/slog"
 	"net"
 	"slices"
 	"strings"
@@ -12,12 +10,8 @@ import (
 
 	"github.com/warrenmq/warren/amqp/v1/frame"
 	"github.com/warrenmq/warren/internal/amqptype"
-	"github.com/warrenmq/warren/internal/auth"
-	"github.com/warrenmq/warren/internal/broker"
-	"github.com/warrenmq/warren/internal/meta"
 	"github.com/warrenmq/warren/internal/socket"
 	"github.com/warrenmq/warren/internal/socket/sockettest"
-	"github.com/warrenmq/warren/internal/vfs/simfs"
 )
 
 const patience = 20 * time.Second
@@ -30,21 +24,6 @@ func (l *panicLog) Write(line []byte) (int, error) {
 		l.report(string(line))
 	}
 	return len(line), nil
-}
-
-// openServer has the queue "q". The caller closes its broker.
-func openServer(t *testing.T, log *panicLog) *socket.Server {
-	hash, _ := auth.HashPassword("", "p") // The default algorithm exists.
-	b, err := broker.Open(broker.Options{FS: simfs.New(1), Dir: "/data", FirstBoot: []meta.Entity{
-		&meta.VHost{Name: "/"}, &meta.User{Name: "u", PasswordHash: hash}, &meta.Permission{VHost: "/", User: "u", Configure: ".*", Write: ".*", Read: ".*"},
-		&meta.Queue{VHost: "/", Name: "q", Durable: true},
-	}})
-	if err != nil {
-		t.Fatal(err)
-	}
-	options := socket.DefaultOptions()
-	options.Logger = slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelError}))
-	return socket.NewServer(b, options)
 }
 
 // greeting logs in, and begins a session.
@@ -64,7 +43,7 @@ type peer struct {
 }
 
 func connect(t *testing.T, window uint32) *peer {
-	server := openServer(t, &panicLog{t.Error})
+	server := sockettest.OpenServer(t, &panicLog{t.Error})
 	near, far := net.Pipe()
 	t.Cleanup(func() {
 		_ = near.Close()
@@ -106,19 +85,4 @@ func (p *peer) await(code uint64) (f frame.Frame) {
 		}
 	}
 	return f
-}
-
-// scriptedSocket reads a script, and drops what is written.
-type scriptedSocket struct {
-	net.Conn
-	script io.Reader
-	closed chan struct{}
-}
-
-func (s scriptedSocket) Read(dst []byte) (int, error) { return s.script.Read(dst) }
-func (scriptedSocket) Write(src []byte) (int, error)  { return len(src), nil }
-
-func (s scriptedSocket) Close() error {
-	close(s.closed)
-	return nil
 }

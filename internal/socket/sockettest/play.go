@@ -31,6 +31,20 @@ type Outcome struct {
 // Play returns once the connection has ended. The client hangs up after its script, and a panic fails the test.
 func Play(t *testing.T, greet socket.Greeter, script io.Reader) Outcome {
 	t.Helper()
+	var log, answers lockedBuffer
+	server := OpenServer(t, &log)
+	t.Cleanup(func() { _ = server.Broker.Close() })
+	PlayTo(server, greet, script, &answers)
+	outcome := Outcome{server.Broker, answers.copy(), string(log.copy())}
+	if strings.Contains(outcome.Log, "panic in a connection") {
+		t.Fatal(outcome.Log)
+	}
+	return outcome
+}
+
+// OpenServer returns one that takes Login. The caller closes its broker.
+func OpenServer(t *testing.T, log io.Writer) *socket.Server {
+	t.Helper()
 	hash, _ := auth.HashPassword("", "p") // The default algorithm exists.
 	b, err := broker.Open(broker.Options{FS: simfs.New(1), Dir: "/data", FirstBoot: []meta.Entity{
 		&meta.VHost{Name: "/"}, &meta.User{Name: "u", PasswordHash: hash}, &meta.Queue{VHost: "/", Name: "q", Durable: true},
@@ -39,19 +53,17 @@ func Play(t *testing.T, greet socket.Greeter, script io.Reader) Outcome {
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { _ = b.Close() })
-	var log, answers lockedBuffer
 	options := socket.DefaultOptions()
-	options.Logger = slog.New(slog.NewTextHandler(&log, nil))
+	options.Logger = slog.New(slog.NewTextHandler(log, nil))
+	return socket.NewServer(b, options)
+}
+
+// PlayTo plays a script to a server that the caller has opened, and returns once the connection has ended.
+func PlayTo(server *socket.Server, greet socket.Greeter, script io.Reader, answers io.Writer) {
 	pipe, _ := net.Pipe()
-	played := scriptedSocket{pipe, script, &answers, make(chan struct{})}
-	socket.NewServer(b, options).Adopt(played, &socket.Listener{Greet: greet})
+	played := scriptedSocket{pipe, script, answers, make(chan struct{})}
+	server.Adopt(played, &socket.Listener{Greet: greet})
 	<-played.closed
-	outcome := Outcome{b, answers.copy(), string(log.copy())}
-	if strings.Contains(outcome.Log, "panic in a connection") {
-		t.Fatal(outcome.Log)
-	}
-	return outcome
 }
 
 type scriptedSocket struct {
